@@ -1,0 +1,102 @@
+# make              build ./imgconv (with CUDA if nvcc is found); installs nothing
+# make setup demo   install what is missing, build, and run two examples
+# make setup test   the same, then run the tests; ONLY='batch api' picks some
+# make install      under PREFIX (/usr/local) and DESTDIR; also uninstall, dist and deb
+#
+# CUDA=0 builds for the CPU only. CUDA_ARCHS=90 builds for one GPU generation, which is faster.
+# SANITIZE=address,undefined and BUILD=folder give a separate checked build.
+# WERROR=1 makes warnings errors. V=1 shows the commands.
+
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+include mk/setup.mk
+else
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(filter 1,$(WERROR)),-Werror)
+INCLUDES := -Isrc -Icuda -I$(BUILD)/generated -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64
+# Contraction would let the compiler change float results from one machine to the next.
+ALL_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno -pthread \
+	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
+LIBS := -pthread -ldl -lm
+ifdef SANITIZE
+override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+CUDA ?= 0
+# LeakSanitizer otherwise guesses where the thread-local data of a loaded codec lies, and may crash on it.
+export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
+endif
+
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,$(addprefix src/,core filter backend cpu codec pipeline)))
+CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c)
+TEST_SOURCES := $(wildcard tests/unit/test_*.c)
+TEST_SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(wildcard tests/unit/*.c))
+objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
+
+# Put before a command, this shows a short line in its place.
+brief = $(if $(V),,@printf '  %-5s %s\n' $(1) $@ && )
+
+.PHONY: all test unit-test install-test slurm-test bench-batch clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: imgconv
+
+include $(filter-out mk/setup.mk,$(sort $(wildcard mk/*.mk)))
+
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
+TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+
+# These two are rewritten only when their text changes: new flags rebuild everything, new parts relink.
+CONFIGURATION := $(CC) $(ALL_CFLAGS)
+$(BUILD)/configuration: FORCE
+	@mkdir -p $(@D)
+	@echo '$(CONFIGURATION)' | cmp -s - $@ || \
+		{ CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/setup.sh --check && echo '$(CONFIGURATION)' >$@; }
+
+PARTS := $(LIBRARY_OBJECTS) $(LDFLAGS) $(LIBS)
+$(BUILD)/parts: FORCE
+	@mkdir -p $(@D)
+	@echo '$(PARTS)' | cmp -s - $@ || echo '$(PARTS)' >$@
+.PHONY: FORCE
+
+$(BUILD)/%.o: %.c $(BUILD)/configuration
+	@mkdir -p $(@D)
+	$(call brief,CC)$(CC) $(ALL_CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/internal.a: $(LIBRARY_OBJECTS) $(BUILD)/parts
+	@rm -f $@
+	$(call brief,AR)$(AR) qcs $@ $(LIBRARY_OBJECTS)
+
+$(BUILD)/imgconv: $(call objects,$(CLI_SOURCES)) $(BUILD)/internal.a
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+imgconv: $(BUILD)/imgconv FORCE
+	@cmp -s $< $@ || cp -f $< $@
+
+$(BUILD)/tests/support.a: $(call objects,$(TEST_SUPPORT_SOURCES))
+	@mkdir -p $(@D) && rm -f $@
+	$(call brief,AR)$(AR) qcs $@ $^
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/support.a $(BUILD)/internal.a
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+test: $(BUILD)/imgconv $(TEST_PROGRAMS)
+	IMGCONV=$(BUILD)/imgconv python3 tests/run.py $(TEST_PROGRAMS)
+
+unit-test: $(TEST_PROGRAMS)
+	python3 tests/run.py --no-cli $(TEST_PROGRAMS)
+
+install-test: installable
+	BUILD=$(BUILD) MAKEFLAGS= python3 tests/run.py --no-cli tests/install/test_install.py
+
+slurm-test: $(BUILD)/imgconv
+	IMGCONV=$< tests/slurm/with_slurm.sh python3 tests/run.py --no-cli tests/slurm/test_slurm.py
+
+bench-batch: $(BUILD)/imgconv
+	python3 scripts/bench/batch.py $<
+
+clean:
+	rm -rf $(BUILD) imgconv
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+
+endif

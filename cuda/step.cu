@@ -1,0 +1,87 @@
+#include "step.cuh"
+
+#include <stdlib.h>
+
+Geometry make_geometry(const Pass &across, const Pass &down) {
+    Geometry geometry = {};
+    geometry.in_width = across.in.width;
+    geometry.in_height = across.in.height;
+    geometry.pixel_bytes = across.in.channels * (int)sample_size(across.in.type);
+    geometry.in_row_bytes = (int)row_bytes(&across.in);
+    geometry.out_samples = (int)row_samples(&down.out);
+    geometry.out_sample_bytes = (int)sample_size(down.out.type);
+    geometry.border = across.border;
+    geometry.width = across.width;
+    geometry.height = down.height;
+    geometry.dilation = across.dilation;
+    geometry.top = down.top;
+    geometry.left_bytes = across.left * geometry.pixel_bytes;
+    geometry.tap_bytes = across.dilation * geometry.pixel_bytes;
+    geometry.staging.margin_bytes = ROUND_UP(geometry.left_bytes, 16);
+    geometry.staging.whole_end = geometry.in_row_bytes / 16 * 16;
+    geometry.staging.reach_end =
+        (down.out.width - across.left + (across.width - 1) * across.dilation) * geometry.pixel_bytes;
+    geometry.staging.margin_stride =
+        geometry.staging.margin_bytes +
+        ROUND_UP(MAX(geometry.staging.reach_end - geometry.staging.whole_end, 0), 16);
+    geometry.finisher = make_finisher(down);
+    return geometry;
+}
+
+void step_fold_alpha(Step &step) {
+    const Convolution &convolution = *step.convolution;
+    const ImageFormat &in = first_pass(&convolution)->in;
+    auto &geometry = step.as<Geometry>();
+    const bool is_whole_convolution =
+        step.pass != &convolution.across; /* a lone pass down never reads bytes */
+    const int x = convolution.alpha_x * in.channels;
+    if (convolution.keep_alpha && is_whole_convolution && (in.channels == 2 || in.channels == 4) &&
+        x % 4 == 0 && geometry.out_samples % 4 == 0) {
+        geometry.kept_mask = in.channels == 4 ? 0xff000000 : 0xff00ff00;
+        geometry.kept_x = x;
+        geometry.kept_y = convolution.alpha_y;
+    }
+}
+
+static bool run_tiles(const Step &step, GpuLane *lane, const Rows &in, const Rows &out, Error *error) {
+    return launch_tiles(step, lane, in, out, step.as<Geometry>().tile_rows, error);
+}
+
+bool step_use_kernel(Step &step, const void *kernel, dim3 block, size_t shared_bytes, Error *error) {
+    auto &geometry = step.as<Geometry>();
+    step.run = run_tiles;
+    step.kernel = kernel;
+    step.block = block;
+    step.shared_bytes = shared_bytes;
+    geometry.tiles_across =
+        CEIL_DIV(step.pass->out.width * geometry.pixel_bytes, MAX(geometry.tile_bytes, 1));
+    int per_multiprocessor = 0;
+    const bool loaded = cuda_ok(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                     (int)step.device->shared_memory_limit),
+                                "load a kernel", error) &&
+                        cuda_ok(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                                    &per_multiprocessor, kernel, (int)(block.x * block.y), shared_bytes),
+                                "load a kernel", error);
+    step.resident_blocks = MAX(per_multiprocessor, 1) * step.device->multiprocessors;
+    return loaded;
+}
+
+bool step_upload(Step &step, void *table, size_t bytes, Error *error) {
+    const char *doing = "upload the weights";
+    const bool uploaded =
+        table && cuda_ok(cudaMalloc(&step.weights, bytes), doing, error) &&
+        cuda_ok(cudaMemcpyAsync(step.weights, table, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
+                doing, error) &&
+        cuda_ok(cudaStreamSynchronize(cudaStreamPerThread), doing, error);
+    free(table);
+    return uploaded;
+}
+
+bool step_place(Step &step, void *table, size_t bytes, void *constant, Error *error) {
+    if (!table || bytes > CONSTANT_WEIGHT_BYTES) {
+        return step_upload(step, table, bytes, error);
+    }
+    memcpy(constant, table, bytes);
+    free(table);
+    return true;
+}

@@ -1,0 +1,8 @@
+# Codec libraries are loaded at run time, so the build needs only their headers and takes those it finds.
+# CODECS=stb builds with stb alone; CODECS="stb zlib libjpeg" names any other choice.
+CODECS ?= stb zlib isal libpng libjpeg libtiff
+FOUND_CODECS := $(filter $(CODECS),$(shell $(CC) $(CPPFLAGS) -E -P -x c mk/codec_probe.in))
+INCLUDES += $(addprefix -DHAVE_,$(FOUND_CODECS))
+
+# stb's JPEG writer shifts into the sign bit, which is harmless on the machines that we build for.
+$(BUILD)/src/codec/stb_library.o: FILE_FLAGS += -fno-sanitize=shift-base

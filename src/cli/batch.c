@@ -1,0 +1,157 @@
+#include "cli/batch.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/console.h"
+#include "core/machine.h"
+#include "core/path.h"
+#include "core/threads.h"
+#include "imgconv_tool.h"
+
+enum { PIPE_BYTES = 1 << 20 };
+
+typedef struct {
+    imgconv_job *job;
+    const Tasks *tasks;
+    bool quiet, is_batch;
+    TimingsFile *timings;
+    bool *run_alone; /* tasks left for the end, to have all the memory; NULL once that has begun */
+
+    atomic_size_t next;
+    atomic_bool stopped;
+    pthread_mutex_t lock;
+    int status;
+    size_t written, failed;
+    double pixels;
+} Batch;
+
+static void print_results(const Batch *batch, const Task *task, const imgconv_report *report,
+                          const Error *error) {
+    const char *gap = batch->is_batch ? "  " : "", *name = batch->is_batch ? task->input : "";
+    FILE *verdicts = task->output && path_is_standard_output(task->output) ? stderr : stdout;
+    if (report->verified < 0) {
+        fprintf(verdicts, "Test FAILED: %s\n", error->message);
+    } else if (error->status != IMGCONV_OK) {
+        console_fail(error);
+    } else {
+        if (report->verified) {
+            fprintf(verdicts, "Test PASSED%s%s\n", gap, name);
+        }
+        if (report->checksum[0]) {
+            printf("Checksum: %s%s%s\n", report->checksum, gap, name);
+        }
+    }
+}
+
+static void record(Batch *batch, const Task *task, const imgconv_report *report, const Error *error) {
+    const bool succeeded = error->status == IMGCONV_OK;
+    pthread_mutex_lock(&batch->lock);
+    if (report->verified || report->checksum[0] || batch->timings->file == stdout) {
+        progress_pause();
+    }
+    /* A wrong call or a missing back end would fail every file in the same way. */
+    if (!batch->stopped || error->status <= IMGCONV_FAILED) {
+        print_results(batch, task, report, error);
+    }
+    batch->stopped = batch->stopped || error->status > IMGCONV_FAILED;
+    batch->status = MAX(batch->status, (int)error->status);
+    batch->written += succeeded;
+    batch->failed += !succeeded;
+    batch->pixels += succeeded ? (double)report->width * report->height * report->frames : 0;
+    timings_write(batch->timings, task->input, task->output, report, succeeded ? NULL : error->message);
+    if (succeeded && !batch->is_batch && !batch->quiet) {
+        timings_print_table(task->input, task->output, report);
+    }
+    progress_step();
+    pthread_mutex_unlock(&batch->lock);
+}
+
+/* A frame crosses a pipe of the usual 64 KiB in a hundred turns between the two programs. This does nothing
+ * to other files, or where the system refuses. */
+static void widen_pipe(const char *path, int descriptor) {
+    if (path && strcmp(path, "-") == 0 && fcntl(descriptor, F_GETPIPE_SZ) < PIPE_BYTES) {
+        fcntl(descriptor, F_SETPIPE_SZ, PIPE_BYTES);
+    }
+}
+
+/* A pipe cannot be read again if its share of the memory proves too small. */
+static bool is_read_once(const char *path) {
+    struct stat status;
+    return strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+static void run_task(Batch *batch, size_t index) {
+    const Task *task = &batch->tasks->items[index];
+    if (batch->run_alone && is_read_once(task->input)) {
+        batch->run_alone[index] = true;
+        return;
+    }
+    imgconv_report report;
+    Error error;
+    widen_pipe(task->input, STDIN_FILENO);
+    widen_pipe(task->output, STDOUT_FILENO);
+    imgconv_filter_file(batch->job, task->input, task->output, &report, &error);
+    if (batch->run_alone && is_memory_limit(&error)) {
+        batch->run_alone[index] = true;
+    } else {
+        record(batch, task, &report, &error);
+    }
+}
+
+static void work(void *context, int thread) {
+    (void)thread;
+    Batch *batch = context;
+    for (size_t i; !batch->stopped && (i = atomic_fetch_add(&batch->next, 1)) < batch->tasks->count;) {
+        run_task(batch, i);
+    }
+}
+
+static void print_summary(const Batch *batch, size_t skipped, double ms) {
+    char others[96] = "";
+    const int used = batch->failed ? snprintf(others, sizeof others, ", %zu failed", batch->failed) : 0;
+    if (skipped) {
+        snprintf(others + used, sizeof others - (size_t)used, ", %zu already there", skipped);
+    }
+    console_say("%zu file%s done%s in %.2f s (%.1f files/s, %.0f Mpixel/s)", batch->written,
+                batch->written == 1 ? "" : "s", others, ms / 1e3, (double)batch->written * 1e3 / ms,
+                batch->pixels / ms / 1e3);
+}
+
+int batch_run(imgconv_job *job, const Tasks *tasks, size_t skipped, bool quiet, TimingsFile *timings) {
+    const double start = now_ms();
+    const int at_once = (int)MAX(MIN((size_t)tool_files_at_once(job), tasks->count), 1);
+    Error error;
+    bool *run_alone = allocate_zeroed(tasks->count, sizeof *run_alone, &error);
+    if (!run_alone) {
+        return console_fail(&error);
+    }
+    Batch batch = {.job = job,
+                   .tasks = tasks,
+                   .quiet = quiet,
+                   .is_batch = tasks->from_many || tasks->count != 1 || skipped,
+                   .timings = timings,
+                   .run_alone = at_once > 1 ? run_alone : NULL,
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    progress_begin(batch.is_batch && !quiet ? tasks->count : 0, "files");
+    tool_share_among(job, at_once);
+    run_in_parallel(at_once, work, &batch);
+    batch.run_alone = NULL;
+    for (size_t i = 0; i < tasks->count && !batch.stopped; i++) {
+        if (run_alone[i]) {
+            tool_share_among(job, 1);
+            run_task(&batch, i);
+        }
+    }
+    progress_end();
+    free(run_alone);
+    if (batch.is_batch && !quiet && !batch.stopped) {
+        print_summary(&batch, skipped, now_ms() - start);
+    }
+    return batch.status;
+}

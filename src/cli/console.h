@@ -1,0 +1,23 @@
+/* Messages and the progress bar, both on standard error. Safe from any thread. */
+#ifndef CLI_CONSOLE_H
+#define CLI_CONSOLE_H
+
+#include "core/error.h"
+
+/* One line, "imgconv: ...". Control characters, which a file name may hold, are shown as '?'. */
+void console_say(const char *format, ...) PRINTF_LIKE(1);
+
+/* Says the message and returns the exit status. */
+int console_fail(const Error *error);
+
+/* For imgconv_new and the other library calls that hand out lines. */
+void console_note(void *unused, const char *text);
+void console_print_line(void *unused, const char *line); /* on standard output */
+
+/* Drawn only on a terminal. `unit` is plural: "files". */
+void progress_begin(size_t total, const char *unit);
+void progress_pause(void); /* until the next step, to make way for standard output */
+void progress_step(void);
+void progress_end(void);
+
+#endif

@@ -1,0 +1,222 @@
+/* The main command: imgconv INPUT... FILTER... */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "cli/batch.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/filter_help.h"
+#include "cli/outputs.h"
+#include "core/path.h"
+#include "imgconv_tool.h"
+
+enum { MOST_SHARDS = 1000000 };
+
+typedef struct {
+    imgconv_job *job;
+    /* Each has room for every argument. `kept` are the kernel files and lists, which no output may replace.
+     */
+    const char **inputs, **lists, **kept;
+    int input_count, list_count, kept_count;
+    const char *output, *format, *timings;
+    bool null, skip_existing, quiet, explain, version, checksum;
+    int shard, shards;
+} Call;
+
+static bool exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+static bool take_shard(Call *call, const char *value, Error *error) {
+    char *slash, *end = NULL;
+    const long index = strtol(value, &slash, 10), count = *slash == '/' ? strtol(slash + 1, &end, 10) : 0;
+    if (!end || *end || index < 1 || index > count || count > MOST_SHARDS) {
+        return FAIL_CALL(error, "--shard takes I/N with I from 1 to N, such as 1/4, not '%s'", value);
+    }
+    call->shard = (int)index;
+    call->shards = (int)count;
+    return true;
+}
+
+static bool take(void *context, const char *name, const char *value, Error *error) {
+    static const char *const backends[][2] = {
+        {"cpu", "cpu"}, {"gpu", "gpu"}, {"shared", "gpu-shared"}, {"no-shared", "gpu-global"}};
+    Call *call = context;
+    const struct {
+        const char *name;
+        const char **text;
+        bool *flag;
+        bool also_for_job;
+    } own[] = {
+        {"output", &call->output, NULL, false},
+        {"timings", &call->timings, NULL, false},
+        {"format", &call->format, NULL, true},
+        {"checksum", NULL, &call->checksum, true},
+        {"null", NULL, &call->null, false},
+        {"quiet", NULL, &call->quiet, false},
+        {"explain", NULL, &call->explain, false},
+        {"version", NULL, &call->version, false},
+        {"skip-existing", NULL, &call->skip_existing, false},
+    };
+    if (!name || strcmp(name, "input") == 0) {
+        call->inputs[call->input_count++] = value;
+        return true;
+    }
+    if ((strcmp(name, "kernel") == 0 || strcmp(name, "files-from") == 0) && exists(value)) {
+        call->kept[call->kept_count++] = value;
+    }
+    if (strcmp(name, "files-from") == 0) {
+        call->lists[call->list_count++] = value;
+        return true;
+    }
+    if (strcmp(name, "shard") == 0) {
+        return take_shard(call, value, error);
+    }
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        if (strcmp(name, own[i].name) != 0) {
+            continue;
+        }
+        if (own[i].text) {
+            *own[i].text = value;
+        }
+        if (own[i].flag) {
+            *own[i].flag = true;
+        }
+        if (!own[i].also_for_job) {
+            return true;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(backends); i++) {
+        if (strcmp(name, backends[i][0]) == 0) {
+            return imgconv_set(call->job, "backend", backends[i][1], error) == IMGCONV_OK;
+        }
+    }
+    return imgconv_set(call->job, name, value, error) == IMGCONV_OK;
+}
+
+static int count_dashes(const char **names, int count) {
+    int dashes = 0;
+    for (int i = 0; i < count; i++) {
+        dashes += strcmp(names[i], "-") == 0;
+    }
+    return dashes;
+}
+
+/* Other tools take "IN OUT". */
+static bool seems_to_name_output(const Call *call) {
+    return call->input_count == 2 && !call->list_count && !call->output && !call->checksum &&
+           exists(call->inputs[0]) && !exists(call->inputs[1]) &&
+           tool_writes_extension(path_extension(call->inputs[1]));
+}
+
+/* As after `--timings *.png`. */
+static bool names_image(const char *path) {
+    const char *extension = path_extension(path);
+    return tool_reads_extension(extension) && strcasecmp(extension, "csv") != 0 &&
+           strcasecmp(extension, "txt") != 0;
+}
+
+static bool check_call(const Call *call, Error *error) {
+    if (call->input_count + call->list_count == 0) {
+        return FAIL_CALL(error, "no input given; try 'imgconv IMAGE --blur 1', or --help");
+    }
+    if (count_dashes(call->inputs, call->input_count) + count_dashes(call->lists, call->list_count) > 1) {
+        return FAIL_CALL(error, "standard input (-) is named twice, but can be read only once");
+    }
+    if (call->timings && names_image(call->timings)) {
+        return FAIL_CALL(error,
+                         "--timings would overwrite %s, which is named like an image; use .json or .csv",
+                         call->timings);
+    }
+    if (call->checksum && call->output && path_is_standard_output(call->output)) {
+        return FAIL_CALL(
+            error, "--checksum and the image cannot both use standard output; drop -o - or name a file");
+    }
+    if (seems_to_name_output(call)) {
+        return FAIL_CALL(error, "there is no input %s; to write to it, say -o %s", call->inputs[1],
+                         call->inputs[1]);
+    }
+    return imgconv_prepare(call->job, error) == IMGCONV_OK;
+}
+
+static bool list_tasks(const Call *call, Tasks *tasks, Error *error) {
+    bool listed = true;
+    for (int i = 0; listed && i < call->input_count; i++) {
+        listed = tasks_add(tasks, call->inputs[i], error);
+    }
+    for (int i = 0; listed && i < call->list_count; i++) {
+        listed = tasks_add_list(tasks, call->lists[i], call->null ? '\0' : '\n', error);
+    }
+    const bool writes = call->output || !call->checksum;
+    /* Collisions are sought among all inputs, not only this shard's. */
+    if (!listed || (writes && !outputs_name(tasks, call->output, call->format, error)) ||
+        !outputs_check(tasks, call->timings, call->kept, call->kept_count, error)) {
+        return false;
+    }
+    if (call->shards) {
+        tasks->from_many = true;
+        tasks_keep_shard(tasks, call->shard, call->shards);
+    }
+    return true;
+}
+
+static int explain_tasks(const Call *call, const Tasks *tasks) {
+    int status = IMGCONV_OK;
+    for (size_t i = 0; i < tasks->count && status <= IMGCONV_FAILED; i++) {
+        Error error;
+        if (!tool_explain(call->job, tasks->items[i].input, tasks->items[i].output, console_print_line, NULL,
+                          &error)) {
+            status = console_fail(&error);
+        }
+    }
+    return status;
+}
+
+static int filter_tasks(const Call *call, Tasks *tasks) {
+    const size_t skipped = call->skip_existing ? tasks_drop_existing(tasks) : 0;
+    TimingsFile timings;
+    Error error;
+    /* A resumed batch adds to the timings of its earlier run. */
+    if (!outputs_make_folders(tasks, call->output, &error) ||
+        !timings_open(&timings, call->timings, call->skip_existing, &error)) {
+        return console_fail(&error);
+    }
+    const int status = batch_run(call->job, tasks, skipped, call->quiet, &timings);
+    const int timings_status = timings_close(&timings, &error) ? IMGCONV_OK : console_fail(&error);
+    return MAX(status, timings_status);
+}
+
+static int run_call(Call *call, int argc, char **argv) {
+    const Command command = {"imgconv", filter_introduction, filter_options, filter_closing, take};
+    Error error;
+    if (!options_parse(&command, argc, argv, call, &error)) {
+        return (int)error.status;
+    }
+    if (call->version) {
+        puts("imgconv " IMGCONV_VERSION);
+        return IMGCONV_OK;
+    }
+    Tasks tasks = {0};
+    const int status = !check_call(call, &error) || !list_tasks(call, &tasks, &error) ? console_fail(&error)
+                       : call->explain ? explain_tasks(call, &tasks)
+                                       : filter_tasks(call, &tasks);
+    tasks_free(&tasks);
+    return status;
+}
+
+int filter_command(int argc, char **argv) {
+    Error error = {IMGCONV_FAILED, "out of memory"};
+    Call call = {.job = imgconv_new(console_note, NULL),
+                 .inputs = allocate((size_t)argc, sizeof(char *), &error),
+                 .lists = allocate((size_t)argc, sizeof(char *), &error),
+                 .kept = allocate((size_t)argc, sizeof(char *), &error)};
+    const int status = call.job && call.inputs && call.lists && call.kept ? run_call(&call, argc, argv)
+                                                                          : console_fail(&error);
+    imgconv_free(call.job);
+    free(call.inputs);
+    free(call.lists);
+    free(call.kept);
+    return status;
+}

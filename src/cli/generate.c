@@ -1,0 +1,152 @@
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/options.h"
+#include "cli/patterns.h"
+#include "core/machine.h"
+#include "core/memory.h"
+#include "core/parse.h"
+#include "core/path.h"
+#include "imgconv_tool.h"
+
+typedef struct {
+    imgconv_job *job;
+    Pattern pattern;
+    const char *output;
+    int filters;
+    bool has_type;
+} Call;
+
+static const Option options[] = {
+    {.help = "Options:"},
+    {"output", 'o', "FILE", "where to write, or - for standard output"},
+    {"size", 0, "WxH", "default 800x600, or 3x3 for a bank"},
+    {"channels", 0, "N", "default 3, or 1 for rand; in a picture with 2 or 4\nthe last is alpha"},
+    {"type", 0, "TYPE", "u8, u16, i32, i64, f32 or f64; default u8, or f64\nfor the ramps"},
+    {"filters", 0, "K", "in a bank; default 64"},
+    {"seed", 0, "N", "of noise and rand; default 1"},
+    {"cell", 0, "N", "side of a checkerboard's squares; default 50"},
+    {"format", 0, "EXT", "output format, whatever the output's name"},
+    {"quality", 0, "Q", "JPEG quality, 1 to 100"},
+    {"compression", 0, "L", "PNG and TIFF effort, 0 to 9"},
+    {0},
+};
+
+static bool take(void *context, const char *name, const char *value, Error *error) {
+    Call *call = context;
+    Pattern *pattern = &call->pattern;
+    if (!name) {
+        int kind = PATTERN_COUNT;
+        for (int i = 0; i < PATTERN_COUNT; i++) {
+            kind = strcmp(value, pattern_names[i]) == 0 ? i : kind;
+        }
+        pattern->kind = (PatternKind)kind;
+        return kind < PATTERN_COUNT ||
+               FAIL_CALL(error, "there is no pattern '%s'; 'imgconv generate --help' lists them", value);
+    }
+    if (strcmp(name, "output") == 0) {
+        call->output = value;
+        return true;
+    }
+    if (strcmp(name, "size") == 0) {
+        return parse_size(name, value, MAX_SIDE, &pattern->width, &pattern->height, error);
+    }
+    if (strcmp(name, "channels") == 0) {
+        return parse_int(name, value, 1, MAX_CHANNELS, &pattern->channels, error);
+    }
+    if (strcmp(name, "type") == 0) {
+        call->has_type = true;
+        return parse_sample_type(name, value, &pattern->type, error);
+    }
+    if (strcmp(name, "filters") == 0) {
+        return parse_int(name, value, 1, MAX_CHANNELS, &call->filters, error);
+    }
+    if (strcmp(name, "seed") == 0) {
+        return parse_int(name, value, 0, INT_MAX, &pattern->seed, error);
+    }
+    if (strcmp(name, "cell") == 0) {
+        return parse_int(name, value, 1, MAX_SIDE, &pattern->cell, error);
+    }
+    return imgconv_set(call->job, name, value, error) == IMGCONV_OK;
+}
+
+static void fill_defaults(Call *call) {
+    Pattern *pattern = &call->pattern;
+    const bool bank = pattern->kind == PATTERN_RAMP_BANK;
+    if (!pattern->width) {
+        pattern->width = bank ? 3 : 800;
+        pattern->height = bank ? 3 : 600;
+    }
+    if (!pattern->channels) {
+        pattern->channels = pattern->kind == PATTERN_RAND ? 1 : 3;
+    }
+    if (!call->has_type) {
+        pattern->type = pattern->kind >= PATTERN_RAMP ? IMGCONV_F64 : IMGCONV_U8;
+    }
+}
+
+static bool generate_bank(const Call *call, Error *error) {
+    const bool npy = strcasecmp(path_extension(call->output), "npy") == 0 || strcmp(call->output, "-") == 0;
+    if (!npy || call->pattern.type != IMGCONV_F64) {
+        return FAIL_CALL(error,
+                         "a bank is written as f64 in a .npy file: imgconv generate ramp-bank -o bank.npy");
+    }
+    return pattern_save_bank(&call->pattern, call->filters ? call->filters : 64, call->output, error);
+}
+
+static bool generate(Call *call, Error *error) {
+    const Pattern *pattern = &call->pattern;
+    if (pattern->kind == PATTERN_COUNT || !call->output) {
+        return FAIL_CALL(error, "generate needs a pattern and an output: imgconv generate card -o card.png");
+    }
+    fill_defaults(call);
+    if (pattern->kind == PATTERN_RAMP_BANK) {
+        return generate_bank(call, error);
+    }
+    if (call->filters) {
+        return FAIL_CALL(error, "--filters goes with ramp-bank only");
+    }
+    if (pattern->kind == PATTERN_RAMP && pattern->type < IMGCONV_I64) {
+        return FAIL_CALL(error, "a ramp can outgrow %s; use --type i64, f32 or f64",
+                         sample_type_name(pattern->type));
+    }
+    const ImageFormat format = {pattern->width, pattern->height, pattern->channels, pattern->type, 0, false};
+    if (image_bytes(&format) > machine_memory() / 4 * 3) {
+        return FAIL(error, "%s: a %dx%d pattern does not fit in memory", call->output, format.width,
+                    format.height);
+    }
+    Buffer memory = {0};
+    imgconv_image image;
+    const bool saved =
+        pattern_draw(pattern, &memory, &image, error) && tool_save(call->job, &image, call->output, error);
+    buffer_free(&memory);
+    return saved;
+}
+
+int generate_command(int argc, char **argv) {
+    static const Command command = {"imgconv generate",
+                                    "Examples:\n"
+                                    "  imgconv generate card -o in.png\n"
+                                    "  imgconv generate noise --size 8000x6000 -o noise.ppm\n"
+                                    "  imgconv generate rand --size 4096x4096 -o 4096.in\n"
+                                    "\n"
+                                    "Usage: imgconv generate PATTERN [OPTION...] -o FILE\n"
+                                    "\n"
+                                    "Pictures: checkerboard, noise, card (a colourful test card).\n"
+                                    "Matrices: rand       glibc's rand() % 256 after srand(SEED)\n"
+                                    "          ramp       c (x + y) in channel c\n"
+                                    "          ramp-bank  a filter bank, (c + k) (x + y) in filter k\n",
+                                    options, NULL, take};
+    Call call = {.job = imgconv_new(console_note, NULL),
+                 .pattern = {.kind = PATTERN_COUNT, .seed = 1, .cell = 50}};
+    Error error = {IMGCONV_FAILED, "out of memory"};
+    const int status = !call.job                                             ? console_fail(&error)
+                       : !options_parse(&command, argc, argv, &call, &error) ? (int)error.status
+                       : generate(&call, &error)                             ? IMGCONV_OK
+                                                                             : console_fail(&error);
+    imgconv_free(call.job);
+    return status;
+}

@@ -1,0 +1,60 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "core/memory.h"
+#include "imgconv_tool.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} subcommands[] = {
+    {"selftest", selftest_command}, {"bench", bench_command}, {"model", model_command},
+    {"generate", generate_command}, {"info", info_command},
+};
+
+static void clean_up_and_die(int number) {
+    tool_remove_temporaries();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void handle_signals(void) {
+    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+    struct sigaction action = {.sa_handler = clean_up_and_die}, old;
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < COUNT_OF(fatal); i++) {
+        /* nohup and the like ask for a signal to be ignored. */
+        if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) {
+            sigaction(fatal[i], &action, NULL);
+        }
+    }
+    /* These two become write errors, which are reported and cleaned up like any other. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static int run(int argc, char **argv) {
+    for (size_t i = 0; argc > 1 && i < COUNT_OF(subcommands); i++) {
+        if (strcmp(argv[1], subcommands[i].name) == 0) {
+            return subcommands[i].run(argc - 1, argv + 1);
+        }
+    }
+    return filter_command(argc, argv);
+}
+
+int main(int argc, char **argv) {
+    handle_signals();
+    /* CUDA starts and exits about a fifth sooner with one work queue than with its usual eight. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
+    const int status = run(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        console_say("standard output: cannot write: %s", strerror(errno ? errno : EIO));
+        return status ? status : IMGCONV_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,145 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/console.h"
+#include "core/memory.h"
+#include "imgconv_tool.h"
+
+enum { MOST_OPTIONS = 64, LONGEST_NAME = 32, FIRST_CODE = 256, HELP_COLUMN = 30, CLOSE_ENOUGH = 2 };
+
+static void print_help(const Command *command) {
+    fputs(command->introduction, stdout);
+    for (const Option *option = command->options; option->help; option++) {
+        if (!option->name) {
+            printf("\n%s\n", option->help);
+            continue;
+        }
+        int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+        column += printf("--%s%s%s", option->name, option->argument ? " " : "",
+                         option->argument ? option->argument : "");
+        if (column > HELP_COLUMN - 2) {
+            column = printf("\n") - 1;
+        }
+        for (const char *line = option->help; *line; column = 0) {
+            const int length = (int)strcspn(line, "\n");
+            printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
+            line += length + (line[length] == '\n');
+        }
+    }
+    printf("  -h, %-*s%s\n%s", HELP_COLUMN - 6, "--help", "show this help",
+           command->closing ? command->closing : "");
+}
+
+static size_t edit_distance(const char *typed, size_t typed_length, const char *name) {
+    size_t row[LONGEST_NAME + 1];
+    const size_t length = MIN(strlen(name), LONGEST_NAME);
+    for (size_t j = 0; j <= length; j++) {
+        row[j] = j;
+    }
+    for (size_t i = 0; i < typed_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < length; j++) {
+            const size_t replaced = diagonal + (typed[i] != name[j]);
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(replaced, MIN(row[j], diagonal) + 1);
+        }
+    }
+    return row[length];
+}
+
+static bool complain_unknown(const Command *command, const char *word, Error *error) {
+    const char *typed = word + strspn(word, "-"), *likely = NULL;
+    const size_t length = strcspn(typed, "=");
+    size_t best = CLOSE_ENOUGH + 1;
+    for (const Option *option = command->options; option->help && length > 1; option++) {
+        if (option->name) {
+            const bool is_start = strncmp(option->name, typed, length) == 0;
+            const size_t distance = is_start ? 1 : edit_distance(typed, length, option->name);
+            likely = distance < best ? option->name : likely;
+            best = MIN(best, distance);
+        }
+    }
+    const int shown = (int)(typed - word) + (int)length;
+    if (tool_has_kernel(typed)) {
+        return FAIL_CALL(error, "unknown option %s; for the built-in kernel, say -k %s", word, typed);
+    }
+    return likely ? FAIL_CALL(error, "unknown option %.*s; did you mean --%s?", shown, word, likely)
+                  : FAIL_CALL(error, "unknown option %.*s; '%s --help' lists the options", shown, word,
+                              command->name);
+}
+
+static const Option *option_for(const Command *command, int code) {
+    if (code >= FIRST_CODE) {
+        return &command->options[code - FIRST_CODE];
+    }
+    const Option *option = command->options;
+    while (option->help && !(code && option->letter == code)) {
+        option++;
+    }
+    return option->help ? option : NULL;
+}
+
+/* getopt reads "-blur" as "-b lur", which would earn a puzzling complaint. */
+static bool is_long_name_with_one_dash(const Command *command, const char *word) {
+    bool found = false;
+    for (const Option *option = command->options; option->help && word[0] == '-'; option++) {
+        found = found || (option->name && strcmp(word + 1, option->name) == 0);
+    }
+    return found;
+}
+
+static bool take_code(const Command *command, int code, const char *word, void *context, Error *error) {
+    const Option *option = option_for(command, code == '?' || code == ':' ? optopt : code);
+    if (code == 1) {
+        return command->take(context, NULL, optarg, error);
+    }
+    if (!option || is_long_name_with_one_dash(command, word)) {
+        return complain_unknown(command, word, error);
+    }
+    if (code == '?') {
+        return FAIL_CALL(error, "--%s takes no value", option->name);
+    }
+    if (code == ':' || (option->argument && strncmp(optarg, "--", 2) == 0 && optarg[2])) {
+        return FAIL_CALL(error, "--%s needs a value: --%s %s", option->name, option->name, option->argument);
+    }
+    return command->take(context, option->name, option->argument ? optarg : NULL, error);
+}
+
+bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error) {
+    struct option names[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * MOST_OPTIONS + 4] = "-:h"; /* in order, and no messages from getopt */
+    size_t name_count = 1, letter_count = strlen(letters);
+    for (int i = 0; i < MOST_OPTIONS && command->options[i].help; i++) {
+        const Option *option = &command->options[i];
+        if (option->name) {
+            names[name_count++] =
+                (struct option){option->name, option->argument != NULL, NULL, FIRST_CODE + i};
+        }
+        if (option->letter) {
+            letters[letter_count++] = option->letter;
+        }
+        if (option->letter && option->argument) {
+            letters[letter_count++] = ':';
+        }
+    }
+    bool going = true;
+    for (int word = optind, code; going && (code = getopt_long(argc, argv, letters, names, NULL)) != -1;
+         word = optind) {
+        if (code == 'h') {
+            print_help(command);
+            *error = (Error){IMGCONV_OK, ""};
+            return false;
+        }
+        going = take_code(command, code, argv[word], context, error);
+    }
+    for (int i = optind; going && i < argc; i++) {
+        going = command->take(context, NULL, argv[i], error);
+    }
+    if (!going) {
+        console_fail(error);
+    }
+    return going;
+}

@@ -1,0 +1,28 @@
+/* Table-driven getopt_long: one table gives a command its parsing, its complaints and its help. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "core/error.h"
+
+/* A row without a name is a heading in the help. The table ends with a row without `help`. */
+typedef struct {
+    const char *name;
+    char letter;          /* or 0 */
+    const char *argument; /* or NULL */
+    const char *help;
+} Option;
+
+typedef struct {
+    const char *name;         /* "imgconv generate" */
+    const char *introduction; /* the help above the options */
+    const Option *options;
+    const char *closing; /* the help below them, or NULL */
+    /* Gets each option by its long name, and each other argument with a NULL name, in the order given. */
+    bool (*take)(void *context, const char *name, const char *value, Error *error);
+} Command;
+
+/* False if the command should end now with error->status, which is IMGCONV_OK after --help. Any complaint has
+ * been printed. */
+bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error);
+
+#endif

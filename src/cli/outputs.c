@@ -1,0 +1,199 @@
+#include "cli/outputs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "core/path.h"
+#include "imgconv_tool.h"
+
+static const char PLACEHOLDER[] = "{name}";
+
+static bool ends_in_slash(const char *path) {
+    return *path && !*path_base(path);
+}
+
+static char *fill_pattern(const char *pattern, const char *name, size_t name_length, Error *error) {
+    Buffer text = {0};
+    bool filled = true;
+    for (const char *found; filled && (found = strstr(pattern, PLACEHOLDER));
+         pattern = found + strlen(PLACEHOLDER)) {
+        filled = buffer_append(&text, pattern, (size_t)(found - pattern), error) &&
+                 buffer_append(&text, name, name_length, error);
+    }
+    if (!filled || !buffer_append(&text, pattern, strlen(pattern) + 1, error)) {
+        buffer_free(&text);
+    }
+    return (char *)text.data;
+}
+
+static char *output_for(const char *input, const char *target, bool is_folder, const char *format,
+                        Error *error) {
+    const bool from_pipe = strcmp(input, "-") == 0;
+    const char *name = from_pipe ? "stdin" : path_base(input), *extension = path_extension(name);
+    const int name_length = (int)(extension - name) - (*extension != '\0');
+    if (format) {
+        extension = format + (*format == '.');
+    } else if (tool_reads_extension(extension) && !tool_writes_extension(extension)) {
+        extension = "png";
+    }
+    const char *dot = *extension ? "." : "";
+    if (!target) {
+        return from_pipe ? copy_text("-", error)
+                         : format_text(error, "%.*s_out%s%s", name_length, name, dot, extension);
+    }
+    char *filled = fill_pattern(target, name, (size_t)name_length, error);
+    if (!filled || !is_folder) {
+        return filled;
+    }
+    char *path = format_text(error, "%s%s%.*s%s%s", filled, ends_in_slash(filled) ? "" : "/", name_length,
+                             name, dot, extension);
+    free(filled);
+    return path;
+}
+
+bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *error) {
+    struct stat status;
+    if (target && !*target) {
+        return FAIL_CALL(error, "-o was given an empty name");
+    }
+    const bool is_folder = target && strcmp(target, "-") != 0 &&
+                           (ends_in_slash(target) || (stat(target, &status) == 0 && S_ISDIR(status.st_mode)));
+    for (size_t i = 0; i < tasks->count; i++) {
+        if (!(tasks->items[i].output = output_for(tasks->items[i].input, target, is_folder, format, error))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* One spelling for each file, whether or not it and its folders exist yet. */
+static char *resolve(const char *path, Error *error) {
+    char *resolved = realpath(*path ? path : ".", NULL);
+    if (resolved || !*path || strcmp(path, "/") == 0) {
+        return resolved ? resolved : copy_text(path, error);
+    }
+    const char *base = path_base(path);
+    const int folder_length = base - path > 1 ? (int)(base - path) - 1 : (int)(base - path);
+    char *folder = format_text(error, "%.*s", folder_length, path);
+    resolved = folder ? resolve(folder, error) : NULL;
+    free(folder);
+    if (!resolved || !*base || strcmp(base, ".") == 0) {
+        return resolved;
+    }
+    char *joined = strcmp(base, "..") == 0
+                       ? format_text(error, "%.*s", (int)MAX(path_base(resolved) - resolved - 1, 1), resolved)
+                       : format_text(error, "%s%s%s", resolved, ends_in_slash(resolved) ? "" : "/", base);
+    free(resolved);
+    return joined;
+}
+
+typedef struct {
+    char *resolved;
+    const char *path;
+    const Task *task; /* NULL for the timings file, a kernel or a list */
+    bool writes;
+} Use;
+
+static int compare_uses(const void *first, const void *second) {
+    const Use *a = first, *b = second;
+    const int order = strcmp(a->resolved, b->resolved);
+    return order                    ? order
+           : a->writes != b->writes ? b->writes - a->writes
+                                    : (a->task > b->task) - (a->task < b->task);
+}
+
+static bool add_use(Use *uses, size_t *count, Use use, Error *error) {
+    struct stat status;
+    if (!use.path || (use.writes && stat(use.path, &status) == 0 && S_ISCHR(status.st_mode))) {
+        return true;
+    }
+    if (strcmp(use.path, "-") == 0) {
+        use.path = use.writes ? "standard output" : "standard input";
+        use.resolved = copy_text(use.path, error);
+    } else {
+        use.resolved = resolve(use.path, error);
+    }
+    uses[*count] = use;
+    *count += use.resolved != NULL;
+    return use.resolved != NULL;
+}
+
+/* `first` is the first use of a file in sorted order, so it writes if any use does. */
+static bool may_share(const Use *first, const Use *other, Error *error) {
+    if (!first->writes || (first->task && first->task == other->task)) {
+        return true;
+    }
+    if (!other->task && !other->writes) {
+        return FAIL_CALL(error, "%s is read as a kernel or list, so it cannot also be written", other->path);
+    }
+    if (!first->task || !other->task) {
+        return FAIL_CALL(error, "--timings and an image cannot both use %s", first->path);
+    }
+    if (other->writes) {
+        return FAIL_CALL(error,
+                         "%s and %s would both be written to %s; give -o a folder or a {name} pattern that "
+                         "keeps them apart",
+                         first->task->input, other->task->input, first->path);
+    }
+    return FAIL_CALL(error, "the result of %s would replace the input %s; give -o another folder",
+                     first->task->input, other->path);
+}
+
+bool outputs_check(const Tasks *tasks, const char *timings, const char *const *kept, int kept_count,
+                   Error *error) {
+    if (tasks->count < 2 && !timings && !kept_count) {
+        return true;
+    }
+    Use *uses = allocate(2 * tasks->count + 1 + (size_t)kept_count, sizeof *uses, error);
+    size_t count = 0;
+    bool apart = uses && add_use(uses, &count, (Use){.path = timings, .writes = true}, error);
+    for (int i = 0; apart && i < kept_count; i++) {
+        apart = add_use(uses, &count, (Use){.path = kept[i]}, error);
+    }
+    for (size_t i = 0; apart && i < tasks->count; i++) {
+        const Task *task = &tasks->items[i];
+        apart = add_use(uses, &count, (Use){.path = task->input, .task = task}, error) &&
+                add_use(uses, &count, (Use){.path = task->output, .task = task, .writes = true}, error);
+    }
+    if (apart) {
+        qsort(uses, count, sizeof *uses, compare_uses);
+    }
+    for (size_t first = 0, i = 1; apart && i < count; i++) {
+        first = strcmp(uses[first].resolved, uses[i].resolved) == 0 ? first : i;
+        apart = first == i || may_share(&uses[first], &uses[i], error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        free(uses[i].resolved);
+    }
+    free(uses);
+    return apart;
+}
+
+static bool make_parents(char *path, Error *error) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        struct stat status;
+        *slash = '\0';
+        const bool there = stat(path, &status) == 0 || mkdir(path, 0777) == 0 || errno == EEXIST ||
+                           FAIL(error, "%s: cannot make the folder: %s", path, strerror(errno));
+        *slash = '/';
+        if (!there) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool outputs_make_folders(const Tasks *tasks, const char *target, Error *error) {
+    const char *placeholder = target ? strstr(target, PLACEHOLDER) : NULL;
+    if (!target || (!placeholder && !ends_in_slash(target))) {
+        return true;
+    }
+    const size_t distinct = placeholder && strchr(placeholder, '/') ? tasks->count : MIN(tasks->count, 1);
+    for (size_t i = 0; i < distinct; i++) {
+        if (!make_parents(tasks->items[i].output, error)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,252 @@
+/* imgconv selftest: every back end that is present against the reference, on random samples. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/options.h"
+#include "cli/patterns.h"
+#include "cli/study/trial.h"
+
+/* No multiple of any tile or vector, and more than one of each. */
+enum { WIDTH = 331, HEIGHT = 197 };
+enum { MOST_SETTINGS = 4, BANK_FILTERS = 5, FLOAT_SIDE = 5, FLOAT_TAPS = 25, FLOAT_DIVISOR = 1000 };
+
+typedef struct {
+    const char *name;
+    SampleType type;
+    int channels;
+    struct {
+        int width, height, low, high;
+    } kernel; /* random whole weights; none if the width is 0 */
+    const char *settings[MOST_SETTINGS][2];
+    bool matrix, bank;
+} Case;
+
+static const Case cases[] = {
+    {"random 5x5 on floats",
+     IMGCONV_F32,
+     1,
+     {FLOAT_SIDE, FLOAT_SIDE, -999, 999},
+     {{"divisor", "1000"}},
+     .matrix = true},
+    {"asymmetric bank on doubles",
+     IMGCONV_F64,
+     3,
+     {3, 3, 0, 0},
+     {{"flip", NULL}},
+     .matrix = true,
+     .bank = true},
+    {"oblong bank on floats", IMGCONV_F32, 2, {4, 3, 0, 0}, .matrix = true, .bank = true},
+    {"dilated 13x13 on integers",
+     IMGCONV_U8,
+     1,
+     {13, 13, 0, 255},
+     {{"dilation", "2"}, {"border", "wrap"}, {"anchor", "0,0"}},
+     .matrix = true},
+    {"8-bit 3x3 box", IMGCONV_U8, 3, .settings = {{"blur", "1"}}},
+    {"8-bit 19x19 box", IMGCONV_U8, 3, .settings = {{"blur", "9"}, {"border", "symmetric"}}},
+    {"8-bit random 5x5", IMGCONV_U8, 3, {5, 5, -9, 20}, .settings = {{"normalize", NULL}}},
+    {"8-bit random 11x8",
+     IMGCONV_U8,
+     1,
+     {11, 8, -300, 900},
+     .settings = {{"normalize", NULL}, {"border", "reflect101"}}},
+    {"8-bit Gaussian with alpha", IMGCONV_U8, 4, .settings = {{"gaussian", "1.7"}}},
+    {"8-bit unsharp mask, then Sobel", IMGCONV_U8, 3, .settings = {{"unsharp", "1.2"}, {"sobel", NULL}}},
+    {"16-bit random 7x7",
+     IMGCONV_U16,
+     1,
+     {7, 7, -40, 90},
+     .settings = {{"normalize", NULL}, {"border", "replicate"}}},
+};
+
+enum { CASES = COUNT_OF(cases) };
+
+/* The GPU reports a fault as it does a refusal, so from a back end that takes every job a refusal is a fault.
+ */
+static const struct {
+    const char *name;
+    bool takes_every_job;
+} backends[] = {{"cpu", true},         {"gpu-global", true}, {"gpu-shared", false},
+                {"gpu-tensor", false}, {"gpu", true},        {"cudnn", false}};
+
+typedef struct {
+    const char *device; /* or NULL */
+    Buffer kernel, samples, result;
+    imgconv_image in;
+} Scratch;
+
+static const Option options[] = {{.help = "Options:"}, {"device", 0, "N", "which GPU"}, {0}};
+
+static bool take(void *context, const char *name, const char *value, Error *error) {
+    if (!name) {
+        return FAIL_CALL(error, "selftest takes no files; to check one, run 'imgconv %s FILTER --verify'",
+                         value);
+    }
+    ((Scratch *)context)->device = value;
+    return true;
+}
+
+static bool apply_settings(imgconv_job *job, const Case *test, Error *error) {
+    bool set = true;
+    for (int i = 0; set && i < MOST_SETTINGS && test->settings[i][0]; i++) {
+        set = imgconv_set(job, test->settings[i][0], test->settings[i][1], error) == IMGCONV_OK;
+    }
+    return set;
+}
+
+/* A bank comes only from a file, which is needed until the job is prepared. */
+static bool set_bank(imgconv_job *job, const Case *test, Error *error) {
+    const char *folder = getenv("TMPDIR");
+    char *path = format_text(error, "%s/imgconv-bank-XXXXXX", folder && *folder ? folder : "/tmp");
+    const int descriptor = path ? mkstemp(path) : -1;
+    const Pattern weights = {
+        PATTERN_NOISE, test->kernel.width, test->kernel.height, test->channels, IMGCONV_F64, 2, 1};
+    const bool set = path &&
+                     (descriptor >= 0 || FAIL(error, "%s: cannot write: %s", path, strerror(errno))) &&
+                     pattern_save_bank(&weights, BANK_FILTERS, path, error) &&
+                     imgconv_set(job, "kernel", path, error) == IMGCONV_OK &&
+                     apply_settings(job, test, error) && imgconv_prepare(job, error) == IMGCONV_OK;
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(path);
+    }
+    free(path);
+    return set;
+}
+
+static bool set_filter(imgconv_job *job, const Case *test, Scratch *scratch, Error *error) {
+    const bool set = !test->kernel.width ||
+                     (random_kernel(test->kernel.width, test->kernel.height, test->kernel.low,
+                                    test->kernel.high, &scratch->kernel, error) &&
+                      imgconv_set(job, "kernel", (const char *)scratch->kernel.data, error) == IMGCONV_OK);
+    return set && apply_settings(job, test, error);
+}
+
+static bool filter_noise(imgconv_job *job, const Case *test, Scratch *scratch, imgconv_report *report,
+                         Error *error) {
+    const Pattern noise = {PATTERN_NOISE, WIDTH, HEIGHT, test->channels, test->type, 1, 1};
+    if (!pattern_draw(&noise, &scratch->samples, &scratch->in, error)) {
+        return false;
+    }
+    if (test->matrix) {
+        scratch->in.maxval = scratch->in.has_alpha = 0;
+    }
+    imgconv_image out;
+    if (imgconv_result_shape(job, &scratch->in, &out, error) != IMGCONV_OK ||
+        !buffer_reserve(&scratch->result, out.stride * (size_t)out.height, error)) {
+        return false;
+    }
+    out.pixels = memset(scratch->result.data, 0, out.stride * (size_t)out.height);
+    return imgconv_filter_buffer(job, &scratch->in, &out, report, error) == IMGCONV_OK;
+}
+
+static bool run_case(const Case *test, const char *backend, Scratch *scratch, imgconv_report *report,
+                     Error *error) {
+    imgconv_job *job = imgconv_new(NULL, NULL);
+    const bool done =
+        (job || FAIL(error, "out of memory")) && imgconv_set(job, "backend", backend, error) == IMGCONV_OK &&
+        imgconv_set(job, "no-fallback", NULL, error) == IMGCONV_OK &&
+        imgconv_set(job, "verify", NULL, error) == IMGCONV_OK &&
+        (!scratch->device || imgconv_set(job, "device", scratch->device, error) == IMGCONV_OK) &&
+        (test->bank ? set_bank(job, test, error) : set_filter(job, test, scratch, error)) &&
+        filter_noise(job, test, scratch, report, error);
+    imgconv_free(job);
+    return done;
+}
+
+/* The reference judges the others, so it is itself held to P(i,j) = sum M[a][b] N[i+a-2][j+b-2]. */
+static bool reference_follows_formula(Scratch *scratch, Error *error) {
+    imgconv_report report;
+    if (!run_case(&cases[0], "reference", scratch, &report, error)) {
+        return false;
+    }
+    double weights[FLOAT_TAPS];
+    char *text = (char *)scratch->kernel.data;
+    for (int tap = 0; tap < FLOAT_TAPS; tap++) {
+        weights[tap] = (double)strtol(text, &text, 10) / FLOAT_DIVISOR;
+    }
+    const float *in = scratch->in.pixels;
+    for (int i = 0; i < WIDTH * HEIGHT; i++) {
+        double sum = 0, magnitude = 0;
+        for (int tap = 0; tap < FLOAT_TAPS; tap++) {
+            const int y = i / WIDTH + tap / FLOAT_SIDE - 2, x = i % WIDTH + tap % FLOAT_SIDE - 2;
+            const double term =
+                x >= 0 && x < WIDTH && y >= 0 && y < HEIGHT ? weights[tap] * in[y * WIDTH + x] : 0;
+            sum += term;
+            magnitude += fabs(term);
+        }
+        const double got = load_real(scratch->result.data, report.type, (size_t)i);
+        if (!(fabs(got - sum) <= 1e-5 * magnitude)) {
+            return FAIL(error, "the reference has %.9g where the formula gives %.9g, at x %d, y %d", got, sum,
+                        i % WIDTH, i / WIDTH);
+        }
+    }
+    return true;
+}
+
+static bool test_backend(const char *backend, bool takes_every_job, Scratch *scratch) {
+    Error errors[CASES];
+    char device[sizeof((imgconv_report *)0)->device] = "";
+    int passed = 0, declined = 0;
+    for (int i = 0; i < CASES; i++) {
+        imgconv_report report;
+        if (run_case(&cases[i], backend, scratch, &report, &errors[i])) {
+            errors[i].status = IMGCONV_OK;
+            memcpy(device, report.device, sizeof device);
+            passed++;
+        }
+        declined += errors[i].status == IMGCONV_UNAVAILABLE;
+    }
+    if (declined == CASES) {
+        printf("%-11s skipped: %s\n", backend, refusal_reason(&errors[0]));
+        return true;
+    }
+    printf("%-11s passed %d of %d%s%s\n", backend, passed, CASES, passed ? " on " : "", device);
+    for (int i = 0; i < CASES; i++) {
+        const bool excused = errors[i].status == IMGCONV_UNAVAILABLE && !takes_every_job;
+        if (errors[i].status != IMGCONV_OK) {
+            printf("  %s %s: %s\n", excused ? "declined" : "FAILED", cases[i].name,
+                   refusal_reason(&errors[i]));
+        }
+    }
+    return passed + (takes_every_job ? 0 : declined) == CASES;
+}
+
+static int run_tests(Scratch *scratch) {
+    Error error;
+    bool passed = reference_follows_formula(scratch, &error);
+    if (!passed && error.status == IMGCONV_BAD_CALL) {
+        return console_fail(&error);
+    }
+    printf("%-11s %s%s\n", "reference",
+           passed ? "passed the 5x5 formula, and judges the rest" : "FAILED: ", passed ? "" : error.message);
+    for (size_t i = 0; i < COUNT_OF(backends); i++) {
+        passed = test_backend(backends[i].name, backends[i].takes_every_job, scratch) && passed;
+    }
+    puts(passed ? "Test PASSED" : "Test FAILED");
+    return passed ? IMGCONV_OK : IMGCONV_FAILED;
+}
+
+int selftest_command(int argc, char **argv) {
+    static const Command command = {
+        "imgconv selftest",
+        "Usage: imgconv selftest [--device N]\n"
+        "\n"
+        "Runs random kernels, filter banks and the built-in filters on every back end that\n"
+        "is present, and compares each result with the reference.\n",
+        options, NULL, take};
+    Scratch scratch = {0};
+    Error error;
+    const int status =
+        options_parse(&command, argc, argv, &scratch, &error) ? run_tests(&scratch) : (int)error.status;
+    buffer_free(&scratch.kernel);
+    buffer_free(&scratch.samples);
+    buffer_free(&scratch.result);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* The list of inputs, and the output that each goes to. */
+#ifndef CLI_TASKS_H
+#define CLI_TASKS_H
+
+#include "core/memory.h"
+
+typedef struct {
+    char *input, *output; /* `output` may be NULL */
+} Task;
+
+typedef struct {
+    Task *items;
+    size_t count, capacity;
+    bool from_many; /* a folder or a list was named, so this is a batch even with one file */
+} Tasks;
+
+/* A folder adds the images in it, sorted by name. */
+bool tasks_add(Tasks *tasks, const char *path, Error *error);
+
+/* Adds the names in a file ("-" is standard input), each ended by `separator`. */
+bool tasks_add_list(Tasks *tasks, const char *list, char separator, Error *error);
+
+/* Keeps share `index` (from 1) of `count`. A file's share depends on its own name alone. */
+void tasks_keep_shard(Tasks *tasks, int index, int count);
+
+/* Drops the tasks whose output file is there, and returns how many. */
+size_t tasks_drop_existing(Tasks *tasks);
+
+void tasks_free(Tasks *tasks);
+
+#endif

@@ -1,0 +1,148 @@
+#include "cli/timings.h"
+
+#include <errno.h>
+#include <strings.h>
+
+#include "cli/console.h"
+#include "cli/quote.h"
+#include "core/image.h"
+#include "core/path.h"
+
+enum { STAGES = 7, UPLOAD = 2, FILTER = 3, DOWNLOAD = 4, GPU_INIT = 1 };
+
+static const char *const stage_names[STAGES] = {"read",     "gpu_init", "upload", "filter",
+                                                "download", "write",    "total"};
+
+static double stage_ms(const imgconv_report *report, int stage) {
+    const double ms[STAGES] = {report->ms.read,     report->ms.gpu_init, report->ms.upload, report->ms.filter,
+                               report->ms.download, report->ms.write,    report->ms.total};
+    return ms[stage];
+}
+
+void timings_print_table(const char *input, const char *output, const imgconv_report *report) {
+    char frames[64] = "";
+    if (report->frames > 1) {
+        snprintf(frames, sizeof frames, ", %d frames at %.1f/s", report->frames,
+                 report->frames * 1e3 / report->ms.total);
+    }
+    console_say("%s%s%s, %dx%dx%d %s%s", input, output ? " -> " : "", output ? output : "", report->width,
+                report->height, report->channels, sample_type_name(report->type), frames);
+    fprintf(stderr, "  back end   %s (%s)\n  algorithm  %s\n  border     %s\n", report->backend,
+            report->device, report->algorithm, report->border);
+    for (int stage = 0; stage < STAGES; stage++) {
+        const double ms = stage_ms(report, stage),
+                     pixels = (double)report->width * report->height * report->frames;
+        if (stage == FILTER && ms > 0) {
+            fprintf(stderr, "  %-9s%10.3f ms  %.0f Mpixel/s\n", stage_names[stage], ms, pixels / ms / 1e3);
+        } else if (ms > 0 || (stage != GPU_INIT && stage != UPLOAD && stage != DOWNLOAD)) {
+            fprintf(stderr, "  %-9s%10.3f ms\n", stage_names[stage], ms);
+        }
+    }
+}
+
+bool timings_open(TimingsFile *timings, const char *path, bool append, Error *error) {
+    *timings = (TimingsFile){.path = path};
+    if (!path) {
+        return true;
+    }
+    timings->file = strcmp(path, "-") == 0 ? stdout : fopen(path, append ? "ae" : "we");
+    if (!timings->file) {
+        return FAIL(error, "%s: cannot write: %s", path, strerror(errno));
+    }
+    timings->csv = strcasecmp(path_extension(path), "csv") == 0;
+    if (timings->csv && ftell(timings->file) <= 0) {
+        fputs("input,output,width,height,channels,type,frames,backend,device,algorithm,border,threads",
+              timings->file);
+        for (int stage = 0; stage < STAGES; stage++) {
+            fprintf(timings->file, ",%s_ms", stage_names[stage]);
+        }
+        fputs(",checksum,error\n", timings->file);
+    }
+    return true;
+}
+
+static void write_csv(FILE *file, const char *input, const char *output, const imgconv_report *report,
+                      const char *failure) {
+    write_csv_text(file, input);
+    if (failure) {
+        fputs(",,,,,,,,,,,,,,,,,,,,", file);
+        write_csv_text(file, failure);
+        return;
+    }
+    fputc(',', file);
+    write_csv_text(file, output ? output : "");
+    fprintf(file, ",%d,%d,%d,%s,%d", report->width, report->height, report->channels,
+            sample_type_name(report->type), report->frames);
+    const char *const texts[] = {report->backend, report->device, report->algorithm, report->border, NULL};
+    for (const char *const *text = texts; *text; text++) {
+        fputc(',', file);
+        write_csv_text(file, *text);
+    }
+    fprintf(file, ",%d", report->threads);
+    for (int stage = 0; stage < STAGES; stage++) {
+        fprintf(file, ",%.5f", stage_ms(report, stage));
+    }
+    fprintf(file, ",%s,", report->checksum);
+}
+
+static void write_member(FILE *file, const char *name, const char *text) {
+    fprintf(file, ",\"%s\":", name);
+    if (text) {
+        write_json_text(file, text);
+    } else {
+        fputs("null", file);
+    }
+}
+
+static void write_json(FILE *file, const char *input, const char *output, const imgconv_report *report,
+                       const char *failure) {
+    fputs("{\"input\":", file);
+    write_json_text(file, input);
+    if (failure) {
+        write_member(file, "error", failure);
+        fputc('}', file);
+        return;
+    }
+    write_member(file, "output", output);
+    fprintf(file, ",\"width\":%d,\"height\":%d,\"channels\":%d,\"frames\":%d,\"threads\":%d", report->width,
+            report->height, report->channels, report->frames, report->threads);
+    write_member(file, "type", sample_type_name(report->type));
+    write_member(file, "backend", report->backend);
+    write_member(file, "device", report->device);
+    write_member(file, "algorithm", report->algorithm);
+    write_member(file, "border", report->border);
+    if (report->checksum[0]) {
+        write_member(file, "checksum", report->checksum); /* text, as it may not fit a double */
+    }
+    if (report->ms.filter_p75 > 0) {
+        fprintf(file, ",\"filter_quartiles_ms\":[%.5f,%.5f]", report->ms.filter_p25, report->ms.filter_p75);
+    }
+    for (int stage = 0; stage < STAGES; stage++) {
+        fprintf(file, "%s\"%s\":%.5f", stage ? "," : ",\"ms\":{", stage_names[stage],
+                stage_ms(report, stage));
+    }
+    fputs("}}", file);
+}
+
+void timings_write(TimingsFile *timings, const char *input, const char *output, const imgconv_report *report,
+                   const char *failure) {
+    if (!timings->file) {
+        return;
+    }
+    (timings->csv ? write_csv : write_json)(timings->file, input, output, report, failure);
+    fputc('\n', timings->file);
+    if (fflush(timings->file) != 0 && !timings->failure) {
+        timings->failure = errno;
+    }
+}
+
+bool timings_close(TimingsFile *timings, Error *error) {
+    if (!timings->file || timings->file == stdout) {
+        return true;
+    }
+    if (fclose(timings->file) != 0 && !timings->failure) {
+        timings->failure = errno;
+    }
+    return !timings->failure ||
+           FAIL(error, "%s: cannot write: %s", timings->path, strerror(timings->failure));
+}

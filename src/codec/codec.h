@@ -1,0 +1,128 @@
+/* Reading and writing images. Every error from here already names its file. */
+#ifndef CODEC_CODEC_H
+#define CODEC_CODEC_H
+
+#include "core/image.h"
+#include "core/memory.h"
+#include "filter/kernel.h"
+
+/* What travels from input to output beside the pixels. A zero means unknown. */
+typedef struct {
+    Buffer icc;
+    Buffer exif; /* TIFF-structured, with the orientation reset */
+    double x_dpi, y_dpi;
+    /* Of a JPEG: its quantisation tables in natural order, and each component's sampling factors. */
+    int jpeg_components;
+    uint16_t jpeg_tables[3][64];
+    uint8_t jpeg_sampling[3][2];
+} Metadata;
+
+/* ---- Formats ---- */
+
+typedef struct FileFormat FileFormat;
+
+/* By extension without its dot ("ppm", "JPG"), or NULL. */
+const FileFormat *format_named(const char *extension);
+const FileFormat *format_at(int index); /* every known one, then NULL */
+const char *format_extension(const FileFormat *format);
+bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
+bool format_is_writable(const FileFormat *format);
+
+/* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
+void format_describe(const FileFormat *format, char *text, size_t size);
+
+/* The closest that `format` can store to `wanted`: its channels, alpha, type and maxval may differ. The
+ * caller converts. A result with maxval 0 takes the values as they are. */
+ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted);
+
+/* ---- Reading ---- */
+
+typedef struct {
+    int width, height; /* shape of a one-line matrix, or 0 */
+    size_t max_memory; /* for whatever must be held whole */
+    int threads;
+    const Notes *notes;
+} ReadOptions;
+
+typedef enum {
+    ACCESS_SEQUENTIAL, /* each row once, in order, one call at a time */
+    ACCESS_RANDOM,     /* any rows, from any number of threads */
+    ACCESS_RESIDENT    /* as random, and the whole image lies in `pixels` with no padding */
+} ReadAccess;
+
+/* The image as displayed: orientation is applied. */
+typedef struct {
+    const FileFormat *file_format; /* found from the content */
+    ImageFormat format;
+    int64_t magnitude; /* of an integer matrix: no sample lies further from zero. 0 if not known */
+    Metadata metadata;
+    ReadAccess access;
+    uint8_t *pixels;
+} ImageInfo;
+
+typedef struct Reader Reader;
+
+/* Opens `path` ("-" is standard input) at its first frame. */
+Reader *reader_open(const char *path, const ReadOptions *options, Error *error);
+const ImageInfo *reader_info(const Reader *reader); /* of the current frame */
+
+/* Fills `rows`, which does not run past the last row. */
+bool reader_read(Reader *reader, const Rows *rows, Error *error);
+
+/* Checks what is left of the frame (unread rows, checksums). It never waits for a following frame. */
+bool reader_finish_frame(Reader *reader, Error *error);
+
+/* Moves to the next frame of a Netpbm stream or page of a TIFF; `*found` is false at the end. */
+bool reader_next_frame(Reader *reader, bool *found, Error *error);
+void reader_close(Reader *reader);
+
+/* ---- Writing ---- */
+
+typedef struct {
+    int quality;     /* JPEG, 1..100; 0 keeps a JPEG input's, else takes the default */
+    int compression; /* PNG and TIFF, 0..9; -1 for the default */
+    size_t max_memory;
+    const Notes *notes;
+} WriteOptions;
+
+typedef struct Writer Writer;
+
+/* Nothing appears under `path` ("-" is standard output) before writer_commit, unless it is a pipe or device.
+ */
+Writer *writer_open(const char *path, const FileFormat *format, const WriteOptions *options, Error *error);
+
+/* `image` is one that format_nearest returned; `metadata` may be NULL. A second frame fails, naming the
+ * formats that can, where this one holds a single image. */
+bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
+
+/* Bands start at multiples of this many rows. It depends on the image alone, so that the file's bytes do not
+ * depend on the height of the bands or the number of threads. */
+int writer_row_multiple(const Writer *writer);
+
+/* Whether writer_append does anything. If not, bands need not wait for each other. */
+bool writer_needs_order(const Writer *writer);
+
+/* A band is written in two steps: writer_encode on any thread and in any order, then writer_append in row
+ * order, one call at a time. Both get the same rows, which they leave unchanged, and the same `encoded`
+ * buffer, which the calling thread owns and reuses. */
+bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+
+bool writer_end_frame(Writer *writer, Error *error); /* a pipe has the whole frame after this */
+bool writer_commit(Writer *writer, Error *error);
+void writer_close(Writer *writer); /* discards what was not committed */
+
+/* Removes the temporary file of every open writer. Safe in a signal handler. */
+void writer_remove_temporaries(void);
+
+/* ---- Kernels ---- */
+
+/* `width` and `height` give the shape of a one-line kernel, or are 0. A file is text, .npy or a grey image.
+ */
+bool kernel_read_file(const char *path, int width, int height, KernelData *kernel, Error *error);
+
+/* `name` stands for the text in messages. */
+bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
+                      Error *error);
+
+#endif

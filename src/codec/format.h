@@ -1,0 +1,150 @@
+/* What a file format implements, and what the reader and writer offer it. Errors at this level do not name
+ * the file: the functions of codec.h add that. */
+#ifndef CODEC_FORMAT_H
+#define CODEC_FORMAT_H
+
+#include "codec/bytes.h"
+#include "codec/codec.h"
+#include "codec/input.h"
+#include "codec/output.h"
+
+#define METRES_PER_INCH 0.0254
+
+/* Up to `count` of the rows, after the first `skipped`. */
+static inline Rows rows_part(const Rows *rows, int skipped, int count) {
+    return (Rows){rows->data + (size_t)skipped * rows->stride, rows->stride, rows->first + skipped,
+                  MIN(count, rows->count - skipped)};
+}
+
+/* Only `open` is required. */
+typedef struct {
+    size_t state_size;
+    /* Fills reader->info from the header, and the pixels too if it calls reader_hold_pixels. */
+    bool (*open)(Reader *reader, Error *error);
+    bool (*read)(Reader *reader, const Rows *rows, Error *error);
+    bool (*finish)(Reader *reader, Error *error);            /* after the frame's last row */
+    bool (*next)(Reader *reader, bool *found, Error *error); /* as `open`, for the following frame */
+    void (*close)(Reader *reader);
+} Decoder;
+
+struct Reader {
+    char *name;
+    ReadOptions options;
+    Input input;
+    ImageInfo info;
+    const Decoder *decoder;
+    void *state;        /* the decoder's, zeroed at first */
+    int orientation;    /* as in EXIF; the reader turns the image if a decoder sets this above 1 */
+    bool rows_can_fail; /* unread rows of a random-access frame may hide damage */
+    _Atomic int rows_read;
+    bool finished;
+    Error failure; /* of a sequential decoder, which cannot go on after one */
+};
+
+/* Takes over `input`, whether it succeeds or not. */
+Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error);
+
+/* Hands the file to another decoder, from within `open`. */
+bool reader_use(Reader *reader, const Decoder *decoder, Error *error);
+
+/* Shows the next `size` bytes of the input, which may move those shown before. */
+bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *error);
+
+/* Checks the size and describes a picture. */
+bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t channels, SampleType type,
+                        bool has_alpha, Error *error);
+
+/* Makes the frame resident. The decoder needs `extra` bytes beside the pixels, which it then fills in. */
+bool reader_hold_pixels(Reader *reader, size_t extra, Error *error);
+Rows reader_all_rows(const Reader *reader);
+
+/* Every function may be NULL. Without `append`, what `encode` left in the buffer is written. */
+typedef struct {
+    size_t state_size;
+    bool (*begin)(Writer *writer, const Metadata *metadata, Error *error);
+    bool (*encode)(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+    bool (*append)(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+    bool (*end)(Writer *writer, Error *error);    /* of a frame */
+    bool (*finish)(Writer *writer, Error *error); /* of the file */
+    void (*close)(Writer *writer);
+} Encoder;
+
+/* How rows lie in a format that stores them as they are. */
+typedef struct {
+    uint64_t position;
+    size_t row_size;
+    bool big_endian, bottom_up, packed_bits;
+} Raster;
+
+struct Writer {
+    char *name;
+    WriteOptions options;
+    const FileFormat *format;
+    Output output;
+    const Encoder *encoder;
+    void *state; /* the encoder's, zeroed at first */
+    int frames;  /* begun so far */
+    ImageFormat image;
+    int row_multiple;
+    bool needs_order;
+    Raster raster;
+    uint8_t *pixels; /* see writer_hold_pixels */
+};
+
+/* Hands the file to another encoder, from within `begin`. */
+bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata, Error *error);
+
+/* Gathers the frame in writer->pixels for `end`, which needs `extra` bytes more, in place of encoding bands.
+ */
+bool writer_hold_pixels(Writer *writer, size_t extra, Error *error);
+
+/* The parts of an encoder for raw rows. raster_begin writes the header and works out position and row size.
+ */
+bool raster_begin(Writer *writer, const void *header, size_t size, Raster layout, Error *error);
+bool raster_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+bool raster_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
+bool raster_end(Writer *writer, Error *error);
+
+/* What a format can store. Unless a depth is named, it is 8 bits. */
+enum {
+    HOLDS_GREY = 1 << 0,
+    HOLDS_COLOUR = 1 << 1,
+    HOLDS_ALPHA = 1 << 2,
+    HOLDS_ANY_CHANNELS = 1 << 3,
+    HOLDS_1_BIT = 1 << 4,
+    HOLDS_16_BITS = 1 << 5,
+    HOLDS_ANY_MAXVAL = 1 << 6,
+    HOLDS_F32 = 1 << 7,
+    HOLDS_ANY_TYPE = 1 << 8,
+    HOLDS_DATA = 1 << 9,
+    HOLDS_FRAMES = 1 << 10
+};
+
+typedef bool Recogniser(const uint8_t *head, size_t size);
+typedef void Describer(char *text, size_t size);
+
+struct FileFormat {
+    const char *extension;
+    unsigned holds;
+    Recogniser *recognises; /* NULL for a second name of the same content */
+    const Decoder *decoder;
+    const Encoder *encoder;
+    Describer *describe; /* NULL if built in */
+};
+
+/* Finds the format from the first bytes, which it leaves in the input. `name` only tells kinds of text apart.
+ */
+const FileFormat *format_of_content(Input *input, const char *name, Error *error);
+
+bool has_extension(const char *name, const char *extension);
+
+extern const Decoder netpbm_decoder, npy_decoder, text_decoder, png_decoder, jpeg_decoder, tiff_decoder,
+    bmp_decoder, tga_decoder, gif_decoder, hdr_decoder;
+extern const Encoder netpbm_encoder, npy_encoder, text_encoder, png_encoder, jpeg_encoder, tiff_encoder,
+    bmp_encoder, tga_encoder, hdr_encoder;
+
+Recogniser netpbm_recognises, png_recognises, jpeg_recognises, tiff_recognises, bmp_recognises,
+    tga_recognises, gif_recognises, hdr_recognises;
+Describer png_describe, jpeg_describe, tiff_describe;
+
+#endif

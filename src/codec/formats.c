@@ -1,0 +1,187 @@
+/* The table of formats, and how content and names lead into it. */
+#include <stdio.h>
+#include <strings.h>
+
+#include "codec/format.h"
+#include "codec/stb.h"
+
+enum { NETPBM_MAGIC_SIZE = 3, HEAD_SIZE = 32 };
+
+enum {
+    GREY_OR_COLOUR = HOLDS_GREY | HOLDS_COLOUR,
+    NETPBM = HOLDS_16_BITS | HOLDS_ANY_MAXVAL | HOLDS_FRAMES,
+    TIFF = GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS | HOLDS_16_BITS | HOLDS_ANY_TYPE | HOLDS_FRAMES,
+    DATA = GREY_OR_COLOUR | HOLDS_ANY_CHANNELS | HOLDS_ANY_TYPE | HOLDS_DATA
+};
+
+static bool is_npy(const uint8_t *head, size_t size) {
+    return BEGINS_WITH(head, size, "\x93NUMPY");
+}
+
+static void describe_stb(char *text, size_t size) {
+    snprintf(text, size, "%s", stb_description());
+}
+
+static const FileFormat formats[] = {
+    {"ppm", NETPBM | HOLDS_COLOUR, netpbm_recognises, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pgm", NETPBM | HOLDS_GREY, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pbm", HOLDS_GREY | HOLDS_1_BIT | HOLDS_FRAMES, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pnm", NETPBM | GREY_OR_COLOUR, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pam", NETPBM | GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS, NULL, &netpbm_decoder,
+     &netpbm_encoder, NULL},
+    {"pfm", GREY_OR_COLOUR | HOLDS_F32 | HOLDS_FRAMES, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"png", GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_16_BITS, png_recognises, &png_decoder, &png_encoder,
+     png_describe},
+    {"jpg", GREY_OR_COLOUR, jpeg_recognises, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
+    {"jpeg", GREY_OR_COLOUR, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
+    {"tif", TIFF, tiff_recognises, &tiff_decoder, &tiff_encoder, tiff_describe},
+    {"tiff", TIFF, NULL, &tiff_decoder, &tiff_encoder, tiff_describe},
+    {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, bmp_recognises, &bmp_decoder, &bmp_encoder, describe_stb},
+    {"gif", HOLDS_COLOUR | HOLDS_ALPHA, gif_recognises, &gif_decoder, NULL, describe_stb},
+    {"hdr", HOLDS_COLOUR | HOLDS_F32, hdr_recognises, &hdr_decoder, &hdr_encoder, describe_stb},
+    {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, tga_recognises, &tga_decoder, &tga_encoder, describe_stb},
+    {"npy", DATA, is_npy, &npy_decoder, &npy_encoder, NULL},
+    {"txt", DATA, NULL, &text_decoder, &text_encoder, NULL},
+    {"csv", DATA, NULL, &text_decoder, &text_encoder, NULL},
+    {"tsv", DATA, NULL, &text_decoder, &text_encoder, NULL},
+    {"in", DATA, NULL, &text_decoder, &text_encoder, NULL},
+    {"mat", DATA, NULL, &text_decoder, &text_encoder, NULL},
+};
+
+const FileFormat *format_at(int index) {
+    return index >= 0 && (size_t)index < COUNT_OF(formats) ? &formats[index] : NULL;
+}
+
+const FileFormat *format_named(const char *extension) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcasecmp(extension, formats[i].extension) == 0) {
+            return &formats[i];
+        }
+    }
+    return NULL;
+}
+
+const char *format_extension(const FileFormat *format) {
+    return format->extension;
+}
+
+bool format_holds_data(const FileFormat *format) {
+    return format->holds & HOLDS_DATA;
+}
+
+bool format_is_writable(const FileFormat *format) {
+    return format->encoder != NULL;
+}
+
+void format_describe(const FileFormat *format, char *text, size_t size) {
+    if (format->describe) {
+        format->describe(text, size);
+    } else {
+        snprintf(text, size, "built in");
+    }
+}
+
+/* Channels that have no meaning in the format stay, and writer_begin_frame refuses them. */
+static void fit_channels(unsigned holds, ImageFormat *image) {
+    if (image->has_alpha && !(holds & HOLDS_ALPHA)) {
+        image->has_alpha = false;
+        image->channels -= holds & HOLDS_DATA ? 0 : 1;
+    }
+    if (holds & HOLDS_ANY_CHANNELS) {
+        return;
+    }
+    if ((image->channels == 2 || image->channels == 4) && (holds & HOLDS_ALPHA)) {
+        image->has_alpha = true;
+    }
+    const int colours = image->channels - image->has_alpha;
+    if (colours == 1 && !(holds & HOLDS_GREY)) {
+        image->channels += 2;
+    } else if (colours == 3 && !(holds & HOLDS_COLOUR)) {
+        image->channels -= 2;
+    }
+}
+
+static void fit_samples(unsigned holds, ImageFormat *image) {
+    const bool is_picture = image->maxval > 0, is_float = sample_is_float(image->type);
+    if (holds & HOLDS_DATA) {
+        image->maxval = 0;
+    } else if ((holds & HOLDS_ANY_TYPE) && (!is_picture || is_float)) {
+        return;
+    } else if (holds & HOLDS_F32) {
+        image->type = IMGCONV_F32;
+        image->maxval = is_picture;
+    } else if (holds & HOLDS_1_BIT) {
+        image->type = IMGCONV_U8;
+        image->maxval = 1;
+    } else if ((holds & HOLDS_ANY_MAXVAL) && is_picture && !is_float) {
+        image->type = image->maxval > UINT8_MAX ? IMGCONV_U16 : IMGCONV_U8;
+    } else {
+        const bool deep = (holds & HOLDS_16_BITS) && (image->type == IMGCONV_U16 || (is_picture && is_float));
+        image->type = deep ? IMGCONV_U16 : IMGCONV_U8;
+        image->maxval = deep ? UINT16_MAX : UINT8_MAX;
+    }
+}
+
+ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted) {
+    ImageFormat image = *wanted;
+    fit_channels(format->holds, &image);
+    fit_samples(format->holds, &image);
+    return image;
+}
+
+bool has_extension(const char *name, const char *extension) {
+    const char *dot = strrchr(name, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
+}
+
+static const char *foreign_format(const uint8_t *head, size_t size) {
+    static const struct {
+        size_t at;
+        const char *magic, *name;
+    } foreign[] = {{8, "WEBP", "WebP"},
+                   {4, "ftyp", "HEIF, AVIF or video"},
+                   {4, "JXL ", "JPEG XL"},
+                   {4, "jP  ", "JPEG 2000"},
+                   {0, "v/1\1", "OpenEXR"},
+                   {0, "8BPS", "Photoshop"},
+                   {0, "%PDF", "PDF"},
+                   {0, "SIMPLE  =", "FITS"},
+                   {0, "MATLAB 5.0 MAT", "binary MATLAB"},
+                   {0, "MATLAB 7.3 MAT", "binary MATLAB"},
+                   {0, "PK\3\4", "ZIP (as in .npz and .xlsx)"},
+                   {0, "\x1f\x8b", "gzip"}};
+    for (size_t i = 0; i < COUNT_OF(foreign); i++) {
+        const size_t length = strlen(foreign[i].magic);
+        if (size >= foreign[i].at + length && memcmp(head + foreign[i].at, foreign[i].magic, length) == 0) {
+            return foreign[i].name;
+        }
+    }
+    return NULL;
+}
+
+const FileFormat *format_of_content(Input *input, const char *name, Error *error) {
+    const uint8_t *head;
+    size_t size = input_peek(input, NETPBM_MAGIC_SIZE, &head);
+    /* A whole Netpbm frame can be shorter than HEAD_SIZE, and the next one may be long in coming. */
+    if (!netpbm_recognises(head, size)) {
+        size = input_peek(input, HEAD_SIZE, &head);
+    }
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (formats[i].recognises && formats[i].recognises(head, size)) {
+            return &formats[i];
+        }
+    }
+    const char *foreign = foreign_format(head, size);
+    if (size == 0) {
+        error_set(error, IMGCONV_FAILED, "the file is empty");
+        return NULL;
+    }
+    if (foreign) {
+        error_set(error, IMGCONV_FAILED, "%s files are not supported; convert it to PNG, TIFF, .npy or text",
+                  foreign);
+        return NULL;
+    }
+    const char *dot = strrchr(name, '.');
+    const FileFormat *named = dot ? format_named(dot + 1) : NULL;
+    return named && named->decoder == &text_decoder ? named : format_named("txt");
+}

@@ -1,0 +1,161 @@
+/* Kernels from text, .npy arrays and grey images. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "codec/format.h"
+#include "codec/npy.h"
+#include "codec/text_matrix.h"
+
+enum { MAX_FILE_KERNEL_SIDE = 1023, MAX_LINE_KERNEL = 2 * 4096 + 1, KERNEL_MEMORY = 1 << 30 };
+
+static size_t weight_count(const KernelData *kernel) {
+    return (size_t)kernel->width * (size_t)kernel->height * (size_t)MAX(kernel->outputs, 1) *
+           (size_t)MAX(kernel->inputs, 1);
+}
+
+static bool allocate_weights(KernelData *kernel, int64_t width, int64_t height, Error *error) {
+    const int64_t limit = MIN(width, height) == 1 ? MAX_LINE_KERNEL : MAX_FILE_KERNEL_SIDE;
+    if (MAX(width, height) > limit) {
+        return FAIL(error,
+                    "a kernel of %" PRId64 "x%" PRId64
+                    " is over the limit of %dx%d (%d for one row or column)",
+                    width, height, MAX_FILE_KERNEL_SIDE, MAX_FILE_KERNEL_SIDE, MAX_LINE_KERNEL);
+    }
+    kernel->width = (int)width;
+    kernel->height = (int)height;
+    if (weight_count(kernel) > KERNEL_MEMORY / sizeof(double)) {
+        return FAIL(error, "a bank of %zu weights is over the limit of %zu", weight_count(kernel),
+                    KERNEL_MEMORY / sizeof(double));
+    }
+    kernel->weights = allocate(weight_count(kernel), sizeof(double), error);
+    return kernel->weights != NULL;
+}
+
+static bool from_text(Input *input, const char *name, int width, int height, KernelData *kernel,
+                      Error *error) {
+    const TextOptions options = {name, width, height, true, KERNEL_MEMORY};
+    TextMatrix matrix;
+    const bool ok = text_matrix_read(input, &options, &matrix, error) &&
+                    allocate_weights(kernel, matrix.width, matrix.height, error);
+    for (size_t i = 0; ok && i < matrix.values.count; i++) {
+        kernel->weights[i] = load_real(matrix.values.data, matrix.values.type, i);
+    }
+    kernel->divisor = matrix.scale;
+    kernel->bias = matrix.offset;
+    kernel->anchor_x = matrix.anchor_x;
+    kernel->anchor_y = matrix.anchor_y;
+    free(matrix.values.data);
+    return ok;
+}
+
+static bool from_npy(Input *input, int width, int height, KernelData *kernel, Error *error) {
+    NpyArray array;
+    if (!npy_read_header(input, &array, error)) {
+        return false;
+    }
+    const int64_t *shape = array.shape;
+    if (array.axes == 0 || (array.axes == 3 && shape[2] != 1)) {
+        return FAIL(error, "a kernel is (h, w) and a bank (K, C, h, w), but this array has %d axes",
+                    array.axes);
+    }
+    if (array.axes == 4) {
+        if (MAX(shape[0], shape[1]) > MAX_CHANNELS) {
+            return FAIL(error, "the bank is over the limit of %d channels", MAX_CHANNELS);
+        }
+        kernel->outputs = (int)*shape++;
+        kernel->inputs = (int)*shape++;
+    }
+    if (array.axes == 1 && width > 0 && (int64_t)width * height != shape[0]) {
+        return FAIL(error, "holds %" PRId64 " numbers, which --kernel-size %dx%d does not fit", shape[0],
+                    width, height);
+    }
+    const int64_t rows = array.axes > 1 ? shape[0] : MAX(height, 1);
+    return allocate_weights(kernel, array.axes > 1 ? shape[1] : shape[0] / rows, rows, error) &&
+           npy_read_all(input, &array, IMGCONV_F64, kernel->weights, error);
+}
+
+/* Editors often save a grey picture as opaque RGB or RGBA, which is as good. */
+static bool take_grey_row(const ImageFormat *format, const uint8_t *row, double *weights, Error *error) {
+    const size_t channels = (size_t)format->channels;
+    for (size_t x = 0; x < (size_t)format->width; x++) {
+        weights[x] = load_real(row, format->type, x * channels);
+        for (size_t c = 1; c < channels; c++) {
+            const double expected = format->has_alpha && c + 1 == channels ? format->maxval : weights[x];
+            if (load_real(row, format->type, x * channels + c) != expected) {
+                return FAIL(error, "an image must be grey and opaque to serve as a kernel");
+            }
+        }
+    }
+    return true;
+}
+
+static bool from_image(Input *input, const char *path, KernelData *kernel, Error *error) {
+    Reader *reader =
+        reader_open_input(input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY, .threads = 1}, error);
+    if (!reader) {
+        return false;
+    }
+    const ImageFormat *format = &reader->info.format;
+    uint8_t *row = allocate_weights(kernel, format->width, format->height, error)
+                       ? allocate(row_bytes(format), 1, error)
+                       : NULL;
+    bool usable = row != NULL, readable = true;
+    for (int y = 0; usable && readable && y < format->height; y++) {
+        readable = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error);
+        usable = !readable ||
+                 take_grey_row(format, row, kernel->weights + (size_t)y * (size_t)format->width, error);
+    }
+    if (!usable) {
+        error_prefix(error, path);
+    }
+    const bool ok = usable && readable && reader_finish_frame(reader, error);
+    free(row);
+    reader_close(reader);
+    return ok;
+}
+
+static const KernelData plain_kernel = {.divisor = 1, .anchor_x = -1, .anchor_y = -1};
+
+static bool conclude(bool ok, const char *name, KernelData *kernel, Error *error) {
+    for (size_t i = 0; ok && i < weight_count(kernel); i++) {
+        ok =
+            isfinite(kernel->weights[i]) || FAIL(error, "%s: weight %zu is not a finite number", name, i + 1);
+    }
+    if (!ok) {
+        free(kernel->weights);
+        kernel->weights = NULL;
+    }
+    return ok;
+}
+
+bool kernel_read_file(const char *path, int width, int height, KernelData *kernel, Error *error) {
+    *kernel = plain_kernel;
+    Input input;
+    const FileFormat *format =
+        input_open(&input, path, error) ? format_of_content(&input, path, error) : NULL;
+    if (format && !format_holds_data(format)) {
+        return conclude(from_image(&input, path, kernel, error), path, kernel, error);
+    }
+    const bool ok =
+        format && (format->decoder == &npy_decoder ? from_npy(&input, width, height, kernel, error)
+                                                   : from_text(&input, path, width, height, kernel, error));
+    input_close(&input);
+    if (!ok) {
+        error_prefix(error, path);
+    }
+    return conclude(ok, path, kernel, error);
+}
+
+bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
+                      Error *error) {
+    *kernel = plain_kernel;
+    Input input;
+    const bool ok = input_open_memory(&input, text, strlen(text), error) &&
+                    from_text(&input, name, width, height, kernel, error);
+    input_close(&input);
+    if (!ok) {
+        error_prefix(error, name);
+    }
+    return conclude(ok, name, kernel, error);
+}

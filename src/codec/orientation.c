@@ -1,0 +1,55 @@
+#include "codec/orientation.h"
+
+#include <stdlib.h>
+
+#include "codec/bytes.h"
+
+enum { TILE = 32 }; /* pixels a side: both images then stay in cache while one is read across its rows */
+
+static void copy_pixels(uint8_t *to, const uint8_t *from, ptrdiff_t step, int count, size_t size) {
+    for (int x = 0; x < count; x++, to += size) {
+        if (size == 3) {
+            memcpy(to, from + x * step, 3); /* a constant size is copied inline */
+        } else {
+            memcpy(to, from + x * step, size);
+        }
+    }
+}
+
+bool orient_image(ImageInfo *info, int orientation, Error *error) {
+    ImageFormat *format = &info->format;
+    const bool transposed = orientation >= 5;
+    const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+    const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    const int width = transposed ? format->height : format->width;
+    const int height = transposed ? format->width : format->height;
+    uint8_t *turned = image_check_size(width, height, format->channels, error)
+                          ? allocate(image_bytes(format), 1, error)
+                          : NULL;
+    if (!turned) {
+        return false;
+    }
+    const ptrdiff_t row = (ptrdiff_t)row_bytes(format), pixel = row / format->width;
+    const uint8_t *corner =
+        info->pixels + (from_right ? row - pixel : 0) + (from_bottom ? row * (format->height - 1) : 0);
+    const ptrdiff_t across = from_right ? -pixel : pixel, down = from_bottom ? -row : row;
+    const ptrdiff_t x_step = transposed ? down : across, y_step = transposed ? across : down;
+    for (int top = 0; top < height; top += TILE) {
+        for (int x = 0; x < width; x += TILE) {
+            for (int y = top; y < MIN(top + TILE, height); y++) {
+                copy_pixels(turned + ((ptrdiff_t)y * width + x) * pixel, corner + y * y_step + x * x_step,
+                            x_step, MIN(TILE, width - x), (size_t)pixel);
+            }
+        }
+    }
+    free(info->pixels);
+    info->pixels = turned;
+    format->width = width;
+    format->height = height;
+    if (transposed) {
+        const double x_dpi = info->metadata.x_dpi;
+        info->metadata.x_dpi = info->metadata.y_dpi;
+        info->metadata.y_dpi = x_dpi;
+    }
+    return true;
+}

@@ -1,0 +1,235 @@
+/* What reading has in common for all formats: frames, resident images, orientation, naming the file. */
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "codec/format.h"
+#include "codec/orientation.h"
+
+enum { SCRATCH_BYTES = 256 << 10 };
+
+static const char *display_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+static bool name_failure(const Reader *reader, Error *error) {
+    if (reader->input.failure) {
+        error_set(error, IMGCONV_FAILED, "cannot read: %s", strerror(reader->input.failure));
+    }
+    error_prefix(error, reader->name);
+    return false;
+}
+
+static void release_decoder(Reader *reader) {
+    if (reader->state && reader->decoder->close) {
+        reader->decoder->close(reader);
+    }
+    free(reader->state);
+    reader->state = NULL;
+}
+
+static void release_frame(Reader *reader) {
+    free(reader->info.pixels);
+    buffer_free(&reader->info.metadata.icc);
+    buffer_free(&reader->info.metadata.exif);
+    reader->info = (ImageInfo){.file_format = reader->info.file_format};
+    reader->orientation = 0;
+    reader->rows_read = 0;
+    reader->rows_can_fail = reader->finished = false;
+}
+
+bool reader_use(Reader *reader, const Decoder *decoder, Error *error) {
+    release_decoder(reader);
+    reader->decoder = decoder;
+    reader->state = allocate_zeroed(1, decoder->state_size, error);
+    return reader->state && decoder->open(reader, error);
+}
+
+bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *error) {
+    return input_check_left(&reader->input, size, error) &&
+           memory_check(size, reader->options.max_memory, error) &&
+           (input_peek(&reader->input, size, bytes) >= size || FAIL_TRUNCATED(error));
+}
+
+bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t channels, SampleType type,
+                        bool has_alpha, Error *error) {
+    if (!image_check_size(width, height, channels, error)) {
+        return false;
+    }
+    const int maxval = type == IMGCONV_U8    ? UINT8_MAX
+                       : type == IMGCONV_U16 ? UINT16_MAX
+                                             : sample_is_float(type);
+    reader->info.format = (ImageFormat){(int)width, (int)height, (int)channels, type, maxval, has_alpha};
+    return true;
+}
+
+bool reader_hold_pixels(Reader *reader, size_t extra, Error *error) {
+    const size_t size = image_bytes(&reader->info.format);
+    if (!memory_check(size_sum(size, extra), reader->options.max_memory, error)) {
+        return false;
+    }
+    reader->info.access = ACCESS_RESIDENT;
+    reader->info.pixels = allocate(size, 1, error);
+    return reader->info.pixels != NULL;
+}
+
+Rows reader_all_rows(const Reader *reader) {
+    const ImageInfo *info = &reader->info;
+    return (Rows){info->pixels, row_bytes(&info->format), 0, info->format.height};
+}
+
+static bool finish_decoder(Reader *reader, Error *error) {
+    const bool pending = !reader->finished && reader->decoder->finish;
+    reader->finished = true;
+    return !pending || reader->decoder->finish(reader, error);
+}
+
+static bool apply_orientation(Reader *reader, Error *error) {
+    ImageInfo *info = &reader->info;
+    if (reader->orientation <= 1) {
+        return true;
+    }
+    const size_t size = image_bytes(&info->format);
+    if (!memory_check(size_product(size, 2), reader->options.max_memory, error)) {
+        return false;
+    }
+    if (info->access != ACCESS_RESIDENT) {
+        if (!reader_hold_pixels(reader, 0, error)) {
+            return false;
+        }
+        const Rows all = reader_all_rows(reader);
+        if (!reader->decoder->read(reader, &all, error)) {
+            return false;
+        }
+    }
+    return finish_decoder(reader, error) && orient_image(info, reader->orientation, error);
+}
+
+Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error) {
+    char *kept_name = copy_text(name, error);
+    Reader *reader = kept_name ? allocate_zeroed(1, sizeof *reader, error) : NULL;
+    if (!reader) {
+        free(kept_name);
+        input_close(input);
+        error_prefix(error, name);
+        return NULL;
+    }
+    reader->name = kept_name;
+    reader->options = *options;
+    reader->input = *input;
+    const FileFormat *format = reader->info.file_format = format_of_content(&reader->input, name, error);
+    if (!format || !reader_use(reader, format->decoder, error) || !apply_orientation(reader, error) ||
+        reader->input.failure) {
+        name_failure(reader, error);
+        reader_close(reader);
+        return NULL;
+    }
+    return reader;
+}
+
+Reader *reader_open(const char *path, const ReadOptions *options, Error *error) {
+    Input input;
+    if (!input_open(&input, path, error)) {
+        input_close(&input);
+        error_prefix(error, display_name(path));
+        return NULL;
+    }
+    return reader_open_input(&input, display_name(path), options, error);
+}
+
+const ImageInfo *reader_info(const Reader *reader) {
+    return &reader->info;
+}
+
+bool reader_read(Reader *reader, const Rows *rows, Error *error) {
+    const ImageInfo *info = &reader->info;
+    if (info->access == ACCESS_RESIDENT) {
+        const size_t size = row_bytes(&info->format);
+        for (size_t y = 0; y < (size_t)rows->count; y++) {
+            memcpy(rows->data + y * rows->stride, info->pixels + ((size_t)rows->first + y) * size, size);
+        }
+        return true;
+    }
+    if (reader->failure.status != IMGCONV_OK) {
+        *error = reader->failure;
+        return false;
+    }
+    int before = atomic_load(&reader->rows_read);
+    if (info->access == ACCESS_SEQUENTIAL && rows->first != before) {
+        return FAIL(error, "%s: row %d was asked for out of order", reader->name, rows->first);
+    }
+    const int end = rows->first + rows->count;
+    while (before < end && !atomic_compare_exchange_weak(&reader->rows_read, &before, end)) {
+    }
+    if (reader->decoder->read(reader, rows, error)) {
+        return true;
+    }
+    name_failure(reader, error);
+    if (info->access == ACCESS_SEQUENTIAL) {
+        reader->failure = *error;
+    }
+    return false;
+}
+
+static bool read_remaining_rows(Reader *reader, Error *error) {
+    const ImageFormat *format = &reader->info.format;
+    const size_t size = row_bytes(format);
+    const int step = (int)CEIL_DIV(SCRATCH_BYTES, size);
+    uint8_t *scratch = allocate((size_t)step, size, error);
+    bool ok = scratch || name_failure(reader, error);
+    for (int y = reader->rows_read; ok && y < format->height; y += step) {
+        ok = reader_read(reader, &(Rows){scratch, size, y, MIN(step, format->height - y)}, error);
+    }
+    free(scratch);
+    return ok;
+}
+
+bool reader_finish_frame(Reader *reader, Error *error) {
+    if (reader->failure.status != IMGCONV_OK) {
+        *error = reader->failure;
+        return false;
+    }
+    const ReadAccess access = reader->info.access;
+    if ((access == ACCESS_SEQUENTIAL || (access == ACCESS_RANDOM && reader->rows_can_fail)) &&
+        reader->rows_read < reader->info.format.height && !read_remaining_rows(reader, error)) {
+        return false;
+    }
+    return finish_decoder(reader, error) || name_failure(reader, error);
+}
+
+/* Only for pipes: in a file, a second JPEG is usually a camera's preview or depth map. */
+static void note_dropped_frames(Reader *reader) {
+    const uint8_t *next;
+    if (!reader->input.seekable && input_peek(&reader->input, 1, &next) > 0) {
+        note(reader->options.notes,
+             "%s: all after the first image is ignored; a stream of frames must be Netpbm (ffmpeg -c:v ppm)",
+             reader->name);
+    }
+}
+
+bool reader_next_frame(Reader *reader, bool *found, Error *error) {
+    *found = false;
+    if (!reader_finish_frame(reader, error)) {
+        return false;
+    }
+    if (!reader->decoder->next) {
+        note_dropped_frames(reader);
+        return true;
+    }
+    release_frame(reader);
+    const bool ok =
+        reader->decoder->next(reader, found, error) && (!*found || apply_orientation(reader, error));
+    if (!*found) {
+        reader->finished = true;
+    }
+    return (ok && !reader->input.failure) || name_failure(reader, error);
+}
+
+void reader_close(Reader *reader) {
+    if (reader) {
+        release_decoder(reader);
+        release_frame(reader);
+        input_close(&reader->input);
+        free(reader->name);
+        free(reader);
+    }
+}

@@ -1,0 +1,152 @@
+/* What writing has in common for all formats: frames, gathered images, naming the file. */
+#include <stdlib.h>
+
+#include "codec/format.h"
+
+enum { PROFILE_SPACE_AT = 16 }; /* where an ICC profile names its colour space */
+#define MIN_DPI 0.02
+#define MAX_DPI 5e7
+
+static bool name_failure(const Writer *writer, Error *error) {
+    error_prefix(error, writer->name);
+    return false;
+}
+
+static void release_encoder(Writer *writer) {
+    if (writer->state && writer->encoder->close) {
+        writer->encoder->close(writer);
+    }
+    free(writer->state);
+    writer->state = NULL;
+}
+
+Writer *writer_open(const char *path, const FileFormat *format, const WriteOptions *options, Error *error) {
+    const char *name = strcmp(path, "-") == 0 ? "standard output" : path;
+    Writer *writer = allocate_zeroed(1, sizeof *writer, error);
+    if (writer) {
+        *writer = (Writer){.options = *options, .format = format, .output.descriptor = -1};
+        writer->name = copy_text(name, error);
+    }
+    if (!writer || !writer->name ||
+        !(format->encoder ||
+          FAIL_CALL(error, ".%s can be read but not written; try .png", format->extension)) ||
+        !output_open(&writer->output, path, error)) {
+        error_prefix(error, name);
+        writer_close(writer);
+        return NULL;
+    }
+    return writer;
+}
+
+bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata, Error *error) {
+    if (encoder != writer->encoder) {
+        release_encoder(writer);
+        writer->encoder = encoder;
+        writer->state = allocate_zeroed(1, encoder->state_size, error);
+    }
+    return writer->state && (!encoder->begin || encoder->begin(writer, metadata, error));
+}
+
+bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
+    const size_t size = image_bytes(&writer->image);
+    if (!memory_check(size_sum(size, extra), writer->options.max_memory, error)) {
+        return false;
+    }
+    writer->needs_order = false;
+    writer->pixels = allocate(size, 1, error);
+    return writer->pixels != NULL;
+}
+
+static bool check_frame(const Writer *writer, const ImageFormat *image, Error *error) {
+    const FileFormat *format = writer->format;
+    const int colours = image->channels - image->has_alpha;
+    if (writer->frames > 0 && !(format->holds & HOLDS_FRAMES)) {
+        return FAIL(error,
+                    ".%s holds one image and the input has more; .tif, .pam, .ppm and .pgm hold several",
+                    format->extension);
+    }
+    return colours == 1 || colours == 3 || (format->holds & HOLDS_ANY_CHANNELS) ||
+           FAIL(error, ".%s cannot hold %d channels; .npy, .tif and .pam can", format->extension,
+                image->channels);
+}
+
+/* Drops what no longer fits the picture, or what no format could state. The buffers are only borrowed. */
+static Metadata usable_metadata(const Metadata *given, const ImageFormat *image) {
+    Metadata metadata = given ? *given : (Metadata){0};
+    const int colours = image->channels - image->has_alpha;
+    if (metadata.icc.size < PROFILE_SPACE_AT + 4 || (colours != 1 && colours != 3) ||
+        memcmp(metadata.icc.data + PROFILE_SPACE_AT, colours == 1 ? "GRAY" : "RGB ", 4) != 0) {
+        metadata.icc = (Buffer){0};
+    }
+    if (!(metadata.x_dpi >= MIN_DPI && metadata.x_dpi <= MAX_DPI && metadata.y_dpi >= MIN_DPI &&
+          metadata.y_dpi <= MAX_DPI)) {
+        metadata.x_dpi = metadata.y_dpi = 0;
+    }
+    return metadata;
+}
+
+bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error) {
+    if (!check_frame(writer, image, error)) {
+        return name_failure(writer, error);
+    }
+    writer->frames++;
+    writer->image = *image;
+    writer->row_multiple = 1;
+    writer->needs_order = true;
+    const Metadata usable = usable_metadata(metadata, image);
+    return writer_use(writer, writer->format->encoder, &usable, error) || name_failure(writer, error);
+}
+
+int writer_row_multiple(const Writer *writer) {
+    return writer->row_multiple;
+}
+
+bool writer_needs_order(const Writer *writer) {
+    return writer->needs_order;
+}
+
+bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
+    encoded->size = 0;
+    if (writer->pixels) {
+        const size_t size = row_bytes(&writer->image);
+        for (size_t y = 0; y < (size_t)rows->count; y++) {
+            memcpy(writer->pixels + ((size_t)rows->first + y) * size, rows->data + y * rows->stride, size);
+        }
+        return true;
+    }
+    return !writer->encoder->encode || writer->encoder->encode(writer, rows, encoded, error) ||
+           name_failure(writer, error);
+}
+
+bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
+    if (!writer->needs_order) {
+        return true;
+    }
+    return (writer->encoder->append ? writer->encoder->append(writer, rows, encoded, error)
+                                    : output_write(&writer->output, encoded->data, encoded->size, error)) ||
+           name_failure(writer, error);
+}
+
+bool writer_end_frame(Writer *writer, Error *error) {
+    const bool ok = !writer->encoder->end || writer->encoder->end(writer, error);
+    free(writer->pixels);
+    writer->pixels = NULL;
+    return ok || name_failure(writer, error);
+}
+
+bool writer_commit(Writer *writer, Error *error) {
+    const bool unfinished = writer->state && writer->encoder->finish;
+    return ((!unfinished || writer->encoder->finish(writer, error)) &&
+            output_commit(&writer->output, error)) ||
+           name_failure(writer, error);
+}
+
+void writer_close(Writer *writer) {
+    if (writer) {
+        release_encoder(writer);
+        output_close(&writer->output);
+        free(writer->pixels);
+        free(writer->name);
+        free(writer);
+    }
+}

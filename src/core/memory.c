@@ -1,0 +1,103 @@
+#include "core/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, HUGE_PAGE_THRESHOLD = 16 << 20 };
+
+size_t size_product(size_t a, size_t b) {
+    size_t product;
+    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
+size_t size_sum(size_t a, size_t b) {
+    size_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? SIZE_MAX : sum;
+}
+
+void *allocate(size_t count, size_t size, Error *error) {
+    const size_t bytes = size_product(count, size);
+    const bool huge = bytes >= HUGE_PAGE_THRESHOLD;
+    void *block = NULL;
+    if (bytes > PTRDIFF_MAX || posix_memalign(&block, huge ? HUGE_PAGE : CACHE_LINE, MAX(bytes, 1)) != 0) {
+        error_set(error, IMGCONV_FAILED, "out of memory (%.1f MB wanted)",
+                  (double)count * (double)size / 1e6);
+        return NULL;
+    }
+    if (huge) {
+        madvise(block, bytes, MADV_HUGEPAGE); /* only advice: a refusal costs page faults, nothing else */
+    }
+    return block;
+}
+
+void *allocate_zeroed(size_t count, size_t size, Error *error) {
+    void *block = allocate(count, size, error);
+    return block ? memset(block, 0, count * size) : NULL;
+}
+
+char *copy_text(const char *text, Error *error) {
+    const size_t size = strlen(text) + 1;
+    char *copy = allocate(size, 1, error);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *format_text(Error *error, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0) {
+        error_set(error, IMGCONV_FAILED, "out of memory");
+        text = NULL;
+    }
+    va_end(arguments);
+    return text;
+}
+
+#define OVER_THE_LIMIT " MB of memory, more than --max-memory allows ("
+
+bool is_memory_limit(const Error *error) {
+    return strstr(error->message, OVER_THE_LIMIT) != NULL;
+}
+
+bool memory_check(size_t needed, size_t limit, Error *error) {
+    return needed <= limit ||
+           FAIL(error, "needs %.5g" OVER_THE_LIMIT "%.5g MB)", (double)needed / 1e6, (double)limit / 1e6);
+}
+
+bool buffer_reserve(Buffer *buffer, size_t capacity, Error *error) {
+    if (buffer->data && capacity <= buffer->capacity) {
+        return true;
+    }
+    uint8_t *data = allocate(capacity, 1, error);
+    if (!data) {
+        return false;
+    }
+    if (buffer->data) {
+        memcpy(data, buffer->data, buffer->size);
+        free(buffer->data);
+    }
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+bool buffer_append(Buffer *buffer, const void *bytes, size_t count, Error *error) {
+    if (count == 0) {
+        return true;
+    }
+    const size_t size = size_sum(buffer->size, count);
+    if (size > buffer->capacity && !buffer_reserve(buffer, MAX(size, 2 * buffer->capacity), error)) {
+        return false;
+    }
+    memcpy(buffer->data + buffer->size, bytes, count);
+    buffer->size = size;
+    return true;
+}
+
+void buffer_free(Buffer *buffer) {
+    free(buffer->data);
+    *buffer = (Buffer){0};
+}

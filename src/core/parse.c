@@ -1,0 +1,119 @@
+#include "core/parse.h"
+
+#include <ctype.h>
+#include <locale.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/image.h"
+
+static bool read_int(const char **cursor, int low, int high, int *value) {
+    char *end;
+    const long long number = strtoll(*cursor, &end, 10);
+    if (end == *cursor || number < low || number > high) {
+        return false;
+    }
+    *cursor = end;
+    *value = (int)number;
+    return true;
+}
+
+static bool read_real(const char **cursor, double *value) {
+    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) {
+        return false;
+    }
+    char *end;
+    *value = strtod_l(*cursor, &end, plain);
+    const bool found = end != *cursor;
+    if (found && *end == '/') {
+        *value /= strtod_l(end + 1, &end, plain);
+    }
+    freelocale(plain);
+    *cursor = end;
+    return found && isfinite(*value);
+}
+
+bool parse_int(const char *name, const char *text, int low, int high, int *value, Error *error) {
+    const char *cursor = text;
+    int number;
+    if (!read_int(&cursor, low, high, &number) || *cursor != '\0') {
+        return FAIL_CALL(error, "--%s takes a whole number from %d to %d, not '%s'", name, low, high, text);
+    }
+    *value = number;
+    return true;
+}
+
+bool parse_size(const char *name, const char *text, int high, int *width, int *height, Error *error) {
+    const char *cursor = text;
+    int across, down;
+    if (!read_int(&cursor, 1, high, &across) || tolower((unsigned char)*cursor++) != 'x' ||
+        !read_int(&cursor, 1, high, &down) || *cursor != '\0') {
+        return FAIL_CALL(error, "--%s takes WIDTHxHEIGHT, each from 1 to %d, not '%s'", name, high, text);
+    }
+    *width = across;
+    *height = down;
+    return true;
+}
+
+int parse_numbers(const char *text, int most, double *values) {
+    for (int count = 1; count <= most && read_real(&text, &values[count - 1]); count++) {
+        if (*text != ',') {
+            return *text == '\0' ? count : 0;
+        }
+        text++;
+    }
+    return 0;
+}
+
+bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error) {
+    static const char units[] = "KMGT";
+    const char *cursor = text;
+    double amount = 0;
+    const bool found = read_real(&cursor, &amount);
+    const char *unit = *cursor ? strchr(units, toupper((unsigned char)*cursor)) : NULL;
+    if (unit) {
+        amount = ldexp(amount, 10 * (int)(unit - units + 1));
+        cursor += tolower((unsigned char)cursor[1]) == 'i' ? 2 : 1;
+    }
+    if (!found || amount < 1 || amount > 0x1p62 || (*cursor && strcasecmp(cursor, "B") != 0)) {
+        return FAIL_CALL(error, "--%s takes a size such as 500M or 2G, not '%s'", name, text);
+    }
+    *bytes = (size_t)amount;
+    return true;
+}
+
+bool parse_choice(const char *name, const char *text, const char *const *choices, int count, int *index,
+                  Error *error) {
+    char list[256] = "";
+    for (int i = 0; i < count; i++) {
+        if (strcasecmp(text, choices[i]) == 0) {
+            *index = i;
+            return true;
+        }
+        const size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s%s",
+                 i == 0          ? ""
+                 : i + 1 < count ? ", "
+                                 : " or ",
+                 choices[i]);
+    }
+    return FAIL_CALL(error, "--%s takes %s, not '%s'", name, list, text);
+}
+
+bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error) {
+    const char *names[IMGCONV_F64 + 1];
+    for (SampleType each = 0; each <= IMGCONV_F64; each++) {
+        names[each] = sample_type_name(each);
+    }
+    int index;
+    if (!parse_choice(name, text, names, IMGCONV_F64 + 1, &index, error)) {
+        return false;
+    }
+    *type = (imgconv_type)index;
+    return true;
+}

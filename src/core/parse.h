@@ -1,0 +1,24 @@
+/* Option values. A value that is wrong is a wrong call, with a message that names the option. */
+#ifndef CORE_PARSE_H
+#define CORE_PARSE_H
+
+#include "core/error.h"
+
+/* `name` is the option without its dashes. */
+bool parse_int(const char *name, const char *text, int low, int high, int *value, Error *error);
+
+/* "WxH", each from 1 to `high`. */
+bool parse_size(const char *name, const char *text, int high, int *width, int *height, Error *error);
+
+/* One to `most` finite numbers or fractions, separated by commas and read alike in every locale. Returns how
+ * many, or 0 for anything else. */
+int parse_numbers(const char *text, int most, double *values);
+
+/* A count of bytes with an optional K, M, G or T (powers of 1024). */
+bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error);
+
+bool parse_choice(const char *name, const char *text, const char *const *choices, int count, int *index,
+                  Error *error);
+bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error);
+
+#endif

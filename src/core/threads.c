@@ -1,0 +1,92 @@
+#include "core/threads.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { STACK_BYTES = 1 << 20 };
+
+typedef struct Team {
+    void (*work)(void *context, int index);
+    void *context;
+    int count, started, finished;
+    pthread_cond_t done;
+    struct Team *next;
+} Team;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t wanted;
+    Team *waiting; /* teams with calls that nobody has started */
+    int free_threads, unstarted_calls;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER};
+
+/* Entered and left with the lock held. */
+static void run_next_call(Team *team) {
+    const int index = team->started++;
+    pool.unstarted_calls--;
+    if (team->started == team->count) {
+        Team **link = &pool.waiting;
+        while (*link != team) {
+            link = &(*link)->next;
+        }
+        *link = team->next;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    team->work(team->context, index);
+    pthread_mutex_lock(&pool.lock);
+    if (++team->finished == team->count) {
+        pthread_cond_signal(&team->done);
+    }
+}
+
+static void *serve(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&pool.lock);
+    for (;;) {
+        while (!pool.waiting) {
+            pthread_cond_wait(&pool.wanted, &pool.lock);
+        }
+        pool.free_threads--;
+        run_next_call(pool.waiting);
+        pool.free_threads++;
+    }
+    return NULL;
+}
+
+static bool add_thread(void) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0) {
+        return false;
+    }
+    pthread_t thread;
+    const bool added = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
+                       pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
+                       pthread_create(&thread, &attributes, serve, NULL) == 0;
+    pthread_attr_destroy(&attributes);
+    return added;
+}
+
+void run_in_parallel(int count, void (*work)(void *context, int index), void *context) {
+    if (count <= 1) {
+        work(context, 0);
+        return;
+    }
+    Team team = {.work = work, .context = context, .count = count, .done = PTHREAD_COND_INITIALIZER};
+    pthread_mutex_lock(&pool.lock);
+    team.next = pool.waiting;
+    pool.waiting = &team;
+    pool.unstarted_calls += count;
+    while (pool.free_threads < pool.unstarted_calls - 1 && add_thread()) {
+        pool.free_threads++;
+    }
+    pthread_cond_broadcast(&pool.wanted);
+    while (team.started < count) {
+        run_next_call(&team);
+    }
+    while (team.finished < count) {
+        pthread_cond_wait(&team.done, &pool.lock);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_destroy(&team.done);
+}

@@ -1,0 +1,12 @@
+/* Running one function on several threads. */
+#ifndef CORE_THREADS_H
+#define CORE_THREADS_H
+
+enum { MAX_THREADS = 1024 };
+
+/* Calls work(context, i) for every i below `count` and returns when all are done. The caller takes i = 0
+ * and pooled threads take the rest; where no thread can be had the caller runs those calls afterwards, so
+ * one call must never wait for another to start. Calls may nest. */
+void run_in_parallel(int count, void (*work)(void *context, int index), void *context);
+
+#endif

@@ -1,0 +1,51 @@
+/* The CPU back end. Each call works on one band on the calling thread; the caller brings the threads. */
+#ifndef CPU_CPU_H
+#define CPU_CPU_H
+
+#include "core/memory.h"
+#include "filter/pointwise.h"
+
+typedef struct InstructionSet InstructionSet;
+
+/* The sets that this build and this processor can run, slowest first; NULL past the last. */
+const InstructionSet *cpu_instruction_set(int index);
+const char *cpu_instruction_set_name(const InstructionSet *set); /* portable, avx2, avx512, neon */
+
+/* The set that IMGCONV_ISA names, else the fastest. A name that cannot run here is a wrong call. */
+const InstructionSet *cpu_default_instruction_set(Error *error);
+
+/* An algorithm and its packed weights. It is read-only, so threads share one. It takes every convolution,
+ * which must outlive it. */
+typedef struct CpuConvolution CpuConvolution;
+
+CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet *set, Error *error);
+void cpu_release(CpuConvolution *prepared);
+
+typedef struct {
+    char algorithm[96];      /* for people: "direct, 8-bit dot products (avx512)" */
+    double nanoseconds;      /* rough time per output sample on one core, for choosing a back end */
+    size_t scratch_bytes;    /* the most that cpu_convolve reserves, whatever the band's height */
+    size_t shared_bytes;     /* held for all threads, where that is much more than the weights */
+    int efficient_band_rows; /* bands much shorter than this waste work */
+    int band_row_step;       /* so do bands that are not a multiple of this */
+} CpuProfile;
+
+const CpuProfile *cpu_profile(const CpuConvolution *prepared);
+
+/* Fills `out` from `in`, which holds at least the rows that pass_input_rows names. Rows are aligned to their
+ * sample size only, and no byte outside a row's samples is read or written. `scratch` belongs to the calling
+ * thread. `out_is_cold` says that the output is too large to stay in cache and is not read again soon. */
+bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *out, bool out_is_cold,
+                  Buffer *scratch, Error *error);
+
+/* cpu_convolve and then a step that takes its result as operand a, with no image in between. Only for a step
+ * that cpu_can_follow accepts. */
+bool cpu_can_follow(const Pointwise *step);
+bool cpu_convolve_then(const CpuConvolution *prepared, const Rows *in, const Pointwise *after,
+                       const Rows *source, const Rows *out, bool out_is_cold, Buffer *scratch, Error *error);
+
+/* `out` shares no memory with the operands. */
+void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
+                   const Rows *b, const Rows *out);
+
+#endif

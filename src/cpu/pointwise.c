@@ -1,0 +1,83 @@
+#include "cpu/algorithm.h"
+#include "cpu/finisher.h"
+
+enum { PIECE = 1024 };
+
+static void keep_alpha(const InstructionSet *set, const Pointwise *step, const PointRows *rows,
+                       size_t count) {
+    const size_t channels = (size_t)step->out.channels, size = sample_size(step->out.type);
+    size_t done = 0;
+    if (step->source.type == step->out.type) {
+        done = set->copy_alpha(rows->source, rows->out, count * size, channels * size, size) / size;
+    }
+    for (size_t i = done + channels - 1; i < count; i += channels) {
+        point_copy(step, rows, i);
+    }
+}
+
+static PointRows advanced(const Pointwise *step, const PointRows *rows, size_t samples) {
+    const size_t sum_bytes = samples * sample_size(step->sum_type);
+    return (PointRows){rows->source + samples * sample_size(step->source.type), rows->a + sum_bytes,
+                       rows->b + sum_bytes, rows->out + samples * sample_size(step->out.type)};
+}
+
+static void compute(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
+    const size_t channels = (size_t)step->out.channels;
+    if (count < GRAIN || !set->point(step, rows, count - count % GRAIN)) {
+        for (size_t pixel = 0; pixel < count; pixel += channels) {
+            for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
+                point_sample(step, rows, i, pixel + channels - 1);
+            }
+        }
+    } else if (count % GRAIN != 0) {
+        /* The output is never an operand, so the last samples may be done again with the rest. */
+        const PointRows end = advanced(step, rows, count - GRAIN);
+        set->point(step, &end, GRAIN);
+    }
+}
+
+/* Where there is alpha, the span is whole pixels. */
+static void run_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
+    if (step->operation != POINT_KEEP_ALPHA) {
+        compute(set, step, rows, count);
+    }
+    if (step->operation == POINT_KEEP_ALPHA || step->keep_alpha) {
+        keep_alpha(set, step, rows, count);
+    }
+}
+
+void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
+                   const Rows *b, const Rows *out) {
+    for (int n = 0; n < out->count; n++) {
+        const PointRows rows = point_rows(step, source, a, b, out, (out->first + n) % step->out.height);
+        run_span(set, step, &rows, row_samples(&step->out));
+    }
+}
+
+/* Algorithms cut rows at multiples of GRAIN, which must not divide a pixel that has alpha. */
+bool cpu_can_follow(const Pointwise *step) {
+    const bool has_alpha = step->operation == POINT_UNPREMULTIPLY || step->keep_alpha;
+    return (step->operation == POINT_UNPREMULTIPLY || step->operation == POINT_UNSHARP) &&
+           (!has_alpha || GRAIN % step->out.channels == 0);
+}
+
+void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
+                  const uint8_t *sums, int row, size_t sample, size_t count) {
+    if (!band->after) {
+        finish_span(finisher, set, sums, band_output(band, row, sample), count);
+        return;
+    }
+    const PointRows start =
+        point_rows(band->after, band->source, NULL, NULL, band->out, band->out->first + row);
+    for (size_t done = 0; done < count; done += PIECE) {
+        _Alignas(64) uint8_t finished[PIECE * sizeof(double)];
+        const size_t piece = MIN(count - done, PIECE);
+        PointRows rows = advanced(band->after, &start, sample + done);
+        rows.a = sums + done * sample_size(finisher->sum);
+        if (finisher->method != FINISH_COPY) {
+            finish_span(finisher, set, rows.a, finished, piece);
+            rows.a = finished;
+        }
+        run_span(set, band->after, &rows, piece);
+    }
+}

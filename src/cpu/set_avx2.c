@@ -1,0 +1,71 @@
+/* AVX2 with FMA. It has no byte dot product, because pmaddubsw saturates. */
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#define BLOCK_VECTORS 2
+#define SIMD(name) _mm256_##name
+typedef __m256i Native;
+typedef __m128i NativeHalf;
+
+#include "cpu/simd/x86.h"
+
+ALWAYS_INLINE NativeHalf half_of(Ints a, size_t half) {
+    return half ? _mm256_extracti128_si256((Native)a, 1) : _mm256_castsi256_si128((Native)a);
+}
+
+ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from) {
+    return (Ints)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+}
+
+ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
+    return (Words)_mm256_permute4x64_epi64(_mm256_packus_epi32((Native)a, (Native)b), 0xD8);
+}
+
+ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+    const Native bytes = _mm256_packus_epi16(_mm256_packs_epi32((Native)a, (Native)b),
+                                             _mm256_packs_epi32((Native)c, (Native)d));
+    return (Bytes)permute((Uints)bytes, (Uints){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
+ALWAYS_INLINE void store_ints_as_bytes(uint8_t *to, Ints a) {
+    const __m128i words = _mm_packus_epi32(half_of(a, 0), half_of(a, 1));
+    _mm_storeu_si64(to, _mm_packus_epi16(words, words));
+}
+
+ALWAYS_INLINE void store_ints_as_words(uint8_t *to, Ints a) {
+    const __m128i words = _mm_packus_epi32(half_of(a, 0), half_of(a, 1));
+    memcpy(to, &words, sizeof words);
+}
+
+ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b) {
+    return (Ints)_mm256_set_m128i(_mm256_cvttpd_epi32(b), _mm256_cvttpd_epi32(a));
+}
+
+ALWAYS_INLINE Uints permute(Uints a, Uints index) {
+    return (Uints)_mm256_permutevar8x32_epi32((Native)a, (Native)index);
+}
+
+ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
+    const Doubles even = _mm256_unpacklo_pd(a, b), odd = _mm256_unpackhi_pd(a, b);
+    zipped[0] = _mm256_permute2f128_pd(even, odd, 0x20);
+    zipped[1] = _mm256_permute2f128_pd(even, odd, 0x31);
+}
+
+ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
+    return sums + (Uints)_mm256_madd_epi16((Native)pairs, (Native)weights);
+}
+
+ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
+    const Native a = (Native)sums[0], b = (Native)sums[1];
+    sums[0] = (Uints)_mm256_permute2x128_si256(a, b, 0x20);
+    sums[1] = (Uints)_mm256_permute2x128_si256(a, b, 0x31);
+}
+
+#include "cpu/simd/table.h"
+
+const InstructionSet cpu_avx2 = {.name = "avx2",
+                                 .dot_nanoseconds = 0.2,
+                                 .paired_nanoseconds = 0.13,
+                                 .float_nanoseconds = 0.18,
+                                 .long_nanoseconds = 0.8,
+                                 KERNEL_TABLE(cpu_avx2_transform)};

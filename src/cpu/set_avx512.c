@@ -1,0 +1,98 @@
+/* AVX-512 with the VNNI dot products. */
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#define BLOCK_VECTORS 4
+#define HAS_BYTE_QUADS
+#define SIMD(name) _mm512_##name
+typedef __m512i Native;
+typedef __m256i NativeHalf;
+
+#include "cpu/simd/x86.h"
+
+ALWAYS_INLINE NativeHalf half_of(Ints a, size_t half) {
+    return half ? _mm512_extracti64x4_epi64((Native)a, 1) : _mm512_castsi512_si256((Native)a);
+}
+
+ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from) {
+    return (Ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
+
+ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
+    const Native words = _mm512_packus_epi32((Native)a, (Native)b);
+    return (Words)_mm512_permutexvar_epi64((Native){0, 2, 4, 6, 1, 3, 5, 7}, words);
+}
+
+ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+    const Native bytes = _mm512_packus_epi16(_mm512_packs_epi32((Native)a, (Native)b),
+                                             _mm512_packs_epi32((Native)c, (Native)d));
+    return (Bytes)permute((Uints)bytes, (Uints){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
+}
+
+ALWAYS_INLINE void store_ints_as_bytes(uint8_t *to, Ints a) {
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((Native)a));
+}
+
+ALWAYS_INLINE void store_ints_as_words(uint8_t *to, Ints a) {
+    _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((Native)a));
+}
+
+ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b) {
+    return (Ints)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvttpd_epi32(a)), _mm512_cvttpd_epi32(b),
+                                    1);
+}
+
+ALWAYS_INLINE Uints permute(Uints a, Uints index) {
+    return (Uints)_mm512_permutexvar_epi32((Native)index, (Native)a);
+}
+
+ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
+    zipped[0] = _mm512_permutex2var_pd(a, (Native){0, 8, 1, 9, 2, 10, 3, 11}, b);
+    zipped[1] = _mm512_permutex2var_pd(a, (Native){4, 12, 5, 13, 6, 14, 7, 15}, b);
+}
+
+/* The dot products are assembly because GCC copies the accumulator around each of the intrinsics. */
+ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(pairs), "v"(weights));
+    return sums;
+}
+
+ALWAYS_INLINE void dot_quads(Uints sums[4], const Uints quad[4], Uints weights) {
+    UNROLLED (v, 4) {
+        Uints sum = sums[v];
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(quad[v]), "v"(weights));
+        sums[v] = sum;
+    }
+}
+
+ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
+    const Native a = (Native)sums[0], b = (Native)sums[1];
+    sums[0] = (Uints)_mm512_permutex2var_epi64(a, (Native){0, 1, 8, 9, 2, 3, 10, 11}, b);
+    sums[1] = (Uints)_mm512_permutex2var_epi64(a, (Native){4, 5, 12, 13, 6, 7, 14, 15}, b);
+}
+
+ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]) {
+    const Native a = (Native)taps[0], b = (Native)taps[1], c = (Native)taps[2], d = (Native)taps[3];
+    pair_words((Words)_mm512_unpacklo_epi8(a, b), (Words)_mm512_unpacklo_epi8(c, d), quad);
+    pair_words((Words)_mm512_unpackhi_epi8(a, b), (Words)_mm512_unpackhi_epi8(c, d), quad + 2);
+}
+
+/* Transposes four rows of four 16-byte pieces. */
+ALWAYS_INLINE void order_quad_sums(Uints sums[4]) {
+    UNROLLED (round, 2) {
+        const Native a = (Native)sums[0], b = (Native)sums[1], c = (Native)sums[2], d = (Native)sums[3];
+        sums[0] = (Uints)_mm512_shuffle_i32x4(a, b, 0x88);
+        sums[1] = (Uints)_mm512_shuffle_i32x4(c, d, 0x88);
+        sums[2] = (Uints)_mm512_shuffle_i32x4(a, b, 0xDD);
+        sums[3] = (Uints)_mm512_shuffle_i32x4(c, d, 0xDD);
+    }
+}
+
+#include "cpu/simd/table.h"
+
+const InstructionSet cpu_avx512 = {.name = "avx512",
+                                   .dot_nanoseconds = 0.17,
+                                   .paired_nanoseconds = 0.14,
+                                   .float_nanoseconds = 0.17,
+                                   .long_nanoseconds = 0.3,
+                                   KERNEL_TABLE(cpu_avx512_transform)};

@@ -1,0 +1,170 @@
+/* Every operation lane by lane in C, for any processor. It is also the plainest statement of each. */
+#define VECTOR_BYTES 16
+#define BLOCK_VECTORS 2
+
+#include "cpu/simd/vector.h"
+
+/* Returns the vector whose lane i is `value`. */
+#define RETURN_LANES(Type, value)                                                                            \
+    Type result = {0};                                                                                       \
+    UNROLLED (i, sizeof result / sizeof result[0]) {                                                         \
+        result[i] = (value);                                                                                 \
+    }                                                                                                        \
+    return result
+
+ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from) {
+    uint8_t __attribute__((vector_size(WORD_LANES))) bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, Words);
+}
+
+ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from) {
+    RETURN_LANES(Ints, from[i]);
+}
+
+ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
+    uint16_t __attribute__((vector_size(2 * INT_LANES))) words;
+    memcpy(&words, from, sizeof words);
+    return __builtin_convertvector(words, Ints);
+}
+
+ALWAYS_INLINE Ints saturate(Ints a, int32_t high) {
+    return min_ints(max_ints(a, (Ints){0}), SPLAT(Ints, high));
+}
+
+ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
+    const Ints low = saturate(a, UINT16_MAX), high = saturate(b, UINT16_MAX);
+    RETURN_LANES(Words, (uint16_t)(i < INT_LANES ? low : high)[i % INT_LANES]);
+}
+
+ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
+    const Ints parts[4] = {saturate(a, UINT8_MAX), saturate(b, UINT8_MAX), saturate(c, UINT8_MAX),
+                           saturate(d, UINT8_MAX)};
+    RETURN_LANES(Bytes, (uint8_t)parts[i / INT_LANES][i % INT_LANES]);
+}
+
+ALWAYS_INLINE void store_ints_as_bytes(uint8_t *to, Ints a) {
+    UNROLLED (i, INT_LANES) {
+        store_whole(to, IMGCONV_U8, i, a[i]);
+    }
+}
+
+ALWAYS_INLINE void store_ints_as_words(uint8_t *to, Ints a) {
+    UNROLLED (i, INT_LANES) {
+        store_whole(to, IMGCONV_U16, i, a[i]);
+    }
+}
+
+ALWAYS_INLINE Doubles half_to_doubles(Ints a, size_t half) {
+    const size_t first = half * LONG_LANES;
+    RETURN_LANES(Doubles, a[first + i]);
+}
+
+ALWAYS_INLINE Longs half_to_longs(Ints a, size_t half) {
+    RETURN_LANES(Longs, a[half * LONG_LANES + i]);
+}
+
+ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b) {
+    RETURN_LANES(Ints, (int32_t)(i < LONG_LANES ? a : b)[i % LONG_LANES]);
+}
+
+ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b) {
+    return (Bytes)choose((Uints)(a < b), (Uints)a, (Uints)b);
+}
+
+ALWAYS_INLINE Words min_words(Words a, Words b) {
+    return (Words)choose((Uints)(a < b), (Uints)a, (Uints)b);
+}
+
+ALWAYS_INLINE Ints min_ints(Ints a, Ints b) {
+    return (Ints)choose((Uints)(a < b), (Uints)a, (Uints)b);
+}
+
+ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {
+    return (Ints)choose((Uints)(a > b), (Uints)a, (Uints)b);
+}
+
+ALWAYS_INLINE Ints abs_ints(Ints a) {
+    return max_ints(a, (Ints)(-(Uints)a));
+}
+
+ALWAYS_INLINE Floats clamp_floats(Floats a, Floats low, Floats high) {
+    const Uints raised = choose((Uints)(a > low), (Uints)a, (Uints)low);
+    return (Floats)choose((Uints)(a > high), (Uints)high, raised);
+}
+
+ALWAYS_INLINE Doubles clamp_doubles(Doubles a, Doubles low, Doubles high) {
+    RETURN_LANES(Doubles, a[i] > low[i] ? MIN(a[i], high[i]) : low[i]);
+}
+
+ALWAYS_INLINE Doubles floor_doubles(Doubles a) {
+    RETURN_LANES(Doubles, floor(a[i]));
+}
+
+ALWAYS_INLINE Floats sqrt_floats(Floats a) {
+    RETURN_LANES(Floats, sqrtf(a[i]));
+}
+
+ALWAYS_INLINE Doubles sqrt_doubles(Doubles a) {
+    RETURN_LANES(Doubles, sqrt(a[i]));
+}
+
+ALWAYS_INLINE Floats multiply_add_floats(Floats a, Floats b, Floats c) {
+    return a * b + c;
+}
+
+ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c) {
+    return a * b + c;
+}
+
+ALWAYS_INLINE Words multiply_high_words(Words a, uint16_t b) {
+    RETURN_LANES(Words, (uint16_t)((uint32_t)a[i] * b >> 16));
+}
+
+ALWAYS_INLINE Uints multiply_high_uints(Uints a, uint32_t b) {
+    RETURN_LANES(Uints, (uint32_t)((uint64_t)a[i] * b >> 32));
+}
+
+ALWAYS_INLINE Uints permute(Uints a, Uints index) {
+    RETURN_LANES(Uints, a[index[i]]);
+}
+
+ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
+    zipped[0] = (Doubles){a[0], b[0]};
+    zipped[1] = (Doubles){a[1], b[1]};
+}
+
+ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a) {
+    store(to, a);
+}
+
+static void end_streaming(void) {
+}
+
+ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
+    pair[0] = (Uints)a;
+    pair[1] = (Uints)b;
+}
+
+ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) {
+    typedef int32_t WideInts __attribute__((vector_size(2 * VECTOR_BYTES)));
+    UNROLLED (tap, 2) {
+        const WideInts products =
+            __builtin_convertvector((SignedWords)pair[tap], WideInts) * ((SignedWords)weights)[tap];
+        UNROLLED (v, 2) {
+            sums[v] += load((const uint8_t *)&products + v * VECTOR_BYTES);
+        }
+    }
+}
+
+ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
+    (void)sums;
+}
+
+#include "cpu/simd/table.h"
+
+const InstructionSet cpu_portable = {.name = "portable",
+                                     .dot_nanoseconds = 1.2,
+                                     .float_nanoseconds = 0.2,
+                                     .long_nanoseconds = 0.8,
+                                     KERNEL_TABLE(cpu_portable_transform)};

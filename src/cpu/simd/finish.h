@@ -1,0 +1,156 @@
+/* Sums into samples, and samples into the type in which they are summed. finisher.c says when each is exact.
+ */
+#ifndef CPU_SIMD_FINISH_H
+#define CPU_SIMD_FINISH_H
+
+#include "cpu/simd/samples.h"
+
+/* The quotient where it is positive, else anything not positive. */
+ALWAYS_INLINE Ints divide_ints(FinishMethod method, bool absolute, const Finisher *finisher, Ints sums) {
+    const Ints numerator =
+        (Ints)((Uints)(absolute ? abs_ints(sums) : sums) + (uint32_t)finisher->finish.offset);
+    if (method == FINISH_SHIFT) {
+        return numerator >> SPLAT(Ints, finisher->shift);
+    }
+    if (method == FINISH_RECIPROCAL) {
+        const Floats quotient =
+            multiply_add_floats(__builtin_convertvector(numerator, Floats),
+                                SPLAT(Floats, (float)finisher->scale), SPLAT(Floats, (float)finisher->nudge));
+        return __builtin_convertvector(quotient, Ints);
+    }
+    const Uints high = multiply_high_uints((Uints)max_ints(numerator, (Ints){0}), finisher->multiplier);
+    return (Ints)high >> SPLAT(Ints, finisher->shift);
+}
+
+ALWAYS_INLINE void finish_ints_as(FinishMethod method, bool absolute, const Finisher *finisher,
+                                  const uint8_t *sums, uint8_t *out, size_t count) {
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Ints quotients[4];
+        UNROLLED (v, 4) {
+            quotients[v] =
+                divide_ints(method, absolute, finisher, (Ints)load(sums + 4 * i + v * VECTOR_BYTES));
+        }
+        store_clamped(out, finisher->out, i, quotients, finisher->finish.high);
+    }
+}
+
+ALWAYS_INLINE void finish_ints(FinishMethod method, const Finisher *finisher, const uint8_t *sums,
+                               uint8_t *out, size_t count) {
+    if (finisher->finish.absolute) {
+        finish_ints_as(method, true, finisher, sums, out, count);
+    } else {
+        finish_ints_as(method, false, finisher, sums, out, count);
+    }
+}
+
+ALWAYS_INLINE void finish_floats(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
+    const Floats scale = SPLAT(Floats, (float)finisher->scale);
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        const Floats sum = (Floats)load(sums + 4 * i);
+        store(out + 4 * i, (Uints)((finisher->finish.absolute ? abs_floats(sum) : sum) * scale));
+    }
+}
+
+/* The quotient, but for its fraction. */
+ALWAYS_INLINE Doubles divide_doubles(bool absolute, const Finisher *finisher, Doubles sums) {
+    const Doubles quotient =
+        multiply_add_doubles(absolute ? abs_doubles(sums) : sums, SPLAT(Doubles, finisher->scale),
+                             SPLAT(Doubles, finisher->nudge));
+    return clamp_doubles(quotient, SPLAT(Doubles, (double)finisher->finish.low),
+                         SPLAT(Doubles, (double)finisher->finish.high));
+}
+
+/* To U8 or U16, where no quotient is negative and so truncation is the floor. */
+ALWAYS_INLINE void finish_narrow(SampleType sum_type, const Finisher *finisher, const uint8_t *sums,
+                                 uint8_t *out, size_t count) {
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Ints quotients[4];
+        UNROLLED (v, 4) {
+            Doubles values[2];
+            load_doubles(sums, sum_type, i + v * INT_LANES, values);
+            quotients[v] = doubles_to_ints(divide_doubles(false, finisher, values[0]),
+                                           divide_doubles(false, finisher, values[1]));
+        }
+        store_clamped(out, finisher->out, i, quotients, finisher->finish.high);
+    }
+}
+
+ALWAYS_INLINE void finish_doubles(SampleType sum_type, SampleType out_type, bool absolute,
+                                  const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        Doubles values[2];
+        load_doubles(sums, sum_type, i, values);
+        UNROLLED (half, 2) {
+            values[half] = sample_is_float(out_type)
+                               ? finish_reals(&finisher->finish, values[half])
+                               : floor_doubles(divide_doubles(absolute, finisher, values[half]));
+        }
+        store_doubles(out, out_type, i, values);
+    }
+}
+
+/* The cases of 16-bit blurs and of large kernels have loops of their own. */
+ALWAYS_INLINE void finish_in_doubles(const Finisher *finisher, const uint8_t *sums, uint8_t *out,
+                                     size_t count) {
+    const SampleType from = finisher->sum, to = finisher->out;
+    const bool plain = !finisher->finish.absolute;
+    const bool narrow = plain && sample_size(to) <= 2 && finisher->finish.low >= 0;
+    if (narrow && from == IMGCONV_F64) {
+        finish_narrow(IMGCONV_F64, finisher, sums, out, count);
+    } else if (narrow && from == IMGCONV_I64) {
+        finish_narrow(IMGCONV_I64, finisher, sums, out, count);
+    } else if (plain && from == IMGCONV_F64 && to == IMGCONV_I32) {
+        finish_doubles(IMGCONV_F64, IMGCONV_I32, false, finisher, sums, out, count);
+    } else {
+        finish_doubles(from, to, !plain, finisher, sums, out, count);
+    }
+}
+
+static void finish_sums(const Finisher *shared, const uint8_t *sums, uint8_t *out, size_t count) {
+    const Finisher copy = *shared, *finisher = &copy; /* a copy that no store can alias */
+    switch (copy.method) {
+    case FINISH_SHIFT: finish_ints(FINISH_SHIFT, finisher, sums, out, count); break;
+    case FINISH_RECIPROCAL: finish_ints(FINISH_RECIPROCAL, finisher, sums, out, count); break;
+    case FINISH_MAGIC: finish_ints(FINISH_MAGIC, finisher, sums, out, count); break;
+    case FINISH_FLOATS: finish_floats(finisher, sums, out, count); break;
+    default: finish_in_doubles(finisher, sums, out, count); break;
+    }
+}
+
+ALWAYS_INLINE void convert_as(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
+                              size_t count) {
+    size_t i = 0;
+    for (; i + INT_LANES <= count; i += INT_LANES) {
+        Doubles reals[2];
+        Longs wholes[2];
+        if (to_type == IMGCONV_F64) {
+            load_doubles(from, from_type, i, reals);
+        } else {
+            load_longs(from, from_type, i, wholes);
+        }
+        UNROLLED (half, 2) {
+            store(to + 8 * i + half * VECTOR_BYTES,
+                  to_type == IMGCONV_F64 ? (Uints)reals[half] : (Uints)wholes[half]);
+        }
+    }
+    for (; i < count; i++) {
+        if (to_type == IMGCONV_F64) {
+            store_real(to, to_type, i, load_real(from, from_type, i));
+        } else {
+            store_whole(to, to_type, i, load_whole(from, from_type, i));
+        }
+    }
+}
+
+static void convert_samples(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
+                            size_t count) {
+    if (to_type == IMGCONV_I64) {
+        convert_as(from, from_type, to, IMGCONV_I64, count);
+    } else if (from_type == IMGCONV_U16) {
+        convert_as(from, IMGCONV_U16, to, IMGCONV_F64, count);
+    } else {
+        convert_as(from, from_type, to, IMGCONV_F64, count);
+    }
+}
+
+#endif

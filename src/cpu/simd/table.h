@@ -1,0 +1,44 @@
+/* Every kernel, over the operations that the including file has defined. */
+#ifndef CPU_SIMD_TABLE_H
+#define CPU_SIMD_TABLE_H
+
+#include "cpu/simd/box.h"
+#include "cpu/simd/finish.h"
+#include "cpu/simd/fourier.h"
+#include "cpu/simd/point.h"
+#include "cpu/simd/sum.h"
+
+#ifdef HAS_BYTE_QUADS
+#define BYTE_QUAD_KERNEL sum_byte_quads
+#else
+#define BYTE_QUAD_KERNEL NULL
+#endif
+
+#ifdef HAS_LANE_PAIRS
+#include "cpu/simd/paired.h"
+#define PAIRED_KERNEL(name) name
+#else
+#define PAIRED_KERNEL(name) NULL
+#endif
+
+#ifdef HAVE_KISSFFT
+#define OPTIONAL_TRANSFORM(name) (&(name))
+#else
+#define OPTIONAL_TRANSFORM(name) NULL
+#endif
+
+#define KERNEL_TABLE(transform_name)                                                                         \
+    .vector_bytes = VECTOR_BYTES,                                                                            \
+    .sum = {[SUM_BYTE_QUADS] = BYTE_QUAD_KERNEL, [SUM_BYTE_PAIRS] = sum_byte_pairs,                          \
+            [SUM_WORD_PAIRS] = sum_word_pairs,   [SUM_WIDE_PAIRS] = sum_wide_pairs,                          \
+            [SUM_FLOATS] = sum_floats,           [SUM_INTS_AS_DOUBLES] = sum_ints_as_doubles,                \
+            [SUM_DOUBLES] = sum_doubles,         [SUM_LONGS] = sum_longs},                                   \
+    .pair_rows = PAIRED_KERNEL(pair_rows), .sum_paired = PAIRED_KERNEL(sum_paired),                          \
+    .sum_across = PAIRED_KERNEL(sum_across), .finish = finish_sums, .convert = convert_samples,              \
+    .bank = sum_bank, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                          \
+    .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
+    .copy_alpha = copy_alpha, .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line,       \
+    .store_line = store_line, .squares_to_line = squares_to_line, .line_to_squares = line_to_squares,        \
+    .multiply_line = multiply_line
+
+#endif

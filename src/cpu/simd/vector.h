@@ -1,0 +1,132 @@
+/* Vector types of VECTOR_BYTES, and the operations that each instruction set writes by hand. The kernels in
+ * this folder are compiled once per set over these; plain arithmetic uses the compiler's vector operators. */
+#ifndef CPU_SIMD_VECTOR_H
+#define CPU_SIMD_VECTOR_H
+
+#include <string.h>
+
+#include "cpu/kernels.h"
+
+#define VECTOR_OF(type, name) typedef type name __attribute__((vector_size(VECTOR_BYTES)))
+VECTOR_OF(uint8_t, Bytes);
+VECTOR_OF(uint16_t, Words);
+VECTOR_OF(int16_t, SignedWords);
+VECTOR_OF(int32_t, Ints);
+VECTOR_OF(uint32_t, Uints); /* also stands for a vector of any type */
+VECTOR_OF(int64_t, Longs);
+VECTOR_OF(uint64_t, Ulongs);
+VECTOR_OF(float, Floats);
+VECTOR_OF(double, Doubles);
+
+/* Lanes of each width. Macros, so that they have the type of an index. */
+#define BYTE_LANES ((size_t)VECTOR_BYTES)
+#define WORD_LANES ((size_t)VECTOR_BYTES / 2)
+#define INT_LANES ((size_t)VECTOR_BYTES / 4)
+#define LONG_LANES ((size_t)VECTOR_BYTES / 8)
+
+/* A loop with a constant count, unrolled so that the arrays it indexes can live in registers. */
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t(i) = 0; (i) < (count); (i)++)
+
+ALWAYS_INLINE Uints load(const void *from) {
+    Uints vector;
+    memcpy(&vector, from, sizeof vector);
+    return vector;
+}
+
+/* For a vector that is used twice: on x86, GCC would load it for each use. */
+ALWAYS_INLINE Uints load_once(const void *from) {
+    Uints vector = load(from);
+#ifdef __x86_64__
+    __asm__("" : "+v"(vector));
+#endif
+    return vector;
+}
+
+ALWAYS_INLINE void store(void *to, Uints vector) {
+    memcpy(to, &vector, sizeof vector);
+}
+
+/* Every lane the same. Subtracting zero keeps the sign of a zero. */
+#define SPLAT(Type, value) ((value) - (Type){0})
+
+ALWAYS_INLINE Uints choose(Uints mask, Uints if_set, Uints if_clear) {
+    return (mask & if_set) | (~mask & if_clear);
+}
+
+ALWAYS_INLINE Floats abs_floats(Floats a) {
+    return (Floats)((Uints)a & INT32_MAX);
+}
+
+ALWAYS_INLINE Doubles abs_doubles(Doubles a) {
+    return (Doubles)((Longs)a & INT64_MAX);
+}
+
+/* Widening loads. */
+ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from);
+ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
+ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
+
+/* Narrowing that saturates to the unsigned range. */
+ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b);
+ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d);
+
+/* Narrowing stores of values that fit. */
+ALWAYS_INLINE void store_ints_as_bytes(uint8_t *to, Ints a);
+ALWAYS_INLINE void store_ints_as_words(uint8_t *to, Ints a);
+
+ALWAYS_INLINE Doubles half_to_doubles(Ints a, size_t half);
+ALWAYS_INLINE Longs half_to_longs(Ints a, size_t half);
+ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b); /* towards zero */
+
+ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b);
+ALWAYS_INLINE Words min_words(Words a, Words b);
+ALWAYS_INLINE Ints min_ints(Ints a, Ints b);
+ALWAYS_INLINE Ints max_ints(Ints a, Ints b);
+ALWAYS_INLINE Ints abs_ints(Ints a);
+ALWAYS_INLINE Floats clamp_floats(Floats a, Floats low, Floats high); /* a NaN becomes `low` */
+ALWAYS_INLINE Doubles clamp_doubles(Doubles a, Doubles low, Doubles high);
+ALWAYS_INLINE Doubles floor_doubles(Doubles a);
+ALWAYS_INLINE Floats sqrt_floats(Floats a);
+ALWAYS_INLINE Doubles sqrt_doubles(Doubles a);
+
+/* a * b + c, fused or not. */
+ALWAYS_INLINE Floats multiply_add_floats(Floats a, Floats b, Floats c);
+ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c);
+
+/* The upper halves of the products. */
+ALWAYS_INLINE Words multiply_high_words(Words a, uint16_t b);
+ALWAYS_INLINE Uints multiply_high_uints(Uints a, uint32_t b);
+
+/* Lane i takes a[index[i]]. */
+ALWAYS_INLINE Uints permute(Uints a, Uints index);
+
+/* a0 b0 a1 b1 ... across the two results. */
+ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]);
+
+/* A store to an aligned address that need not pass through the cache, and the fence that ends a run of them.
+ */
+ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a);
+static void end_streaming(void);
+
+/* Dot products of two taps. pair_words arranges two vectors of signed 16-bit samples as the set likes;
+ * dot_pairs adds a * w0 + b * w1, modulo 2^32, where each lane of `weights` holds w0 and w1; and
+ * order_pair_sums puts the finished sums in the order of the samples. */
+ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]);
+ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights);
+ALWAYS_INLINE void order_pair_sums(Uints sums[2]);
+
+#ifdef HAS_LANE_PAIRS
+/* The same where each lane of `pairs` already holds its two samples. */
+ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights);
+/* Saturates to 16 bits, in the order that pair_words turns back into a and b. */
+ALWAYS_INLINE Words narrow_for_pairing(Ints a, Ints b);
+#endif
+
+#ifdef HAS_BYTE_QUADS
+/* The same for four taps of unsigned bytes and signed 8-bit weights. */
+ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]);
+ALWAYS_INLINE void dot_quads(Uints sums[4], const Uints quad[4], Uints weights);
+ALWAYS_INLINE void order_quad_sums(Uints sums[4]);
+#endif
+
+#endif

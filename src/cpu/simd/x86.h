@@ -1,0 +1,116 @@
+/* The operations that AVX2 and AVX-512 spell alike, given SIMD(name) and the Native types. */
+#ifndef CPU_SIMD_X86_H
+#define CPU_SIMD_X86_H
+
+#define HAS_LANE_PAIRS
+
+#include "cpu/simd/vector.h"
+
+ALWAYS_INLINE NativeHalf load_half(const uint8_t *from) {
+    NativeHalf half;
+    memcpy(&half, from, sizeof half);
+    return half;
+}
+
+ALWAYS_INLINE NativeHalf half_of(Ints a, size_t half);
+
+ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from) {
+    return (Words)SIMD(cvtepu8_epi16)(load_half(from));
+}
+
+ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
+    return (Ints)SIMD(cvtepu16_epi32)(load_half(from));
+}
+
+ALWAYS_INLINE Doubles half_to_doubles(Ints a, size_t half) {
+    return SIMD(cvtepi32_pd)(half_of(a, half));
+}
+
+ALWAYS_INLINE Longs half_to_longs(Ints a, size_t half) {
+    return (Longs)SIMD(cvtepi32_epi64)(half_of(a, half));
+}
+
+ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b) {
+    return (Bytes)SIMD(min_epu8)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Words min_words(Words a, Words b) {
+    return (Words)SIMD(min_epu16)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Ints min_ints(Ints a, Ints b) {
+    return (Ints)SIMD(min_epi32)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {
+    return (Ints)SIMD(max_epi32)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Ints abs_ints(Ints a) {
+    return (Ints)SIMD(abs_epi32)((Native)a);
+}
+
+ALWAYS_INLINE Floats clamp_floats(Floats a, Floats low, Floats high) {
+    return SIMD(min_ps)(SIMD(max_ps)(a, low), high);
+}
+
+ALWAYS_INLINE Doubles clamp_doubles(Doubles a, Doubles low, Doubles high) {
+    return SIMD(min_pd)(SIMD(max_pd)(a, low), high);
+}
+
+ALWAYS_INLINE Doubles floor_doubles(Doubles a) {
+    return SIMD(floor_pd)(a);
+}
+
+ALWAYS_INLINE Floats sqrt_floats(Floats a) {
+    return SIMD(sqrt_ps)(a);
+}
+
+ALWAYS_INLINE Doubles sqrt_doubles(Doubles a) {
+    return SIMD(sqrt_pd)(a);
+}
+
+ALWAYS_INLINE Floats multiply_add_floats(Floats a, Floats b, Floats c) {
+    return SIMD(fmadd_ps)(a, b, c);
+}
+
+ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c) {
+    return SIMD(fmadd_pd)(a, b, c);
+}
+
+ALWAYS_INLINE Words multiply_high_words(Words a, uint16_t b) {
+    return (Words)SIMD(mulhi_epu16)((Native)a, (Native)SPLAT(Words, b));
+}
+
+ALWAYS_INLINE Uints multiply_high_uints(Uints a, uint32_t b) {
+    const Native factor = (Native)SPLAT(Uints, b);
+    const Ulongs even = (Ulongs)SIMD(mul_epu32)((Native)a, factor);
+    const Ulongs odd = (Ulongs)SIMD(mul_epu32)((Native)((Ulongs)a >> 32), factor);
+    return (Uints)((even >> 32) | (odd & 0xFFFFFFFF00000000));
+}
+
+ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a) {
+    SIMD(stream_ps)((float *)(void *)to, (Floats)a);
+}
+
+static void end_streaming(void) {
+    _mm_sfence();
+}
+
+/* Unpacking stays within each 16 bytes; order_pair_sums undoes that. */
+ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
+    pair[0] = (Uints)SIMD(unpacklo_epi16)((Native)a, (Native)b);
+    pair[1] = (Uints)SIMD(unpackhi_epi16)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Words narrow_for_pairing(Ints a, Ints b) {
+    return (Words)SIMD(packus_epi32)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) {
+    UNROLLED (v, 2) {
+        sums[v] = dot_lanes(sums[v], pair[v], weights);
+    }
+}
+
+#endif

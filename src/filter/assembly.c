@@ -1,0 +1,168 @@
+#include "filter/assembly.h"
+
+#include <stdlib.h>
+
+#include "core/memory.h"
+#include "filter/gain.h"
+#include "filter/weights.h"
+
+bool refuse_large_sums(const LinearRequest *request, Error *error) {
+    const bool weights_alpha = request->result == RESULT_SUMS && request->shape.in.has_alpha &&
+                               request->filter->kind != FILTER_UNSHARP;
+    const bool is_float = request->result == RESULT_TYPED && sample_is_float(request->type);
+    return FAIL(error, "the sums of %s would not fit in 64 bits; scale it down%s", request->filter->name,
+                weights_alpha ? " or add --alpha independent"
+                : is_float    ? ""
+                              : " or add --type f64");
+}
+
+void finish_set_range(Finish *finish, const ImageFormat *out) {
+    const bool is_unsigned = out->type == IMGCONV_U8 || out->type == IMGCONV_U16;
+    finish->high = is_unsigned ? out->maxval : out->type == IMGCONV_I32 ? INT32_MAX : INT64_MAX;
+    finish->low = is_unsigned ? 0 : -finish->high - 1;
+}
+
+bool measure_bounds(Pass *pass) {
+    Int128 magnitude = 0;
+    pass->weight_bound = 0;
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        magnitude += llabs(pass->whole[i]);
+        pass->weight_bound = MAX(pass->weight_bound, llabs(pass->whole[i]));
+    }
+    if (magnitude >= SUM_LIMIT || magnitude * pass->sample_bound >= SUM_LIMIT) {
+        return false;
+    }
+    pass->sum_bound = (int64_t)magnitude * pass->sample_bound;
+    return true;
+}
+
+int64_t give_sums(Pass *pass, int dropped_bits, bool allow_u16) {
+    const int64_t divisor = (int64_t)1 << dropped_bits;
+    const int64_t bound = (pass->sum_bound + divisor / 2) / divisor;
+    bool is_unsigned = allow_u16 && (pass->in.type == IMGCONV_U8 || pass->in.type == IMGCONV_U16);
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        is_unsigned = is_unsigned && pass->whole[i] >= 0;
+    }
+    pass->out.type = is_unsigned && bound <= UINT16_MAX ? IMGCONV_U16
+                     : bound <= INT32_MAX               ? IMGCONV_I32
+                                                        : IMGCONV_I64;
+    pass->out.maxval = pass->out.type == IMGCONV_U16 ? UINT16_MAX : 0;
+    pass->finish = (Finish){.offset = divisor / 2, .divisor = divisor, .real_divisor = (double)divisor};
+    finish_set_range(&pass->finish, &pass->out);
+    return bound;
+}
+
+/* floor(divisor * (bias + 1/2)): adding this before a flooring division rounds sum / divisor + bias. */
+static Int128 rounding_offset(int64_t divisor, double bias) {
+    int64_t top = 0, bottom = 1;
+    if (!as_fraction(bias, &top, &bottom)) {
+        bottom = (int64_t)1 << 30;
+        top = (int64_t)floor(bias * (double)bottom);
+    }
+    const Int128 numerator = (Int128)divisor * (2 * (Int128)top + bottom), denominator = 2 * (Int128)bottom;
+    return numerator / denominator - (numerator % denominator < 0);
+}
+
+bool finish_sums(const LinearRequest *request, int64_t divisor, double real_divisor, Pass *pass,
+                 Linear *linear) {
+    if (request->result == RESULT_SUMS) {
+        linear->sum_gain = divisor;
+        linear->magnitude = give_sums(pass, 0, false);
+        return divisor > 0;
+    }
+    const double bias = filter_bias(request->filter);
+    const Int128 offset = rounding_offset(divisor, bias);
+    const bool fits = divisor > 0 && offset < SUM_LIMIT && offset > -SUM_LIMIT;
+    linear->magnitude = fits ? pass->sum_bound / divisor + (int64_t)fabs(bias) + 2 : 0;
+    if (request->result == RESULT_PICTURE) {
+        pass->out.type = request->shape.in.type;
+        pass->out.maxval = request->shape.in.maxval;
+    } else {
+        const bool whole = linear->exact && divisor == 1 && bias == floor(bias);
+        const SampleType whole_type = linear->magnitude <= INT32_MAX ? IMGCONV_I32 : IMGCONV_I64;
+        pass->out.type = request->result == RESULT_TYPED ? request->type : whole ? whole_type : IMGCONV_F64;
+        pass->out.maxval = 0;
+    }
+    pass->finish = (Finish){.absolute = request->filter->modifiers.absolute,
+                            .offset = fits ? (int64_t)offset : 0,
+                            .divisor = MAX(divisor, 1),
+                            .real_divisor = real_divisor,
+                            .real_bias = bias};
+    finish_set_range(&pass->finish, &pass->out);
+    return fits || sample_is_float(pass->out.type);
+}
+
+void finish_reals(const LinearRequest *request, Pass *pass, Linear *linear) {
+    const bool typed = request->result == RESULT_TYPED && sample_is_float(request->type);
+    const SampleType in_type = request->shape.in.type;
+    pass->out.type = typed ? request->type : in_type == IMGCONV_F32 ? IMGCONV_F32 : IMGCONV_F64;
+    pass->out.maxval = request->result == RESULT_PICTURE ? request->shape.in.maxval : 0;
+    pass->finish = (Finish){.divisor = 1, .real_divisor = 1};
+    if (request->result != RESULT_SUMS) {
+        pass->finish.absolute = request->filter->modifiers.absolute;
+        pass->finish.real_bias = filter_bias(request->filter);
+    }
+    linear->sum_gain = 1;
+}
+
+bool may_split(const Pass *shape) {
+    return !shape->bank && shape->width > 1 && shape->height > 1;
+}
+
+bool begin_dense(const Pass *shape, Convolution *convolution, Error *error) {
+    convolution->has_dense = true;
+    convolution->dense = *shape;
+    return (convolution->dense.whole = allocate(pass_weight_count(shape), sizeof(int64_t), error)) != NULL;
+}
+
+bool begin_split(const Pass *shape, bool whole, Convolution *convolution, Error *error) {
+    Pass *across = &convolution->across, *down = &convolution->down;
+    *across = *down = *shape;
+    across->height = down->width = 1;
+    across->top = down->left = 0;
+    across->out.height = shape->in.height;
+    convolution->has_split = true;
+    if (whole) {
+        return (across->whole = allocate((size_t)shape->width, sizeof(int64_t), error)) &&
+               (down->whole = allocate((size_t)shape->height, sizeof(int64_t), error));
+    }
+    return (across->real = allocate((size_t)shape->width, sizeof(double), error)) &&
+           (down->real = allocate((size_t)shape->height, sizeof(double), error));
+}
+
+static void free_weights(Pass *pass) {
+    free(pass->whole);
+    free(pass->real);
+    pass->whole = NULL;
+    pass->real = NULL;
+}
+
+void drop_split(Convolution *convolution) {
+    free_weights(&convolution->across);
+    free_weights(&convolution->down);
+    convolution->has_split = false;
+}
+
+void convolution_free(Convolution *convolution) {
+    drop_split(convolution);
+    free_weights(&convolution->dense);
+    *convolution = (Convolution){0};
+}
+
+bool join_whole_passes(Convolution *convolution, int dropped_bits) {
+    if (!measure_bounds(&convolution->across)) {
+        return false;
+    }
+    convolution->down.sample_bound = give_sums(&convolution->across, dropped_bits, true);
+    convolution->down.in = convolution->across.out;
+    return measure_bounds(&convolution->down);
+}
+
+void join_real_passes(const LinearRequest *request, Linear *linear) {
+    Convolution *convolution = &linear->convolution;
+    finish_reals(request, &convolution->down, linear);
+    const bool single = request->shape.in.type == IMGCONV_F32 && convolution->down.out.type == IMGCONV_F32;
+    convolution->across.out.type = single ? IMGCONV_F32 : IMGCONV_F64;
+    convolution->across.finish = (Finish){.divisor = 1, .real_divisor = 1};
+    convolution->down.in = convolution->across.out;
+}

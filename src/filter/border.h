@@ -1,0 +1,33 @@
+/* What lies outside an image. CUDA code includes this too. */
+#ifndef FILTER_BORDER_H
+#define FILTER_BORDER_H
+
+#include "core/image.h"
+
+typedef enum {
+    BORDER_ZERO,
+    BORDER_REPLICATE,
+    BORDER_SYMMETRIC,
+    BORDER_REFLECT101,
+    BORDER_WRAP,
+    BORDER_VALID /* no window leaves the image; anything outside reads as zero */
+} Border;
+
+/* The index in 0..size-1 that position `i` reads, or -1 for a zero. */
+SHARED_INLINE int border_index(int i, int size, Border border) {
+    if (i >= 0 && i < size) {
+        return i;
+    }
+    if (border == BORDER_ZERO || border == BORDER_VALID) {
+        return -1;
+    }
+    if (border == BORDER_REPLICATE || size == 1) {
+        return i < 0 ? 0 : size - 1;
+    }
+    const int period = border == BORDER_WRAP ? size : border == BORDER_SYMMETRIC ? 2 * size : 2 * size - 2;
+    i %= period;
+    i += i < 0 ? period : 0;
+    return i < size ? i : period - i - (border == BORDER_SYMMETRIC);
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* A kernel as its file gave it, and the kernel files that are compiled in. */
+#ifndef FILTER_KERNEL_H
+#define FILTER_KERNEL_H
+
+typedef struct {
+    int width, height;
+    int outputs, inputs;    /* of a bank; both 0 for a plain kernel */
+    double *weights;        /* [outputs][inputs][height][width]; finite; the caller frees them */
+    double divisor, bias;   /* from a libvips header, else 1 and 0 */
+    int anchor_x, anchor_y; /* from an ImageMagick prefix, else -1 */
+} KernelData;
+
+typedef struct {
+    const char *name, *text;
+} BuiltinKernel;
+
+const BuiltinKernel *builtin_kernel_at(int index); /* NULL past the last */
+
+/* Takes "sharpen" or "sharpen.txt"; NULL if there is none. */
+const BuiltinKernel *builtin_kernel_named(const char *name);
+
+#endif

@@ -1,0 +1,38 @@
+/* Turns a filter's weights into a Convolution for one sample type: exact where that is possible, quantised
+ * once where it is not. */
+#ifndef FILTER_LINEAR_H
+#define FILTER_LINEAR_H
+
+#include "filter/filter.h"
+#include "filter/pass.h"
+
+typedef enum {
+    RESULT_PICTURE, /* the input's type, clamped to its maxval */
+    RESULT_DATA,    /* whole numbers if they are whole, else floats */
+    RESULT_TYPED,   /* `type`, which is I32 or wider */
+    RESULT_SUMS     /* for a pointwise step: times `sum_gain`, without bias or abs */
+} ResultKind;
+
+typedef struct {
+    const Filter *filter;
+    Pass shape; /* formats, window and sample_bound; the output's type is still open */
+    ResultKind result;
+    SampleType type;
+    bool precise; /* errors will be magnified later, so 15-bit weights will not do */
+} LinearRequest;
+
+typedef struct {
+    Convolution convolution;
+    bool exact;
+    int64_t sum_gain;
+    int64_t magnitude; /* bound on an integer result */
+} Linear;
+
+/* For a box, a kernel, a Gaussian, or the Gaussian inside an unsharp mask. */
+bool linear_build(const LinearRequest *request, Linear *linear, Error *error);
+void convolution_free(Convolution *convolution);
+
+/* Sets the range that `out` can hold. */
+void finish_set_range(Finish *finish, const ImageFormat *out);
+
+#endif

@@ -1,0 +1,87 @@
+/* The weighted sums that back ends compute, with every number fixed. CUDA code includes this too. */
+#ifndef FILTER_PASS_H
+#define FILTER_PASS_H
+
+#include <math.h>
+
+#include "filter/border.h"
+
+/* How a sum becomes a sample. */
+typedef struct {
+    bool absolute; /* take the sum's magnitude first */
+    /* Integer outputs: floor((sum + offset) / divisor), clamped to low..high. The offset holds the bias and
+     * the half that rounds. The divisor is positive, and sum + offset cannot overflow. */
+    int64_t offset, divisor, low, high;
+    /* Float outputs: sum / real_divisor + real_bias. From a whole sum this is done in double precision and
+     * in just these two steps, so that the bytes are the same everywhere. Real weights already hold the
+     * divisor, so theirs is 1. */
+    double real_divisor, real_bias;
+} Finish;
+
+SHARED_INLINE int64_t finish_whole(const Finish *finish, int64_t sum) {
+    const int64_t numerator = (finish->absolute && sum < 0 ? -sum : sum) + finish->offset;
+    const int64_t value = numerator / finish->divisor - (numerator % finish->divisor < 0);
+    return value < finish->low ? finish->low : value > finish->high ? finish->high : value;
+}
+
+SHARED_INLINE double finish_real(const Finish *finish, double sum) {
+    return (finish->absolute ? fabs(sum) : sum) / finish->real_divisor + finish->real_bias;
+}
+
+SHARED_INLINE int64_t round_into_range(const Finish *finish, double value) {
+    const double rounded = floor(value + 0.5);
+    return rounded <= (double)finish->low    ? finish->low
+           : rounded >= (double)finish->high ? finish->high
+                                             : (int64_t)rounded;
+}
+
+/* out[y][x] = finish(sum over a, b of weight[a][b] * in[y - top + a * dilation][x - left + b * dilation]).
+ * The output may be any size up to the input's. */
+typedef struct {
+    ImageFormat in, out;
+    int width, height, left, top, dilation;
+    Border border;
+    /* A bank has weights [out.channels][in.channels][height][width] and sums over the input's channels.
+     * Otherwise they are [height][width] and channels do not mix. */
+    bool bank;
+    /* Exactly one is set. `whole` goes with an integer input, and the sum is exact. `real` goes with a float
+     * output: F32 to F32 may be summed in single precision (within 1e-5 of sum |w x|), all else in double. */
+    int64_t *whole;
+    double *real;
+    /* With `whole`, bounds on magnitudes: of a weight, of a sample, and of any partial sum (below 2^62). */
+    int64_t weight_bound, sample_bound, sum_bound;
+    Finish finish;
+} Pass;
+
+SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
+    const size_t planes = pass->bank ? (size_t)pass->out.channels * (size_t)pass->in.channels : 1;
+    return planes * (size_t)pass->width * (size_t)pass->height;
+}
+
+/* One linear filter, in one or both of two forms. Where both are there, a back end takes either: on integer
+ * samples they give the same bytes. */
+typedef struct {
+    bool has_dense, has_split;
+    Pass dense;
+    Pass across, down; /* the split form: a one-row pass, then a one-column pass over its output */
+    /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
+     * passes. Small boxes have the dense form as well. */
+    bool box;
+    /* The last channel is not filtered: out[y][x] takes it from in[y + alpha_y][x + alpha_x]. */
+    bool keep_alpha;
+    int alpha_x, alpha_y;
+} Convolution;
+
+SHARED_INLINE const Pass *first_pass(const Convolution *convolution) {
+    return convolution->has_dense ? &convolution->dense : &convolution->across;
+}
+
+SHARED_INLINE const Pass *last_pass(const Convolution *convolution) {
+    return convolution->has_dense ? &convolution->dense : &convolution->down;
+}
+
+/* The input rows that output rows first..first+count-1 read, as the `first` and `count` of a Rows. They
+ * always include the rows under the anchor. */
+Rows pass_input_rows(const Pass *pass, int first, int count);
+
+#endif

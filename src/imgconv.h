@@ -1,0 +1,91 @@
+/* libimgconv: exact, fast image convolution. The library never prints and never exits. */
+#ifndef IMGCONV_H
+#define IMGCONV_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define IMGCONV_VERSION "1.0.0"
+#define IMGCONV_API __attribute__((visibility("default")))
+
+/* The values are also the exit statuses of the command. */
+typedef enum {
+    IMGCONV_OK = 0,
+    IMGCONV_FAILED = 1,     /* an image or kernel could not be read, filtered or written */
+    IMGCONV_BAD_CALL = 2,   /* a wrong option or argument */
+    IMGCONV_UNAVAILABLE = 3 /* the back end cannot run here and "no-fallback" is set */
+} imgconv_status;
+
+typedef struct {
+    imgconv_status status;
+    char message[1020]; /* one line that names the file and the cause */
+} imgconv_error;
+
+typedef enum { IMGCONV_U8, IMGCONV_U16, IMGCONV_I32, IMGCONV_I64, IMGCONV_F32, IMGCONV_F64 } imgconv_type;
+
+/* Interleaved samples in the machine's byte order. */
+typedef struct {
+    void *pixels;
+    size_t stride; /* bytes from one row to the next; 0 for rows without padding */
+    int width, height, channels;
+    imgconv_type type;
+    /* The value of white in a U8 or U16 picture, to which results are clamped; 1 for a float picture. 0 makes
+     * the image a matrix, whose results are neither clamped nor rounded. */
+    int maxval;
+    int has_alpha; /* the last channel is opacity, not premultiplied */
+    int on_device; /* `pixels` is CUDA device memory, and all work that writes it has finished */
+} imgconv_image;
+
+/* What ran. With several frames, times and the checksum are totals and the rest describes the last. */
+typedef struct {
+    int width, height, channels; /* of the result */
+    imgconv_type type;
+    int frames, threads;
+    int verified; /* with "verify": 1 if the reference agreed, -1 if not */
+    struct {
+        double read, gpu_init, upload, filter, download, write, total;
+        double filter_p25, filter_p75; /* with "repeat": the quartiles around the median in `filter` */
+    } ms;
+    char backend[16], device[128], algorithm[256], border[64];
+    char checksum[352]; /* with "checksum": the sum of all samples, in decimal */
+    char reserved[256];
+} imgconv_report;
+
+/* Filters and options. Once they are set, any number of threads may run the job at once. */
+typedef struct imgconv_job imgconv_job;
+
+/* Receives one line, without its newline. */
+typedef void imgconv_text_function(void *context, const char *line);
+
+/* Warnings and hints go to `on_note`, which may be NULL, each text once. Returns NULL if memory is short. */
+IMGCONV_API imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context);
+IMGCONV_API void imgconv_free(imgconv_job *job);
+
+/* Adds a filter, modifier or option by its long command-line name, in command-line order: ("blur", "2"),
+ * ("border", "wrap"), ("normalize", NULL). Here and below, `error` and `report` may be NULL. */
+IMGCONV_API imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value,
+                                       imgconv_error *error);
+
+/* Reads the kernels and checks the options now, which the first run does otherwise. */
+IMGCONV_API imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error);
+
+/* "-" is standard input or output. A NULL `output` writes nothing. */
+IMGCONV_API imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const char *output,
+                                               imgconv_report *report, imgconv_error *error);
+
+/* Fills `out`, all but its pixels, with what filtering `in` gives. */
+IMGCONV_API imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,
+                                                imgconv_error *error);
+
+/* `out` has the size and type that imgconv_result_shape gives, and does not overlap `in`. */
+IMGCONV_API imgconv_status imgconv_filter_buffer(imgconv_job *job, const imgconv_image *in,
+                                                 const imgconv_image *out, imgconv_report *report,
+                                                 imgconv_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,54 @@
+/* What the command needs of the library beyond imgconv.h. It is not installed and may change. */
+#ifndef IMGCONV_TOOL_H
+#define IMGCONV_TOOL_H
+
+#include <stdbool.h>
+
+#include "imgconv.h"
+
+/* Describes, line by line, what imgconv_filter_file would do. */
+bool tool_explain(imgconv_job *job, const char *input, const char *output, imgconv_text_function *print,
+                  void *context, imgconv_error *error);
+
+bool tool_has_kernel(const char *name); /* built in */
+
+/* Describes the codecs, instruction sets, devices and built-in kernels. */
+void tool_describe_build(imgconv_text_function *print, void *context);
+
+/* Writes an image in host memory unfiltered, under the job's output options. */
+bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error);
+
+/* The file appears whole or not at all. "-" is standard output. */
+bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error);
+
+bool tool_reads_extension(const char *extension); /* without the dot */
+bool tool_writes_extension(const char *extension);
+
+/* How many files of a batch to run side by side. */
+int tool_files_at_once(const imgconv_job *job);
+
+/* Divides the job's threads and memory among `files` that run at once. */
+void tool_share_among(imgconv_job *job, int files);
+
+/* Removes unfinished output files. Safe in a signal handler. */
+void tool_remove_temporaries(void);
+
+/* Ceilings measured on a GPU. Rates count a multiply-add as two operations. */
+typedef struct {
+    char name[128];
+    double bytes_per_second;                   /* read plus written by a device copy */
+    double f32, f64, int32, dot4, tensor_int8; /* operations per second; 0 if the card lacks the unit */
+} GpuPeaks;
+
+bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error);
+
+/* The same for `threads` threads of this processor. */
+typedef struct {
+    const char *instruction_set;
+    double bytes_per_second;
+    double f32, f64, dot2, dot4; /* the last two multiply 16-bit and 8-bit integers */
+} CpuPeaks;
+
+bool tool_measure_cpu(int threads, CpuPeaks *peaks, imgconv_error *error);
+
+#endif

@@ -1,0 +1,168 @@
+#include "pipeline/buffer.h"
+
+#include "core/machine.h"
+#include "pipeline/convert.h"
+#include "pipeline/frame.h"
+
+static bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error) {
+    if (!image_check_size(image->width, image->height, image->channels, error)) {
+        error->status = IMGCONV_BAD_CALL;
+        return false;
+    }
+    if ((unsigned)image->type > IMGCONV_F64) {
+        return FAIL_CALL(error, "%d is not a sample type", (int)image->type);
+    }
+    const int most = image->type == IMGCONV_U8    ? UINT8_MAX
+                     : image->type == IMGCONV_U16 ? UINT16_MAX
+                                                  : sample_is_float(image->type);
+    if (image->maxval < 0 || image->maxval > most) {
+        return FAIL_CALL(error, "the maxval of %s samples is 0 to %d, not %d", sample_type_name(image->type),
+                         most, image->maxval);
+    }
+    if (image->has_alpha && image->channels < 2) {
+        return FAIL_CALL(error, "an image with alpha has at least 2 channels");
+    }
+    *format = (ImageFormat){image->width, image->height, image->channels,
+                            image->type,  image->maxval, image->has_alpha != 0};
+    return true;
+}
+
+bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
+    ImageFormat format;
+    if (!format_of_image(image, &format, error)) {
+        return false;
+    }
+    const size_t stride = image->stride ? image->stride : row_bytes(&format);
+    if (!image->pixels || stride < row_bytes(&format) ||
+        ((uintptr_t)image->pixels | stride) % sample_size(format.type)) {
+        return FAIL_CALL(error,
+                         "an image needs pixels and a stride of at least a row, both aligned to a sample");
+    }
+    if (stride > PTRDIFF_MAX / (size_t)format.height) {
+        return FAIL_CALL(error, "a stride of %zu is too large; rows must run forwards in memory", stride);
+    }
+    *source = source_of_rows(&format, (Rows){image->pixels, stride, 0, format.height});
+    source->on_device = image->on_device;
+    return true;
+}
+
+/* The result's type follows from the input's type alone, except that the values of an I64 matrix have to be
+ * looked at to know that its sums fit. */
+static bool plan_image(Job *job, const imgconv_image *in, Plan *plan, Error *error) {
+    ImageFormat format;
+    Source source;
+    if (!job_prepare(job, error) || !format_of_image(in, &format, error)) {
+        return false;
+    }
+    if (format.type != IMGCONV_I64) {
+        return frame_plan(job, &format, 0, NULL, plan, error);
+    }
+    if (in->on_device) {
+        return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
+    }
+    return source_of_image(in, &source, error) &&
+           frame_plan(job, &format, MAX(source_magnitude(&source), -(int64_t)INT32_MIN), NULL, plan, error);
+}
+
+imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,
+                                    imgconv_error *error) {
+    Error failure;
+    Plan plan;
+    const bool planned = plan_image(job, in, &plan, &failure);
+    if (planned) {
+        const ImageFormat result = frame_wanted_format(job, &plan.out);
+        *out =
+            (imgconv_image){NULL,        row_bytes(&result), result.width,     result.height, result.channels,
+                            result.type, result.maxval,      result.has_alpha, in->on_device};
+        plan_free(&plan);
+    }
+    return job_status(planned, &failure, error);
+}
+
+static bool overlap(const Source *a, const Source *b) {
+    const uintptr_t a_start = (uintptr_t)a->whole.data, b_start = (uintptr_t)b->whole.data;
+    const size_t a_bytes = a->whole.stride * (size_t)(a->format.height - 1) + row_bytes(&a->format);
+    const size_t b_bytes = b->whole.stride * (size_t)(b->format.height - 1) + row_bytes(&b->format);
+    return a_start < b_start + b_bytes && b_start < a_start + a_bytes;
+}
+
+static bool check_buffers(const Job *job, const Source *in, const Source *out, const Sink *sink,
+                          Error *error) {
+    const ImageFormat *given = &out->format, *wanted = &sink->to;
+    if (given->width != wanted->width || given->height != wanted->height ||
+        given->channels != wanted->channels || given->type != wanted->type) {
+        return FAIL_CALL(error, "the output must be %dx%d with %d %s channels, as imgconv_result_shape says",
+                         wanted->width, wanted->height, wanted->channels, sample_type_name(wanted->type));
+    }
+    if (overlap(in, out)) {
+        return FAIL_CALL(error, "the output overlaps the input");
+    }
+    const Backend backend = job->backend.backend;
+    const bool needs_host = job->verify || job->checksum || backend == BACKEND_CPU ||
+                            backend == BACKEND_REFERENCE || conversion_is_needed(&sink->from, wanted);
+    return !(needs_host && (in->on_device || out->on_device)) ||
+           FAIL_CALL(error,
+                     "device memory rules out the CPU back ends, verify, checksum and a change of depth");
+}
+
+/* Sums are given just enough bits for samples up to maxval. */
+static bool check_samples(const Source *in, Error *error) {
+    const ImageFormat *format = &in->format;
+    const int most = format->type == IMGCONV_U8 ? UINT8_MAX : format->type == IMGCONV_U16 ? UINT16_MAX : 0;
+    if (in->on_device || format->maxval == 0 || format->maxval >= most) {
+        return true;
+    }
+    const int64_t largest = source_magnitude(in);
+    return largest <= format->maxval ||
+           FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, format->maxval);
+}
+
+static bool filter_planned(Job *job, const Plan *plan, const imgconv_image *in, const imgconv_image *out,
+                           imgconv_report *report, Error *error) {
+    Source source, target;
+    if (!source_of_image(in, &source, error) || !source_of_image(out, &target, error) ||
+        !check_samples(&source, error)) {
+        return false;
+    }
+    Checksum checksum = {0};
+    Sink sink = {.from = plan->out,
+                 .to = frame_wanted_format(job, &plan->out),
+                 .memory = target.whole,
+                 .on_device = target.on_device,
+                 .checksum = job->checksum ? &checksum : NULL};
+    RunnerOptions options = frame_runner_options(job);
+    if (source.on_device || target.on_device) {
+        options.backend.backend = MAX(options.backend.backend, BACKEND_GPU);
+        options.no_fallback = true;
+    }
+    Runner runner;
+    if (!check_buffers(job, &source, &target, &sink, error) || !runner_open(&runner, plan, &options, error)) {
+        return false;
+    }
+    /* Device memory must not be touched before it is known that there is a device. */
+    const bool done =
+        runner_program(&runner, error) && frame_run(job, &source, &runner, &sink, report, error);
+    runner_close(&runner);
+    if (done && job->checksum) {
+        checksum_format(&checksum, report->checksum, sizeof report->checksum);
+    }
+    return done;
+}
+
+imgconv_status imgconv_filter_buffer(imgconv_job *job, const imgconv_image *in, const imgconv_image *out,
+                                     imgconv_report *report, imgconv_error *error) {
+    imgconv_report result = {0};
+    Error failure;
+    Plan plan;
+    const double start = now_ms();
+    bool done = plan_image(job, in, &plan, &failure);
+    if (done) {
+        done = filter_planned(job, &plan, in, out, &result, &failure);
+        plan_free(&plan);
+    }
+    result.ms.total = now_ms() - start;
+    if (report) {
+        *report = result;
+    }
+    return job_status(done, &failure, error);
+}

@@ -1,0 +1,84 @@
+#include "pipeline/convert.h"
+
+#include "filter/linear.h"
+
+enum { MOST_COLOUR_CHANNELS = 4 };
+
+static bool rescales(const ImageFormat *from, const ImageFormat *to) {
+    return from->maxval && to->maxval && from->maxval != to->maxval;
+}
+
+static bool ends_in_alpha(const ImageFormat *format) {
+    return format->channels % 2 == 0;
+}
+
+bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to) {
+    return from->type != to->type || from->channels != to->channels || rescales(from, to);
+}
+
+bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char *extension,
+                      const Notes *notes, Error *error) {
+    if (from->channels != to->channels && from->channels > MOST_COLOUR_CHANNELS) {
+        return FAIL(error, ".%s cannot hold %d channels; write .npy", extension, from->channels);
+    }
+    if (ends_in_alpha(from) && !ends_in_alpha(to)) {
+        note(notes, ".%s holds no alpha, so the picture is laid over white", extension);
+    }
+    if (from->channels >= 3 && to->channels < 3) {
+        note(notes, ".%s holds no colour, so the picture is turned to grey", extension);
+    }
+    if (rescales(from, to)) {
+        note(notes, ".%s cannot hold %s samples of 0..%d, so they are rescaled to 0..%d", extension,
+             sample_type_name(from->type), from->maxval, to->maxval);
+    } else if (from->type != to->type && to->maxval > 0 && !sample_is_float(to->type)) {
+        note(notes, ".%s cannot hold %s values, so they are rounded and clamped to 0..%d; .npy keeps them",
+             extension, sample_type_name(from->type), to->maxval);
+    } else if (from->type != to->type && to->type != IMGCONV_F64 && to->type != IMGCONV_I64) {
+        note(notes, ".%s cannot hold %s values, so they are stored as %s", extension,
+             sample_type_name(from->type), sample_type_name(to->type));
+    }
+    return true;
+}
+
+static void store(const ImageFormat *to, const Finish *range, uint8_t *out, size_t i, double value) {
+    if (sample_is_float(to->type)) {
+        store_real(out, to->type, i, value);
+    } else {
+        store_whole(out, to->type, i, round_into_range(range, isnan(value) ? 0 : value));
+    }
+}
+
+void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *to, uint8_t *out) {
+    const double white = from->maxval ? from->maxval : to->maxval ? to->maxval : 1;
+    const double new_white = to->maxval ? to->maxval : white;
+    Finish range;
+    finish_set_range(&range, to);
+    if (from->channels == to->channels) {
+        for (size_t i = 0; i < row_samples(from); i++) {
+            const double value = load_real(in, from->type, i);
+            store(to, &range, out, i, rescales(from, to) ? value * new_white / white : value);
+        }
+        return;
+    }
+    const int to_colours = to->channels - ends_in_alpha(to);
+    for (size_t x = 0; x < (size_t)from->width; x++) {
+        const size_t source = x * (size_t)from->channels, target = x * (size_t)to->channels;
+        const double alpha =
+            ends_in_alpha(from) ? load_real(in, from->type, source + from->channels - 1) : white;
+        double colour[3];
+        for (int c = 0; c < 3; c++) {
+            colour[c] = load_real(in, from->type, source + (from->channels >= 3 ? c : 0));
+        }
+        if (from->channels >= 3 && to_colours == 1) {
+            colour[0] = (299 * colour[0] + 587 * colour[1] + 114 * colour[2]) / 1000;
+        }
+        for (int c = 0; c < to_colours && c < 3; c++) {
+            const double value =
+                ends_in_alpha(to) ? colour[c] : (colour[c] * alpha + white * (white - alpha)) / white;
+            store(to, &range, out, target + c, value * new_white / white);
+        }
+        if (ends_in_alpha(to)) {
+            store(to, &range, out, target + to_colours, alpha * new_white / white);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/* Fitting a result to what the output can hold. */
+#ifndef PIPELINE_CONVERT_H
+#define PIPELINE_CONVERT_H
+
+#include "core/image.h"
+
+bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
+
+/* Says what a file of this extension loses; fails if the channels have no meaning as colours. */
+bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char *extension,
+                      const Notes *notes, Error *error);
+
+/* Alpha is dropped over white, colour becomes Rec. 601 luma, and samples are rescaled if both sides have a
+ * maxval. */
+void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *to, uint8_t *out);
+
+#endif

@@ -1,0 +1,172 @@
+/* --explain and `imgconv info`: the plan and the build in words. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/machine.h"
+#include "core/path.h"
+#include "pipeline/file.h"
+
+enum { SHOWN_SIDE = 15, LINE_SIZE = 1024 };
+
+static void explain_image(const Notes *out, const char *role, const char *name, const ImageFormat *format) {
+    char scale[32] = "matrix";
+    if (format->maxval) {
+        snprintf(scale, sizeof scale, "0..%d", format->maxval);
+    }
+    note(out, "%-11s %s: %dx%d, %d channel%s%s, %s (%s)", role, name, format->width, format->height,
+         format->channels, format->channels == 1 ? "" : "s", format->has_alpha ? " with alpha" : "",
+         sample_type_name(format->type), scale);
+}
+
+static void explain_weights(const Notes *out, const char *role, const Pass *pass) {
+    /* A column is shown as a row. */
+    const int columns = pass->width == 1 ? pass->height : pass->width,
+              rows = pass->width == 1 ? 1 : pass->height;
+    const int digits = pass->whole ? snprintf(NULL, 0, "%" PRId64, pass->weight_bound) + 2 : 12;
+    for (int a = 0; a < MIN(rows, SHOWN_SIDE); a++) {
+        char line[LINE_SIZE];
+        int used = 0;
+        for (int b = 0; b < MIN(columns, SHOWN_SIDE); b++) {
+            const size_t i = (size_t)a * (size_t)columns + (size_t)b, room = sizeof line - (size_t)used;
+            used += pass->whole ? snprintf(line + used, room, "%*" PRId64, digits, pass->whole[i])
+                                : snprintf(line + used, room, " %*.6g", digits, pass->real[i]);
+        }
+        note(out, "  %-8s%.*s%s", a ? "" : role, used, line, columns > SHOWN_SIDE ? " ..." : "");
+    }
+    if (rows > SHOWN_SIDE || pass->bank) {
+        note(out, "            ...");
+    }
+    if (pass->whole) {
+        note(out, "            over %.17g, summed in %d bits", pass->finish.real_divisor,
+             pass->sum_bound <= INT32_MAX ? 32 : 64);
+    }
+}
+
+static void explain_stage(const Notes *out, const Stage *stage) {
+    static const char *const alpha_modes[] = {[ALPHA_WEIGHTED] = "colours are weighted by it",
+                                              [ALPHA_KEEP] = "kept as it is",
+                                              [ALPHA_INDEPENDENT] = "filtered like a colour"};
+    const Filter *filter = stage->filter;
+    const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
+    const Finish *finish = stage->after.operation == POINT_NONE ? &last->finish : &stage->after.finish;
+    note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
+         first->width, last->height, first->bank ? " bank" : "", first->dilation, border_name(first->border),
+         first->left, last->top);
+    for (int i = 0; i < stage->convolution_count; i++) {
+        const Convolution *convolution = &stage->convolutions[i];
+        if (convolution->has_dense) {
+            explain_weights(out, "weights", &convolution->dense);
+        } else {
+            explain_weights(out, "across", &convolution->across);
+            explain_weights(out, "down", &convolution->down);
+        }
+    }
+    if (filter->kind == FILTER_SOBEL) {
+        note(out, "  then      the magnitude of the two gradients");
+    } else if (filter->kind == FILTER_UNSHARP) {
+        note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
+             filter->threshold);
+    }
+    if (finish->absolute || finish->real_bias != 0) {
+        note(out, "  then      %s%g is added", finish->absolute ? "the sign is dropped and " : "",
+             finish->real_bias);
+    }
+    note(out, "  arithmetic %s%s; the result is %s%s",
+         !first->whole  ? "floating point"
+         : stage->exact ? "exact whole numbers"
+                        : "whole numbers, from weights quantised once",
+         stage->convolutions[0].has_split ? ", separable" : "", sample_type_name(stage->out.type),
+         sample_is_float(stage->out.type) ? ""
+         : stage->out.maxval              ? ", rounded half up and clamped"
+                                          : ", not clamped");
+    if (stage->out.has_alpha) {
+        note(out, "  alpha     %s", alpha_modes[stage->alpha]);
+    }
+}
+
+static bool explain_run(FileRun *run, const Notes *out, Error *error) {
+    const RunnerOptions options = frame_runner_options(run->job);
+    Runner runner;
+    if (!runner_open(&runner, &run->plan, &options, error)) {
+        return false;
+    }
+    const Program *program = runner_program(&runner, error);
+    if (program) {
+        const ProgramInfo *info = program_info(program);
+        const ImageFormat stored = file_stored_format(run->job, run->format, &run->plan.out);
+        explain_image(out, "input", path_of_input(run->input), &run->plan.in);
+        for (int i = 0; i < run->plan.count; i++) {
+            explain_stage(out, &run->plan.stages[i]);
+        }
+        explain_image(out, "output", run->output ? run->output : "none", &stored);
+        note(out, "back end    %s on %s: %s", backend_name(info->backend),
+             info->device ? info->device->name : "the CPU", runner.reason);
+        note(out, "algorithm   %s%s%s", info->algorithm, info->reason ? ": " : "",
+             info->reason ? info->reason : "");
+    }
+    runner_close(&runner);
+    return program != NULL;
+}
+
+bool tool_explain(imgconv_job *job, const char *input, const char *output, imgconv_text_function *print,
+                  void *context, imgconv_error *error) {
+    if (!job_prepare(job, error)) {
+        return false;
+    }
+    FileRun run;
+    const bool explained =
+        file_run_open(&run, job, input, output, error) && explain_run(&run, &(Notes){print, context}, error);
+    if (!explained) {
+        file_run_blame(&run, error);
+    }
+    file_run_close(&run);
+    return explained;
+}
+
+static void describe_processors(const Notes *out) {
+    char sets[LINE_SIZE] = "";
+    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
+        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s",
+                         cpu_instruction_set_name(cpu_instruction_set(i)));
+    }
+    Error error;
+    const InstructionSet *set = cpu_default_instruction_set(&error);
+    note(out, "CPU: %d threads, %.1f GB; instruction sets:%s; using %s", machine_threads(),
+         (double)machine_memory() / 1e9, sets, set ? cpu_instruction_set_name(set) : error.message);
+    GpuDevice device;
+    int count = 0;
+    for (; gpu_describe(count, &device, &error); count++) {
+        note(out, "GPU %d: %s, compute capability %d.%d, %d multiprocessors, %.1f GB", count, device.name,
+             device.capability / 10, device.capability % 10, device.multiprocessors,
+             (double)device.memory / 1e9);
+    }
+    if (count == 0) {
+        note(out, "GPU: none (%s)", error.message);
+    }
+}
+
+void tool_describe_build(imgconv_text_function *print, void *context) {
+    const Notes out = {print, context};
+    char line[LINE_SIZE];
+    describe_processors(&out);
+    note(&out, "Formats:");
+    for (int i = 0; format_at(i); i++) {
+        format_describe(format_at(i), line, sizeof line);
+        note(&out, "  %-5s %-12s %s", format_extension(format_at(i)),
+             format_is_writable(format_at(i)) ? "read, write" : "read", line);
+    }
+    note(&out, "Built-in kernels:");
+    for (int i = 0; builtin_kernel_at(i); i++) {
+        const char *comment = builtin_kernel_at(i)->text + strlen("# ");
+        note(&out, "  %-11s %.*s", builtin_kernel_at(i)->name, (int)strcspn(comment, "\n"), comment);
+    }
+}
+
+bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error) {
+    const GpuDevice *opened = gpu_open(device, error);
+    return opened && gpu_measure_peaks(opened, peaks, error);
+}
+
+bool tool_has_kernel(const char *name) {
+    return builtin_kernel_named(name) != NULL;
+}

@@ -1,0 +1,194 @@
+#include "pipeline/file.h"
+
+#include <strings.h>
+
+#include "core/machine.h"
+#include "core/path.h"
+#include "pipeline/buffer.h"
+#include "pipeline/convert.h"
+
+/* Leaves `*format` NULL where the output should take the input's. */
+static bool format_for_output(const Job *job, const char *input, const char *output,
+                              const FileFormat **format, Error *error) {
+    const char *extension = path_extension(output);
+    *format = job->format ? job->format : format_named(extension);
+    if (*format ? format_is_writable(*format)
+                : !*extension || strcasecmp(extension, path_extension(input)) == 0) {
+        return true;
+    }
+    return FAIL_CALL(error, "%s: .%s is not a format that can be written; try .png or .ppm, or add --format",
+                     output, extension);
+}
+
+static bool plan_frame(FileRun *run, Error *error) {
+    const ImageInfo *info = reader_info(run->reader);
+    int64_t magnitude = info->magnitude;
+    run->source = source_of_reader(run->reader);
+    if (info->format.type == IMGCONV_I64 && magnitude == 0) {
+        if (!source_load(&run->source, job_memory(run->job), error)) {
+            return false;
+        }
+        magnitude = source_magnitude(&run->source);
+    }
+    return frame_plan(run->job, &info->format, magnitude, run->format, &run->plan, error);
+}
+
+bool file_run_open(FileRun *run, Job *job, const char *input, const char *output, Error *error) {
+    *run = (FileRun){.job = job, .input = input, .output = output, .format = job->format};
+    const ReadOptions options = {job->matrix_width, job->matrix_height, job_memory(job), job_threads(job),
+                                 &job->notes};
+    if ((output && !format_for_output(job, input, output, &run->format, error)) ||
+        !(run->reader = reader_open(input, &options, error))) {
+        return false;
+    }
+    if (output && !run->format) {
+        const FileFormat *own = reader_info(run->reader)->file_format;
+        run->format = format_is_writable(own) ? own : format_named("png");
+    }
+    return plan_frame(run, error);
+}
+
+static void end_frame(FileRun *run) {
+    plan_free(&run->plan);
+    source_free(&run->source);
+}
+
+void file_run_close(FileRun *run) {
+    end_frame(run);
+    if (run->writer) {
+        writer_close(run->writer);
+    }
+    if (run->reader) {
+        reader_close(run->reader);
+    }
+}
+
+static bool names(const Error *error, const char *name) {
+    return name && strncmp(error->message, name, strlen(name)) == 0 &&
+           strchr(":,", error->message[strlen(name)]);
+}
+
+void file_run_blame(const FileRun *run, Error *error) {
+    const char *input = path_of_input(run->input);
+    if (error->status == IMGCONV_FAILED && !names(error, input) && !names(error, run->output) &&
+        !names(error, "standard output")) {
+        error_prefix(error, input);
+    }
+}
+
+ImageFormat file_stored_format(const Job *job, const FileFormat *format, const ImageFormat *result) {
+    const ImageFormat wanted = frame_wanted_format(job, result);
+    ImageFormat stored = format ? format_nearest(format, &wanted) : wanted;
+    if (stored.maxval == 0 && stored.type == wanted.type) {
+        stored.maxval = wanted.maxval; /* --type u8 still rescales on the way to a matrix */
+    }
+    return stored;
+}
+
+static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Error *error) {
+    Job *job = run->job;
+    sink->to = file_stored_format(job, run->output ? run->format : NULL, &sink->from);
+    if (!run->output) {
+        return true;
+    }
+    const WriteOptions options = {job->quality, job->compression, job_memory(job), &job->notes};
+    const ImageFormat wanted = frame_wanted_format(job, &sink->from),
+                      stored = format_nearest(run->format, &wanted);
+    return conversion_check(&wanted, &stored, format_extension(run->format), &job->notes, error) &&
+           (run->writer || (run->writer = writer_open(run->output, run->format, &options, error))) &&
+           writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
+}
+
+static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
+    const RunnerOptions options = frame_runner_options(run->job);
+    Runner runner;
+    if (!runner_open(&runner, &run->plan, &options, error)) {
+        return false;
+    }
+    Sink sink = {.from = run->plan.out, .checksum = run->job->checksum ? checksum : NULL};
+    double start = now_ms();
+    bool done = begin_output(run, &reader_info(run->reader)->metadata, &sink, error);
+    report->ms.write += now_ms() - start;
+    done = done && frame_run(run->job, &run->source, &runner, &sink, report, error);
+    runner_close(&runner);
+    start = now_ms();
+    done = done && reader_finish_frame(run->reader, error);
+    const double finished = now_ms();
+    done = done && (!run->writer || writer_end_frame(run->writer, error));
+    report->ms.read += finished - start;
+    report->ms.write += now_ms() - finished;
+    return done;
+}
+
+static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
+    Checksum checksum = {0};
+    for (bool more = true; more;) {
+        if (!filter_frame(run, &checksum, report, error)) {
+            return false;
+        }
+        end_frame(run);
+        const double start = now_ms();
+        if (!reader_next_frame(run->reader, &more, error) || (more && !plan_frame(run, error))) {
+            return false;
+        }
+        report->ms.read += now_ms() - start;
+    }
+    if (run->job->checksum) {
+        checksum_format(&checksum, report->checksum, sizeof report->checksum);
+    }
+    const double start = now_ms();
+    const bool committed = !run->writer || writer_commit(run->writer, error);
+    report->ms.write += now_ms() - start;
+    return committed;
+}
+
+imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const char *output,
+                                   imgconv_report *report, imgconv_error *error) {
+    imgconv_report unwanted;
+    report = report ? report : &unwanted;
+    *report = (imgconv_report){0};
+    Error failure;
+    if (!job_prepare(job, &failure)) {
+        return job_status(false, &failure, error);
+    }
+    const double start = now_ms();
+    FileRun run;
+    bool done = file_run_open(&run, job, input, output, &failure);
+    report->ms.read = now_ms() - start;
+    done = done && filter_frames(&run, report, &failure);
+    if (!done) {
+        file_run_blame(&run, &failure);
+    }
+    file_run_close(&run);
+    report->ms.total = now_ms() - start;
+    return job_status(done, &failure, error);
+}
+
+bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error) {
+    FileRun run = {.job = job, .input = "", .output = path};
+    if (!source_of_image(image, &run.source, error) ||
+        !format_for_output(job, "", path, &run.format, error)) {
+        return false;
+    }
+    run.format = run.format ? run.format : format_named(image->maxval ? "pnm" : "txt");
+    Sink sink = {.from = run.source.format};
+    StreamTimes times;
+    const bool saved = begin_output(&run, NULL, &sink, error) &&
+                       stream_image(job, &run.source, NULL, &sink, job_memory(job), &times, error) &&
+                       writer_end_frame(run.writer, error) && writer_commit(run.writer, error);
+    file_run_close(&run);
+    return saved;
+}
+
+bool tool_reads_extension(const char *extension) {
+    return format_named(extension) != NULL;
+}
+
+bool tool_writes_extension(const char *extension) {
+    const FileFormat *format = format_named(extension);
+    return format && format_is_writable(format);
+}
+
+void tool_remove_temporaries(void) {
+    writer_remove_temporaries();
+}

@@ -1,0 +1,166 @@
+#include "pipeline/job.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "core/machine.h"
+
+enum { DEFAULT_BLOCK = 16 };
+
+static void note_once(void *context, const char *text) {
+    Job *job = context;
+    uint64_t hash = 0;
+    for (const char *c = text; *c; c++) {
+        hash = hash * 1099511628211u + (unsigned char)*c;
+    }
+    pthread_mutex_lock(&job->lock);
+    bool said = false;
+    for (size_t i = 0; i < MIN(job->note_count, REMEMBERED_NOTES); i++) {
+        said = said || job->noted[i] == hash;
+    }
+    if (!said) {
+        job->noted[job->note_count++ % REMEMBERED_NOTES] = hash;
+        note(&job->listener, "%s", text);
+    }
+    pthread_mutex_unlock(&job->lock);
+}
+
+imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
+    Job *job = malloc(sizeof *job);
+    if (job) {
+        *job = (Job){.backend = {.block = DEFAULT_BLOCK},
+                     .compression = -1,
+                     .threads = machine_threads(),
+                     .files_at_once = 1,
+                     .max_memory = machine_memory() / 4 * 3,
+                     .notes = {note_once, job},
+                     .listener = {on_note, context},
+                     .prepare_lock = PTHREAD_MUTEX_INITIALIZER,
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    }
+    return job;
+}
+
+static void free_idle_workers(Job *job) {
+    for (Worker *worker; (worker = job->idle_workers);) {
+        job->idle_workers = worker->next;
+        lane_free(&worker->lane);
+        buffer_free(&worker->converted);
+        buffer_free(&worker->encoded);
+        free(worker);
+    }
+}
+
+void imgconv_free(imgconv_job *job) {
+    if (!job) {
+        return;
+    }
+    for (int i = 0; i < job->filter_count; i++) {
+        free(job->filters[i].name);
+        free(job->filters[i].kernel.weights);
+        free(job->kernel_sources[i]);
+    }
+    free_idle_workers(job);
+    pthread_mutex_destroy(&job->prepare_lock);
+    pthread_mutex_destroy(&job->lock);
+    free(job);
+}
+
+/* Numbers have no letters but an exponent's e and the x of a "3x3:" prefix; nearly every file name has. */
+static bool looks_like_numbers(const char *text) {
+    return strpbrk(text, "0123456789") &&
+           (!strpbrk(text, "abcdfghijklmnopqrstuvwyzABCDFGHIJKLMNOPQRSTUVWYZ_") || strpbrk(text, ";\n["));
+}
+
+static bool load_kernel(const char *source, Filter *filter, Error *error) {
+    const int width = filter->modifiers.kernel_width, height = filter->modifiers.kernel_height;
+    const BuiltinKernel *builtin = builtin_kernel_named(source);
+    struct stat status;
+    const bool exists = stat(source, &status) == 0, denied = !exists && errno == EACCES;
+    free(filter->kernel.weights);
+    filter->kernel = (KernelData){0};
+    KernelData kernel;
+    if ((exists && !(builtin && S_ISDIR(status.st_mode))) || (denied && !builtin)) {
+        if (!kernel_read_file(source, width, height, &kernel, error)) {
+            return false;
+        }
+    } else if (!builtin && !looks_like_numbers(source)) {
+        return FAIL(error,
+                    "%s: no such kernel file or built-in kernel; 'imgconv info' lists the built-in ones",
+                    source);
+    } else if (!kernel_read_text(filter->name, builtin ? builtin->text : source, width, height, &kernel,
+                                 error)) {
+        error->status = IMGCONV_BAD_CALL;
+        return false;
+    }
+    filter->kernel = kernel;
+    return true;
+}
+
+static bool prepare(Job *job, Error *error) {
+    if (job->filter_count == 0) {
+        return FAIL_CALL(error, "no filter given; add one, such as --blur 1 or -k sharpen");
+    }
+    for (int i = 0; i < job->filter_count; i++) {
+        if ((job->kernel_sources[i] && !load_kernel(job->kernel_sources[i], &job->filters[i], error)) ||
+            !filter_check(&job->filters[i], &job->notes, error)) {
+            return false;
+        }
+    }
+    return (job->backend.instruction_set = cpu_default_instruction_set(error)) != NULL;
+}
+
+bool job_prepare(Job *job, Error *error) {
+    pthread_mutex_lock(&job->prepare_lock);
+    const bool prepared = job->prepared = job->prepared || prepare(job, error);
+    pthread_mutex_unlock(&job->prepare_lock);
+    return prepared;
+}
+
+imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error) {
+    Error failure;
+    return job_status(job_prepare(job, &failure), &failure, error);
+}
+
+int job_threads(const Job *job) {
+    return MAX(job->threads / job->files_at_once, 1);
+}
+
+size_t job_memory(const Job *job) {
+    return job->max_memory / (size_t)job->files_at_once;
+}
+
+int tool_files_at_once(const imgconv_job *job) {
+    return job->repeat ? 1 : job->threads; /* a measurement must have the machine to itself */
+}
+
+void tool_share_among(imgconv_job *job, int files) {
+    job->files_at_once = files;
+    free_idle_workers(job);
+}
+
+Worker *job_take_worker(Job *job, Error *error) {
+    pthread_mutex_lock(&job->lock);
+    Worker *worker = job->idle_workers;
+    if (worker) {
+        job->idle_workers = worker->next;
+    }
+    pthread_mutex_unlock(&job->lock);
+    return worker ? worker : allocate_zeroed(1, sizeof *worker, error);
+}
+
+void job_return_worker(Job *job, Worker *worker) {
+    pthread_mutex_lock(&job->lock);
+    worker->next = job->idle_workers;
+    job->idle_workers = worker;
+    pthread_mutex_unlock(&job->lock);
+}
+
+imgconv_status job_status(bool succeeded, const Error *failure, imgconv_error *callers) {
+    if (callers) {
+        *callers = succeeded ? (Error){IMGCONV_OK, ""} : *failure;
+    }
+    return succeeded ? IMGCONV_OK : failure->status;
+}

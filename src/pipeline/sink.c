@@ -1,0 +1,142 @@
+#include "pipeline/sink.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "pipeline/convert.h"
+
+enum { WATCHED_ROW_STEP = 16 };
+
+/* With six decimals, unless they would lose digits. */
+static void format_real(double value, char *text, size_t size) {
+    snprintf(text, size, "%f", value);
+    if (strtod(text, NULL) != value) {
+        snprintf(text, size, "%.17g", value);
+    }
+}
+
+void checksum_format(const Checksum *checksum, char *text, size_t size) {
+    static const int64_t limb = 1000000000000000000;
+    const long long high = (long long)(checksum->whole / limb), low = (long long)(checksum->whole % limb);
+    if (checksum->is_real) {
+        format_real((double)(checksum->real + (long double)checksum->whole), text, size);
+    } else if (high) {
+        snprintf(text, size, "%lld%018lld", high, low < 0 ? -low : low);
+    } else {
+        snprintf(text, size, "%lld", low);
+    }
+}
+
+/* Floats are summed row by row and in order, so that bands and threads do not change the total. */
+static void add_row(Checksum *checksum, const ImageFormat *format, const uint8_t *row) {
+    const size_t count = row_samples(format);
+    if (sample_is_float(format->type)) {
+        double sum = 0;
+        for (size_t i = 0; i < count; i++) {
+            sum += load_real(row, format->type, i);
+        }
+        checksum->real += sum;
+        checksum->is_real = true;
+    } else if (format->type == IMGCONV_U8) {
+        int64_t sum = 0;
+        for (size_t i = 0; i < count; i++) {
+            sum += row[i];
+        }
+        checksum->whole += sum;
+    } else {
+        Int128 sum = 0;
+        for (size_t i = 0; i < count; i++) {
+            sum += load_whole(row, format->type, i);
+        }
+        checksum->whole += sum;
+    }
+}
+
+static void watch_clipping(Sink *sink, const Rows *rows) {
+    const ImageFormat *format = &sink->from;
+    const int colours = format->channels - format->has_alpha;
+    long long watched = 0, clipped = 0;
+    for (int y = ROUND_UP(rows->first, WATCHED_ROW_STEP); y < rows->first + rows->count;
+         y += WATCHED_ROW_STEP) {
+        /* The middle of each step, where it exists, says more than the image's top edge. */
+        const uint8_t *row =
+            row_at(rows, MIN(y + WATCHED_ROW_STEP / 2, rows->first + rows->count - 1), format->height);
+        for (size_t pixel = 0; pixel < row_samples(format); pixel += (size_t)format->channels) {
+            for (int c = 0; c < colours; c++, watched++) {
+                clipped += load_real(row, format->type, pixel + c) >= sink->clip_level;
+            }
+        }
+    }
+    sink->watched += watched;
+    sink->clipped += clipped;
+}
+
+static void watch_limits(Sink *sink, const Rows *rows) {
+    const ImageFormat *format = &sink->to;
+    const int64_t high = format->type == IMGCONV_I32 ? INT32_MAX : INT64_MAX;
+    bool reached = false;
+    for (int y = 0; y < rows->count; y++) {
+        for (size_t i = 0; i < row_samples(format); i++) {
+            const int64_t value = load_whole(rows->data + (size_t)y * rows->stride, format->type, i);
+            reached |= value == high || value == -high - 1;
+        }
+    }
+    if (reached) {
+        sink->reached_limit = true;
+    }
+}
+
+bool sink_mostly_clipped(const Sink *sink) {
+    return 2 * sink->clipped > sink->watched;
+}
+
+bool sink_is_direct(const Sink *sink) {
+    return sink->memory.data && !conversion_is_needed(&sink->from, &sink->to);
+}
+
+bool sink_needs_order(const Sink *sink) {
+    return sink->checksum || (sink->writer && writer_needs_order(sink->writer));
+}
+
+int sink_row_multiple(const Sink *sink) {
+    return sink->writer ? writer_row_multiple(sink->writer) : 1;
+}
+
+static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *error) {
+    const int height = sink->to.height;
+    Rows converted = {.stride = row_bytes(&sink->to), .first = rows->first, .count = rows->count};
+    if (sink->memory.data) {
+        converted.data = row_at(&sink->memory, rows->first, height);
+        converted.stride = sink->memory.stride;
+    } else if (buffer_reserve(&worker->converted, size_product(converted.stride, (size_t)rows->count),
+                              error)) {
+        converted.data = worker->converted.data;
+    } else {
+        return false;
+    }
+    for (int y = rows->first; y < rows->first + rows->count; y++) {
+        convert_row(&sink->from, row_at(rows, y, height), &sink->to, row_at(&converted, y, height));
+    }
+    *rows = converted;
+    return true;
+}
+
+bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
+    if (sink->clip_level > 0) {
+        watch_clipping(sink, rows);
+    }
+    if (conversion_is_needed(&sink->from, &sink->to) && !convert_band(sink, worker, rows, error)) {
+        return false;
+    }
+    if (sink->watches_limits) {
+        watch_limits(sink, rows);
+    }
+    return !sink->writer || writer_encode(sink->writer, rows, &worker->encoded, error);
+}
+
+bool sink_append(Sink *sink, Worker *worker, const Rows *rows, Error *error) {
+    for (int i = 0; sink->checksum && i < rows->count; i++) {
+        add_row(sink->checksum, &sink->to, rows->data + (size_t)i * rows->stride);
+    }
+    return !sink->writer || writer_append(sink->writer, rows, &worker->encoded, error);
+}

@@ -1,0 +1,41 @@
+/* Takes finished bands: converts them, sums them, and writes them to a file or leaves them in memory. */
+#ifndef PIPELINE_SINK_H
+#define PIPELINE_SINK_H
+
+#include "filter/weights.h"
+#include "pipeline/job.h"
+
+typedef struct {
+    Int128 whole;
+    long double real;
+    bool is_real;
+} Checksum;
+
+void checksum_format(const Checksum *checksum, char *text, size_t size);
+
+typedef struct {
+    ImageFormat from, to;
+    Writer *writer; /* or NULL */
+    Rows memory;    /* the caller's rows, if `data` is set */
+    bool on_device;
+    Checksum *checksum; /* or NULL */
+    double clip_level;  /* if positive, samples of `from` that reach it are counted */
+    atomic_llong watched, clipped;
+    bool watches_limits; /* of I32 or I64 */
+    atomic_bool reached_limit;
+} Sink;
+
+/* Whether bands are computed straight into `memory`. */
+bool sink_is_direct(const Sink *sink);
+bool sink_needs_order(const Sink *sink);
+int sink_row_multiple(const Sink *sink);
+
+/* On any thread. Afterwards `rows` are the converted ones. */
+bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error);
+
+/* In row order, one call at a time, if sink_needs_order. */
+bool sink_append(Sink *sink, Worker *worker, const Rows *rows, Error *error);
+
+bool sink_mostly_clipped(const Sink *sink);
+
+#endif

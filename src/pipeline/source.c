@@ -1,0 +1,99 @@
+#include "pipeline/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+Source source_of_rows(const ImageFormat *format, Rows whole) {
+    return (Source){.format = *format, .whole = whole};
+}
+
+Source source_of_reader(Reader *reader) {
+    const ImageInfo *info = reader_info(reader);
+    uint8_t *pixels = info->access == ACCESS_RESIDENT ? info->pixels : NULL;
+    Source source =
+        source_of_rows(&info->format, (Rows){pixels, row_bytes(&info->format), 0, info->format.height});
+    source.reader = reader;
+    return source;
+}
+
+void source_free(Source *source) {
+    free(source->loaded);
+    free(source->history);
+    *source = (Source){0};
+}
+
+bool source_is_sequential(const Source *source) {
+    return !source->whole.data && reader_info(source->reader)->access == ACCESS_SEQUENTIAL;
+}
+
+bool source_load(Source *source, size_t max_memory, Error *error) {
+    if (source->whole.data) {
+        return true;
+    }
+    const size_t bytes = image_bytes(&source->format);
+    if (!memory_check(bytes, max_memory, error) || !(source->loaded = allocate(bytes, 1, error))) {
+        return false;
+    }
+    source->whole.data = source->loaded;
+    return reader_read(source->reader, &source->whole, error);
+}
+
+int64_t source_magnitude(const Source *source) {
+    int64_t magnitude = 1;
+    for (int y = 0; y < source->format.height; y++) {
+        const uint8_t *row = row_at(&source->whole, y, source->format.height);
+        for (size_t i = 0; i < row_samples(&source->format); i++) {
+            const int64_t value = load_whole(row, source->format.type, i);
+            magnitude = MAX(magnitude, value == INT64_MIN ? INT64_MAX : llabs(value));
+        }
+    }
+    return magnitude;
+}
+
+bool source_keep_history(Source *source, int rows, Error *error) {
+    source->history_rows = rows;
+    return (source->history = allocate((size_t)rows, row_bytes(&source->format), error)) != NULL;
+}
+
+static uint8_t *history_row(const Source *source, int y) {
+    return source->history + (size_t)(y % source->history_rows) * row_bytes(&source->format);
+}
+
+static bool read_in_order(Source *source, const Rows *rows, Error *error) {
+    const size_t bytes = row_bytes(&source->format);
+    const int height = source->format.height, end = rows->first + rows->count;
+    for (int y = rows->first; y < MIN(source->decoded, end); y++) {
+        memcpy(row_at(rows, y, height), history_row(source, y), bytes);
+    }
+    if (source->decoded >= end) {
+        return true;
+    }
+    const Rows fresh = {row_at(rows, source->decoded, height), rows->stride, source->decoded,
+                        end - source->decoded};
+    if (!reader_read(source->reader, &fresh, error)) {
+        return false;
+    }
+    for (int y = MAX(fresh.first, end - source->history_rows); y < end; y++) {
+        memcpy(history_row(source, y), row_at(rows, y, height), bytes);
+    }
+    source->decoded = end;
+    return true;
+}
+
+bool source_read(Source *source, const Rows *rows, Error *error) {
+    const int height = source->format.height;
+    if (source->whole.data) {
+        for (int i = 0; i < rows->count; i++) {
+            memcpy(rows->data + (size_t)i * rows->stride,
+                   row_at(&source->whole, (rows->first + i) % height, height), row_bytes(&source->format));
+        }
+        return true;
+    }
+    if (source_is_sequential(source)) {
+        return read_in_order(source, rows, error);
+    }
+    Rows pieces[2];
+    const int count = rows_cut_at_end(rows, height, pieces);
+    return reader_read(source->reader, &pieces[0], error) &&
+           (count == 1 || reader_read(source->reader, &pieces[1], error));
+}

@@ -1,0 +1,20 @@
+/* Moves an image from a source through a runner to a sink, in bands. Each thread takes a band through every
+ * step, so reading, filtering and writing overlap without queues. */
+#ifndef PIPELINE_STREAM_H
+#define PIPELINE_STREAM_H
+
+#include "pipeline/sink.h"
+#include "pipeline/source.h"
+
+/* Each stage's busy time divided by the threads that shared it, except a GPU's, which is summed. */
+typedef struct {
+    double read, write;
+    BandTimes band;
+    int threads;
+} StreamTimes;
+
+/* With a NULL runner the rows go through unfiltered. `max_memory` is what is left for the bands. */
+bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t max_memory, StreamTimes *times,
+                  Error *error);
+
+#endif
