@@ -1,0 +1,182 @@
+"""What the filters mean, written from their definitions and sharing nothing with the C code.
+
+Whole numbers and Fractions give exact answers; floats give the float64 answer.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+BORDERS = "zero", "replicate", "symmetric", "reflect101", "wrap", "valid"
+
+
+@dataclass(frozen=True)
+class Image:
+    width: int
+    height: int
+    channels: int
+    maxval: int  # 0 for a matrix
+    samples: tuple
+
+    def pixel(self, x, y):
+        start = (y * self.width + x) * self.channels
+        return self.samples[start : start + self.channels]
+
+    def pixels(self):
+        return [self.pixel(x, y) for y in range(self.height) for x in range(self.width)]
+
+    def holding(self, samples):
+        return replace(self, samples=tuple(samples))
+
+    def part(self, left, top, width, height):
+        samples = (v for y in range(height) for x in range(width) for v in self.pixel(left + x, top + y))
+        return Image(width, height, self.channels, self.maxval, tuple(samples))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    rows: tuple
+    border: str = "zero"
+    anchor: tuple = None
+    dilation: int = 1
+    divisor: Fraction = 1
+    bias: Fraction = 0
+    absolute: bool = False
+
+    def reach(self):
+        """How far the window extends left of and above its output pixel."""
+        x, y = self.anchor or (len(self.rows[0]) // 2, len(self.rows) // 2)
+        return x * self.dilation, y * self.dilation
+
+
+def rows_of(text):
+    """'1 2;3 1/4' as exact numbers."""
+    rows = [[Fraction(word) for word in row.split()] for row in text.split(";")]
+    return tuple(tuple(int(v) if v.denominator == 1 else v for v in row) for row in rows)
+
+
+def turned(rows):
+    return tuple(row[::-1] for row in rows[::-1])
+
+
+def box(radius, border="zero", **modifiers):
+    side = 2 * radius + 1
+    return Kernel(((1,) * side,) * side, border, **{"divisor": side * side, **modifiers})
+
+
+def bell(sigma, radius=None):
+    radius = math.ceil(3 * sigma) if radius is None else radius
+    weights = [math.exp(-((i / sigma) ** 2) / 2) for i in range(-radius, radius + 1)]
+    total = math.fsum(weights)
+    return tuple(weight / total for weight in weights)
+
+
+def gaussian(sigma, radius=None, border="replicate", **modifiers):
+    weights = bell(sigma, radius)
+    return Kernel(tuple(tuple(a * b for b in weights) for a in weights), border, **modifiers)
+
+
+def source_index(i, size, border):
+    """The index that position `i` reads, found by stepping back inside; None for a zero."""
+    while not 0 <= i < size:
+        if border == "zero":
+            return None
+        if border == "replicate" or size == 1:
+            i = 0 if i < 0 else size - 1
+        elif border == "wrap":
+            i += size if i < 0 else -size
+        elif border == "symmetric":
+            i = -1 - i if i < 0 else 2 * size - 1 - i
+        else:
+            i = -i if i < 0 else 2 * size - 2 - i
+    return i
+
+
+def windows(size, taps, reach, kernel):
+    """For each output position on one axis, the (tap, input position) pairs that count."""
+    if kernel.border == "valid":
+        starts = range(size - (taps - 1) * kernel.dilation)
+    else:
+        starts = range(-reach, size - reach)
+    pairs = (
+        [(tap, source_index(start + tap * kernel.dilation, size, kernel.border)) for tap in range(taps)]
+        for start in starts
+    )
+    return [[pair for pair in window if pair[1] is not None] for window in pairs]
+
+
+def sums(image, kernel):
+    left, top = kernel.reach()
+    columns = windows(image.width, len(kernel.rows[0]), left, kernel)
+    lines = windows(image.height, len(kernel.rows), top, kernel)
+    samples, channels, out = image.samples, image.channels, []
+    for line in lines:
+        for column in columns:
+            taps = [(kernel.rows[a][b], (v * image.width + u) * channels) for a, v in line for b, u in column]
+            out += [sum(weight * samples[at + c] for weight, at in taps) for c in range(channels)]
+    return Image(len(columns), len(lines), channels, image.maxval, tuple(out))
+
+
+def finished(image, kernel):
+    values = (total / Fraction(kernel.divisor) for total in image.samples)
+    return image.holding((abs(value) if kernel.absolute else value) + kernel.bias for value in values)
+
+
+def convolved(image, kernel):
+    """Neither rounded nor clamped."""
+    return finished(sums(image, kernel), kernel)
+
+
+def smoothed(image, sigma, radius=None, border="replicate"):
+    """A Gaussian in two float64 passes, for when the square is too slow."""
+    weights = bell(sigma, radius)
+    return sums(sums(image, Kernel((weights,), border)), Kernel(tuple((w,) for w in weights), border))
+
+
+def rounded(image):
+    values = (math.floor(2 * value + 1) // 2 for value in image.samples)
+    return image.holding(min(max(value, 0), image.maxval) for value in values)
+
+
+def under(image, kernel, result):
+    """The input pixels that lie under the anchor."""
+    left, top = kernel.reach() if kernel.border == "valid" else (0, 0)
+    return image.part(left, top, result.width, result.height)
+
+
+def sobel(image, border="replicate", **modifiers):
+    across = Kernel(rows_of("-1 0 1;-2 0 2;-1 0 1"), border, **modifiers)
+    gx, gy = sums(image, across), sums(image, replace(across, rows=tuple(zip(*across.rows))))
+    return finished(gx.holding(math.sqrt(x * x + y * y) for x, y in zip(gx.samples, gy.samples)), across)
+
+
+def unsharp(image, sigma, amount=1, threshold=0, border="replicate"):
+    blurred = smoothed(image, sigma, border=border)
+    pairs = zip(under(image, gaussian(sigma, border=border), blurred).samples, blurred.samples)
+    return blurred.holding(v + amount * (v - b) if abs(v - b) >= threshold else v for v, b in pairs)
+
+
+def alpha_kept(image, kernel, result):
+    pairs = zip(result.pixels(), under(image, kernel, result).pixels())
+    return result.holding(v for new, old in pairs for v in (*new[:-1], old[-1]))
+
+
+def alpha_weighted(image, kernel):
+    """Each colour counts in proportion to its opacity. A pixel that nothing opaque reaches keeps its own."""
+    weighted = image.holding(v for *colours, a in image.pixels() for v in (*(c * a for c in colours), a))
+    result, out = convolved(weighted, kernel), []
+    for (*colours, alpha), own in zip(result.pixels(), under(image, kernel, result).pixels()):
+        out += [*(c / alpha for c in colours), alpha] if alpha > 0 else [*own[:-1], alpha]
+    return result.holding(out)
+
+
+def banked(image, bank, border="zero"):
+    """`bank[k][c]` holds the rows that carry input channel c into output channel k."""
+    planes = [
+        Image(image.width, image.height, 1, 0, image.samples[c :: image.channels])
+        for c in range(image.channels)
+    ]
+    parts = [[sums(plane, Kernel(rows, border)) for plane, rows in zip(planes, each)] for each in bank]
+    outputs = [map(sum, zip(*(part.samples for part in each))) for each in parts]
+    samples = tuple(v for pixel in zip(*outputs) for v in pixel)
+    return Image(parts[0][0].width, parts[0][0].height, len(bank), image.maxval, samples)

@@ -1,0 +1,381 @@
+"""Every filter, border, modifier, alpha mode and sample type against the oracle, on each back end."""
+
+import math
+import os
+import random
+import struct
+import tempfile
+import unittest
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import oracle
+from oracle import BORDERS, Image, Kernel, box, convolved, rounded, rows_of
+from support import ROOT, CliTest, has_gpu, noise, read_npy, read_pam, write_npy, write_pam
+
+LOPSIDED = "1 -2 3 5;4 0 -6 2;7 8 1 -3"
+TINY = noise(1, 1, 3), noise(1, 6, seed=2), noise(7, 1, 3, seed=3), noise(2, 2, 1, 1)
+ROOMY = noise(19, 12, 3), noise(70, 11, seed=4), noise(13, 14, 1, 1023), noise(12, 11, 3, 65535)
+EIGHT_BIT, SIXTEEN_BIT = noise(45, 24, 3), noise(31, 22, 1, 65535)
+
+
+def with_holes(image):
+    """The left third is transparent, in colours that must never show."""
+    pixels = enumerate(image.pixels())
+    hidden = ((*p[:-1], 0) if i % image.width < image.width // 3 else p for i, p in pixels)
+    return image.holding(v for pixel in hidden for v in pixel)
+
+
+TRANSLUCENT = tuple(map(with_holes, (noise(18, 9, 4), noise(15, 8, 2), noise(12, 9, 4, 65535))))
+
+
+def random_rows(width, height, low, high, seed=1):
+    draw = random.Random(seed)
+    number = draw.randint if isinstance(low, int) else draw.uniform
+    return tuple(tuple(number(low, high) for _ in range(width)) for _ in range(height))
+
+
+def as_text(rows):
+    return ";".join(" ".join(map(str, row)) for row in rows)
+
+
+def real_noise(width, height, channels, kind):
+    values = random_rows(width * height * channels, 1, -100.0, 100.0)[0]
+    if kind == "f4":
+        values = struct.unpack(f"{len(values)}f", struct.pack(f"{len(values)}f", *values))
+    return Image(width, height, channels, 0, values)
+
+
+class FilterTests:
+    """Each call filters all its images as one batch, because starting a GPU is slow."""
+
+    backend = ()
+
+    def filtered(self, images, *arguments, kind=None, output="pam"):
+        folder = Path(tempfile.mkdtemp(dir="."))
+        names = [folder / f"{i}.{'npy' if kind else 'pam'}" for i in range(len(images))]
+        for name, image in zip(names, images):
+            if kind:
+                write_npy(name, (image.height, image.width, image.channels), image.samples, kind)
+            else:
+                write_pam(name, image)
+        self.imgconv(*names, *arguments, *self.backend, "-o", folder / f"{{name}}-out.{output}")
+        read = read_pam if output == "pam" else read_npy
+        return [read(folder / f"{name.stem}-out.{output}") for name in names]
+
+    def check_exact(self, images, arguments, answer):
+        """`answer` is a Kernel, or a function of the image that gives the unrounded result."""
+        with self.subTest(arguments=" ".join(map(str, arguments))[:200]):
+            for image, got in zip(images, self.filtered(images, *arguments)):
+                want = answer(image) if callable(answer) else convolved(image, answer)
+                self.assert_same_image(got, rounded(want))
+
+    def check_close(self, images, arguments, answer):
+        """Within one level of the float64 answer, and at 8 bits 98% equal to it."""
+        with self.subTest(arguments=" ".join(map(str, arguments))[:200]):
+            for image, got in zip(images, self.filtered(images, *arguments)):
+                want = answer(image) if callable(answer) else convolved(image, answer)
+                self.assert_same_shape(got, want)
+                clamped = [min(max(value, 0), image.maxval) for value in want.samples]
+                self.assertLessEqual(max(abs(a - b) for a, b in zip(got.samples, clamped)), 1)
+                equal = sum(a == b for a, b in zip(got.samples, rounded(want).samples))
+                if image.maxval <= 255:
+                    self.assertGreaterEqual(equal, 0.98 * len(clamped))
+
+    def check_data(self, image, arguments, want, want_kind, tolerance=0, kind=None):
+        """`tolerance` is one bound, or an image of them."""
+        with self.subTest(arguments=" ".join(map(str, arguments))[:200], kind=kind):
+            ((got, got_kind),) = self.filtered([image], *arguments, kind=kind, output="npy")
+            self.assertEqual(got_kind, want_kind)
+            self.assert_same_shape(got, want)
+            bounds = tolerance.samples if isinstance(tolerance, Image) else [tolerance] * len(got.samples)
+            for a, b, bound in zip(got.samples, want.samples, bounds):
+                self.assertLessEqual(abs(a - (float(b) if want_kind[0] == "f" else b)), bound)
+
+    def test_borders_of_a_lopsided_kernel(self):
+        for border in BORDERS:
+            images = ROOMY if border == "valid" else TINY + ROOMY
+            arguments = "-k", LOPSIDED, "--divisor", 20, "--border", border
+            self.check_exact(images, arguments, Kernel(rows_of(LOPSIDED), border, divisor=20))
+
+    def test_boxes(self):
+        self.check_exact(TINY + ROOMY, ("--blur", 0), lambda image: image)
+        self.check_exact(TINY + ROOMY, ("-b", 1), box(1))
+        for radius, border in (2, "valid"), (4, "symmetric"), (9, "reflect101"), (8, "wrap"):
+            images = ROOMY if border == "valid" else (*TINY, ROOMY[2])
+            self.check_exact(images, ("--blur", radius, "--border", border), box(radius, border))
+
+    def test_modifiers_of_a_kernel(self):
+        rows = rows_of(LOPSIDED)
+        for arguments, kernel in [
+            (("--normalize", "--flip"), Kernel(oracle.turned(rows), divisor=20)),
+            (("--normalize", "--divisor", 0.75), Kernel(rows, divisor=15)),
+            (("--divisor", -7.5, "--bias", 200.25), Kernel(rows, divisor=-7.5, bias=Fraction(801, 4))),
+            (
+                ("--divisor", "-40/3", "--abs", "--bias", -3, "--anchor", "3,0", "--dilation", 2),
+                Kernel(rows, divisor=Fraction(-40, 3), absolute=True, bias=-3, anchor=(3, 0), dilation=2),
+            ),
+            (
+                ("--divisor", 16, "--anchor", "0,2", "--dilation", 3, "--border", "reflect101"),
+                Kernel(rows, "reflect101", anchor=(0, 2), dilation=3, divisor=16),
+            ),
+        ]:
+            self.check_exact(TINY + ROOMY, ("-k", LOPSIDED, *arguments), kernel)
+
+    def test_modifiers_of_the_other_filters(self):
+        arguments = "--blur", 1, "--dilation", 2, "--anchor", "0,2", "--divisor", 11, "--bias", 5
+        self.check_exact(ROOMY, arguments, box(1, dilation=2, anchor=(0, 2), divisor=11, bias=5))
+        arguments = "--gaussian", 0.8, "--dilation", 2, "--divisor", 0.8, "--bias", -9, "--border", "wrap"
+        kernel = oracle.gaussian(0.8, border="wrap", dilation=2, divisor=Fraction(4, 5), bias=-9)
+        self.check_close(ROOMY, arguments, kernel)
+        arguments = "--sobel", "--divisor", 4, "--bias", 3, "--dilation", 2, "--border", "valid"
+        self.check_exact(ROOMY, arguments, lambda i: oracle.sobel(i, "valid", divisor=4, bias=3, dilation=2))
+
+    def test_fractions_and_decimals_are_exact(self):
+        for text in "1/3 1/6;1/7 5/14", "0.1 0.2 0.1;0.05 0.15 0.05;-0.1 0.35 0.1":
+            self.check_exact(ROOMY, ("-k", text), Kernel(rows_of(text)))
+
+    def test_extreme_weights_do_not_overflow(self):
+        rows = random_rows(5, 5, -32767, 32767)
+        self.check_exact(ROOMY, ("-k", as_text(rows), "--divisor", 99991), Kernel(rows, divisor=99991))
+        white = [Image(9, 9, 1, maxval, (maxval,) * 81) for maxval in (255, 65535)]
+        rows = ((32767,) * 9,) * 8 + ((32766,) * 9,)
+        self.check_exact(white, ("-k", as_text(rows), "--normalize"), Kernel(rows, divisor=32767 * 81 - 9))
+
+    def test_one_line_kernels(self):
+        arguments = "-k", "1 2 3 4 5 6 7 8 9", "--normalize", "-k", "1 2 3 4 5 6", "--kernel-size", "2x3"
+        first, second = (
+            Kernel(rows_of("1 2 3;4 5 6;7 8 9"), divisor=45),
+            Kernel(rows_of("1 2;3 4;5 6"), divisor=21),
+        )
+        self.check_exact(
+            ROOMY, (*arguments, "--normalize"), lambda i: convolved(rounded(convolved(i, first)), second)
+        )
+
+    def test_chain_rounds_once_after_each_filter(self):
+        def answer(image):
+            image = rounded(convolved(image, box(1, "wrap")))
+            image = rounded(convolved(image, Kernel(rows_of("0 -1 0;-1 5 -1;0 -1 0"), "valid")))
+            return oracle.sobel(image, "wrap").part(0, 0, 9, 5)
+
+        arguments = "--border", "wrap", "-b", 1, "-k", "sharpen", "--border", "valid", "--sobel"
+        self.check_exact(ROOMY, (*arguments, "--crop", "9x5"), answer)
+
+    def test_sobel(self):
+        faint = ROOMY[0].holding(v // 8 for v in ROOMY[0].samples)
+        self.check_exact((*TINY, *ROOMY, faint), ("--sobel",), oracle.sobel)
+
+    def test_gaussians(self):
+        for sigma, radius, border in [
+            (0.01, None, "replicate"),
+            (0.3, None, "zero"),
+            (1.5, None, "replicate"),
+            (2, 2, "valid"),
+            (9, None, "symmetric"),
+        ]:
+            value = sigma if radius is None else f"{sigma},{radius}"
+            self.check_close(
+                (EIGHT_BIT, SIXTEEN_BIT),
+                ("--gaussian", value, "--border", border),
+                lambda image, given=(sigma, radius, border): oracle.smoothed(image, *given),
+            )
+
+    def test_huge_gaussians(self):
+        ramps = [Image(64, 1, 1, top, tuple(top * x * x // 63**2 for x in range(64))) for top in (255, 65535)]
+        for sigma in 33, 400:
+            self.check_close(ramps, ("--gaussian", sigma), lambda i, sigma=sigma: oracle.smoothed(i, sigma))
+
+    def test_unsharp(self):
+        for given in (1.5,), (0.8, 2), (1, 25), (1, -0.5), (1.2, 1.5, 20):
+            soft = rounded(convolved(EIGHT_BIT, box(1, "replicate")))
+            images = (soft, EIGHT_BIT, SIXTEEN_BIT) if len(given) < 3 else (soft,)
+            arguments = "--unsharp", ",".join(map(str, given))
+            self.check_close(images, arguments, lambda image, given=given: oracle.unsharp(image, *given))
+        arguments = "--unsharp", 1, "--border", "valid"
+        self.check_close((EIGHT_BIT,), arguments, lambda image: oracle.unsharp(image, 1, border="valid"))
+
+    def test_measured_kernels(self):
+        blur = random_rows(7, 5, 0.0, 1.0)
+        total = Fraction(math.fsum(map(math.fsum, blur)))
+        images = EIGHT_BIT, SIXTEEN_BIT
+        self.check_close(images, ("-k", as_text(blur), "--normalize"), Kernel(blur, divisor=total))
+        for rows in random_rows(4, 4, -0.3, 0.4), random_rows(3, 2, -40.0, 40.0), oracle.gaussian(1).rows:
+            self.check_close(images, ("-k", as_text(rows)), Kernel(rows))
+
+    def test_flat_stays_flat(self):
+        levels = (255, 255), (255, 1), (255, 127), (65535, 65535), (65535, 32769), (1023, 1022)
+        flat = [Image(9, 7, 3, maxval, (level,) * 189) for maxval, level in levels]
+        flat += [Image(5, 4, 2, top, (top - 1, top // 3) * 20) for top in (255, 65535)]
+        psf = as_text(random_rows(31, 31, 0.0, 1.0))
+        arguments = (
+            "--gaussian",
+            "1,2",
+            "--gaussian",
+            40,
+            "--unsharp",
+            "2,9",
+            "-b",
+            63,
+            "-k",
+            psf,
+            "--normalize",
+        )
+        self.check_exact(flat, ("--border", "replicate", *arguments), lambda image: image)
+
+    def test_alpha_weights_an_average(self):
+        self.check_exact(TRANSLUCENT, ("--blur", 1), lambda image: oracle.alpha_weighted(image, box(1)))
+        kernel = Kernel(rows_of("1 2 0;3 1 5"), "valid", divisor=12)
+        arguments = "-k", "1 2 0;3 1 5", "--normalize", "--border", "valid"
+        self.check_exact(TRANSLUCENT, arguments, lambda image: oracle.alpha_weighted(image, kernel))
+
+    def test_alpha_weights_inexact_averages(self):
+        psf = random_rows(5, 3, 0.0, 1.0)
+        for arguments, kernel in [
+            (("--gaussian", 1), oracle.gaussian(1)),
+            (("--gaussian", 0.7), oracle.gaussian(0.7)),
+            (("-k", as_text(psf), "--normalize"), Kernel(psf, divisor=Fraction(sum(map(sum, psf))))),
+        ]:
+            with self.subTest(arguments=arguments):
+                for image, got in zip(TRANSLUCENT, self.filtered(TRANSLUCENT, *arguments)):
+                    pairs = zip(got.pixels(), oracle.alpha_weighted(image, kernel).pixels())
+                    shown = [(a, b) if a[-1] else (a[-1:], b[-1:]) for a, b in pairs]
+                    self.assertLessEqual(max(abs(u - v) for a, b in shown for u, v in zip(a, b)), 1)
+
+    def test_alpha_weights_an_average_printed_to_four_places(self):
+        image = Image(4, 1, 4, 255, (128, 128, 128, 255) * 2 + (0, 255, 0, 0) * 2)
+        (got,) = self.filtered([image], "-k", "0.3333 0.3333 0.3333", "--border", "replicate")
+        self.assertEqual(got.samples[:12], (128, 128, 128, 255, 128, 128, 128, 170, 128, 128, 128, 85))
+
+    def test_alpha_is_kept_by_other_filters(self):
+        edge = Kernel(rows_of("-1 -1 -1;-1 8 -1;-1 -1 -1"), "valid")
+        for check, arguments, kernel, answer in [
+            (self.check_exact, ("-k", "edge", "--border", "valid"), edge, lambda i: convolved(i, edge)),
+            (self.check_exact, ("--sobel",), box(1), oracle.sobel),
+            (self.check_exact, ("-b", 2, "--alpha", "keep"), box(2), lambda i: convolved(i, box(2))),
+            (self.check_close, ("--unsharp", 1), box(3), lambda i: oracle.unsharp(i, 1)),
+        ]:
+            check(TRANSLUCENT, arguments, lambda i, k=kernel, f=answer: oracle.alpha_kept(i, k, f(i)))
+
+    def test_alpha_modes_on_request(self):
+        self.check_exact(TRANSLUCENT, ("-b", 1, "--alpha", "independent"), box(1))
+        kernel = Kernel(rows_of("0 -1 0;-1 5 -1;0 -1 0"))
+        arguments = "-k", "sharpen", "--alpha", "weighted"
+        self.check_exact(TRANSLUCENT, arguments, lambda image: oracle.alpha_weighted(image, kernel))
+
+    def test_data_is_neither_clamped_nor_rounded(self):
+        image, kernel = ROOMY[3], Kernel(rows_of(LOPSIDED))
+        whole, sevenths = convolved(image, kernel), convolved(image, replace(kernel, divisor=7))
+        self.check_data(image, ("-k", LOPSIDED), whole, "i4")
+        self.check_data(image, ("-k", LOPSIDED, "--type", "i64"), whole, "i8")
+        self.check_data(image, ("-k", LOPSIDED, "--type", "f32"), whole, "f4")
+        self.check_data(image, ("-k", LOPSIDED, "--divisor", 7), sevenths, "f8")
+        self.check_data(image, ("-k", LOPSIDED, "--divisor", 7, "--type", "i32"), sevenths, "i4", 0.5)
+        self.check_data(image, ("--sobel",), oracle.sobel(image), "f8")
+        self.check_data(image, ("--gaussian", 1.3), oracle.smoothed(image, 1.3), "f8", 1e-3)
+
+    def test_a_divisor_costs_a_float_result_no_digits(self):
+        image = ROOMY[3]
+        want = convolved(image, oracle.gaussian(0.6, divisor=-(10**9)))
+        self.check_data(image, ("--gaussian", 0.6, "--divisor", "-1e9"), want, "f8", 1e-12)
+
+    def test_wide_matrices_stay_exact(self):
+        rows = random_rows(3, 3, -30000, 30000)
+        for kind, top in ("i4", 2**31 - 1), ("i8", 2**43):
+            matrix = Image(11, 6, 1, 0, random_rows(66, 1, -top, top)[0])
+            self.check_data(matrix, ("-k", as_text(rows)), convolved(matrix, Kernel(rows)), "i8", kind=kind)
+
+    def test_chain_on_a_matrix_keeps_sign_and_fractions(self):
+        matrix = Image(11, 6, 2, 0, random_rows(132, 1, -999, 999)[0])
+        want = convolved(convolved(convolved(matrix, Kernel(rows_of(LOPSIDED))), box(1)), box(2, "wrap"))
+        arguments = "-k", LOPSIDED, "-b", 1, "-b", 2, "--border", "wrap"
+        self.check_data(matrix, arguments, want, "f8", 1e-8, kind="i4")
+
+    def test_float_images(self):
+        rows = random_rows(5, 4, -1.0, 1.0)
+        for kind, share in ("f4", 1e-5), ("f8", 1e-12):
+            image = real_noise(23, 9, 3, kind)
+            for arguments, kernel in [
+                (("-k", as_text(rows), "--border", "symmetric"), Kernel(rows, "symmetric")),
+                (("--gaussian", 0.9), oracle.gaussian(0.9)),
+                (("--blur", 2), box(2)),
+            ]:
+                sizes = replace(kernel, rows=tuple(tuple(abs(w) * share for w in row) for row in kernel.rows))
+                bounds = convolved(image.holding(map(abs, image.samples)), sizes)
+                self.check_data(image, arguments, convolved(image, kernel), kind, bounds, kind=kind)
+
+    def test_nan_reaches_only_its_windows(self):
+        image = Image(40, 30, 1, 0, tuple(math.nan if i == 12 * 40 + 9 else 1.0 for i in range(1200)))
+        ((got, _),) = self.filtered([image], "--blur", 3, "--gaussian", "1,2", kind="f4", output="npy")
+        reached = [abs(x - 9) <= 5 and abs(y - 12) <= 5 for y in range(30) for x in range(40)]
+        self.assertEqual([math.isnan(value) for value in got.samples], reached)
+
+    def test_doubles_hold_sums_that_floats_cannot(self):
+        write_npy("huge.npy", (4, 4), [-(2.0**127)] * 16, "f4")
+        self.imgconv("huge.npy", "-k", "sharpen", "--border", "replicate", "--type", "f64", "-o", "out.npy")
+        self.assertEqual(read_npy("out.npy")[0].samples, (-(2.0**127),) * 16)
+
+    def test_filter_banks(self):
+        bank = [[random_rows(3, 2, -9, 9, seed=3 * k + c) for c in range(3)] for k in range(5)]
+        write_npy(
+            "bank.npy", (5, 3, 2, 3), [w for each in bank for rows in each for row in rows for w in row]
+        )
+        self.check_data(ROOMY[0], ("-k", "bank.npy"), oracle.banked(ROOMY[0], bank), "i4")
+        image, flipped = real_noise(9, 7, 3, "f8"), [list(map(oracle.turned, each)) for each in bank]
+        arguments = "-k", "bank.npy", "--flip", "--border", "valid"
+        self.check_data(image, arguments, oracle.banked(image, flipped, "valid"), "f8", 1e-10, kind="f8")
+
+
+class OnReference(FilterTests, CliTest):
+    backend = "--backend", "reference"
+
+
+class OnCpu(FilterTests, CliTest):
+    backend = ("--cpu",)
+
+
+class OnGpu(FilterTests, CliTest):
+    backend = "--gpu", "--no-fallback"
+
+    @classmethod
+    def setUpClass(cls):
+        if not has_gpu():
+            raise unittest.SkipTest("there is no GPU")
+
+
+class Oracle(unittest.TestCase):
+    """The oracle against values worked by hand."""
+
+    def test_borders(self):
+        for border, want in ("replicate", "aaabcddd"), ("symmetric", "baabcddc"), ("reflect101", "cbabcdcb"):
+            self.assertEqual("".join("abcd"[oracle.source_index(i, 4, border)] for i in range(-2, 6)), want)
+        self.assertEqual([oracle.source_index(i, 4, "wrap") for i in (-5, -1, 4, 9)], [3, 3, 0, 1])
+
+    def test_kernel_is_not_flipped(self):
+        dot = Image(3, 3, 1, 255, (0, 0, 0, 0, 10, 0, 0, 0, 0))
+        got = convolved(dot, Kernel(rows_of("1 2 3;4 5 6;7 8 9")))
+        self.assertEqual(got.samples, (90, 80, 70, 60, 50, 40, 30, 20, 10))
+
+    def test_halves_round_up_and_clamp(self):
+        image = Image(5, 1, 1, 9, (Fraction(-1, 2), 0.49, 0.5, Fraction(5, 2), 9.5))
+        self.assertEqual(rounded(image).samples, (0, 0, 1, 3, 9))
+
+
+class BuiltInKernels(CliTest):
+    def test_each_is_its_file_and_has_the_right_sum(self):
+        zero_sum = {"edge", "laplacian", "laplacian5", "sobel-x", "sobel-y"}
+        image = noise(12, 7)
+        write_pam("in.pgm", image)
+        for path in sorted((ROOT / "filters").glob("*.txt")):
+            with self.subTest(path.name):
+                rows = rows_of(";".join(x for x in path.read_text().splitlines() if not x.startswith("#")))
+                self.assertEqual(sum(map(sum, rows)), 0 if path.stem in zero_sum else 1)
+                self.imgconv("in.pgm", "-k", path.stem, "-o", "out.pgm")
+                self.assert_same_image(read_pam("out.pgm"), rounded(convolved(image, Kernel(rows))))
+
+    def test_a_file_wins_over_a_name_but_a_folder_does_not(self):
+        write_pam("in.pgm", Image(1, 1, 1, 255, (7,)))
+        Path("sharpen.txt").write_text("3\n")
+        os.mkdir("edge")
+        self.imgconv("in.pgm", "-k", "sharpen.txt", "-k", "edge", "-o", "out.pgm")
+        self.assertEqual(read_pam("out.pgm").samples, (7 * 3 * 8,))

@@ -1,0 +1,328 @@
+"""Wrong calls, output names and conversions, and the options that check, time and explain."""
+
+import csv
+import json
+import os
+import re
+from pathlib import Path
+
+from oracle import Image, box, convolved, rounded
+from support import NO_GPU, CliTest, noise, read_npy, read_pam, write_npy, write_pam
+
+STAGES = "read", "gpu_init", "upload", "filter", "download", "write", "total"
+PICTURE = noise(9, 7, 3)
+
+# The arguments after "a.ppm", and what the message must name.
+WRONG_CALLS = [
+    ("", "no filter|--blur 1"),
+    ("--blurr 1", "--blurr|did you mean --blur?"),
+    ("-blur 1", "-blur|did you mean --blur?"),
+    ("--gausian=2", "--gausian;|--gaussian"),
+    ("-b 1 --xyzzy", "--xyzzy|--help"),
+    ("-b 1 -z", "-z|--help"),
+    ("-b 1 --no", "--no"),
+    ("--blur", "--blur needs a value"),
+    ("--blur --shared", "--blur needs a value"),
+    ("--sobel=3", "--sobel takes no value"),
+    ("--blur -1", "--blur|'-1'"),
+    ("--blur 1.5", "whole number|'1.5'"),
+    ("--blur 4097", "4096"),
+    ("--blur 99999999999999999999", "4096"),
+    ("--gaussian 0", "--gaussian|positive"),
+    ("--gaussian nan", "--gaussian|'nan'"),
+    ("--gaussian 1,2.5", "RADIUS"),
+    ("--gaussian 1366", "limit of 4096"),
+    ("--gaussian 1e300", "limit of 4096"),
+    ("--unsharp 1,1,-1", "THRESHOLD"),
+    ("--unsharp 1,2,3,4", "--unsharp"),
+    ("-k 1,2;3", "-k '1,2;3'"),
+    ("-b 1 --border mirror", "symmetric|reflect101"),
+    ("-b 1 --border reflect", "symmetric|reflect101"),
+    ("-b 1 --border clamp", "'clamp'|replicate"),
+    ("-b 1 --divisor 0", "--divisor"),
+    ("-b 1 --divisor 1/0", "--divisor"),
+    ("-b 1 --bias inf", "--bias"),
+    ("-b 1 --dilation 0", "--dilation"),
+    ("-b 9 --dilation 60000", "--dilation|limit"),
+    ("-b 1 --anchor 1", "X,Y"),
+    ("-b 1 --anchor 3,0", "outside the 3x3"),
+    ("-k 1,2,3,4 --kernel-size 3x3", "3x3"),
+    ("-k sharpen --kernel-size 1024x1", "1023"),
+    ("-b 1 --crop 5", "--crop|WIDTHxHEIGHT"),
+    ("-b 1 --size 0x4", "--size"),
+    ("-b 1 --type u32", "'u32'|f64"),
+    ("-b 1 --format webp", "webp|imgconv info"),
+    ("-b 1 -o b.webp", "b.webp|.png"),
+    ("-b 1 -o b.gif", "b.gif|.png"),
+    ("-b 1 --output=", "empty"),
+    ("-b 1 --quality 101", "1 to 100"),
+    ("-b 1 --compression 10", "0 to 9"),
+    ("-b 1 --alpha none", "independent"),
+    ("-b 1 --backend opencl", "'opencl'|gpu-shared"),
+    ("-b 1 --threads 0", "--threads"),
+    ("-b 1 --block 33", "4 to 32"),
+    ("-b 1 --device -1", "--device"),
+    ("-b 1 --repeat 0", "--repeat"),
+    ("-b 1 --max-memory lots", "500M"),
+    ("-b 1 --shard 0/4", "from 1"),
+    ("-b 1 --shard 5/4", "--shard"),
+    ("-b 1 --shard 2", "I/N"),
+    ("- - -b 1", "standard input"),
+    ("-b 1 --checksum -o -", "standard output"),
+    ("-b 1 --checksum -o /dev/stdout", "standard output"),
+    ("-b 1 --timings photo.PNG", "--timings|photo.PNG"),
+    ("--sharpen", "-k sharpen"),
+    ("-b 1 --timings - -o -", "--timings|standard output"),
+    ("-b 1 --timings a.ppm", "--timings|a.ppm"),
+    ("-b 1 " * 65, "64 filters"),
+]
+
+FAILURES = [
+    ("missing.ppm -b 1", "missing.ppm|No such file"),
+    ("a.ppm -k sharpn", "sharpn|imgconv info"),
+    ("a.ppm -k missing.txt", "missing.txt"),
+    ("a.ppm -b 4 --border valid", "a.ppm|valid|9x7"),
+    ("a.ppm -b 1 --crop 10x1", "a.ppm|--crop 10x1|9x7"),
+    ("a.ppm -b 1 -o nowhere/b.ppm", "nowhere/b.ppm"),
+    ("a.ppm -b 1 -o a.ppm/b/", "a.ppm/b"),
+    ("a.ppm -b 1 --timings nowhere/t.json", "nowhere/t.json"),
+    ("a.ppm -b 1 --max-memory 10", "a.ppm|--max-memory"),
+    ("a.ppm -k 1e300,1", "a.ppm|64 bits"),
+    ("a.ppm -k 1e307,0.123456789 --type f64 -o b.npy", "a.ppm|64 bits"),
+    ("--files-from missing.txt -b 1", "missing.txt"),
+]
+
+
+class WithPicture(CliTest):
+    def setUp(self):
+        super().setUp()
+        write_pam("a.ppm", PICTURE)
+
+
+class WrongCalls(WithPicture):
+    def test_each_gets_one_line_and_status_2(self):
+        self.refused(naming=["no input", "--help"])
+        for arguments, texts in WRONG_CALLS:
+            with self.subTest(arguments):
+                self.refused("a.ppm", *arguments.split(), naming=texts.split("|"))
+
+    def test_failures_name_file_and_cause(self):
+        for arguments, texts in FAILURES:
+            with self.subTest(arguments):
+                self.refused(*arguments.split(), status=1, naming=texts.split("|"))
+
+    def test_subcommands(self):
+        self.refused("info", "a.ppm", naming=["--explain"])
+        self.refused("generate", "card", naming=["-o"])
+        self.refused("generate", "plaid", "-o", "b.ppm", naming=["plaid"])
+
+    def test_a_second_picture_is_an_input_not_the_output(self):
+        self.refused("a.ppm", "b.ppm", "-b", 1, naming=["b.ppm", "-o b.ppm"])
+
+    def test_bank_for_other_channels(self):
+        write_npy("bank.npy", (1, 2, 1, 1), [1, 1])
+        self.refused("a.ppm", "-k", "bank.npy", status=1, naming=["a.ppm", "2 channels", "has 3"])
+
+    def test_whole_sums_that_overflow_are_not_rounded(self):
+        write_npy("wide.npy", (1, 2), [2**61, 2**61], "i8")
+        self.refused("wide.npy", "-k", "3 5", status=1, naming=["wide.npy", "64 bits", "f64"])
+
+    def test_control_characters_in_a_name_stay_on_one_line(self):
+        self.refused("no\nsuch\033[2J.ppm", "-b", 1, status=1, naming=["no?such?[2J.ppm"])
+
+    def test_timings_never_replace_a_kernel_or_a_list(self):
+        Path("k.csv").write_text("1,2\n")
+        Path("list.csv").write_text("a.ppm\n")
+        self.refused("a.ppm", "-k", "k.csv", "--timings", "k.csv", naming=["k.csv"])
+        self.refused("a.ppm", "-k", "k.csv", "-o", "./k.csv", naming=["k.csv"])
+        self.refused("--files-from", "list.csv", "-b", 1, "--timings", "list.csv", naming=["list.csv"])
+        self.assertEqual((Path("k.csv").read_text(), Path("list.csv").read_text()), ("1,2\n", "a.ppm\n"))
+
+
+class Outputs(WithPicture):
+    def test_names(self):
+        os.mkdir("there")
+        for arguments, name in [
+            ("a.ppm", "a_out.ppm"),
+            ("-i a.ppm --format pam", "a_out.pam"),
+            ("a.ppm -o B.PPM", "B.PPM"),
+            ("a.ppm -o there", "there/a.ppm"),
+            ("a.ppm -o new/deep/", "new/deep/a.ppm"),
+            ("a.ppm -o {name}/{name}-soft.pam", "a/a-soft.pam"),
+            ("a.ppm -o plain", "plain"),
+            ("a.ppm -o odd.png --format ppm", "odd.png"),
+        ]:
+            with self.subTest(arguments):
+                self.assertEqual(self.imgconv("-b", 0, *arguments.split()).stdout, b"")
+                self.assert_same_image(read_pam(name), PICTURE)
+
+    def test_default_output_is_in_the_current_folder(self):
+        os.mkdir("in")
+        os.rename("a.ppm", "in/-x.y.ppm")
+        self.imgconv("-b", 0, "--", "in/-x.y.ppm")
+        self.assertEqual(sorted(os.listdir()), ["-x.y_out.ppm", "in"])
+
+    def converted(self, image, name, *arguments, saying=""):
+        write_pam("in.pam", image)
+        notes = self.imgconv(
+            "in.pam", "-b", 0, "--alpha", "keep", "-q", "-o", name, *arguments
+        ).stderr.decode()
+        self.assertEqual(len(notes.splitlines()), bool(saying), notes)
+        self.assertIn(saying, notes)
+        self.imgconv(name, "-b", 0, "-o", "back.pam")
+        return read_pam("back.pam").samples
+
+    def test_colour_to_grey_and_back(self):
+        primaries = Image(3, 1, 3, 255, (255, 0, 0, 0, 255, 0, 0, 0, 255))
+        self.assertEqual(self.converted(primaries, "b.pgm", saying="grey"), (76, 150, 29))
+        self.assertEqual(self.converted(Image(1, 1, 1, 255, (7,)), "b.ppm"), (7, 7, 7))
+
+    def test_alpha_is_laid_over_white(self):
+        image = Image(3, 1, 4, 255, (9, 9, 9, 0, 0, 100, 255, 51, 1, 2, 3, 255))
+        want = 255, 255, 255, 204, 224, 255, 1, 2, 3
+        self.assertEqual(self.converted(image, "b.ppm", saying="over white"), want)
+
+    def test_depth_is_rescaled(self):
+        deep = Image(1, 1, 3, 65535, (128, 129, 65535))
+        self.assertEqual(self.converted(deep, "b.bmp", saying="rescaled"), (0, 1, 255))
+        self.assertEqual(self.converted(deep, "b.ppm", "--type", "u8"), (0, 1, 255))
+        self.assertEqual(
+            self.converted(Image(2, 1, 1, 255, (1, 255)), "b.pgm", "--type", "u16"), (257, 65535)
+        )
+
+    def test_a_matrix_becomes_a_picture_by_clamping(self):
+        Path("m.txt").write_text("-5 2.5\n300 7\n")
+        self.assertIn(b"clamped", self.imgconv("m.txt", "-b", 0, "-o", "m.pgm").stderr)
+        self.assertEqual(read_pam("m.pgm").samples, (0, 3, 255, 7))
+
+    def test_text_is_whole_or_reads_back_exactly(self):
+        Path("m.txt").write_text("1 2 3 4 5 6\n")
+        arguments = "m.txt", "--size", "3x2", "-k", "-1 1", "--kernel-size", "2x1", "--border", "valid"
+        self.assertEqual(self.imgconv(*arguments, "--format", "csv", "-o", "-").stdout, b"1,1\n1,1\n")
+        thirds = self.imgconv(*arguments, "--divisor", 3, "-o", "-").stdout
+        self.assertEqual([float(word) for word in thirds.split()], [1 / 3] * 4)
+
+    def test_a_float_matrix_can_be_rounded_to_integers(self):
+        write_npy("m.npy", (1, 3), [-1.5, 0.5, 1e6 + 0.25])
+        self.imgconv("m.npy", "-b", 0, "--type", "i32", "-o", "whole.npy")
+        self.assertEqual(read_npy("whole.npy"), (Image(3, 1, 1, 0, (-1, 1, 10**6)), "i4"))
+
+    def test_a_type_that_may_be_too_narrow_is_said(self):
+        write_npy("m.npy", (1, 2), [2**30, 5], "i4")
+        notes = self.imgconv("m.npy", "-k", "4", "--type", "i32", "-q", "-o", "o.npy").stderr
+        self.assertRegex(notes, rb"limit of i32.*i64")
+        self.assertEqual(read_npy("o.npy")[0].samples, (2**31 - 1, 20))
+        self.assertEqual(self.imgconv("m.npy", "-k", "1", "--type", "i32", "-q", "-o", "o.npy").stderr, b"")
+
+    def test_values_beyond_white_get_a_note(self):
+        self.imgconv("a.ppm", "-b", 0, "--type", "f32", "-o", "levels.pfm")
+        self.assertIn(b"-k 1/255", self.imgconv("levels.pfm", "-b", 0, "--type", "u8", "-o", "b.ppm").stderr)
+        done = self.imgconv("levels.pfm", "-k", "1/255", "--type", "u8", "-q", "-o", "b.ppm")
+        self.assertEqual((done.stderr, read_pam("b.ppm")), (b"", PICTURE))
+        write_npy("m.npy", (1, 3), [900, 800, 7], "i4")
+        self.assertIn(b"--type u16", self.imgconv("m.npy", "-b", 0, "-o", "m.pgm").stderr)
+
+    def test_hints(self):
+        for arguments, hint in [
+            (["-k", "1 2 1;2 4 2;1 2 1"], rb"\Aimgconv: note: .*clipped.*--normalize.*\n\Z"),
+            (["-k", "edge", "--normalize"], rb"\Aimgconv: note: .*sum to zero.*\n\Z"),
+            (["-k", "1 2 1;2 4 2;1 2 1", "--normalize"], rb"\A\Z"),
+        ]:
+            self.assertRegex(self.imgconv("a.ppm", "-q", *arguments).stderr, hint)
+
+
+class Reports(WithPicture):
+    def test_version_and_help(self):
+        self.assertRegex(self.imgconv("--version").stdout, rb"\Aimgconv \d+\.\d+\.\d+\n\Z")
+        self.assertTrue(self.imgconv("--help").stdout.startswith(b"Examples:\n"))
+
+    def test_table(self):
+        table = self.imgconv("a.ppm", "-b", 1, "--cpu").stderr.decode()
+        self.assertRegex(table, r"(?s)a.ppm -> a_out.ppm, 9x7x3 u8.*back end +cpu.*border +zero")
+        self.assertEqual(re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "total"])
+        self.assertEqual(self.imgconv("a.ppm", "-b", 1, "-q").stderr, b"")
+
+    def test_missing_gpu_warns_once_or_exits_3(self):
+        for backend in ["--gpu"], ["--shared"], ["--no-shared"], ["--backend", "gpu-tensor"]:
+            done = self.imgconv("a.ppm", "-b", 1, *backend, "-q", "--timings", "-", env=NO_GPU)
+            self.assertRegex(done.stderr, rb"\Aimgconv: .*cannot run: .+; using the CPU\n\Z")
+            self.assertEqual(json.loads(done.stdout)["backend"], "cpu")
+            self.assert_same_image(read_pam("a_out.ppm"), rounded(convolved(PICTURE, box(1))))
+            self.refused("a.ppm", "-b", 1, *backend, "--no-fallback", "-o", "b.ppm", status=3, env=NO_GPU)
+
+    def test_checksum(self):
+        want = sum(rounded(convolved(PICTURE, box(2))).samples)
+        self.assertEqual(self.imgconv("a.ppm", "-b", 2, "--checksum").stdout, b"Checksum: %d\n" % want)
+        self.assertEqual(os.listdir(), ["a.ppm"])
+
+    def test_checksum_beyond_64_bits(self):
+        for value in 2**60 + 1, -(2**60) - 1:
+            write_npy("m.npy", (5, 8), [value] * 40, "i8")
+            self.assertEqual(
+                self.imgconv("m.npy", "-k", "1", "--checksum").stdout, b"Checksum: %d\n" % (40 * value)
+            )
+
+    def test_checksum_of_small_floats_keeps_its_digits(self):
+        write_npy("m.npy", (1, 2), [1e-9, 2.5e-9])
+        self.assertEqual(float(self.imgconv("m.npy", "-b", 0, "--checksum").stdout.split()[1]), 1e-9 + 2.5e-9)
+
+    def test_verify(self):
+        self.assertEqual(self.imgconv("a.ppm", "--unsharp", 1, "--verify").stdout, b"Test PASSED\n")
+        done = self.imgconv("a.ppm", "-b", 0, "--verify", "-o", "-")
+        self.assertEqual(done.stdout, Path("a.ppm").read_bytes())
+        self.assertIn(b"Test PASSED", done.stderr)
+
+    def test_repeat_filters_the_input_not_its_own_result(self):
+        record = json.loads(self.imgconv("a.ppm", "-b", 1, "--repeat", 5, "--timings", "-").stdout)
+        low, high = record["filter_quartiles_ms"]
+        self.assertTrue(0 < low <= record["ms"]["filter"] <= high, record)
+        self.assert_same_image(read_pam("a_out.ppm"), rounded(convolved(PICTURE, box(1))))
+
+    def test_json_record(self):
+        self.imgconv("a.ppm", "-b", 1, "--border", "valid", "--sobel", "--cpu", "--timings", "t.jsonl")
+        record = json.loads(Path("t.jsonl").read_text())
+        want = {"input": "a.ppm", "output": "a_out.ppm", "width": 7, "height": 5, "channels": 3}
+        want |= {"type": "u8", "backend": "cpu", "border": "valid,replicate", "frames": 1}
+        self.assertEqual({key: record[key] for key in want}, want)
+        self.assertEqual(tuple(record["ms"]), STAGES)
+        self.assertEqual(
+            [stage for stage in STAGES if record["ms"][stage] == 0], ["gpu_init", "upload", "download"]
+        )
+
+    def test_hostile_names_stay_text(self):
+        names = ['q"u,o;te\\.ppm', "new\nline\t.ppm", "=1+1.ppm", "é😀.ppm", os.fsdecode(b"bad\xff\xc3.ppm")]
+        for name in names:
+            write_pam(name, PICTURE)
+        arguments = *names, 'gone",.ppm', "-b", 0, "-o", "out/", "--timings"
+        lines = self.imgconv(*arguments, "-", status=1).stdout.decode("utf-8").splitlines()
+        outputs = {record["input"]: record.get("output") for record in map(json.loads, lines)}
+        self.assertEqual(outputs, {'gone",.ppm': None} | {name: f"out/{name}" for name in names})
+
+        self.imgconv(*arguments, "t.CSV", status=1)
+        with open("t.CSV", newline="", encoding="utf-8", errors="surrogateescape") as file:
+            rows = list(csv.DictReader(file))
+        self.assertFalse([row for row in rows if None in row or None in row.values()])
+        want = {"'" + name if name[0] == "=" else name: "9" for name in names} | {'gone",.ppm': ""}
+        self.assertEqual({row["input"]: row["width"] for row in rows}, want)
+        self.assertEqual([row["input"] for row in rows if "No such file" in row["error"]], ['gone",.ppm'])
+
+    def test_timings_that_cannot_be_written(self):
+        self.assertIn(b"/dev/full", self.imgconv("a.ppm", "-b", 0, "--timings", "/dev/full", status=1).stderr)
+
+    def test_explain_writes_nothing(self):
+        arguments = (
+            "a.ppm",
+            "-k",
+            "0.25 0.5;0.125 0.125",
+            "--flip",
+            "--gaussian",
+            1,
+            "--explain",
+            "-o",
+            "new/",
+        )
+        text = self.imgconv(*arguments).stdout.decode()
+        self.assertRegex(
+            text, r"(?s)weights +1 +1\n +4 +2\n +over 8,.*exact.*7x7.*quantised.*back end +cpu.*auto"
+        )
+        self.assertEqual(os.listdir(), ["a.ppm"])

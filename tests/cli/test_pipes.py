@@ -1,0 +1,116 @@
+"""Standard input and output, streams of frames, and pipelines with ffmpeg and netpbm."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from oracle import box, convolved, rounded
+from support import IMGCONV, CliTest, build_info, needs_programs, noise, pam_bytes, pam_frames, write_pam
+
+FRAMES = noise(9, 7, 3), noise(9, 7, 3, seed=2), noise(4, 11, 3, 1023), noise(1, 1, 3)
+
+
+def blurred(frames, border="zero"):
+    return [rounded(convolved(frame, box(1, border))) for frame in frames]
+
+
+class Pipes(CliTest):
+    def shell(self, pipeline):
+        command = ["bash", "-o", "pipefail", "-c", pipeline, IMGCONV]
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=300, check=False
+        )
+        self.assertEqual(done.returncode, 0, done.stderr.decode())
+        return done.stdout
+
+    def test_frames_of_changing_size_and_depth(self):
+        for border in "zero", "wrap":
+            done = self.imgconv("-", "-b", 1, "--border", border, input=b"".join(map(pam_bytes, FRAMES)))
+            self.assertEqual(pam_frames(done.stdout), blurred(FRAMES, border))
+            self.assertIn(b"4 frames", done.stderr)
+
+    def test_a_stream_of_single_images_gets_a_note(self):
+        for kind in "png", "jpg":
+            image = self.imgconv("generate", "card", "--size", "40x30", "--format", kind, "-o", "-").stdout
+            if f"{kind}   read, write  stb" in build_info():
+                self.skipTest("stb reads the whole input at once")
+            self.assertEqual(self.imgconv("-", "-b", 1, "-q", input=image).stderr, b"")
+            self.assertIn(b"-c:v ppm", self.imgconv("-", "-b", 1, "-q", input=image * 2).stderr)
+
+    def test_frames_keep_their_own_channels(self):
+        frames = noise(3, 3, 3), noise(3, 3, 1), noise(3, 3, 4)
+        stream = b"".join(map(pam_bytes, frames))
+        done = self.imgconv("-", "-b", 0, "--alpha", "keep", "--format", "pam", input=stream)
+        self.assertEqual(pam_frames(done.stdout), list(frames))
+
+    def test_each_frame_leaves_before_the_next_arrives(self):
+        command = [IMGCONV, "-", "-b", "1", "-q", "-o", "-"]
+        with subprocess.Popen(
+            ["timeout", "300", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as child:
+            for frame, want in zip(FRAMES, map(pam_bytes, blurred(FRAMES))):
+                child.stdin.write(pam_bytes(frame))
+                child.stdin.flush()
+                self.assertEqual(child.stdout.read(len(want)), want)
+        self.assertEqual(child.returncode, 0)
+
+    def test_stream_has_one_record_and_one_checksum(self):
+        Path("film.ppm").write_bytes(b"".join(map(pam_bytes, FRAMES)))
+        self.imgconv("film.ppm", "-b", 1, "--checksum", "--timings", "t.jsonl", "-o", "out.ppm")
+        record = json.loads(Path("t.jsonl").read_text())
+        total = sum(sum(frame.samples) for frame in blurred(FRAMES))
+        self.assertEqual((record["frames"], record["checksum"]), (4, str(total)))
+        self.assertEqual(pam_frames(Path("out.ppm").read_bytes()), blurred(FRAMES))
+
+    def test_cut_stream_fails_after_its_whole_frames(self):
+        stream = pam_bytes(FRAMES[0]) + pam_bytes(FRAMES[1])[:-9]
+        done = self.imgconv("-", "-b", 1, input=stream, status=1)
+        self.assertTrue(done.stdout.startswith(pam_bytes(blurred(FRAMES)[0])))
+        self.assertRegex(done.stderr, rb"\Aimgconv: standard input: [^\n]*\n\Z")
+        self.refused("-", "-b", 1, "-o", "out.ppm", input=stream, status=1)
+
+    def test_frames_are_not_dropped_for_a_single_image_format(self):
+        stream = b"".join(map(pam_bytes, FRAMES))
+        self.refused("-", "-b", 1, "-o", "out.png", input=stream, status=1, naming=["out.png"])
+
+    def test_empty_input(self):
+        self.refused("-", "-b", 1, input=b"", status=1, naming=["standard input", "empty"])
+
+    def test_closed_pipe_is_one_line(self):
+        write_pam("a.ppm", FRAMES[0])
+        for arguments in ["-o", "-"], ["--checksum"]:
+            reading, writing = os.pipe()
+            os.close(reading)
+            command = [IMGCONV, "a.ppm", "-b", "1", "-q", *arguments]
+            done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
+            os.close(writing)
+            self.assertEqual(done.returncode, 1)
+            self.assertRegex(done.stderr, rb"\Aimgconv: standard output: [^\n]*Broken pipe\n\Z")
+
+    def test_formats_through_pipes_and_process_substitution(self):
+        write_pam("a.ppm", FRAMES[0])
+        output = self.shell(
+            '"$0" <(cat a.ppm) -b 0 --format png -o - | "$0" - -b 1 | "$0" - -b 0 --format ppm'
+        )
+        self.assertEqual(pam_frames(output), blurred(FRAMES[:1]))
+
+    @needs_programs("ffmpeg")
+    def test_between_two_ffmpegs(self):
+        output = self.shell(
+            "ffmpeg -v error -f lavfi -i testsrc=size=32x18 -frames:v 5 -f image2pipe -c:v ppm - |"
+            'tee in.ppm | "$0" - --blur 1 -o - |'
+            "ffmpeg -v error -f image2pipe -c:v ppm -i - -f rawvideo -pix_fmt rgb24 -"
+        )
+        frames = blurred(pam_frames(Path("in.ppm").read_bytes()))
+        self.assertEqual((len(frames), output), (5, b"".join(bytes(frame.samples) for frame in frames)))
+
+    @needs_programs("pnmtoplainpnm", "pamflip", "pamsplit")
+    def test_between_netpbm_programs(self):
+        write_pam("a.ppm", FRAMES[2])
+        output = self.shell('pamflip -lr a.ppm | pnmtoplainpnm | "$0" - -b 1 -o - | pamflip -lr')
+        self.assertEqual(pam_frames(output), blurred(FRAMES[2:3]))
+        output = self.shell(
+            'cat a.ppm a.ppm | "$0" - -b 1 | pamsplit - part%d.ppm && cat part0.ppm part1.ppm'
+        )
+        self.assertEqual(pam_frames(output), blurred(FRAMES[2:3]) * 2)

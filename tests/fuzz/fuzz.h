@@ -1,0 +1,111 @@
+/* What the fuzz targets share. Besides running under the sanitizers, they abort on a broken promise. */
+#ifndef TESTS_FUZZ_H
+#define TESTS_FUZZ_H
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "codec/format.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+enum { FUZZ_MEMORY = 1 << 22, PIPE_CAPACITY = 4096 };
+
+#define REQUIRE(condition)                                                                                   \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
+
+static inline void require_one_line(const Error *error) {
+    REQUIRE(error->status == IMGCONV_FAILED && strstr(error->message, ": ") &&
+            !strpbrk(error->message, "\r\n"));
+}
+
+/* Other formats' libraries have fuzzers of their own. */
+static inline bool is_read_by(const Decoder *decoder, const uint8_t *data, size_t size) {
+    Input input;
+    Error error;
+    REQUIRE(input_open_memory(&input, data, size, &error));
+    const FileFormat *format = format_of_content(&input, "fuzz", &error);
+    input_close(&input);
+    return format && format->decoder == decoder;
+}
+
+typedef struct {
+    char path[32];
+    int descriptor;
+} Source;
+
+static inline Source source_open(const uint8_t *data, size_t size, bool piped) {
+    int ends[2];
+    if (piped && size <= PIPE_CAPACITY) {
+        REQUIRE(pipe(ends) == 0);
+    } else {
+        ends[0] = memfd_create("fuzz", 0);
+        ends[1] = dup(ends[0]);
+    }
+    REQUIRE(write(ends[1], data, size) == (ssize_t)size && close(ends[1]) == 0);
+    Source source = {.descriptor = ends[0]};
+    snprintf(source.path, sizeof source.path, "/dev/fd/%d", ends[0]);
+    return source;
+}
+
+static inline bool read_frame(Reader *reader, Error *error) {
+    const ImageInfo *info = reader_info(reader);
+    const ImageFormat *format = &info->format;
+    if (image_bytes(format) > FUZZ_MEMORY) {
+        error_set(error, IMGCONV_FAILED, "fuzz: too large to be worth the time");
+        return false;
+    }
+    uint8_t *row = malloc(row_bytes(format));
+    REQUIRE(row);
+    const int64_t limit = sample_is_float(format->type) ? 0
+                          : format->maxval > 0          ? format->maxval
+                                                        : info->magnitude;
+    bool ok = true;
+    for (int y = 0; ok && y < format->height; y++) {
+        ok = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error);
+        for (size_t i = 0; ok && limit > 0 && i < row_samples(format); i++) {
+            REQUIRE(llabs(load_whole(row, format->type, i)) <= limit);
+        }
+    }
+    free(row);
+    return ok;
+}
+
+/* The size picks a file or a pipe, so that mutation reaches both. */
+static inline void read_as_image(const uint8_t *data, size_t size) {
+    const Source source = source_open(data, size, size % 2);
+    Error error;
+    Reader *reader =
+        reader_open(source.path, &(ReadOptions){.max_memory = FUZZ_MEMORY, .threads = 1}, &error);
+    bool ok = reader != NULL;
+    for (bool found = true; ok && found;) {
+        ok = read_frame(reader, &error) && reader_next_frame(reader, &found, &error);
+    }
+    if (!ok) {
+        require_one_line(&error);
+    }
+    reader_close(reader);
+    close(source.descriptor);
+}
+
+static inline void read_as_kernel(const uint8_t *data, size_t size) {
+    const Source source = source_open(data, size, false);
+    KernelData kernel;
+    Error error;
+    if (kernel_read_file(source.path, 0, 0, &kernel, &error)) {
+        REQUIRE(kernel.width > 0 && kernel.height > 0 && kernel.divisor != 0);
+        REQUIRE(kernel.anchor_x < kernel.width && kernel.anchor_y < kernel.height);
+        for (int i = 0; i < kernel.width * kernel.height * MAX(kernel.outputs * kernel.inputs, 1); i++) {
+            REQUIRE(isfinite(kernel.weights[i]));
+        }
+        free(kernel.weights);
+    } else {
+        require_one_line(&error);
+    }
+    close(source.descriptor);
+}
+
+#endif

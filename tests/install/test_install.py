@@ -1,0 +1,169 @@
+"""Every way to install gives a product that works with the checkout gone. Run it with `make install-test`."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
+from support import ROOT, CliTest, needs_programs
+
+BUILD = os.environ.get("BUILD", "build")
+BLURRED = "40 60 40\n60 90 60\n40 60 40\n"
+API = {f"imgconv_{name}" for name in "new free set prepare filter_file result_shape filter_buffer".split()}
+
+
+class Installed(CliTest):
+    def sh(self, *command, **options):
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+        self.assertEqual(done.returncode, 0, done.stdout[-2000:] + done.stderr[-2000:])
+        return done.stdout
+
+    def make_in_copy(self, *goals):
+        """In a copy of the tree and its finished build, which is then removed."""
+        os.mkdir("checkout")
+        tracked = self.sh("git", "-C", ROOT, "ls-files", "-z").split("\0")[:-1]
+        self.sh("cp", "-a", "--parents", *tracked, BUILD, Path("checkout").resolve(), cwd=ROOT)
+        self.sh("make", "-C", "checkout", *goals)
+        shutil.rmtree("checkout")
+
+    def build_from_source(self, folder):
+        """Without CUDA or much optimisation, which would take minutes and is built elsewhere."""
+        self.sh(
+            "make", "-C", folder, "setup", "install", "CUDA=0", "CFLAGS=-O1", f"PREFIX={Path.cwd()}/prefix"
+        )
+        shutil.rmtree(folder)
+        self.assert_main_job_runs("prefix/bin/imgconv")
+
+    def assert_main_job_runs(self, binary):
+        Path("1.ppm").write_bytes(b"P6\n3 3\n255\n" + bytes([90] * 27))
+        self.sh(binary, "1.ppm", "--blur", 1, "--shared")
+        self.assertEqual(list(Path("1_out.ppm").read_bytes()[-27::3]), list(map(int, BLURRED.split())))
+        self.sh(binary, "1.ppm", "--blur", 0, "-o", "in.png")
+        self.sh(binary, "in.png", "-k", "sharpen.txt", "-o", "out.png")
+        self.sh(binary, "out.png", "--blur", 0, "-o", "out.pgm")
+        self.assertEqual(
+            list(Path("out.pgm").read_bytes()[-9:]), [255, 180, 255, 180, 90, 180, 255, 180, 255]
+        )
+
+    def install(self):
+        prefix = Path("a prefix").resolve()
+        self.make_in_copy("install", f"PREFIX={prefix}")
+        return prefix
+
+    def test_install(self):
+        prefix = self.install()
+        self.assert_main_job_runs(prefix / "bin/imgconv")
+        self.sh(prefix / "bin/imgconv", "1.ppm", "-k", prefix / "share/imgconv/filters/emboss.txt")
+
+    def test_uninstall_removes_its_own_files_only(self):
+        stage = Path("stage").resolve()
+        self.make_in_copy("install", f"DESTDIR={stage}", "PREFIX=/opt/x")
+        self.assertIn("libdir=/opt/x/lib\n", (stage / "opt/x/lib/pkgconfig/imgconv.pc").read_text())
+        (stage / "opt/x/share/imgconv/filters/mine.txt").write_text("1\n")
+        self.make_in_copy("uninstall", f"DESTDIR={stage}", "PREFIX=/opt/x")
+        self.assertEqual([path.name for path in stage.rglob("*") if not path.is_dir()], ["mine.txt"])
+
+    def test_libraries_export_the_api_alone(self):
+        libraries = self.install() / "lib"
+        for option, name in ("--extern-only", "libimgconv.a"), ("--dynamic", "libimgconv.so"):
+            names = self.sh("nm", option, "--defined-only", "--just-symbols", libraries / name).split()
+            self.assertEqual(set(names), API)
+        self.assertNotRegex(self.sh("objdump", "-p", libraries / "libimgconv.so"), r"NEEDED +lib(cuda|stdc)")
+
+    @needs_programs("pkg-config")
+    def test_example_links_shared_and_static(self):
+        libraries = self.install() / "lib"
+        environment = {**os.environ, "PKG_CONFIG_PATH": str(libraries / "pkgconfig")}
+        flags = shlex.split(
+            self.sh("pkg-config", "--cflags", "--libs", "--static", "imgconv", env=environment)
+        )
+        static = [flag.replace("-limgconv", "-l:libimgconv.a") for flag in flags]
+        shared = shlex.split(self.sh("pkg-config", "--cflags", "--libs", "imgconv", env=environment))
+        example = "-Wall", "-Wextra", "-Werror", ROOT / "examples/blur.c"
+        Path("in.txt").write_text("90 90 90\n" * 3)
+
+        self.sh("cc", *example, *shared, f"-Wl,-rpath,{libraries}", "-o", "shared")
+        self.sh("cc", *example, *static, "-o", "static")
+        self.assertEqual(self.sh("./shared"), BLURRED)
+
+        # A C++ caller brings a runtime of its own, which must not meet the one inside the archive.
+        Path("caller.cc").write_text(
+            "#include <imgconv.h>\n#include <stdexcept>\n"
+            'int main() { imgconv_free(imgconv_new(0, 0)); try { throw std::runtime_error("x"); }'
+            " catch (const std::exception &e) { return e.what()[0] != 'x'; } }\n"
+        )
+        self.sh("c++", "caller.cc", *static, "-o", "caller")
+        shutil.rmtree(libraries)
+        self.sh("./caller")
+        self.assertEqual(self.sh("./static", "in.txt", "out.txt"), BLURRED)
+        self.assertEqual(
+            list(map(float, Path("out.txt").read_text().split())), list(map(float, BLURRED.split()))
+        )
+
+    @needs_programs("dpkg-deb")
+    def test_deb(self):
+        self.make_in_copy("deb", f"DIST={Path.cwd()}", "MAINTAINER_EMAIL=test@example.org")
+        (package,) = Path().glob("imgconv_*.deb")
+        maintainer = self.sh("dpkg-deb", "--field", package, "Maintainer")
+        self.assertEqual(maintainer, "imgconv maintainers <test@example.org>\n")
+        self.sh(
+            "dpkg-checkbuilddeps",
+            "-I",
+            "-d",
+            self.sh("dpkg-deb", "-f", package, "Depends").strip(),
+            "/dev/null",
+        )
+        self.sh("dpkg-deb", "--extract", package, "root")
+        self.assert_main_job_runs("root/usr/bin/imgconv")
+        self.assertTrue(Path("root/usr/share/man/man1/imgconv.1.gz").exists())
+
+    def test_tarball(self):
+        self.sh("make", "-C", ROOT, "dist", f"DIST={Path.cwd()}")
+        (tarball,) = Path().glob("imgconv-*.tar.gz")
+        self.sh("tar", "-xf", tarball)
+        self.build_from_source(tarball.name.removesuffix(".tar.gz"))
+
+    def test_clone(self):
+        self.sh("git", "clone", "--quiet", ROOT.as_uri(), "clone")
+        self.build_from_source("clone")
+
+
+class Setup(CliTest):
+    """With a stand-in for apt-get, and a compiler that lacks tiffio.h until that has run."""
+
+    def setUp(self):
+        super().setUp()
+        os.mkdir("bin")
+        probe = f'case "$*" in *tiffio*|*codec_probe*) [ -e {Path.cwd()}/installed ] || exit 1;; esac'
+        self.stand_in("cc", f'{probe}\nexec {shutil.which("cc")} "$@"')
+        self.stand_in("sudo", 'exec "$@"')
+        self.stand_in("apt-get", f'case "$*" in *install*) echo "$@" >>{Path.cwd()}/installed;; esac')
+
+    def stand_in(self, name, script):
+        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
+        Path("bin", name).chmod(0o755)
+
+    def make(self, *goals):
+        environment = {**os.environ, "PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
+        command = ["make", "-s", "-j4", "-C", ROOT, "CUDA=0", f"BUILD={Path.cwd()}/build", *goals]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+    def test_installs_what_is_missing_once(self):
+        self.make("setup", Path("build/configuration").resolve())
+        self.assertRegex(Path("installed").read_text(), r"\A[^\n]*recommends libtiff-dev\n\Z")
+        self.assertIn("-DHAVE_libtiff", Path("build/configuration").read_text())
+        again = self.make("setup")
+        self.assertEqual((again.stdout, again.stderr, Path("installed").read_text().count("\n")), ("", "", 1))
+
+    def test_plain_make_only_says_so(self):
+        self.assertRegex(
+            self.make(Path("build/configuration").resolve()).stderr, r"(?s)libtiff-dev.*make setup"
+        )
+        self.assertFalse(Path("installed").exists())
+
+    def test_says_what_to_install_where_it_cannot(self):
+        self.stand_in("apt-get", "exit 100")
+        self.assertIn("apt-get install libtiff-dev", self.make("setup").stderr)

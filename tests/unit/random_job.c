@@ -1,0 +1,261 @@
+#include "random_job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "core/memory.h"
+#include "filter/weights.h"
+
+/* Keeps the reference quick: multiply-adds per job. */
+static const double WORK_LIMIT = 1.2e7;
+
+Error setup_error;
+
+void *must(void *pointer) {
+    if (!pointer) {
+        printf("cannot set the test up: %s\n", setup_error.message);
+        exit(1);
+    }
+    return pointer;
+}
+
+#define PICK(state, ...)                                                                                     \
+    pick(state, (const int[]){__VA_ARGS__}, sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
+
+static int pick(uint64_t *state, const int *choices, size_t count) {
+    return choices[random_between(state, 0, (int)count - 1)];
+}
+
+static bool one_in(uint64_t *state, int odds) {
+    return random_between(state, 1, odds) == 1;
+}
+
+static int up_to(uint64_t *state, int most) {
+    return one_in(state, 4) ? most : random_between(state, 1, most);
+}
+
+static ImageFormat random_format(uint64_t *state, int64_t *magnitude) {
+    ImageFormat format = {.width = up_to(state, PICK(state, 1, 3, 17, 64, 130, 256, 700, 1400))};
+    format.height = up_to(state, PICK(state, 1, 4, 33, 70, 150, 330));
+    format.channels = PICK(state, 1, 1, 2, 3, 3, 3, 4, 4, 5);
+    format.type = (SampleType)PICK(state, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 4, 4, 5);
+    const bool is_matrix = one_in(state, 8) || format.type == IMGCONV_I32 || format.type == IMGCONV_I64;
+    const int white = format.type == IMGCONV_U8    ? PICK(state, 255, 255, 255, 255, 255, 100, 1)
+                      : format.type == IMGCONV_U16 ? PICK(state, 65535, 65535, 1023, 256)
+                                                   : 1;
+    format.maxval = is_matrix ? 0 : white;
+    format.has_alpha = !is_matrix && format.channels % 2 == 0 && !one_in(state, 4);
+    *magnitude = format.type == IMGCONV_I32   ? PICK(state, 300, 100000, INT32_MAX)
+                 : format.type == IMGCONV_I64 ? (int64_t)1 << PICK(state, 10, 33, 40)
+                                              : white;
+    return format;
+}
+
+/* Extremes come singly and in whole rows, so that sums reach their bounds. Some pictures have clear patches.
+ */
+static void fill_image(const ImageFormat *format, int64_t magnitude, const Rows *image, uint64_t *state) {
+    const bool is_signed = format->type >= IMGCONV_I32 && format->maxval == 0;
+    const int style = random_between(state, 0, 3);
+    for (int y = 0; y < format->height; y++) {
+        uint8_t *row = row_at(image, y, format->height);
+        for (size_t i = 0; i < row_samples(format); i++) {
+            double level = random_bits(state) / (double)UINT32_MAX;
+            level = style == 0 && y % 64 < 48 ? 1 : style == 1 && one_in(state, 2) ? round(level) : level;
+            const bool is_alpha = format->has_alpha && (int)i % format->channels == format->channels - 1;
+            level = style == 2 && is_alpha && y % 24 < 14 && i % 400 < 300 ? 0 : level;
+            level = is_signed ? 2 * level - 1 : level;
+            if (sample_is_float(format->type)) {
+                /* Dividing by an alpha near zero would magnify rounding past any fixed tolerance. */
+                store_real(row, format->type, i, format->has_alpha ? 0.5 + level / 2 : level);
+            } else {
+                store_whole(row, format->type, i, llround(level * (double)magnitude));
+            }
+        }
+    }
+}
+
+static void fill_weights(KernelData *kernel, uint64_t *state) {
+    const int top = PICK(state, 1, 4, 30, 127, 127, 127, 128, 255, 4000, 32767, 32767, 65535, 3000000);
+    const int bottom = PICK(state, 0, -top / 4, -top / 4, -top, -top - 1);
+    const int style = random_between(state, 0, 9), plane = kernel->width * kernel->height;
+    const bool inexact = one_in(state, 6), separable = style <= 1 && !kernel->outputs;
+    double factors[2 * MAX_KERNEL_SIDE];
+    for (int i = 0; i < kernel->width + kernel->height; i++) {
+        factors[i] = random_between(state, -(int)sqrt(-bottom), (int)sqrt(top)) +
+                     (inexact ? random_bits(state) * 0x1p-32 : 0);
+    }
+    for (size_t i = 0; i < kernel_weight_count(kernel); i++) {
+        const int column = (int)i % kernel->width, row = (int)i % plane / kernel->width;
+        double weight = random_between(state, bottom, top) + (inexact ? random_bits(state) * 0x1p-32 : 0);
+        weight = style == 2                        ? PICK(state, top, top, top, bottom)
+                 : style == 3 && !one_in(state, 4) ? 0
+                                                   : weight;
+        kernel->weights[i] = separable ? factors[column] * factors[kernel->width + row] : weight;
+    }
+}
+
+static KernelData random_kernel(uint64_t *state, int bank_inputs) {
+    const int side = PICK(state, 1, 2, 3, 3, 3, 4, 5, 5, 5, 7, 9, 11, 11, 13, 17, 31, 63, 101, 150);
+    KernelData kernel = {.width = side, .height = side, .divisor = 1, .anchor_x = -1, .anchor_y = -1};
+    if (one_in(state, 3)) {
+        kernel.width = up_to(state, side + 2);
+        kernel.height = up_to(state, one_in(state, 8) ? 300 : side + 2);
+    }
+    if (bank_inputs) {
+        kernel.inputs = bank_inputs;
+        kernel.outputs = PICK(state, 1, 2, 3, 7, 16, 64, 70);
+    }
+    kernel.weights = must(allocate(kernel_weight_count(&kernel), sizeof(double), &setup_error));
+    fill_weights(&kernel, state);
+    return kernel;
+}
+
+static Filter random_filter(uint64_t *state, int channels) {
+    static char name[] = "a random filter";
+    Filter filter = {.name = name,
+                     .kind = (FilterKind)PICK(state, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4)};
+    filter.radius = filter.kind == FILTER_SOBEL
+                        ? 1
+                        : up_to(state, PICK(state, 1, 2, 3, 7, 9, 31, 70, 140, 400)) - one_in(state, 8);
+    filter.sigma = MAX(filter.radius, 0.5) / PICK(state, 3, 3, 3, 1, 12);
+    filter.amount = PICK(state, 10, 10, 7, 35) / 10.0;
+    Modifiers *modifiers = &filter.modifiers;
+    if (filter.kind == FILTER_KERNEL) {
+        filter.kernel = random_kernel(state, one_in(state, 10) ? channels : 0);
+        modifiers->normalize = !one_in(state, 4);
+    }
+    modifiers->has_border = true;
+    modifiers->border = (Border)random_between(state, 0, BORDER_VALID);
+    modifiers->dilation = one_in(state, 6) ? PICK(state, 2, 2, 3, 7, 90) : 1;
+    modifiers->divisor = one_in(state, 8) ? PICK(state, 1, 2, 3, -7, 255, 4096, 65537, 1 << 23, 99999989) : 0;
+    modifiers->absolute = one_in(state, 10);
+    modifiers->flip = one_in(state, 4);
+    modifiers->has_bias = one_in(state, 8);
+    modifiers->bias = modifiers->has_bias ? PICK(state, 256, -21, 1) / 2.0 : 0;
+    modifiers->has_anchor = one_in(state, 5);
+    modifiers->anchor_x = up_to(state, filter_width(&filter)) - 1;
+    modifiers->anchor_y = random_between(state, 0, filter_height(&filter) - 1);
+    return filter;
+}
+
+static double plan_work(const Plan *plan) {
+    double work = 0;
+    for (int i = 0; i < plan->count; i++) {
+        const Convolution *convolution = plan->stages[i].convolutions;
+        const Pass *first = first_pass(convolution), *last = last_pass(convolution);
+        const double taps =
+            convolution->has_dense ? (double)first->width * first->height : first->width + last->height;
+        work += (taps + 8) * (first->bank ? first->in.channels : 1) * (double)row_samples(&last->out) *
+                first->in.height;
+    }
+    return work;
+}
+
+/* A share of sum |w x|, with every |x| at its bound. */
+static double float_tolerance(const Plan *plan, int64_t magnitude) {
+    const Stage *stage = plan->stages;
+    const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
+    if (first->whole) {
+        return 0;
+    }
+    double bound = (double)magnitude * weights_magnitude(last->real, pass_weight_count(last)) /
+                   (last->bank ? last->out.channels : 1);
+    bound = stage->after.operation == POINT_NONE ? bound : 8 * MAX(bound, (double)magnitude);
+    const bool single = plan->in.type == IMGCONV_F32 || plan->out.type == IMGCONV_F32;
+    return (single ? 1e-5 : 1e-12) * (bound + fabs(stage->filter->modifiers.bias)) + 1e-300;
+}
+
+/* Rounding a float sum to a whole number, or filtering it again, has no simple tolerance. */
+static bool is_comparable(const Plan *plan) {
+    for (int i = 0; i < plan->count; i++) {
+        if (first_pass(plan->stages[i].convolutions)->real &&
+            (plan->count > 1 || !sample_is_float(plan->out.type))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void describe(RandomJob *job) {
+    const ImageFormat *in = &job->plan.in;
+    int used = snprintf(job->description, sizeof job->description, "%dx%dx%d %s max %d", in->width,
+                        in->height, in->channels, sample_type_name(in->type), in->maxval);
+    for (int i = 0; i < job->filter_count; i++) {
+        static const char *const kinds[] = {"box", "kernel", "gaussian", "unsharp", "sobel"};
+        const Stage *stage = &job->plan.stages[i];
+        const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
+        used += snprintf(job->description + used, sizeof job->description - (size_t)used,
+                         " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s", kinds[stage->filter->kind],
+                         first->bank ? " bank" : "", first->width, last->height, first->left, last->top,
+                         first->dilation, border_name(first->border), (long long)first->weight_bound,
+                         stage->alpha, sample_type_name(stage->out.type));
+    }
+}
+
+/* Blurs of RGBA8 that are weighted by alpha have kernels of their own, which chance alone would seldom reach.
+ */
+static void make_translucent(ImageFormat *format, int64_t *magnitude, uint64_t *state) {
+    *magnitude = PICK(state, 255, 255, 255, 100);
+    *format = (ImageFormat){format->width, format->height, 4, IMGCONV_U8, (int)*magnitude, true};
+}
+
+static void make_blur(Filter *filter) {
+    for (size_t i = 0; filter->kernel.weights && i < kernel_weight_count(&filter->kernel); i++) {
+        filter->kernel.weights[i] = fabs(filter->kernel.weights[i]);
+    }
+    Modifiers *modifiers = &filter->modifiers;
+    modifiers->normalize = filter->kind == FILTER_KERNEL;
+    modifiers->absolute = modifiers->has_bias = false;
+    modifiers->divisor = modifiers->bias = 0;
+}
+
+static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int64_t *magnitude) {
+    ImageFormat format = random_format(state, magnitude);
+    if (translucent_blur) {
+        make_translucent(&format, magnitude, state);
+    }
+    *job = (RandomJob){.filter_count = PICK(state, 1, 1, 1, 1, 1, 1, 1, 2, 3)};
+    for (int i = 0; i < job->filter_count; i++) {
+        job->filters[i] = random_filter(state, format.channels);
+        job->filters[i].threshold = sample_is_float(format.type) || !format.maxval ? 0 : PICK(state, 0, 0, 4);
+        if (translucent_blur) {
+            make_blur(&job->filters[i]);
+        }
+    }
+    PlanOptions options = {.alpha = one_in(state, 3) ? (AlphaMode)random_between(state, 1, 3) : ALPHA_AUTO};
+    options.alpha =
+        options.alpha == ALPHA_WEIGHTED && sample_is_float(format.type) ? ALPHA_AUTO : options.alpha;
+    options.as_data = one_in(state, 6);
+    options.has_type = options.as_data && one_in(state, 2);
+    options.type = (SampleType)random_between(state, IMGCONV_I32, IMGCONV_F64);
+    if (one_in(state, 10)) {
+        options.crop_width = up_to(state, format.width);
+        options.crop_height = up_to(state, format.height);
+    }
+    Error error;
+    return plan_create(&job->plan, job->filters, job->filter_count, &format, *magnitude, &options, &error) &&
+           plan_work(&job->plan) <= WORK_LIMIT && is_comparable(&job->plan);
+}
+
+void random_job_create(RandomJob *job, uint64_t seed) {
+    uint64_t state = seed * 0x9e3779b97f4a7c15u;
+    int64_t magnitude;
+    while (!try_job(job, seed % 8 == 7, &state, &magnitude)) {
+        random_job_free(job);
+    }
+    const ImageFormat *format = &job->plan.in;
+    job->image =
+        (Rows){must(allocate(image_bytes(format), 1, &setup_error)), row_bytes(format), 0, format->height};
+    fill_image(format, magnitude, &job->image, &state);
+    job->tolerance = float_tolerance(&job->plan, magnitude);
+    describe(job);
+}
+
+void random_job_free(RandomJob *job) {
+    plan_free(&job->plan);
+    free(job->image.data);
+    for (int i = 0; i < job->filter_count; i++) {
+        free(job->filters[i].kernel.weights);
+    }
+}

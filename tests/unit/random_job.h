@@ -1,0 +1,25 @@
+/* A seeded random image and chain of filters, leaning towards what provokes faults. */
+#ifndef TESTS_RANDOM_JOB_H
+#define TESTS_RANDOM_JOB_H
+
+#include "filter/plan.h"
+
+enum { MOST_RANDOM_FILTERS = 3 };
+
+typedef struct {
+    Filter filters[MOST_RANDOM_FILTERS];
+    int filter_count;
+    Plan plan;
+    Rows image;
+    double tolerance; /* 0 where the bytes must be equal */
+    char description[512];
+} RandomJob;
+
+void random_job_create(RandomJob *job, uint64_t seed);
+void random_job_free(RandomJob *job);
+
+/* For steps that set a test up: ends the program with setup_error's message if `pointer` is NULL. */
+extern Error setup_error;
+void *must(void *pointer) __attribute__((returns_nonnull));
+
+#endif

@@ -1,0 +1,132 @@
+/* The vector forms of the pointwise steps, on operands that sit at the ties of their rounding. */
+#include "cpu_job.h"
+
+static ImageFormat picture(int channels, SampleType type) {
+    return (ImageFormat){.width = 259,
+                         .height = 64,
+                         .channels = channels,
+                         .type = type,
+                         .maxval = (int)type_limit(type),
+                         .has_alpha = channels % 2 == 0};
+}
+
+static ImageFormat retyped(ImageFormat format, SampleType type) {
+    format.type = type;
+    return format;
+}
+
+/* Frees a and b. */
+static void check_step(const Pointwise *step, Rows a, Rows b) {
+    uint64_t seed = 9;
+    const Rows source = random_image(&step->source, step->source.maxval, &seed);
+    const Rows expected = blank_image(&step->out), out = blank_image(&step->out);
+    reference_pointwise(step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &expected);
+    for (int i = 0; cpu_instruction_set(i); i++) {
+        memset(out.data, 0xA5, image_bytes(&step->out));
+        cpu_pointwise(cpu_instruction_set(i), step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &out);
+        if (!CHECK(memcmp(out.data, expected.data, image_bytes(&step->out)) == 0)) {
+            printf("%s: %d channels of %s, sums of %s, gain %lld\n",
+                   cpu_instruction_set_name(cpu_instruction_set(i)), step->out.channels,
+                   sample_type_name(step->source.type), sample_type_name(step->sum_type),
+                   (long long)step->gain);
+        }
+    }
+    void *const blocks[] = {source.data, expected.data, out.data, a.data, b.data};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        free(blocks[i]);
+    }
+}
+
+static void premultiply(void) {
+    for (int i = 0; i < 4; i++) {
+        const ImageFormat source = picture(i % 2 ? 4 : 2, i / 2 ? IMGCONV_U16 : IMGCONV_U8);
+        const Pointwise step = {.operation = POINT_PREMULTIPLY,
+                                .source = source,
+                                .out = retyped(source, i / 2 ? IMGCONV_I64 : IMGCONV_U16),
+                                .gain = source.maxval};
+        check_step(&step, (Rows){0}, (Rows){0});
+    }
+}
+
+/* Colour sums within one of a tie, under alpha sums of every size, some of them not positive. */
+static Rows sums_at_ties(const Pointwise *step, int64_t limit, uint64_t *seed) {
+    const ImageFormat format = retyped(step->out, step->sum_type);
+    const Rows sums = blank_image(&format);
+    const size_t channels = (size_t)format.channels;
+    for (size_t pixel = 0; pixel < row_samples(&format) * (size_t)format.height; pixel += channels) {
+        const int64_t size = llabs(random_within(seed, limit >> random_between(seed, 0, 30)));
+        store_whole(sums.data, format.type, pixel + channels - 1,
+                    random_between(seed, 0, 9) ? size : -(size % 3));
+        for (size_t i = pixel; i < pixel + channels - 1; i++) {
+            const double tie =
+                (random_between(seed, -3, format.maxval + 3) + 0.5) * (double)size / (double)step->gain;
+            const int64_t sum = fabs(tie) < (double)limit - 1024 ? (int64_t)tie + random_between(seed, -1, 1)
+                                                                 : random_within(seed, limit);
+            store_whole(sums.data, format.type, i, sum);
+        }
+    }
+    return sums;
+}
+
+static void unpremultiply(void) {
+    uint64_t seed = 10;
+    for (int i = 0; i < 16; i++) {
+        const ImageFormat source = picture(i & 1 ? 4 : 2, i & 2 ? IMGCONV_U16 : IMGCONV_U8);
+        const int64_t gain = i & 4 ? source.maxval : 1;
+        const int64_t limit = i & 8 ? ((int64_t)1 << 61) / gain : INT32_MAX;
+        const Pointwise step = {.operation = POINT_UNPREMULTIPLY,
+                                .source = source,
+                                .out = source,
+                                .sum_type = i & 8 ? IMGCONV_I64 : IMGCONV_I32,
+                                .gain = gain,
+                                .finish = dividing_finish(source.type, limit / source.maxval / 3)};
+        check_step(&step, sums_at_ties(&step, limit, &seed), (Rows){0});
+    }
+}
+
+/* Every pair of gradients whose length a byte can hold, and some beyond. */
+static void magnitude(void) {
+    for (int i = 0; i < 3; i++) {
+        ImageFormat source = picture(1, i == 1 ? IMGCONV_U16 : IMGCONV_U8);
+        source.height = source.width;
+        Pointwise step = {.operation = POINT_MAGNITUDE,
+                          .source = source,
+                          .out = source,
+                          .sum_type = IMGCONV_I32,
+                          .finish = dividing_finish(source.type, i == 2 ? 3 : 1)};
+        const ImageFormat sums = retyped(source, IMGCONV_I32);
+        const Rows a = blank_image(&sums), b = blank_image(&sums);
+        for (int n = 0; n < source.width * source.height; n++) {
+            const int x = n % source.width, y = n / source.width;
+            store_whole(a.data, IMGCONV_I32, (size_t)n, x == 256 ? INT32_MIN : x);
+            store_whole(b.data, IMGCONV_I32, (size_t)n, -y);
+        }
+        check_step(&step, a, b);
+    }
+}
+
+static void unsharp(void) {
+    uint64_t seed = 11;
+    for (int i = 0; i < 4; i++) {
+        const ImageFormat source = picture(3 + i % 2, i / 2 ? IMGCONV_U16 : IMGCONV_U8);
+        const Pointwise step = {.operation = POINT_UNSHARP,
+                                .source = source,
+                                .out = source,
+                                .sum_type = i / 2 ? IMGCONV_I32 : IMGCONV_U16,
+                                .keep_alpha = source.has_alpha,
+                                .gain = i % 2 ? 256 : 255,
+                                .amount = 0.7,
+                                .threshold = 3,
+                                .finish = dividing_finish(source.type, 1)};
+        const ImageFormat blurred = retyped(source, step.sum_type);
+        check_step(&step, random_image(&blurred, source.maxval * step.gain, &seed), (Rows){0});
+    }
+}
+
+int main(void) {
+    RUN(premultiply);
+    RUN(unpremultiply);
+    RUN(magnitude);
+    RUN(unsharp);
+    return check_summary();
+}

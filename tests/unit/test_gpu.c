@@ -1,0 +1,187 @@
+/* What the small random jobs cannot reach on a GPU: images of many waves of tiles, images taller than one
+ * launch, the caller's device memory, and a card that is nearly full. The CPU back end supplies the expected
+ * bytes. Filling the card would upset its other users, so that test runs only with TEST_FULL_GPU set. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "gpu.h"
+#include "random_job.h"
+
+typedef const char *Settings[8]; /* names and values in turn */
+
+static const GpuDevice *device;
+static char last_note[1024];
+
+static void remember(void *unused, const char *line) {
+    (void)unused;
+    snprintf(last_note, sizeof last_note, "%s", line);
+}
+
+static size_t bytes_per_row(const imgconv_image *image) {
+    return (size_t)image->width * (size_t)image->channels;
+}
+
+static size_t total_bytes(const imgconv_image *image) {
+    return bytes_per_row(image) * (size_t)image->height;
+}
+
+static imgconv_image noise(int width, int height, int channels, uint64_t seed) {
+    imgconv_image image = {NULL, 0, width, height, channels, IMGCONV_U8, 255, channels == 4, 0};
+    uint8_t *pixels = image.pixels = must(allocate(total_bytes(&image), 1, &setup_error));
+    for (size_t i = 0; i < total_bytes(&image); i++) {
+        pixels[i] = (uint8_t)random_bits(&seed);
+    }
+    return image;
+}
+
+static imgconv_status filter(const Settings filters, const Settings options, const imgconv_image *in,
+                             const imgconv_image *out, imgconv_report *report) {
+    imgconv_job *job = must(imgconv_new(remember, NULL));
+    for (int i = 0; filters[i]; i += 2) {
+        CHECK(imgconv_set(job, filters[i], filters[i + 1], NULL) == IMGCONV_OK);
+    }
+    for (int i = 0; options[i]; i += 2) {
+        CHECK(imgconv_set(job, options[i], options[i + 1], NULL) == IMGCONV_OK);
+    }
+    const imgconv_status status = imgconv_filter_buffer(job, in, out, report, &setup_error);
+    imgconv_free(job);
+    return status;
+}
+
+/* An input, the CPU's result, and room for another. */
+typedef struct {
+    imgconv_image in, expected, out;
+} Trial;
+
+static Trial trial_begin(const Settings filters, int width, int height, int channels) {
+    const Trial trial = {noise(width, height, channels, 1), noise(width, height, channels, 2),
+                         noise(width, height, channels, 3)};
+    CHECK(filter(filters, (Settings){"backend", "cpu"}, &trial.in, &trial.expected, NULL) == IMGCONV_OK);
+    return trial;
+}
+
+/* Also spoils the result, ready for the next run. */
+static bool trial_matches(const Trial *trial) {
+    const bool same = memcmp(trial->out.pixels, trial->expected.pixels, total_bytes(&trial->out)) == 0;
+    memset(trial->out.pixels, 0xa5, total_bytes(&trial->out));
+    return same;
+}
+
+static void trial_end(const Trial *trial) {
+    free(trial->in.pixels);
+    free(trial->expected.pixels);
+    free(trial->out.pixels);
+}
+
+static void compare_families(int width, int height, int channels) {
+    static const Settings jobs[] = {
+        {"kernel", "sharpen", "border", "wrap"}, {"kernel", "sharpen11", "border", "reflect101"},
+        {"kernel", "disc5", "dilation", "3"},    {"blur", "2", "border", "replicate"},
+        {"blur", "150", "border", "symmetric"},  {"gaussian", "3"},
+        {"unsharp", "1", "sobel", NULL},
+    };
+    static const char *const backends[] = {"gpu-global", "gpu-shared", "gpu-tensor"};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        const Trial trial = trial_begin(jobs[i], width, height, channels);
+        for (size_t j = 0; j < 2 * COUNT_OF(backends); j++) {
+            const Settings options = {"backend", backends[j / 2],         "no-fallback",
+                                      NULL,      j % 2 ? "repeat" : NULL, "1"};
+            if (!CHECK(filter(jobs[i], options, &trial.in, &trial.out, NULL) == IMGCONV_OK &&
+                       trial_matches(&trial))) {
+                printf("%s %s on %s, %s %s\n", jobs[i][0], jobs[i][1], backends[j / 2],
+                       j % 2 ? "resident" : "in bands", setup_error.message);
+            }
+        }
+        trial_end(&trial);
+    }
+}
+
+static void many_waves_of_tiles(void) {
+    compare_families(2999, 1501, 3);
+    compare_families(1700, 1300, 4);
+}
+
+static void taller_than_one_launch(void) {
+    compare_families(7, 140001, 3);
+}
+
+static void callers_device_memory(void) {
+    static const Settings filters = {"kernel", "sharpen11", "border", "wrap", "blur", "1"};
+    const Trial trial = trial_begin(filters, 333, 217, 3);
+    const size_t row = bytes_per_row(&trial.in);
+    GpuLane *lane = must(gpu_lane_open(device, &setup_error));
+    Rows rooms[2] = {{.count = trial.in.height}, {.count = trial.in.height}};
+    const bool reserved = CHECK(gpu_reserve_rows(lane, 0, row + 1, &rooms[0], &setup_error) &&
+                                gpu_reserve_rows(lane, 1, row + 1, &rooms[1], &setup_error));
+    for (size_t misaligned = 0; reserved && misaligned < 2; misaligned++) {
+        imgconv_image on_device[2] = {trial.in, trial.in};
+        for (int i = 0; i < 2; i++) {
+            on_device[i].pixels = rooms[i].data + misaligned;
+            on_device[i].stride = misaligned ? row : rooms[i].stride;
+            on_device[i].on_device = 1;
+        }
+        const imgconv_image *in = &on_device[0], *out = &on_device[1];
+        CHECK(gpu_copy(lane, in->pixels, in->stride, trial.in.pixels, row, row, in->height, &setup_error) &&
+              gpu_wait(lane, 0, NULL, &setup_error));
+        CHECK(filter(filters, (Settings){NULL}, in, &trial.out, NULL) == IMGCONV_OK && trial_matches(&trial));
+        CHECK(filter(filters, (Settings){NULL}, in, out, NULL) == IMGCONV_OK);
+        CHECK(
+            gpu_copy(lane, trial.out.pixels, row, out->pixels, out->stride, row, out->height, &setup_error) &&
+            gpu_wait(lane, 0, NULL, &setup_error));
+        CHECK(trial_matches(&trial));
+    }
+    gpu_lane_close(lane);
+    trial_end(&trial);
+}
+
+static void image_larger_than_free_memory(void) {
+    enum { MEGABYTE = 1 << 20, LEFT_FREE = 128, HOARDS = 4 };
+    if (!getenv("TEST_FULL_GPU")) {
+        check_skip("a nearly full GPU", "TEST_FULL_GPU is not set");
+        return;
+    }
+    static const Settings filters = {"kernel", "sharpen5"};
+    const Trial trial = trial_begin(filters, 10000, 8000, 3);
+    GpuLane *spare = must(gpu_lane_open(device, &setup_error)), *hoards[HOARDS];
+    for (int i = 0; i < HOARDS; i++) {
+        hoards[i] = must(gpu_lane_open(device, &setup_error));
+    }
+    CHECK(gpu_reserve_rows(spare, 0, MEGABYTE, &(Rows){.count = LEFT_FREE}, &setup_error));
+    Rows wanted = {.count = (int)(device->memory / MEGABYTE)};
+    for (int i = 0; i < HOARDS; i++) {
+        for (int slot = 0; slot < GPU_SLOTS; slot++) {
+            while (wanted.count > 0 && !gpu_reserve_rows(hoards[i], slot, MEGABYTE, &wanted, &setup_error)) {
+                wanted.count /= 2;
+            }
+        }
+    }
+    gpu_lane_close(spare);
+    imgconv_report report;
+    CHECK(filter(filters, (Settings){"backend", "gpu", "threads", "4", "no-fallback"}, &trial.in, &trial.out,
+                 NULL) == IMGCONV_OK &&
+          trial_matches(&trial));
+    CHECK(filter(filters, (Settings){"backend", "gpu", "repeat", "1", "no-fallback"}, &trial.in, &trial.out,
+                 NULL) == IMGCONV_UNAVAILABLE);
+    CHECK(strstr(setup_error.message, "out of GPU memory"));
+    CHECK(filter(filters, (Settings){"backend", "gpu", "repeat", "1"}, &trial.in, &trial.out, &report) ==
+              IMGCONV_OK &&
+          trial_matches(&trial));
+    CHECK(strcmp(report.backend, "cpu") == 0 && strstr(last_note, "out of GPU memory"));
+    for (int i = 0; i < HOARDS; i++) {
+        gpu_lane_close(hoards[i]);
+    }
+    trial_end(&trial);
+}
+
+#define RUN_ON_GPU(test) (device ? test() : check_skip(#test, absence.message), check_count(#test))
+
+int main(void) {
+    Error absence;
+    device = gpu_open(0, &absence);
+    RUN_ON_GPU(many_waves_of_tiles);
+    RUN_ON_GPU(taller_than_one_launch);
+    RUN_ON_GPU(callers_device_memory);
+    RUN_ON_GPU(image_larger_than_free_memory);
+    return check_summary();
+}
