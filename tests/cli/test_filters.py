@@ -312,7 +312,8 @@ class FilterTests:
 
     def test_doubles_hold_sums_that_floats_cannot(self):
         write_npy("huge.npy", (4, 4), [-(2.0**127)] * 16, "f4")
-        self.imgconv("huge.npy", "-k", "sharpen", "--border", "replicate", "--type", "f64", "-o", "out.npy")
+        arguments = "-k", "sharpen", "--border", "replicate", "--type", "f64"
+        self.imgconv("huge.npy", *arguments, *self.backend, "-o", "out.npy")
         self.assertEqual(read_npy("out.npy")[0].samples, (-(2.0**127),) * 16)
 
     def test_filter_banks(self):
