@@ -5,7 +5,7 @@ import re
 import struct
 from pathlib import Path
 
-from support import CliTest
+from support import CliTest, build_info
 
 STB_ONLY = {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg,libtiff"}
 
@@ -30,7 +30,7 @@ class FormatTest(CliTest):
     env = {}
 
     def need(self, library):
-        if not re.search(rf"write +{library}\b", self.imgconv("info").stdout.decode()):
+        if not re.search(rf"write +{library}\b", build_info()):
             self.skipTest(f"{library} is missing")
 
     def convert(self, content, output, *options, status=0):

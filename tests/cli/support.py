@@ -102,19 +102,30 @@ class CliTest(unittest.TestCase):
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(folder.name)
 
-    def imgconv(self, *arguments, status=0, env=None, **options):
+    def command(self, *words, status=0, env=None, **options):
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         done = subprocess.run(
-            [IMGCONV, *map(str, arguments)],
+            list(map(str, words)),
             capture_output=True,
             timeout=300,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, "IMGCONV": IMGCONV, **(env or {})},
             check=False,
             **options,
         )
-        self.assertEqual(done.returncode, status, done.stderr.decode(errors="replace"))
+        message = done.stderr if options.get("text") else done.stderr.decode(errors="replace")
+        self.assertEqual(done.returncode, status, message)
         return done
+
+    def imgconv(self, *arguments, **options):
+        return self.command(IMGCONV, *arguments, **options)
+
+    def script(self, name, *arguments, **options):
+        return self.command(ROOT / "scripts" / name, *arguments, text=True, **options)
+
+    def need_gpu(self):
+        if not has_gpu():
+            self.skipTest("there is no GPU")
 
     def refused(self, *arguments, status=2, naming=(), **options):
         """The call ends with one line that holds every text in `naming`, and leaves no new file."""

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
-from support import IMGCONV, NO_GPU, ROOT, CliTest, needs_programs, noise, read_pam, write_pam
+from support import IMGCONV, NO_GPU, CliTest, needs_programs, noise, read_pam, write_pam
 
 IMAGES = {f"{i:02}.pgm": noise(3 + i % 5, 2 + i % 3, seed=i) for i in range(24)}
 
@@ -154,34 +154,24 @@ class Batches(WithFolder):
 
 
 class ClusterScripts(WithFolder):
-    def script(self, name, *arguments, status=0, **variables):
-        done = subprocess.run(
-            [ROOT / "scripts/cluster" / name, *arguments],
-            env={**os.environ, "IMGCONV": IMGCONV, **variables},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done
-
     @needs_programs("parallel")
     def test_parallel_keeps_arguments_as_they_are(self):
         folder = "it's {} $HOME {.} :::"
         arguments = "in", "-k", "1 1 1;1 1 1;1 1 1", "--normalize", "-o", f"{folder}/{{name}}.pgm"
-        self.script("parallel.sh", "3", *arguments)
+        self.script("cluster/parallel.sh", "3", *arguments)
         self.assert_blurred(folder, IMAGES)
-        merged = self.script("merge_timings.py", "timings").stdout.splitlines()
+        merged = self.script("cluster/merge_timings.py", "timings").stdout.splitlines()
         self.assertEqual([json.loads(line)["input"] for line in merged], [f"in/{name}" for name in IMAGES])
 
     def test_array_tasks_are_counted_from_the_first(self):
         array = {"SLURM_ARRAY_TASK_MIN": "0", "SLURM_ARRAY_TASK_MAX": "1", "SLURM_ARRAY_TASK_COUNT": "2"}
         for task in "01":
-            self.script("slurm_array.sh", "in", "-b", "1", "-o", "out/", SLURM_ARRAY_TASK_ID=task, **array)
+            array["SLURM_ARRAY_TASK_ID"] = task
+            self.script("cluster/slurm_array.sh", "in", "-b", "1", "-o", "out/", env=array)
         self.assert_blurred("out", IMAGES)
         array |= {"SLURM_ARRAY_TASK_MAX": "7", "SLURM_ARRAY_TASK_ID": "7"}
-        self.assertIn("SHARDS", self.script("slurm_array.sh", "in", "-b", "1", status=2, **array).stderr)
+        done = self.script("cluster/slurm_array.sh", "in", "-b", "1", status=2, env=array)
+        self.assertIn("SHARDS", done.stderr)
 
     def test_merge_prefers_a_later_success_and_survives_a_cut_line(self):
         good = {"input": "a", "width": 2, "height": 3, "frames": 1, "backend": "cpu", "ms": {"total": 4}}
@@ -190,7 +180,7 @@ class ClusterScripts(WithFolder):
             for record in ({"input": "a", "error": "x"}, good, {"input": "b", "error": "y"})
         ]
         Path("1.jsonl").write_text("\n".join(lines) + '\n{"input":"c","wid')
-        done = self.script("merge_timings.py", "1.jsonl", status=1)
+        done = self.script("cluster/merge_timings.py", "1.jsonl", status=1)
         self.assertEqual(
             [json.loads(line) for line in done.stdout.splitlines()], [good, json.loads(lines[2])]
         )

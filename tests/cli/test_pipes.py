@@ -17,12 +17,7 @@ def blurred(frames, border="zero"):
 
 class Pipes(CliTest):
     def shell(self, pipeline):
-        command = ["bash", "-o", "pipefail", "-c", pipeline, IMGCONV]
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=300, check=False
-        )
-        self.assertEqual(done.returncode, 0, done.stderr.decode())
-        return done.stdout
+        return self.command("bash", "-o", "pipefail", "-c", pipeline, IMGCONV).stdout
 
     def test_frames_of_changing_size_and_depth(self):
         for border in "zero", "wrap":

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from oracle import BORDERS, Kernel, convolved, rounded
-from support import IMGCONV, CliTest, has_gpu, noise, pam_bytes, pam_frames, read_pam, write_pam
+from support import IMGCONV, CliTest, noise, pam_bytes, pam_frames, read_pam, write_pam
 
 CHAINS = [
     "--blur 2",
@@ -72,8 +72,7 @@ class Streaming(CliTest):
                     self.assertTrue(self.tightest(arguments, 60_000, data)[0] == want)
 
     def test_gpu_bands_agree(self):
-        if not has_gpu():
-            self.skipTest("there is no GPU")
+        self.need_gpu()
         self.generate("in.pam", "301x2500", 4)
         for chain in map(str.split, CHAINS[2:5]):
             want = self.imgconv("in.pam", *chain, "--cpu", "-o", "-").stdout

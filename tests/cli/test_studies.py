@@ -6,11 +6,10 @@ import json
 import os
 import random
 import re
-import subprocess
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
-from support import IMGCONV, NO_GPU, ROOT, CliTest, has_gpu, read_npy, write_npy
+from support import NO_GPU, CliTest, has_gpu, read_npy, write_npy
 
 SMALL_BENCH = (
     "bench --size 97x61 --image-sizes 40x30,80x60 --radii 0,4 --kernel-sizes 1,4,5 --repeat 3".split()
@@ -29,22 +28,6 @@ class StudyTest(CliTest):
     def setUp(self):
         super().setUp()
         self.random = random.Random(5)
-
-    def script(self, name, *arguments, status=0, env=None):
-        done = subprocess.run(
-            [ROOT / "scripts" / name, *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            timeout=300,
-            env={**os.environ, "IMGCONV": IMGCONV, **(env or {})},
-            check=False,
-        )
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done
-
-    def need_gpu(self):
-        if not has_gpu():
-            self.skipTest("no GPU")
 
     def assert_refused(self, done, words):
         self.assertIn(words, done.stderr)

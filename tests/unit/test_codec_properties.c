@@ -92,19 +92,20 @@ static void bytes_do_not_depend_on_addresses(const char *path) {
     check_saves_are_alike(path, MAX_SAVES);
 }
 
-static Buffer small_file(const char *path, uint64_t seed, Picture *decoded) {
-    const Picture picture = picture_for(path, 9, 5, &seed);
+static Buffer small_file(const char *path, uint64_t seed) {
+    Picture picture = picture_for(path, 9, 5, &seed), decoded = {0};
     Error error;
     const bool ok = CHECK(
-        report(save_picture(path, &picture, 1, -1, &error) && load_picture(path, decoded, &error), &error));
+        report(save_picture(path, &picture, 1, -1, &error) && load_picture(path, &decoded, &error), &error));
     free(picture.pixels);
+    free(decoded.pixels);
     return ok ? get_file(path) : (Buffer){0};
 }
 
 static void truncation_is_refused(const char *path) {
     for (uint64_t seed = 0; seed < 3; seed++) {
-        Picture whole = {0}, part;
-        Buffer file = small_file(path, seed, &whole);
+        Picture part;
+        Buffer file = small_file(path, seed);
         for (size_t size = 0; size < file.size; size++) {
             Error error;
             put_file(path, file.data, size);
@@ -115,14 +116,13 @@ static void truncation_is_refused(const char *path) {
             free(part.pixels);
         }
         buffer_free(&file);
-        free(whole.pixels);
     }
 }
 
 /* Without a checksum a flip may go unseen, but it must never crash or hang. */
 static void flipped_bits_are_survived(const char *path) {
-    Picture whole = {0}, damaged;
-    Buffer file = small_file(path, 3, &whole);
+    Picture damaged;
+    Buffer file = small_file(path, 3);
     for (size_t i = 0; i < file.size; i++) {
         Error error;
         file.data[i] ^= 1 << i % 8;
@@ -133,7 +133,6 @@ static void flipped_bits_are_survived(const char *path) {
         free(damaged.pixels);
     }
     buffer_free(&file);
-    free(whole.pixels);
 }
 
 static void run_for(void (*test)(const char *path), const char *name, const char *const *paths,
