@@ -100,7 +100,7 @@ def process_turn(command: Command, first_ms: float) -> float:
 
 
 def race(bench: Bench, name: str, source: Path, side: int) -> list[str]:
-    turns, cells, failed = {}, {}, {}
+    turns, cells = {}, {}
     contenders = commands(bench, source, side)
     for program, command in contenders.items():
         try:
@@ -108,7 +108,7 @@ def race(bench: Bench, name: str, source: Path, side: int) -> list[str]:
         except BenchError as error:
             if program == "imgconv":
                 raise
-            failed[program] = "failed"
+            cells[program] = "failed"
             print(f"\nSkipped {program} on {name}: {str(error).rpartition(' failed: ')[2].splitlines()[:1]}")
             continue
         ours = interior(contenders["imgconv"].out, side)
@@ -122,8 +122,7 @@ def race(bench: Bench, name: str, source: Path, side: int) -> list[str]:
         cells[program] = f"{show_ms(ms)}{ratio}{size}"
     for command in contenders.values():
         command.out.unlink(missing_ok=True)
-    shown = {**failed, **cells}
-    return [f"{name}, {side}x{side}", *(shown.get(p, "-") for p, path in PROGRAMS.items() if path)]
+    return [f"{name}, {side}x{side}", *(cells.get(p, "-") for p, path in PROGRAMS.items() if path)]
 
 
 def generated(bench: Bench, pattern: str, size: str) -> Path:
