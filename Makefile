@@ -77,7 +77,9 @@ $(BUILD)/tests/support.a: $(call objects,$(TEST_SUPPORT_SOURCES))
 	$(call brief,AR)$(AR) qcs $@ $^
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/support.a $(BUILD)/internal.a
-	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) $^ $(LIBS) -o $@
+
+$(BUILD)/tests/unit/test_host: WRAPPED := malloc calloc realloc posix_memalign
 
 test: $(BUILD)/imgconv $(TEST_PROGRAMS)
 	IMGCONV=$(BUILD)/imgconv python3 tests/run.py $(TEST_PROGRAMS)

@@ -22,6 +22,30 @@ bool gpu_measure_peaks(const GpuDevice *device, GpuPeaks *peaks, Error *error) {
     return false;
 }
 
+bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error) {
+    return false;
+}
+
+void gpu_leave(void *callers_context) {
+}
+
+void gpu_lock(const GpuDevice *device) {
+}
+
+void gpu_unlock(const GpuDevice *device) {
+}
+
+bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, Error *error) {
+    return false;
+}
+
+bool gpu_pin(void *pages, size_t bytes) {
+    return false;
+}
+
+void gpu_unpin(void *pages) {
+}
+
 GpuConvolution *gpu_prepare(const GpuDevice *device, const Convolution *convolution, const Pointwise *after,
                             GpuFamily family, int block, Error *error) {
     return NULL;
@@ -39,14 +63,6 @@ GpuLane *gpu_lane_open(const GpuDevice *device, Error *error) {
 }
 
 void gpu_lane_close(GpuLane *lane) {
-}
-
-bool gpu_lane_resume(GpuLane *lane, Error *error) {
-    return false;
-}
-
-uint8_t *gpu_pinned(GpuLane *lane, int slot, size_t bytes, Error *error) {
-    return NULL;
 }
 
 bool gpu_reserve_rows(GpuLane *lane, int slot, size_t bytes_per_row, Rows *rows, Error *error) {
@@ -68,10 +84,15 @@ bool gpu_pointwise(GpuLane *lane, const Pointwise *step, const Rows *source, con
     return false;
 }
 
-void gpu_begin_queueing(void) {
+void gpu_rehearse(GpuLane *lane, bool rehearsing) {
 }
 
-void gpu_end_queueing(void) {
+bool gpu_begin_turn(GpuLane *lane, GpuTurn turn, Error *error) {
+    return false;
+}
+
+bool gpu_end_turn(GpuLane *lane, GpuTurn turn, Error *error) {
+    return false;
 }
 
 bool gpu_mark(GpuLane *lane, int mark, Error *error) {

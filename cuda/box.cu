@@ -16,7 +16,7 @@ struct Arguments {
 
 /* One warp per channel of a row. */
 template <typename Sample>
-__global__ __launch_bounds__(THREADS) void box_prefixes(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const int64_t run = (int64_t)blockIdx.x * blockDim.y + threadIdx.y;
     const int row = (int)(run / arguments.channels), channel = (int)(run % arguments.channels),
@@ -66,7 +66,7 @@ __global__ __launch_bounds__(THREADS) void box_prefixes(const __grid_constant__ 
 
 /* One thread per sample of a row, for a segment of rows. The lanes of a warp look up 32 rows at a time for
  * each other, which keeps the border's branches away from the loads. */
-__global__ __launch_bounds__(THREADS) void box_columns(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const int wanted = (int)(blockIdx.x * blockDim.x + threadIdx.x),
               sample = min(wanted, geometry.out_samples - 1);

@@ -36,6 +36,10 @@ inline bool is_bytes_to_bytes(const Pass &pass) {
 
 /* Finishes four adjacent samples, the first in the lowest byte. The caller has applied `absolute`. */
 __device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a, int b, int c, int d) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720
+    const auto byte = [&](int sum) { return (unsigned)min(max((int)divide_narrow(finisher, sum), 0), 255); };
+    return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
+#else
     unsigned upper, word;
     asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;"
         : "=r"(upper)
@@ -44,6 +48,7 @@ __device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a,
         : "=r"(word)
         : "r"(divide_narrow(finisher, b)), "r"(divide_narrow(finisher, a)), "r"(upper));
     return word;
+#endif
 }
 
 /* Calls change(element) on every element of an array of any rank, unrolled so that it stays in registers. */

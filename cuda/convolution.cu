@@ -111,8 +111,10 @@ const char *why_fastest(const GpuDevice &device, const Convolution &convolution,
     if (route.methods[0].prepare == alpha_prepare) {
         return "one kernel that also weights by alpha moves the fewest bytes";
     }
-    if (device.capability < TENSOR_CAPABILITY) {
-        return "this card has no int8 tensor cores of the kind needed (compute capability 8.0)";
+    if (device.code_capability < TENSOR_CAPABILITY) {
+        return device.capability < TENSOR_CAPABILITY
+                   ? "this card has no int8 tensor cores of the kind needed (compute capability 8.0)"
+                   : "this build has no tensor-core code for this card; rebuild with CUDA_ARCHS set to it";
     }
     return first.whole && !first.bank && first.in.type <= IMGCONV_U16
                ? "for this shape of kernel they take fewer operations than the tensor cores"
@@ -140,7 +142,7 @@ bool choose(const GpuDevice &device, const Convolution &convolution, const Point
                                 "it handles 8- and 16-bit samples without banks (--gpu takes everything)");
     }
     route = Chooser{device, convolution, after,
-                    family != GPU_SHARED && device.capability >= TENSOR_CAPABILITY, family == GPU_TENSOR}
+                    family != GPU_SHARED && device.code_capability >= TENSOR_CAPABILITY, family == GPU_TENSOR}
                 .cheapest();
     return true;
 }
@@ -150,8 +152,7 @@ bool choose(const GpuDevice &device, const Convolution &convolution, const Point
 GpuConvolution *gpu_prepare(const GpuDevice *device, const Convolution *convolution, const Pointwise *after,
                             GpuFamily family, int block, Error *error) {
     Route route = NO_ROUTE;
-    if (!choose(*device, *convolution, *after, family, route, error) ||
-        !cuda_ok(cudaSetDevice(device->index), "select the GPU", error)) {
+    if (!choose(*device, *convolution, *after, family, route, error)) {
         return nullptr;
     }
     auto *prepared = (GpuConvolution *)allocate_zeroed(1, sizeof(GpuConvolution), error);

@@ -74,7 +74,7 @@ struct Arguments {
     bool whole;
 };
 
-__global__ void pad_into_planes(const __grid_constant__ Arguments arguments) {
+__global__ void pad_into_planes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const Planes &planes = arguments.padded;
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, line = i / planes.width;
@@ -90,7 +90,7 @@ __global__ void pad_into_planes(const __grid_constant__ Arguments arguments) {
     }
 }
 
-__global__ void finish_from_planes(const __grid_constant__ Arguments arguments) {
+__global__ void finish_from_planes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const Planes &planes = arguments.sums;
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, y = i / geometry.out_samples,
@@ -116,6 +116,7 @@ struct Session {
     cudnnFilterDescriptor_t filter;
     cudnnConvolutionDescriptor_t convolution;
     cudaEvent_t events[4];
+    bool has_run;
 };
 
 Session *open_session(GpuLane *lane, Error *error) {
@@ -194,7 +195,7 @@ bool run_cudnn(const Step &step, GpuLane *lane, const Rows &in, const Rows &out,
         return FAIL_UNAVAILABLE(error, "it handles up to 2^31 samples at a time");
     }
     const size_t size = sample_size(arguments.math_type);
-    const Session *session = open_session(lane, error);
+    Session *session = open_session(lane, error);
     cudnnConvolutionFwdAlgoPerf_t chosen;
     if (!session || !describe(*session, pass, arguments, error) || !pick_algorithm(*session, chosen, error)) {
         return false;
@@ -205,6 +206,11 @@ bool run_cudnn(const Step &step, GpuLane *lane, const Rows &in, const Rows &out,
     if (!arguments.padded.data || !arguments.sums.data || !workspace) {
         return false;
     }
+    /* cuDNN loads a kernel only by running it, so a lane's first rehearsal does, on whatever is there. */
+    if (lane->rehearsing && session->has_run) {
+        return true;
+    }
+    session->has_run = true;
     const float singles[] = {0, 1};
     const double doubles[] = {0, 1};
     const auto *zero = size == sizeof(float) ? (const uint8_t *)singles : (const uint8_t *)doubles;
@@ -229,7 +235,7 @@ bool run_cudnn(const Step &step, GpuLane *lane, const Rows &in, const Rows &out,
         cuda_ok(cudaEventElapsedTime(&before, session->events[0], session->events[1]), "read an event",
                 error) &&
         cuda_ok(cudaEventElapsedTime(&after, session->events[2], session->events[3]), "read an event", error);
-    lane->layout_ms += before + after;
+    lane->layout_ms += lane->rehearsing ? 0 : before + after;
     return done;
 }
 

@@ -18,7 +18,7 @@ struct Arguments {
 
 /* Takes CHANNELS channels at a time: all of a colour pixel, or one of anything else. */
 template <typename Math, int CHANNELS>
-__global__ __launch_bounds__(1024) void thread_per_pixel(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const Tile tile = locate_tile(geometry);
     const int x = (int)(blockIdx.x * blockDim.x + threadIdx.x), row = (int)threadIdx.y * geometry.dilation;

@@ -1,4 +1,4 @@
-/* The GPU back ends, as C sees them. Every failure here has the status IMGCONV_UNAVAILABLE. */
+/* The GPU back ends, as C sees them. A failure of CUDA has the status IMGCONV_UNAVAILABLE. */
 #ifndef CUDA_GPU_H
 #define CUDA_GPU_H
 
@@ -17,6 +17,9 @@ typedef struct {
     int index;
     char name[128];
     int capability; /* 90 for 9.0 */
+    /* Once it is open: the generation that its code was compiled for, which may be older than the card. Only
+     * this says which instructions a kernel may use. */
+    int code_capability;
     int multiprocessors;
     size_t memory, shared_memory_limit;
 } GpuDevice;
@@ -29,6 +32,23 @@ bool gpu_is_open(int index);
 bool gpu_describe(int index, GpuDevice *device, Error *error);
 
 bool gpu_measure_peaks(const GpuDevice *device, GpuPeaks *peaks, Error *error);
+
+/* The calls below go between these two, which make the device current on this thread and then give the
+ * caller's own CUDA context back. */
+bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error);
+void gpu_leave(void *callers_context);
+
+/* Threads queue work, pin and allocate one at a time, or one would hold up what another is timing. */
+void gpu_lock(const GpuDevice *device);
+void gpu_unlock(const GpuDevice *device);
+
+/* A wrong call unless kernels on this device can reach all `bytes` from `start`. */
+bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, Error *error);
+
+/* Pinned memory is copied faster, and without the calling thread. Memory that cannot be pinned still works.
+ */
+bool gpu_pin(void *pages, size_t bytes);
+void gpu_unpin(void *pages);
 
 /* ---- Kernels ---- */
 
@@ -56,15 +76,10 @@ void gpu_release(GpuConvolution *prepared);
 /* One thread's stream, events and reused buffers. Work is queued and runs until gpu_wait. */
 typedef struct GpuLane GpuLane;
 
-enum { GPU_SLOTS = 8, GPU_PINNED_SLOTS = 2, GPU_MARKS = 34 };
+enum { GPU_SLOTS = 8, GPU_MARKS = 34 };
 
 GpuLane *gpu_lane_open(const GpuDevice *device, Error *error);
 void gpu_lane_close(GpuLane *lane);
-
-/* Makes the lane's device current on this thread. */
-bool gpu_lane_resume(GpuLane *lane, Error *error);
-
-uint8_t *gpu_pinned(GpuLane *lane, int slot, size_t bytes, Error *error);
 
 /* Gives `rows`, whose count is set, device memory and a stride. */
 bool gpu_reserve_rows(GpuLane *lane, int slot, size_t bytes_per_row, Rows *rows, Error *error);
@@ -83,10 +98,19 @@ bool gpu_convolve(GpuLane *lane, const GpuConvolution *prepared, const Rows *in,
 bool gpu_pointwise(GpuLane *lane, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
                    const Rows *out, Error *error);
 
-/* Pinning memory and opening a lane stall every thread's CUDA calls for milliseconds. Between these two calls
- * other threads put that off, so that marks time the GPU's work and not its wait for more. */
-void gpu_begin_queueing(void);
-void gpu_end_queueing(void);
+/* ---- Timing ---- */
+
+/* While a lane rehearses, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but run
+ * nothing. The real calls then have no such delays. */
+void gpu_rehearse(GpuLane *lane, bool rehearsing);
+
+typedef enum { GPU_UPLOAD, GPU_FILTER, GPU_DOWNLOAD, GPU_TURNS } GpuTurn;
+
+/* What is queued between these two calls lies between marks 2 * turn and 2 * turn + 1, and nothing else does:
+ * it waits for other lanes' turns of the same kind, and a filter also until all of it is queued. Call them
+ * under gpu_lock. */
+bool gpu_begin_turn(GpuLane *lane, GpuTurn turn, Error *error);
+bool gpu_end_turn(GpuLane *lane, GpuTurn turn, Error *error);
 
 bool gpu_mark(GpuLane *lane, int mark, Error *error);
 

@@ -1,5 +1,5 @@
-/* The two tensor-core instructions in use, and where their operands' elements lie. Older cards never run
- * them. */
+/* The two tensor-core instructions in use, and where their operands' elements lie. Code for older
+ * cards traps in their place, so that a kernel chosen by mistake fails rather than gives zeros. */
 #pragma once
 
 #include "runtime.cuh"
@@ -47,6 +47,8 @@ __device__ __forceinline__ uint4 load_matrices([[maybe_unused]] unsigned address
     } else {
         IMGCONV_LDMATRIX("");
     }
+#else
+    __trap();
 #endif
     return matrices;
 }
@@ -93,5 +95,7 @@ __device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[
     } else {
         IMGCONV_MMA("u8.u8");
     }
+#else
+    __trap();
 #endif
 }

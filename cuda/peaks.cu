@@ -72,7 +72,7 @@ bool measure(GpuLane *lane, GpuPeaks *peaks, Error *error) {
     return memory && unit(saturate<F32, float>, 1, &peaks->f32) &&
            unit(saturate<F64, double>, 1, &peaks->f64) && unit(saturate<INT32, unsigned>, 1, &peaks->int32) &&
            unit(saturate<DOT4, unsigned>, 4, &peaks->dot4) &&
-           (lane->device->capability < TENSOR_CAPABILITY ||
+           (lane->device->code_capability < TENSOR_CAPABILITY ||
             unit(saturate<TENSOR, int>, 16.0 * 8 * MMA_DEPTH / WARP, &peaks->tensor_int8)) &&
            best_rate(lane, 2.0 * COPY_BYTES, &peaks->bytes_per_second, error, [&] {
                return gpu_copy(lane, memory + COPY_BYTES, COPY_BYTES, memory, COPY_BYTES, COPY_BYTES, 1,
@@ -85,8 +85,15 @@ bool measure(GpuLane *lane, GpuPeaks *peaks, Error *error) {
 bool gpu_measure_peaks(const GpuDevice *device, GpuPeaks *peaks, Error *error) {
     *peaks = {};
     snprintf(peaks->name, sizeof peaks->name, "%s", device->name);
+    void *callers_context = nullptr;
+    if (!gpu_enter(device, &callers_context, error)) {
+        return false;
+    }
+    gpu_lock(device);
     GpuLane *lane = gpu_lane_open(device, error);
     const bool measured = lane && measure(lane, peaks, error);
     gpu_lane_close(lane);
+    gpu_unlock(device);
+    gpu_leave(callers_context);
     return measured;
 }

@@ -18,7 +18,7 @@ __device__ inline PointRows rows_of_block(const Arguments &arguments) {
                       arguments.out.first + (int)blockIdx.y);
 }
 
-__global__ __launch_bounds__(THREADS) void any_samples(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void any_samples(const GRID_CONSTANT Arguments arguments) {
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, channels = arguments.step.out.channels;
     if (i < row_samples(&arguments.step.out)) {
         const PointRows rows = rows_of_block(arguments);
@@ -33,7 +33,7 @@ struct alignas(BYTES < 16 ? BYTES : 16) Block {
 
 /* Four samples of an 8-bit picture per thread, moved as whole blocks. With alpha, they are one pixel. */
 template <int OPERATION, int SUMS, int OUT> /* clang-tidy does not follow the values of enums here */
-__global__ __launch_bounds__(THREADS) void four_samples(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Arguments arguments) {
     using Sums = Block<SUMS == IMGCONV_U16 ? 8 : 16>;
     using Out = Block<OUT == IMGCONV_U16 ? 8 : 4>;
     const unsigned i = blockIdx.x * THREADS + threadIdx.x;
@@ -58,7 +58,7 @@ __global__ __launch_bounds__(THREADS) void four_samples(const __grid_constant__ 
     ((Out *)rows.out)[i] = out;
 }
 
-__global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const GRID_CONSTANT Arguments arguments) {
     const unsigned i = blockIdx.x * THREADS + threadIdx.x;
     if (i < (unsigned)arguments.step.out.width) {
         const PointRows rows = rows_of_block(arguments);
@@ -83,6 +83,7 @@ Kernel four_sample_kernel(const Pointwise &step) {
            : unpremultiplier_accepts(step)     ? unpremultiply_pixels
            : is(POINT_MAGNITUDE, IMGCONV_I32)  ? four_samples<POINT_MAGNITUDE, IMGCONV_I32, IMGCONV_U8>
            : is(POINT_UNSHARP, IMGCONV_U16)    ? four_samples<POINT_UNSHARP, IMGCONV_U16, IMGCONV_U8>
+           : is(POINT_UNSHARP, IMGCONV_I32)    ? four_samples<POINT_UNSHARP, IMGCONV_I32, IMGCONV_U8>
                                                : nullptr;
 }
 

@@ -87,8 +87,9 @@ __device__ __forceinline__ void first_pass_of_run(const Arguments &arguments, co
 }
 
 template <typename Sum>
-__global__ __launch_bounds__(THREADS, sizeof(Sum) > sizeof(int) ? 2 : 4) void shared_alpha(
-    const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(THREADS, sizeof(Sum) > sizeof(int)
+                                          ? 2
+                                          : 4) void shared_alpha(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const Tile tile = locate_tile(geometry);

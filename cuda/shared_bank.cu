@@ -18,7 +18,7 @@ struct Arguments {
 };
 
 template <typename Math>
-__global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     using Weight = typename Math::Weight;
     const Geometry &geometry = arguments.geometry;

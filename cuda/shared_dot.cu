@@ -96,7 +96,7 @@ __device__ __forceinline__ void stage_words(const Arguments &arguments, const Ch
 
 /* SMALL kernels are one chunk, with their weights in constant memory. */
 template <bool SMALL>
-__global__ __launch_bounds__(MAX_BLOCK_THREADS) void shared_dot(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(MAX_BLOCK_THREADS) void shared_dot(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const TileLayout &layout = arguments.layout;

@@ -44,7 +44,7 @@ __device__ __forceinline__ void add_column(const Arguments<Math> &arguments, con
 
 template <typename Math>
 __global__
-__launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const __grid_constant__ Arguments<Math> arguments) {
+__launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Arguments<Math> arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     constexpr int COLUMNS = Arguments<Math>::COLUMNS;
     const Geometry &geometry = arguments.geometry;

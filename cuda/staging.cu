@@ -7,7 +7,7 @@ namespace {
 constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 90;
 
 /* One thread per byte column, for MARGIN_ROWS rows. */
-__global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const __grid_constant__ Geometry geometry) {
+__global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
 #if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
@@ -49,11 +49,9 @@ bool step_use_staging(Step &step, int pitch, int grain, Error *error) {
     staging.lanes = MIN(pitch / grain, threads);
     staging.groups = threads / staging.lanes;
     staging.lanes_reciprocal = CEIL_DIV(1 << RECIPROCAL_BITS, staging.lanes);
-    cudaFuncAttributes attributes;
-    const bool loaded = cuda_ok(cudaFuncGetAttributes(&attributes, fill_margins), "load a kernel", error);
     /* Only code that was compiled for it waits for the margins by itself. */
-    step.starts_early = loaded && attributes.ptxVersion >= EARLY_LAUNCH_CAPABILITY;
-    return loaded;
+    step.starts_early = step.device->code_capability >= EARLY_LAUNCH_CAPABILITY;
+    return load_kernel((const void *)fill_margins, error);
 }
 
 bool launch_tiles(const Step &step, GpuLane *lane, const Rows &in, const Rows &out, int tile_rows,
@@ -68,7 +66,7 @@ bool launch_tiles(const Step &step, GpuLane *lane, const Rows &in, const Rows &o
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    for (int skipped = 0; launched && skipped < out.count; skipped += LAUNCH_ROWS) {
+    for (int skipped = 0; launched && !lane->rehearsing && skipped < out.count; skipped += LAUNCH_ROWS) {
         geometry.out = launch_rows(out, skipped);
         const int rows = geometry.out.count, down = CEIL_DIV(CEIL_DIV(rows, geometry.dilation), tile_rows);
         dim3 grid(geometry.tiles_across, down, MIN(geometry.dilation, rows));

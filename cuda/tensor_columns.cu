@@ -123,8 +123,7 @@ __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned
 
 /* The raw tile is free once it is transposed, so the next one arrives while this one is filtered. */
 template <int TAP_BYTES>
-__global__ __launch_bounds__(WARPS *WARP,
-                             4) void tensor_columns(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     /* Column n of B is run n / 2 + 4 (n % 2), so that the four lanes of a row store adjacent runs. */

@@ -106,7 +106,7 @@ __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, con
 /* 8-bit samples in and out, 32-bit sums, and a kernel of one chunk, with two tiles in turn. */
 template <int GRAIN>
 __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
-                             4) void tensor_rows(const __grid_constant__ Arguments arguments) {
+                             4) void tensor_rows(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     int filling = 0;
@@ -126,7 +126,7 @@ __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
 /* 64-bit sums, any output and any size. The two bytes of a 16-bit sample are summed as if they were two
  * channels. */
 __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
-                             2) void tensor_rows_wide(const __grid_constant__ Arguments arguments) {
+                             2) void tensor_rows_wide(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const Tile tile = locate_tile(geometry);

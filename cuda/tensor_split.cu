@@ -116,7 +116,7 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
 }
 
 template <int LIMBS>
-__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const __grid_constant__ Arguments arguments) {
+__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const Tile tile = locate_tile(geometry);

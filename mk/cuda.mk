@@ -3,17 +3,28 @@
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard $(CUDA_HOME:%=%/bin/nvcc) /usr/local/cuda/bin/nvcc /opt/cuda/bin/nvcc))
 CUDA ?= $(if $(NVCC),1,0)
 
+OLDEST_CUDA := 12
+ifneq ($(CUDA),0)
+NVCC_RELEASE := $(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\.[0-9]*\).*/\1/p')
+ifeq ($(shell [ '$(basename $(NVCC_RELEASE))' -lt $(OLDEST_CUDA) ] 2>/dev/null && echo old),old)
+$(info Building for the CPU only: $(NVCC) is CUDA $(NVCC_RELEASE), and the GPU code needs $(OLDEST_CUDA).0 or later.)
+override CUDA := 0
+endif
+endif
+
 ifeq ($(CUDA),0)
 LIBRARY_SOURCES += cuda/absent.c
 else
 CUDA_ROOT := $(realpath $(dir $(realpath $(shell command -v $(NVCC))))..)
-# Machine code for each current generation that this nvcc knows, and PTX of the newest for those to come.
+# Machine code for each generation that this nvcc knows; CUDA 13 has dropped the first two.
 ifndef CUDA_ARCHS
-CUDA_ARCHS := $(filter $(subst compute_,,$(shell $(NVCC) --list-gpu-arch)),75 80 90 100 120)
+CUDA_ARCHS := $(filter $(subst compute_,,$(shell $(NVCC) --list-gpu-arch)),61 70 75 80 90 100 120)
 endif
-NVCC_FLAGS := -std=c++17 -O3 -lineinfo -Xfatbin=-compress-all $(INCLUDES) \
+# The driver compiles PTX for cards that take none of that: Jetson Xavier (70), Orin (80) and those to come.
+PTX_ARCHS := $(sort $(filter 70 80,$(CUDA_ARCHS)) $(lastword $(CUDA_ARCHS)))
+NVCC_FLAGS := -std=c++17 -O3 -lineinfo -Xfatbin=-compress-all -Wno-deprecated-gpu-targets $(INCLUDES) \
 	$(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
+	$(foreach arch,$(PTX_ARCHS),-gencode=arch=compute_$(arch),code=compute_$(arch)) \
 	-Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra \
 	$(if $(WERROR),-Werror=all-warnings -Xcompiler=-Werror) $(NVCCFLAGS)
 CUDA_LIBS := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib)) -lcudart_static -lrt
@@ -32,3 +43,11 @@ $(BUILD)/src/backend/program.o: $(BUILD)/cuda/configuration
 $(BUILD)/cuda/configuration: FORCE
 	@mkdir -p $(@D)
 	@echo '$(NVCC_FLAGS)' | cmp -s - $@ || echo '$(NVCC_FLAGS)' >$@
+
+# A newer card compiles these builds' PTX, and so runs the code that older ones would.
+OLDER_ARCHS ?= 75 80
+.PHONY: older-gpu-test
+older-gpu-test:
+	for arch in $(OLDER_ARCHS); do \
+		$(MAKE) BUILD=$(BUILD)-$$arch CUDA_ARCHS=$$arch ONLY='gpu backends filters random_filters streaming' test || exit; \
+	done

@@ -10,6 +10,12 @@
 bool tool_explain(imgconv_job *job, const char *input, const char *output, imgconv_text_function *print,
                   void *context, imgconv_error *error);
 
+/* The timing table's lines for each filter of a prepared job: its name, size and border. */
+void tool_describe_filters(const imgconv_job *job, imgconv_text_function *print, void *context);
+
+/* The extension that suits what is waiting on standard input, which is left there to be read. */
+const char *tool_extension_of_standard_input(imgconv_error *error);
+
 bool tool_has_kernel(const char *name); /* built in */
 
 /* Describes the codecs, instruction sets, devices and built-in kernels. */

@@ -5,9 +5,6 @@
 #include <string.h>
 
 #include "backend/reference.h"
-#include "core/machine.h"
-
-enum { WARM_UP_MS = 25 }; /* a GPU takes about this long to raise its clock */
 
 typedef struct {
     CpuConvolution *cpu;
@@ -92,6 +89,30 @@ static bool prepare(Program *program, const BackendOptions *options, const Stage
     return true;
 }
 
+static bool prepare_stages(Program *program, const BackendOptions *options, Error *error) {
+    const Plan *plan = program->plan;
+    bool ready = true;
+    for (int i = 0; ready && i < plan->count; i++) {
+        for (int j = 0; ready && j < plan->stages[i].convolution_count; j++) {
+            ready = prepare(program, options, &plan->stages[i], j, &program->stages[i][j], error);
+        }
+    }
+    return ready;
+}
+
+static bool prepare_stages_on_gpu(Program *program, const BackendOptions *options, Error *error) {
+    const GpuDevice *device = program->info.device = gpu_open(options->device, error);
+    void *callers_context;
+    if (!device || !gpu_enter(device, &callers_context, error)) {
+        return false;
+    }
+    gpu_lock(device);
+    const bool ready = prepare_stages(program, options, error);
+    gpu_unlock(device);
+    gpu_leave(callers_context);
+    return ready;
+}
+
 Program *program_create(const Plan *plan, const BackendOptions *options, Error *error) {
     Program *program = allocate(1, sizeof *program, error);
     if (!program) {
@@ -102,17 +123,17 @@ Program *program_create(const Plan *plan, const BackendOptions *options, Error *
                          .instruction_set = options->instruction_set,
                          .info = {.backend = on_gpu ? BACKEND_GPU : options->backend},
                          .stages = allocate_zeroed((size_t)plan->count, sizeof *program->stages, error)};
-    bool ready = program->stages && (!on_gpu || (program->info.device = gpu_open(options->device, error)));
-    for (int i = 0; ready && i < plan->count; i++) {
-        for (int j = 0; ready && j < plan->stages[i].convolution_count; j++) {
-            ready = prepare(program, options, &plan->stages[i], j, &program->stages[i][j], error);
-        }
-    }
+    const bool ready =
+        program->stages && (on_gpu ? prepare_stages_on_gpu : prepare_stages)(program, options, error);
     if (!ready) {
         program_free(program);
         return NULL;
     }
     return program;
+}
+
+const Plan *program_plan(const Program *program) {
+    return program->plan;
 }
 
 const ProgramInfo *program_info(const Program *program) {
@@ -123,40 +144,24 @@ void program_free(Program *program) {
     if (!program) {
         return;
     }
+    const GpuDevice *device = program->info.device;
+    void *callers_context;
+    Error ignored;
+    const bool entered = device && gpu_enter(device, &callers_context, &ignored);
+    if (entered) {
+        gpu_lock(device);
+    }
     for (int i = 0; program->stages && i < 2 * program->plan->count; i++) {
         const Prepared *prepared = &program->stages[i / 2][i % 2];
-        if (prepared->cpu) {
-            cpu_release(prepared->cpu);
-        }
+        cpu_release(prepared->cpu);
         gpu_release(prepared->gpu);
+    }
+    if (entered) {
+        gpu_unlock(device);
+        gpu_leave(callers_context);
     }
     free(program->stages);
     free(program);
-}
-
-/* ---- Lanes ---- */
-
-bool lane_attach(Lane *lane, const Program *program, Error *error) {
-    const GpuDevice *device = program->info.device;
-    if (!device) {
-        return true;
-    }
-    /* The lane stays open even on a failure, since a band may lie in its pinned memory. */
-    if (lane->gpu && lane->device == device) {
-        return gpu_lane_resume(lane->gpu, error);
-    }
-    gpu_lane_close(lane->gpu);
-    lane->device = device;
-    return (lane->gpu = gpu_lane_open(device, error)) != NULL;
-}
-
-void lane_free(Lane *lane) {
-    for (int i = 0; i < SLOT_COUNT; i++) {
-        buffer_free(&lane->slots[i]);
-    }
-    buffer_free(&lane->scratch);
-    gpu_lane_close(lane->gpu);
-    lane->gpu = NULL;
 }
 
 size_t lane_bytes(const Plan *plan, int band_rows) {
@@ -275,109 +280,7 @@ static bool run_stages(const Run *run, Rows in, const Rows *out, bool cold) {
     return run_stage(run, plan->count - 1, &in, out, cold);
 }
 
-/* Gives `in` and `out` the device rows that the stages use: the caller's own where they will do. */
-static bool place_on_device(const Run *run, const Band *band, Rows *in, Rows *out) {
-    const Plan *plan = run->program->plan;
-    const bool own_in = band->in_on_device && gpu_rows_aligned(&band->in);
-    *in = own_in ? band->in : plan_input_rows(plan, 0, band->out);
-    *out = band->out;
-    return lane_attach(run->lane, run->program, run->error) &&
-           (own_in || reserve(run, SLOT_IN, &plan->in, in)) &&
-           ((band->out_on_device && gpu_rows_aligned(out)) || reserve(run, SLOT_OUT, &plan->out, out));
-}
-
-/* Copies the rows that `which` names, in runs that are unbroken on both sides. */
-static bool copy_rows(const Run *run, const Rows *to, const Rows *from, const Rows *which,
-                      const ImageFormat *format) {
-    Rows pieces[2];
-    const int count = to->data == from->data ? 0 : rows_cut_at_end(which, format->height, pieces);
-    for (int i = 0; i < count; i++) {
-        const int y = pieces[i].first;
-        if (!gpu_copy(run->lane->gpu, row_at(to, y, format->height), to->stride,
-                      row_at(from, y, format->height), from->stride, row_bytes(format), pieces[i].count,
-                      run->error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool run_on_device(const Run *run, const Band *band, Rows *in, Rows *out, BandTimes *times) {
-    const Plan *plan = run->program->plan;
-    if (!place_on_device(run, band, in, out)) {
-        return false;
-    }
-    GpuLane *gpu = run->lane->gpu;
-    double ms[3];
-    gpu_begin_queueing();
-    const bool queued = gpu_mark(gpu, 0, run->error) && copy_rows(run, in, &band->in, in, &plan->in) &&
-                        gpu_mark(gpu, 1, run->error) && run_stages(run, *in, out, false) &&
-                        gpu_mark(gpu, 2, run->error) && copy_rows(run, &band->out, out, out, &plan->out) &&
-                        gpu_mark(gpu, 3, run->error);
-    gpu_end_queueing();
-    if (!queued || !gpu_wait(gpu, 3, ms, run->error)) {
-        Error ignored; /* nothing may still be writing to the band when the caller reuses it */
-        gpu_wait(gpu, 0, NULL, &ignored);
-        return false;
-    }
-    const double layout = gpu_take_layout_ms(gpu);
-    times->upload += ms[0] + layout;
-    times->filter += ms[1] - layout;
-    times->download += ms[2];
-    return true;
-}
-
-bool program_run(const Program *program, Lane *lane, const Band *band, BandTimes *times, Error *error) {
-    const Run run = {program, lane, error};
-    if (program->info.device) {
-        Rows in, out;
-        return run_on_device(&run, band, &in, &out, times);
-    }
-    const double start = now_ms();
-    const bool done = run_stages(&run, band->in, &band->out, band->out_is_cold);
-    times->filter += now_ms() - start;
-    return done;
-}
-
-/* Runs are queued back to back, so that no time includes the host's delay in launching. */
-static bool time_runs(const Run *run, const Rows *in, const Rows *out, int runs, double *ms) {
-    GpuLane *gpu = run->lane->gpu;
-    double layout[GPU_MARKS];
-    if (!run_stages(run, *in, out, false) || !gpu_mark(gpu, 0, run->error)) {
-        return false;
-    }
-    gpu_take_layout_ms(gpu);
-    for (int i = 0; i < runs; i++) {
-        if (!run_stages(run, *in, out, false) || !gpu_mark(gpu, i + 1, run->error)) {
-            return false;
-        }
-        layout[i] = gpu_take_layout_ms(gpu);
-    }
-    if (!gpu_wait(gpu, runs, ms, run->error)) {
-        return false;
-    }
-    for (int i = 0; i < runs; i++) {
-        ms[i] -= layout[i];
-    }
-    return true;
-}
-
-bool program_repeat(const Program *program, Lane *lane, const Band *band, int runs, double *filter_ms,
-                    BandTimes *times, Error *error) {
-    const Run run = {program, lane, error};
-    Rows in, out;
-    if (!run_on_device(&run, band, &in, &out, times)) {
-        return false;
-    }
-    for (const double start = now_ms(); runs > 1 && now_ms() - start + times->filter < WARM_UP_MS;) {
-        if (!time_runs(&run, &in, &out, 1, filter_ms)) {
-            return false;
-        }
-    }
-    for (int done = 0; done < runs; done += GPU_MARKS - 1) {
-        if (!time_runs(&run, &in, &out, MIN(runs - done, GPU_MARKS - 1), filter_ms + done)) {
-            return false;
-        }
-    }
-    return true;
+bool program_filter(const Program *program, Lane *lane, const Rows *in, const Rows *out, bool out_is_cold,
+                    Error *error) {
+    return run_stages(&(Run){program, lane, error}, *in, out, out_is_cold);
 }

@@ -8,6 +8,10 @@
 static const double GPU_START_AND_EXIT_MS = 350, GPU_JOB_MS = 0.5, TRANSFER_BYTES_PER_MS = 8e6;
 static const double TENSOR_TAPS_PER_MS = 4e10, PLAIN_TAPS_PER_MS = 2e9;
 
+/* After a failed start, a job stays on the CPU for this many times as long as the attempt took. A batch thus
+ * loses little to a GPU that stays full, and gets one that comes free. */
+static const double RETRY_PAUSE = 20;
+
 static double gpu_filter_ms(const Plan *plan) {
     double ms = 0;
     for (int i = 0; i < plan->count; i++) {
@@ -41,7 +45,7 @@ static bool gpu_pays(Runner *runner) {
         return false;
     }
     const long long saving_us = (long long)MIN((cpu_ms - gpu_ms) * 1e3, 1e9);
-    return (double)(atomic_fetch_add(options->forgone_us, saving_us) + saving_us) > start_ms * 1e3;
+    return (double)(atomic_fetch_add(&options->history->forgone_us, saving_us) + saving_us) > start_ms * 1e3;
 }
 
 static void *start_gpu(void *context) {
@@ -50,7 +54,11 @@ static void *start_gpu(void *context) {
     options.backend = options.backend == BACKEND_AUTO ? BACKEND_GPU : options.backend;
     const double start = now_ms();
     runner->gpu = program_create(runner->plan, &options, &runner->failure);
-    runner->gpu_init_ms = runner->gpu ? now_ms() - start : 0;
+    const double end = now_ms();
+    runner->gpu_init_ms = runner->gpu ? end - start : 0;
+    if (!gpu_is_open(options.device)) {
+        runner->options.history->retry_at_us = (long long)((end + RETRY_PAUSE * (end - start)) * 1e3);
+    }
     return NULL;
 }
 
@@ -81,6 +89,11 @@ bool runner_open(Runner *runner, const Plan *plan, const RunnerOptions *options,
         return false;
     }
     runner->on_gpu = wanted >= BACKEND_GPU || (wanted == BACKEND_AUTO && gpu_pays(runner));
+    if (runner->on_gpu && !options->no_fallback && !gpu_is_open(host.device) &&
+        now_ms() * 1e3 < (double)options->history->retry_at_us) {
+        runner->on_gpu = false;
+        snprintf(runner->reason, sizeof runner->reason, "the GPU could not be started a moment ago");
+    }
     if (runner->on_gpu) {
         runner->starting =
             !gpu_is_open(host.device) && pthread_create(&runner->starter, NULL, start_gpu, runner) == 0;
@@ -144,23 +157,4 @@ bool runner_run(Runner *runner, Lane *lane, const Band *band, BandTimes *times, 
         }
     }
     return false;
-}
-
-bool runner_band_memory(Runner *runner, Lane *lane, Slot slot, const ImageFormat *format, Rows *rows,
-                        Error *error) {
-    rows->stride = row_bytes(format);
-    const size_t bytes = size_product(rows->stride, (size_t)rows->count);
-    /* The first input is read while the GPU starts, but an output is not needed before it has. Memory that
-     * cannot be pinned is only slower to copy, and runner_run reports a GPU that has failed. */
-    const Program *program = slot == SLOT_OUT && runner->on_gpu ? runner_program(runner, error) : NULL;
-    if (program) {
-        lane_attach(lane, program, error);
-    }
-    /* A lane from a job on another GPU is about to be closed. */
-    const bool pin = runner->on_gpu && lane->gpu && lane->device->index == runner->options.backend.device;
-    rows->data = pin ? gpu_pinned(lane->gpu, slot == SLOT_OUT, bytes, error) : NULL;
-    if (!rows->data && buffer_reserve(&lane->slots[slot], bytes, error)) {
-        rows->data = lane->slots[slot].data;
-    }
-    return rows->data != NULL;
 }

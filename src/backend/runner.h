@@ -6,16 +6,22 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "backend/program.h"
+#include "backend/band.h"
+
+/* What the runs of one job learn about the GPU, in microseconds. */
+typedef struct {
+    /* What a running GPU would have saved so far. Once that passes the cost of starting it, a long batch or
+     * stream moves over. */
+    atomic_llong forgone_us;
+    atomic_llong retry_at_us; /* after a GPU failed to start: when it is worth another try */
+} GpuHistory;
 
 typedef struct {
     BackendOptions backend;
-    bool no_fallback;
+    bool no_fallback, is_untimed;
     int threads, runs;
     const Notes *notes;
-    /* What a running GPU would have saved this process so far, in microseconds. Once that passes the cost of
-     * starting it, a long batch or stream moves over. */
-    atomic_llong *forgone_us;
+    GpuHistory *history;
 } RunnerOptions;
 
 typedef struct {
@@ -46,9 +52,5 @@ const Program *runner_program(Runner *runner, Error *error);
 bool runner_fall_back(Runner *runner, Error *error);
 
 bool runner_run(Runner *runner, Lane *lane, const Band *band, BandTimes *times, Error *error);
-
-/* Memory for a band's input or output (SLOT_IN, SLOT_OUT): pinned if the lane is on a GPU. */
-bool runner_band_memory(Runner *runner, Lane *lane, Slot slot, const ImageFormat *format, Rows *rows,
-                        Error *error);
 
 #endif

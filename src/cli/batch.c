@@ -66,7 +66,7 @@ static void record(Batch *batch, const Task *task, const imgconv_report *report,
     batch->pixels += succeeded ? (double)report->width * report->height * report->frames : 0;
     timings_write(batch->timings, task->input, task->output, report, succeeded ? NULL : error->message);
     if (succeeded && !batch->is_batch && !batch->quiet) {
-        timings_print_table(task->input, task->output, report);
+        timings_print_table(batch->job, task->input, task->output, report);
     }
     progress_step();
     pthread_mutex_unlock(&batch->lock);

@@ -7,7 +7,7 @@
 
 #include "core/machine.h"
 
-enum { BAR_WIDTH = 24, REDRAW_MS = 100 };
+enum { BAR_WIDTH = 24, REDRAW_MS = 100, LINE_SIZE = 2048 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -41,12 +41,8 @@ static void draw_bar(void) {
     fprintf(stderr, "\r[%s] %zu/%zu %s%s\033[K", cells, bar.done, bar.total, bar.unit, pace);
 }
 
-void console_say(const char *format, ...) {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+/* Names come from outside, and must not steer the terminal. */
+static void write_line(const char *prefix, char *text) {
     for (char *c = text; *c; c++) {
         if ((unsigned char)*c < ' ' || *c == 0x7f) {
             *c = '?';
@@ -54,9 +50,25 @@ void console_say(const char *format, ...) {
     }
     pthread_mutex_lock(&lock);
     erase_bar();
-    fprintf(stderr, "imgconv: %s\n", text);
+    fprintf(stderr, "%s%s\n", prefix, text);
     draw_bar();
     pthread_mutex_unlock(&lock);
+}
+
+void console_say(const char *format, ...) {
+    char text[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    write_line("imgconv: ", text);
+}
+
+void console_table_line(void *unused, const char *line) {
+    (void)unused;
+    char text[LINE_SIZE];
+    snprintf(text, sizeof text, "%s", line);
+    write_line("", text);
 }
 
 int console_fail(const Error *error) {

@@ -12,6 +12,7 @@ int console_fail(const Error *error);
 
 /* For imgconv_new and the other library calls that hand out lines. */
 void console_note(void *unused, const char *text);
+void console_table_line(void *unused, const char *line); /* to standard error */
 void console_print_line(void *unused, const char *line); /* on standard output */
 
 /* Drawn only on a terminal. `unit` is plural: "files". */

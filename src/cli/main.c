@@ -1,8 +1,11 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -38,6 +41,16 @@ static void handle_signals(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
+/* A file that we open must not take the place of a closed standard stream. A socket that is connected to
+ * nothing fails every read and write, as the closed stream would, and cannot be reopened as /dev/stdout. */
+static void fill_closed_descriptors(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) < 0 && socket(AF_UNIX, SOCK_STREAM, 0) < 0) {
+            _exit(IMGCONV_FAILED);
+        }
+    }
+}
+
 static int run(int argc, char **argv) {
     for (size_t i = 0; argc > 1 && i < COUNT_OF(subcommands); i++) {
         if (strcmp(argv[1], subcommands[i].name) == 0) {
@@ -48,6 +61,7 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    fill_closed_descriptors();
     handle_signals();
     /* CUDA starts and exits about a fifth sooner with one work queue than with its usual eight. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);

@@ -126,14 +126,22 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
         }
     }
     bool going = true;
-    for (int word = optind, code; going && (code = getopt_long(argc, argv, letters, names, NULL)) != -1;
-         word = optind) {
+    while (going && optind < argc) {
+        const char *word = argv[optind];
+        if (strcmp(word, "-") == 0) { /* at which musl's getopt would stop */
+            going = command->take(context, NULL, argv[optind++], error);
+            continue;
+        }
+        const int code = getopt_long(argc, argv, letters, names, NULL);
+        if (code == -1) {
+            break;
+        }
         if (code == 'h') {
             print_help(command);
             *error = (Error){IMGCONV_OK, ""};
             return false;
         }
-        going = take_code(command, code, argv[word], context, error);
+        going = take_code(command, code, word, context, error);
     }
     for (int i = optind; going && i < argc; i++) {
         going = command->take(context, NULL, argv[i], error);

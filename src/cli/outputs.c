@@ -36,6 +36,8 @@ static char *output_for(const char *input, const char *target, bool is_folder, c
         extension = format + (*format == '.');
     } else if (tool_reads_extension(extension) && !tool_writes_extension(extension)) {
         extension = "png";
+    } else if (from_pipe && is_folder && !(extension = tool_extension_of_standard_input(error))) {
+        return NULL;
     }
     const char *dot = *extension ? "." : "";
     if (!target) {

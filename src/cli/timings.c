@@ -7,6 +7,7 @@
 #include "cli/quote.h"
 #include "core/image.h"
 #include "core/path.h"
+#include "imgconv_tool.h"
 
 enum { STAGES = 7, UPLOAD = 2, FILTER = 3, DOWNLOAD = 4, GPU_INIT = 1 };
 
@@ -19,7 +20,8 @@ static double stage_ms(const imgconv_report *report, int stage) {
     return ms[stage];
 }
 
-void timings_print_table(const char *input, const char *output, const imgconv_report *report) {
+void timings_print_table(const imgconv_job *job, const char *input, const char *output,
+                         const imgconv_report *report) {
     char frames[64] = "";
     if (report->frames > 1) {
         snprintf(frames, sizeof frames, ", %d frames at %.1f/s", report->frames,
@@ -27,8 +29,9 @@ void timings_print_table(const char *input, const char *output, const imgconv_re
     }
     console_say("%s%s%s, %dx%dx%d %s%s", input, output ? " -> " : "", output ? output : "", report->width,
                 report->height, report->channels, sample_type_name(report->type), frames);
-    fprintf(stderr, "  back end   %s (%s)\n  algorithm  %s\n  border     %s\n", report->backend,
-            report->device, report->algorithm, report->border);
+    fprintf(stderr, "  back end   %s (%s)\n  algorithm  %s\n", report->backend, report->device,
+            report->algorithm);
+    tool_describe_filters(job, console_table_line, NULL);
     for (int stage = 0; stage < STAGES; stage++) {
         const double ms = stage_ms(report, stage),
                      pixels = (double)report->width * report->height * report->frames;

@@ -6,7 +6,8 @@
 
 #include "core/error.h"
 
-void timings_print_table(const char *input, const char *output, const imgconv_report *report);
+void timings_print_table(const imgconv_job *job, const char *input, const char *output,
+                         const imgconv_report *report);
 
 typedef struct {
     const char *path;

@@ -145,7 +145,7 @@ static bool open_bmp(Reader *reader, Error *error) {
     const uint8_t *stored = file->data + bmp.pixels_at;
     input_seek(&reader->input, bmp.pixels_at);
     if (!input_check_left(&reader->input, has_runs ? 0 : size, error) ||
-        !memory_check(file->size + size, reader->options.max_memory, error)) {
+        !reader_check_memory(reader, size, error)) {
         return false;
     }
     const bool alpha = has_alpha(&bmp, stored, size);

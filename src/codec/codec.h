@@ -23,7 +23,8 @@ typedef struct FileFormat FileFormat;
 
 /* By extension without its dot ("ppm", "JPG"), or NULL. */
 const FileFormat *format_named(const char *extension);
-const FileFormat *format_at(int index); /* every known one, then NULL */
+const FileFormat *format_at(int index);                   /* every known one, then NULL */
+const FileFormat *format_of_standard_input(Error *error); /* which is left to be read from its start */
 const char *format_extension(const FileFormat *format);
 bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
 bool format_is_writable(const FileFormat *format);
@@ -58,6 +59,7 @@ typedef struct {
     Metadata metadata;
     ReadAccess access;
     uint8_t *pixels;
+    bool size_is_unproven; /* a header on a pipe may claim rows that never come */
 } ImageInfo;
 
 typedef struct Reader Reader;
@@ -65,6 +67,9 @@ typedef struct Reader Reader;
 /* Opens `path` ("-" is standard input) at its first frame. */
 Reader *reader_open(const char *path, const ReadOptions *options, Error *error);
 const ImageInfo *reader_info(const Reader *reader); /* of the current frame */
+
+/* What the reader holds for the current frame, apart from small buffers of a fixed size. */
+size_t reader_memory(const Reader *reader);
 
 /* Fills `rows`, which does not run past the last row. */
 bool reader_read(Reader *reader, const Rows *rows, Error *error);
@@ -83,6 +88,7 @@ typedef struct {
     int compression; /* PNG and TIFF, 0..9; -1 for the default */
     size_t max_memory;
     const Notes *notes;
+    bool size_is_unproven; /* so no disk space is set aside for it */
 } WriteOptions;
 
 typedef struct Writer Writer;
@@ -91,6 +97,9 @@ typedef struct Writer Writer;
  */
 Writer *writer_open(const char *path, const FileFormat *format, const WriteOptions *options, Error *error);
 
+/* Says how much of max_memory others are using, which the writer then does without. */
+void writer_share_memory(Writer *writer, size_t used_by_others);
+
 /* `image` is one that format_nearest returned; `metadata` may be NULL. A second frame fails, naming the
  * formats that can, where this one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
@@ -98,6 +107,15 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
 /* Bands start at multiples of this many rows. It depends on the image alone, so that the file's bytes do not
  * depend on the height of the bands or the number of threads. */
 int writer_row_multiple(const Writer *writer);
+
+/* Bytes that writing the current frame takes. */
+typedef struct {
+    size_t held;       /* throughout */
+    size_t per_row;    /* of a band, while it is encoded */
+    size_t per_thread; /* that encodes */
+} WriterMemory;
+
+WriterMemory writer_memory(const Writer *writer);
 
 /* Whether writer_append does anything. If not, bands need not wait for each other. */
 bool writer_needs_order(const Writer *writer);
@@ -119,7 +137,8 @@ void writer_remove_temporaries(void);
 
 /* `width` and `height` give the shape of a one-line kernel, or are 0. A file is text, .npy or a grey image.
  */
-bool kernel_read_file(const char *path, int width, int height, KernelData *kernel, Error *error);
+bool kernel_read_file(const char *path, int width, int height, const Notes *notes, KernelData *kernel,
+                      Error *error);
 
 /* `name` stands for the text in messages. */
 bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,

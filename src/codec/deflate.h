@@ -6,6 +6,10 @@
 
 enum { DEFAULT_EFFORT = 2, MAX_DEFLATE_RATIO = 1032 };
 
+/* What compressing takes: the libraries' tables, and copies of the data. Those are the prepared bytes, and
+ * room for two tries that is itself copied as it grows. */
+enum { DEFLATE_TABLE_BYTES = 768 << 10, DEFLATE_COPIES = 4 };
+
 static inline int deflate_effort(int compression) {
     return compression < 0 ? DEFAULT_EFFORT : compression;
 }

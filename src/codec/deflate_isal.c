@@ -35,7 +35,7 @@ static bool deflate_blocks(const uint8_t *bytes, size_t size, int effort, Buffer
     (void)effort;
     const size_t room = size + size / 8 + 1024;
     Compressor *compressor =
-        buffer_reserve(out, out->size + room, error) ? allocate(1, sizeof *compressor, error) : NULL;
+        buffer_reserve(out, out->size + room, error) ? allocate_briefly(1, sizeof *compressor, error) : NULL;
     if (!compressor) {
         return false;
     }

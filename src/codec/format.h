@@ -10,12 +10,6 @@
 
 #define METRES_PER_INCH 0.0254
 
-/* Up to `count` of the rows, after the first `skipped`. */
-static inline Rows rows_part(const Rows *rows, int skipped, int count) {
-    return (Rows){rows->data + (size_t)skipped * rows->stride, rows->stride, rows->first + skipped,
-                  MIN(count, rows->count - skipped)};
-}
-
 /* Only `open` is required. */
 typedef struct {
     size_t state_size;
@@ -38,7 +32,9 @@ struct Reader {
     bool rows_can_fail; /* unread rows of a random-access frame may hide damage */
     _Atomic int rows_read;
     bool finished;
-    Error failure; /* of a sequential decoder, which cannot go on after one */
+    size_t working_bytes; /* see reader_claim */
+    bool has_more_frames; /* which the decoder cannot give */
+    Error failure;        /* of a sequential decoder, which cannot go on after one */
 };
 
 /* Takes over `input`, whether it succeeds or not. */
@@ -53,6 +49,12 @@ bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *erro
 /* Checks the size and describes a picture. */
 bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t channels, SampleType type,
                         bool has_alpha, Error *error);
+
+/* Counts memory that the decoder needs beside the pixels for as long as the frame lasts. */
+bool reader_claim(Reader *reader, size_t bytes, Error *error);
+
+/* Checks that the reader may take this much more for a moment. */
+bool reader_check_memory(const Reader *reader, size_t more, Error *error);
 
 /* Makes the frame resident. The decoder needs `extra` bytes beside the pixels, which it then fills in. */
 bool reader_hold_pixels(Reader *reader, size_t extra, Error *error);
@@ -89,10 +91,15 @@ struct Writer {
     bool needs_order;
     Raster raster;
     uint8_t *pixels; /* see writer_hold_pixels */
+    WriterMemory memory;
+    size_t used_by_others;
 };
 
 /* Hands the file to another encoder, from within `begin`. */
 bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata, Error *error);
+
+/* Counts `bytes` as all that the writer holds, if there is room for them. */
+bool writer_claim(Writer *writer, size_t bytes, Error *error);
 
 /* Gathers the frame in writer->pixels for `end`, which needs `extra` bytes more, in place of encoding bands.
  */

@@ -185,3 +185,20 @@ const FileFormat *format_of_content(Input *input, const char *name, Error *error
     const FileFormat *named = dot ? format_named(dot + 1) : NULL;
     return named && named->decoder == &text_decoder ? named : format_named("txt");
 }
+
+const FileFormat *format_of_standard_input(Error *error) {
+    Input input;
+    const FileFormat *format = input_open(&input, "-", error) ? format_of_content(&input, "", error) : NULL;
+    if (!format) {
+        input_close(&input);
+        error_prefix(error, "standard input");
+        return NULL;
+    }
+    if (format->decoder == &netpbm_decoder) {
+        static const char *const by_digit[] = {"pbm", "pgm", "ppm", "pbm", "pgm", "ppm", "pam"};
+        const size_t digit = (size_t)input.window.data[1] - '1';
+        format = format_named(digit < COUNT_OF(by_digit) ? by_digit[digit] : "pfm");
+    }
+    input_put_back(&input);
+    return format;
+}

@@ -53,7 +53,8 @@ static bool open_gif(Reader *reader, Error *error) {
         !stb_decode(reader, file->data, file->size, error)) {
         return false;
     }
-    if (survey.frames > 1) {
+    reader->has_more_frames = survey.frames > 1;
+    if (reader->has_more_frames) {
         note(reader->options.notes, "%s: only the first of %d frames is used", reader->name, survey.frames);
     }
     return true;

@@ -11,7 +11,18 @@
 /* The first read is small, because a raw image needs only its header from the window. */
 enum { FIRST_WINDOW = 4096, WINDOW = 64 << 10 };
 
+static Input put_back;
+
+void input_put_back(Input *input) {
+    put_back = *input;
+}
+
 bool input_open(Input *input, const char *path, Error *error) {
+    if (strcmp(path, "-") == 0 && put_back.window.data) {
+        *input = put_back;
+        put_back = (Input){0};
+        return true;
+    }
     *input = (Input){0};
     input->descriptor =
         strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);

@@ -21,6 +21,9 @@ bool input_open(Input *input, const char *path, Error *error);
 bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error);
 void input_close(Input *input);
 
+/* Keeps standard input, with what was peeked of it, for the next input_open. Only the command may do this. */
+void input_put_back(Input *input);
+
 static inline uint64_t input_position(const Input *input) {
     return input->window_position + input->cursor;
 }

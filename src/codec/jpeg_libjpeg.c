@@ -128,7 +128,7 @@ static bool start_reading(Reader *reader, JpegReader *state, Error *error) {
         coefficients +=
             sizeof(JBLOCK) * jpeg->comp_info[c].width_in_blocks * jpeg->comp_info[c].height_in_blocks;
     }
-    if (!memory_check(coefficients, reader->options.max_memory, error)) {
+    if (!reader_claim(reader, coefficients, error)) {
         return false;
     }
     api.jpeg_start_decompress(jpeg);

@@ -32,9 +32,9 @@ static bool allocate_weights(KernelData *kernel, int64_t width, int64_t height, 
     return kernel->weights != NULL;
 }
 
-static bool from_text(Input *input, const char *name, int width, int height, KernelData *kernel,
-                      Error *error) {
-    const TextOptions options = {name, width, height, true, KERNEL_MEMORY};
+static bool from_text(Input *input, const char *name, int width, int height, const Notes *notes,
+                      KernelData *kernel, Error *error) {
+    const TextOptions options = {name, width, height, true, KERNEL_MEMORY, notes};
     TextMatrix matrix;
     const bool ok = text_matrix_read(input, &options, &matrix, error) &&
                     allocate_weights(kernel, matrix.width, matrix.height, error);
@@ -109,7 +109,13 @@ static bool from_image(Input *input, const char *path, KernelData *kernel, Error
     if (!usable) {
         error_prefix(error, path);
     }
-    const bool ok = usable && readable && reader_finish_frame(reader, error);
+    bool has_more = reader->has_more_frames;
+    const bool ok =
+        usable && readable && (has_more || reader_next_frame(reader, &has_more, error)) &&
+        (!has_more || FAIL(error,
+                           "%s: a kernel is one image, but this file has several pages or frames; "
+                           "save the one that you want by itself",
+                           path));
     free(row);
     reader_close(reader);
     return ok;
@@ -129,7 +135,8 @@ static bool conclude(bool ok, const char *name, KernelData *kernel, Error *error
     return ok;
 }
 
-bool kernel_read_file(const char *path, int width, int height, KernelData *kernel, Error *error) {
+bool kernel_read_file(const char *path, int width, int height, const Notes *notes, KernelData *kernel,
+                      Error *error) {
     *kernel = plain_kernel;
     Input input;
     const FileFormat *format =
@@ -137,9 +144,9 @@ bool kernel_read_file(const char *path, int width, int height, KernelData *kerne
     if (format && !format_holds_data(format)) {
         return conclude(from_image(&input, path, kernel, error), path, kernel, error);
     }
-    const bool ok =
-        format && (format->decoder == &npy_decoder ? from_npy(&input, width, height, kernel, error)
-                                                   : from_text(&input, path, width, height, kernel, error));
+    const bool ok = format && (format->decoder == &npy_decoder
+                                   ? from_npy(&input, width, height, kernel, error)
+                                   : from_text(&input, path, width, height, notes, kernel, error));
     input_close(&input);
     if (!ok) {
         error_prefix(error, path);
@@ -152,7 +159,7 @@ bool kernel_read_text(const char *name, const char *text, int width, int height,
     *kernel = plain_kernel;
     Input input;
     const bool ok = input_open_memory(&input, text, strlen(text), error) &&
-                    from_text(&input, name, width, height, kernel, error);
+                    from_text(&input, name, width, height, NULL, kernel, error);
     input_close(&input);
     if (!ok) {
         error_prefix(error, name);

@@ -1,9 +1,10 @@
 #include "codec/library.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/threads.h"
 
 static bool try_loading(const Library *library, Error *error) {
     const char *without = getenv("IMGCONV_WITHOUT");
@@ -17,9 +18,8 @@ static bool try_loading(const Library *library, Error *error) {
 }
 
 bool library_load(Library *library) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (!library->tried) {
-        pthread_mutex_lock(&lock);
+        process_lock();
         if (!library->tried) {
             Error error;
             library->loaded = try_loading(library, &error);
@@ -31,7 +31,7 @@ bool library_load(Library *library) {
             }
             library->tried = true;
         }
-        pthread_mutex_unlock(&lock);
+        process_unlock();
     }
     return library->loaded;
 }

@@ -10,6 +10,7 @@ typedef struct {
     Temporary *temporary; /* NULL when writing directly */
     char *target;         /* what the temporary file will replace, with links followed */
     uint64_t size;
+    bool replaces; /* a file that is there already */
 } Output;
 
 /* "-" is standard output. Close the output even when this fails. */
@@ -22,8 +23,9 @@ static inline bool output_is_seekable(const Output *output) {
     return output->temporary != NULL;
 }
 
-/* For seekable outputs: adds `count` bytes to the end, for output_write_at to fill from any thread. */
-bool output_extend(Output *output, uint64_t count, Error *error);
+/* For seekable outputs: adds `count` bytes to the end, for output_write_at to fill from any thread. With
+ * `reserve` it may set their disk space aside now. */
+bool output_extend(Output *output, uint64_t count, bool reserve, Error *error);
 bool output_write_at(const Output *output, uint64_t position, const void *bytes, size_t count, Error *error);
 
 #endif

@@ -74,6 +74,7 @@ static bool take_metadata(Reader *reader, const uint8_t *chunk, Error *error) {
                  reader->name);
         }
     } else if (png_chunk_is(chunk, "acTL")) {
+        reader->has_more_frames = true;
         note(reader->options.notes, "%s: only the still image of this animated PNG is used", reader->name);
     } else if (png_chunk_is(chunk, "eXIf")) {
         return exif_adopt(metadata, data, size, &reader->orientation, error);

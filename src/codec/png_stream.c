@@ -95,9 +95,7 @@ static bool open_stream(Reader *reader, Error *error) {
         MIN(CEIL_DIV(INFLATE_STEP, size + 1), (size_t)reader->info.format.height) * (size + 1);
     const size_t needed = 2 * padded + png->filtered_capacity + PNG_ROW_MARGIN;
     png->deflater = fastest_deflater();
-    png->memory = memory_check(3 * padded, reader->options.max_memory, error)
-                      ? allocate_zeroed(needed, 1, error)
-                      : NULL;
+    png->memory = reader_claim(reader, 3 * padded, error) ? allocate_zeroed(needed, 1, error) : NULL;
     png->stream = png->memory ? png->deflater->inflate_open(error) : NULL;
     if (!png->stream) {
         return false;

@@ -54,6 +54,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     const size_t size = row_bytes(image);
     ((PngWriter *)writer->state)->adler = 1;
     writer->row_multiple = (int)MIN(MAX(GRANULE_BYTES / size, MIN_GRANULE_ROWS), MAX_GRANULE_BYTES / size);
+    writer->memory = (WriterMemory){.per_row = DEFLATE_COPIES * size, .per_thread = DEFLATE_TABLE_BYTES};
     /* stb's deflate makes whole streams only. */
     if (!fastest_deflater() && !writer_hold_pixels(writer, size_product(image_bytes(image), 3), error)) {
         return false;
@@ -89,7 +90,7 @@ static bool looks_drawn(const ImageFormat *image, const Rows *rows) {
 static uint8_t *filter_rows(const ImageFormat *image, const Rows *rows, bool predict, Error *error) {
     const size_t size = row_bytes(image), padded = size + (size_t)2 * PNG_ROW_MARGIN;
     const size_t total = (size_t)rows->count * (size + 1) + PNG_ROW_MARGIN;
-    uint8_t *filtered = allocate(total + 2 * padded, 1, error);
+    uint8_t *filtered = allocate_briefly(total + 2 * padded, 1, error);
     if (!filtered) {
         return NULL;
     }

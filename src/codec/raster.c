@@ -13,7 +13,8 @@ bool raster_begin(Writer *writer, const void *header, size_t size, Raster layout
         return !layout.bottom_up || writer_hold_pixels(writer, 0, error);
     }
     writer->needs_order = false;
-    return output_extend(&writer->output, (uint64_t)layout.row_size * (uint64_t)image->height, error);
+    const uint64_t bytes = (uint64_t)layout.row_size * (uint64_t)image->height;
+    return output_extend(&writer->output, bytes, !writer->options.size_is_unproven, error);
 }
 
 static bool is_stored_as_given(const Writer *writer, const Rows *rows) {

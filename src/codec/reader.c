@@ -34,6 +34,7 @@ static void release_frame(Reader *reader) {
     reader->info = (ImageInfo){.file_format = reader->info.file_format};
     reader->orientation = 0;
     reader->rows_read = 0;
+    reader->working_bytes = 0;
     reader->rows_can_fail = reader->finished = false;
 }
 
@@ -62,9 +63,26 @@ bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t c
     return true;
 }
 
+size_t reader_memory(const Reader *reader) {
+    const Input *input = &reader->input;
+    const size_t whole_file = input->descriptor < 0 ? input->window.size : 0,
+                 pixels = reader->info.pixels ? image_bytes(&reader->info.format) : 0;
+    return whole_file + pixels + reader->working_bytes;
+}
+
+bool reader_check_memory(const Reader *reader, size_t more, Error *error) {
+    return memory_check(size_sum(reader_memory(reader), more), reader->options.max_memory, error);
+}
+
+bool reader_claim(Reader *reader, size_t bytes, Error *error) {
+    const bool fits = reader_check_memory(reader, bytes, error);
+    reader->working_bytes += fits ? bytes : 0;
+    return fits;
+}
+
 bool reader_hold_pixels(Reader *reader, size_t extra, Error *error) {
     const size_t size = image_bytes(&reader->info.format);
-    if (!memory_check(size_sum(size, extra), reader->options.max_memory, error)) {
+    if (!reader_check_memory(reader, size_sum(size, extra), error)) {
         return false;
     }
     reader->info.access = ACCESS_RESIDENT;
@@ -89,7 +107,7 @@ static bool apply_orientation(Reader *reader, Error *error) {
         return true;
     }
     const size_t size = image_bytes(&info->format);
-    if (!memory_check(size_product(size, 2), reader->options.max_memory, error)) {
+    if (!reader_check_memory(reader, size_product(size, info->pixels ? 1 : 2), error)) {
         return false;
     }
     if (info->access != ACCESS_RESIDENT) {
@@ -123,6 +141,7 @@ Reader *reader_open_input(Input *input, const char *name, const ReadOptions *opt
         reader_close(reader);
         return NULL;
     }
+    reader->info.size_is_unproven = !reader->input.seekable;
     return reader;
 }
 

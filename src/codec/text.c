@@ -6,7 +6,8 @@
 
 static bool open_matrix(Reader *reader, Error *error) {
     const ReadOptions *given = &reader->options;
-    const TextOptions options = {reader->name, given->width, given->height, false, given->max_memory};
+    const TextOptions options = {reader->name, given->width,      given->height,
+                                 false,        given->max_memory, given->notes};
     ImageInfo *info = &reader->info;
     TextMatrix matrix;
     const bool ok = text_matrix_read(&reader->input, &options, &matrix, error);
@@ -34,6 +35,10 @@ static bool writes(const Writer *writer, const char *extension) {
 static bool write_header(Writer *writer, const Metadata *metadata, Error *error) {
     (void)metadata;
     const size_t columns = row_samples(&writer->image);
+    /* The text of a band is copied as it grows. */
+    const SampleType type = writer->image.type;
+    writer->memory.per_row =
+        2 * columns * (sample_is_float(type) ? NUMBER_TEXT_SIZE : 3 * sample_size(type) + 1);
     char header[64];
     const int size =
         writes(writer, "in")    ? snprintf(header, sizeof header, "%d\n%zu\n", writer->image.height, columns)

@@ -159,5 +159,6 @@ bool text_matrix_read(Input *input, const TextOptions *options, TextMatrix *matr
             return false;
         }
     }
+    doubts_report(&scan.doubts, options);
     return true;
 }

@@ -11,6 +11,7 @@ typedef struct {
     int width, height; /* shape of one-line text, or 0 */
     bool is_kernel;    /* no nan or inf, and one line may be a square */
     size_t max_memory;
+    const Notes *notes; /* of readings that are a guess */
 } TextOptions;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "codec/bytes.h"
 #include "codec/text_lines.h"
@@ -26,11 +27,12 @@ typedef struct {
     bool in_call;           /* of array( or the like, whose other arguments are skipped */
     int depth;
     CommaRole commas;
-    TextPlace comma_doubt;
-    TextPlace first_point; /* line 0 if none */
-    bool point_is_decimal; /* some point cannot have grouped thousands */
-    bool has_semicolons;   /* between numbers, as from spreadsheets whose points do group thousands */
-    TextPlace lone_comma;  /* the first of a line such as 0,25; line 0 if none */
+    TextPlace comma_doubt;  /* the first comma that may group thousands; line 0 if none */
+    bool has_decimal_comma; /* some comma in a number cannot have done that */
+    TextPlace first_point;  /* line 0 if none */
+    bool point_is_decimal;  /* some point cannot have grouped thousands */
+    bool has_semicolons;    /* between numbers, as from spreadsheets whose points do group thousands */
+    TextPlace lone_comma;   /* the first of a line such as 0,25; line 0 if none */
     int64_t lone_commas, lone_zeros; /* such lines, and those of them that would be below 1 */
     bool padded_decimals;            /* as in 0,0625 */
     bool title_is_indented;
@@ -125,18 +127,57 @@ static void note_point(Scanner *scanner, const char *start, const char *end) {
     }
 }
 
-static bool take_number(Scanner *scanner, const char **at, Error *error) {
-    TextScan *scan = scanner->scan;
+/* ImageMagick writes - or nan for a tap that is not part of the kernel. */
+static const char *skip_unused_tap(const Scanner *scanner, const char *at) {
+    const size_t length = *at == '-' ? 1 : strncasecmp(at, "nan", 3) == 0 ? 3 : 0;
+    return scanner->options->is_kernel && scanner->scan->prefix_width > 0 && length > 0 &&
+                   at_token_end(at + length)
+               ? at + length
+               : NULL;
+}
+
+static void note_decimal_comma(Scanner *scanner, const char *comma, bool may_be_thousands) {
+    scanner->has_decimal_comma |= !may_be_thousands;
+    if (may_be_thousands && scanner->comma_doubt.line == 0) {
+        scanner->comma_doubt = place_of(scanner, comma);
+    }
+}
+
+/* Returns the number's end, or NULL after a failure. */
+static const char *read_number(Scanner *scanner, const char *at, Number *number, Error *error) {
+    const char *end = scanner->scan->prefix_width > 0 ? skip_unused_tap(scanner, at) : NULL;
+    if (end) {
+        *number = (Number){.is_whole = true};
+        return end;
+    }
+    if (scanner->depth == 0 && (end = quoted_comma_cell(scanner->line, at))) {
+        if (token_number(at, ',', number) != end) {
+            fail_here(scanner, at, "this quoted cell is not one number; remove any thousands separators",
+                      error);
+            return NULL;
+        }
+        const char *comma = strchr(at, ',');
+        note_decimal_comma(scanner, comma, may_group_thousands(at, comma) && comma + 4 == end);
+        return end;
+    }
     const bool decimal_comma =
         scanner->commas == COMMAS_DECIMAL || scanner->commas == COMMAS_DECIMAL_OR_THOUSANDS;
+    if (!(end = token_number(at, decimal_comma ? ',' : '.', number))) {
+        fail_token(scanner, at,
+                   decimal_comma && token_number(at, '.', number)
+                       ? "has a decimal point where others have a decimal comma"
+                       : "is not a number",
+                   error);
+    }
+    return end;
+}
+
+static bool take_number(Scanner *scanner, const char **at, Error *error) {
+    TextScan *scan = scanner->scan;
     Number number;
-    const char *end = token_number(*at, decimal_comma ? ',' : '.', &number);
+    const char *end = read_number(scanner, *at, &number, error);
     if (!end) {
-        return fail_token(scanner, *at,
-                          decimal_comma && token_number(*at, '.', &number)
-                              ? "has a decimal point where others have a decimal comma"
-                              : "is not a number",
-                          error);
+        return false;
     }
     if (scanner->options->is_kernel && !isfinite(number.real)) {
         return fail_token(scanner, *at, "cannot be a weight", error);
@@ -181,16 +222,15 @@ static bool settle_commas(Scanner *scanner, const char *start, Error *error) {
     }
     const bool in_code =
         scanner->depth > 0 || scanner->scan->prefix_width > 0 || *start == '[' || *start == '{';
-    const CommaRole role = in_code ? COMMAS_SEPARATE : comma_role(start, scanner->one_line);
+    const CommaRole role = in_code ? COMMAS_SEPARATE : comma_role(scanner->line, start, scanner->one_line);
     if (role == COMMAS_DECIMAL_OR_COLUMNS) {
         return fail_here(scanner, comma, DOUBTFUL_COMMA, error);
     }
-    if (scanner->commas == COMMAS_UNSEEN) {
-        scanner->comma_doubt =
-            role == COMMAS_DECIMAL_OR_THOUSANDS ? place_of(scanner, comma) : scanner->comma_doubt;
+    if (scanner->commas == COMMAS_UNSEEN || role == COMMAS_DECIMAL) {
         scanner->commas = role;
-    } else if (role == COMMAS_DECIMAL) {
-        scanner->commas = role;
+    }
+    if (role == COMMAS_DECIMAL || role == COMMAS_DECIMAL_OR_THOUSANDS) {
+        note_decimal_comma(scanner, comma, role == COMMAS_DECIMAL_OR_THOUSANDS);
     }
     return true;
 }
@@ -204,16 +244,22 @@ static void note_lone_comma(Scanner *scanner, const char *start) {
     }
 }
 
-/* Two columns, or one with decimal commas? A matrix may well start with a column of zeros, but not a kernel.
- */
-static bool may_be_decimal_column(const Scanner *scanner) {
+/* Two columns, or one with decimal commas? */
+static bool has_only_lone_commas(const Scanner *scanner) {
+    return scanner->commas == COMMAS_SEPARATE && scanner->lone_commas == scanner->scan->row_count;
+}
+
+/* A matrix may well start with a column of zeros, but not a kernel. */
+static bool seems_decimal_column(const Scanner *scanner) {
     const int64_t rows = scanner->scan->row_count;
-    return scanner->commas == COMMAS_SEPARATE && rows > 1 && scanner->lone_commas == rows &&
+    return has_only_lone_commas(scanner) && rows > 1 &&
            (scanner->padded_decimals || (scanner->options->is_kernel && scanner->lone_zeros == rows));
 }
 
 static bool take_numbers(Scanner *scanner, const char *at, Error *error) {
     const char *start = at, *last_end = at;
+    const int64_t count_before = scanner->scan->count;
+    const bool starts_in_code = scanner->depth > 0 || *at == '[' || *at == '{';
     scanner->gaps = 0;
     while (!at_line_end(at = skip_spaces(at))) {
         if (scanner->in_call && scanner->depth == 0 && scanner->scan->count > 0) {
@@ -234,6 +280,13 @@ static bool take_numbers(Scanner *scanner, const char *at, Error *error) {
         } else {
             return false;
         }
+    }
+    const char *refusal = starts_in_code
+                              ? NULL
+                              : doubts_see_line(&scanner->scan->doubts, scanner->line, at,
+                                                scanner->lines.number, scanner->scan->count - count_before);
+    if (refusal) {
+        return fail_here(scanner, at, refusal, error);
     }
     /* "1 234;5 678" and "1,234.5 6,789.0" are not what they would be read as. ImageMagick's rows are. */
     scanner->has_semicolons |= scanner->gaps & GAP_SEMICOLON;
@@ -303,6 +356,7 @@ static bool take_line(Scanner *scanner, Error *error) {
         const char *first = at;
         at = skip_code_prefix(take_size_prefix(scanner->scan, at));
         if (at == first && is_title(scanner, at)) {
+            doubts_see_title(&scanner->scan->doubts, scanner->line, scanner->lines.number);
             scanner->title_is_indented = *at == ',' || *at == ';';
             const char *slash = scanner->options->is_kernel ? find_fraction(at) : NULL;
             return !slash ||
@@ -330,14 +384,17 @@ static bool take_lines(Scanner *scanner, Error *error) {
             return false;
         }
     }
-    if (may_be_decimal_column(scanner)) {
+    if (seems_decimal_column(scanner)) {
         return FAIL_AT(error, scanner->lone_comma, "%s", DOUBTFUL_COMMA);
     }
-    if (scanner->commas == COMMAS_DECIMAL_OR_THOUSANDS) {
+    if (has_only_lone_commas(scanner)) {
+        scanner->scan->doubts.lines[DOUBT_LONE_COMMA] = scanner->lone_comma.line;
+    }
+    if (scanner->comma_doubt.line > 0 && !scanner->has_decimal_comma) {
         return FAIL_AT(error, scanner->comma_doubt, "%s",
                        "this comma may mark decimals or thousands; write 1.234 or 1234");
     }
-    if (scanner->first_point.line > 0 && scanner->commas == COMMAS_DECIMAL) {
+    if (scanner->first_point.line > 0 && scanner->has_decimal_comma) {
         return FAIL_AT(error, scanner->first_point, "%s",
                        "this number has a point where others have a decimal comma");
     }

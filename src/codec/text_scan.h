@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "codec/text_matrix.h"
+#include "codec/text_doubts.h"
 
 enum { HEAD_NUMBERS = 4, HEAD_ROWS = 3 };
 
@@ -33,6 +33,7 @@ typedef struct {
         int64_t numbers, words;
     } doubtful;
     Error doubt;
+    TextDoubts doubts;
 } TextScan;
 
 /* The caller frees scan->rest.data, also after a failure. */

@@ -79,7 +79,7 @@ const char *token_number(const char *text, char point, Number *number) {
     return end && at_token_end(end) ? end : NULL;
 }
 
-static const char *skip_separators(const char *text) {
+const char *skip_separators(const char *text) {
     while (is_punctuation(*(text = skip_spaces(text)))) {
         text++;
     }
@@ -126,9 +126,10 @@ static bool is_word(const char *token, const char *end) {
     const char *after_digits = token + strspn(token, "0123456789");
     const bool is_size = *token > '0' && *after_digits == 'x' && is_digit(after_digits[1]);
     const bool is_rule = strspn(token, "-=_*") >= 3;
+    const bool is_wide_digit = strncmp(token, "\xef\xbc", 2) == 0 && (uint8_t)(token[2] - 0x90) < 10;
     Number number;
     return is_size || is_rule ||
-           (is_letter(*token) && (!(*token & 0x80) || !number_parse(token, '.', &number)));
+           (is_letter(*token) && !is_wide_digit && (!(*token & 0x80) || !number_parse(token, '.', &number)));
 }
 
 TokenCounts count_tokens(const char *line) {
@@ -170,7 +171,7 @@ const char *find_lone_comma(const char *line) {
     const char *start = skip_spaces(line), *comma = strchr(start, ',');
     Number number;
     const char *end = token_number(start, ',', &number);
-    return end && comma && comma < end && at_line_end(skip_spaces(end)) ? comma : NULL;
+    return end && comma && comma < end && *end != '"' && at_line_end(skip_spaces(end)) ? comma : NULL;
 }
 
 bool may_group_thousands(const char *start, const char *mark) {
@@ -199,29 +200,53 @@ static bool follows_lone_zero(const char *field, const char *comma) {
     return comma > field && comma[-1] == '0' && (comma - 1 == field || !is_digit(comma[-2]));
 }
 
-/* Decimal commas need something else between the numbers: spaces, semicolons or quotation marks. */
-CommaRole comma_role(const char *line, bool semicolon_ends_row) {
+/* As in 1,234,567.5 or 1.234,5. */
+static bool is_grouped(const char *start, const char *end) {
+    const char *at = start + strspn(start, "+-");
+    at += strspn(at, "0123456789");
+    const char mark = *at;
+    if ((mark != ',' && mark != '.') || !may_group_thousands(start, at)) {
+        return false;
+    }
+    while (*at == mark && strspn(at + 1, "0123456789") == 3) {
+        at += 4;
+    }
+    return at == end || (*at == (mark == ',' ? '.' : ',') && at + 1 + strspn(at + 1, "0123456789") == end);
+}
+
+const char *quoted_comma_cell(const char *line, const char *at) {
+    const char *end = at > line && at[-1] == '"' ? strchr(at, '"') : NULL;
+    if (!end || !memchr(at, ',', (size_t)(end - at))) {
+        return NULL;
+    }
+    Number number;
+    const bool is_alone = skip_spaces(line) == at && at_line_end(skip_separators(end));
+    const bool is_list = strcspn(at, " ;") < (size_t)(end - at);
+    return token_number(at, ',', &number) == end || is_grouped(at, end) || (!is_alone && !is_list) ? end
+                                                                                                   : NULL;
+}
+
+/* Decimal commas need something else between the numbers: spaces or semicolons. */
+CommaRole comma_role(const char *line, const char *start, bool semicolon_ends_row) {
     bool thousands = true, below_one = true, spaced = false, semicolons = false, any = false;
     const char *previous_end = NULL;
-    for (const char *at = skip_separators(line); !at_line_end(at); at = skip_separators(previous_end)) {
-        const bool quoted = at > line && at[-1] == '"';
+    for (const char *at = skip_separators(start); !at_line_end(at); at = skip_separators(previous_end)) {
+        const char *cell_end = quoted_comma_cell(line, at);
         Number number;
-        const char *end = token_number(at, ',', &number);
+        const char *end = cell_end ? cell_end : token_number(at, ',', &number);
         if (!end) {
             return COMMAS_SEPARATE;
         }
         if (previous_end) {
             const size_t gap = (size_t)(at - previous_end);
-            const bool has_bare_comma = !quoted && memchr(at, ',', (size_t)(end - at));
-            if (memchr(previous_end, ',', gap) && (has_bare_comma || !memchr(previous_end, '"', gap))) {
+            if (memchr(previous_end, ',', gap)) {
                 return COMMAS_SEPARATE;
             }
             *(memchr(previous_end, ';', gap) ? &semicolons : &spaced) = true;
         }
-        const char *comma = memchr(at, ',', (size_t)(end - at));
+        const char *comma = cell_end ? NULL : memchr(at, ',', (size_t)(end - at));
         if (comma) {
             any = true;
-            spaced |= quoted && *end == '"';
             thousands &= may_group_thousands(at, comma) && comma + 4 == end;
             below_one &= follows_lone_zero(at, comma);
         }

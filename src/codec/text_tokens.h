@@ -4,8 +4,9 @@
 
 #include "codec/number.h"
 
-const char *skip_spaces(const char *text); /* and quotation marks */
-bool at_line_end(const char *text);        /* or at a comment */
+const char *skip_spaces(const char *text);     /* and quotation marks */
+const char *skip_separators(const char *text); /* spaces, commas, semicolons and brackets */
+bool at_line_end(const char *text);            /* or at a comment */
 bool at_token_end(const char *text);
 const char *token_end(const char *text);
 
@@ -48,7 +49,11 @@ typedef enum {
     COMMAS_DECIMAL_OR_COLUMNS    /* 0,25;0,5 where a semicolon ends a row */
 } CommaRole;
 
-/* Judges a line that has a comma and lies outside brackets. */
-CommaRole comma_role(const char *line, bool semicolon_ends_row);
+/* Judges the commas outside quoted cells, from `start` on, in a line that lies outside brackets. */
+CommaRole comma_role(const char *line, const char *start, bool semicolon_ends_row);
+
+/* The closing mark, if `at` starts a quoted cell with a comma in it, such as "1,5"; else NULL. Quotation
+ * marks around a whole row of numbers make no cell. */
+const char *quoted_comma_cell(const char *line, const char *at);
 
 #endif

@@ -207,7 +207,7 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
     return true;
 }
 
-static bool prepare_blocks(const Reader *reader, TIFF *tiff, Page *page, Error *error) {
+static bool prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
     const ImageFormat *format = &page->samples.unpacked;
     page->planes =
         short_field(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE ? (uint16_t)format->channels : 1;
@@ -230,7 +230,7 @@ static bool prepare_blocks(const Reader *reader, TIFF *tiff, Page *page, Error *
     const size_t block_size = size_product(page->block_stride, page->block_height);
     const size_t band_size = row_bytes(format) * MIN(page->block_height, (uint32_t)format->height);
     if (!succeeded(row_bits > 0 && block_size > 0 && page->block_stride >= CEIL_DIV(row_bits, 8)) ||
-        !memory_check(size_sum(block_size, band_size), reader->options.max_memory, error)) {
+        !reader_claim(reader, size_sum(block_size, band_size), error)) {
         return false;
     }
     page->block = allocate(block_size, 1, error);

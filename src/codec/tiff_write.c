@@ -55,8 +55,7 @@ static bool emit(Writer *writer, const void *bytes, size_t size, Error *error) {
     tiff->size += size;
     return output_is_seekable(&writer->output)
                ? output_write(&writer->output, bytes, size, error)
-               : memory_check(tiff->size, writer->options.max_memory, error) &&
-                     buffer_append(&tiff->spool, bytes, size, error);
+               : writer_claim(writer, tiff->size, error) && buffer_append(&tiff->spool, bytes, size, error);
 }
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
@@ -64,6 +63,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     TiffWriter *tiff = writer->state;
     const size_t size = row_bytes(&writer->image);
     writer->row_multiple = (int)MIN(CEIL_DIV(STRIP_BYTES, size), (size_t)writer->image.height);
+    writer->memory = (WriterMemory){tiff->spool.size, DEFLATE_COPIES * size, DEFLATE_TABLE_BYTES};
     Page page = {writer->image,
                  writer->row_multiple,
                  size > MAX_COMPRESSED_STRIP ? 0 : deflate_effort(writer->options.compression),
@@ -115,7 +115,7 @@ static bool encode_strip(const Page *page, const Rows *rows, uint8_t *plain, Buf
 
 static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
     const Page *page = current_page(writer);
-    uint8_t *plain = allocate((size_t)page->strip_rows, row_bytes(&page->image), error);
+    uint8_t *plain = allocate_briefly((size_t)page->strip_rows, row_bytes(&page->image), error);
     bool ok = plain != NULL;
     for (int y = 0; ok && y < rows->count; y += page->strip_rows) {
         const Rows strip = rows_part(rows, y, page->strip_rows);

@@ -47,9 +47,23 @@ bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata
     return writer->state && (!encoder->begin || encoder->begin(writer, metadata, error));
 }
 
+void writer_share_memory(Writer *writer, size_t used_by_others) {
+    writer->used_by_others = used_by_others;
+}
+
+WriterMemory writer_memory(const Writer *writer) {
+    return writer->memory;
+}
+
+bool writer_claim(Writer *writer, size_t bytes, Error *error) {
+    writer->memory.held = bytes;
+    return memory_check(size_sum(writer->used_by_others, bytes), writer->options.max_memory, error);
+}
+
 bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
     const size_t size = image_bytes(&writer->image);
-    if (!memory_check(size_sum(size, extra), writer->options.max_memory, error)) {
+    writer->memory = (WriterMemory){0};
+    if (!writer_claim(writer, size_sum(size, extra), error)) {
         return false;
     }
     writer->needs_order = false;
@@ -93,6 +107,7 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
     writer->image = *image;
     writer->row_multiple = 1;
     writer->needs_order = true;
+    writer->memory = (WriterMemory){.per_row = row_bytes(image)};
     const Metadata usable = usable_metadata(metadata, image);
     return writer_use(writer, writer->format->encoder, &usable, error) || name_failure(writer, error);
 }

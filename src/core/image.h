@@ -39,6 +39,14 @@ SHARED_INLINE uint8_t *row_at(const Rows *rows, int y, int image_height) {
     return rows->data + (size_t)(index < 0 ? index + image_height : index) * rows->stride;
 }
 
+/* Up to `count` of the rows, after the first `skipped`. */
+static inline Rows rows_part(const Rows *rows, int skipped, int count) {
+    const int left = rows->count - skipped;
+    const Rows part = {rows->data + (size_t)skipped * rows->stride, rows->stride, rows->first + skipped,
+                       count < left ? count : left};
+    return part;
+}
+
 SHARED_INLINE size_t sample_size(SampleType type) {
     return type == IMGCONV_U8                           ? 1
            : type == IMGCONV_U16                        ? 2

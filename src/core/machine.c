@@ -35,46 +35,67 @@ static double tighter(double a, double b) {
     return a > 0 && (b <= 0 || a < b) ? a : b;
 }
 
-/* The tightest cgroup v2 limit on this process's group or any above it; 0 for none. */
-static double cgroup_limit(const char *name) {
-    static const char root[] = "/sys/fs/cgroup";
-    char folder[PATH_SIZE] = "", line[PATH_SIZE - sizeof root];
-    FILE *groups = fopen("/proc/self/cgroup", "re");
+static bool lists(const char *controllers, const char *wanted) {
+    for (const char *at = controllers; *at; at += strspn(at, ",")) {
+        const size_t length = strcspn(at, ",");
+        if (length == strlen(wanted) && strncmp(at, wanted, length) == 0) {
+            return true;
+        }
+        at += length;
+    }
+    return false;
+}
+
+static double limit_of_group(const char *folder, bool is_version_1, bool of_memory) {
+    if (!is_version_1) {
+        return read_limit(folder, of_memory ? "memory.max" : "cpu.max");
+    }
+    const double limit = read_limit(folder, of_memory ? "memory.limit_in_bytes" : "cpu.cfs_quota_us");
+    return of_memory || limit == 0 ? limit : limit / MAX(read_limit(folder, "cpu.cfs_period_us"), 1);
+}
+
+/* Each line of the list is "NUMBER:CONTROLLERS:PATH". Version 2 names no controllers, and version 1 has a
+ * tree for each. A container sees only part of its path, and the walk up passes over what is missing. */
+double cgroup_limit(const char *list, const char *root, const char *controller) {
+    FILE *groups = fopen(list, "re");
     if (!groups) {
         return 0;
     }
-    while (fgets(line, sizeof line, groups)) {
-        if (strncmp(line, "0::", 3) == 0) {
-            snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(line + 3, "\n"), line + 3);
+    double limit = 0;
+    for (char line[PATH_SIZE / 2]; fgets(line, sizeof line, groups);) {
+        char *path = line, folder[PATH_SIZE];
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (!path || (*controllers && !lists(controllers, controller))) {
+            continue;
+        }
+        const int top = snprintf(folder, PATH_SIZE / 2, "%s/%s", root, *controllers ? controller : ".");
+        snprintf(folder + top, PATH_SIZE / 2, "%.*s/", (int)strcspn(path, "\n"), path);
+        for (char *slash; (slash = strrchr(folder, '/')) >= folder + top;) {
+            *slash = '\0';
+            limit = tighter(limit, limit_of_group(folder, *controllers, strcmp(controller, "memory") == 0));
         }
     }
     fclose(groups);
-    double limit = 0;
-    while (strlen(folder) >= strlen(root)) {
-        limit = tighter(limit, read_limit(folder, name));
-        *strrchr(folder, '/') = '\0';
-    }
     return limit;
+}
+
+static double own_limit(const char *controller) {
+    return cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", controller);
 }
 
 int machine_threads(void) {
     cpu_set_t allowed;
     const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                            : sysconf(_SC_NPROCESSORS_ONLN);
-    double quota = cgroup_limit("cpu.max");
-    const double v1_quota = read_limit("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us");
-    if (v1_quota > 0) {
-        const double period = read_limit("/sys/fs/cgroup/cpu", "cpu.cfs_period_us");
-        quota = v1_quota / MAX(period, 1);
-    }
+    const double quota = own_limit("cpu");
     const double threads = tighter(quota + (quota > 0 ? 0.999 : 0), (double)MIN(cores, MAX_THREADS));
     return threads < 1 ? 1 : (int)threads;
 }
 
 size_t machine_memory(void) {
     const double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    const double v1_limit = read_limit("/sys/fs/cgroup/memory", "memory.limit_in_bytes");
-    return (size_t)tighter(tighter(cgroup_limit("memory.max"), v1_limit), physical);
+    return (size_t)tighter(own_limit("memory"), physical);
 }
 
 double now_ms(void) {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, HUGE_PAGE_THRESHOLD = 16 << 20 };
+enum { CACHE_LINE = 64, SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20, HUGE_PAGE_THRESHOLD = 16 << 20 };
 
 size_t size_product(size_t a, size_t b) {
     size_t product;
@@ -18,14 +18,17 @@ size_t size_sum(size_t a, size_t b) {
     return __builtin_add_overflow(a, b, &sum) ? SIZE_MAX : sum;
 }
 
+static void *refuse(size_t count, size_t size, Error *error) {
+    error_set(error, IMGCONV_FAILED, "out of memory (%.1f MB wanted)", (double)count * (double)size / 1e6);
+    return NULL;
+}
+
 void *allocate(size_t count, size_t size, Error *error) {
     const size_t bytes = size_product(count, size);
     const bool huge = bytes >= HUGE_PAGE_THRESHOLD;
     void *block = NULL;
     if (bytes > PTRDIFF_MAX || posix_memalign(&block, huge ? HUGE_PAGE : CACHE_LINE, MAX(bytes, 1)) != 0) {
-        error_set(error, IMGCONV_FAILED, "out of memory (%.1f MB wanted)",
-                  (double)count * (double)size / 1e6);
-        return NULL;
+        return refuse(count, size, error);
     }
     if (huge) {
         madvise(block, bytes, MADV_HUGEPAGE); /* only advice: a refusal costs page faults, nothing else */
@@ -36,6 +39,12 @@ void *allocate(size_t count, size_t size, Error *error) {
 void *allocate_zeroed(size_t count, size_t size, Error *error) {
     void *block = allocate(count, size, error);
     return block ? memset(block, 0, count * size) : NULL;
+}
+
+void *allocate_briefly(size_t count, size_t size, Error *error) {
+    const size_t bytes = size_product(count, size);
+    void *block = bytes <= PTRDIFF_MAX ? malloc(MAX(bytes, 1)) : NULL;
+    return block ? block : refuse(count, size, error);
 }
 
 char *copy_text(const char *text, Error *error) {
@@ -100,4 +109,27 @@ bool buffer_append(Buffer *buffer, const void *bytes, size_t count, Error *error
 void buffer_free(Buffer *buffer) {
     free(buffer->data);
     *buffer = (Buffer){0};
+}
+
+bool pages_map(Buffer *pages, size_t capacity, Error *error) {
+    capacity =
+        capacity < HUGE_PAGE / 2 ? capacity : size_sum(capacity, HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    uint8_t *data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) {
+        refuse(capacity, 1, error);
+        return false;
+    }
+    madvise(data, capacity, MADV_HUGEPAGE);
+    for (size_t at = 0; at < capacity; at += SMALL_PAGE) {
+        data[at] = 0;
+    }
+    *pages = (Buffer){.data = data, .capacity = capacity};
+    return true;
+}
+
+void pages_unmap(Buffer *pages) {
+    if (pages->data) {
+        munmap(pages->data, pages->capacity);
+    }
+    *pages = (Buffer){0};
 }

@@ -1,4 +1,4 @@
-/* Allocation with checked sizes. Everything here is released with free(). */
+/* Allocation with checked sizes. Blocks are released with free(). */
 #ifndef CORE_MEMORY_H
 #define CORE_MEMORY_H
 
@@ -19,6 +19,11 @@ size_t size_sum(size_t a, size_t b);
 /* count * size bytes, aligned to 64. */
 void *allocate(size_t count, size_t size, Error *error);
 void *allocate_zeroed(size_t count, size_t size, Error *error);
+
+/* Without the alignment, for a block that is freed and taken again and again: glibc seldom reuses the room of
+ * an aligned block for another of its size, so the heap would grow. */
+void *allocate_briefly(size_t count, size_t size, Error *error);
+
 char *copy_text(const char *text, Error *error);
 char *format_text(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
@@ -36,5 +41,9 @@ typedef struct {
 bool buffer_reserve(Buffer *buffer, size_t capacity, Error *error);
 bool buffer_append(Buffer *buffer, const void *bytes, size_t count, Error *error);
 void buffer_free(Buffer *buffer);
+
+/* An empty buffer of whole pages that are all present and shared with no other block, as pinning needs. */
+bool pages_map(Buffer *pages, size_t capacity, Error *error);
+void pages_unmap(Buffer *pages);
 
 #endif

@@ -1,7 +1,6 @@
 #include "core/parse.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -22,19 +21,29 @@ static bool read_int(const char **cursor, int low, int high, int *value) {
     return true;
 }
 
-static bool read_real(const char **cursor, double *value) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) {
-        return false;
-    }
+/* The C libraries hand out a static object for this name, so it cannot fail and needs no freeing. */
+locale_t plain_locale(void) {
+    return newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+/* strtod would also take 0x10 for sixteen. */
+static bool read_decimal(const char **cursor, double *value) {
     char *end;
-    *value = strtod_l(*cursor, &end, plain);
-    const bool found = end != *cursor;
-    if (found && *end == '/') {
-        *value /= strtod_l(end + 1, &end, plain);
-    }
-    freelocale(plain);
+    *value = strtod_l(*cursor, &end, plain_locale());
+    const size_t length = (size_t)(end - *cursor);
+    const bool found = length > 0 && strcspn(*cursor, "xX") >= length;
     *cursor = end;
+    return found;
+}
+
+static bool read_real(const char **cursor, double *value) {
+    double below = 1;
+    bool found = read_decimal(cursor, value);
+    if (found && **cursor == '/') {
+        ++*cursor;
+        found = read_decimal(cursor, &below);
+    }
+    *value /= below;
     return found && isfinite(*value);
 }
 

@@ -2,7 +2,12 @@
 #ifndef CORE_PARSE_H
 #define CORE_PARSE_H
 
+#include <locale.h>
+
 #include "core/error.h"
+
+/* The "C" locale, for numbers that programs read or write. */
+locale_t plain_locale(void);
 
 /* `name` is the option without its dashes. */
 bool parse_int(const char *name, const char *text, int low, int high, int *value, Error *error);
@@ -10,8 +15,8 @@ bool parse_int(const char *name, const char *text, int low, int high, int *value
 /* "WxH", each from 1 to `high`. */
 bool parse_size(const char *name, const char *text, int high, int *width, int *height, Error *error);
 
-/* One to `most` finite numbers or fractions, separated by commas and read alike in every locale. Returns how
- * many, or 0 for anything else. */
+/* One to `most` finite decimal numbers or fractions, separated by commas and read alike in every locale.
+ * Returns how many, or 0 for anything else. */
 int parse_numbers(const char *text, int most, double *values);
 
 /* A count of bytes with an optional K, M, G or T (powers of 1024). */

@@ -14,12 +14,39 @@ typedef struct Team {
     struct Team *next;
 } Team;
 
-static struct {
+typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wanted;
     Team *waiting; /* teams with calls that nobody has started */
     int free_threads, unstarted_calls;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER};
+} Pool;
+
+static Pool pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER};
+static pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
+static unsigned forks;
+
+void process_lock(void) {
+    pthread_mutex_lock(&process_mutex);
+}
+
+void process_unlock(void) {
+    pthread_mutex_unlock(&process_mutex);
+}
+
+unsigned fork_count(void) {
+    return forks;
+}
+
+/* A child has none of its parent's other threads. */
+static void start_child(void) {
+    pool = (Pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER};
+    forks++;
+    process_unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(process_lock, process_unlock, start_child);
+}
 
 /* Entered and left with the lock held. */
 static void run_next_call(Team *team) {

@@ -6,14 +6,17 @@
 #include "filter/gain.h"
 #include "filter/weights.h"
 
+bool wants_floats(const LinearRequest *request) {
+    return request->result == RESULT_DATA ||
+           (request->result == RESULT_TYPED && sample_is_float(request->type));
+}
+
 bool refuse_large_sums(const LinearRequest *request, Error *error) {
-    const bool weights_alpha = request->result == RESULT_SUMS && request->shape.in.has_alpha &&
-                               request->filter->kind != FILTER_UNSHARP;
     const bool is_float = request->result == RESULT_TYPED && sample_is_float(request->type);
     return FAIL(error, "the sums of %s would not fit in 64 bits; scale it down%s", request->filter->name,
-                weights_alpha ? " or add --alpha independent"
-                : is_float    ? ""
-                              : " or add --type f64");
+                request->weights_alpha ? " or add --alpha independent"
+                : is_float             ? ""
+                                       : " or add --type f64");
 }
 
 void finish_set_range(Finish *finish, const ImageFormat *out) {
@@ -63,9 +66,8 @@ static Int128 rounding_offset(int64_t divisor, double bias) {
     return numerator / denominator - (numerator % denominator < 0);
 }
 
-bool finish_sums(const LinearRequest *request, int64_t divisor, double real_divisor, Pass *pass,
-                 Linear *linear) {
-    if (request->result == RESULT_SUMS) {
+bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Linear *linear) {
+    if (request->gives_sums) {
         linear->sum_gain = divisor;
         linear->magnitude = give_sums(pass, 0, false);
         return divisor > 0;
@@ -86,19 +88,21 @@ bool finish_sums(const LinearRequest *request, int64_t divisor, double real_divi
     pass->finish = (Finish){.absolute = request->filter->modifiers.absolute,
                             .offset = fits ? (int64_t)offset : 0,
                             .divisor = MAX(divisor, 1),
-                            .real_divisor = real_divisor,
+                            .real_divisor = (double)divisor,
                             .real_bias = bias};
     finish_set_range(&pass->finish, &pass->out);
     return fits || sample_is_float(pass->out.type);
 }
 
 void finish_reals(const LinearRequest *request, Pass *pass, Linear *linear) {
-    const bool typed = request->result == RESULT_TYPED && sample_is_float(request->type);
-    const SampleType in_type = request->shape.in.type;
-    pass->out.type = typed ? request->type : in_type == IMGCONV_F32 ? IMGCONV_F32 : IMGCONV_F64;
-    pass->out.maxval = request->result == RESULT_PICTURE ? request->shape.in.maxval : 0;
+    const bool typed =
+        !request->gives_sums && request->result == RESULT_TYPED && sample_is_float(request->type);
+    const bool single = request->shape.in.type == IMGCONV_F32 && !request->in_doubles;
+    pass->out.type = typed ? request->type : single ? IMGCONV_F32 : IMGCONV_F64;
+    pass->out.maxval =
+        request->result == RESULT_PICTURE && !request->gives_sums ? request->shape.in.maxval : 0;
     pass->finish = (Finish){.divisor = 1, .real_divisor = 1};
-    if (request->result != RESULT_SUMS) {
+    if (!request->gives_sums) {
         pass->finish.absolute = request->filter->modifiers.absolute;
         pass->finish.real_bias = filter_bias(request->filter);
     }

@@ -13,10 +13,8 @@ bool measure_bounds(Pass *pass);
  * them. Returns their bound. */
 int64_t give_sums(Pass *pass, int dropped_bits, bool allow_u16);
 
-/* Gives the last pass, whose whole sums are `divisor` times too large, its output type and finish. A divisor
- * of 0 stands for `real_divisor`, which only a float output can have. */
-bool finish_sums(const LinearRequest *request, int64_t divisor, double real_divisor, Pass *pass,
-                 Linear *linear);
+/* Gives the last pass, whose whole sums are `divisor` times too large, its output type and finish. */
+bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Linear *linear);
 
 void finish_reals(const LinearRequest *request, Pass *pass, Linear *linear);
 

@@ -38,6 +38,12 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
         return FAIL_CALL(error, "--dilation %d spreads %s over more than the limit of %d pixels",
                          modifiers->dilation, filter->name, MAX_KERNEL_SPAN);
     }
+    if (filter->kind == FILTER_GAUSSIAN && filter->radius <= filter->sigma) {
+        note(notes,
+             "%s: a radius of %d cuts off so much of the bell that it is nearly a box; the order is "
+             "SIGMA,RADIUS",
+             filter->name, filter->radius);
+    }
     const bool zero_sum = filter->kind == FILTER_SOBEL ||
                           (filter->kind == FILTER_KERNEL && kernel_sums_to_zero(&filter->kernel));
     if (modifiers->normalize && zero_sum) {

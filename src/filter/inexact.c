@@ -12,6 +12,9 @@
 enum { FAST_SMOOTHING_TAPS = 201, FAST_WEIGHT_BITS = 15, FAST_FRACTION_BITS = 8 };
 enum { DOUBLE_BITS = 53, SUM_BITS = 61 };
 
+/* The widest whole results that weights can be quantised for, in one pass and in two. */
+enum { WIDEST_DENSE_BITS = 24, WIDEST_SPLIT_BITS = 18 };
+
 /* Worst-case error of a quantised kernel, in levels. */
 static const double BYTE_TOLERANCE = 0.015, DEEP_TOLERANCE = 0.25;
 
@@ -19,15 +22,18 @@ static int bits_of(int64_t value) {
     return value > 0 ? 64 - __builtin_clzll((uint64_t)value) : 0;
 }
 
-static bool wants_floats(const LinearRequest *request) {
-    return request->result == RESULT_DATA ||
-           (request->result == RESULT_TYPED && sample_is_float(request->type));
+static int bits_above_one(double factor) {
+    return factor > 1.001 ? bits_of((int64_t)MIN(factor, 0x1p40)) : 0;
 }
 
-/* Weights that must be rounded would cost a wide matrix more precision than double arithmetic does. */
-static bool needs_reals(const LinearRequest *request) {
-    const Pass *shape = &request->shape;
-    return sample_is_float(shape->in.type) || (shape->in.maxval == 0 && bits_of(shape->sample_bound) > 24);
+/* Quantised weights are right to a part of a level. A float result is owed more, a share of its own window's
+ * sum. And wide whole results need more digits than 64-bit sums leave for the weights. */
+static bool needs_reals(const LinearRequest *request, double magnification, int widest_bits) {
+    const ImageFormat *in = &request->shape.in;
+    const int bits =
+        bits_of(in->maxval ? in->maxval : request->shape.sample_bound) + bits_above_one(magnification);
+    return sample_is_float(in->type) || wants_floats(request) ||
+           (request->result == RESULT_TYPED && bits > widest_bits);
 }
 
 /* Two passes with non-negative weights; `across` sums to 1, and so does `down` but for a divisor. */
@@ -36,7 +42,8 @@ static bool build_smoothing(const LinearRequest *request, const double *across, 
     const Pass *shape = &request->shape;
     Convolution *convolution = &linear->convolution;
     const size_t width = (size_t)shape->width, height = (size_t)shape->height;
-    if (!begin_split(shape, !needs_reals(request), convolution, error)) {
+    const double gain = weights_magnitude(down, height), magnification = MAX(gain, request->magnification);
+    if (!begin_split(shape, !needs_reals(request, magnification, WIDEST_SPLIT_BITS), convolution, error)) {
         return false;
     }
     if (convolution->across.real) {
@@ -46,41 +53,36 @@ static bool build_smoothing(const LinearRequest *request, const double *across, 
         return true;
     }
     const int sample_bits = bits_of(shape->sample_bound), taps = MAX(shape->width, shape->height);
-    /* A float output takes a divisor in its finish, where that costs the weights none of their digits. */
-    const double total = weights_magnitude(down, height);
-    const double deferred = wants_floats(request) && fabs(total - 1) > 1e-3 && total > 0x1p-900 ? total : 1;
-    const double gain = total / deferred;
-    const bool clamped = request->result == RESULT_PICTURE || request->result == RESULT_SUMS;
-    const bool fast =
-        sample_bits <= 8 && clamped && !request->precise && taps <= FAST_SMOOTHING_TAPS && gain < 1.001;
+    const bool fast = sample_bits <= 8 && request->result == RESULT_PICTURE && !request->weights_alpha &&
+                      request->magnification <= 2 && taps <= FAST_SMOOTHING_TAPS && gain < 1.001;
     int weight_bits = FAST_WEIGHT_BITS, fraction_bits = FAST_FRACTION_BITS;
     if (!fast) {
+        const int room = SUM_BITS - sample_bits - bits_above_one(gain),
+                  extra = bits_above_one(magnification / 2);
+        /* Errors that will be magnified need `extra` bits in both places, as far as there is room. Colour
+         * times alpha has many units to a level, so there the weights come first. */
+        const int least_fraction_bits = request->weights_alpha ? MAX(5 - extra, 0) : 5 + extra;
+        const int most_weight_bits = MAX(MIN(30, room - least_fraction_bits), MIN(20, room - 5));
+        weight_bits = MIN(18 + bits_of(taps) + extra, most_weight_bits);
         /* Sums that fit a double's 53 bits can use the floating-point units and stay exact. */
-        const bool for_doubles =
-            wants_floats(request) && (request->result == RESULT_DATA || request->type == IMGCONV_F64);
-        const int gain_bits = gain > 1.001 ? bits_of((int64_t)MIN(gain, 0x1p40)) : 0;
-        const int room = SUM_BITS - sample_bits - gain_bits;
-        weight_bits = MIN(for_doubles ? 30 : 18 + bits_of(taps), MIN(30, room - 5));
-        fraction_bits =
-            for_doubles ? room - weight_bits : MAX(5, MIN(14, DOUBLE_BITS - sample_bits - weight_bits));
+        fraction_bits = MAX(5 + extra, MIN(14 + extra, DOUBLE_BITS - sample_bits - weight_bits));
+        fraction_bits = MIN(fraction_bits, MIN(weight_bits, room - weight_bits));
         if (weight_bits < 20) {
             return refuse_large_sums(request, error);
         }
     }
     weights_quantise(across, width, ldexp(1, weight_bits), convolution->across.whole);
-    weights_quantise(down, height, ldexp(1, weight_bits) / deferred, convolution->down.whole);
+    weights_quantise(down, height, ldexp(1, weight_bits), convolution->down.whole);
     if (!join_whole_passes(convolution, weight_bits - fraction_bits)) {
         return refuse_large_sums(request, error);
     }
-    if (request->result == RESULT_SUMS) {
+    if (request->gives_sums) {
         linear->sum_gain = (int64_t)1 << fraction_bits;
         linear->magnitude = give_sums(&convolution->down, weight_bits, true);
         return true;
     }
     const int64_t divisor = (int64_t)1 << (weight_bits + fraction_bits);
-    return finish_sums(request, deferred == 1 ? divisor : 0, (double)divisor / deferred, &convolution->down,
-                       linear) ||
-           refuse_large_sums(request, error);
+    return finish_sums(request, divisor, &convolution->down, linear) || refuse_large_sums(request, error);
 }
 
 bool build_symmetric(const LinearRequest *request, Linear *linear, Error *error) {
@@ -151,15 +153,11 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
     for (size_t i = 0; i < count; i++) {
         largest = MAX(largest, fabs(weights[i]));
     }
-    const bool floats = wants_floats(request);
     const double tolerance = dense->sample_bound <= UINT8_MAX ? BYTE_TOLERANCE : DEEP_TOLERANCE;
     /* Sums of colour times alpha are divided by alpha again, so one level is many units of theirs. */
-    const double last_resort =
-        request->result == RESULT_SUMS ? MAX(tolerance, samples / UINT16_MAX / 2) : tolerance;
-    const double divisor_limit =
-        floats ? 0x1p1000 : 0x1p44 / (1 + fabs(filter_bias(request->filter)) / 0x1p16);
-    for (size_t tier = floats ? COUNT_OF(tiers) - 2 : 0;
-         tier < COUNT_OF(tiers) && isfinite(samples * magnitude); tier++) {
+    const double last_resort = request->weights_alpha ? MAX(tolerance, samples / UINT16_MAX / 2) : tolerance;
+    const double divisor_limit = 0x1p44 / (1 + fabs(filter_bias(request->filter)) / 0x1p16);
+    for (size_t tier = 0; tier < COUNT_OF(tiers); tier++) {
         const double limit =
             MIN(tiers[tier].weight_limit / largest, tiers[tier].sum_limit / (samples * magnitude));
         int exponent;
@@ -168,23 +166,30 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
         const double worst = weights_quantise(weights, count, scale, dense->whole) * samples;
         const int64_t divisor = scale >= 1 && scale < (double)SUM_LIMIT ? (int64_t)scale : 0;
         const bool finest = tier + 1 == COUNT_OF(tiers);
-        if ((floats || worst <= (finest ? last_resort : tolerance)) && measure_bounds(dense) &&
-            finish_sums(request, divisor, scale, dense, linear)) {
+        if (worst <= (finest ? last_resort : tolerance) && measure_bounds(dense) &&
+            finish_sums(request, divisor, dense, linear)) {
             return true;
         }
     }
-    return refuse_large_sums(request, error);
+    convolution_free(&linear->convolution);
+    return request->result == RESULT_TYPED ? build_real_kernel(request, weights, linear, error)
+                                           : refuse_large_sums(request, error);
 }
 
 bool build_inexact_kernel(const LinearRequest *request, const double *weights, Linear *linear, Error *error) {
-    if (needs_reals(request)) {
+    const Pass *shape = &request->shape;
+    const double bound = (double)shape->sample_bound * weights_magnitude(weights, pass_weight_count(shape));
+    if (!sample_is_float(shape->in.type) && !isfinite(bound)) {
+        return refuse_large_sums(request, error);
+    }
+    if (needs_reals(request, 1, WIDEST_DENSE_BITS)) {
         return build_real_kernel(request, weights, linear, error);
     }
-    const Pass *shape = &request->shape;
     double across[MAX_KERNEL_SIDE], down[MAX_KERNEL_SIDE];
     bool nonnegative;
     const double gain = filter_gain(request->filter, &nonnegative);
-    if (may_split(shape) && nonnegative && fabs(gain - 1) < 1e-3 && !wants_floats(request) &&
+    if (may_split(shape) && nonnegative && fabs(gain - 1) < 1e-3 &&
+        !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
         weights_split_real(weights, shape->width, shape->height, 1e-6, across, down)) {
         return build_smoothing(request, across, down, linear, error);
     }

@@ -1,4 +1,4 @@
-/* Weights that are not whole numbers over one divisor: quantised once for integer samples, else kept. */
+/* Weights that are not whole numbers over one divisor: quantised once for integer results, else kept. */
 #ifndef FILTER_INEXACT_H
 #define FILTER_INEXACT_H
 

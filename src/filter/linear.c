@@ -12,7 +12,8 @@ enum { DENSE_BOX_SIDE = 15 };
 
 /* Whoever is owed whole numbers must get an error rather than rounded ones. */
 static bool may_round(const LinearRequest *request, int64_t divisor) {
-    return divisor != 1 || (request->result == RESULT_TYPED && sample_is_float(request->type));
+    return divisor != 1 ||
+           (wants_floats(request) && (request->gives_sums || request->result == RESULT_TYPED));
 }
 
 static bool build_box(const LinearRequest *request, Linear *linear, Error *error) {
@@ -31,8 +32,7 @@ static bool build_box(const LinearRequest *request, Linear *linear, Error *error
         convolution->down.whole[i] = weight;
     }
     linear->exact = true;
-    if (!join_whole_passes(convolution, 0) ||
-        !finish_sums(request, divisor, (double)divisor, &convolution->down, linear)) {
+    if (!join_whole_passes(convolution, 0) || !finish_sums(request, divisor, &convolution->down, linear)) {
         convolution_free(convolution);
         linear->exact = false;
         return may_round(request, divisor) ? build_symmetric(request, linear, error)
@@ -89,8 +89,7 @@ static bool build_kernel_from(const LinearRequest *request, double *weights, Lin
         }
         linear->exact = weights_as_whole(weights, count, filter_given_divisor(filter),
                                          filter_normalizes(filter), dense->whole, &divisor);
-        if (linear->exact && measure_bounds(dense) &&
-            finish_sums(request, divisor, (double)divisor, dense, linear)) {
+        if (linear->exact && measure_bounds(dense) && finish_sums(request, divisor, dense, linear)) {
             return add_whole_split(&request->shape, convolution, error);
         }
         if (linear->exact && !may_round(request, divisor)) {

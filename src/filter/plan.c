@@ -74,9 +74,12 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode wanted, double gain
     if (!draft->request.shape.out.has_alpha || wanted == ALPHA_INDEPENDENT) {
         return ALPHA_INDEPENDENT;
     }
+    if (filter->kind == FILTER_UNSHARP) { /* whose Gaussian is an average, whatever the modifiers */
+        return wanted == ALPHA_KEEP || draft->stage->in.maxval == 0 ? ALPHA_KEEP : ALPHA_WEIGHTED;
+    }
     /* Weighting divides by the filtered alpha, which means something for averages only. */
-    const bool can_weight = filter->kind != FILTER_UNSHARP && gain > 0 && filter_bias(filter) == 0 &&
-                            !filter->modifiers.absolute && draft->stage->in.maxval > 0;
+    const bool can_weight =
+        gain > 0 && filter_bias(filter) == 0 && !filter->modifiers.absolute && draft->stage->in.maxval > 0;
     /* Printed weights seldom sum to just 1. Within this margin an opaque 8-bit pixel stays opaque. */
     const bool is_average = nonnegative && fabs(gain - 1) < 1.5e-3;
     return can_weight && (wanted == ALPHA_WEIGHTED || (wanted == ALPHA_AUTO && is_average)) ? ALPHA_WEIGHTED
@@ -99,12 +102,15 @@ static Pointwise *add_closing_step(Draft *draft, PointOperation operation) {
     const Modifiers *modifiers = &stage->filter->modifiers;
     const bool from_floats = sample_is_float(stage->in.type);
     stage->out = request->shape.out;
+    stage->out.type = from_floats && request->in_doubles ? IMGCONV_F64 : stage->in.type;
     if (request->result != RESULT_PICTURE) {
         const bool typed =
             request->result == RESULT_TYPED && (!from_floats || sample_is_float(request->type));
-        stage->out.type = typed ? request->type : from_floats ? stage->in.type : IMGCONV_F64;
+        stage->out.type = typed ? request->type : from_floats ? stage->out.type : IMGCONV_F64;
         stage->out.maxval = 0;
     }
+    /* The sign goes after the division, but a finish drops it first. */
+    const double divisor = modifiers->absolute ? fabs(modifiers->divisor) : modifiers->divisor;
     stage->after = (Pointwise){.operation = operation,
                                .source = stage->in,
                                .out = stage->out,
@@ -115,7 +121,7 @@ static Pointwise *add_closing_step(Draft *draft, PointOperation operation) {
                                .gain = 1,
                                .finish = {.absolute = modifiers->absolute,
                                           .divisor = 1,
-                                          .real_divisor = modifiers->divisor != 0 ? modifiers->divisor : 1,
+                                          .real_divisor = divisor != 0 ? divisor : 1,
                                           .real_bias = modifiers->bias}};
     finish_set_range(&stage->after.finish, &stage->out);
     return &stage->after;
@@ -135,26 +141,34 @@ static bool build_plain(Draft *draft, Error *error) {
     return true;
 }
 
-static bool build_alpha_weighted(Draft *draft, Error *error) {
+/* Adds the step that multiplies by alpha, and the convolution of its products. */
+static bool add_weighted_convolution(Draft *draft, LinearRequest request, Linear *linear, Error *error) {
     Stage *stage = draft->stage;
-    LinearRequest request = draft->request;
     ImageFormat *premultiplied = &request.shape.in;
-    const bool floats = sample_is_float(stage->in.type);
-    if (!floats) {
+    if (!sample_is_float(stage->in.type)) {
         request.shape.sample_bound *= stage->in.maxval;
         premultiplied->type = request.shape.sample_bound <= UINT16_MAX ? IMGCONV_U16 : IMGCONV_I64;
         premultiplied->maxval = (int)MIN(request.shape.sample_bound, UINT16_MAX);
+    } else if (request.in_doubles) {
+        premultiplied->type = IMGCONV_F64;
     }
-    request.result = RESULT_SUMS;
-    request.precise = true;
-    Linear linear;
-    if (!add_convolution(draft, &request, &linear, error)) {
+    request.gives_sums = request.weights_alpha = true;
+    if (!add_convolution(draft, &request, linear, error)) {
         return false;
     }
     /* Where sums are rounded, alpha is scaled up like the colours so that it keeps as many digits. */
-    const int64_t gain = linear.exact || linear.convolution.has_dense ? 1 : stage->in.maxval;
+    const int64_t gain = linear->exact || linear->convolution.has_dense ? 1 : stage->in.maxval;
     stage->before =
         (Pointwise){.operation = POINT_PREMULTIPLY, .source = stage->in, .out = *premultiplied, .gain = gain};
+    return true;
+}
+
+static bool build_alpha_weighted(Draft *draft, Error *error) {
+    Linear linear;
+    if (!add_weighted_convolution(draft, draft->request, &linear, error)) {
+        return false;
+    }
+    const int64_t gain = draft->stage->before.gain;
     Pointwise *after = add_closing_step(draft, POINT_UNPREMULTIPLY);
     after->gain = gain;
     after->finish.divisor = linear.sum_gain * gain;
@@ -166,15 +180,19 @@ static bool build_alpha_weighted(Draft *draft, Error *error) {
 static bool build_unsharp(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
     LinearRequest request = draft->request;
-    request.precise =
-        request.result != RESULT_PICTURE || fabs(filter->amount) > 2 || filter->modifiers.divisor != 0;
-    request.result = RESULT_SUMS;
+    const double divisor = filter->modifiers.divisor;
+    request.magnification = fabs(filter->amount / (divisor != 0 ? divisor : 1));
+    request.gives_sums = true;
+    const bool weighted = draft->stage->alpha == ALPHA_WEIGHTED;
     Linear linear;
-    if (!add_convolution(draft, &request, &linear, error)) {
+    if (!(weighted ? add_weighted_convolution(draft, request, &linear, error)
+                   : add_convolution(draft, &request, &linear, error))) {
         return false;
     }
     Pointwise *after = add_closing_step(draft, POINT_UNSHARP);
-    after->gain = linear.sum_gain;
+    after->gain = weighted ? draft->stage->before.gain : linear.sum_gain;
+    after->weights_alpha = weighted;
+    after->keep_alpha = after->keep_alpha || weighted;
     after->amount = filter->amount;
     after->threshold = filter->threshold;
     return true;
@@ -186,8 +204,9 @@ static bool build_sobel(Draft *draft, Error *error) {
         const Filter gradient = {.kind = FILTER_KERNEL,
                                  .name = draft->stage->filter->name,
                                  .kernel = {.width = 3, .height = 3, .weights = gradients[i], .divisor = 1}};
-        const LinearRequest request = {
-            .filter = &gradient, .shape = draft->request.shape, .result = RESULT_SUMS};
+        LinearRequest request = draft->request;
+        request.filter = &gradient;
+        request.gives_sums = true;
         Linear linear;
         if (!add_convolution(draft, &request, &linear, error)) {
             return false;
@@ -210,13 +229,15 @@ static bool build_stage(Stage *stage, const PlanOptions *options, bool is_last, 
                         Error *error) {
     const Filter *filter = stage->filter;
     const bool as_data = is_last && options->as_data;
-    Draft draft = {.stage = stage,
-                   .request = {.filter = filter,
-                               .shape = {.sample_bound = sample_bound(&stage->in, *magnitude)},
-                               .result = as_data && options->has_type       ? RESULT_TYPED
-                                         : as_data || stage->in.maxval == 0 ? RESULT_DATA
-                                                                            : RESULT_PICTURE,
-                               .type = options->type}};
+    Draft draft = {
+        .stage = stage,
+        .request = {.filter = filter,
+                    .shape = {.sample_bound = sample_bound(&stage->in, *magnitude)},
+                    .result = as_data && options->has_type       ? RESULT_TYPED
+                              : as_data || stage->in.maxval == 0 ? RESULT_DATA
+                                                                 : RESULT_PICTURE,
+                    .type = options->type,
+                    .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64}};
     if (!fit_window(&draft, is_last ? options : NULL, error)) {
         return false;
     }

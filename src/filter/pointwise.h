@@ -20,7 +20,8 @@ typedef struct {
     ImageFormat source, out;
     SampleType sum_type; /* of a and b, which are as large as the output */
     int source_x, source_y;
-    bool keep_alpha; /* MAGNITUDE and UNSHARP copy the last channel from the source */
+    bool keep_alpha;    /* MAGNITUDE and UNSHARP copy the last channel from the source */
+    bool weights_alpha; /* UNSHARP: a holds sums of premultiplied samples instead, with alpha times `gain` */
     int64_t gain;
     double amount, threshold;
     Finish finish;
@@ -74,7 +75,7 @@ SHARED_INLINE void point_unpremultiply(const Pointwise *step, const PointRows *r
     const double weight = load_real(rows->a, step->sum_type, alpha);
     if (i != alpha && weight <= 0) {
         point_copy(step, rows, i);
-    } else if (sample_is_float(step->out.type)) {
+    } else if (sample_is_float(step->out.type) || sample_is_float(step->sum_type)) {
         const double sum = load_real(rows->a, step->sum_type, i);
         point_store(step, rows->out, i,
                     i == alpha ? finish_real(&step->finish, sum) : sum * (double)step->gain / weight);
@@ -91,14 +92,29 @@ SHARED_INLINE void point_unpremultiply(const Pointwise *step, const PointRows *r
     }
 }
 
+/* Squares of numbers beyond 2^500, or below its inverse, could overflow or vanish. Scaling by a power of two
+ * changes no digit. */
+#define SQUARE_LIMIT 0x1p500
+#define SQUARE_SCALE 0x1p600
+
 SHARED_INLINE void point_magnitude(const Pointwise *step, const PointRows *rows, size_t i) {
-    const double x = load_real(rows->a, step->sum_type, i), y = load_real(rows->b, step->sum_type, i);
-    point_store(step, rows->out, i, finish_real(&step->finish, sqrt(x * x + y * y)));
+    double x = load_real(rows->a, step->sum_type, i), y = load_real(rows->b, step->sum_type, i), undo = 1;
+    const double size = fabs(x) + fabs(y);
+    if (step->sum_type == IMGCONV_F64 && (size > SQUARE_LIMIT || size < 1 / SQUARE_LIMIT)) {
+        undo = size > 1 ? SQUARE_SCALE : 1 / SQUARE_SCALE;
+        x /= undo;
+        y /= undo;
+    }
+    point_store(step, rows->out, i, finish_real(&step->finish, sqrt(x * x + y * y) * undo));
 }
 
-SHARED_INLINE void point_unsharp(const Pointwise *step, const PointRows *rows, size_t i) {
+SHARED_INLINE void point_unsharp(const Pointwise *step, const PointRows *rows, size_t i, size_t alpha) {
     const double value = load_real(rows->source, step->source.type, i);
-    const double detail = value - load_real(rows->a, step->sum_type, i) / (double)step->gain;
+    const double sum = load_real(rows->a, step->sum_type, i), gain = (double)step->gain;
+    const double weight = step->weights_alpha ? load_real(rows->a, step->sum_type, alpha) : 0;
+    /* A pixel that nothing opaque reached has no detail. */
+    const double blurred = !step->weights_alpha ? sum / gain : weight > 0 ? sum * gain / weight : value;
+    const double detail = value - blurred;
     const double sharpened = fabs(detail) < step->threshold ? value : value + step->amount * detail;
     point_store(step, rows->out, i, finish_real(&step->finish, sharpened));
 }
@@ -113,7 +129,7 @@ SHARED_INLINE void point_sample(const Pointwise *step, const PointRows *rows, si
     case POINT_PREMULTIPLY: point_premultiply(step, rows, i, alpha); break;
     case POINT_UNPREMULTIPLY: point_unpremultiply(step, rows, i, alpha); break;
     case POINT_MAGNITUDE: point_magnitude(step, rows, i); break;
-    case POINT_UNSHARP: point_unsharp(step, rows, i); break;
+    case POINT_UNSHARP: point_unsharp(step, rows, i, alpha); break;
     default: break;
     }
 }

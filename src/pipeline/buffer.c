@@ -51,7 +51,7 @@ bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
 static bool plan_image(Job *job, const imgconv_image *in, Plan *plan, Error *error) {
     ImageFormat format;
     Source source;
-    if (!job_prepare(job, error) || !format_of_image(in, &format, error)) {
+    if (!REQUIRE(in, error) || !job_prepare(job, error) || !format_of_image(in, &format, error)) {
         return false;
     }
     if (format.type != IMGCONV_I64) {
@@ -68,7 +68,8 @@ imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, i
                                     imgconv_error *error) {
     Error failure;
     Plan plan;
-    const bool planned = plan_image(job, in, &plan, &failure);
+    const bool planned =
+        job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &plan, &failure);
     if (planned) {
         const ImageFormat result = frame_wanted_format(job, &plan.out);
         *out =
@@ -76,7 +77,7 @@ imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, i
                             result.type, result.maxval,      result.has_alpha, in->on_device};
         plan_free(&plan);
     }
-    return job_status(planned, &failure, error);
+    return job_leave(job, planned, &failure, error);
 }
 
 static bool overlap(const Source *a, const Source *b) {
@@ -118,7 +119,7 @@ static bool check_samples(const Source *in, Error *error) {
 }
 
 static bool filter_planned(Job *job, const Plan *plan, const imgconv_image *in, const imgconv_image *out,
-                           imgconv_report *report, Error *error) {
+                           bool is_untimed, imgconv_report *report, Error *error) {
     Source source, target;
     if (!source_of_image(in, &source, error) || !source_of_image(out, &target, error) ||
         !check_samples(&source, error)) {
@@ -131,6 +132,7 @@ static bool filter_planned(Job *job, const Plan *plan, const imgconv_image *in, 
                  .on_device = target.on_device,
                  .checksum = job->checksum ? &checksum : NULL};
     RunnerOptions options = frame_runner_options(job);
+    options.is_untimed = is_untimed;
     if (source.on_device || target.on_device) {
         options.backend.backend = MAX(options.backend.backend, BACKEND_GPU);
         options.no_fallback = true;
@@ -155,14 +157,14 @@ imgconv_status imgconv_filter_buffer(imgconv_job *job, const imgconv_image *in, 
     Error failure;
     Plan plan;
     const double start = now_ms();
-    bool done = plan_image(job, in, &plan, &failure);
+    bool done = job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &plan, &failure);
     if (done) {
-        done = filter_planned(job, &plan, in, out, &result, &failure);
+        done = filter_planned(job, &plan, in, out, !report, &result, &failure);
         plan_free(&plan);
     }
     result.ms.total = now_ms() - start;
     if (report) {
         *report = result;
     }
-    return job_status(done, &failure, error);
+    return job_leave(job, done, &failure, error);
 }

@@ -4,6 +4,7 @@
 
 #include "core/machine.h"
 #include "core/path.h"
+#include "filter/gain.h"
 #include "pipeline/file.h"
 
 enum { SHOWN_SIDE = 15, LINE_SIZE = 1024 };
@@ -80,7 +81,9 @@ static void explain_stage(const Notes *out, const Stage *stage) {
          : stage->out.maxval              ? ", rounded half up and clamped"
                                           : ", not clamped");
     if (stage->out.has_alpha) {
-        note(out, "  alpha     %s", alpha_modes[stage->alpha]);
+        note(out, "  alpha     %s",
+             stage->after.weights_alpha ? "weights the blur, and is kept as it is"
+                                        : alpha_modes[stage->alpha]);
     }
 }
 
@@ -121,6 +124,30 @@ bool tool_explain(imgconv_job *job, const char *input, const char *output, imgco
     }
     file_run_close(&run);
     return explained;
+}
+
+static const char *border_hint(const Filter *filter) {
+    if (filter->modifiers.has_border || filter_border(filter) != BORDER_ZERO ||
+        filter_width(filter) * filter_height(filter) == 1) {
+        return "";
+    }
+    bool nonnegative;
+    filter_gain(filter, &nonnegative);
+    return nonnegative ? " by default, so edges darken; --border replicate avoids that"
+                       : " by default, so edges darken or glow; --border replicate avoids that";
+}
+
+void tool_describe_filters(const imgconv_job *job, imgconv_text_function *print, void *context) {
+    const Notes out = {print, context};
+    for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        char dilation[32] = "";
+        if (filter->modifiers.dilation > 1) {
+            snprintf(dilation, sizeof dilation, ", dilation %d", filter->modifiers.dilation);
+        }
+        note(&out, "  kernel     %s (%dx%d%s)", filter->name, filter_width(filter), filter_height(filter),
+             dilation);
+        note(&out, "  border     %s%s", border_name(filter_border(filter)), border_hint(filter));
+    }
 }
 
 static void describe_processors(const Notes *out) {

@@ -20,17 +20,37 @@ static bool format_for_output(const Job *job, const char *input, const char *out
                      output, extension);
 }
 
+/* Whether the range of a matrix on a pipe, which is known only once all of it is in, would change the result.
+ * It does where weights are quantised to suit it. */
+static bool depends_on_range(const FileRun *run) {
+    const Job *job = run->job;
+    const Plan *plan = &run->plan;
+    return reader_info(run->reader)->size_is_unproven && plan->in.maxval == 0 &&
+           !sample_is_float(plan->in.type) && job->has_type &&
+           (job->type == IMGCONV_I32 || job->type == IMGCONV_I64) && !plan->stages[plan->count - 1].exact;
+}
+
+static bool plan_loaded_frame(FileRun *run, Error *error) {
+    Source *source = &run->source;
+    return source_load(source, source_memory(source), job_memory(run->job), error) &&
+           frame_plan(run->job, &source->format, source_magnitude(source), run->format, &run->plan, error);
+}
+
 static bool plan_frame(FileRun *run, Error *error) {
     const ImageInfo *info = reader_info(run->reader);
-    int64_t magnitude = info->magnitude;
     run->source = source_of_reader(run->reader);
-    if (info->format.type == IMGCONV_I64 && magnitude == 0) {
-        if (!source_load(&run->source, job_memory(run->job), error)) {
-            return false;
-        }
-        magnitude = source_magnitude(&run->source);
+    if (info->format.type == IMGCONV_I64 && info->magnitude == 0) {
+        return plan_loaded_frame(run, error);
     }
-    return frame_plan(run->job, &info->format, magnitude, run->format, &run->plan, error);
+    if (!frame_plan(run->job, &info->format, info->magnitude, run->format, &run->plan, error)) {
+        return false;
+    }
+    /* One that is too large to hold streams, within the same accuracy. */
+    if (!depends_on_range(run) || image_bytes(&info->format) > job_memory(run->job) / 2) {
+        return true;
+    }
+    plan_free(&run->plan);
+    return plan_loaded_frame(run, error);
 }
 
 bool file_run_open(FileRun *run, Job *job, const char *input, const char *output, Error *error) {
@@ -91,12 +111,16 @@ static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Err
     if (!run->output) {
         return true;
     }
-    const WriteOptions options = {job->quality, job->compression, job_memory(job), &job->notes};
+    const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
+    const WriteOptions options = {job->quality, job->compression, job_memory(job), &job->notes, unproven};
     const ImageFormat wanted = frame_wanted_format(job, &sink->from),
                       stored = format_nearest(run->format, &wanted);
-    return conversion_check(&wanted, &stored, format_extension(run->format), &job->notes, error) &&
-           (run->writer || (run->writer = writer_open(run->output, run->format, &options, error))) &&
-           writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
+    if (!conversion_check(&wanted, &stored, format_extension(run->format), &job->notes, error) ||
+        (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
+        return false;
+    }
+    writer_share_memory(run->writer, source_memory(&run->source));
+    return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
 }
 
 static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
@@ -148,8 +172,8 @@ imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const ch
     report = report ? report : &unwanted;
     *report = (imgconv_report){0};
     Error failure;
-    if (!job_prepare(job, &failure)) {
-        return job_status(false, &failure, error);
+    if (!job_enter(job, &failure) || !REQUIRE(input, &failure) || !job_prepare(job, &failure)) {
+        return job_leave(job, false, &failure, error);
     }
     const double start = now_ms();
     FileRun run;
@@ -161,7 +185,7 @@ imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const ch
     }
     file_run_close(&run);
     report->ms.total = now_ms() - start;
-    return job_status(done, &failure, error);
+    return job_leave(job, done, &failure, error);
 }
 
 bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error) {
@@ -174,10 +198,15 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
     Sink sink = {.from = run.source.format};
     StreamTimes times;
     const bool saved = begin_output(&run, NULL, &sink, error) &&
-                       stream_image(job, &run.source, NULL, &sink, job_memory(job), &times, error) &&
+                       stream_image(job, &run.source, NULL, &sink, sink_memory(&sink), &times, error) &&
                        writer_end_frame(run.writer, error) && writer_commit(run.writer, error);
     file_run_close(&run);
     return saved;
+}
+
+const char *tool_extension_of_standard_input(imgconv_error *error) {
+    const FileFormat *format = format_of_standard_input(error);
+    return !format ? NULL : format_is_writable(format) ? format_extension(format) : "png";
 }
 
 bool tool_reads_extension(const char *extension) {

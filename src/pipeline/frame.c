@@ -34,11 +34,12 @@ RunnerOptions frame_runner_options(Job *job) {
                            .threads = job_threads(job),
                            .runs = job->repeat + 1,
                            .notes = &job->notes,
-                           .forgone_us = &job->forgone_us};
+                           .history = &job->gpu_history};
 }
 
 static void add_times(imgconv_report *report, const StreamTimes *times) {
     report->ms.read += times->read;
+    report->ms.gpu_init += times->band.gpu_init;
     report->ms.upload += times->band.upload;
     report->ms.filter += times->band.filter;
     report->ms.download += times->band.download;
@@ -62,7 +63,7 @@ typedef struct {
     Source *source;
     Runner *runner;
     Sink result;
-    size_t spare_memory;
+    size_t used_memory;
 } Resident;
 
 static bool repeat_on_gpu(Resident *resident, const Program *program, double *ms, StreamTimes *times,
@@ -82,7 +83,7 @@ static bool repeat_on_cpu(Resident *resident, double *ms, StreamTimes *times, Er
     for (int run = -1; run < resident->job->repeat; run++) {
         const double start = now_ms();
         if (!stream_image(resident->job, resident->source, resident->runner, &resident->result,
-                          resident->spare_memory, times, error)) {
+                          resident->used_memory, times, error)) {
             return false;
         }
         ms[MAX(run, 0)] = now_ms() - start;
@@ -114,10 +115,10 @@ static bool repeat(Resident *resident, imgconv_report *report, Error *error) {
     return done;
 }
 
-static bool stream_and_report(Job *job, Source *source, Runner *runner, Sink *sink, size_t memory,
+static bool stream_and_report(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
                               imgconv_report *report, Error *error) {
     StreamTimes times;
-    if (!stream_image(job, source, runner, sink, memory, &times, error)) {
+    if (!stream_image(job, source, runner, sink, used_memory, &times, error)) {
         return false;
     }
     times.threads = runner ? times.threads : 0;
@@ -125,16 +126,19 @@ static bool stream_and_report(Job *job, Source *source, Runner *runner, Sink *si
     return true;
 }
 
-static bool run_resident(Job *job, Source *source, Runner *runner, Sink *sink, size_t memory,
+static bool run_resident(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
                          imgconv_report *report, Error *error) {
     const ImageFormat *format = &sink->from;
     const size_t bytes = image_bytes(format),
                  needed = size_product(bytes, !sink_is_direct(sink) + job->verify);
-    if (!memory_check(size_sum(needed, job_memory(job) - memory), job_memory(job), error)) {
+    if (!memory_check(size_sum(needed, used_memory), job_memory(job), error)) {
         return false;
     }
-    Resident resident = {
-        job, source, runner, {.from = *format, .to = *format, .on_device = sink->on_device}, memory - needed};
+    Resident resident = {job,
+                         source,
+                         runner,
+                         {.from = *format, .to = *format, .on_device = sink->on_device},
+                         used_memory + needed};
     uint8_t *own = NULL;
     if (sink_is_direct(sink)) {
         resident.result.memory = sink->memory;
@@ -144,13 +148,13 @@ static bool run_resident(Job *job, Source *source, Runner *runner, Sink *sink, s
         return false;
     }
     Source result = source_of_rows(format, resident.result.memory);
-    const bool done = (job->repeat ? repeat(&resident, report, error)
-                                   : stream_and_report(job, source, runner, &resident.result,
-                                                       resident.spare_memory, report, error)) &&
-                      (!job->verify || verify_result(job, source, runner->plan, &result.whole,
-                                                     resident.spare_memory, report, error)) &&
-                      (sink->on_device ||
-                       stream_and_report(job, &result, NULL, sink, resident.spare_memory, report, error));
+    const bool done =
+        (job->repeat ? repeat(&resident, report, error)
+                     : stream_and_report(job, source, runner, &resident.result, resident.used_memory, report,
+                                         error)) &&
+        (!job->verify ||
+         verify_result(job, source, runner->plan, &result.whole, resident.used_memory, report, error)) &&
+        (sink->on_device || stream_and_report(job, &result, NULL, sink, resident.used_memory, report, error));
     free(own);
     return done;
 }
@@ -209,17 +213,17 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
     const bool resident = job->repeat || job->verify;
     const double start = now_ms();
     if ((resident || (plan_wraps(runner->plan) && source_is_sequential(source))) &&
-        !source_load(source, job_memory(job), error)) {
+        !source_load(source, source_memory(source) + sink_memory(sink), job_memory(job), error)) {
         return false;
     }
     report->ms.read += now_ms() - start;
-    const size_t held = source->reader && source->whole.data ? image_bytes(&source->format) : 0;
-    const size_t memory = job_memory(job) - MIN(held, job_memory(job));
+    const size_t used_memory = source_memory(source) + sink_memory(sink);
     sink->clip_level = sink->on_device ? 0 : brightens(runner->plan) ? sink->from.maxval : clamped_from(sink);
     sink->watches_limits =
         job->has_type && !sink->on_device && (sink->to.type == IMGCONV_I32 || sink->to.type == IMGCONV_I64);
     const Program *program;
-    if (!(resident ? run_resident : stream_and_report)(job, source, runner, sink, memory, report, error) ||
+    if (!(resident ? run_resident : stream_and_report)(job, source, runner, sink, used_memory, report,
+                                                       error) ||
         !(program = runner_program(runner, error))) {
         return false;
     }

@@ -6,26 +6,9 @@
 #include <sys/stat.h>
 
 #include "core/machine.h"
+#include "core/threads.h"
 
 enum { DEFAULT_BLOCK = 16 };
-
-static void note_once(void *context, const char *text) {
-    Job *job = context;
-    uint64_t hash = 0;
-    for (const char *c = text; *c; c++) {
-        hash = hash * 1099511628211u + (unsigned char)*c;
-    }
-    pthread_mutex_lock(&job->lock);
-    bool said = false;
-    for (size_t i = 0; i < MIN(job->note_count, REMEMBERED_NOTES); i++) {
-        said = said || job->noted[i] == hash;
-    }
-    if (!said) {
-        job->noted[job->note_count++ % REMEMBERED_NOTES] = hash;
-        note(&job->listener, "%s", text);
-    }
-    pthread_mutex_unlock(&job->lock);
-}
 
 imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
     Job *job = malloc(sizeof *job);
@@ -35,28 +18,30 @@ imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
                      .threads = machine_threads(),
                      .files_at_once = 1,
                      .max_memory = machine_memory() / 4 * 3,
-                     .notes = {note_once, job},
-                     .listener = {on_note, context},
+                     .notes = {notebook_add, &job->notebook},
+                     .notebook = {.listener = {on_note, context}, .lock = PTHREAD_MUTEX_INITIALIZER},
+                     .forks = fork_count(),
                      .prepare_lock = PTHREAD_MUTEX_INITIALIZER,
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     }
     return job;
 }
 
+void worker_release(Worker *worker) {
+    lane_free(&worker->lane);
+    buffer_free(&worker->converted);
+    buffer_free(&worker->encoded);
+}
+
 static void free_idle_workers(Job *job) {
     for (Worker *worker; (worker = job->idle_workers);) {
         job->idle_workers = worker->next;
-        lane_free(&worker->lane);
-        buffer_free(&worker->converted);
-        buffer_free(&worker->encoded);
+        worker_release(worker);
         free(worker);
     }
 }
 
-void imgconv_free(imgconv_job *job) {
-    if (!job) {
-        return;
-    }
+static void destroy(Job *job) {
     for (int i = 0; i < job->filter_count; i++) {
         free(job->filters[i].name);
         free(job->filters[i].kernel.weights);
@@ -65,7 +50,67 @@ void imgconv_free(imgconv_job *job) {
     free_idle_workers(job);
     pthread_mutex_destroy(&job->prepare_lock);
     pthread_mutex_destroy(&job->lock);
+    pthread_mutex_destroy(&job->notebook.lock);
+    buffer_free(&job->notebook.waiting);
     free(job);
+}
+
+/* In a child of fork(), the parent's other threads are gone, with whatever they had locked or half changed.
+ * Its workers are left alone too, since their CUDA streams and pinned pages do not exist here. */
+static void adopt_after_fork(Job *job) {
+    process_lock();
+    if (job->forks != fork_count()) {
+        job->lock = job->prepare_lock = job->notebook.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        job->notebook.waiting = (Buffer){0};
+        job->notebook.holds = job->calls = 0;
+        job->idle_workers = NULL;
+        job->forks = fork_count();
+    }
+    process_unlock();
+}
+
+bool job_enter(Job *job, Error *error) {
+    if (!REQUIRE(job, error)) {
+        return false;
+    }
+    if (job->forks != fork_count()) {
+        adopt_after_fork(job);
+    }
+    pthread_mutex_lock(&job->lock);
+    job->calls++;
+    pthread_mutex_unlock(&job->lock);
+    return true;
+}
+
+imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers) {
+    if (callers) {
+        *callers = succeeded ? (Error){IMGCONV_OK, ""} : *failure;
+    }
+    if (job) {
+        pthread_mutex_lock(&job->lock);
+        const bool is_last = --job->calls == 0 && job->is_abandoned;
+        pthread_mutex_unlock(&job->lock);
+        if (is_last) {
+            destroy(job);
+        }
+    }
+    return succeeded ? IMGCONV_OK : failure->status;
+}
+
+bool job_is_running(Job *job) {
+    pthread_mutex_lock(&job->lock);
+    const bool running = job->calls > 1;
+    pthread_mutex_unlock(&job->lock);
+    return running;
+}
+
+void imgconv_free(imgconv_job *job) {
+    Error failure;
+    if (job_enter(job, &failure)) {
+        notebook_silence(&job->notebook);
+        job->is_abandoned = true;
+        job_leave(job, true, &failure, NULL);
+    }
 }
 
 /* Numbers have no letters but an exponent's e and the x of a "3x3:" prefix; nearly every file name has. */
@@ -74,16 +119,17 @@ static bool looks_like_numbers(const char *text) {
            (!strpbrk(text, "abcdfghijklmnopqrstuvwyzABCDFGHIJKLMNOPQRSTUVWYZ_") || strpbrk(text, ";\n["));
 }
 
-static bool load_kernel(const char *source, Filter *filter, Error *error) {
+static bool load_kernel(const char *source, Filter *filter, const Notes *notes, Error *error) {
     const int width = filter->modifiers.kernel_width, height = filter->modifiers.kernel_height;
     const BuiltinKernel *builtin = builtin_kernel_named(source);
     struct stat status;
     const bool exists = stat(source, &status) == 0, denied = !exists && errno == EACCES;
-    free(filter->kernel.weights);
+    double *earlier = filter->kernel.weights;
     filter->kernel = (KernelData){0};
+    free(earlier);
     KernelData kernel;
     if ((exists && !(builtin && S_ISDIR(status.st_mode))) || (denied && !builtin)) {
-        if (!kernel_read_file(source, width, height, &kernel, error)) {
+        if (!kernel_read_file(source, width, height, notes, &kernel, error)) {
             return false;
         }
     } else if (!builtin && !looks_like_numbers(source)) {
@@ -104,7 +150,8 @@ static bool prepare(Job *job, Error *error) {
         return FAIL_CALL(error, "no filter given; add one, such as --blur 1 or -k sharpen");
     }
     for (int i = 0; i < job->filter_count; i++) {
-        if ((job->kernel_sources[i] && !load_kernel(job->kernel_sources[i], &job->filters[i], error)) ||
+        if ((job->kernel_sources[i] &&
+             !load_kernel(job->kernel_sources[i], &job->filters[i], &job->notes, error)) ||
             !filter_check(&job->filters[i], &job->notes, error)) {
             return false;
         }
@@ -113,15 +160,17 @@ static bool prepare(Job *job, Error *error) {
 }
 
 bool job_prepare(Job *job, Error *error) {
+    notebook_hold(&job->notebook);
     pthread_mutex_lock(&job->prepare_lock);
     const bool prepared = job->prepared = job->prepared || prepare(job, error);
     pthread_mutex_unlock(&job->prepare_lock);
+    notebook_release(&job->notebook);
     return prepared;
 }
 
 imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error) {
     Error failure;
-    return job_status(job_prepare(job, &failure), &failure, error);
+    return job_leave(job, job_enter(job, &failure) && job_prepare(job, &failure), &failure, error);
 }
 
 int job_threads(const Job *job) {
@@ -156,11 +205,4 @@ void job_return_worker(Job *job, Worker *worker) {
     worker->next = job->idle_workers;
     job->idle_workers = worker;
     pthread_mutex_unlock(&job->lock);
-}
-
-imgconv_status job_status(bool succeeded, const Error *failure, imgconv_error *callers) {
-    if (callers) {
-        *callers = succeeded ? (Error){IMGCONV_OK, ""} : *failure;
-    }
-    return succeeded ? IMGCONV_OK : failure->status;
 }

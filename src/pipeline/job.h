@@ -4,8 +4,9 @@
 
 #include "backend/runner.h"
 #include "codec/codec.h"
+#include "pipeline/notebook.h"
 
-enum { MAX_FILTERS = 64, REMEMBERED_NOTES = 64 };
+enum { MAX_FILTERS = 64 };
 
 /* Everything one thread needs for its bands. Jobs keep them, so a batch allocates and pins memory once. */
 typedef struct Worker {
@@ -29,14 +30,15 @@ struct imgconv_job {
     int threads, repeat, files_at_once;
     size_t max_memory;
 
-    Notes notes; /* passes each text on to `listener` once */
-    Notes listener;
+    Notes notes; /* into the notebook */
+    Notebook notebook;
     pthread_mutex_t prepare_lock, lock;
     bool prepared;
-    uint64_t noted[REMEMBERED_NOTES];
-    size_t note_count;
+    int calls;         /* in progress */
+    bool is_abandoned; /* imgconv_free was called during one, so the last frees the job */
+    atomic_uint forks; /* the fork_count of the process that the locks and workers belong to */
     Worker *idle_workers;
-    atomic_llong forgone_us;
+    GpuHistory gpu_history;
 };
 
 typedef imgconv_job Job;
@@ -47,10 +49,18 @@ bool job_prepare(Job *job, Error *error);
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
 
+void worker_release(Worker *worker); /* its memory and stream; it can be used again */
 Worker *job_take_worker(Job *job, Error *error);
 void job_return_worker(Job *job, Worker *worker);
 
-/* Ends a public call: copies a failure to the caller's error, which may be NULL. */
-imgconv_status job_status(bool succeeded, const Error *failure, imgconv_error *callers);
+/* Every public call goes between these two, even if the first fails, as it does for a NULL job. The second
+ * copies a failure to the caller's error, which may be NULL. */
+bool job_enter(Job *job, Error *error);
+imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers);
+
+/* Whether a call other than the present one is in progress. */
+bool job_is_running(Job *job);
+
+#define REQUIRE(argument, error) ((argument) || FAIL_CALL(error, "the argument `%s` is NULL", #argument))
 
 #endif

@@ -54,9 +54,29 @@ static bool add_filter(const Setting *s, Filter filter) {
     return true;
 }
 
+/* Refuses ImageMagick's RADIUSxSIGMA, in which a radius of 0 means "choose one", and gives our spelling. */
+static bool check_not_geometry(const Setting *s) {
+    static const char decimal[] = "0123456789.";
+    const int radius_length = (int)strspn(s->value, decimal);
+    const char *x = s->value + radius_length;
+    const int sigma_length = *x == 'x' || *x == 'X' ? (int)strspn(x + 1, decimal) : 0;
+    if (sigma_length == 0) {
+        return true;
+    }
+    const bool is_unsharp = strcmp(s->name, "unsharp") == 0;
+    const bool has_radius = !is_unsharp && (int)strspn(s->value, "0.") < radius_length;
+    return FAIL_CALL(s->error,
+                     "--%s does not take ImageMagick's RADIUSxSIGMA; for '%s' say --%s %.*s%s%.*s%s", s->name,
+                     s->value, is_unsharp ? "unsharp" : "gaussian", sigma_length, x + 1,
+                     has_radius ? "," : "", has_radius ? radius_length : 0, s->value,
+                     is_unsharp                     ? "[,AMOUNT[,THRESHOLD]]"
+                     : strcmp(s->name, "blur") == 0 ? ", or give a box its radius alone: --blur 1 is 3x3"
+                                                    : "");
+}
+
 static bool set_blur(const Setting *s) {
     Filter filter = {.kind = FILTER_BOX};
-    return set_int(s, 0, MAX_RADIUS, &filter.radius) && add_filter(s, filter);
+    return check_not_geometry(s) && set_int(s, 0, MAX_RADIUS, &filter.radius) && add_filter(s, filter);
 }
 
 static bool set_kernel(const Setting *s) {
@@ -77,6 +97,9 @@ static bool add_gaussian(const Setting *s, Filter filter, double radius) {
 }
 
 static bool set_gaussian(const Setting *s) {
+    if (!check_not_geometry(s)) {
+        return false;
+    }
     double numbers[2];
     const int count = parse_numbers(s->value, 2, numbers);
     if (count == 0 || numbers[0] <= 0 || (count == 2 && !is_whole(numbers[1], 0, INT32_MAX))) {
@@ -89,6 +112,9 @@ static bool set_gaussian(const Setting *s) {
 }
 
 static bool set_unsharp(const Setting *s) {
+    if (!check_not_geometry(s)) {
+        return false;
+    }
     double numbers[3] = {0, 1, 0};
     if (parse_numbers(s->value, 3, numbers) == 0 || numbers[0] <= 0 || numbers[2] < 0) {
         return FAIL_CALL(s->error, "--unsharp takes SIGMA[,AMOUNT[,THRESHOLD]], such as 1.5,0.8, not '%s'",
@@ -316,5 +342,9 @@ static bool apply(const Setting *s) {
 
 imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value, imgconv_error *error) {
     Error failure;
-    return job_status(apply(&(Setting){job, name, value, &failure}), &failure, error);
+    const bool applied =
+        job_enter(job, &failure) && REQUIRE(name, &failure) &&
+        (!job_is_running(job) || FAIL_CALL(&failure, "--%s cannot be set while the job is running", name)) &&
+        apply(&(Setting){job, name, value, &failure});
+    return job_leave(job, applied, &failure, error);
 }

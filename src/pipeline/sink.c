@@ -3,16 +3,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/parse.h"
 #include "pipeline/convert.h"
 
 enum { WATCHED_ROW_STEP = 16 };
 
 /* With six decimals, unless they would lose digits. */
 static void format_real(double value, char *text, size_t size) {
+    const locale_t callers = uselocale(plain_locale());
     snprintf(text, size, "%f", value);
     if (strtod(text, NULL) != value) {
         snprintf(text, size, "%.17g", value);
     }
+    uselocale(callers);
 }
 
 void checksum_format(const Checksum *checksum, char *text, size_t size) {
@@ -100,6 +103,16 @@ bool sink_needs_order(const Sink *sink) {
 
 int sink_row_multiple(const Sink *sink) {
     return sink->writer ? writer_row_multiple(sink->writer) : 1;
+}
+
+size_t sink_encoding_bytes(const Sink *sink, int rows) {
+    const bool converts = conversion_is_needed(&sink->from, &sink->to) && !sink->memory.data;
+    const size_t encoded = sink->writer ? writer_memory(sink->writer).per_row : 0;
+    return size_product((converts ? row_bytes(&sink->to) : 0) + encoded, (size_t)rows);
+}
+
+size_t sink_memory(const Sink *sink) {
+    return sink->writer ? writer_memory(sink->writer).held : 0;
 }
 
 static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *error) {

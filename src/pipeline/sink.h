@@ -30,6 +30,10 @@ bool sink_is_direct(const Sink *sink);
 bool sink_needs_order(const Sink *sink);
 int sink_row_multiple(const Sink *sink);
 
+/* What a thread takes to encode this many rows, and what the writer holds whatever the threads do. */
+size_t sink_encoding_bytes(const Sink *sink, int rows);
+size_t sink_memory(const Sink *sink);
+
 /* On any thread. Afterwards `rows` are the converted ones. */
 bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error);
 

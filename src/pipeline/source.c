@@ -26,12 +26,18 @@ bool source_is_sequential(const Source *source) {
     return !source->whole.data && reader_info(source->reader)->access == ACCESS_SEQUENTIAL;
 }
 
-bool source_load(Source *source, size_t max_memory, Error *error) {
+size_t source_memory(const Source *source) {
+    return (source->reader ? reader_memory(source->reader) : 0) +
+           (source->loaded ? image_bytes(&source->format) : 0);
+}
+
+bool source_load(Source *source, size_t used, size_t max_memory, Error *error) {
     if (source->whole.data) {
         return true;
     }
     const size_t bytes = image_bytes(&source->format);
-    if (!memory_check(bytes, max_memory, error) || !(source->loaded = allocate(bytes, 1, error))) {
+    if (!memory_check(size_sum(used, bytes), max_memory, error) ||
+        !(source->loaded = allocate(bytes, 1, error))) {
         return false;
     }
     source->whole.data = source->loaded;
@@ -96,4 +102,20 @@ bool source_read(Source *source, const Rows *rows, Error *error) {
     const int count = rows_cut_at_end(rows, height, pieces);
     return reader_read(source->reader, &pieces[0], error) &&
            (count == 1 || reader_read(source->reader, &pieces[1], error));
+}
+
+bool source_slide(Source *source, Rows *rows, Error *error) {
+    const size_t bytes = rows->stride = row_bytes(&source->format);
+    const int end = MAX(rows->first + rows->count, source->decoded);
+    /* The history holds the latest rows, in order. */
+    const int old_first = MAX(source->decoded - source->history_rows, 0),
+              first = MAX(end - source->history_rows, 0);
+    const size_t kept = (size_t)(source->decoded - first) * bytes;
+    if (first > old_first) {
+        memmove(source->history, source->history + (size_t)(first - old_first) * bytes, kept);
+    }
+    const Rows fresh = {source->history + kept, bytes, source->decoded, end - source->decoded};
+    source->decoded = end;
+    rows->data = source->history + (size_t)(rows->first - first) * bytes;
+    return fresh.count == 0 || reader_read(source->reader, &fresh, error);
 }

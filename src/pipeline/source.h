@@ -21,16 +21,24 @@ void source_free(Source *source);
 
 bool source_is_sequential(const Source *source);
 
-/* Brings the whole image into memory, if it is not there. */
-bool source_load(Source *source, size_t max_memory, Error *error);
+/* What the source and its reader hold. The caller's own rows do not count. */
+size_t source_memory(const Source *source);
+
+/* Brings the whole image into memory, if it is not there. `used` of max_memory is taken already. */
+bool source_load(Source *source, size_t used, size_t max_memory, Error *error);
 
 /* The largest magnitude in a loaded integer image, at least 1. */
 int64_t source_magnitude(const Source *source);
 
-/* Lets a sequential source serve bands that start up to `rows` before the furthest row read so far. */
+/* Gives a sequential source room for this many rows, which serve one of the next two functions. */
 bool source_keep_history(Source *source, int rows, Error *error);
 
-/* Fills `rows`. For a sequential source, calls come one at a time and in the order of the bands. */
+/* Fills `rows`. For a sequential source, calls come one at a time and in the order of the bands, and the
+ * history must hold the rows that a band shares with earlier ones. */
 bool source_read(Source *source, const Rows *rows, Error *error);
+
+/* Points `rows` into the history itself, until the next call. That must hold a band and all that was read
+ * beyond it, but then no second copy is needed. */
+bool source_slide(Source *source, Rows *rows, Error *error);
 
 #endif

@@ -13,8 +13,9 @@ typedef struct {
     int threads;
 } StreamTimes;
 
-/* With a NULL runner the rows go through unfiltered. `max_memory` is what is left for the bands. */
-bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t max_memory, StreamTimes *times,
-                  Error *error);
+/* With a NULL runner the rows go through unfiltered. `used_memory` is what the source, the sink and the
+ * caller hold already; the bands get the rest of the job's. */
+bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
+                  StreamTimes *times, Error *error);
 
 #endif

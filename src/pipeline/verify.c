@@ -78,7 +78,7 @@ static bool compare(const ImageFormat *format, const Rows *result, const Rows *r
     return true;
 }
 
-bool verify_result(Job *job, Source *source, const Plan *plan, const Rows *result, size_t max_memory,
+bool verify_result(Job *job, Source *source, const Plan *plan, const Rows *result, size_t used_memory,
                    imgconv_report *report, Error *error) {
     RunnerOptions options = frame_runner_options(job);
     options.backend.backend = BACKEND_REFERENCE;
@@ -91,7 +91,7 @@ bool verify_result(Job *job, Source *source, const Plan *plan, const Rows *resul
         .to = plan->out,
         .memory = {allocate(image_bytes(&plan->out), 1, error), row_bytes(&plan->out), 0, plan->out.height}};
     StreamTimes times;
-    bool agreed = sink.memory.data && stream_image(job, source, &runner, &sink, max_memory, &times, error);
+    bool agreed = sink.memory.data && stream_image(job, source, &runner, &sink, used_memory, &times, error);
     if (agreed) {
         const Tolerance tolerance =
             sample_is_float(plan->out.type) ? tolerance_for(source, plan) : (Tolerance){0};

@@ -5,7 +5,7 @@
 #include "pipeline/stream.h"
 
 /* The source is loaded. Sets report->verified; a difference is also an error that describes the first one. */
-bool verify_result(Job *job, Source *source, const Plan *plan, const Rows *result, size_t max_memory,
+bool verify_result(Job *job, Source *source, const Plan *plan, const Rows *result, size_t used_memory,
                    imgconv_report *report, Error *error);
 
 #endif

@@ -147,13 +147,22 @@ def under(image, kernel, result):
 def sobel(image, border="replicate", **modifiers):
     across = Kernel(rows_of("-1 0 1;-2 0 2;-1 0 1"), border, **modifiers)
     gx, gy = sums(image, across), sums(image, replace(across, rows=tuple(zip(*across.rows))))
-    return finished(gx.holding(math.sqrt(x * x + y * y) for x, y in zip(gx.samples, gy.samples)), across)
+    return finished(gx.holding(math.hypot(x, y) for x, y in zip(gx.samples, gy.samples)), across)
 
 
 def unsharp(image, sigma, amount=1, threshold=0, border="replicate"):
     blurred = smoothed(image, sigma, border=border)
     pairs = zip(under(image, gaussian(sigma, border=border), blurred).samples, blurred.samples)
     return blurred.holding(v + amount * (v - b) if abs(v - b) >= threshold else v for v, b in pairs)
+
+
+def masked(image, kernel, amount, threshold, weighted=False):
+    """The unsharp mask of any blur, whose divisor, sign and bias apply to the final value."""
+    blur = replace(kernel, divisor=1, bias=0, absolute=False)
+    blurred = alpha_weighted(image, blur) if weighted else sums(image, blur)
+    pairs = zip(under(image, blur, blurred).samples, blurred.samples)
+    sharp = (v + amount * (v - b) if abs(v - b) >= threshold else v for v, b in pairs)
+    return finished(blurred.holding(sharp), kernel)
 
 
 def alpha_kept(image, kernel, result):

@@ -253,9 +253,26 @@ class FilterTests:
             (self.check_exact, ("-k", "edge", "--border", "valid"), edge, lambda i: convolved(i, edge)),
             (self.check_exact, ("--sobel",), box(1), oracle.sobel),
             (self.check_exact, ("-b", 2, "--alpha", "keep"), box(2), lambda i: convolved(i, box(2))),
-            (self.check_close, ("--unsharp", 1), box(3), lambda i: oracle.unsharp(i, 1)),
+            (self.check_close, ("--unsharp", 1, "--alpha", "keep"), box(3), lambda i: oracle.unsharp(i, 1)),
         ]:
             check(TRANSLUCENT, arguments, lambda i, k=kernel, f=answer: oracle.alpha_kept(i, k, f(i)))
+
+    def test_unsharp_keeps_hidden_colour_out_of_the_rim(self):
+        logos = [
+            Image(40, 2, 4, top, ((0, top, 0, 0) * 20 + (180, 140, 100, top) * 19 + (180, 140, 100, 9)) * 2)
+            for top in (255, 65535)
+        ]
+        for logo, got in zip(logos, self.filtered(logos, "--unsharp", "2,3")):
+            self.assertEqual(got.part(20, 0, 20, 2), logo.part(20, 0, 20, 2))
+            self.assertEqual(got.samples[3::4], logo.samples[3::4])
+
+    def test_unsharp_weights_its_blur_by_alpha(self):
+        def answer(image):
+            return oracle.alpha_kept(image, blur, oracle.masked(image, blur, 1.5, 0, weighted=True))
+
+        blur = oracle.gaussian(1)
+        solid = [i.holding(v for *c, a in i.pixels() for v in (*c, a // 2 + 1)) for i in TRANSLUCENT]
+        self.check_close(solid, ("--unsharp", "1,1.5"), answer)
 
     def test_alpha_modes_on_request(self):
         self.check_exact(TRANSLUCENT, ("-b", 1, "--alpha", "independent"), box(1))
@@ -272,7 +289,7 @@ class FilterTests:
         self.check_data(image, ("-k", LOPSIDED, "--divisor", 7), sevenths, "f8")
         self.check_data(image, ("-k", LOPSIDED, "--divisor", 7, "--type", "i32"), sevenths, "i4", 0.5)
         self.check_data(image, ("--sobel",), oracle.sobel(image), "f8")
-        self.check_data(image, ("--gaussian", 1.3), oracle.smoothed(image, 1.3), "f8", 1e-3)
+        self.check_data(image, ("--gaussian", 1.3), oracle.smoothed(image, 1.3), "f8", 1e-12 * 65535)
 
     def test_a_divisor_costs_a_float_result_no_digits(self):
         image = ROOMY[3]
@@ -315,6 +332,26 @@ class FilterTests:
         arguments = "-k", "sharpen", "--border", "replicate", "--type", "f64"
         self.imgconv("huge.npy", *arguments, *self.backend, "-o", "out.npy")
         self.assertEqual(read_npy("out.npy")[0].samples, (-(2.0**127),) * 16)
+
+    def test_doubles_widen_every_sum(self):
+        step, big = Image(3, 1, 1, 0, (0, 0, 2.0**127)), 2.0**127
+        for arguments, want in [
+            (("--sobel",), (0, 4 * big, 4 * big)),
+            (("-k", 4, "-k", "1/2"), (0, 0, 2 * big)),
+            (("--unsharp", 0.01, "--divisor", "1/8"), (0, 0, 8 * big)),
+        ]:
+            self.check_data(step, (*arguments, "--type", "f64"), step.holding(want), "f8", kind="f4")
+
+    def test_sobel_of_huge_and_tiny_numbers(self):
+        for size in 1e200, 1e-200:
+            step = Image(80, 1, 1, 0, (0,) * 40 + (size,) * 40)
+            want = step.holding(4 * size if x in (39, 40) else 0 for x in range(80))
+            self.check_data(step, ("--sobel",), want, "f8", 1e-12 * size, kind="f8")
+
+    def test_the_sign_is_dropped_after_a_negative_divisor(self):
+        step, modifiers = Image(3, 1, 1, 255, (0, 0, 10)), ("--divisor", -2, "--abs")
+        self.check_exact([step], ("--sobel", *modifiers), lambda i: i.holding((0, 20, 20)))
+        self.check_exact([step], ("--unsharp", 0.01, *modifiers), lambda i: i.holding((0, 0, 5)))
 
     def test_filter_banks(self):
         bank = [[random_rows(3, 2, -9, 9, seed=3 * k + c) for c in range(3)] for k in range(5)]

@@ -146,6 +146,31 @@ class TextMatrices(FormatTest):
         self.assertEqual(self.converted(b"1 2 3 4 5 6", "txt", "--size", "2x3"), b"1 2\n3 4\n5 6\n")
         self.assert_refused(b"1 2 3 4 5", "--size 2x3", "--size", "2x3")
 
+    def test_quotation_marks_make_one_cell(self):
+        self.assert_numbers(b'"1,5"\n2\n"2,5"\n', "1.5\n2\n2.5\n")
+        self.assert_numbers(b'1,2,3\n"1,5",2,3\n', "1 2 3\n1.5 2 3\n")
+        self.assert_numbers(b'"1,250";"2,5"\n1;2\n', "1.25 2.5\n1 2\n")
+
+    def test_a_guess_keeps_its_reading_and_gets_a_note(self):
+        for content, numbers, remark in [
+            (b"1,2\n,\n3,4\n", "1 2\n3 4\n", "line 2: a row of empty cells"),
+            (b"1\t2\n\t\n3\t4\n", "1 2\n3 4\n", "line 2: a row of empty cells"),
+            (b'1.5\n""\n2.5\n', "1.5\n2.5\n", "line 2: a row of empty cells"),
+            (b"a,b,c\n1,2,\n3,4,\n", "1 2\n3 4\n", "line 2: a column with a heading"),
+            (b"a;b;c\n;1,5;2\n;3;4\n", "1.5 2\n3 4\n", "line 2: a column with a heading"),
+            (b"1\t\t2\n3\t4\t\n", "1 2\n3 4\n", "line 1: two tabs"),
+            (b"0,1,2\n1.5,2.5,3.5\n", "0 1 2\n1.5 2.5 3.5\n", "line 1: this row is read as numbers"),
+            (b"1\n\n2\n", "1\n2\n", "line 2: a row of empty cells"),
+            (b"about 1\n2\n3\n", "2\n3\n", "line 1: this line is read as a title"),
+            (b"1,5\n2,5\n", "1 5\n2 5\n", "line 1: the comma is read as separating"),
+            (b"1\n####\n2\n", "1\n2\n", "line 2: what follows # or %"),
+            (b"#NV 3\n1 2\n", "1 2\n", "line 1: what follows # or %"),
+            (b"1,2\n#YOK,3\n", "1 2\n", "line 2: what follows # or %"),
+        ]:
+            with self.subTest(content):
+                self.assertIn(f"note: input: {remark}", self.convert(content, "out.txt").stderr.decode())
+                self.assertEqual(Path("out.txt").read_text(), numbers)
+
     def test_nan_and_infinity_are_values(self):
         self.assert_numbers(b"NaN -Infinity\ninf 1\n", "nan -inf\ninf 1\n")
 

@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 
 from format_support import npy_file
-from support import CliTest
+from support import CliTest, build_info
 
 KERNEL = [[0.0625, 0.125, -0.0625], [0.125, 1.5, 0], [0, 0.0625, 2]]
 PLAIN = "0.0625 0.125 -0.0625\n0.125 1.5 0\n0 0.0625 2\n"
@@ -19,6 +19,9 @@ SPELLINGS = {
     "excel-margins.csv": ",,,,\n" + "".join(f",{row},\n" for row in COMMAS.split()),
     "excel-europe.csv": "sep=;\n" + PLAIN.replace(" ", ";").replace(".", ","),
     "quoted.csv": "".join('"' + row.replace(".", ",").replace(" ", '","') + '"\n' for row in ROWS),
+    "some-quoted.csv": '"0,0625","0,125","-0,0625"\n"0,125","1,5",0\n0,"0,0625",2\n',
+    "rows-quoted.csv": "".join(f'"{row}"\n' for row in COMMAS.split()),
+    "banners.txt": "########\n#KERNEL\n## 3 by 3\n" + PLAIN.replace("\n", " % row 1\n") + "#1 2 3\n####\n",
     "tabs-europe.txt": PLAIN.replace(" ", "\t").replace(".", ","),
     "semicolons.txt": PLAIN.replace(" ", "; "),
     "columns.csv": "a,b,c\n" + COMMAS,
@@ -86,6 +89,23 @@ FAULTS = [
     ("2.000\t3\n4\t8,5\n", "decimal comma"),
     ("1 200;3\n4;5 000\n", "thousands"),
     ("1 200\t3\n4\t5 000\n", "thousands"),
+    ("1;2\n#NV;3\n4;5\n", "line 2, column 1: this is a spreadsheet's error"),
+    ("#NV;3\n4;5\n", "line 1, column 1: this is a spreadsheet's error"),
+    ("1;#NV\n2;#NV\n", "line 1, column 3: this is a spreadsheet's error"),
+    ("1,2\n####,3\n4,5\n", "line 2, column 1: this is a spreadsheet's error"),
+    ("1\t2\n#WERT!\t#ZAHL!\n", "line 2, column 1: this is a spreadsheet's error"),
+    ('"1","2"\n"#N/D","3"\n', "line 2, column 2: this is a spreadsheet's error"),
+    ("1,5;2\n#\u041d/\u0414;3,5\n", "line 2, column 1: this is a spreadsheet's error"),
+    ("10 %;20 %\n30 %;40 %\n", "line 1, column 4: a percentage"),
+    ("10 % 20 %\n30 % 40 %\n", "line 1, column 4: a percentage"),
+    ("10\xa0%\n30\xa0%\n", "line 1, column 4: a percentage"),
+    ("1;10 %\n2;30 %\n", "line 1, column 6: a percentage"),
+    ('"1,234.5","2"\n', "line 1, column 2: this quoted cell"),
+    ('"1,234,567"\n"2,345,678"\n', "line 1, column 2: this quoted cell"),
+    ('7,"1,234"\n8,"5,678"\n', "line 1, column 5: this comma may mark decimals or thousands"),
+    ("\uff11\n2\n3\n", "line 1, column 1"),
+    ("- 1 -\n1 1 1\n", '"-" is not a number'),
+    (b"P5 1 1 255\n\1P5 1 1 255\n\2", "several pages or frames"),
     ("Only words\n", "no numbers"),
     (("1 " * 1024 + "\n") * 2, "over the limit of 1023x1023"),
     (npy_file("<f4", (1, 1), struct.pack("<f", float("inf"))), "not a finite number"),
@@ -109,6 +129,22 @@ class KernelFiles(CliTest):
             with self.subTest(name):
                 self.assertEqual(self.response(name, content, "--flip"), KERNEL)
 
+    def test_plain_spellings_get_no_note(self):
+        for name in SPELLINGS.keys() - {"excel-margins.csv"}:
+            with self.subTest(name):
+                self.assertEqual(self.apply(name, SPELLINGS[name], "-q").stderr, b"")
+
+    def test_a_guess_gets_a_note(self):
+        self.assertIn(
+            b"note: k.csv: line 2: a row of empty", self.apply("k.csv", "1,2,1\n,,\n2,4,2\n").stderr
+        )
+
+    def test_pages_are_refused(self):
+        self.imgconv("-", "-b", 0, "-o", "psf.tif", input=b"P5 1 1 255\n\1" * 2)
+        if "libtiff" not in build_info() or "not available" in build_info():
+            self.skipTest("libtiff is missing")
+        self.refused("psf.tif", "-k", "psf.tif", status=1, naming=["psf.tif", "several pages"])
+
     def test_faults(self):
         for content, cause in FAULTS:
             with self.subTest(content[:40]):
@@ -129,6 +165,8 @@ class KernelFiles(CliTest):
             ("k.mat", "3 1 1\n1 2 3\n", [], row),
             ("k.mat", "1 1 2 10\n4\n", [], [[10, 10, 10], [10, 12, 10], [10, 10, 10]]),
             ("k.txt", "2x1+0+0: 1,2", [], [[0, 0, 0], [2, 1, 0], [0, 0, 0]]),
+            ("k.txt", "3x3:\n- 1 -\n- 2 nan\n- 3 -\n", [], column),
+            ("k.txt", "3x1: -,2,-1", [], [[0, 0, 0], [-1, 2, 0], [0, 0, 0]]),
             ("k.pgm", b"P5 3 1 255\n\1\2\3", [], row),
             ("k.ppm", b"P6 1 3 255\n\1\1\1\2\2\2\3\3\3", [], column),
         ]:

@@ -111,6 +111,21 @@ class WrongCalls(WithPicture):
             with self.subTest(arguments):
                 self.refused(*arguments.split(), status=1, naming=texts.split("|"))
 
+    def test_numbers_are_decimal(self):
+        for option in "--divisor", "--bias", "--max-memory":
+            self.refused("a.ppm", "-b", 1, option, "0x10", naming=[option])
+        self.refused("a.ppm", "-b", 1, "--divisor", "1/0x10", naming=["--divisor"])
+        self.refused("a.ppm", "--unsharp", "1,0x2", naming=["--unsharp"])
+
+    def test_radius_x_sigma_is_given_our_spelling(self):
+        for option, value, ours in [
+            ("--gaussian", "0x10", "--gaussian 10\n"),
+            ("--gaussian", "5x1.5", "--gaussian 1.5,5\n"),
+            ("--blur", "0x8", "--gaussian 8,"),
+            ("--unsharp", "0x1+1+0.05", "--unsharp 1["),
+        ]:
+            self.refused("a.ppm", option, value, naming=[f"say {ours}"])
+
     def test_subcommands(self):
         self.refused("info", "a.ppm", naming=["--explain"])
         self.refused("generate", "card", naming=["-o"])
@@ -131,12 +146,12 @@ class WrongCalls(WithPicture):
         self.refused("no\nsuch\033[2J.ppm", "-b", 1, status=1, naming=["no?such?[2J.ppm"])
 
     def test_timings_never_replace_a_kernel_or_a_list(self):
-        Path("k.csv").write_text("1,2\n")
+        Path("k.csv").write_text("1,2,1\n")
         Path("list.csv").write_text("a.ppm\n")
         self.refused("a.ppm", "-k", "k.csv", "--timings", "k.csv", naming=["k.csv"])
         self.refused("a.ppm", "-k", "k.csv", "-o", "./k.csv", naming=["k.csv"])
         self.refused("--files-from", "list.csv", "-b", 1, "--timings", "list.csv", naming=["list.csv"])
-        self.assertEqual((Path("k.csv").read_text(), Path("list.csv").read_text()), ("1,2\n", "a.ppm\n"))
+        self.assertEqual((Path("k.csv").read_text(), Path("list.csv").read_text()), ("1,2,1\n", "a.ppm\n"))
 
 
 class Outputs(WithPicture):
@@ -241,6 +256,27 @@ class Reports(WithPicture):
         self.assertRegex(table, r"(?s)a.ppm -> a_out.ppm, 9x7x3 u8.*back end +cpu.*border +zero")
         self.assertEqual(re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "total"])
         self.assertEqual(self.imgconv("a.ppm", "-b", 1, "-q").stderr, b"")
+
+    def test_table_names_each_filter_and_warns_of_the_default_border(self):
+        arguments = "-b", 2, "-k", "1 2", "--border", "zero", "--gaussian", 1, "--dilation", 2, "-b", 0
+        lines = self.imgconv("a.ppm", *arguments).stderr.decode().splitlines()
+        self.assertEqual(
+            [line.split(None, 1)[1] for line in lines if line.startswith(("  kernel", "  border"))],
+            [
+                "--blur 2 (5x5)",
+                "zero by default, so edges darken; --border replicate avoids that",
+                "1 2 (2x1)",
+                "zero",
+                "--gaussian 1 (7x7, dilation 2)",
+                "replicate",
+                "--blur 0 (1x1)",
+                "zero",
+            ],
+        )
+
+    def test_a_gaussian_cut_to_a_box_gets_a_note(self):
+        self.assertIn(b"nearly a box", self.imgconv("a.ppm", "--gaussian", "5,2", "-q").stderr)
+        self.assertEqual(self.imgconv("a.ppm", "--gaussian", "2,5", "-q").stderr, b"")
 
     def test_missing_gpu_warns_once_or_exits_3(self):
         for backend in ["--gpu"], ["--shared"], ["--no-shared"], ["--backend", "gpu-tensor"]:

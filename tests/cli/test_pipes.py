@@ -69,6 +69,19 @@ class Pipes(CliTest):
         stream = b"".join(map(pam_bytes, FRAMES))
         self.refused("-", "-b", 1, "-o", "out.png", input=stream, status=1, naming=["out.png"])
 
+    def test_standard_input_gets_its_extension_in_a_folder(self):
+        for name, content in [
+            ("stdin.pgm", pam_bytes(noise(3, 2))),
+            ("stdin.ppm", pam_bytes(noise(300, 200, 3))),
+            ("stdin.pam", pam_bytes(noise(3, 2, 4))),
+            ("stdin.txt", b"1 2\n3 4\n"),
+        ]:
+            self.imgconv("-", "-k", 1, "--alpha", "keep", "-o", "out/", input=content)
+            self.assertEqual(Path("out", name).read_bytes(), content)
+        self.imgconv("-", "-k", 2, "-o", "out/", "--skip-existing", input=b"5\n")
+        self.assertEqual(Path("out/stdin.txt").read_bytes(), b"1 2\n3 4\n")
+        self.assertEqual(len(os.listdir("out")), 4)
+
     def test_empty_input(self):
         self.refused("-", "-b", 1, input=b"", status=1, naming=["standard input", "empty"])
 

@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import stat
+import struct
 import subprocess
 import time
 import unittest
@@ -19,6 +20,13 @@ EXTENSIONS = ["pgm", "pfm", "png", "jpg", "tif", "bmp", "tga", "hdr", "npy", "tx
 
 def limit_file_size():
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+
+
+def access_list(user):
+    """Linux's form of: the owner and `user` may write, the group and others nothing."""
+    anybody = 2**32 - 1
+    entries = (1, 6, anybody), (2, 6, user), (4, 0, anybody), (16, 6, anybody), (32, 0, anybody)
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
 
 
 class Safety(CliTest):
@@ -96,6 +104,42 @@ class Safety(CliTest):
         os.chmod("out.pgm", 0o664)
         self.blur("out.pgm", preexec_fn=lambda: os.umask(0o077))
         self.assertEqual(stat.S_IMODE(os.stat("out.pgm").st_mode), 0o664)
+
+    def test_access_control_lists_are_neither_lost_nor_gained(self):
+        name = "system.posix_acl_access"
+        Path("listed.pgm").touch()
+        Path("plain.pgm").touch(0o640)
+        try:
+            os.setxattr("listed.pgm", name, access_list(1234))
+            os.setxattr(".", "system.posix_acl_default", access_list(4321))
+        except OSError as error:
+            self.skipTest(f"no access control lists here: {error}")
+        self.blur("listed.pgm")
+        self.blur("plain.pgm")
+        self.assertEqual(os.getxattr("listed.pgm", name), access_list(1234))
+        self.assertNotIn(name, os.listxattr("plain.pgm"))
+        self.assertEqual(stat.S_IMODE(os.stat("plain.pgm").st_mode), 0o640)
+
+    def test_closed_standard_streams_do_not_become_the_output(self):
+        def close_both():
+            os.close(1)
+            os.close(2)
+
+        self.imgconv("in.pgm", "-k", 3, "-o", "out.pgm", preexec_fn=close_both)
+        self.assertEqual(Path("out.pgm").read_bytes(), HEADER + bytes([255] * 9))
+        self.imgconv("in.pgm", "-k", 3, "--timings", "t.json", "-o", "out.pgm", preexec_fn=close_both)
+        self.assertRegex(Path("t.json").read_text(), r"\A\{[^\n]*\}\n\Z")
+        for output in "-", "/dev/stdout":
+            self.blur(output, status=1, preexec_fn=close_both)
+
+    def test_a_header_on_a_pipe_reserves_no_disk(self):
+        command = [IMGCONV, "-", "-b", "1", "--cpu", "-o", "out.pgm"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as child:
+            # More than a pipe holds, so the output has been begun when this returns.
+            child.stdin.write(b"P5 10000 50000 255\n" + bytes(3_000_000))
+            (temporary,) = Path().glob(".imgconv-*")
+            self.assertLess(temporary.stat().st_blocks * 512, 50_000_000)
+        self.assertEqual(child.returncode, 1)
 
     @unittest.skipIf(os.geteuid() == 0, "root may write any file")
     def test_read_only_file_is_not_replaced(self):

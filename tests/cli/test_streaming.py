@@ -79,6 +79,16 @@ class Streaming(CliTest):
             got = self.imgconv("in.pam", *chain, "--gpu", "--no-fallback", "--max-memory", "2M", "-o", "-")
             self.assertTrue(got.stdout == want, chain)
 
+    def test_gpu_bands_are_encoded_in_pieces(self):
+        """Without a GPU the same bands fall back to the CPU."""
+        self.generate("in.ppm", "3000x2000")
+        for name in "out.png", "out.tif", "out.jpg", "out.ppm":
+            results = set()
+            for backend in "--cpu", "--gpu":
+                done = self.imgconv("in.ppm", "-b", 1, backend, "--threads", 7, "--checksum", "-o", name)
+                results.add((done.stdout, Path(name).read_bytes()))
+            self.assertEqual(len(results), 1, name)
+
     def test_an_image_need_not_fit_in_memory(self):
         self.generate("in.ppm", "500x4000")
         data = Path("in.ppm").read_bytes()

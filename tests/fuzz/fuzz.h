@@ -95,7 +95,7 @@ static inline void read_as_kernel(const uint8_t *data, size_t size) {
     const Source source = source_open(data, size, false);
     KernelData kernel;
     Error error;
-    if (kernel_read_file(source.path, 0, 0, &kernel, &error)) {
+    if (kernel_read_file(source.path, 0, 0, NULL, &kernel, &error)) {
         REQUIRE(kernel.width > 0 && kernel.height > 0 && kernel.divisor != 0);
         REQUIRE(kernel.anchor_x < kernel.width && kernel.anchor_y < kernel.height);
         for (int i = 0; i < kernel.width * kernel.height * MAX(kernel.outputs * kernel.inputs, 1); i++) {

@@ -167,3 +167,9 @@ class Setup(CliTest):
     def test_says_what_to_install_where_it_cannot(self):
         self.stand_in("apt-get", "exit 100")
         self.assertIn("apt-get install libtiff-dev", self.make("setup").stderr)
+
+    def test_an_old_nvcc_gives_the_cpu_build_and_says_why(self):
+        self.stand_in("nvcc", "echo 'Cuda compilation tools, release 11.5, V11.5.119'")
+        done = self.make("CUDA=1", Path("build/parts").resolve())
+        self.assertRegex(done.stdout, r"\ABuilding for the CPU only: .*11\.5.*12\.0 or later\.\n\Z")
+        self.assertIn("cuda/absent.o", Path("build/parts").read_text())

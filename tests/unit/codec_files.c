@@ -1,6 +1,7 @@
 #include "codec_files.h"
 
 #include <dirent.h>
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,27 +19,25 @@ static void require(bool condition, const char *what) {
     }
 }
 
-static int visit_files(bool remove_them) {
+int count_files(void) {
     DIR *folder = opendir(".");
     require(folder, "opendir");
     int count = 0;
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) {
-            require(!remove_them || unlink(entry->d_name) == 0, entry->d_name);
-            count++;
-        }
+        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     }
     closedir(folder);
     return count;
 }
 
-int count_files(void) {
-    return visit_files(false);
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
 }
 
 static void remove_scratch_folder(void) {
-    visit_files(true);
-    rmdir(scratch);
+    enum { OPEN_FOLDERS = 8 };
+    require(nftw(scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0, scratch);
 }
 
 void enter_scratch_folder(void) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/program.h"
+#include "backend/band.h"
 #include "check.h"
 #include "random_job.h"
 

@@ -1,10 +1,13 @@
 /* What the small random jobs cannot reach on a GPU: images of many waves of tiles, images taller than one
- * launch, the caller's device memory, and a card that is nearly full. The CPU back end supplies the expected
- * bytes. Filling the card would upset its other users, so that test runs only with TEST_FULL_GPU set. */
+ * launch, the caller's device memory and context, and a card that is nearly full. The CPU back end supplies
+ * the expected bytes. Filling the card would upset its other users, so those tests run only with
+ * TEST_FULL_GPU set. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "check.h"
+#include "child.h"
+#include "core/dynlib.h"
 #include "gpu.h"
 #include "random_job.h"
 
@@ -85,9 +88,11 @@ static void compare_families(int width, int height, int channels) {
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         const Trial trial = trial_begin(jobs[i], width, height, channels);
         for (size_t j = 0; j < 2 * COUNT_OF(backends); j++) {
+            imgconv_report report; /* asking for one makes the lanes take turns */
             const Settings options = {"backend", backends[j / 2],         "no-fallback",
                                       NULL,      j % 2 ? "repeat" : NULL, "1"};
-            if (!CHECK(filter(jobs[i], options, &trial.in, &trial.out, NULL) == IMGCONV_OK &&
+            if (!CHECK(filter(jobs[i], options, &trial.in, &trial.out, i % 2 ? &report : NULL) ==
+                           IMGCONV_OK &&
                        trial_matches(&trial))) {
                 printf("%s %s on %s, %s %s\n", jobs[i][0], jobs[i][1], backends[j / 2],
                        j % 2 ? "resident" : "in bands", setup_error.message);
@@ -100,6 +105,10 @@ static void compare_families(int width, int height, int channels) {
 static void many_waves_of_tiles(void) {
     compare_families(2999, 1501, 3);
     compare_families(1700, 1300, 4);
+}
+
+static void more_bands_than_lanes(void) {
+    compare_families(5001, 4500, 3);
 }
 
 static void taller_than_one_launch(void) {
@@ -135,19 +144,91 @@ static void callers_device_memory(void) {
     trial_end(&trial);
 }
 
-static void image_larger_than_free_memory(void) {
-    enum { MEGABYTE = 1 << 20, LEFT_FREE = 128, HOARDS = 4 };
-    if (!getenv("TEST_FULL_GPU")) {
-        check_skip("a nearly full GPU", "TEST_FULL_GPU is not set");
+static void memory_that_is_not_the_devices_is_refused(void) {
+    static const Settings filters = {"blur", "1"};
+    const Trial trial = trial_begin(filters, 64, 64, 1);
+    imgconv_image claimed = trial.in;
+    claimed.on_device = 1;
+    CHECK(filter(filters, (Settings){NULL}, &claimed, &trial.out, NULL) == IMGCONV_BAD_CALL &&
+          strstr(setup_error.message, "CUDA memory"));
+    CHECK(filter(filters, (Settings){"backend", "gpu", "no-fallback"}, &trial.in, &trial.out, NULL) ==
+              IMGCONV_OK &&
+          trial_matches(&trial));
+    /* One card can stand in for two, since only its index is compared. */
+    GpuLane *lane = must(gpu_lane_open(device, &setup_error));
+    Rows rows = {.count = 1};
+    GpuDevice other = *device;
+    other.index++;
+    CHECK(gpu_reserve_rows(lane, 0, 64, &rows, &setup_error) &&
+          gpu_check_memory(device, rows.data, 64, &setup_error));
+    CHECK(!gpu_check_memory(&other, rows.data, 64, &setup_error) &&
+          strstr(setup_error.message, "is on GPU 0"));
+    gpu_lane_close(lane);
+    trial_end(&trial);
+}
+
+static void the_callers_context_stays_current(void) {
+    int (*create)(void **context, unsigned flags, int device), (*get)(void **context),
+        (*destroy)(void *context);
+    const Symbol symbols[] = {
+        {"cuCtxCreate_v2", &create}, {"cuCtxGetCurrent", &get}, {"cuCtxDestroy_v2", &destroy}};
+    void *own, *current;
+    if (!CHECK(dynlib_load("libcuda.so.1", symbols, COUNT_OF(symbols), &setup_error) &&
+               create(&own, 0, 0) == 0)) {
         return;
     }
-    static const Settings filters = {"kernel", "sharpen5"};
-    const Trial trial = trial_begin(filters, 10000, 8000, 3);
-    GpuLane *spare = must(gpu_lane_open(device, &setup_error)), *hoards[HOARDS];
+    static const Settings filters = {"gaussian", "9", "sobel", NULL};
+    const Trial trial = trial_begin(filters, 300, 200, 3);
+    for (int repeat = 0; repeat < 2; repeat++) {
+        const Settings options = {"backend", "gpu", "no-fallback", NULL, repeat ? "repeat" : NULL, "2"};
+        CHECK(filter(filters, options, &trial.in, &trial.out, &(imgconv_report){0}) == IMGCONV_OK &&
+              trial_matches(&trial));
+        CHECK(get(&current) == 0 && current == own);
+    }
+    CHECK(destroy(own) == 0);
+    trial_end(&trial);
+}
+
+typedef struct {
+    imgconv_job *job;
+    Trial trial;
+    const char *backend; /* that should run */
+} Inherited;
+
+static void run_inherited(void *context) {
+    const Inherited *inherited = context;
+    imgconv_report report;
+    CHECK(imgconv_filter_buffer(inherited->job, &inherited->trial.in, &inherited->trial.out, &report, NULL) ==
+          IMGCONV_OK);
+    CHECK(trial_matches(&inherited->trial) && strcmp(report.backend, inherited->backend) == 0);
+}
+
+static void run_inherited_in_child(void *context) {
+    Inherited *inherited = context;
+    inherited->backend = "cpu";
+    run_inherited(inherited);
+    CHECK(strstr(last_note, "fork()"));
+    imgconv_free(inherited->job);
+}
+
+static void a_child_of_fork_moves_to_the_cpu(void) {
+    Inherited inherited = {must(imgconv_new(remember, NULL)),
+                           trial_begin((Settings){"blur", "1"}, 999, 777, 3), "gpu-shared"};
+    CHECK(!imgconv_set(inherited.job, "blur", "1", NULL) &&
+          !imgconv_set(inherited.job, "backend", "gpu-shared", NULL));
+    run_inherited(&inherited);
+    CHECK(passes_in_child(run_inherited_in_child, &inherited));
+    run_inherited(&inherited);
+    imgconv_free(inherited.job);
+    trial_end(&inherited.trial);
+}
+
+enum { MEGABYTE = 1 << 20, HOARDS = 4 };
+
+static void fill_the_card(GpuLane *hoards[HOARDS]) {
     for (int i = 0; i < HOARDS; i++) {
         hoards[i] = must(gpu_lane_open(device, &setup_error));
     }
-    CHECK(gpu_reserve_rows(spare, 0, MEGABYTE, &(Rows){.count = LEFT_FREE}, &setup_error));
     Rows wanted = {.count = (int)(device->memory / MEGABYTE)};
     for (int i = 0; i < HOARDS; i++) {
         for (int slot = 0; slot < GPU_SLOTS; slot++) {
@@ -156,6 +237,43 @@ static void image_larger_than_free_memory(void) {
             }
         }
     }
+}
+
+/* Another process fills the card and then ends. This must run before CUDA starts here. */
+static void a_full_card_is_tried_again(void *unused) {
+    (void)unused;
+    int filled[2];
+    const pid_t hoarder = CHECK(pipe(filled) == 0) ? fork() : -1;
+    if (hoarder == 0) {
+        GpuLane *hoards[HOARDS];
+        device = must((void *)gpu_open(0, &setup_error));
+        fill_the_card(hoards);
+        if (write(filled[1], "", 1) == 1) {
+            sleep(60);
+        }
+        _exit(0);
+    }
+    if (!CHECK(hoarder > 0)) {
+        return;
+    }
+    char byte;
+    CHECK(close(filled[1]) == 0 && read(filled[0], &byte, 1) == 1);
+    CHECK(!gpu_open(0, &setup_error) && strstr(setup_error.message, "out of GPU memory"));
+    CHECK(kill(hoarder, SIGKILL) == 0 && waitpid(hoarder, NULL, 0) == hoarder);
+    CHECK(gpu_open(0, &setup_error));
+}
+
+static void image_larger_than_free_memory(void) {
+    enum { LEFT_FREE = 128 };
+    if (!getenv("TEST_FULL_GPU")) {
+        check_skip("a nearly full GPU", "TEST_FULL_GPU is not set");
+        return;
+    }
+    static const Settings filters = {"kernel", "sharpen5"};
+    const Trial trial = trial_begin(filters, 10000, 8000, 3);
+    GpuLane *spare = must(gpu_lane_open(device, &setup_error)), *hoards[HOARDS];
+    CHECK(gpu_reserve_rows(spare, 0, MEGABYTE, &(Rows){.count = LEFT_FREE}, &setup_error));
+    fill_the_card(hoards);
     gpu_lane_close(spare);
     imgconv_report report;
     CHECK(filter(filters, (Settings){"backend", "gpu", "threads", "4", "no-fallback"}, &trial.in, &trial.out,
@@ -177,11 +295,21 @@ static void image_larger_than_free_memory(void) {
 #define RUN_ON_GPU(test) (device ? test() : check_skip(#test, absence.message), check_count(#test))
 
 int main(void) {
+    if (getenv("TEST_FULL_GPU")) {
+        CHECK(passes_in_child(a_full_card_is_tried_again, NULL));
+    } else {
+        check_skip("a GPU that comes free", "TEST_FULL_GPU is not set");
+    }
+    check_count("a_full_card_is_tried_again");
     Error absence;
     device = gpu_open(0, &absence);
     RUN_ON_GPU(many_waves_of_tiles);
+    RUN_ON_GPU(more_bands_than_lanes);
     RUN_ON_GPU(taller_than_one_launch);
     RUN_ON_GPU(callers_device_memory);
+    RUN_ON_GPU(memory_that_is_not_the_devices_is_refused);
+    RUN_ON_GPU(the_callers_context_stays_current);
+    RUN_ON_GPU(a_child_of_fork_moves_to_the_cpu);
     RUN_ON_GPU(image_larger_than_free_memory);
     return check_summary();
 }

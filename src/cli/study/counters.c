@@ -1,7 +1,6 @@
 #include "cli/study/counters.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,6 +9,10 @@
 #include <unistd.h>
 
 #include "cli/console.h"
+
+/* musl comes without the kernel's headers. */
+#if __has_include(<linux/perf_event.h>)
+#include <linux/perf_event.h>
 
 static const struct {
     const char *name;
@@ -53,6 +56,14 @@ void counters_open(Counters *counters) {
                     strerror(cause), advice_for(cause));
     }
 }
+#else
+void counters_open(Counters *counters) {
+    for (int i = 0; i < COUNTERS; i++) {
+        counters->descriptors[i] = -1;
+    }
+    console_say("note: there are no counters, as this imgconv was built without linux/perf_event.h");
+}
+#endif
 
 void counters_close(const Counters *counters) {
     for (int i = 0; i < COUNTERS; i++) {

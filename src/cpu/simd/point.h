@@ -134,12 +134,36 @@ ALWAYS_INLINE void magnitude_to_bytes(const Pointwise *step, PointRows rows, siz
     }
 }
 
-ALWAYS_INLINE Doubles unsharp_doubles(const Pointwise *step, Doubles value, Doubles blurred) {
+ALWAYS_INLINE Doubles unsharp_doubles(const Pointwise *step, Doubles value, const Doubles sums[2],
+                                      size_t half) {
     const double gain = (double)step->gain;
-    const bool exact_inverse = (step->gain & (step->gain - 1)) == 0;
-    const Doubles detail = value - (exact_inverse ? blurred * (1 / gain) : blurred / gain);
+    Doubles blurred;
+    if (step->weights_alpha) {
+        const Longs bits[2] = {(Longs)sums[0], (Longs)sums[1]};
+        const Doubles weight = (Doubles)spread_alpha(bits, half, step->out.channels);
+        blurred = (Doubles)choose_longs(weight > 0, (Longs)(sums[half] * gain / weight), (Longs)value);
+    } else {
+        const bool exact_inverse = (step->gain & (step->gain - 1)) == 0;
+        blurred = exact_inverse ? sums[half] * (1 / gain) : sums[half] / gain;
+    }
+    const Doubles detail = value - blurred;
     return (Doubles)choose_longs(abs_doubles(detail) < step->threshold, (Longs)value,
                                  (Longs)(value + step->amount * detail));
+}
+
+ALWAYS_INLINE Doubles magnitude_doubles(SampleType sum, Doubles x, Doubles y) {
+    if (sum != IMGCONV_F64) {
+        return sqrt_doubles(x * x + y * y);
+    }
+    const Doubles size = abs_doubles(x) + abs_doubles(y);
+    const Longs is_large = size > SQUARE_LIMIT, is_small = size < 1 / SQUARE_LIMIT;
+    const Longs one = (Longs)SPLAT(Doubles, 1), up = (Longs)SPLAT(Doubles, SQUARE_SCALE),
+                down = (Longs)SPLAT(Doubles, 1 / SQUARE_SCALE);
+    const Doubles scale = (Doubles)choose_longs(is_large, down, choose_longs(is_small, up, one)),
+                  undo = (Doubles)choose_longs(is_large, up, choose_longs(is_small, down, one));
+    x *= scale;
+    y *= scale;
+    return sqrt_doubles(x * x + y * y) * undo;
 }
 
 /* MAGNITUDE or UNSHARP, by the very operations of their definitions. */
@@ -148,7 +172,7 @@ ALWAYS_INLINE void point_in_doubles(PointOperation operation, SampleType source,
     const Doubles low = SPLAT(Doubles, (double)step->finish.low),
                   high = SPLAT(Doubles, (double)step->finish.high);
     for (size_t i = 0; i < count; i += INT_LANES) {
-        Doubles a[2], other[2];
+        Doubles a[2], other[2], results[2];
         load_doubles(rows.a, sum, i, a);
         if (operation == POINT_UNSHARP) {
             load_doubles(rows.source, source, i, other);
@@ -156,13 +180,13 @@ ALWAYS_INLINE void point_in_doubles(PointOperation operation, SampleType source,
             load_doubles(rows.b, sum, i, other);
         }
         UNROLLED (half, 2) {
-            const Doubles raw = operation == POINT_UNSHARP
-                                    ? unsharp_doubles(step, other[half], a[half])
-                                    : sqrt_doubles(a[half] * a[half] + other[half] * other[half]);
+            const Doubles raw = operation == POINT_UNSHARP ? unsharp_doubles(step, other[half], a, half)
+                                                           : magnitude_doubles(sum, a[half], other[half]);
             const Doubles value = finish_reals(&step->finish, raw);
-            a[half] = sample_is_float(out) ? value : clamp_doubles(floor_doubles(value + 0.5), low, high);
+            results[half] =
+                sample_is_float(out) ? value : clamp_doubles(floor_doubles(value + 0.5), low, high);
         }
-        store_doubles(rows.out, out, i, a);
+        store_doubles(rows.out, out, i, results);
     }
 }
 
@@ -210,7 +234,8 @@ ALWAYS_INLINE bool try_unpremultiply(const Pointwise *step, PointRows rows, size
 
 ALWAYS_INLINE bool try_in_doubles(const Pointwise *step, PointRows rows, size_t count) {
     const SampleType source = step->source.type, sum = step->sum_type, out = step->out.type;
-    if (out == IMGCONV_I64) { /* whose limits are not doubles */
+    /* The limits of I64 are not doubles, and other pixels than these do not fill a vector evenly. */
+    if (out == IMGCONV_I64 || (step->weights_alpha && step->out.channels != 2 && step->out.channels != 4)) {
         return false;
     }
     if (step->operation == POINT_MAGNITUDE && sum == IMGCONV_I32 && out == IMGCONV_U8 &&

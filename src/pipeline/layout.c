@@ -1,0 +1,140 @@
+#include "pipeline/layout.h"
+
+/* A CPU band stays in the second-level cache between its read, filter and write. A GPU band takes longer to
+ * filter than to launch, yet is cheap to pin. Bands of an image in memory need no buffers and can be long. */
+enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
+enum { GPU_LANES = 3 }; /* one each to read, filter and write */
+enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
+enum { STACK_BYTES_IN_USE = 64 << 10, USUAL_ENCODING_COPIES = 4 };
+
+Rows layout_output(const Layout *layout, int band) {
+    const int first = band * layout->band_rows;
+    return (Rows){.first = first, .count = MIN(layout->band_rows, layout->sink->from.height - first)};
+}
+
+Rows layout_input(const Layout *layout, int band) {
+    const Rows out = layout_output(layout, band);
+    return layout->runner ? plan_input_rows(layout->runner->plan, 0, out) : out;
+}
+
+static int halo_rows(const Layout *layout) {
+    return layout->runner ? plan_halo_rows(layout->runner->plan) : 0;
+}
+
+/* Text takes many times the bytes of its samples, and then sets the width. */
+static size_t widest_row(const Layout *layout) {
+    const size_t samples = MAX(row_bytes(&layout->source->format), row_bytes(&layout->sink->from));
+    return MAX(samples, sink_encoding_bytes(layout->sink, 1) / USUAL_ENCODING_COPIES);
+}
+
+static int preferred_band_rows(const Layout *layout) {
+    const int height = layout->sink->from.height;
+    const size_t widest = widest_row(layout);
+    if (layout->source->on_device || layout->sink->on_device) {
+        return height;
+    }
+    int64_t rows = MAX((int64_t)((layout->for_gpu ? GPU_BAND_BYTES : CPU_BAND_BYTES) / widest),
+                       (int64_t)ROWS_PER_HALO_ROW * halo_rows(layout));
+    if (layout->for_gpu) {
+        rows = CEIL_DIV(height, CEIL_DIV(height, MAX(rows, 1)));
+    } else if (layout->runner) {
+        const ProgramInfo *host = program_info(layout->runner->host);
+        rows = MAX(rows, host->efficient_band_rows);
+        if (layout->input == INPUT_IN_PLACE && sink_is_direct(layout->sink) &&
+            lane_bytes(layout->runner->plan, 1) == 0) {
+            rows = MAX(rows, height / (layout->threads * BANDS_PER_THREAD));
+        }
+        /* Every thread gets as many bands as the others, unless the image is too small to be worth sharing.
+         */
+        const int64_t rounds = CEIL_DIV((int64_t)height, MAX(rows, 1) * layout->threads);
+        rows =
+            MAX(CEIL_DIV((int64_t)height, rounds * layout->threads), (int64_t)(LEAST_SHARE_BYTES / widest));
+        rows = ROUND_UP(rows, MAX(host->band_row_step, 1));
+    }
+    return (int)MAX(MIN(rows, height), 1);
+}
+
+/* How far bands reach back from the furthest row read: before each is read, or after it if they slide. */
+static int count_history_rows(const Layout *layout) {
+    int furthest = 0, rows = 1;
+    for (int band = 0; band < layout->band_count; band++) {
+        const Rows in = layout_input(layout, band);
+        const int end = MAX(furthest, in.first + in.count);
+        rows = MAX(rows, (layout->input == INPUT_SLIDING ? end : furthest) - in.first);
+        furthest = end;
+    }
+    return rows;
+}
+
+static void set_band_rows(Layout *layout, int rows) {
+    const int multiple = sink_row_multiple(layout->sink), height = layout->sink->from.height;
+    layout->band_rows = MIN(ROUND_UP(rows, multiple), height);
+    layout->band_count = CEIL_DIV(height, layout->band_rows);
+    const int piece_rows = ROUND_UP((int)CEIL_DIV(GPU_PIECE_BYTES, widest_row(layout)), multiple);
+    layout->piece_rows = layout->for_gpu ? MIN(piece_rows, layout->band_rows) : layout->band_rows;
+    layout->history_rows = source_is_sequential(layout->source) ? count_history_rows(layout) : 0;
+}
+
+static size_t thread_bytes(const Layout *layout) {
+    const ImageFormat *in = &layout->source->format;
+    const int rows = layout->band_rows;
+    const int in_rows = layout->input == INPUT_COPIED ? MIN(rows + halo_rows(layout), in->height) : 0;
+    const int out_rows = sink_is_direct(layout->sink) ? 0 : rows;
+    size_t bytes = (size_t)in_rows * row_bytes(in) + (size_t)out_rows * row_bytes(&layout->sink->from);
+    if (layout->runner) {
+        bytes = size_sum(bytes, lane_bytes(layout->runner->plan, rows));
+        bytes = size_sum(bytes, program_info(layout->runner->host)->scratch_bytes);
+    }
+    return size_sum(bytes, sink_encoding_bytes(layout->sink, layout->piece_rows));
+}
+
+/* With one thread, whose stack and tables count as part of the program itself. */
+static size_t least_bytes(const Layout *layout) {
+    const size_t shared = layout->runner ? program_info(layout->runner->host)->shared_bytes : 0;
+    return size_sum(size_sum(shared, thread_bytes(layout)),
+                    (size_t)layout->history_rows * row_bytes(&layout->source->format));
+}
+
+/* Adds up to `wanted` threads that need `bytes` each, and returns how many fit. */
+static int add_threads(Layout *layout, int wanted, size_t bytes, size_t spare) {
+    const Writer *writer = layout->sink->writer;
+    bytes = size_sum(bytes, STACK_BYTES_IN_USE + (writer ? writer_memory(writer).per_thread : 0));
+    const size_t added = MIN((size_t)wanted, (spare - MIN(layout->bytes, spare)) / bytes);
+    layout->bytes += added * bytes;
+    return (int)added;
+}
+
+static void fit_threads(Layout *layout, int wanted, size_t spare) {
+    layout->bytes = least_bytes(layout);
+    layout->threads =
+        1 + add_threads(layout, MIN(wanted, layout->band_count) - 1, thread_bytes(layout), spare);
+}
+
+/* Gives up threads, then the second copy of a sequential source's rows, then band height, until all fits. */
+bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
+    const Source *source = layout->source;
+    const Sink *sink = layout->sink;
+    const size_t spare = job_memory(job) - MIN(used, job_memory(job));
+    layout->for_gpu = layout->runner && runner_wants_gpu(layout->runner);
+    layout->input =
+        source->whole.data && (!layout->for_gpu || source->on_device) ? INPUT_IN_PLACE : INPUT_COPIED;
+    layout->threads = layout->for_gpu ? MIN(job_threads(job), GPU_LANES) : job_threads(job);
+    set_band_rows(layout, preferred_band_rows(layout));
+    fit_threads(layout, layout->threads, spare);
+    if (layout->threads == 1 && source_is_sequential(source) && (!layout->for_gpu || layout->bytes > spare)) {
+        layout->input = INPUT_SLIDING;
+        set_band_rows(layout, layout->band_rows);
+    }
+    while (least_bytes(layout) > spare && layout->band_rows > sink_row_multiple(sink)) {
+        set_band_rows(layout, layout->band_rows / 2);
+    }
+    fit_threads(layout, layout->threads, spare);
+    layout->encoders = 1;
+    if (layout->for_gpu && sink->writer && writer_needs_order(sink->writer)) {
+        const int helpers = job_threads(job) - layout->threads;
+        layout->encoders +=
+            add_threads(layout, helpers, sink_encoding_bytes(sink, layout->piece_rows), spare) /
+            layout->threads;
+    }
+    return memory_check(size_sum(used, layout->bytes), job_memory(job), error);
+}

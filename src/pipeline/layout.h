@@ -1,0 +1,35 @@
+/* Cutting an image into bands, and choosing the threads for them, within the memory that is left. */
+#ifndef PIPELINE_LAYOUT_H
+#define PIPELINE_LAYOUT_H
+
+#include "pipeline/sink.h"
+#include "pipeline/source.h"
+
+typedef enum {
+    INPUT_COPIED,   /* each thread reads a band's rows into memory of its own */
+    INPUT_IN_PLACE, /* bands use the whole image where it lies */
+    INPUT_SLIDING   /* one thread works in the history of a sequential source */
+} InputMode;
+
+typedef struct {
+    const Source *source;
+    const Runner *runner; /* or NULL */
+    const Sink *sink;
+
+    bool for_gpu;
+    InputMode input;
+    int band_rows, band_count, threads;
+    int history_rows; /* of a sequential source */
+    /* A GPU's bands are few and tall, so each is encoded in pieces, by up to this many threads. */
+    int piece_rows, encoders;
+    size_t bytes; /* of all their buffers */
+} Layout;
+
+/* Fills in all but the first three members. `used` of the job's memory is taken already. */
+bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error);
+
+/* The `first` and `count` of a band's rows. */
+Rows layout_output(const Layout *layout, int band);
+Rows layout_input(const Layout *layout, int band);
+
+#endif

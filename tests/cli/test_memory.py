@@ -1,0 +1,61 @@
+"""--max-memory is one budget for reader, bands and writer, judged by the peak that the kernel reports."""
+
+import sys
+from pathlib import Path
+
+from format_support import FormatTest
+from support import IMGCONV
+
+LIMIT_MB, PROGRAM_MB = 24, 8
+
+# A child's peak starts from its parent's, so a fresh and small interpreter starts it.
+MEASURE = """import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss / 1024)
+sys.exit(status != 0)"""
+
+
+class Memory(FormatTest):
+    def setUp(self):
+        super().setUp()
+        if b"san_" in Path(IMGCONV).read_bytes():
+            self.skipTest("a sanitizer's own memory hides the program's")
+
+    def assert_fits(self, *arguments):
+        with self.subTest(arguments=arguments):
+            limited = *arguments, "--cpu", "-q", "--max-memory", f"{LIMIT_MB}M"
+            peak = float(self.command(sys.executable, "-S", "-c", MEASURE, IMGCONV, *limited).stdout)
+            self.assertLess(peak, LIMIT_MB + PROGRAM_MB)
+
+    def generate(self, name, size):
+        self.imgconv("generate", "noise", "--size", size, "--compression", 0, "-o", name)
+
+    def test_a_tall_window_on_rows_in_order_is_held_once(self):
+        self.need("libpng")
+        for name in "in.png", "in.ppm":
+            self.generate(name, "4000x2500")
+        self.assert_fits("in.png", "--blur", 850, "-o", "tight.ppm")
+        self.imgconv("in.ppm", "--blur", 850, "--cpu", "-o", "roomy.ppm")
+        self.assertTrue(Path("tight.ppm").read_bytes() == Path("roomy.ppm").read_bytes())
+
+    def test_encoders_count_against_the_threads(self):
+        self.need("libpng")
+        self.generate("in.ppm", "4000x2000")
+        for name in "out.png", "out.tif", "out.jpg", "out.txt", "out.npy":
+            self.assert_fits(
+                "in.ppm",
+                "--blur",
+                1,
+                "--crop",
+                "4000x300" if name == "out.txt" else "4000x2000",
+                "--threads",
+                64,
+                "-o",
+                name,
+            )
+
+    def test_reader_and_writer_do_not_each_get_all(self):
+        self.generate("in.bmp", "1300x1000")
+        self.assert_fits("in.bmp", "--blur", 1, "--threads", 64, "-o", "out.png")
+        arguments = "in.bmp", "--blur", 1, "-q", "--max-memory", "20M", "-o", "out.hdr"
+        self.assertIn(b"--max-memory", self.imgconv(*arguments, status=1).stderr)
