@@ -291,6 +291,15 @@ class FilterTests:
         self.check_data(image, ("--sobel",), oracle.sobel(image), "f8")
         self.check_data(image, ("--gaussian", 1.3), oracle.smoothed(image, 1.3), "f8", 1e-12 * 65535)
 
+    def test_a_large_kernel_meets_the_float_bound_in_its_faintest_tap(self):
+        star = Image(23, 22, 1, 65535, tuple(65535 * (i == 11 * 23 + 11) for i in range(23 * 22)))
+        for faintest in 1e-3, 1e-15:
+            rows = ((faintest,) * 21, *random_rows(21, 20, 1e-3, 4e-3))
+            want = convolved(star, Kernel(rows))
+            for sample_type, kind, share in ("f32", "f4", 1e-5), ("f64", "f8", 1e-12):
+                bounds = want.holding(share * v for v in want.samples)
+                self.check_data(star, ("-k", as_text(rows), "--type", sample_type), want, kind, bounds)
+
     def test_a_divisor_costs_a_float_result_no_digits(self):
         image = ROOMY[3]
         want = convolved(image, oracle.gaussian(0.6, divisor=-(10**9)))
