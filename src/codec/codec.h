@@ -113,6 +113,7 @@ typedef struct {
     size_t held;       /* throughout */
     size_t per_row;    /* of a band, while it is encoded */
     size_t per_thread; /* that encodes */
+    size_t growth;     /* of `held`, at most, by the end of the frame */
 } WriterMemory;
 
 WriterMemory writer_memory(const Writer *writer);

@@ -56,7 +56,8 @@ static const char *skip_error_name(const char *at) {
     const size_t length = strcspn(at, " \",;\t");
     const bool is_name = length > 2 && ((at[1] >= 'A' && at[1] <= 'Z') || (at[1] & 0x80)) &&
                          strcspn(at, "abcdefghijklmnopqrstuvwxyz") >= length;
-    return is_name || (length > 1 && strspn(at, "#") == length) ? at + length : NULL;
+    const bool is_overflow = strspn(at, "#") == length && (length > 1 || at[1] == ';' || at[1] == ',');
+    return is_name || is_overflow ? at + length : NULL;
 }
 
 /* How many cells the rest of a line would be, if each is a number, a percentage or such an error; else -1. */
@@ -78,16 +79,18 @@ static const char *see_hash(TextDoubts *doubts, const char *line, const char *ha
                             int64_t numbers) {
     const char *end = skip_error_name(hash);
     const int64_t cells = end ? count_cell_like(hash) : -1;
-    if (cells < 0) {
+    if (cells < 0 && !(end && (*end == ';' || *end == ','))) {
         return NULL;
     }
     const bool quoted = hash > line && hash[-1] == '"';
     const bool in_cell = quoted || is_separator(*end) || (numbers > 0 && is_separator(hash[-1]));
-    /* #NV, #N/D, #WERT!, #NOM? and ####. Other capitals could be a remark, or a heading such as #ID. */
-    const bool is_known = hash[1] == '#' || strcspn(hash, "/!?") < (size_t)(end - hash) ||
-                          (end - hash == 3 && strncmp(hash, "#NV", 3) == 0);
-    if (in_cell && is_known) {
+    /* #N/D, #WERT!, #NOM? and ####. Other capitals could be a remark, or a heading such as #ID. */
+    const bool is_known = hash[1] == '#' || strcspn(hash, "/!?") < (size_t)(end - hash);
+    if ((in_cell && is_known) || (end - hash == 3 && strncmp(hash, "#NV", 3) == 0)) {
         return "this is a spreadsheet's error or overflow mark, not a number; mend the cell, or write nan";
+    }
+    if (cells < 0) {
+        return NULL;
     }
     if (numbers > 0 || in_cell || (doubts->rows > 0 && cells == doubts->width)) {
         raise_doubt(doubts, DOUBT_COMMENT, line_number);
@@ -108,7 +111,7 @@ static const char *see_percent(TextDoubts *doubts, const char *line, const char 
         (ends_line && (numbers == 1 || line + strcspn(line, SEPARATORS) < sign))) {
         return "a percentage is not read; write 10 % as 0.1, or start a comment with #";
     }
-    if (ends_line) {
+    if (ends_line || cells > 0) {
         raise_doubt(doubts, DOUBT_COMMENT, line_number);
     }
     return NULL;
@@ -117,7 +120,8 @@ static const char *see_percent(TextDoubts *doubts, const char *line, const char 
 /* 0,1,2 and so on to the end. */
 static bool numbers_its_columns(const char *line, char separator) {
     char *at = (char *)line;
-    for (long column = 0; is_digit(*at) && strtol(at, &at, 10) == column; column++) {
+    for (long column = 0; is_digit(*(at += *at == '"')) && strtol(at, &at, 10) == column; column++) {
+        at += *at == '"';
         if (*at != separator) {
             return !*at && column > 0;
         }

@@ -63,7 +63,8 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     TiffWriter *tiff = writer->state;
     const size_t size = row_bytes(&writer->image);
     writer->row_multiple = (int)MIN(CEIL_DIV(STRIP_BYTES, size), (size_t)writer->image.height);
-    writer->memory = (WriterMemory){tiff->spool.size, DEFLATE_COPIES * size, DEFLATE_TABLE_BYTES};
+    writer->memory = (WriterMemory){tiff->spool.size, DEFLATE_COPIES * size, DEFLATE_TABLE_BYTES,
+                                    output_is_seekable(&writer->output) ? 0 : image_bytes(&writer->image)};
     Page page = {writer->image,
                  writer->row_multiple,
                  size > MAX_COMPRESSED_STRIP ? 0 : deflate_effort(writer->options.compression),

@@ -12,8 +12,8 @@ enum { DENSE_BOX_SIDE = 15 };
 
 /* Whoever is owed whole numbers must get an error rather than rounded ones. */
 static bool may_round(const LinearRequest *request, int64_t divisor) {
-    return divisor != 1 ||
-           (wants_floats(request) && (request->gives_sums || request->result == RESULT_TYPED));
+    return divisor != 1 || (wants_floats(request) &&
+                            (request->gives_sums || request->in_doubles || request->result == RESULT_TYPED));
 }
 
 static bool build_box(const LinearRequest *request, Linear *linear, Error *error) {

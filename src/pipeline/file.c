@@ -21,13 +21,23 @@ static bool format_for_output(const Job *job, const char *input, const char *out
 }
 
 /* Whether the range of a matrix on a pipe, which is known only once all of it is in, would change the result.
- * It does where weights are quantised to suit it. */
+ * It does where weights are quantised to suit it, and where only smaller numbers could be summed exactly. */
 static bool depends_on_range(const FileRun *run) {
-    const Job *job = run->job;
-    const Plan *plan = &run->plan;
-    return reader_info(run->reader)->size_is_unproven && plan->in.maxval == 0 &&
-           !sample_is_float(plan->in.type) && job->has_type &&
-           (job->type == IMGCONV_I32 || job->type == IMGCONV_I64) && !plan->stages[plan->count - 1].exact;
+    Job *job = run->job;
+    const ImageInfo *info = reader_info(run->reader);
+    Plan smallest;
+    Error ignored;
+    if (!info->size_is_unproven || info->format.maxval != 0 || sample_is_float(info->format.type) ||
+        !frame_plan(job, &info->format, 1, run->format, &smallest, &ignored)) {
+        return false;
+    }
+    const bool wants_wholes = job->has_type && (job->type == IMGCONV_I32 || job->type == IMGCONV_I64);
+    bool depends = run->plan.count == 0 || (wants_wholes && !smallest.stages[smallest.count - 1].exact);
+    for (int i = 0; i < run->plan.count; i++) {
+        depends = depends || run->plan.stages[i].exact != smallest.stages[i].exact;
+    }
+    plan_free(&smallest);
+    return depends;
 }
 
 static bool plan_loaded_frame(FileRun *run, Error *error) {
@@ -42,12 +52,10 @@ static bool plan_frame(FileRun *run, Error *error) {
     if (info->format.type == IMGCONV_I64 && info->magnitude == 0) {
         return plan_loaded_frame(run, error);
     }
-    if (!frame_plan(run->job, &info->format, info->magnitude, run->format, &run->plan, error)) {
-        return false;
-    }
+    const bool planned = frame_plan(run->job, &info->format, info->magnitude, run->format, &run->plan, error);
     /* One that is too large to hold streams, within the same accuracy. */
     if (!depends_on_range(run) || image_bytes(&info->format) > job_memory(run->job) / 2) {
-        return true;
+        return planned;
     }
     plan_free(&run->plan);
     return plan_loaded_frame(run, error);

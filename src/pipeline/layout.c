@@ -98,8 +98,10 @@ static size_t least_bytes(const Layout *layout) {
 /* Adds up to `wanted` threads that need `bytes` each, and returns how many fit. */
 static int add_threads(Layout *layout, int wanted, size_t bytes, size_t spare) {
     const Writer *writer = layout->sink->writer;
-    bytes = size_sum(bytes, STACK_BYTES_IN_USE + (writer ? writer_memory(writer).per_thread : 0));
-    const size_t added = MIN((size_t)wanted, (spare - MIN(layout->bytes, spare)) / bytes);
+    const WriterMemory writing = writer ? writer_memory(writer) : (WriterMemory){0};
+    bytes = size_sum(bytes, STACK_BYTES_IN_USE + writing.per_thread);
+    const size_t taken = size_sum(layout->bytes, writing.growth);
+    const size_t added = MIN((size_t)wanted, (spare - MIN(taken, spare)) / bytes);
     layout->bytes += added * bytes;
     return (int)added;
 }

@@ -164,7 +164,10 @@ class TextMatrices(FormatTest):
             (b"about 1\n2\n3\n", "2\n3\n", "line 1: this line is read as a title"),
             (b"1,5\n2,5\n", "1 5\n2 5\n", "line 1: the comma is read as separating"),
             (b"1\n####\n2\n", "1\n2\n", "line 2: what follows # or %"),
-            (b"#NV 3\n1 2\n", "1 2\n", "line 1: what follows # or %"),
+            (b"#YOK 3\n1 2\n", "1 2\n", "line 1: what follows # or %"),
+            (b"1;2\n#;3\n4;5\n", "1 2\n4 5\n", "line 2: what follows # or %"),
+            (b"10 % 20\n30 % 40\n", "10\n30\n", "line 1: what follows # or %"),
+            (b'"0","1"\n"5","6"\n', "0 1\n5 6\n", "line 1: this row is read as numbers"),
             (b"1,2\n#YOK,3\n", "1 2\n", "line 2: what follows # or %"),
         ]:
             with self.subTest(content):

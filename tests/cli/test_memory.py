@@ -54,6 +54,12 @@ class Memory(FormatTest):
                 name,
             )
 
+    def test_threads_leave_room_for_a_tiff_on_a_pipe(self):
+        self.generate("in.ppm", "2000x1500")
+        arguments = "in.ppm", "--blur", 0, "--cpu", "--format", "tif", "-o", "-"
+        tight = self.imgconv(*arguments, "--max-memory", "20M", "--threads", 16).stdout
+        self.assertTrue(tight == self.imgconv(*arguments).stdout)
+
     def test_reader_and_writer_do_not_each_get_all(self):
         self.generate("in.bmp", "1300x1000")
         self.assert_fits("in.bmp", "--blur", 1, "--threads", 64, "-o", "out.png")

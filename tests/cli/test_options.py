@@ -141,6 +141,11 @@ class WrongCalls(WithPicture):
     def test_whole_sums_that_overflow_are_not_rounded(self):
         write_npy("wide.npy", (1, 2), [2**61, 2**61], "i8")
         self.refused("wide.npy", "-k", "3 5", status=1, naming=["wide.npy", "64 bits", "f64"])
+        Path("cell.txt").write_text(f"{2**40}")
+        chain = "-k", 2**15, "-k", 2**15, "-k", 3
+        self.assertEqual(
+            float(self.imgconv("cell.txt", *chain, "--type", "f64", "-o", "-").stdout), 3 * 2**70
+        )
 
     def test_control_characters_in_a_name_stay_on_one_line(self):
         self.refused("no\nsuch\033[2J.ppm", "-b", 1, status=1, naming=["no?such?[2J.ppm"])

@@ -6,7 +6,17 @@ import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
-from support import IMGCONV, CliTest, build_info, needs_programs, noise, pam_bytes, pam_frames, write_pam
+from support import (
+    IMGCONV,
+    CliTest,
+    build_info,
+    needs_programs,
+    noise,
+    pam_bytes,
+    pam_frames,
+    write_npy,
+    write_pam,
+)
 
 FRAMES = noise(9, 7, 3), noise(9, 7, 3, seed=2), noise(4, 11, 3, 1023), noise(1, 1, 3)
 
@@ -84,6 +94,12 @@ class Pipes(CliTest):
 
     def test_empty_input(self):
         self.refused("-", "-b", 1, input=b"", status=1, naming=["standard input", "empty"])
+
+    def test_small_whole_numbers_stay_exact_though_their_type_is_wide(self):
+        write_npy("in.npy", (1, 1), [999], "i4")
+        chain = ["-k", "30001"] * 3
+        done = self.imgconv("-", *chain, "--format", "txt", "-o", "-", input=Path("in.npy").read_bytes())
+        self.assertEqual(int(done.stdout), 999 * 30001**3)
 
     def test_closed_pipe_is_one_line(self):
         write_pam("a.ppm", FRAMES[0])
