@@ -26,8 +26,9 @@ CUDA ?= 0
 export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
 endif
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,$(addprefix src/,core filter backend cpu codec pipeline)))
-CLI_SOURCES := $(wildcard src/cli/*.c src/cli/*/*.c)
+layer_sources = $(wildcard $(1:%=src/%/*.c) $(1:%=src/%/*/*.c))
+LIBRARY_SOURCES := $(call layer_sources,core filter backend cpu codec pipeline)
+CLI_SOURCES := $(call layer_sources,cli)
 TEST_SOURCES := $(wildcard tests/unit/test_*.c)
 TEST_SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(wildcard tests/unit/*.c))
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))

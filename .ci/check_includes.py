@@ -1,14 +1,17 @@
 #!/usr/bin/env python3
-"""Fails if a source file includes a header of a layer that its own layer may not use."""
+"""Checks the source's shape: includes point down the layers and form no circle, and no folder is crowded."""
 
 from __future__ import annotations
 
+import graphlib
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_SUFFIXES = {".c", ".h", ".cc", ".cu", ".cuh"}
+MOST_FILES_IN_A_FOLDER = 30
 
 # Every layer may also use itself and the two headers that declare the library's interface.
 MAY_USE = {
@@ -27,19 +30,46 @@ def layer_of(path: Path) -> str:
     return parts[1] if parts[0] == "src" else parts[0]
 
 
+def headers_of(source: Path) -> list[Path]:
+    names = re.findall(r'^\s*#\s*include\s*["<](.+)[">]', source.read_text(), re.MULTILINE)
+    places = ([folder / name for folder in (source.parent, ROOT / "src", ROOT / "cuda")] for name in names)
+    return [header for choices in places for header in choices if header.is_file()]
+
+
 def wrong_includes(source: Path) -> list[str]:
     layer = layer_of(source)
-    allowed = MAY_USE.get(layer, set()) | {layer, "imgconv.h", "imgconv_tool.h"}
-    faults = []
-    for name in re.findall(r'^\s*#\s*include\s*["<](.+)[">]', source.read_text(), re.MULTILINE):
-        places = (folder / name for folder in (source.parent, ROOT / "src", ROOT / "cuda"))
-        header = next((place for place in places if place.exists()), None)
-        if header and layer_of(header) not in allowed:
-            faults.append(f"{source.relative_to(ROOT)}: {layer} may not include {name}")
-    return faults
+    allowed = MAY_USE.get(layer, {"core"}) | {layer, "imgconv.h", "imgconv_tool.h"}
+    wrong = [header for header in headers_of(source) if layer_of(header) not in allowed]
+    return [f"{source.relative_to(ROOT)}: {layer} may not include {header.name}" for header in wrong]
+
+
+def circle(sources: list[Path]) -> list[str]:
+    """A source file and its header count as one, so two files that call each other are found too."""
+    uses: dict[Path, set[Path]] = {}
+    for source in sources:
+        own = source.with_suffix("")
+        uses.setdefault(own, set()).update({header.with_suffix("") for header in headers_of(source)} - {own})
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        return [
+            "these include each other: " + ", ".join(str(each.relative_to(ROOT)) for each in error.args[1])
+        ]
+    return []
+
+
+def crowded_folders(sources: list[Path]) -> list[str]:
+    counts = Counter(source.parent.relative_to(ROOT) for source in sources)
+    return [
+        f"{folder} has {count} files" for folder, count in counts.items() if count > MOST_FILES_IN_A_FOLDER
+    ]
 
 
 if __name__ == "__main__":
-    files = sorted([*ROOT.glob("src/**/*"), *ROOT.glob("cuda/**/*")])
-    found = [fault for path in files if path.suffix in SOURCE_SUFFIXES for fault in wrong_includes(path)]
+    files = sorted(
+        path for path in [*ROOT.glob("src/**/*"), *ROOT.glob("cuda/**/*")] if path.suffix in SOURCE_SUFFIXES
+    )
+    found = (
+        [fault for path in files for fault in wrong_includes(path)] + circle(files) + crowded_folders(files)
+    )
     sys.exit("\n".join(found) or 0)

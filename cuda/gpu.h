@@ -8,8 +8,9 @@ extern "C" {
 #endif
 
 #include "core/memory.h"
-#include "filter/pointwise.h"
+#include "filter/stage.h"
 #include "imgconv_tool.h"
+#include "kernels/table.h"
 
 /* ---- Devices ---- */
 
@@ -31,7 +32,7 @@ bool gpu_is_open(int index);
 /* Needs the driver, but starts no context. */
 bool gpu_describe(int index, GpuDevice *device, Error *error);
 
-bool gpu_measure_peaks(const GpuDevice *device, GpuPeaks *peaks, Error *error);
+bool gpu_measure_peaks(int index, GpuPeaks *peaks, Error *error);
 
 /* The calls below go between these two, which make the device current on this thread and then give the
  * caller's own CUDA context back. */
@@ -50,39 +51,48 @@ bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, 
 bool gpu_pin(void *pages, size_t bytes);
 void gpu_unpin(void *pages);
 
-/* ---- Kernels ---- */
-
-typedef enum { GPU_FASTEST, GPU_GLOBAL, GPU_SHARED, GPU_TENSOR, GPU_CUDNN } GpuFamily;
+/* ---- Algorithms ---- */
 
 typedef struct {
-    GpuFamily family; /* the one really used */
-    char algorithm[160];
-    const char *reason; /* why GPU_FASTEST chose it */
-    bool whole_stage;   /* gpu_convolve also does the pointwise steps before and after */
+    const char *backend;   /* NULL for the fastest */
+    const char *algorithm; /* to take wherever it accepts; or NULL */
+    int block;             /* the side of a thread block */
+} GpuWishes;
+
+/* Start from {0}. */
+typedef struct {
+    const char *backend; /* the one really used */
+    char algorithms[MOST_CONVOLUTIONS][160];
+    const char *reason; /* why it is the fastest, if that was the wish */
+    bool is_as_asked;
+    bool declined; /* a failure means that the back end is not made for the stage, and not that it broke */
 } GpuChoice;
 
-/* Chosen kernels and their uploaded weights. Lanes share one. The convolution must outlive it. */
-typedef struct GpuConvolution GpuConvolution;
+/* Why a row of the table can take no job at all on this device, or NULL. */
+const char *gpu_algorithm_absence(int row, const GpuDevice *device);
 
-/* `after` is the step that takes the sums. `block` is the side of a thread block in the global and shared
- * families. */
-GpuConvolution *gpu_prepare(const GpuDevice *device, const Convolution *convolution, const Pointwise *after,
-                            GpuFamily family, int block, Error *error);
-const GpuChoice *gpu_choice(const GpuConvolution *prepared);
-void gpu_release(GpuConvolution *prepared);
+/* Chosen algorithms and their uploaded weights. Streams share one. The stage must outlive it. */
+typedef struct GpuStage GpuStage;
 
-/* ---- Lanes ---- */
+GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
+                      Error *error);
+void gpu_release(GpuStage *prepared);
+
+/* If so, gpu_convolve with index 0 does all of the stage, from its input to its output. */
+bool gpu_takes_whole_stage(const GpuStage *prepared);
+
+/* ---- Streams ---- */
 
 /* One thread's stream, events and reused buffers. Work is queued and runs until gpu_wait. */
-typedef struct GpuLane GpuLane;
+typedef struct GpuStream GpuStream;
 
 enum { GPU_SLOTS = 8, GPU_MARKS = 34 };
 
-GpuLane *gpu_lane_open(const GpuDevice *device, Error *error);
-void gpu_lane_close(GpuLane *lane);
+GpuStream *gpu_stream_open(const GpuDevice *device, Error *error);
+void gpu_stream_close(GpuStream *stream);
 
 /* Gives `rows`, whose count is set, device memory and a stride. */
-bool gpu_reserve_rows(GpuLane *lane, int slot, size_t bytes_per_row, Rows *rows, Error *error);
+bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error);
 
 /* Kernels need rows that start on 16-byte boundaries, less than 2 GB apart. */
 static inline bool gpu_rows_aligned(const Rows *rows) {
@@ -90,35 +100,35 @@ static inline bool gpu_rows_aligned(const Rows *rows) {
 }
 
 /* Copies `count` rows between any two memories. */
-bool gpu_copy(GpuLane *lane, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
+bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
               size_t bytes_per_row, int count, Error *error);
 
-bool gpu_convolve(GpuLane *lane, const GpuConvolution *prepared, const Rows *in, const Rows *out,
+bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
-bool gpu_pointwise(GpuLane *lane, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
+bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
                    const Rows *out, Error *error);
 
 /* ---- Timing ---- */
 
-/* While a lane rehearses, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but run
- * nothing. The real calls then have no such delays. */
-void gpu_rehearse(GpuLane *lane, bool rehearsing);
+/* While a stream rehearses, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but
+ * run nothing. The real calls then have no such delays. */
+void gpu_rehearse(GpuStream *stream, bool rehearsing);
 
 typedef enum { GPU_UPLOAD, GPU_FILTER, GPU_DOWNLOAD, GPU_TURNS } GpuTurn;
 
 /* What is queued between these two calls lies between marks 2 * turn and 2 * turn + 1, and nothing else does:
- * it waits for other lanes' turns of the same kind, and a filter also until all of it is queued. Call them
+ * it waits for other streams' turns of the same kind, and a filter also until all of it is queued. Call them
  * under gpu_lock. */
-bool gpu_begin_turn(GpuLane *lane, GpuTurn turn, Error *error);
-bool gpu_end_turn(GpuLane *lane, GpuTurn turn, Error *error);
+bool gpu_begin_turn(GpuStream *stream, GpuTurn turn, Error *error);
+bool gpu_end_turn(GpuStream *stream, GpuTurn turn, Error *error);
 
-bool gpu_mark(GpuLane *lane, int mark, Error *error);
+bool gpu_mark(GpuStream *stream, int mark, Error *error);
 
-/* Waits for the lane; ms[i] is then the time from mark i to mark i + 1, for each i below `intervals`. */
-bool gpu_wait(GpuLane *lane, int intervals, double *ms, Error *error);
+/* Waits for the stream; ms[i] is then the time from mark i to mark i + 1, for each i below `intervals`. */
+bool gpu_wait(GpuStream *stream, int intervals, double *ms, Error *error);
 
 /* Time spent, since the last call, rearranging samples for cuDNN rather than filtering them. */
-double gpu_take_layout_ms(GpuLane *lane);
+double gpu_take_layout_ms(GpuStream *stream);
 
 #ifdef __cplusplus
 }

@@ -5,4 +5,4 @@ FOUND_CODECS := $(filter $(CODECS),$(shell $(CC) $(CPPFLAGS) -E -P -x c mk/codec
 INCLUDES += $(addprefix -DHAVE_,$(FOUND_CODECS))
 
 # stb's JPEG writer shifts into the sign bit, which is harmless on the machines that we build for.
-$(BUILD)/src/codec/stb_library.o: FILE_FLAGS += -fno-sanitize=shift-base
+$(BUILD)/src/codec/stb/library.o: FILE_FLAGS += -fno-sanitize=shift-base

@@ -20,12 +20,12 @@ endif
 ifeq ($(FFT),1)
 ALL_CFLAGS += -DHAVE_KISSFFT
 LIBS += $(FFT_RUNTIME) -static-libgcc -Wl,--exclude-libs,libstdc++.a -lm
-LIBRARY_SOURCES += $(CPU_SETS:%=src/cpu/transform_%.cc)
+LIBRARY_SOURCES += $(CPU_SETS:%=src/cpu/isa/transform_%.cc)
 TRANSFORM_FLAGS = -std=c++17 -fPIC -fvisibility=hidden -ffp-contract=fast -Wall -Wextra -Isrc $(CPPFLAGS) \
 	$(CFLAGS) -O3 -DTRANSFORM=cpu_$*_transform -DVECTOR_BYTES=$(if $(filter avx512,$*),64,$(if $(filter avx2,$*),32,16))
 
-$(CPU_SETS:%=$(BUILD)/src/cpu/transform_%.o): $(BUILD)/src/cpu/transform_%.o: src/cpu/transform.cc \
-		src/cpu/transform.h $(BUILD)/configuration
+$(CPU_SETS:%=$(BUILD)/src/cpu/isa/transform_%.o): $(BUILD)/src/cpu/isa/transform_%.o: src/cpu/isa/transform.cc \
+		src/cpu/isa/transform.h $(BUILD)/configuration
 	@mkdir -p $(@D)
 	$(call brief,CXX)$(CC) $(TRANSFORM_FLAGS) $(FILE_FLAGS) -c $< -o $@
 endif

@@ -13,7 +13,7 @@ endif
 endif
 
 ifeq ($(CUDA),0)
-LIBRARY_SOURCES += cuda/absent.c
+LIBRARY_SOURCES := $(filter-out src/backend/gpu%,$(LIBRARY_SOURCES))
 else
 CUDA_ROOT := $(realpath $(dir $(realpath $(shell command -v $(NVCC))))..)
 # Machine code for each generation that this nvcc knows; CUDA 13 has dropped the first two.
@@ -28,18 +28,20 @@ NVCC_FLAGS := -std=c++17 -O3 -lineinfo -Xfatbin=-compress-all -Wno-deprecated-gp
 	-Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra \
 	$(if $(WERROR),-Werror=all-warnings -Xcompiler=-Werror) $(NVCCFLAGS)
 CUDA_LIBS := $(addprefix -L,$(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib)) -lcudart_static -lrt
-LIBRARY_SOURCES += $(wildcard cuda/*.cu)
+LIBRARY_SOURCES := $(filter-out src/backend/no_gpu.c,$(LIBRARY_SOURCES)) $(wildcard cuda/*.cu cuda/*/*.cu)
 LIBS := $(CUDA_LIBS) $(LIBS)
 
-$(BUILD)/cuda/pointwise.o: FILE_FLAGS += -fmad=false
+$(BUILD)/tests/%.o: FILE_FLAGS += -DHAVE_CUDA
+$(BUILD)/cuda/kernels/pointwise.o: FILE_FLAGS += -fmad=false
 
 $(BUILD)/%.o: %.cu $(BUILD)/cuda/configuration
-	$(NVCC) $(NVCC_FLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
+	@mkdir -p $(@D)
+	$(call brief,NVCC)$(NVCC) $(NVCC_FLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
 endif
 
 # Rewritten only when the CUDA settings change.
 $(BUILD)/internal.a: | $(BUILD)/cuda/configuration
-$(BUILD)/src/backend/program.o: $(BUILD)/cuda/configuration
+$(call objects,$(TEST_SOURCES)): $(BUILD)/cuda/configuration
 $(BUILD)/cuda/configuration: FORCE
 	@mkdir -p $(@D)
 	@echo '$(NVCC_FLAGS)' | cmp -s - $@ || echo '$(NVCC_FLAGS)' >$@

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # usage: batch.sh [--images FOLDER] [--csv FILE] [--repeat N] [FILTER...]
 # Filters 1.ppm to 10.ppm of FOLDER (default images/; missing ones are generated) on the CPU and, where
-# there is a GPU, with and without shared memory. Checks that the outputs agree, prints the median filter
-# times of N runs (default 11), and writes them to FILE (default FOLDER/batch.csv).
+# there is a GPU, from global memory, tuned shared tiles, plain ones and tensor cores. Checks that the
+# outputs agree, prints the median filter times of N runs (default 11), and writes them to FILE
+# (default FOLDER/batch.csv).
 # The filter is --blur 1 unless one is given, as in: batch.sh -k sharpen --border replicate
 
 # shellcheck source=scripts/classic/common.sh
@@ -34,7 +35,7 @@ mkdir -p "$images"
 [[ -w $csv || -w $(dirname -- "$csv") ]] || fail 1 "$csv: cannot write"
 make_scratch
 
-backends=(cpu gpu-global gpu-shared)
+backends=(cpu gpu-global gpu-shared gpu-tiled gpu-tensor)
 declare -A ms absent
 echo 'image,width,height,backend,device,filter_ms,upload_ms,download_ms' >"$scratch/table.csv"
 
@@ -48,6 +49,10 @@ run_image() {
             absent[$backend]=$reason
             continue
         fi
+        if [[ $backend == gpu-tensor && $(timing backend) != gpu-tensor ]]; then
+            absent[$backend]='no tensor-core kernel suits this card and filter'
+            continue
+        fi
         cmp -s "$scratch/cpu.ppm" "$scratch/$backend.ppm" || fail 1 "$image: $backend and cpu disagree"
         ms[$backend]=$(printf '%.4f' "$(timing filter)")
         size=$(timing width)x$(timing height)
@@ -57,16 +62,17 @@ run_image() {
 }
 
 print_row() {
-    printf '%-7s %-10s %12s %14s %14s %14s\n' "$@"
+    printf '%-7s %-10s %12s %14s %14s %14s %14s %14s\n' "$@"
 }
 
 echo "Filter time of ${filter[*]}, the median of $runs runs"
-print_row image size 'cpu ms' 'gpu-global ms' 'gpu-shared ms' global/shared
+print_row image size 'cpu ms' 'gpu-global ms' 'gpu-shared ms' global/shared 'gpu-tiled ms' 'gpu-tensor ms'
 for number in {1..10}; do
     run_image "$number"
     ratio=$(awk -v global="${ms[gpu-global]-0}" -v shared="${ms[gpu-shared]-0}" \
         'BEGIN { if (global > 0 && shared > 0) printf "%.2f", global / shared; else printf "-" }')
-    print_row "$number.ppm" "$size" "${ms[cpu]}" "${ms[gpu-global]--}" "${ms[gpu-shared]--}" "$ratio"
+    print_row "$number.ppm" "$size" "${ms[cpu]}" "${ms[gpu-global]--}" "${ms[gpu-shared]--}" "$ratio" \
+        "${ms[gpu-tiled]--}" "${ms[gpu-tensor]--}"
 done
 for backend in "${backends[@]}"; do
     [[ -z ${absent[$backend]-} ]] || echo "$backend cannot run here: ${absent[$backend]}"

@@ -13,7 +13,7 @@ tidy_c() {
 }
 
 # The enums are shared with C, which cannot give them a size. Offsets within a tile or a row are 32-bit on
-# purpose: a GPU takes two instructions for a 64-bit one, and convolution.cu declines rows over 2^29 bytes.
+# purpose: a GPU takes two instructions for a 64-bit one, and choice.cu declines rows over 2^29 bytes.
 tidy_cuda() {
     local toolkit
     toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..

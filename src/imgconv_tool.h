@@ -2,9 +2,36 @@
 #ifndef IMGCONV_TOOL_H
 #define IMGCONV_TOOL_H
 
-#include <stdbool.h>
+#include "core/parse.h"
 
-#include "imgconv.h"
+/* The parts of --help, in order. The command has some options of its own, and the library the rest. */
+typedef enum {
+    GROUP_FILTERS,
+    GROUP_MODIFIERS,
+    GROUP_FILES,
+    GROUP_OUTPUT,
+    GROUP_BATCHES,
+    GROUP_PLACE,
+    GROUP_CHECKS,
+    GROUPS
+} OptionGroup;
+
+/* Puts up to `room` of the options that imgconv_set takes into `list`, and returns how many. */
+int tool_list_options(OptionGroup group, Option *list, int room);
+
+typedef struct {
+    const char *name;
+    bool on_gpu, takes_block;
+    bool is_rival; /* it has fast code of its own, so the studies compare it unless told otherwise */
+} ToolBackend;
+
+ToolBackend tool_backend(int index); /* without a name past the last */
+
+/* After IMGCONV_UNAVAILABLE: whether the back end was not made for the job, rather than absent or broken. */
+bool tool_was_declined(const imgconv_job *job);
+
+/* Nobody will read the reports' times. */
+void tool_skip_timing(imgconv_job *job);
 
 /* Describes, line by line, what imgconv_filter_file would do. */
 bool tool_explain(imgconv_job *job, const char *input, const char *output, imgconv_text_function *print,

@@ -29,16 +29,17 @@ step() {
     printf '== %s: %s in %d s\n\n' "$name" "$outcome" $((SECONDS - start))
 }
 
-blur_both_ways() {
+blur_each_way() {
     "$IMGCONV" generate checkerboard --size 8000x6000 -o "$scratch/10.ppm" &&
         "$classic/imageBlur" "$scratch/10.ppm" 0 --repeat 11 -o "$scratch/0.ppm" &&
+        "$IMGCONV" "$scratch/10.ppm" --blur 1 --backend gpu-tiled --repeat 11 -o "$scratch/tiled.ppm" &&
         "$classic/imageBlur" "$scratch/10.ppm" 1 --repeat 11 -o "$scratch/1.ppm" &&
-        cmp "$scratch/0.ppm" "$scratch/1.ppm" && rm "$scratch"/*.ppm
+        cmp "$scratch/0.ppm" "$scratch/tiled.ppm" && cmp "$scratch/0.ppm" "$scratch/1.ppm" && rm "$scratch"/*.ppm
 }
 
 bench_floats() {
     "$IMGCONV" bench --sweeps kernel --kernel-sizes 3,5,7,11 --type f32 --channels 1 --size 8192x8192 \
-        --backends cpu,gpu-global,gpu-shared,cudnn --csv "$folder/floats.csv" --plots "$scratch" &&
+        --backends cpu,gpu-global,gpu-tiled,gpu-shared,cudnn --csv "$folder/floats.csv" --plots "$scratch" &&
         cp "$scratch/kernel.svg" "$folder/floats.svg"
 }
 
@@ -54,7 +55,7 @@ step machine "$IMGCONV" info
 for study in "$@"; do
     case $study in
     1)
-        step 1-imageBlur blur_both_ways
+        step 1-imageBlur blur_each_way
         step 1-bench "$IMGCONV" bench --csv "$folder/bench.csv" --json "$folder/bench.json" --plots "$folder"
         ;;
     2)
@@ -66,8 +67,8 @@ for study in "$@"; do
         step 4-dilated-4096 dilated 4096 13
         step 4-dilated-8192 dilated 8192 64 -n 1
         step 4-dilated-16384 dilated 16384 3 -n 1
-        step 4-counters "$IMGCONV" bench --sweeps dilated --backends cpu,gpu-global,gpu-shared,gpu-tensor \
-            --repeat 5 --counters --plots "$folder"
+        step 4-counters "$IMGCONV" bench --sweeps dilated --repeat 5 --counters --plots "$folder" \
+            --backends cpu,gpu-global,gpu-tiled,gpu-shared,gpu-tensor
         ;;
     5)
         step 5-model-given "$IMGCONV" model --kernel-size 11 --peak-gflops 1638.4

@@ -1,36 +1,82 @@
-/* A plan made ready for one back end, and running its stages. */
+/* A plan made ready for one back end, and what a back end must provide to run it. */
 #ifndef BACKEND_PROGRAM_H
 #define BACKEND_PROGRAM_H
 
-#include "backend/lane.h"
+#include "backend/workspace.h"
 #include "cpu/cpu.h"
 #include "filter/plan.h"
 
-typedef enum {
-    BACKEND_AUTO,
-    BACKEND_REFERENCE,
-    BACKEND_CPU,
-    BACKEND_GPU,
-    BACKEND_GPU_GLOBAL,
-    BACKEND_GPU_SHARED,
-    BACKEND_GPU_TENSOR,
-    BACKEND_CUDNN,
-    BACKEND_COUNT
-} Backend;
-
-const char *backend_name(Backend backend);
+typedef struct Program Program;
 
 typedef struct {
-    Backend backend;
+    Rows in, out; /* `in` holds at least what plan_input_rows names */
+    bool in_on_device, out_on_device;
+    bool out_is_cold; /* too large for the cache, and not read again soon */
+    bool is_untimed;  /* nobody reads the times, so a GPU is spared the waits that keep them clean */
+    /* A GPU filters the band this many times more, after a warm-up, and puts each time in repeat_ms. */
+    int repeats;
+    double *repeat_ms;
+} Band;
+
+typedef struct {
+    double gpu_init; /* pinning, allocating and loading kernels */
+    double upload, filter, download;
+} BandTimes;
+
+typedef struct {
+    const Program *program;
+    Workspace *workspace;
+    const Stage *stage;
+    const void *prepared; /* what the engine's `prepare` made of the stage */
+    bool out_is_cold;
+    Error *error;
+} StageRun;
+
+/* The functions behind one or more back ends. Each of reference.c, cpu.c and gpu.c defines one. */
+typedef struct {
+    /* Adds to program->info, and sets `declined` there if it fails because it is not made for the stage. */
+    bool (*prepare)(Program *program, const Stage *stage, void **prepared, Error *error);
+    void (*release)(const Program *program, void *prepared); /* gets whatever `prepare` left but NULL */
+    /* Brings a band to program_filter and back, and adds to `times`. */
+    bool (*run_band)(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
+                     Error *error);
+    bool (*reserve)(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error);
+    /* Does the stage in one go where it can, and otherwise calls run_stage_in_parts, which uses the next two.
+     */
+    bool (*run_stage)(const StageRun *run, const Rows *in, const Rows *out);
+    bool (*convolve)(const StageRun *run, int index, const Rows *in, const Rows *out);
+    bool (*pointwise)(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
+                      const Rows *b, const Rows *out);
+    /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
+    bool on_gpu;
+    bool (*is_started)(int device);
+    double (*estimate_ms)(const Plan *plan, int runs); /* with the copies */
+} Engine;
+
+extern const Engine reference_engine, cpu_engine, gpu_engine;
+
+/* What --backend names. */
+typedef struct {
+    const char *name;
+    const Engine *engine;
+    bool only_if_it_pays; /* else the CPU runs */
+    bool chooses;         /* among the other back ends' algorithms, having none of its own */
+    bool takes_block;
+} Backend;
+
+typedef struct {
+    const Backend *backend;
     const InstructionSet *instruction_set;
+    const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
     int device, block;
 } BackendOptions;
 
 typedef struct {
-    Backend backend;         /* the one really used */
-    const GpuDevice *device; /* NULL on the CPU */
+    const Backend *backend; /* the one really used */
+    const char *device;     /* the GPU's name */
     char algorithm[256];
-    const char *reason; /* why --gpu chose its kernel, or NULL */
+    const char *reason; /* why --gpu chose its algorithm, or NULL */
+    bool declined, took_asked_algorithm;
     /* Of the CPU: rough time per row on one core, the band height that wastes little, and scratch per thread.
      */
     double ms_per_row;
@@ -39,22 +85,35 @@ typedef struct {
     size_t shared_bytes; /* held for all threads */
 } ProgramInfo;
 
-/* Read-only once made, so threads share one. The plan must outlive it. */
-typedef struct Program Program;
+/* Read-only once prepared, so threads share one. The plan must outlive it. */
+struct Program {
+    const Plan *plan;
+    BackendOptions options;
+    const Engine *engine;
+    const GpuDevice *device;
+    ProgramInfo info;
+    void **prepared; /* for each stage; NULL unless the program is ready */
+};
 
-/* Fails with IMGCONV_UNAVAILABLE and the reason if the back end, not BACKEND_AUTO, cannot run this plan here.
- */
-Program *program_create(const Plan *plan, const BackendOptions *options, Error *error);
-const Plan *program_plan(const Program *program);
-const ProgramInfo *program_info(const Program *program);
-void program_free(Program *program);
+/* Fails with IMGCONV_UNAVAILABLE and the reason if the back end cannot run this plan here. */
+bool program_prepare(Program *program, const Plan *plan, const BackendOptions *options, Error *error);
+void program_release(Program *program);
 
-/* Bytes of intermediate rows that a lane holds for a band of this height. */
-size_t lane_bytes(const Plan *plan, int band_rows);
+/* Bytes of intermediate rows that a workspace holds for a band of this height. */
+size_t workspace_bytes(const Plan *plan, int band_rows);
 
-/* Runs every stage on rows in the program's own memory. On a GPU it only queues them on the lane. `in` holds
- * at least what plan_input_rows names. A cold output is too large for the cache, and not read again soon. */
-bool program_filter(const Program *program, Lane *lane, const Rows *in, const Rows *out, bool out_is_cold,
-                    Error *error);
+/* ---- For the engines ---- */
+
+void program_name_algorithm(Program *program, const char *algorithm);
+
+/* Runs every stage on rows in the engine's own memory. A GPU only queues the work. */
+bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error);
+
+bool run_band_in_place(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
+                       Error *error);
+bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
+
+/* The rows that the convolutions read: `in`, or what the step before makes of it. */
+bool run_step_before(const StageRun *run, const Rows *in, const Rows *out, Rows *operand);
 
 #endif

@@ -1,5 +1,5 @@
-#include "backend/reference.h"
-
+/* The plain sums that every other back end must match. */
+#include "backend/program.h"
 #include "filter/plain_sum.h"
 
 static void run_pass(const Pass *pass, const Rows *in, const Rows *out) {
@@ -13,29 +13,9 @@ static void run_pass(const Pass *pass, const Rows *in, const Rows *out) {
     }
 }
 
-bool reference_convolve(const Convolution *convolution, const Rows *in, const Rows *out, Buffer *scratch,
-                        Error *error) {
-    if (convolution->has_dense) {
-        run_pass(&convolution->dense, in, out);
-    } else {
-        Rows between = pass_input_rows(&convolution->down, out->first, out->count);
-        between.stride = row_bytes(&convolution->across.out);
-        if (!buffer_reserve(scratch, size_product(between.stride, (size_t)between.count), error)) {
-            return false;
-        }
-        between.data = scratch->data;
-        run_pass(&convolution->across, in, &between);
-        run_pass(&convolution->down, &between, out);
-    }
-    if (convolution->keep_alpha) {
-        const Pointwise step = keep_alpha_step(convolution);
-        reference_pointwise(&step, in, NULL, NULL, out);
-    }
-    return true;
-}
-
-void reference_pointwise(const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
-                         const Rows *out) {
+static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
+                      const Rows *b, const Rows *out) {
+    (void)run;
     const size_t channels = (size_t)step->out.channels;
     for (int y = out->first; y < out->first + out->count; y++) {
         const PointRows rows = point_rows(step, source, a, b, out, y);
@@ -43,4 +23,39 @@ void reference_pointwise(const Pointwise *step, const Rows *source, const Rows *
             point_sample(step, &rows, i, i - i % channels + channels - 1);
         }
     }
+    return true;
 }
+
+static bool convolve(const StageRun *run, int index, const Rows *in, const Rows *out) {
+    const Convolution *convolution = &run->stage->convolutions[index];
+    Buffer *scratch = &run->workspace->scratch;
+    if (convolution->has_dense) {
+        run_pass(&convolution->dense, in, out);
+    } else {
+        Rows between = pass_input_rows(&convolution->down, out->first, out->count);
+        between.stride = row_bytes(&convolution->across.out);
+        if (!buffer_reserve(scratch, size_product(between.stride, (size_t)between.count), run->error)) {
+            return false;
+        }
+        between.data = scratch->data;
+        run_pass(&convolution->across, in, &between);
+        run_pass(&convolution->down, &between, out);
+    }
+    const Pointwise step = keep_alpha_step(convolution);
+    return !convolution->keep_alpha || pointwise(run, &step, in, NULL, NULL, out);
+}
+
+static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
+    (void)prepared, (void)error;
+    program_name_algorithm(program,
+                           stage->convolutions->has_dense ? "plain sum" : "plain sums in two passes");
+    return true;
+}
+
+const Engine reference_engine = {prepare,
+                                 NULL,
+                                 run_band_in_place,
+                                 workspace_reserve,
+                                 run_stage_in_parts,
+                                 convolve,
+                                 .pointwise = pointwise};

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "backend/band.h"
+#include "backend/program.h"
 
 /* What the runs of one job learn about the GPU, in microseconds. */
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
      * stream moves over. */
     atomic_llong forgone_us;
     atomic_llong retry_at_us; /* after a GPU failed to start: when it is worth another try */
+    atomic_bool declined;     /* the back end that failed last was not made for the job */
 } GpuHistory;
 
 typedef struct {
@@ -24,26 +25,37 @@ typedef struct {
     GpuHistory *history;
 } RunnerOptions;
 
+/* Its programs are prepared when they are first needed, and kept from one image to the next. */
 typedef struct {
     const Plan *plan;
+    Program host, gpu;
+    pthread_mutex_t lock;
+
+    /* Of the current image: */
     RunnerOptions options;
-    Program *host, *gpu;
     char reason[256]; /* for the choice of back end */
     double gpu_init_ms;
-
     pthread_t starter;
-    pthread_mutex_t lock;
-    bool starting, failed;
+    bool starting, failed, gave_up_gpu;
     atomic_bool on_gpu;
     Error failure;
 } Runner;
 
-/* A GPU starts in the background, while the caller reads its input. */
-bool runner_open(Runner *runner, const Plan *plan, const RunnerOptions *options, Error *error);
-void runner_close(Runner *runner);
+void runner_init(Runner *runner, const Plan *plan);
+void runner_free(Runner *runner);
 
-/* Whether the work is meant for a GPU, which may not have started yet. */
-bool runner_wants_gpu(const Runner *runner);
+/* Each image goes between these two, even if the first fails. A GPU starts in the background, while the
+ * caller reads its input. */
+bool runner_begin(Runner *runner, const RunnerOptions *options, Error *error);
+void runner_end(Runner *runner);
+
+/* The program for the CPU, whether or not it is the one to use. */
+const Program *runner_host(Runner *runner, Error *error);
+
+/* Whether the work is meant for a GPU that has not failed, though it may still be starting. */
+bool runner_expects_gpu(Runner *runner);
+
+/* Only the functions from here on may be called by several threads at once. */
 
 /* Waits for the start-up and returns the program to use now; NULL if the GPU failed and may not fall back. */
 const Program *runner_program(Runner *runner, Error *error);
@@ -51,6 +63,6 @@ const Program *runner_program(Runner *runner, Error *error);
 /* After `error` from a GPU program: true if the caller should ask for a program again and retry. */
 bool runner_fall_back(Runner *runner, Error *error);
 
-bool runner_run(Runner *runner, Lane *lane, const Band *band, BandTimes *times, Error *error);
+bool runner_run(Runner *runner, Workspace *workspace, const Band *band, BandTimes *times, Error *error);
 
 #endif

@@ -138,6 +138,9 @@ int batch_run(imgconv_job *job, const Tasks *tasks, size_t skipped, bool quiet, 
                    .timings = timings,
                    .run_alone = at_once > 1 ? run_alone : NULL,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!timings->file && (quiet || batch.is_batch)) {
+        tool_skip_timing(job);
+    }
     progress_begin(batch.is_batch && !quiet ? tasks->count : 0, "files");
     tool_share_among(job, at_once);
     run_in_parallel(at_once, work, &batch);

@@ -1,4 +1,5 @@
 /* The main command: imgconv INPUT... FILTER... */
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -7,7 +8,7 @@
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/filter_help.h"
+#include "cli/options.h"
 #include "cli/outputs.h"
 #include "core/path.h"
 #include "imgconv_tool.h"
@@ -40,57 +41,98 @@ static bool take_shard(Call *call, const char *value, Error *error) {
     return true;
 }
 
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    static const char *const backends[][2] = {
-        {"cpu", "cpu"}, {"gpu", "gpu"}, {"shared", "gpu-shared"}, {"no-shared", "gpu-global"}};
-    Call *call = context;
-    const struct {
-        const char *name;
-        const char **text;
-        bool *flag;
-        bool also_for_job;
-    } own[] = {
-        {"output", &call->output, NULL, false},
-        {"timings", &call->timings, NULL, false},
-        {"format", &call->format, NULL, true},
-        {"checksum", NULL, &call->checksum, true},
-        {"null", NULL, &call->null, false},
-        {"quiet", NULL, &call->quiet, false},
-        {"explain", NULL, &call->explain, false},
-        {"version", NULL, &call->version, false},
-        {"skip-existing", NULL, &call->skip_existing, false},
-    };
-    if (!name || strcmp(name, "input") == 0) {
-        call->inputs[call->input_count++] = value;
-        return true;
+static bool take_input(Call *call, const char *value, Error *error) {
+    (void)error;
+    return (call->inputs[call->input_count++] = value) != NULL;
+}
+
+static bool take_list(Call *call, const char *value, Error *error) {
+    (void)error;
+    return (call->lists[call->list_count++] = value) != NULL;
+}
+
+#define CALL(member) .offset = offsetof(Call, member)
+
+/* The command's own options. A row has a function, or else the member of Call that takes its text or flag. */
+static const struct {
+    OptionGroup group;
+    Option option;
+    bool (*take)(Call *call, const char *value, Error *error);
+    size_t offset;
+} own_options[] = {
+    {GROUP_FILES, {"input", 'i', "FILE", "another way to name an input"}, .take = take_input},
+    {GROUP_FILES,
+     {"output", 'o', "OUT",
+      "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT"},
+     CALL(output)},
+    {GROUP_BATCHES,
+     {"files-from", 0, "LIST", "read input names, one a line, from LIST or -"},
+     .take = take_list},
+    {GROUP_BATCHES, {"null", '0', NULL, "names in LIST end in NUL, as from find -print0"}, CALL(null)},
+    {GROUP_BATCHES,
+     {"skip-existing", 0, NULL, "leave out inputs whose output is there"},
+     CALL(skip_existing)},
+    {GROUP_BATCHES, {"shard", 0, "I/N", "take only share I of N, for I from 1 to N"}, .take = take_shard},
+    {GROUP_CHECKS,
+     {"timings", 0, "FILE", "write timings as JSON Lines, or CSV for .csv; - is standard output"},
+     CALL(timings)},
+    {GROUP_CHECKS, {"quiet", 'q', NULL, "no table, progress bar or summary"}, CALL(quiet)},
+    {GROUP_CHECKS, {"explain", 0, NULL, "describe the kernel, arithmetic and back end only"}, CALL(explain)},
+    {GROUP_CHECKS, {"version", 0, NULL, "show the version"}, CALL(version)},
+};
+
+static const char introduction[] = "Examples:\n"
+                                   "  imgconv 1.ppm --blur 1 --shared\n"
+                                   "  imgconv in.png -k sharpen.txt -o out.png\n"
+                                   "  imgconv in.png -k '1 2 1;2 4 2;1 2 1' --normalize --border replicate\n"
+                                   "  imgconv photos/ --unsharp 1.5 -o out/\n"
+                                   "\n"
+                                   "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
+                                   "       imgconv selftest | bench | model | generate | info [--help]\n"
+                                   "\n"
+                                   "An INPUT is an image, a matrix, a folder, or - for standard input.\n";
+
+static const char closing[] = "\n"
+                              "Exit status: 0 done; 1 a file could not be read, filtered or written;\n"
+                              "2 wrong call; 3 back end unavailable.\n";
+
+static void list_options(Option list[MOST_OPTIONS]) {
+    static const char *const headings[GROUPS] = {
+        [GROUP_FILTERS] = "Filters (several run in the order given):",
+        [GROUP_MODIFIERS] = "Modifiers (of the filter they follow; before any filter, of all):",
+        [GROUP_FILES] = "Input and output:",
+        [GROUP_BATCHES] = "Batches:",
+        [GROUP_PLACE] = "Where it runs:",
+        [GROUP_CHECKS] = "Checking and timing:"};
+    const int room = MOST_OPTIONS - GROUPS - (int)COUNT_OF(own_options);
+    int count = 0;
+    for (OptionGroup group = 0; group < GROUPS; group++) {
+        list[count] = (Option){.help = headings[group]};
+        count += headings[group] != NULL;
+        count += tool_list_options(group, list + count, room - count);
+        for (size_t i = 0; i < COUNT_OF(own_options); i++) {
+            if (own_options[i].group == group) {
+                list[count++] = own_options[i].option;
+            }
+        }
     }
+}
+
+static bool take(void *context, const char *name, const char *value, Error *error) {
+    Call *call = context;
+    name = name ? name : "input";
     if ((strcmp(name, "kernel") == 0 || strcmp(name, "files-from") == 0) && exists(value)) {
         call->kept[call->kept_count++] = value;
     }
-    if (strcmp(name, "files-from") == 0) {
-        call->lists[call->list_count++] = value;
-        return true;
-    }
-    if (strcmp(name, "shard") == 0) {
-        return take_shard(call, value, error);
-    }
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        if (strcmp(name, own[i].name) != 0) {
-            continue;
-        }
-        if (own[i].text) {
-            *own[i].text = value;
-        }
-        if (own[i].flag) {
-            *own[i].flag = true;
-        }
-        if (!own[i].also_for_job) {
-            return true;
-        }
-    }
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        if (strcmp(name, backends[i][0]) == 0) {
-            return imgconv_set(call->job, "backend", backends[i][1], error) == IMGCONV_OK;
+    /* These two are the library's, but they also decide what the outputs are called. */
+    call->format = strcmp(name, "format") == 0 ? value : call->format;
+    call->checksum = call->checksum || strcmp(name, "checksum") == 0;
+    for (size_t i = 0; i < COUNT_OF(own_options); i++) {
+        if (strcmp(name, own_options[i].option.name) == 0) {
+            void *member = (char *)call + own_options[i].offset;
+            return own_options[i].take ? own_options[i].take(call, value, error)
+                   : value             ? (*(const char **)member = value) != NULL
+                                       : (*(bool *)member = true);
         }
     }
     return imgconv_set(call->job, name, value, error) == IMGCONV_OK;
@@ -189,7 +231,9 @@ static int filter_tasks(const Call *call, Tasks *tasks) {
 }
 
 static int run_call(Call *call, int argc, char **argv) {
-    const Command command = {"imgconv", filter_introduction, filter_options, filter_closing, take};
+    Option options[MOST_OPTIONS] = {0};
+    list_options(options);
+    const Command command = {"imgconv", introduction, options, closing, take};
     Error error;
     if (!options_parse(&command, argc, argv, call, &error)) {
         return (int)error.status;

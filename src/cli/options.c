@@ -8,7 +8,7 @@
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
-enum { MOST_OPTIONS = 64, LONGEST_NAME = 32, FIRST_CODE = 256, HELP_COLUMN = 30, CLOSE_ENOUGH = 2 };
+enum { HELP_WIDTH = 51, LONGEST_NAME = 32, FIRST_CODE = 256, HELP_COLUMN = 30, CLOSE_ENOUGH = 2 };
 
 static void print_help(const Command *command) {
     fputs(command->introduction, stdout);
@@ -24,9 +24,11 @@ static void print_help(const Command *command) {
             column = printf("\n") - 1;
         }
         for (const char *line = option->help; *line; column = 0) {
-            const int length = (int)strcspn(line, "\n");
+            int length = (int)strcspn(line, "\n");
+            const char *space = length > HELP_WIDTH ? memrchr(line, ' ', HELP_WIDTH) : NULL;
+            length = space ? (int)(space - line) : length;
             printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
-            line += length + (line[length] == '\n');
+            line += length + (line[length] != '\0');
         }
     }
     printf("  -h, %-*s%s\n%s", HELP_COLUMN - 6, "--help", "show this help",

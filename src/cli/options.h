@@ -2,19 +2,14 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "core/error.h"
+#include "core/parse.h"
 
-/* A row without a name is a heading in the help. The table ends with a row without `help`. */
-typedef struct {
-    const char *name;
-    char letter;          /* or 0 */
-    const char *argument; /* or NULL */
-    const char *help;
-} Option;
+enum { MOST_OPTIONS = 96 };
 
 typedef struct {
     const char *name;         /* "imgconv generate" */
     const char *introduction; /* the help above the options */
+    /* A row without a name is a heading in the help. The table ends with a row without `help`. */
     const Option *options;
     const char *closing; /* the help below them, or NULL */
     /* Gets each option by its long name, and each other argument with a NULL name, in the order given. */

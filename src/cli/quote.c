@@ -1,34 +1,30 @@
 #include "cli/quote.h"
 
+#include <iconv.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
+#include <wchar.h>
 
-/* Length of the well-formed multi-byte UTF-8 sequence at `bytes`, or 0. */
-static int sequence_length(const unsigned char *bytes) {
-    const int lead = bytes[0], length = lead < 0xc2 || lead > 0xf4 ? 0
-                                        : lead < 0xe0              ? 2
-                                        : lead < 0xf0              ? 3
-                                                                   : 4;
-    int low = lead == 0xe0   ? 0xa0
-              : lead == 0xf0 ? 0x90
-                             : 0x80,
-        high = lead == 0xed   ? 0x9f
-               : lead == 0xf4 ? 0x8f
-                              : 0xbf;
-    for (int i = 1; i < length; i++, low = 0x80, high = 0xbf) {
-        if (bytes[i] < low || bytes[i] > high) {
-            return 0;
-        }
+/* Length of the well-formed multi-byte UTF-8 sequence at `text`, or 0. */
+static size_t sequence_length(const unsigned char *text) {
+    iconv_t decoder;
+    if (*text < 0x80 || (intptr_t)(decoder = iconv_open("WCHAR_T", "UTF-8")) == -1) {
+        return 0;
     }
-    return length;
+    wchar_t character = 0;
+    char *from = (char *)text, *to = (char *)&character;
+    iconv(decoder, &from, &(size_t){strlen(from)}, &to, &(size_t){sizeof character});
+    iconv_close(decoder);
+    return character <= 0x10ffff ? (size_t)(from - (char *)text) : 0;
 }
 
 void write_json_text(FILE *file, const char *text) {
     fputc('"', file);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        const int length = sequence_length(c);
+        const size_t length = sequence_length(c);
         if (length) {
-            fwrite(c, 1, (size_t)length, file);
+            fwrite(c, 1, length, file);
             c += length - 1;
         } else if (*c < ' ' || *c >= 0x80) {
             fprintf(file, "\\u%04x", *c < ' ' ? *c : 0xdc00 + *c);

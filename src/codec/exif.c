@@ -1,6 +1,6 @@
 #include "codec/exif.h"
 
-#include "codec/bytes.h"
+#include "codec/io/bytes.h"
 
 enum { HEADER_SIZE = 8, ENTRY_SIZE = 12, VALUE_AT = 8 };
 enum { TYPE_SHORT = 3, TYPE_LONG = 4, TYPE_RATIONAL = 5 };

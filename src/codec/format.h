@@ -3,10 +3,10 @@
 #ifndef CODEC_FORMAT_H
 #define CODEC_FORMAT_H
 
-#include "codec/bytes.h"
 #include "codec/codec.h"
-#include "codec/input.h"
-#include "codec/output.h"
+#include "codec/io/bytes.h"
+#include "codec/io/input.h"
+#include "codec/io/output.h"
 
 #define METRES_PER_INCH 0.0254
 

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "codec/format.h"
-#include "codec/stb.h"
+#include "codec/stb/stb.h"
 
 enum { NETPBM_MAGIC_SIZE = 3, HEAD_SIZE = 32 };
 

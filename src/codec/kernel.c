@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
-#include "codec/npy.h"
-#include "codec/text_matrix.h"
+#include "codec/npy/npy.h"
+#include "codec/text/matrix.h"
 
 enum { MAX_FILE_KERNEL_SIDE = 1023, MAX_LINE_KERNEL = 2 * 4096 + 1, KERNEL_MEMORY = 1 << 30 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "codec/bytes.h"
+#include "codec/io/bytes.h"
 
 enum { TILE = 32 }; /* pixels a side: both images then stay in cache while one is read across its rows */
 

@@ -16,6 +16,10 @@ enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 4096, MAX_ROW_SAMPLES = 1 << 28 };
 
 typedef imgconv_type SampleType;
 
+typedef struct {
+    int width, height;
+} Size;
+
 /* Samples are interleaved and in the machine's byte order. */
 typedef struct {
     int width, height, channels;

@@ -96,33 +96,39 @@ bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error
     return true;
 }
 
-bool parse_choice(const char *name, const char *text, const char *const *choices, int count, int *index,
-                  Error *error) {
-    char list[256] = "";
-    for (int i = 0; i < count; i++) {
-        if (strcasecmp(text, choices[i]) == 0) {
+void list_choices(ChoiceName *choice, char *list, size_t size) {
+    list[0] = '\0';
+    for (int i = 0; choice(i); i++) {
+        const size_t used = strlen(list);
+        snprintf(list + used, size - used, "%s%s", i == 0 ? "" : choice(i + 1) ? ", " : " or ", choice(i));
+    }
+}
+
+bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *index, Error *error) {
+    for (int i = 0; choice(i); i++) {
+        if (strcasecmp(text, choice(i)) == 0) {
             *index = i;
             return true;
         }
-        const size_t used = strlen(list);
-        snprintf(list + used, sizeof list - used, "%s%s",
-                 i == 0          ? ""
-                 : i + 1 < count ? ", "
-                                 : " or ",
-                 choices[i]);
     }
+    char list[256];
+    list_choices(choice, list, sizeof list);
     return FAIL_CALL(error, "--%s takes %s, not '%s'", name, list, text);
 }
 
+static const char *type_choice(int index) {
+    return index <= IMGCONV_F64 ? sample_type_name((SampleType)index) : NULL;
+}
+
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error) {
-    const char *names[IMGCONV_F64 + 1];
-    for (SampleType each = 0; each <= IMGCONV_F64; each++) {
-        names[each] = sample_type_name(each);
-    }
     int index;
-    if (!parse_choice(name, text, names, IMGCONV_F64 + 1, &index, error)) {
+    if (!parse_choice(name, text, type_choice, &index, error)) {
         return false;
     }
     *type = (imgconv_type)index;
     return true;
+}
+
+bool is_whole_between(double value, int low, int high) {
+    return value >= low && value <= high && value == floor(value);
 }

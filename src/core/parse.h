@@ -6,6 +6,14 @@
 
 #include "core/error.h"
 
+/* How an option is spelled, and what --help says of it. */
+typedef struct {
+    const char *name;
+    char letter;          /* or 0 */
+    const char *argument; /* or NULL */
+    const char *help;
+} Option;
+
 /* The "C" locale, for numbers that programs read or write. */
 locale_t plain_locale(void);
 
@@ -22,8 +30,13 @@ int parse_numbers(const char *text, int most, double *values);
 /* A count of bytes with an optional K, M, G or T (powers of 1024). */
 bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error);
 
-bool parse_choice(const char *name, const char *text, const char *const *choices, int count, int *index,
-                  Error *error);
+/* Gives the name of each choice in turn, and NULL past the last. */
+typedef const char *ChoiceName(int index);
+
+bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *index, Error *error);
+void list_choices(ChoiceName *choice, char *list, size_t size); /* as "a, b or c" */
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error);
+
+bool is_whole_between(double value, int low, int high);
 
 #endif

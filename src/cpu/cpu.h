@@ -3,7 +3,8 @@
 #define CPU_CPU_H
 
 #include "core/memory.h"
-#include "filter/pointwise.h"
+#include "filter/stage.h"
+#include "imgconv_tool.h"
 
 typedef struct InstructionSet InstructionSet;
 
@@ -14,11 +15,17 @@ const char *cpu_instruction_set_name(const InstructionSet *set); /* portable, av
 /* The set that IMGCONV_ISA names, else the fastest. A name that cannot run here is a wrong call. */
 const InstructionSet *cpu_default_instruction_set(Error *error);
 
+const char *cpu_algorithm_name(int index); /* NULL past the last */
+bool cpu_algorithm_exists(int index, const InstructionSet *set);
+
 /* An algorithm and its packed weights. It is read-only, so threads share one. It takes every convolution,
  * which must outlive it. */
 typedef struct CpuConvolution CpuConvolution;
 
-CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet *set, Error *error);
+/* Takes the algorithm named `asked`, which may be NULL, if that accepts the convolution; else the cheapest.
+ */
+CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet *set, const char *asked,
+                            Error *error);
 void cpu_release(CpuConvolution *prepared);
 
 typedef struct {
@@ -28,24 +35,24 @@ typedef struct {
     size_t shared_bytes;     /* held for all threads, where that is much more than the weights */
     int efficient_band_rows; /* bands much shorter than this waste work */
     int band_row_step;       /* so do bands that are not a multiple of this */
+    bool is_as_asked;
 } CpuProfile;
 
 const CpuProfile *cpu_profile(const CpuConvolution *prepared);
 
 /* Fills `out` from `in`, which holds at least the rows that pass_input_rows names. Rows are aligned to their
  * sample size only, and no byte outside a row's samples is read or written. `scratch` belongs to the calling
- * thread. `out_is_cold` says that the output is too large to stay in cache and is not read again soon. */
-bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *out, bool out_is_cold,
-                  Buffer *scratch, Error *error);
-
-/* cpu_convolve and then a step that takes its result as operand a, with no image in between. Only for a step
- * that cpu_can_follow accepts. */
+ * thread. `out_is_cold` says that the output is too large to stay in cache and is not read again soon.
+ * `after` is NULL, or a step that cpu_can_follow accepts, which then takes the sums with no image in between.
+ */
+bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Pointwise *after, const Rows *source,
+                  const Rows *out, bool out_is_cold, Buffer *scratch, Error *error);
 bool cpu_can_follow(const Pointwise *step);
-bool cpu_convolve_then(const CpuConvolution *prepared, const Rows *in, const Pointwise *after,
-                       const Rows *source, const Rows *out, bool out_is_cold, Buffer *scratch, Error *error);
 
 /* `out` shares no memory with the operands. */
 void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
                    const Rows *b, const Rows *out);
+
+bool cpu_measure_peaks(int threads, CpuPeaks *peaks, Error *error);
 
 #endif

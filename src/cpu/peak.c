@@ -1,4 +1,5 @@
-#include "cpu/peak.h"
+/* The processor's ceilings, for the command's rooflines. */
+#include "cpu/cpu.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 #include "core/machine.h"
 #include "core/threads.h"
 #include "cpu/cpu.h"
-#include "cpu/peak_loops.h"
+#include "cpu/isa/peak_loops.h"
 
 /* The copy must be much larger than the last cache. */
 enum { TRIALS = 8, ROUNDS = 1 << 21, COPY_BYTES = 256 << 20 };

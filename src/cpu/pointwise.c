@@ -1,5 +1,5 @@
-#include "cpu/algorithm.h"
-#include "cpu/finisher.h"
+#include "cpu/algorithms/algorithm.h"
+#include "cpu/algorithms/finisher.h"
 
 enum { PIECE = 1024 };
 

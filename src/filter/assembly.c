@@ -3,12 +3,16 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
-#include "filter/gain.h"
 #include "filter/weights.h"
 
 bool wants_floats(const LinearRequest *request) {
     return request->result == RESULT_DATA ||
            (request->result == RESULT_TYPED && sample_is_float(request->type));
+}
+
+bool may_round(const LinearRequest *request, int64_t divisor) {
+    return divisor != 1 || (wants_floats(request) &&
+                            (request->gives_sums || request->in_doubles || request->result == RESULT_TYPED));
 }
 
 bool refuse_large_sums(const LinearRequest *request, Error *error) {

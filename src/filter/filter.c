@@ -1,32 +1,52 @@
 #include "filter/filter.h"
 
-#include "core/memory.h"
-#include "filter/weights.h"
+#include <stdlib.h>
+#include <string.h>
 
-const char *border_name(Border border) {
-    static const char *const names[] = {"zero", "replicate", "symmetric", "reflect101", "wrap", "valid"};
+#include "core/memory.h"
+
+bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Error *error) {
+    *filter = (Filter){.kind = kind};
+    filter->name = format_text(error, "--%s%s%.900s", kind->option.name, text ? " " : "", text ? text : "");
+    return filter->name && kind->parse(filter, text, error);
+}
+
+void filter_free(Filter *filter) {
+    free(filter->name);
+    free(filter->kernel_source);
+    free(filter->kernel.weights);
+}
+
+const char *border_name(int border) {
+    static const char *const names[] = {"zero", "replicate", "symmetric", "reflect101",
+                                        "wrap", "valid",     NULL};
     return names[border];
 }
 
 Border filter_border(const Filter *filter) {
-    if (filter->modifiers.has_border) {
-        return filter->modifiers.border;
-    }
-    return filter->kind == FILTER_BOX || filter->kind == FILTER_KERNEL ? BORDER_ZERO : BORDER_REPLICATE;
+    return filter->modifiers.has_border ? filter->modifiers.border : filter->kind->default_border;
 }
 
 int filter_width(const Filter *filter) {
-    return filter->kind == FILTER_KERNEL ? filter->kernel.width : 2 * filter->radius + 1;
+    return filter->kernel.weights ? filter->kernel.width : 2 * filter->radius + 1;
 }
 
 int filter_height(const Filter *filter) {
-    return filter->kind == FILTER_KERNEL ? filter->kernel.height : 2 * filter->radius + 1;
+    return filter->kernel.weights ? filter->kernel.height : 2 * filter->radius + 1;
+}
+
+double filter_bias(const Filter *filter) {
+    return filter->modifiers.has_bias ? filter->modifiers.bias : filter->kernel.bias;
+}
+
+double filter_divisor(const Filter *filter) {
+    return filter->modifiers.divisor != 0 ? filter->modifiers.divisor : 1;
 }
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
     const Modifiers *modifiers = &filter->modifiers;
     const int width = filter_width(filter), height = filter_height(filter);
-    if (filter->kind == FILTER_KERNEL && MAX(width, height) > MAX_KERNEL_SIDE) {
+    if (MAX(filter->kernel.width, filter->kernel.height) > MAX_KERNEL_SIDE) {
         return FAIL(error, "%s: a %dx%d kernel is over the limit of %dx%d", filter->name, width, height,
                     MAX_KERNEL_SIDE, MAX_KERNEL_SIDE);
     }
@@ -38,16 +58,34 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
         return FAIL_CALL(error, "--dilation %d spreads %s over more than the limit of %d pixels",
                          modifiers->dilation, filter->name, MAX_KERNEL_SPAN);
     }
-    if (filter->kind == FILTER_GAUSSIAN && filter->radius <= filter->sigma) {
-        note(notes,
-             "%s: a radius of %d cuts off so much of the bell that it is nearly a box; the order is "
-             "SIGMA,RADIUS",
-             filter->name, filter->radius);
-    }
-    const bool zero_sum = filter->kind == FILTER_SOBEL ||
-                          (filter->kind == FILTER_KERNEL && kernel_sums_to_zero(&filter->kernel));
-    if (modifiers->normalize && zero_sum) {
-        note(notes, "%s: the weights sum to zero, so --normalize leaves them as they are", filter->name);
+    if (filter->kind->remark) {
+        filter->kind->remark(filter, notes);
     }
     return true;
+}
+
+bool filter_refuse_geometry(const Filter *filter, const char *text, const char *option, const char *rest,
+                            Error *error) {
+    static const char decimal[] = "0123456789.";
+    const int radius_length = (int)strspn(text, decimal);
+    const char *x = text + radius_length;
+    const int sigma_length = *x == 'x' || *x == 'X' ? (int)strspn(x + 1, decimal) : 0;
+    /* ImageMagick takes a radius of 0 for "choose one". */
+    const bool has_radius = strcmp(option, "gaussian") == 0 && (int)strspn(text, "0.") < radius_length;
+    return sigma_length == 0 ||
+           FAIL_CALL(error, "--%s does not take ImageMagick's RADIUSxSIGMA; for '%s' say --%s %.*s%s%.*s%s",
+                     filter->kind->option.name, text, option, sigma_length, x + 1, has_radius ? "," : "",
+                     has_radius ? radius_length : 0, text, rest);
+}
+
+bool filter_set_radius(Filter *filter, double radius, Error *error) {
+    filter->radius = (int)MIN(radius, MAX_RADIUS);
+    return radius <= MAX_RADIUS ||
+           FAIL_CALL(error, "%s has a radius over the limit of %d", filter->name, MAX_RADIUS);
+}
+
+void filter_remark_zero_sum(const Filter *filter, const Notes *notes) {
+    if (filter->modifiers.normalize) {
+        note(notes, "%s: the weights sum to zero, so --normalize leaves them as they are", filter->name);
+    }
 }

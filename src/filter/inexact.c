@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/assembly.h"
-#include "filter/gain.h"
 #include "filter/weights.h"
 
 /* Past these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer. */
@@ -85,7 +83,8 @@ static bool build_smoothing(const LinearRequest *request, const double *across, 
     return finish_sums(request, divisor, &convolution->down, linear) || refuse_large_sums(request, error);
 }
 
-bool build_symmetric(const LinearRequest *request, Linear *linear, Error *error) {
+bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),
+                     Linear *linear, Error *error) {
     const Filter *filter = request->filter;
     const size_t side = (size_t)filter_width(filter);
     double *across = allocate(2 * side, sizeof(double), error);
@@ -94,17 +93,22 @@ bool build_symmetric(const LinearRequest *request, Linear *linear, Error *error)
     }
     bool nonnegative;
     double *down = across + side;
-    const double gain = filter_gain(filter, &nonnegative);
-    if (filter->kind != FILTER_BOX) {
-        weights_gaussian(filter->sigma, filter->radius, across);
-    }
+    const double gain = filter->kind->gain(filter, &nonnegative);
+    fill(filter, across);
     for (size_t i = 0; i < side; i++) {
-        across[i] = filter->kind == FILTER_BOX ? 1 / (double)side : across[i];
         down[i] = across[i] * gain;
     }
     const bool built = build_smoothing(request, across, down, linear, error);
     free(across);
     return built;
+}
+
+static void fill_gaussian(const Filter *filter, double *weights) {
+    weights_gaussian(filter->sigma, filter->radius, weights);
+}
+
+bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error) {
+    return weigh_symmetric(request, fill_gaussian, linear, error);
 }
 
 static bool build_real_kernel(const LinearRequest *request, const double *weights, Linear *linear,
@@ -176,7 +180,8 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
                                            : refuse_large_sums(request, error);
 }
 
-bool build_inexact_kernel(const LinearRequest *request, const double *weights, Linear *linear, Error *error) {
+bool build_inexact_kernel(const LinearRequest *request, const double *weights, bool is_average,
+                          Linear *linear, Error *error) {
     const Pass *shape = &request->shape;
     const double bound = (double)shape->sample_bound * weights_magnitude(weights, pass_weight_count(shape));
     if (!sample_is_float(shape->in.type) && !isfinite(bound)) {
@@ -186,10 +191,7 @@ bool build_inexact_kernel(const LinearRequest *request, const double *weights, L
         return build_real_kernel(request, weights, linear, error);
     }
     double across[MAX_KERNEL_SIDE], down[MAX_KERNEL_SIDE];
-    bool nonnegative;
-    const double gain = filter_gain(request->filter, &nonnegative);
-    if (may_split(shape) && nonnegative && fabs(gain - 1) < 1e-3 &&
-        !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
+    if (may_split(shape) && is_average && !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
         weights_split_real(weights, shape->width, shape->height, 1e-6, across, down)) {
         return build_smoothing(request, across, down, linear, error);
     }

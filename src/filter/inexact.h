@@ -2,13 +2,17 @@
 #ifndef FILTER_INEXACT_H
 #define FILTER_INEXACT_H
 
-#include "filter/linear.h"
+#include "filter/assembly.h"
 
-/* A Gaussian, or a box that cannot be summed in whole numbers. */
-bool build_symmetric(const LinearRequest *request, Linear *linear, Error *error);
+/* The same weights across and down, scaled to the filter's gain. `fill` writes them with a sum of 1. */
+bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),
+                     Linear *linear, Error *error);
+
+bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error);
 
 /* `weights` are already divided. A separable blur, such as a Gaussian saved by numpy, runs as --gaussian
  * does. */
-bool build_inexact_kernel(const LinearRequest *request, const double *weights, Linear *linear, Error *error);
+bool build_inexact_kernel(const LinearRequest *request, const double *weights, bool is_average,
+                          Linear *linear, Error *error);
 
 #endif

@@ -1,18 +1,16 @@
 #include "filter/pass.h"
 
 #include "core/memory.h"
-#include "filter/pointwise.h"
 
-Rows pass_input_rows(const Pass *pass, int first, int count) {
-    const int height = pass->in.height;
-    int low = first - pass->top, high = low + count - 1 + (pass->height - 1) * pass->dilation;
-    if (pass->border == BORDER_WRAP && high - low + 1 < height) {
+Rows window_input_rows(Window window, int height, int first, int count) {
+    int low = first - window.top, high = low + count - 1 + (window.height - 1) * window.dilation;
+    if (window.border == BORDER_WRAP && high - low + 1 < height) {
         return (Rows){.first = border_index(low, height, BORDER_WRAP), .count = high - low + 1};
     }
-    if (pass->border == BORDER_WRAP) {
+    if (window.border == BORDER_WRAP) {
         return (Rows){.count = height};
     }
-    if (pass->border == BORDER_SYMMETRIC || pass->border == BORDER_REFLECT101) {
+    if (window.border == BORDER_SYMMETRIC || window.border == BORDER_REFLECT101) {
         const int reflected_low = -low, reflected_high = 2 * height - 2 - high;
         low = high >= height ? MIN(low, reflected_high) : low;
         high = MAX(high, reflected_low);
@@ -21,10 +19,10 @@ Rows pass_input_rows(const Pass *pass, int first, int count) {
     return (Rows){.first = low, .count = MIN(high, height - 1) - low + 1};
 }
 
-Pointwise keep_alpha_step(const Convolution *convolution) {
-    return (Pointwise){.operation = POINT_KEEP_ALPHA,
-                       .source = first_pass(convolution)->in,
-                       .out = last_pass(convolution)->out,
-                       .source_x = convolution->alpha_x,
-                       .source_y = convolution->alpha_y};
+Window pass_window(const Pass *pass) {
+    return (Window){pass->width, pass->height, pass->left, pass->top, pass->dilation, pass->border};
+}
+
+Rows pass_input_rows(const Pass *pass, int first, int count) {
+    return window_input_rows(pass_window(pass), pass->in.height, first, count);
 }

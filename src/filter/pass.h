@@ -80,8 +80,17 @@ SHARED_INLINE const Pass *last_pass(const Convolution *convolution) {
     return convolution->has_dense ? &convolution->dense : &convolution->down;
 }
 
+/* The input pixels that one output pixel depends on. The members mean what they do in a Pass. */
+typedef struct {
+    int width, height, left, top, dilation;
+    Border border;
+} Window;
+
+Window pass_window(const Pass *pass);
+
 /* The input rows that output rows first..first+count-1 read, as the `first` and `count` of a Rows. They
  * always include the rows under the anchor. */
+Rows window_input_rows(Window window, int height, int first, int count);
 Rows pass_input_rows(const Pass *pass, int first, int count);
 
 #endif

@@ -134,7 +134,4 @@ SHARED_INLINE void point_sample(const Pointwise *step, const PointRows *rows, si
     }
 }
 
-/* The step that does a convolution's keep_alpha afterwards, for code that does not fold it in. */
-Pointwise keep_alpha_step(const Convolution *convolution);
-
 #endif

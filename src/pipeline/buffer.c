@@ -1,5 +1,6 @@
 #include "pipeline/buffer.h"
 
+#include "backend/table.h"
 #include "core/machine.h"
 #include "pipeline/convert.h"
 #include "pipeline/frame.h"
@@ -48,34 +49,35 @@ bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
 
 /* The result's type follows from the input's type alone, except that the values of an I64 matrix have to be
  * looked at to know that its sums fit. */
-static bool plan_image(Job *job, const imgconv_image *in, Plan *plan, Error *error) {
+static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, Error *error) {
     ImageFormat format;
     Source source;
     if (!REQUIRE(in, error) || !job_prepare(job, error) || !format_of_image(in, &format, error)) {
         return false;
     }
     if (format.type != IMGCONV_I64) {
-        return frame_plan(job, &format, 0, NULL, plan, error);
+        return (*prepared = job_take_plan(job, &format, 0, NULL, error)) != NULL;
     }
     if (in->on_device) {
         return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
     }
     return source_of_image(in, &source, error) &&
-           frame_plan(job, &format, MAX(source_magnitude(&source), -(int64_t)INT32_MIN), NULL, plan, error);
+           (*prepared = job_take_plan(job, &format, MAX(source_magnitude(&source), -(int64_t)INT32_MIN), NULL,
+                                      error));
 }
 
 imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,
                                     imgconv_error *error) {
     Error failure;
-    Plan plan;
+    Prepared *prepared;
     const bool planned =
-        job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &plan, &failure);
+        job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &prepared, &failure);
     if (planned) {
-        const ImageFormat result = frame_wanted_format(job, &plan.out);
+        const ImageFormat result = job_wanted_format(job, &prepared->plan.out);
         *out =
             (imgconv_image){NULL,        row_bytes(&result), result.width,     result.height, result.channels,
                             result.type, result.maxval,      result.has_alpha, in->on_device};
-        plan_free(&plan);
+        job_return_plan(job, prepared);
     }
     return job_leave(job, planned, &failure, error);
 }
@@ -98,9 +100,8 @@ static bool check_buffers(const Job *job, const Source *in, const Source *out, c
     if (overlap(in, out)) {
         return FAIL_CALL(error, "the output overlaps the input");
     }
-    const Backend backend = job->backend.backend;
-    const bool needs_host = job->verify || job->checksum || backend == BACKEND_CPU ||
-                            backend == BACKEND_REFERENCE || conversion_is_needed(&sink->from, wanted);
+    const bool needs_host = job->verify || job->checksum || !job->backend.backend->engine->on_gpu ||
+                            conversion_is_needed(&sink->from, wanted);
     return !(needs_host && (in->on_device || out->on_device)) ||
            FAIL_CALL(error,
                      "device memory rules out the CPU back ends, verify, checksum and a change of depth");
@@ -118,33 +119,34 @@ static bool check_samples(const Source *in, Error *error) {
            FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, format->maxval);
 }
 
-static bool filter_planned(Job *job, const Plan *plan, const imgconv_image *in, const imgconv_image *out,
+static bool filter_planned(Job *job, Runner *runner, const imgconv_image *in, const imgconv_image *out,
                            bool is_untimed, imgconv_report *report, Error *error) {
     Source source, target;
     if (!source_of_image(in, &source, error) || !source_of_image(out, &target, error) ||
         !check_samples(&source, error)) {
         return false;
     }
+    const Plan *plan = runner->plan;
     Checksum checksum = {0};
     Sink sink = {.from = plan->out,
-                 .to = frame_wanted_format(job, &plan->out),
+                 .to = job_wanted_format(job, &plan->out),
                  .memory = target.whole,
                  .on_device = target.on_device,
                  .checksum = job->checksum ? &checksum : NULL};
-    RunnerOptions options = frame_runner_options(job);
+    RunnerOptions options = job_runner_options(job);
     options.is_untimed = is_untimed;
     if (source.on_device || target.on_device) {
-        options.backend.backend = MAX(options.backend.backend, BACKEND_GPU);
+        options.backend.backend =
+            options.backend.backend->only_if_it_pays ? backend_named("gpu") : options.backend.backend;
         options.no_fallback = true;
     }
-    Runner runner;
-    if (!check_buffers(job, &source, &target, &sink, error) || !runner_open(&runner, plan, &options, error)) {
+    if (!check_buffers(job, &source, &target, &sink, error)) {
         return false;
     }
     /* Device memory must not be touched before it is known that there is a device. */
-    const bool done =
-        runner_program(&runner, error) && frame_run(job, &source, &runner, &sink, report, error);
-    runner_close(&runner);
+    const bool done = runner_begin(runner, &options, error) && runner_program(runner, error) &&
+                      frame_run(job, &source, runner, &sink, report, error);
+    runner_end(runner);
     if (done && job->checksum) {
         checksum_format(&checksum, report->checksum, sizeof report->checksum);
     }
@@ -155,12 +157,13 @@ imgconv_status imgconv_filter_buffer(imgconv_job *job, const imgconv_image *in, 
                                      imgconv_report *report, imgconv_error *error) {
     imgconv_report result = {0};
     Error failure;
-    Plan plan;
+    Prepared *prepared;
     const double start = now_ms();
-    bool done = job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &plan, &failure);
+    bool done =
+        job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &prepared, &failure);
     if (done) {
-        done = filter_planned(job, &plan, in, out, !report, &result, &failure);
-        plan_free(&plan);
+        done = filter_planned(job, &prepared->runner, in, out, !report, &result, &failure);
+        job_return_plan(job, prepared);
     }
     result.ms.total = now_ms() - start;
     if (report) {

@@ -1,10 +1,8 @@
-/* --explain and `imgconv info`: the plan and the build in words. */
+/* --explain and the timing table: the plan in words. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/machine.h"
 #include "core/path.h"
-#include "filter/gain.h"
 #include "pipeline/file.h"
 
 enum { SHOWN_SIDE = 15, LINE_SIZE = 1024 };
@@ -48,11 +46,13 @@ static void explain_stage(const Notes *out, const Stage *stage) {
                                               [ALPHA_KEEP] = "kept as it is",
                                               [ALPHA_INDEPENDENT] = "filtered like a colour"};
     const Filter *filter = stage->filter;
-    const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
-    const Finish *finish = stage->after.operation == POINT_NONE ? &last->finish : &stage->after.finish;
+    const Pass *first = first_pass(stage->convolutions);
+    const Window *window = &stage->window;
+    const Finish *finish =
+        stage->after.operation == POINT_NONE ? &last_pass(stage->convolutions)->finish : &stage->after.finish;
     note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
-         first->width, last->height, first->bank ? " bank" : "", first->dilation, border_name(first->border),
-         first->left, last->top);
+         window->width, window->height, first->bank ? " bank" : "", window->dilation,
+         border_name(window->border), window->left, window->top);
     for (int i = 0; i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         if (convolution->has_dense) {
@@ -62,11 +62,8 @@ static void explain_stage(const Notes *out, const Stage *stage) {
             explain_weights(out, "down", &convolution->down);
         }
     }
-    if (filter->kind == FILTER_SOBEL) {
-        note(out, "  then      the magnitude of the two gradients");
-    } else if (filter->kind == FILTER_UNSHARP) {
-        note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
-             filter->threshold);
+    if (filter->kind->explain) {
+        filter->kind->explain(filter, out);
     }
     if (finish->absolute || finish->real_bias != 0) {
         note(out, "  then      %s%g is added", finish->absolute ? "the sign is dropped and " : "",
@@ -88,26 +85,24 @@ static void explain_stage(const Notes *out, const Stage *stage) {
 }
 
 static bool explain_run(FileRun *run, const Notes *out, Error *error) {
-    const RunnerOptions options = frame_runner_options(run->job);
-    Runner runner;
-    if (!runner_open(&runner, &run->plan, &options, error)) {
-        return false;
-    }
-    const Program *program = runner_program(&runner, error);
+    const RunnerOptions options = job_runner_options(run->job);
+    Runner *runner = &run->prepared->runner;
+    const Plan *plan = runner->plan;
+    const Program *program = runner_begin(runner, &options, error) ? runner_program(runner, error) : NULL;
     if (program) {
-        const ProgramInfo *info = program_info(program);
-        const ImageFormat stored = file_stored_format(run->job, run->format, &run->plan.out);
-        explain_image(out, "input", path_of_input(run->input), &run->plan.in);
-        for (int i = 0; i < run->plan.count; i++) {
-            explain_stage(out, &run->plan.stages[i]);
+        const ProgramInfo *info = &program->info;
+        const ImageFormat stored = file_stored_format(run->job, run->format, &plan->out);
+        explain_image(out, "input", path_of_input(run->input), &plan->in);
+        for (int i = 0; i < plan->count; i++) {
+            explain_stage(out, &plan->stages[i]);
         }
         explain_image(out, "output", run->output ? run->output : "none", &stored);
-        note(out, "back end    %s on %s: %s", backend_name(info->backend),
-             info->device ? info->device->name : "the CPU", runner.reason);
+        note(out, "back end    %s on %s: %s", info->backend->name,
+             program->engine->on_gpu ? info->device : "the CPU", runner->reason);
         note(out, "algorithm   %s%s%s", info->algorithm, info->reason ? ": " : "",
              info->reason ? info->reason : "");
     }
-    runner_close(&runner);
+    runner_end(runner);
     return program != NULL;
 }
 
@@ -132,7 +127,7 @@ static const char *border_hint(const Filter *filter) {
         return "";
     }
     bool nonnegative;
-    filter_gain(filter, &nonnegative);
+    filter->kind->gain(filter, &nonnegative);
     return nonnegative ? " by default, so edges darken; --border replicate avoids that"
                        : " by default, so edges darken or glow; --border replicate avoids that";
 }
@@ -148,52 +143,4 @@ void tool_describe_filters(const imgconv_job *job, imgconv_text_function *print,
              dilation);
         note(&out, "  border     %s%s", border_name(filter_border(filter)), border_hint(filter));
     }
-}
-
-static void describe_processors(const Notes *out) {
-    char sets[LINE_SIZE] = "";
-    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
-        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s",
-                         cpu_instruction_set_name(cpu_instruction_set(i)));
-    }
-    Error error;
-    const InstructionSet *set = cpu_default_instruction_set(&error);
-    note(out, "CPU: %d threads, %.1f GB; instruction sets:%s; using %s", machine_threads(),
-         (double)machine_memory() / 1e9, sets, set ? cpu_instruction_set_name(set) : error.message);
-    GpuDevice device;
-    int count = 0;
-    for (; gpu_describe(count, &device, &error); count++) {
-        note(out, "GPU %d: %s, compute capability %d.%d, %d multiprocessors, %.1f GB", count, device.name,
-             device.capability / 10, device.capability % 10, device.multiprocessors,
-             (double)device.memory / 1e9);
-    }
-    if (count == 0) {
-        note(out, "GPU: none (%s)", error.message);
-    }
-}
-
-void tool_describe_build(imgconv_text_function *print, void *context) {
-    const Notes out = {print, context};
-    char line[LINE_SIZE];
-    describe_processors(&out);
-    note(&out, "Formats:");
-    for (int i = 0; format_at(i); i++) {
-        format_describe(format_at(i), line, sizeof line);
-        note(&out, "  %-5s %-12s %s", format_extension(format_at(i)),
-             format_is_writable(format_at(i)) ? "read, write" : "read", line);
-    }
-    note(&out, "Built-in kernels:");
-    for (int i = 0; builtin_kernel_at(i); i++) {
-        const char *comment = builtin_kernel_at(i)->text + strlen("# ");
-        note(&out, "  %-11s %.*s", builtin_kernel_at(i)->name, (int)strcspn(comment, "\n"), comment);
-    }
-}
-
-bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error) {
-    const GpuDevice *opened = gpu_open(device, error);
-    return opened && gpu_measure_peaks(opened, peaks, error);
-}
-
-bool tool_has_kernel(const char *name) {
-    return builtin_kernel_named(name) != NULL;
 }

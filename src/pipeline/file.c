@@ -25,25 +25,32 @@ static bool format_for_output(const Job *job, const char *input, const char *out
 static bool depends_on_range(const FileRun *run) {
     Job *job = run->job;
     const ImageInfo *info = reader_info(run->reader);
-    Plan smallest;
     Error ignored;
-    if (!info->size_is_unproven || info->format.maxval != 0 || sample_is_float(info->format.type) ||
-        !frame_plan(job, &info->format, 1, run->format, &smallest, &ignored)) {
-        return false;
-    }
+    Prepared *if_small =
+        info->size_is_unproven && info->format.maxval == 0 && !sample_is_float(info->format.type)
+            ? job_take_plan(job, &info->format, 1, run->format, &ignored)
+            : NULL;
     const bool wants_wholes = job->has_type && (job->type == IMGCONV_I32 || job->type == IMGCONV_I64);
-    bool depends = run->plan.count == 0 || (wants_wholes && !smallest.stages[smallest.count - 1].exact);
-    for (int i = 0; i < run->plan.count; i++) {
-        depends = depends || run->plan.stages[i].exact != smallest.stages[i].exact;
+    bool depends =
+        if_small && (!run->prepared || (wants_wholes && !if_small->plan.stages[job->filter_count - 1].exact));
+    for (int i = 0; if_small && !depends && i < job->filter_count; i++) {
+        depends = run->prepared->plan.stages[i].exact != if_small->plan.stages[i].exact;
     }
-    plan_free(&smallest);
+    job_return_plan(job, if_small);
     return depends;
+}
+
+static void return_plan(FileRun *run) {
+    job_return_plan(run->job, run->prepared);
+    run->prepared = NULL;
 }
 
 static bool plan_loaded_frame(FileRun *run, Error *error) {
     Source *source = &run->source;
+    return_plan(run);
     return source_load(source, source_memory(source), job_memory(run->job), error) &&
-           frame_plan(run->job, &source->format, source_magnitude(source), run->format, &run->plan, error);
+           (run->prepared =
+                job_take_plan(run->job, &source->format, source_magnitude(source), run->format, error));
 }
 
 static bool plan_frame(FileRun *run, Error *error) {
@@ -52,19 +59,16 @@ static bool plan_frame(FileRun *run, Error *error) {
     if (info->format.type == IMGCONV_I64 && info->magnitude == 0) {
         return plan_loaded_frame(run, error);
     }
-    const bool planned = frame_plan(run->job, &info->format, info->magnitude, run->format, &run->plan, error);
+    run->prepared = job_take_plan(run->job, &info->format, info->magnitude, run->format, error);
     /* One that is too large to hold streams, within the same accuracy. */
-    if (!depends_on_range(run) || image_bytes(&info->format) > job_memory(run->job) / 2) {
-        return planned;
-    }
-    plan_free(&run->plan);
-    return plan_loaded_frame(run, error);
+    const bool should_load = image_bytes(&info->format) <= job_memory(run->job) / 2 && depends_on_range(run);
+    return should_load ? plan_loaded_frame(run, error) : run->prepared != NULL;
 }
 
 bool file_run_open(FileRun *run, Job *job, const char *input, const char *output, Error *error) {
     *run = (FileRun){.job = job, .input = input, .output = output, .format = job->format};
-    const ReadOptions options = {job->matrix_width, job->matrix_height, job_memory(job), job_threads(job),
-                                 &job->notes};
+    const ReadOptions options = {job->matrix_size.width, job->matrix_size.height, job_memory(job),
+                                 job_threads(job), &job->notes};
     if ((output && !format_for_output(job, input, output, &run->format, error)) ||
         !(run->reader = reader_open(input, &options, error))) {
         return false;
@@ -77,7 +81,7 @@ bool file_run_open(FileRun *run, Job *job, const char *input, const char *output
 }
 
 static void end_frame(FileRun *run) {
-    plan_free(&run->plan);
+    return_plan(run);
     source_free(&run->source);
 }
 
@@ -105,7 +109,7 @@ void file_run_blame(const FileRun *run, Error *error) {
 }
 
 ImageFormat file_stored_format(const Job *job, const FileFormat *format, const ImageFormat *result) {
-    const ImageFormat wanted = frame_wanted_format(job, result);
+    const ImageFormat wanted = job_wanted_format(job, result);
     ImageFormat stored = format ? format_nearest(format, &wanted) : wanted;
     if (stored.maxval == 0 && stored.type == wanted.type) {
         stored.maxval = wanted.maxval; /* --type u8 still rescales on the way to a matrix */
@@ -121,7 +125,7 @@ static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Err
     }
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
     const WriteOptions options = {job->quality, job->compression, job_memory(job), &job->notes, unproven};
-    const ImageFormat wanted = frame_wanted_format(job, &sink->from),
+    const ImageFormat wanted = job_wanted_format(job, &sink->from),
                       stored = format_nearest(run->format, &wanted);
     if (!conversion_check(&wanted, &stored, format_extension(run->format), &job->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
@@ -132,17 +136,15 @@ static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Err
 }
 
 static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
-    const RunnerOptions options = frame_runner_options(run->job);
-    Runner runner;
-    if (!runner_open(&runner, &run->plan, &options, error)) {
-        return false;
-    }
-    Sink sink = {.from = run->plan.out, .checksum = run->job->checksum ? checksum : NULL};
+    const RunnerOptions options = job_runner_options(run->job);
+    Runner *runner = &run->prepared->runner;
+    Sink sink = {.from = runner->plan->out, .checksum = run->job->checksum ? checksum : NULL};
+    bool done = runner_begin(runner, &options, error);
     double start = now_ms();
-    bool done = begin_output(run, &reader_info(run->reader)->metadata, &sink, error);
+    done = done && begin_output(run, &reader_info(run->reader)->metadata, &sink, error);
     report->ms.write += now_ms() - start;
-    done = done && frame_run(run->job, &run->source, &runner, &sink, report, error);
-    runner_close(&runner);
+    done = done && frame_run(run->job, &run->source, runner, &sink, report, error);
+    runner_end(runner);
     start = now_ms();
     done = done && reader_finish_frame(run->reader, error);
     const double finished = now_ms();
@@ -204,9 +206,8 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
     }
     run.format = run.format ? run.format : format_named(image->maxval ? "pnm" : "txt");
     Sink sink = {.from = run.source.format};
-    StreamTimes times;
     const bool saved = begin_output(&run, NULL, &sink, error) &&
-                       stream_image(job, &run.source, NULL, &sink, sink_memory(&sink), &times, error) &&
+                       stream_unfiltered(job, &run.source, &sink, sink_memory(&sink), &(double){0}, error) &&
                        writer_end_frame(run.writer, error) && writer_commit(run.writer, error);
     file_run_close(&run);
     return saved;

@@ -12,7 +12,7 @@ typedef struct {
     Writer *writer;
     /* Of the current frame: */
     Source source;
-    Plan plan;
+    Prepared *prepared;
 } FileRun;
 
 /* Opens the input, settles the output's format, and plans the first frame. Close it even after a failure. */

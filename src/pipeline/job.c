@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backend/table.h"
 #include "core/machine.h"
 #include "core/threads.h"
 
@@ -13,7 +14,7 @@ enum { DEFAULT_BLOCK = 16 };
 imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
     Job *job = malloc(sizeof *job);
     if (job) {
-        *job = (Job){.backend = {.block = DEFAULT_BLOCK},
+        *job = (Job){.backend = {.backend = backend_at(0), .block = DEFAULT_BLOCK},
                      .compression = -1,
                      .threads = machine_threads(),
                      .files_at_once = 1,
@@ -21,6 +22,7 @@ imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
                      .notes = {notebook_add, &job->notebook},
                      .notebook = {.listener = {on_note, context}, .lock = PTHREAD_MUTEX_INITIALIZER},
                      .forks = fork_count(),
+                     .shelf = {.lock = PTHREAD_MUTEX_INITIALIZER},
                      .prepare_lock = PTHREAD_MUTEX_INITIALIZER,
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     }
@@ -28,7 +30,7 @@ imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
 }
 
 void worker_release(Worker *worker) {
-    lane_free(&worker->lane);
+    workspace_free(&worker->workspace);
     buffer_free(&worker->converted);
     buffer_free(&worker->encoded);
 }
@@ -42,21 +44,21 @@ static void free_idle_workers(Job *job) {
 }
 
 static void destroy(Job *job) {
+    shelf_clear(&job->shelf);
     for (int i = 0; i < job->filter_count; i++) {
-        free(job->filters[i].name);
-        free(job->filters[i].kernel.weights);
-        free(job->kernel_sources[i]);
+        filter_free(&job->filters[i]);
     }
     free_idle_workers(job);
     pthread_mutex_destroy(&job->prepare_lock);
     pthread_mutex_destroy(&job->lock);
+    pthread_mutex_destroy(&job->shelf.lock);
     pthread_mutex_destroy(&job->notebook.lock);
     buffer_free(&job->notebook.waiting);
     free(job);
 }
 
 /* In a child of fork(), the parent's other threads are gone, with whatever they had locked or half changed.
- * Its workers are left alone too, since their CUDA streams and pinned pages do not exist here. */
+ * Its workers and plans are left alone too, since what they hold on a GPU does not exist here. */
 static void adopt_after_fork(Job *job) {
     process_lock();
     if (job->forks != fork_count()) {
@@ -64,6 +66,7 @@ static void adopt_after_fork(Job *job) {
         job->notebook.waiting = (Buffer){0};
         job->notebook.holds = job->calls = 0;
         job->idle_workers = NULL;
+        job->shelf = (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER};
         job->forks = fork_count();
     }
     process_unlock();
@@ -119,8 +122,9 @@ static bool looks_like_numbers(const char *text) {
            (!strpbrk(text, "abcdfghijklmnopqrstuvwyzABCDFGHIJKLMNOPQRSTUVWYZ_") || strpbrk(text, ";\n["));
 }
 
-static bool load_kernel(const char *source, Filter *filter, const Notes *notes, Error *error) {
-    const int width = filter->modifiers.kernel_width, height = filter->modifiers.kernel_height;
+static bool load_kernel(Filter *filter, const Notes *notes, Error *error) {
+    const char *source = filter->kernel_source;
+    const int width = filter->modifiers.kernel_size.width, height = filter->modifiers.kernel_size.height;
     const BuiltinKernel *builtin = builtin_kernel_named(source);
     struct stat status;
     const bool exists = stat(source, &status) == 0, denied = !exists && errno == EACCES;
@@ -150,13 +154,13 @@ static bool prepare(Job *job, Error *error) {
         return FAIL_CALL(error, "no filter given; add one, such as --blur 1 or -k sharpen");
     }
     for (int i = 0; i < job->filter_count; i++) {
-        if ((job->kernel_sources[i] &&
-             !load_kernel(job->kernel_sources[i], &job->filters[i], &job->notes, error)) ||
+        if ((job->filters[i].kernel_source && !load_kernel(&job->filters[i], &job->notes, error)) ||
             !filter_check(&job->filters[i], &job->notes, error)) {
             return false;
         }
     }
-    return (job->backend.instruction_set = cpu_default_instruction_set(error)) != NULL;
+    return (job->backend.instruction_set = cpu_default_instruction_set(error)) &&
+           algorithm_from_environment(&job->backend.algorithm, error);
 }
 
 bool job_prepare(Job *job, Error *error) {
@@ -179,6 +183,48 @@ int job_threads(const Job *job) {
 
 size_t job_memory(const Job *job) {
     return job->max_memory / (size_t)job->files_at_once;
+}
+
+Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
+                        Error *error) {
+    const PlanOptions options = {.alpha = job->alpha,
+                                 .as_data = job->has_type ? job->type >= IMGCONV_I32
+                                                          : file_format && format_holds_data(file_format),
+                                 .has_type = job->has_type,
+                                 .type = job->type,
+                                 .crop = job->crop};
+    return shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, &options, error);
+}
+
+void job_return_plan(Job *job, Prepared *prepared) {
+    shelf_return(&job->shelf, prepared, job_memory(job) / KEPT_PART);
+}
+
+ImageFormat job_wanted_format(const Job *job, const ImageFormat *result) {
+    ImageFormat wanted = *result;
+    if (job->has_type && job->type != result->type) {
+        wanted.type = job->type;
+        wanted.maxval = job->type == IMGCONV_U8 ? UINT8_MAX : job->type == IMGCONV_U16 ? UINT16_MAX : 0;
+    }
+    return wanted;
+}
+
+RunnerOptions job_runner_options(Job *job) {
+    return (RunnerOptions){.backend = job->backend,
+                           .no_fallback = job->no_fallback,
+                           .is_untimed = job->is_untimed,
+                           .threads = job_threads(job),
+                           .runs = job->repeat + 1,
+                           .notes = &job->notes,
+                           .history = &job->gpu_history};
+}
+
+void tool_skip_timing(imgconv_job *job) {
+    job->is_untimed = true;
+}
+
+bool tool_was_declined(const imgconv_job *job) {
+    return job->gpu_history.declined;
 }
 
 int tool_files_at_once(const imgconv_job *job) {

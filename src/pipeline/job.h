@@ -2,31 +2,35 @@
 #ifndef PIPELINE_JOB_H
 #define PIPELINE_JOB_H
 
-#include "backend/runner.h"
 #include "codec/codec.h"
 #include "pipeline/notebook.h"
+#include "pipeline/shelf.h"
 
 enum { MAX_FILTERS = 64 };
 
+/* Buffers and plans are kept for the next image only if they take at most this part of the job's memory,
+ * since the next may need that memory for something else. */
+enum { KEPT_PART = 8 };
+
 /* Everything one thread needs for its bands. Jobs keep them, so a batch allocates and pins memory once. */
 typedef struct Worker {
-    Lane lane;
+    Workspace workspace;
     Buffer converted, encoded;
     struct Worker *next;
 } Worker;
 
 struct imgconv_job {
     Filter filters[MAX_FILTERS];
-    char *kernel_sources[MAX_FILTERS]; /* the argument of -k, read when the job is prepared */
     int filter_count;
     Modifiers common; /* given before any filter */
 
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;
-    bool has_type, no_fallback, verify, checksum;
+    bool has_type, no_fallback, verify, checksum, is_untimed;
     SampleType type;
-    int quality, compression, matrix_width, matrix_height, crop_width, crop_height;
+    int quality, compression;
+    Size matrix_size, crop;
     int threads, repeat, files_at_once;
     size_t max_memory;
 
@@ -38,6 +42,7 @@ struct imgconv_job {
     bool is_abandoned; /* imgconv_free was called during one, so the last frees the job */
     atomic_uint forks; /* the fork_count of the process that the locks and workers belong to */
     Worker *idle_workers;
+    Shelf shelf;
     GpuHistory gpu_history;
 };
 
@@ -48,6 +53,14 @@ bool job_prepare(Job *job, Error *error);
 /* One file's share. */
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
+
+/* The plan for an input, which goes back when the image is done. `file_format` is the output's, or NULL. */
+Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
+                        Error *error);
+void job_return_plan(Job *job, Prepared *prepared); /* which may be NULL */
+
+ImageFormat job_wanted_format(const Job *job, const ImageFormat *result); /* with --type applied */
+RunnerOptions job_runner_options(Job *job);
 
 void worker_release(Worker *worker); /* its memory and stream; it can be used again */
 Worker *job_take_worker(Job *job, Error *error);

@@ -3,7 +3,7 @@
 /* A CPU band stays in the second-level cache between its read, filter and write. A GPU band takes longer to
  * filter than to launch, yet is cheap to pin. Bands of an image in memory need no buffers and can be long. */
 enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
-enum { GPU_LANES = 3 }; /* one each to read, filter and write */
+enum { GPU_THREADS = 3 }; /* one each to read, filter and write */
 enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
 enum { STACK_BYTES_IN_USE = 64 << 10, USUAL_ENCODING_COPIES = 4 };
 
@@ -13,12 +13,7 @@ Rows layout_output(const Layout *layout, int band) {
 }
 
 Rows layout_input(const Layout *layout, int band) {
-    const Rows out = layout_output(layout, band);
-    return layout->runner ? plan_input_rows(layout->runner->plan, 0, out) : out;
-}
-
-static int halo_rows(const Layout *layout) {
-    return layout->runner ? plan_halo_rows(layout->runner->plan) : 0;
+    return plan_input_rows(layout->plan, 0, layout_output(layout, band));
 }
 
 /* Text takes many times the bytes of its samples, and then sets the width. */
@@ -34,14 +29,14 @@ static int preferred_band_rows(const Layout *layout) {
         return height;
     }
     int64_t rows = MAX((int64_t)((layout->for_gpu ? GPU_BAND_BYTES : CPU_BAND_BYTES) / widest),
-                       (int64_t)ROWS_PER_HALO_ROW * halo_rows(layout));
+                       (int64_t)ROWS_PER_HALO_ROW * plan_halo_rows(layout->plan));
     if (layout->for_gpu) {
         rows = CEIL_DIV(height, CEIL_DIV(height, MAX(rows, 1)));
-    } else if (layout->runner) {
-        const ProgramInfo *host = program_info(layout->runner->host);
+    } else {
+        const ProgramInfo *host = layout->host;
         rows = MAX(rows, host->efficient_band_rows);
         if (layout->input == INPUT_IN_PLACE && sink_is_direct(layout->sink) &&
-            lane_bytes(layout->runner->plan, 1) == 0) {
+            workspace_bytes(layout->plan, 1) == 0) {
             rows = MAX(rows, height / (layout->threads * BANDS_PER_THREAD));
         }
         /* Every thread gets as many bands as the others, unless the image is too small to be worth sharing.
@@ -78,20 +73,17 @@ static void set_band_rows(Layout *layout, int rows) {
 static size_t thread_bytes(const Layout *layout) {
     const ImageFormat *in = &layout->source->format;
     const int rows = layout->band_rows;
-    const int in_rows = layout->input == INPUT_COPIED ? MIN(rows + halo_rows(layout), in->height) : 0;
+    const int in_rows =
+        layout->input == INPUT_COPIED ? MIN(rows + plan_halo_rows(layout->plan), in->height) : 0;
     const int out_rows = sink_is_direct(layout->sink) ? 0 : rows;
     size_t bytes = (size_t)in_rows * row_bytes(in) + (size_t)out_rows * row_bytes(&layout->sink->from);
-    if (layout->runner) {
-        bytes = size_sum(bytes, lane_bytes(layout->runner->plan, rows));
-        bytes = size_sum(bytes, program_info(layout->runner->host)->scratch_bytes);
-    }
+    bytes = size_sum(bytes, size_sum(workspace_bytes(layout->plan, rows), layout->host->scratch_bytes));
     return size_sum(bytes, sink_encoding_bytes(layout->sink, layout->piece_rows));
 }
 
 /* With one thread, whose stack and tables count as part of the program itself. */
 static size_t least_bytes(const Layout *layout) {
-    const size_t shared = layout->runner ? program_info(layout->runner->host)->shared_bytes : 0;
-    return size_sum(size_sum(shared, thread_bytes(layout)),
+    return size_sum(size_sum(layout->host->shared_bytes, thread_bytes(layout)),
                     (size_t)layout->history_rows * row_bytes(&layout->source->format));
 }
 
@@ -117,10 +109,9 @@ bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
     const Source *source = layout->source;
     const Sink *sink = layout->sink;
     const size_t spare = job_memory(job) - MIN(used, job_memory(job));
-    layout->for_gpu = layout->runner && runner_wants_gpu(layout->runner);
     layout->input =
         source->whole.data && (!layout->for_gpu || source->on_device) ? INPUT_IN_PLACE : INPUT_COPIED;
-    layout->threads = layout->for_gpu ? MIN(job_threads(job), GPU_LANES) : job_threads(job);
+    layout->threads = layout->for_gpu ? MIN(job_threads(job), GPU_THREADS) : job_threads(job);
     set_band_rows(layout, preferred_band_rows(layout));
     fit_threads(layout, layout->threads, spare);
     if (layout->threads == 1 && source_is_sequential(source) && (!layout->for_gpu || layout->bytes > spare)) {

@@ -13,10 +13,11 @@ typedef enum {
 
 typedef struct {
     const Source *source;
-    const Runner *runner; /* or NULL */
     const Sink *sink;
-
+    const Plan *plan;
+    const ProgramInfo *host; /* all zero if the CPU is not expected to filter */
     bool for_gpu;
+
     InputMode input;
     int band_rows, band_count, threads;
     int history_rows; /* of a sequential source */
@@ -25,7 +26,7 @@ typedef struct {
     size_t bytes; /* of all their buffers */
 } Layout;
 
-/* Fills in all but the first three members. `used` of the job's memory is taken already. */
+/* Fills in all but the first five members. `used` of the job's memory is taken already. */
 bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error);
 
 /* The `first` and `count` of a band's rows. */

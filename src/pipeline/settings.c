@@ -1,134 +1,45 @@
-/* imgconv_set: filters, modifiers and options by name. */
-#include <stdio.h>
-#include <stdlib.h>
+/* The library's options. One row gives imgconv_set its name, the command its parsing, and --help its text. */
+#include <stddef.h>
 #include <string.h>
 #include <strings.h>
 
-#include "core/parse.h"
+#include "backend/table.h"
 #include "core/threads.h"
 #include "pipeline/job.h"
 
-enum { MAX_REPEAT = 1000000, MAX_DEVICE = 63, MIN_BLOCK = 4, MAX_BLOCK = 32, SHOWN_INLINE_KERNEL = 40 };
+enum { MAX_REPEAT = 1000000, MAX_DEVICE = 63, MIN_BLOCK = 4, MAX_BLOCK = 32 };
 
 static const double MAX_BIAS = 1e12;
 
 typedef struct {
     Job *job;
+    Modifiers *modifiers; /* of the last filter, or those given before any */
+    const struct Row *row;
+    void *member; /* that the row names */
     const char *name, *value;
     Error *error;
 } Setting;
 
-static bool set_int(const Setting *s, int low, int high, int *value) {
-    return parse_int(s->name, s->value, low, high, value, s->error);
+typedef struct Row {
+    OptionGroup group;
+    Option option;
+    bool (*set)(const Setting *setting);
+    size_t offset; /* of a member of the job, or for a modifier of the Modifiers */
+    int low, high;
+    const char *backend; /* for which it is short */
+} Row;
+
+static bool set_flag(const Setting *s) {
+    return *(bool *)s->member = true;
 }
 
-static bool is_whole(double value, int low, int high) {
-    return value >= low && value <= high && value == floor(value);
+static bool set_int(const Setting *s) {
+    return parse_int(s->name, s->value, s->row->low, s->row->high, s->member, s->error);
 }
 
-/* ---- Filters ---- */
-
-static bool add_filter(const Setting *s, Filter filter) {
-    Job *job = s->job;
-    if (job->filter_count == MAX_FILTERS) {
-        return FAIL_CALL(s->error, "more than the limit of %d filters", MAX_FILTERS);
-    }
-    char name[1024];
-    if (filter.kind != FILTER_KERNEL) {
-        snprintf(name, sizeof name, "--%s%s%s", s->name, s->value ? " " : "", s->value ? s->value : "");
-    } else if (strpbrk(s->value, ";\n")) {
-        const int shown = (int)MIN(strcspn(s->value, "\n"), SHOWN_INLINE_KERNEL);
-        snprintf(name, sizeof name, "-k '%.*s%s'", shown, s->value, s->value[shown] ? "..." : "");
-    } else {
-        snprintf(name, sizeof name, "%.300s", s->value);
-    }
-    char *source = NULL;
-    if ((filter.kind == FILTER_KERNEL && !(source = copy_text(s->value, s->error))) ||
-        !(filter.name = copy_text(name, s->error))) {
-        free(source);
-        return false;
-    }
-    filter.modifiers = job->common;
-    job->kernel_sources[job->filter_count] = source;
-    job->filters[job->filter_count++] = filter;
-    return true;
-}
-
-/* Refuses ImageMagick's RADIUSxSIGMA, in which a radius of 0 means "choose one", and gives our spelling. */
-static bool check_not_geometry(const Setting *s) {
-    static const char decimal[] = "0123456789.";
-    const int radius_length = (int)strspn(s->value, decimal);
-    const char *x = s->value + radius_length;
-    const int sigma_length = *x == 'x' || *x == 'X' ? (int)strspn(x + 1, decimal) : 0;
-    if (sigma_length == 0) {
-        return true;
-    }
-    const bool is_unsharp = strcmp(s->name, "unsharp") == 0;
-    const bool has_radius = !is_unsharp && (int)strspn(s->value, "0.") < radius_length;
-    return FAIL_CALL(s->error,
-                     "--%s does not take ImageMagick's RADIUSxSIGMA; for '%s' say --%s %.*s%s%.*s%s", s->name,
-                     s->value, is_unsharp ? "unsharp" : "gaussian", sigma_length, x + 1,
-                     has_radius ? "," : "", has_radius ? radius_length : 0, s->value,
-                     is_unsharp                     ? "[,AMOUNT[,THRESHOLD]]"
-                     : strcmp(s->name, "blur") == 0 ? ", or give a box its radius alone: --blur 1 is 3x3"
-                                                    : "");
-}
-
-static bool set_blur(const Setting *s) {
-    Filter filter = {.kind = FILTER_BOX};
-    return check_not_geometry(s) && set_int(s, 0, MAX_RADIUS, &filter.radius) && add_filter(s, filter);
-}
-
-static bool set_kernel(const Setting *s) {
-    return add_filter(s, (Filter){.kind = FILTER_KERNEL});
-}
-
-static bool set_sobel(const Setting *s) {
-    return add_filter(s, (Filter){.kind = FILTER_SOBEL, .radius = 1});
-}
-
-static bool add_gaussian(const Setting *s, Filter filter, double radius) {
-    if (radius > MAX_RADIUS) {
-        return FAIL_CALL(s->error, "--%s %s has a radius over the limit of %d", s->name, s->value,
-                         MAX_RADIUS);
-    }
-    filter.radius = (int)radius;
-    return add_filter(s, filter);
-}
-
-static bool set_gaussian(const Setting *s) {
-    if (!check_not_geometry(s)) {
-        return false;
-    }
-    double numbers[2];
-    const int count = parse_numbers(s->value, 2, numbers);
-    if (count == 0 || numbers[0] <= 0 || (count == 2 && !is_whole(numbers[1], 0, INT32_MAX))) {
-        return FAIL_CALL(s->error,
-                         "--gaussian takes SIGMA[,RADIUS], a positive number and a whole one, not '%s'",
-                         s->value);
-    }
-    return add_gaussian(s, (Filter){.kind = FILTER_GAUSSIAN, .sigma = numbers[0]},
-                        count == 2 ? numbers[1] : ceil(3 * numbers[0]));
-}
-
-static bool set_unsharp(const Setting *s) {
-    if (!check_not_geometry(s)) {
-        return false;
-    }
-    double numbers[3] = {0, 1, 0};
-    if (parse_numbers(s->value, 3, numbers) == 0 || numbers[0] <= 0 || numbers[2] < 0) {
-        return FAIL_CALL(s->error, "--unsharp takes SIGMA[,AMOUNT[,THRESHOLD]], such as 1.5,0.8, not '%s'",
-                         s->value);
-    }
-    const Filter filter = {
-        .kind = FILTER_UNSHARP, .sigma = numbers[0], .amount = numbers[1], .threshold = numbers[2]};
-    return add_gaussian(s, filter, ceil(3 * numbers[0]));
-}
-
-/* ---- Modifiers ---- */
-
-static Modifiers *modifiers(const Setting *s) {
-    return s->job->filter_count ? &s->job->filters[s->job->filter_count - 1].modifiers : &s->job->common;
+static bool set_size(const Setting *s) {
+    Size *size = s->member;
+    return parse_size(s->name, s->value, s->row->high, &size->width, &size->height, s->error);
 }
 
 static bool set_border(const Setting *s) {
@@ -138,28 +49,12 @@ static bool set_border(const Setting *s) {
                          "reflect101 (cb|abcd)",
                          s->value);
     }
-    const char *names[BORDER_VALID + 1];
-    for (Border border = 0; border <= BORDER_VALID; border++) {
-        names[border] = border_name(border);
-    }
     int index;
-    if (!parse_choice(s->name, s->value, names, COUNT_OF(names), &index, s->error)) {
+    if (!parse_choice(s->name, s->value, border_name, &index, s->error)) {
         return false;
     }
-    modifiers(s)->border = (Border)index;
-    return modifiers(s)->has_border = true;
-}
-
-static bool set_normalize(const Setting *s) {
-    return modifiers(s)->normalize = true;
-}
-
-static bool set_abs(const Setting *s) {
-    return modifiers(s)->absolute = true;
-}
-
-static bool set_flip(const Setting *s) {
-    return modifiers(s)->flip = true;
+    s->modifiers->border = (Border)index;
+    return s->modifiers->has_border = true;
 }
 
 static bool set_divisor(const Setting *s) {
@@ -167,7 +62,7 @@ static bool set_divisor(const Setting *s) {
     if (!parse_numbers(s->value, 1, &divisor) || !isnormal(divisor)) {
         return FAIL_CALL(s->error, "--divisor takes a number other than 0, not '%s'", s->value);
     }
-    modifiers(s)->divisor = divisor;
+    s->modifiers->divisor = divisor;
     return true;
 }
 
@@ -177,32 +72,21 @@ static bool set_bias(const Setting *s) {
         return FAIL_CALL(s->error, "--bias takes a number from -%g to %g, not '%s'", MAX_BIAS, MAX_BIAS,
                          s->value);
     }
-    modifiers(s)->bias = bias;
-    return modifiers(s)->has_bias = true;
-}
-
-static bool set_dilation(const Setting *s) {
-    return set_int(s, 1, MAX_KERNEL_SPAN, &modifiers(s)->dilation);
+    s->modifiers->bias = bias;
+    return s->modifiers->has_bias = true;
 }
 
 static bool set_anchor(const Setting *s) {
     double anchor[2];
-    if (parse_numbers(s->value, 2, anchor) != 2 || !is_whole(anchor[0], 0, MAX_SIDE) ||
-        !is_whole(anchor[1], 0, MAX_SIDE)) {
+    if (parse_numbers(s->value, 2, anchor) != 2 || !is_whole_between(anchor[0], 0, MAX_SIDE) ||
+        !is_whole_between(anchor[1], 0, MAX_SIDE)) {
         return FAIL_CALL(s->error, "--anchor takes X,Y, a column and a row of the kernel from 0, not '%s'",
                          s->value);
     }
-    modifiers(s)->anchor_x = (int)anchor[0];
-    modifiers(s)->anchor_y = (int)anchor[1];
-    return modifiers(s)->has_anchor = true;
+    s->modifiers->anchor_x = (int)anchor[0];
+    s->modifiers->anchor_y = (int)anchor[1];
+    return s->modifiers->has_anchor = true;
 }
-
-static bool set_kernel_size(const Setting *s) {
-    return parse_size(s->name, s->value, MAX_KERNEL_SIDE, &modifiers(s)->kernel_width,
-                      &modifiers(s)->kernel_height, s->error);
-}
-
-/* ---- Options ---- */
 
 static bool set_format(const Setting *s) {
     const FileFormat *format = format_named(s->value + (s->value[0] == '.'));
@@ -218,126 +102,192 @@ static bool set_type(const Setting *s) {
     return parse_sample_type(s->name, s->value, &s->job->type, s->error) && (s->job->has_type = true);
 }
 
+static const char *alpha_name(int index) {
+    static const char *const names[] = {"auto", "weighted", "keep", "independent", NULL};
+    return names[index];
+}
+
 static bool set_alpha(const Setting *s) {
-    static const char *const names[] = {"auto", "weighted", "keep", "independent"};
-    int index;
-    if (!parse_choice(s->name, s->value, names, COUNT_OF(names), &index, s->error)) {
-        return false;
-    }
+    int index = (int)s->job->alpha;
+    const bool known = parse_choice(s->name, s->value, alpha_name, &index, s->error);
     s->job->alpha = (AlphaMode)index;
-    return true;
+    return known;
+}
+
+static const char *backend_name(int index) {
+    return backend_at(index) ? backend_at(index)->name : NULL;
 }
 
 static bool set_backend(const Setting *s) {
-    const char *names[BACKEND_COUNT];
-    for (Backend backend = 0; backend < BACKEND_COUNT; backend++) {
-        names[backend] = backend_name(backend);
-    }
     int index;
-    if (!parse_choice(s->name, s->value, names, BACKEND_COUNT, &index, s->error)) {
-        return false;
-    }
-    s->job->backend.backend = (Backend)index;
-    return true;
-}
-
-static bool set_quality(const Setting *s) {
-    return set_int(s, 1, 100, &s->job->quality);
-}
-
-static bool set_compression(const Setting *s) {
-    return set_int(s, 0, 9, &s->job->compression);
-}
-
-static bool set_size(const Setting *s) {
-    return parse_size(s->name, s->value, MAX_SIDE, &s->job->matrix_width, &s->job->matrix_height, s->error);
-}
-
-static bool set_crop(const Setting *s) {
-    return parse_size(s->name, s->value, MAX_SIDE, &s->job->crop_width, &s->job->crop_height, s->error);
-}
-
-static bool set_no_fallback(const Setting *s) {
-    return s->job->no_fallback = true;
-}
-
-static bool set_threads(const Setting *s) {
-    return set_int(s, 1, MAX_THREADS, &s->job->threads);
-}
-
-static bool set_block(const Setting *s) {
-    return set_int(s, MIN_BLOCK, MAX_BLOCK, &s->job->backend.block);
-}
-
-static bool set_device(const Setting *s) {
-    return set_int(s, 0, MAX_DEVICE, &s->job->backend.device);
-}
-
-static bool set_verify(const Setting *s) {
-    return s->job->verify = true;
-}
-
-static bool set_checksum(const Setting *s) {
-    return s->job->checksum = true;
-}
-
-static bool set_repeat(const Setting *s) {
-    return set_int(s, 1, MAX_REPEAT, &s->job->repeat);
+    return parse_choice(s->name, s->value ? s->value : s->row->backend, backend_name, &index, s->error) &&
+           (s->job->backend.backend = backend_at(index));
 }
 
 static bool set_max_memory(const Setting *s) {
     return parse_bytes(s->name, s->value, &s->job->max_memory, s->error);
 }
 
-static const struct {
-    const char *name;
-    bool (*set)(const Setting *setting);
-    bool takes_value, changes_filters;
-} settings[] = {
-    {"blur", set_blur, true, true},
-    {"kernel", set_kernel, true, true},
-    {"gaussian", set_gaussian, true, true},
-    {"unsharp", set_unsharp, true, true},
-    {"sobel", set_sobel, false, true},
-    {"border", set_border, true, true},
-    {"normalize", set_normalize, false, true},
-    {"divisor", set_divisor, true, true},
-    {"bias", set_bias, true, true},
-    {"abs", set_abs, false, true},
-    {"flip", set_flip, false, true},
-    {"dilation", set_dilation, true, true},
-    {"anchor", set_anchor, true, true},
-    {"kernel-size", set_kernel_size, true, true},
-    {"format", set_format, true, false},
-    {"type", set_type, true, false},
-    {"quality", set_quality, true, false},
-    {"compression", set_compression, true, false},
-    {"size", set_size, true, false},
-    {"crop", set_crop, true, false},
-    {"alpha", set_alpha, true, false},
-    {"backend", set_backend, true, false},
-    {"no-fallback", set_no_fallback, false, false},
-    {"threads", set_threads, true, false},
-    {"block", set_block, true, false},
-    {"device", set_device, true, false},
-    {"verify", set_verify, false, false},
-    {"checksum", set_checksum, false, false},
-    {"repeat", set_repeat, true, false},
-    {"max-memory", set_max_memory, true, false},
+#define JOB(member) .offset = offsetof(Job, member)
+#define MODIFIER(member) .offset = offsetof(Modifiers, member)
+
+static char backend_list[256];
+
+/* The filters' rows are in filter/kinds. */
+static const Row rows[] = {
+    {GROUP_MODIFIERS,
+     {"border", 0, "MODE",
+      "zero, replicate, symmetric, reflect101, wrap or valid; default zero for -b and -k, else replicate"},
+     .set = set_border},
+    {GROUP_MODIFIERS,
+     {"normalize", 0, NULL, "divide by the sum of the weights"},
+     set_flag,
+     MODIFIER(normalize)},
+    {GROUP_MODIFIERS, {"divisor", 0, "D", "divide the sum by D"}, .set = set_divisor},
+    {GROUP_MODIFIERS, {"abs", 0, NULL, "then drop its sign"}, set_flag, MODIFIER(absolute)},
+    {GROUP_MODIFIERS, {"bias", 0, "B", "then add B"}, .set = set_bias},
+    {GROUP_MODIFIERS,
+     {"flip", 0, NULL, "turn the kernel by 180 degrees: true convolution"},
+     set_flag,
+     MODIFIER(flip)},
+    {GROUP_MODIFIERS,
+     {"dilation", 0, "D", "space the taps D pixels apart"},
+     set_int,
+     MODIFIER(dilation),
+     1,
+     MAX_KERNEL_SPAN},
+    {GROUP_MODIFIERS,
+     {"anchor", 0, "X,Y", "the tap over the output pixel; default the middle"},
+     .set = set_anchor},
+    {GROUP_MODIFIERS,
+     {"kernel-size", 0, "WxH", "shape of a kernel written on one line"},
+     set_size,
+     MODIFIER(kernel_size),
+     1,
+     MAX_KERNEL_SIDE},
+
+    {GROUP_OUTPUT, {"format", 0, "EXT", "output format, whatever the output's name"}, .set = set_format},
+    {GROUP_OUTPUT, {"type", 0, "TYPE", "output samples: u8, u16, i32, i64, f32 or f64"}, .set = set_type},
+    {GROUP_OUTPUT,
+     {"quality", 0, "Q", "JPEG quality, 1 to 100; default that of the input"},
+     set_int,
+     JOB(quality),
+     1,
+     100},
+    {GROUP_OUTPUT, {"compression", 0, "L", "PNG and TIFF effort, 0 to 9"}, set_int, JOB(compression), 0, 9},
+    {GROUP_OUTPUT,
+     {"size", 0, "WxH", "shape of a matrix written on one line"},
+     set_size,
+     JOB(matrix_size),
+     1,
+     MAX_SIDE},
+    {GROUP_OUTPUT,
+     {"crop", 0, "WxH", "keep only the top-left part of the result"},
+     set_size,
+     JOB(crop),
+     1,
+     MAX_SIDE},
+    {GROUP_OUTPUT, {"alpha", 0, "MODE", "auto, weighted, keep or independent"}, .set = set_alpha},
+
+    {GROUP_PLACE, {"backend", 0, "NAME", backend_list}, .set = set_backend},
+    {GROUP_PLACE, {"cpu", 0, NULL, "--backend cpu"}, set_backend, .backend = "cpu"},
+    {GROUP_PLACE,
+     {"gpu", 0, NULL, "--backend gpu: the fastest GPU kernel for the job"},
+     set_backend,
+     .backend = "gpu"},
+    {GROUP_PLACE,
+     {"shared", 0, NULL, "--backend gpu-shared: tuned shared-memory tiles"},
+     set_backend,
+     .backend = "gpu-shared"},
+    {GROUP_PLACE,
+     {"no-shared", 0, NULL, "--backend gpu-global: one thread per pixel"},
+     set_backend,
+     .backend = "gpu-global"},
+    {GROUP_PLACE, {"no-fallback", 0, NULL, "exit 3 rather than move to the CPU"}, set_flag, JOB(no_fallback)},
+    {GROUP_PLACE,
+     {"threads", 0, "N", "CPU threads; default all that are allowed"},
+     set_int,
+     JOB(threads),
+     1,
+     MAX_THREADS},
+    {GROUP_PLACE,
+     {"block", 0, "N",
+      "N x N threads per block, 4 to 32, for gpu-global, gpu-tiled and gpu-shared; default 16"},
+     set_int,
+     JOB(backend.block),
+     MIN_BLOCK,
+     MAX_BLOCK},
+    {GROUP_PLACE, {"device", 0, "N", "which GPU; default 0"}, set_int, JOB(backend.device), 0, MAX_DEVICE},
+    {GROUP_PLACE,
+     {"max-memory", 0, "SIZE", "such as 2G; default three quarters of the machine's"},
+     .set = set_max_memory},
+
+    {GROUP_CHECKS, {"verify", 0, NULL, "compare with the reference back end"}, set_flag, JOB(verify)},
+    {GROUP_CHECKS,
+     {"checksum", 0, NULL, "print the sum of all samples; without -o, no file"},
+     set_flag,
+     JOB(checksum)},
+    {GROUP_CHECKS,
+     {"repeat", 0, "N", "report the median of N runs on the resident image"},
+     set_int,
+     JOB(repeat),
+     1,
+     MAX_REPEAT},
 };
 
-static bool apply(const Setting *s) {
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        if (strcmp(s->name, settings[i].name) != 0) {
-            continue;
-        }
-        if (settings[i].takes_value != (s->value != NULL)) {
-            return FAIL_CALL(s->error, "--%s %s", s->name, s->value ? "takes no value" : "needs a value");
-        }
-        s->job->prepared = s->job->prepared && !settings[i].changes_filters;
-        return settings[i].set(s);
+int tool_list_options(OptionGroup group, Option *list, int room) {
+    list_choices(backend_name, backend_list, sizeof backend_list);
+    int count = 0;
+    for (; group == GROUP_FILTERS && count < room && filter_kind_at(count); count++) {
+        list[count] = filter_kind_at(count)->option;
     }
-    return FAIL_CALL(s->error, "there is no option --%s", s->name);
+    for (size_t i = 0; i < COUNT_OF(rows) && count < room; i++) {
+        if (rows[i].group == group) {
+            list[count++] = rows[i].option;
+        }
+    }
+    return count;
+}
+
+static bool add_filter(Job *job, const FilterKind *kind, const char *value, Error *error) {
+    if (job->filter_count == MAX_FILTERS) {
+        return FAIL_CALL(error, "more than the limit of %d filters", MAX_FILTERS);
+    }
+    Filter *filter = &job->filters[job->filter_count];
+    if (!filter_parse(filter, kind, value, error)) {
+        filter_free(filter);
+        return false;
+    }
+    filter->modifiers = job->common;
+    job->filter_count++;
+    job->prepared = false;
+    return true;
+}
+
+static bool check_value(const Option *option, const char *value, Error *error) {
+    return !option->argument == !value ||
+           FAIL_CALL(error, "--%s %s", option->name, value ? "takes no value" : "needs a value");
+}
+
+static bool apply(Job *job, const char *name, const char *value, Error *error) {
+    shelf_clear(&job->shelf);
+    for (int i = 0; filter_kind_at(i); i++) {
+        const FilterKind *kind = filter_kind_at(i);
+        if (strcmp(name, kind->option.name) == 0) {
+            return check_value(&kind->option, value, error) && add_filter(job, kind, value, error);
+        }
+    }
+    Modifiers *modifiers = job->filter_count ? &job->filters[job->filter_count - 1].modifiers : &job->common;
+    for (const Row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        if (strcmp(name, row->option.name) == 0) {
+            const bool modifies = row->group == GROUP_MODIFIERS;
+            char *member = (modifies ? (char *)modifiers : (char *)job) + row->offset;
+            job->prepared = job->prepared && !modifies;
+            return check_value(&row->option, value, error) &&
+                   row->set(&(Setting){job, modifiers, row, member, name, value, error});
+        }
+    }
+    return FAIL_CALL(error, "there is no option --%s", name);
 }
 
 imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value, imgconv_error *error) {
@@ -345,6 +295,6 @@ imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value
     const bool applied =
         job_enter(job, &failure) && REQUIRE(name, &failure) &&
         (!job_is_running(job) || FAIL_CALL(&failure, "--%s cannot be set while the job is running", name)) &&
-        apply(&(Setting){job, name, value, &failure});
+        apply(job, name, value, &failure);
     return job_leave(job, applied, &failure, error);
 }

@@ -6,14 +6,15 @@
 
 enum { COLD_BYTES = 16 << 20 };
 
-/* Buffers are kept for the next image only if they take at most this part of the job's memory, since the next
- * may need that memory for something else. */
-enum { KEPT_PART = 8 };
+/* With this much memory, any CPU algorithm fits beside the GPU's bands, so it need not be prepared in
+ * advance. */
+static const size_t ROOMY_BYTES = (size_t)4 << 30;
 
-typedef struct {
+typedef struct Stream {
     Job *job;
     Source *source;
     Runner *runner;
+    bool (*make_band)(struct Stream *stream, Worker *worker, Band *band, StreamTimes *busy, Error *error);
     Sink *sink;
     Layout layout;
 
@@ -39,7 +40,7 @@ static void stop(Stream *stream, const Error *error) {
 static bool reserve_band(const Stream *stream, Worker *worker, Slot slot, const ImageFormat *format,
                          Rows *rows, Error *error) {
     rows->stride = row_bytes(format);
-    return lane_band_memory(&worker->lane, slot, stream->layout.for_gpu, rows, error);
+    return workspace_band_memory(&worker->workspace, slot, stream->layout.for_gpu, rows, error);
 }
 
 static bool read_input(Stream *stream, Worker *worker, int band, Rows *in, Error *error) {
@@ -52,12 +53,7 @@ static bool read_input(Stream *stream, Worker *worker, int band, Rows *in, Error
         return reserve_band(stream, worker, SLOT_IN, &source->format, in, error) &&
                source_read(source, in, error);
     }
-    if (stream->runner) {
-        *in = source->whole;
-    } else {
-        in->data = row_at(&source->whole, in->first, source->format.height);
-        in->stride = source->whole.stride;
-    }
+    *in = source->whole;
     return true;
 }
 
@@ -95,7 +91,13 @@ static bool filter_band(Stream *stream, Worker *worker, Band *band, StreamTimes 
     } else if (!reserve_band(stream, worker, SLOT_OUT, &sink->from, &band->out, error)) {
         return false;
     }
-    return runner_run(stream->runner, &worker->lane, band, &busy->band, error);
+    return runner_run(stream->runner, &worker->workspace, band, &busy->band, error);
+}
+
+static bool view_band(Stream *stream, Worker *worker, Band *band, StreamTimes *busy, Error *error) {
+    (void)stream, (void)worker, (void)busy, (void)error;
+    band->out = rows_part(&band->in, band->out.first, band->out.count);
+    return true;
 }
 
 static bool append_in_turn(Stream *stream, Worker *worker, const Rows *rows, double *busy_ms, Error *error) {
@@ -158,8 +160,8 @@ static bool run_bands(Stream *stream, Worker *worker, StreamTimes *busy, Error *
     const Layout *layout = &stream->layout;
     Band band = {0};
     for (int index; (index = take_band(stream, worker, &band.in, busy)) >= 0;) {
-        band.out = stream->runner ? layout_output(layout, index) : band.in;
-        if (stream->runner && !filter_band(stream, worker, &band, busy, error)) {
+        band.out = layout_output(layout, index);
+        if (!stream->make_band(stream, worker, &band, busy, error)) {
             return false;
         }
         run_in_parallel(MIN(layout->encoders, CEIL_DIV(band.out.count, layout->piece_rows)), deliver_pieces,
@@ -192,34 +194,68 @@ static void work(void *context, int thread) {
     pthread_mutex_unlock(&stream->lock);
 }
 
-bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
-                  StreamTimes *times, Error *error) {
-    Stream stream = {.job = job,
-                     .source = source,
-                     .runner = runner,
-                     .sink = sink,
-                     .layout = {.source = source, .runner = runner, .sink = sink},
-                     .read_lock = PTHREAD_MUTEX_INITIALIZER,
-                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .turn_changed = PTHREAD_COND_INITIALIZER};
-    const Layout *layout = &stream.layout;
-    if (!layout_choose(&stream.layout, job, used_memory, error) ||
-        (layout->history_rows && !source_keep_history(source, layout->history_rows, error))) {
+static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
+    Layout *layout = &stream->layout;
+    Sink *sink = stream->sink;
+    layout->source = stream->source;
+    layout->sink = sink;
+    if (!layout_choose(layout, stream->job, used_memory, error) ||
+        (layout->history_rows && !source_keep_history(stream->source, layout->history_rows, error))) {
         return false;
     }
     if (sink->writer) {
         writer_share_memory(sink->writer, used_memory - sink_memory(sink) + layout->bytes);
     }
-    run_in_parallel(layout->threads, work, &stream);
-    pthread_mutex_destroy(&stream.read_lock);
-    pthread_mutex_destroy(&stream.lock);
-    pthread_cond_destroy(&stream.turn_changed);
+    stream->read_lock = stream->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    stream->turn_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    run_in_parallel(layout->threads, work, stream);
+    pthread_mutex_destroy(&stream->read_lock);
+    pthread_mutex_destroy(&stream->lock);
+    pthread_cond_destroy(&stream->turn_changed);
+    if (stream->failed) {
+        *error = stream->failure;
+    }
+    return !stream->failed;
+}
+
+bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
+                  StreamTimes *times, Error *error) {
+    Stream stream = {
+        job,
+        source,
+        runner,
+        filter_band,
+        sink,
+        .layout = {.plan = runner->plan, .host = &runner->host.info, .for_gpu = runner_expects_gpu(runner)}};
+    const Layout *layout = &stream.layout;
+    const bool needs_host = !layout->for_gpu || (!runner->options.no_fallback &&
+                                                 job_memory(job) < size_sum(used_memory, ROOMY_BYTES));
+    if ((needs_host && !runner_host(runner, error)) || !run_stream(&stream, used_memory, error)) {
+        return false;
+    }
     *times = stream.busy;
     times->threads = layout->threads * layout->encoders;
     times->read /= source_is_sequential(source) ? 1 : layout->threads;
-    times->band.filter /= runner && runner_wants_gpu(runner) ? 1 : layout->threads;
-    if (stream.failed) {
-        *error = stream.failure;
-    }
-    return !stream.failed;
+    times->band.filter /= runner_expects_gpu(runner) ? 1 : layout->threads;
+    return true;
+}
+
+bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory, double *write_ms,
+                       Error *error) {
+    const Plan nothing = {.in = source->format, .out = source->format};
+    Stream stream = {job,       source, NULL,
+                     view_band, sink,   .layout = {.plan = &nothing, .host = &(ProgramInfo){0}}};
+    const bool done = run_stream(&stream, used_memory, error);
+    *write_ms += stream.busy.write;
+    return done;
+}
+
+void stream_add_times(const StreamTimes *times, imgconv_report *report) {
+    report->ms.read += times->read;
+    report->ms.gpu_init += times->band.gpu_init;
+    report->ms.upload += times->band.upload;
+    report->ms.filter += times->band.filter;
+    report->ms.download += times->band.download;
+    report->ms.write += times->write;
+    report->threads = MAX(report->threads, times->threads);
 }

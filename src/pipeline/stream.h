@@ -13,9 +13,15 @@ typedef struct {
     int threads;
 } StreamTimes;
 
-/* With a NULL runner the rows go through unfiltered. `used_memory` is what the source, the sink and the
+/* `used_memory` is what the source, the sink and the
  * caller hold already; the bands get the rest of the job's. */
 bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
                   StreamTimes *times, Error *error);
+
+/* The same for a source that is whole in memory, and no filter. Adds to `write_ms`. */
+bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory, double *write_ms,
+                       Error *error);
+
+void stream_add_times(const StreamTimes *times, imgconv_report *report);
 
 #endif

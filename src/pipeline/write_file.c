@@ -1,7 +1,7 @@
 /* Files that are not images, written as safely as those that are. */
 #include <string.h>
 
-#include "codec/output.h"
+#include "codec/io/output.h"
 #include "imgconv_tool.h"
 
 bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error) {

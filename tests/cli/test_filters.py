@@ -390,6 +390,34 @@ class OnGpu(FilterTests, CliTest):
             raise unittest.SkipTest("there is no GPU")
 
 
+class PlainTile(CliTest):
+    tiled = "--backend", "gpu-tiled", "--no-fallback"
+
+    def setUp(self):
+        super().setUp()
+        self.need_gpu()
+
+    def test_every_block_size_gives_the_oracles_bytes(self):
+        image = noise(45, 37, 3)
+        write_pam("in.ppm", image)
+        for block in 4, 13, 32:
+            self.imgconv("in.ppm", "-k", "1 -2 3;4 5 -6", *self.tiled, "--block", block, "-o", "out.ppm")
+            self.assert_same_image(
+                read_pam("out.ppm"), rounded(convolved(image, Kernel(rows_of("1 -2 3;4 5 -6"))))
+            )
+
+    def test_declines_with_a_reason(self):
+        write_pam("in.ppm", noise(9, 9, 3))
+        write_pam("deep.pgm", noise(9, 9, 1, 65535))
+        write_npy("large.npy", (91, 91), [i * i % 97 for i in range(91 * 91)], "i4")
+        for arguments, reason in [
+            (["deep.pgm", "--blur", 1], "8-bit and float"),
+            (["in.ppm", "-k", "large.npy"], "8000 weights"),
+            (["in.ppm", "--blur", 1, "--dilation", 900], "does not fit in shared memory"),
+        ]:
+            self.refused(*arguments, *self.tiled, status=3, naming=["gpu-tiled cannot run", reason])
+
+
 class Oracle(unittest.TestCase):
     """The oracle against values worked by hand."""
 

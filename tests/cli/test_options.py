@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from oracle import Image, box, convolved, rounded
-from support import NO_GPU, CliTest, noise, read_npy, read_pam, write_npy, write_pam
+from support import NO_GPU, CliTest, has_gpu, noise, read_npy, read_pam, write_npy, write_pam
 
 STAGES = "read", "gpu_init", "upload", "filter", "download", "write", "total"
 PICTURE = noise(9, 7, 3)
@@ -283,8 +283,28 @@ class Reports(WithPicture):
         self.assertIn(b"nearly a box", self.imgconv("a.ppm", "--gaussian", "5,2", "-q").stderr)
         self.assertEqual(self.imgconv("a.ppm", "--gaussian", "2,5", "-q").stderr, b"")
 
+    def test_an_algorithm_can_be_forced_where_it_accepts(self):
+        for name, algorithm in ("direct", "direct"), ("running_box", "running"), ("bank", ""):
+            done = self.imgconv("a.ppm", "-b", 1, "--cpu", "--timings", "-", env={"IMGCONV_ALGORITHM": name})
+            self.assertIn(algorithm, json.loads(done.stdout)["algorithm"])
+            self.assert_same_image(read_pam("a_out.ppm"), rounded(convolved(PICTURE, box(1))))
+        self.refused("a.ppm", "-b", 1, env={"IMGCONV_ALGORITHM": "magic"}, naming=["magic", "fourier"])
+
+    def test_a_missing_driver_leaves_the_cpu_all_its_threads(self):
+        if has_gpu():
+            self.skipTest("there is a driver")
+        self.imgconv("generate", "noise", "--size", "2000x1500", "-o", "large.ppm")
+        done = self.imgconv("large.ppm", "-b", 1, "--gpu", "--threads", 6, "--timings", "-")
+        self.assertEqual(json.loads(done.stdout)["threads"], 6)
+
     def test_missing_gpu_warns_once_or_exits_3(self):
-        for backend in ["--gpu"], ["--shared"], ["--no-shared"], ["--backend", "gpu-tensor"]:
+        for backend in (
+            ["--gpu"],
+            ["--shared"],
+            ["--no-shared"],
+            ["--backend", "gpu-tensor"],
+            ["--backend", "gpu-tiled"],
+        ):
             done = self.imgconv("a.ppm", "-b", 1, *backend, "-q", "--timings", "-", env=NO_GPU)
             self.assertRegex(done.stderr, rb"\Aimgconv: .*cannot run: .+; using the CPU\n\Z")
             self.assertEqual(json.loads(done.stdout)["backend"], "cpu")

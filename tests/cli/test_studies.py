@@ -51,6 +51,7 @@ class BenchTest(StudyTest):
         for row, result in zip(rows, found["results"]):
             ms, pixels = result["median_ms"], result["width"] * result["height"]
             self.assertEqual((float(row["median_ms"]), row["algorithm"]), (ms, result["algorithm"]))
+            self.assertEqual((row["upload_ms"], result["download_ms"]), ("0", 0))
             self.assertTrue(result["p25_ms"] <= ms <= result["p75_ms"])
             self.assertAlmostEqual(result["mpixel_per_s"] * ms * 1e3 / pixels, 1, places=4)
             self.assertAlmostEqual(result["roofline_percent"] * ms / result["roofline_ms"], 100, places=2)
@@ -89,8 +90,13 @@ class BenchTest(StudyTest):
         results = json.loads(self.imgconv(*SMALL_BENCH, "--sweeps", "block", "--json", "-").stdout)["results"]
         self.assertEqual(
             [(result["block"], result["ran_on"]) for result in results],
-            [(block, backend) for block in (4, 8, 16, 32) for backend in ("gpu-global", "gpu-shared")],
+            [
+                (block, backend)
+                for block in (4, 8, 16, 32)
+                for backend in ("gpu-global", "gpu-tiled", "gpu-shared")
+            ],
         )
+        self.assertTrue(all(result["upload_ms"] > 0 and result["download_ms"] > 0 for result in results))
 
     def test_refusals(self):
         for arguments, status, words in [
@@ -146,7 +152,7 @@ class SelftestTest(StudyTest):
     def test_names_what_ran_and_what_was_skipped(self):
         text = self.imgconv("selftest", env=NO_GPU).stdout.decode()
         self.assertRegex(text, r"(?m)^cpu +passed (\d+) of \1 ")
-        for backend in "gpu-global", "gpu-shared", "gpu-tensor", "cudnn":
+        for backend in "gpu-global", "gpu-tiled", "gpu-shared", "gpu-tensor", "cudnn":
             self.assertRegex(text, rf"(?m)^{backend} +skipped: \w")
         self.assertTrue(text.endswith("\nTest PASSED\n"))
 
@@ -188,7 +194,9 @@ class ImageBlurTest(StudyTest):
     def test_batch_on_the_gpu(self):
         self.need_gpu()
         text, rows = self.batch_rows()
-        self.assertEqual([row["backend"] for row in rows], ["cpu", "gpu-global", "gpu-shared"] * 10)
+        ladder = ["cpu", "gpu-global", "gpu-shared", "gpu-tiled"]
+        ladder += ["gpu-tensor"] * ("gpu-tensor cannot run" not in text)
+        self.assertEqual([row["backend"] for row in rows], ladder * 10)
         self.assertIn("agree", text)
 
 

@@ -1,4 +1,4 @@
-#include "codec/number.h"
+#include "codec/text/number.h"
 #include "fuzz.h"
 
 static void require_exact_round_trip(const uint8_t *bits) {

@@ -172,4 +172,4 @@ class Setup(CliTest):
         self.stand_in("nvcc", "echo 'Cuda compilation tools, release 11.5, V11.5.119'")
         done = self.make("CUDA=1", Path("build/parts").resolve())
         self.assertRegex(done.stdout, r"\ABuilding for the CPU only: .*11\.5.*12\.0 or later\.\n\Z")
-        self.assertIn("cuda/absent.o", Path("build/parts").read_text())
+        self.assertIn("backend/no_gpu.o", Path("build/parts").read_text())

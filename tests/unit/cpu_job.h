@@ -6,9 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/reference.h"
+#include "backend/program.h"
 #include "check.h"
-#include "cpu/cpu.h"
 
 static inline void *must_allocate(size_t count, size_t size) {
     Error error;
@@ -90,7 +89,7 @@ static inline void measure_pass(Pass *pass) {
 static inline bool run_set(const InstructionSet *set, const Convolution *convolution, const Rows *in,
                            const Rows *out, const char *algorithm) {
     Error error;
-    CpuConvolution *prepared = cpu_prepare(convolution, set, &error);
+    CpuConvolution *prepared = cpu_prepare(convolution, set, NULL, &error);
     if (!CHECK(prepared)) {
         return false;
     }
@@ -98,8 +97,8 @@ static inline bool run_set(const InstructionSet *set, const Convolution *convolu
     const Rows bands[2] = {{out->data, out->stride, 0, cut},
                            {out->data + (size_t)cut * out->stride, out->stride, cut, out->count - cut}};
     Buffer scratch = {0};
-    const bool ran = CHECK(cpu_convolve(prepared, in, &bands[0], false, &scratch, &error)) &&
-                     CHECK(cpu_convolve(prepared, in, &bands[1], true, &scratch, &error));
+    const bool ran = CHECK(cpu_convolve(prepared, in, NULL, NULL, &bands[0], false, &scratch, &error)) &&
+                     CHECK(cpu_convolve(prepared, in, NULL, NULL, &bands[1], true, &scratch, &error));
     const bool as_meant = CHECK(strstr(cpu_profile(prepared)->algorithm, algorithm));
     if (!as_meant) {
         printf("ran %s\n", cpu_profile(prepared)->algorithm);
@@ -133,11 +132,13 @@ static inline bool sets_give(const Convolution *convolution, const Rows *in, con
 static inline bool sets_match_reference(const Convolution *convolution, const Rows *in,
                                         const char *algorithm) {
     Error error;
-    Buffer scratch = {0};
+    Workspace workspace = {0};
+    const Stage stage = {.convolutions = {*convolution}};
+    const StageRun run = {.workspace = &workspace, .stage = &stage, .error = &error};
     const Rows expected = blank_image(&last_pass(convolution)->out);
-    const bool same = CHECK(reference_convolve(convolution, in, &expected, &scratch, &error)) &&
+    const bool same = CHECK(reference_engine.convolve(&run, 0, in, &expected)) &&
                       sets_give(convolution, in, &expected, algorithm);
-    buffer_free(&scratch);
+    workspace_free(&workspace);
     free(expected.data);
     return same;
 }

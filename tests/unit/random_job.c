@@ -111,17 +111,27 @@ static KernelData random_kernel(uint64_t *state, int bank_inputs) {
     return kernel;
 }
 
+static const FilterKind *kind_named(const char *name) {
+    int i = 0;
+    while (strcmp(filter_kind_at(i)->option.name, name) != 0) {
+        i++;
+    }
+    return filter_kind_at(i);
+}
+
 static Filter random_filter(uint64_t *state, int channels) {
     static char name[] = "a random filter";
+    static const char *const kinds[] = {"blur", "kernel", "gaussian", "unsharp", "sobel"};
     Filter filter = {.name = name,
-                     .kind = (FilterKind)PICK(state, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4)};
-    filter.radius = filter.kind == FILTER_SOBEL
+                     .kind =
+                         kind_named(kinds[PICK(state, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4)])};
+    filter.radius = filter.kind == kind_named("sobel")
                         ? 1
                         : up_to(state, PICK(state, 1, 2, 3, 7, 9, 31, 70, 140, 400)) - one_in(state, 8);
     filter.sigma = MAX(filter.radius, 0.5) / PICK(state, 3, 3, 3, 1, 12);
     filter.amount = PICK(state, 10, 10, 7, 35) / 10.0;
     Modifiers *modifiers = &filter.modifiers;
-    if (filter.kind == FILTER_KERNEL) {
+    if (filter.kind == kind_named("kernel")) {
         filter.kernel = random_kernel(state, one_in(state, 10) ? channels : 0);
         modifiers->normalize = !one_in(state, 4);
     }
@@ -182,14 +192,13 @@ static void describe(RandomJob *job) {
     int used = snprintf(job->description, sizeof job->description, "%dx%dx%d %s max %d", in->width,
                         in->height, in->channels, sample_type_name(in->type), in->maxval);
     for (int i = 0; i < job->filter_count; i++) {
-        static const char *const kinds[] = {"box", "kernel", "gaussian", "unsharp", "sobel"};
         const Stage *stage = &job->plan.stages[i];
         const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
         used += snprintf(job->description + used, sizeof job->description - (size_t)used,
-                         " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s", kinds[stage->filter->kind],
-                         first->bank ? " bank" : "", first->width, last->height, first->left, last->top,
-                         first->dilation, border_name(first->border), (long long)first->weight_bound,
-                         stage->alpha, sample_type_name(stage->out.type));
+                         " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s",
+                         stage->filter->kind->option.name, first->bank ? " bank" : "", first->width,
+                         last->height, first->left, last->top, first->dilation, border_name(first->border),
+                         (long long)first->weight_bound, stage->alpha, sample_type_name(stage->out.type));
     }
 }
 
@@ -205,7 +214,7 @@ static void make_blur(Filter *filter) {
         filter->kernel.weights[i] = fabs(filter->kernel.weights[i]);
     }
     Modifiers *modifiers = &filter->modifiers;
-    modifiers->normalize = filter->kind == FILTER_KERNEL;
+    modifiers->normalize = filter->kernel.weights != NULL;
     modifiers->absolute = modifiers->has_bias = false;
     modifiers->divisor = modifiers->bias = 0;
 }
@@ -230,8 +239,8 @@ static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int6
     options.has_type = options.as_data && one_in(state, 2);
     options.type = (SampleType)random_between(state, IMGCONV_I32, IMGCONV_F64);
     if (one_in(state, 10)) {
-        options.crop_width = up_to(state, format.width);
-        options.crop_height = up_to(state, format.height);
+        options.crop.width = up_to(state, format.width);
+        options.crop.height = up_to(state, format.height);
     }
     Error error;
     return plan_create(&job->plan, job->filters, job->filter_count, &format, *magnitude, &options, &error) &&

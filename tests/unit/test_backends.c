@@ -1,18 +1,22 @@
-/* Every back end and instruction set against the reference, on seeded random jobs with guard bytes.
- * usage: test_backends [JOBS [FIRST_SEED [NAME]]], where NAME picks one back end or instruction set. */
+/* Every row of the CPU's and the GPU's tables against the reference, on the seeded random jobs that it
+ * accepts, with guard bytes. A row that exists here and accepts none has failed. usage: test_backends [JOBS
+ * [FIRST_SEED [NAME]]], where NAME picks the subjects whose names hold it. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/band.h"
+#include "backend/table.h"
 #include "check.h"
 #include "random_job.h"
 
-enum { DEFAULT_JOBS = 1500, GUARD = 0xa5, MARGIN = 256, MOST_SUBJECTS = 12, MOST_REPORTS = 8 };
+enum { DEFAULT_JOBS = 1500, GUARD = 0xa5, MARGIN = 256, MOST_SUBJECTS = 96, MOST_REPORTS = 8 };
+
+/* In a short run, further jobs are drawn for the rows that chance has left with too few. */
+enum { FEWEST_RUNS = 3, MOST_EXTRA_JOBS = 5000 };
 
 typedef struct {
-    const char *name;
+    char name[64];
     BackendOptions options;
-    Lane lane;
+    Workspace workspace;
     int ran, wrong;
 } Subject;
 
@@ -79,7 +83,7 @@ static bool run_band(Subject *subject, const Program *program, const RandomJob *
     band.out = out.rows;
     BandTimes times = {0};
     const bool right =
-        program_run(program, &subject->lane, &band, &times, error) &&
+        program->engine->run_band(program, &subject->workspace, &band, &times, error) &&
         band_agrees(job, &band.out, expected, error) &&
         (guards_intact(&out, &plan->out) || FAIL(error, "a byte outside the rows was written"));
     free(input);
@@ -87,106 +91,124 @@ static bool run_band(Subject *subject, const Program *program, const RandomJob *
     return right;
 }
 
-static void run_subject(Subject *subject, const RandomJob *job, const Rows *expected, uint64_t seed) {
+static void work_out_expected(const RandomJob *job, Guarded *expected) {
+    *expected = guarded_rows(&job->plan.out, (Rows){.count = job->plan.out.height}, 0);
+    Program reference;
+    Workspace workspace = {0};
+    CHECK(program_prepare(&reference, &job->plan, &(BackendOptions){.backend = backend_named("reference")},
+                          &setup_error) &&
+          program_filter(&reference, &workspace, &(Band){.in = job->image, .out = expected->rows},
+                         &setup_error));
+    workspace_free(&workspace);
+    program_release(&reference);
+}
+
+static void run_subject(Subject *subject, const RandomJob *job, Guarded *expected, uint64_t seed) {
     uint64_t state = seed;
     subject->options.block = random_between(&state, 0, 2) ? random_between(&state, 4, 32) : 16;
     Error error;
-    Program *program = program_create(&job->plan, &subject->options, &error);
-    const Backend backend = subject->options.backend;
-    if (!program && strstr(error.message, "handles") &&
-        (backend == BACKEND_GPU_TENSOR || backend == BACKEND_CUDNN)) {
-        return; /* these two may decline a job */
+    Program program;
+    bool right = program_prepare(&program, &job->plan, &subject->options, &error);
+    /* No random job is beyond a back end that can choose among all algorithms. */
+    const bool may_decline = !subject->options.backend->chooses;
+    if (right ? subject->options.algorithm && !program.info.took_asked_algorithm
+              : program.info.declined && may_decline) {
+        program_release(&program);
+        return;
+    }
+    if (!expected->block) {
+        work_out_expected(job, expected);
     }
     const int height = job->plan.out.height;
-    bool right = program != NULL;
     for (int first = 0, count; right && first < height; first += count) {
         count = random_between(&state, 0, 1) ? height - first : random_between(&state, 1, height - first);
-        right =
-            run_band(subject, program, job, (Rows){.first = first, .count = count}, expected, &state, &error);
+        right = run_band(subject, &program, job, (Rows){.first = first, .count = count}, &expected->rows,
+                         &state, &error);
     }
     subject->ran++;
     if (!right && subject->wrong++ < MOST_REPORTS) {
         printf("%s, seed %llu, block %d, %s [%s]: %s\n", subject->name, (unsigned long long)seed,
-               subject->options.block, job->description, program ? program_info(program)->algorithm : "",
-               error.message);
+               subject->options.block, job->description, program.info.algorithm, error.message);
     }
-    program_free(program);
+    program_release(&program);
 }
 
-static void run_job(Subject *subjects, int count, uint64_t seed) {
+static Subject subjects[MOST_SUBJECTS];
+static int subject_count;
+static const char *only = "";
+
+/* Returns whether any subject had fewer than `most_runs` runs, and so was offered the job. */
+static bool run_job(uint64_t seed, int most_runs) {
     RandomJob job;
+    Guarded expected = {0};
+    bool offered = false;
     random_job_create(&job, seed);
-    const Guarded expected = guarded_rows(&job.plan.out, (Rows){.count = job.plan.out.height}, 0);
-    Program *reference =
-        must(program_create(&job.plan, &(BackendOptions){.backend = BACKEND_REFERENCE}, &setup_error));
-    Lane lane = {0};
-    const Band whole = {.in = job.image, .out = expected.rows};
-    CHECK(program_run(reference, &lane, &whole, &(BandTimes){0}, &setup_error));
-    for (int i = 0; i < count; i++) {
-        run_subject(&subjects[i], &job, &expected.rows, seed);
+    for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+        if (subject->ran < most_runs) {
+            run_subject(subject, &job, &expected, seed);
+            offered = true;
+        }
     }
-    lane_free(&lane);
-    program_free(reference);
     free(expected.block);
     random_job_free(&job);
+    return offered;
 }
 
-/* Tries the back end on a plain job, to tell "not here" from "broken". */
-static bool is_present(Backend backend, Error *error) {
-    const Filter blur = {.kind = FILTER_BOX, .radius = 1};
-    const ImageFormat grey = {4, 4, 1, IMGCONV_U8, 255, false};
-    Plan plan;
-    if (!gpu_open(0, error) || !plan_create(&plan, &blur, 1, &grey, 0, &(PlanOptions){0}, error)) {
-        return false;
+static void add_subject(const char *backend, const InstructionSet *set, const char *algorithm,
+                        const char *absence) {
+    Subject subject = {.options = {backend_named(backend), set, .algorithm = algorithm}};
+    snprintf(subject.name, sizeof subject.name, "%s%s%s", set ? cpu_instruction_set_name(set) : backend,
+             algorithm ? " " : "", algorithm ? algorithm : "");
+    if (!strstr(subject.name, only)) {
+        return;
     }
-    Program *program = program_create(&plan, &(BackendOptions){.backend = backend, .block = 16}, error);
-    const bool present = program || backend != BACKEND_CUDNN;
-    program_free(program);
-    plan_free(&plan);
-    return present;
+    if (absence) {
+        check_skip(subject.name, absence);
+        check_count(subject.name);
+    } else if (CHECK(subject_count < MOST_SUBJECTS)) {
+        subjects[subject_count++] = subject;
+    }
 }
 
-static int list_subjects(Subject *subjects, const char *only) {
-    int count = 0;
-    for (int i = 0; cpu_instruction_set(i); i++) {
-        const InstructionSet *set = cpu_instruction_set(i);
-        subjects[count] = (Subject){.name = cpu_instruction_set_name(set),
-                                    .options = {.backend = BACKEND_CPU, .instruction_set = set}};
-        count += !only || strstr(only, subjects[count].name);
+static void add_gpu_subjects(void) {
+#define SUBJECT(algorithm, backend, tier, has_block) {backend, #algorithm},
+    static const char *const rows[][2] = {GPU_ALGORITHMS(SUBJECT)};
+    Error no_gpu;
+    GpuDevice described;
+    const bool present = gpu_describe(0, &described, &no_gpu);
+    add_subject("gpu", NULL, NULL, present ? NULL : no_gpu.message);
+    for (int i = 0; i < (int)COUNT_OF(rows); i++) {
+        const char *absence = no_gpu.message;
+#ifdef HAVE_CUDA
+        absence = present ? gpu_algorithm_absence(i, must((void *)gpu_open(0, &setup_error))) : absence;
+#endif
+        add_subject(rows[i][0], NULL, rows[i][1], absence);
     }
-    for (Backend backend = BACKEND_REFERENCE; backend < BACKEND_COUNT; backend++) {
-        const char *name = backend_name(backend);
-        Error error;
-        if (backend == BACKEND_CPU || (only && strncmp(name, only, strlen(only)) != 0)) {
-            continue;
-        }
-        if (backend == BACKEND_REFERENCE || is_present(backend, &error)) {
-            subjects[count++] = (Subject){.name = name, .options = {.backend = backend}};
-        } else {
-            check_skip(name, error.message);
-            check_count(name);
-        }
-    }
-    return count;
 }
 
 int main(int argc, char **argv) {
     const char *asked = argc > 1 ? argv[1] : getenv("TEST_JOBS");
     const uint64_t jobs = asked ? strtoull(asked, NULL, 10) : DEFAULT_JOBS,
                    first = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
-    Subject subjects[MOST_SUBJECTS];
-    const int count = list_subjects(subjects, argc > 3 ? argv[3] : NULL);
-    for (uint64_t seed = first; seed < first + jobs; seed++) {
-        run_job(subjects, count, seed);
-    }
-    for (int i = 0; i < count; i++) {
-        printf("%s: %d jobs, %d wrong\n", subjects[i].name, subjects[i].ran, subjects[i].wrong);
-        CHECK(subjects[i].wrong == 0);
-        if (subjects[i].ran == 0) {
-            check_skip(subjects[i].name, "it declined every job");
+    only = argc > 3 ? argv[3] : only;
+    add_subject("reference", NULL, NULL, NULL);
+    for (int i = 0; cpu_instruction_set(i); i++) {
+        for (int row = 0; cpu_algorithm_name(row); row++) {
+            const bool exists = cpu_algorithm_exists(row, cpu_instruction_set(i));
+            add_subject("cpu", cpu_instruction_set(i), cpu_algorithm_name(row),
+                        exists ? NULL : "this instruction set or build does not have it");
         }
-        check_count(subjects[i].name);
-        lane_free(&subjects[i].lane);
+    }
+    add_gpu_subjects();
+    uint64_t done = 0;
+    while (done < jobs + MOST_EXTRA_JOBS && run_job(first + done, done < jobs ? INT32_MAX : FEWEST_RUNS)) {
+        done++;
+    }
+    for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+        printf("%s: %d jobs, %d wrong\n", subject->name, subject->ran, subject->wrong);
+        CHECK(subject->ran > 0 && subject->wrong == 0);
+        check_count(subject->name);
+        workspace_free(&subject->workspace);
     }
     return check_summary();
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "codec/number.h"
+#include "codec/text/number.h"
 #include "codec_files.h"
 
 static void numbers_are_correctly_rounded(void) {

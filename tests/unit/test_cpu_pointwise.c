@@ -20,7 +20,7 @@ static void check_step(const Pointwise *step, Rows a, Rows b) {
     uint64_t seed = 9;
     const Rows source = random_image(&step->source, step->source.maxval, &seed);
     const Rows expected = blank_image(&step->out), out = blank_image(&step->out);
-    reference_pointwise(step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &expected);
+    reference_engine.pointwise(NULL, step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &expected);
     for (int i = 0; cpu_instruction_set(i); i++) {
         memset(out.data, 0xA5, image_bytes(&step->out));
         cpu_pointwise(cpu_instruction_set(i), step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &out);

@@ -8,8 +8,11 @@
 
 #include "child.h"
 #include "core/dynlib.h"
+#include "core/threads.h"
 #include "gpu.h"
 #include "random_job.h"
+
+#ifdef HAVE_CUDA
 
 typedef const char *Settings[8]; /* names and values in turn */
 
@@ -84,11 +87,11 @@ static void compare_families(int width, int height, int channels) {
         {"blur", "150", "border", "symmetric"},  {"gaussian", "3"},
         {"unsharp", "1", "sobel", NULL},
     };
-    static const char *const backends[] = {"gpu-global", "gpu-shared", "gpu-tensor"};
+    static const char *const backends[] = {"gpu-global", "gpu-shared", "gpu-tensor", "gpu-tiled"};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         const Trial trial = trial_begin(jobs[i], width, height, channels);
         for (size_t j = 0; j < 2 * COUNT_OF(backends); j++) {
-            imgconv_report report; /* asking for one makes the lanes take turns */
+            imgconv_report report; /* asking for one makes the threads take turns */
             const Settings options = {"backend", backends[j / 2],         "no-fallback",
                                       NULL,      j % 2 ? "repeat" : NULL, "1"};
             if (!CHECK(filter(jobs[i], options, &trial.in, &trial.out, i % 2 ? &report : NULL) ==
@@ -115,14 +118,44 @@ static void taller_than_one_launch(void) {
     compare_families(7, 140001, 3);
 }
 
+enum { CONCURRENT_JOBS = 4 };
+
+static void run_own_weights(void *context, int thread) {
+    static const char *const kernels[CONCURRENT_JOBS] = {"sharpen11", "disc11", "motion11", "gaussian11"};
+    const Trial *trial = (const Trial *)context + thread;
+    imgconv_job *job = must(imgconv_new(NULL, NULL));
+    bool right = !imgconv_set(job, "kernel", kernels[thread], NULL) &&
+                 !imgconv_set(job, "no-fallback", NULL, NULL) && !imgconv_set(job, "cpu", NULL, NULL) &&
+                 !imgconv_filter_buffer(job, &trial->in, &trial->expected, NULL, NULL) &&
+                 !imgconv_set(job, "backend", "gpu-tiled", NULL);
+    for (int run = 0; right && run < 50; run++) {
+        right = !imgconv_filter_buffer(job, &trial->in, &trial->out, run % 2 ? &(imgconv_report){0} : NULL,
+                                       NULL) &&
+                trial_matches(trial);
+    }
+    CHECK(right);
+    imgconv_free(job);
+}
+
+static void jobs_take_turns_at_constant_memory(void) {
+    Trial trials[CONCURRENT_JOBS];
+    for (int i = 0; i < CONCURRENT_JOBS; i++) {
+        trials[i] = trial_begin((Settings){"blur", "0"}, 900, 700, 3);
+    }
+    run_in_parallel(CONCURRENT_JOBS, run_own_weights, trials);
+    for (int i = 0; i < CONCURRENT_JOBS; i++) {
+        trial_end(&trials[i]);
+    }
+}
+
 static void callers_device_memory(void) {
     static const Settings filters = {"kernel", "sharpen11", "border", "wrap", "blur", "1"};
     const Trial trial = trial_begin(filters, 333, 217, 3);
     const size_t row = bytes_per_row(&trial.in);
-    GpuLane *lane = must(gpu_lane_open(device, &setup_error));
+    GpuStream *stream = must(gpu_stream_open(device, &setup_error));
     Rows rooms[2] = {{.count = trial.in.height}, {.count = trial.in.height}};
-    const bool reserved = CHECK(gpu_reserve_rows(lane, 0, row + 1, &rooms[0], &setup_error) &&
-                                gpu_reserve_rows(lane, 1, row + 1, &rooms[1], &setup_error));
+    const bool reserved = CHECK(gpu_reserve_rows(stream, 0, row + 1, &rooms[0], &setup_error) &&
+                                gpu_reserve_rows(stream, 1, row + 1, &rooms[1], &setup_error));
     for (size_t misaligned = 0; reserved && misaligned < 2; misaligned++) {
         imgconv_image on_device[2] = {trial.in, trial.in};
         for (int i = 0; i < 2; i++) {
@@ -131,16 +164,16 @@ static void callers_device_memory(void) {
             on_device[i].on_device = 1;
         }
         const imgconv_image *in = &on_device[0], *out = &on_device[1];
-        CHECK(gpu_copy(lane, in->pixels, in->stride, trial.in.pixels, row, row, in->height, &setup_error) &&
-              gpu_wait(lane, 0, NULL, &setup_error));
+        CHECK(gpu_copy(stream, in->pixels, in->stride, trial.in.pixels, row, row, in->height, &setup_error) &&
+              gpu_wait(stream, 0, NULL, &setup_error));
         CHECK(filter(filters, (Settings){NULL}, in, &trial.out, NULL) == IMGCONV_OK && trial_matches(&trial));
         CHECK(filter(filters, (Settings){NULL}, in, out, NULL) == IMGCONV_OK);
-        CHECK(
-            gpu_copy(lane, trial.out.pixels, row, out->pixels, out->stride, row, out->height, &setup_error) &&
-            gpu_wait(lane, 0, NULL, &setup_error));
+        CHECK(gpu_copy(stream, trial.out.pixels, row, out->pixels, out->stride, row, out->height,
+                       &setup_error) &&
+              gpu_wait(stream, 0, NULL, &setup_error));
         CHECK(trial_matches(&trial));
     }
-    gpu_lane_close(lane);
+    gpu_stream_close(stream);
     trial_end(&trial);
 }
 
@@ -155,15 +188,15 @@ static void memory_that_is_not_the_devices_is_refused(void) {
               IMGCONV_OK &&
           trial_matches(&trial));
     /* One card can stand in for two, since only its index is compared. */
-    GpuLane *lane = must(gpu_lane_open(device, &setup_error));
+    GpuStream *stream = must(gpu_stream_open(device, &setup_error));
     Rows rows = {.count = 1};
     GpuDevice other = *device;
     other.index++;
-    CHECK(gpu_reserve_rows(lane, 0, 64, &rows, &setup_error) &&
+    CHECK(gpu_reserve_rows(stream, 0, 64, &rows, &setup_error) &&
           gpu_check_memory(device, rows.data, 64, &setup_error));
     CHECK(!gpu_check_memory(&other, rows.data, 64, &setup_error) &&
           strstr(setup_error.message, "is on GPU 0"));
-    gpu_lane_close(lane);
+    gpu_stream_close(stream);
     trial_end(&trial);
 }
 
@@ -225,9 +258,9 @@ static void a_child_of_fork_moves_to_the_cpu(void) {
 
 enum { MEGABYTE = 1 << 20, HOARDS = 4 };
 
-static void fill_the_card(GpuLane *hoards[HOARDS]) {
+static void fill_the_card(GpuStream *hoards[HOARDS]) {
     for (int i = 0; i < HOARDS; i++) {
-        hoards[i] = must(gpu_lane_open(device, &setup_error));
+        hoards[i] = must(gpu_stream_open(device, &setup_error));
     }
     Rows wanted = {.count = (int)(device->memory / MEGABYTE)};
     for (int i = 0; i < HOARDS; i++) {
@@ -245,7 +278,7 @@ static void a_full_card_is_tried_again(void *unused) {
     int filled[2];
     const pid_t hoarder = CHECK(pipe(filled) == 0) ? fork() : -1;
     if (hoarder == 0) {
-        GpuLane *hoards[HOARDS];
+        GpuStream *hoards[HOARDS];
         device = must((void *)gpu_open(0, &setup_error));
         fill_the_card(hoards);
         if (write(filled[1], "", 1) == 1) {
@@ -271,10 +304,10 @@ static void image_larger_than_free_memory(void) {
     }
     static const Settings filters = {"kernel", "sharpen5"};
     const Trial trial = trial_begin(filters, 10000, 8000, 3);
-    GpuLane *spare = must(gpu_lane_open(device, &setup_error)), *hoards[HOARDS];
+    GpuStream *spare = must(gpu_stream_open(device, &setup_error)), *hoards[HOARDS];
     CHECK(gpu_reserve_rows(spare, 0, MEGABYTE, &(Rows){.count = LEFT_FREE}, &setup_error));
     fill_the_card(hoards);
-    gpu_lane_close(spare);
+    gpu_stream_close(spare);
     imgconv_report report;
     CHECK(filter(filters, (Settings){"backend", "gpu", "threads", "4", "no-fallback"}, &trial.in, &trial.out,
                  NULL) == IMGCONV_OK &&
@@ -287,7 +320,7 @@ static void image_larger_than_free_memory(void) {
           trial_matches(&trial));
     CHECK(strcmp(report.backend, "cpu") == 0 && strstr(last_note, "out of GPU memory"));
     for (int i = 0; i < HOARDS; i++) {
-        gpu_lane_close(hoards[i]);
+        gpu_stream_close(hoards[i]);
     }
     trial_end(&trial);
 }
@@ -306,6 +339,7 @@ int main(void) {
     RUN_ON_GPU(many_waves_of_tiles);
     RUN_ON_GPU(more_bands_than_lanes);
     RUN_ON_GPU(taller_than_one_launch);
+    RUN_ON_GPU(jobs_take_turns_at_constant_memory);
     RUN_ON_GPU(callers_device_memory);
     RUN_ON_GPU(memory_that_is_not_the_devices_is_refused);
     RUN_ON_GPU(the_callers_context_stays_current);
@@ -313,3 +347,13 @@ int main(void) {
     RUN_ON_GPU(image_larger_than_free_memory);
     return check_summary();
 }
+
+#else
+
+int main(void) {
+    check_skip("the GPU's tests", "this build has no CUDA");
+    check_count("gpu");
+    return check_summary();
+}
+
+#endif

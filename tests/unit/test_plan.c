@@ -59,7 +59,7 @@ static void gaussians_match_libm_and_keep_their_sum(void) {
 }
 
 static Filter random_box(uint64_t *state) {
-    Filter filter = {.kind = FILTER_BOX, .name = "box", .radius = random_between(state, 0, 3)};
+    Filter filter = {.kind = filter_kind_at(0), .name = "box", .radius = random_between(state, 0, 3)};
     filter.modifiers = (Modifiers){.has_border = true, .has_anchor = true};
     filter.modifiers.border = (Border)random_between(state, BORDER_ZERO, BORDER_VALID);
     filter.modifiers.anchor_y = random_between(state, 0, 2 * filter.radius);

@@ -22,7 +22,7 @@ typedef struct {
 } Steps;
 
 typedef struct {
-    bool sweeps[SWEEPS], backends[BENCH_BACKENDS];
+    bool sweeps[SWEEPS], backends[PLOT_MOST_SERIES];
     Steps steps[SWEEPS];
     Workload base; /* a width or channel count of 0 stands for the sweep's own default */
     Conditions conditions;
@@ -33,8 +33,7 @@ typedef struct {
 static const Option options[] = {
     {.help = "What to measure (a LIST is separated by commas):"},
     {"sweeps", 0, "LIST", "image, block, blur, kernel, dilated; default all\nbut the last"},
-    {"backends", 0, "LIST",
-     "cpu, gpu-global, gpu-shared, gpu-tensor, cudnn,\nreference, gpu; default all but the last two"},
+    {"backends", 0, "LIST", "those of --backend but auto; by default all but reference and gpu"},
     {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000"},
     {"blocks", 0, "LIST", "default 4,8,16,32"},
     {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25"},
@@ -68,6 +67,10 @@ static bool take_step(Steps *steps, Sweep sweep, const char *name, const char *i
     }
 }
 
+static const char *backend_name(int index) {
+    return index < PLOT_MOST_SERIES ? tool_backend(index).name : NULL;
+}
+
 static bool take_item(Call *call, const char *name, const char *item, Error *error) {
     static const char *const step_options[] = {"image-sizes", "blocks", "radii", "kernel-sizes"};
     for (Sweep sweep = 0; sweep < COUNT_OF(step_options); sweep++) {
@@ -77,8 +80,7 @@ static bool take_item(Call *call, const char *name, const char *item, Error *err
     }
     const bool sweeps = strcmp(name, "sweeps") == 0;
     int index;
-    if (!parse_choice(name, item, sweeps ? sweep_names : bench_backends, sweeps ? SWEEPS : BENCH_BACKENDS,
-                      &index, error)) {
+    if (!parse_choice(name, item, sweeps ? sweep_name : backend_name, &index, error)) {
         return false;
     }
     return (sweeps ? call->sweeps : call->backends)[index] = true;
@@ -116,13 +118,6 @@ static bool take(void *context, const char *name, const char *value, Error *erro
                                  : take_list(call, name, value, error);
 }
 
-static void choose_first_unless_any(bool *chosen, int count, int first) {
-    const bool any = memchr(chosen, true, (size_t)count) != NULL;
-    for (int i = 0; !any && i < first; i++) {
-        chosen[i] = true;
-    }
-}
-
 static void fill_defaults(Call *call) {
     static const Steps usual[SWEEPS] = {
         {10,
@@ -133,10 +128,14 @@ static void fill_defaults(Call *call) {
         {.count = 7, .values = {3, 5, 7, 11, 15, 21, 31}},
         {.count = 3, .values = {3, 13, 64}},
     };
-    choose_first_unless_any(call->sweeps, SWEEPS, SWEEP_DILATED);
-    choose_first_unless_any(call->backends, BENCH_BACKENDS, BENCH_BACKENDS - 2);
+    const bool any_sweep = memchr(call->sweeps, true, sizeof call->sweeps),
+               any_backend = memchr(call->backends, true, sizeof call->backends);
+    for (int i = 0; !any_backend && backend_name(i); i++) {
+        call->backends[i] = tool_backend(i).is_rival;
+    }
     call->steps[SWEEP_DILATED] = call->steps[SWEEP_KERNEL];
     for (Sweep sweep = 0; sweep < SWEEPS; sweep++) {
+        call->sweeps[sweep] = any_sweep ? call->sweeps[sweep] : sweep != SWEEP_DILATED;
         call->steps[sweep] = call->steps[sweep].count ? call->steps[sweep] : usual[sweep];
     }
 }
@@ -180,14 +179,13 @@ static Workload workload_at(const Call *call, Sweep sweep, int step) {
 }
 
 static bool takes_part(const Call *call, Sweep sweep, int backend) {
-    const char *name = bench_backends[backend];
-    const bool has_blocks = strcmp(name, "gpu-global") == 0 || strcmp(name, "gpu-shared") == 0;
-    return call->sweeps[sweep] && call->backends[backend] && (sweep != SWEEP_BLOCK || has_blocks);
+    return call->sweeps[sweep] && call->backends[backend] &&
+           (sweep != SWEEP_BLOCK || tool_backend(backend).takes_block);
 }
 
 static size_t count_runs(const Call *call, Sweep sweep) {
     size_t runs = 0;
-    for (int backend = 0; backend < BENCH_BACKENDS; backend++) {
+    for (int backend = 0; backend_name(backend); backend++) {
         runs += takes_part(call, sweep, backend) ? (size_t)call->steps[sweep].count : 0;
     }
     return runs;
@@ -196,8 +194,8 @@ static size_t count_runs(const Call *call, Sweep sweep) {
 /* Drops the GPU back ends if there is no GPU. */
 static void measure_gpu_if_wanted(Call *call, Machine *gpu) {
     bool wanted = false;
-    for (int backend = 0; backend < BENCH_BACKENDS; backend++) {
-        wanted = wanted || (call->backends[backend] && backend_is_gpu(bench_backends[backend]));
+    for (int backend = 0; backend_name(backend); backend++) {
+        wanted = wanted || (call->backends[backend] && tool_backend(backend).on_gpu);
     }
     Error reason;
     if (!wanted || machine_measure_gpu(call->conditions.device, gpu, &reason)) {
@@ -205,16 +203,15 @@ static void measure_gpu_if_wanted(Call *call, Machine *gpu) {
     }
     console_say("note: the GPU back ends%s are skipped: %s",
                 call->sweeps[SWEEP_BLOCK] ? " and the block sweep" : "", reason.message);
-    for (int backend = 0; backend < BENCH_BACKENDS; backend++) {
-        call->backends[backend] = call->backends[backend] && !backend_is_gpu(bench_backends[backend]);
+    for (int backend = 0; backend_name(backend); backend++) {
+        call->backends[backend] = call->backends[backend] && !tool_backend(backend).on_gpu;
     }
 }
 
 static bool measure(Trial *trial, Result *result, const Results *results, Error *error) {
-    const char *backend = bench_backends[result->backend];
-    if (trial_measure(trial, backend, result->block, &result->measurement, error)) {
-        result->roof =
-            roof_over(&result->measurement, backend_is_gpu(backend) ? &results->gpu : &results->cpu);
+    const ToolBackend backend = tool_backend(result->backend);
+    if (trial_measure(trial, backend.name, backend.on_gpu, result->block, &result->measurement, error)) {
+        result->roof = roof_over(&result->measurement, backend.on_gpu ? &results->gpu : &results->cpu);
         return true;
     }
     snprintf(result->skipped, sizeof result->skipped, "%.255s", refusal_reason(error));
@@ -228,7 +225,7 @@ static bool run_sweep(const Call *call, Sweep sweep, Trial *trial, Results *resu
         if ((step == 0 || !block) && !trial_prepare(trial, &work, error)) {
             return false;
         }
-        for (int backend = 0; backend < BENCH_BACKENDS; backend++) {
+        for (int backend = 0; backend_name(backend); backend++) {
             if (!takes_part(call, sweep, backend)) {
                 continue;
             }

@@ -191,11 +191,12 @@ typedef struct {
     Series *measured, *roofline, *unshared;
 } Curves;
 
-static bool add_measurement(Trial *trial, const char *backend, const Machine *machine, const Cost *cost,
+static bool add_measurement(Trial *trial, bool on_gpu, const Machine *machine, const Cost *cost,
                             const Curves *curves, Error *error) {
     const int side = trial->workload.side;
+    const char *backend = on_gpu ? "gpu" : "cpu";
     Measurement measurement;
-    if (!trial_measure(trial, backend, 0, &measurement, error)) {
+    if (!trial_measure(trial, backend, on_gpu, 0, &measurement, error)) {
         if (error->status != IMGCONV_UNAVAILABLE) {
             return false;
         }
@@ -235,7 +236,7 @@ static bool add_side(const Call *call, int side, Trial *trial, const Curves curv
         }
         const double seconds = MAX(bounds.compute, bounds.memory_unshared);
         series_add(curves[m].unshared, (Point){.x = side, .y = gigapixels_per_second(&cost, seconds)});
-        if (!add_measurement(trial, m == GPU ? "gpu" : "cpu", machine, &cost, &curves[m], error)) {
+        if (!add_measurement(trial, m == GPU, machine, &cost, &curves[m], error)) {
             return false;
         }
     }

@@ -19,6 +19,8 @@ static const struct {
     {"#e69f00", "m0,5l5,-8.5h-10z"},
     {"#555555", "m5,0l-8.5,5v-10z"},
     {"#56b4e9", "m-5,0l8.5,5v-10z"},
+    {"#000000", "m-5,-2h10v4h-10z"},
+    {"#882255", "m-2,-5h4v10h-4z"},
 };
 
 static const char *const dashes[] = {"none", "8 5", "2 4"};

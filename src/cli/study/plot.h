@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 
-enum { PLOT_MOST_POINTS = 32, PLOT_MOST_SERIES = 8 };
+enum { PLOT_MOST_POINTS = 32, PLOT_MOST_SERIES = 24 };
 
 typedef enum { LINE_MEASURED, LINE_DASHED, LINE_DOTTED } LineStyle;
 

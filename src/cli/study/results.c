@@ -6,9 +6,10 @@
 #include "cli/quote.h"
 #include "cli/study/plot.h"
 
-const char *const sweep_names[SWEEPS] = {"image", "block", "blur", "kernel", "dilated"};
-const char *const bench_backends[BENCH_BACKENDS] = {"cpu",   "gpu-global", "gpu-shared", "gpu-tensor",
-                                                    "cudnn", "reference",  "gpu"};
+const char *sweep_name(int sweep) {
+    static const char *const names[] = {"image", "block", "blur", "kernel", "dilated", NULL};
+    return names[sweep];
+}
 
 static const struct {
     const char *title, *column, *axis;
@@ -59,7 +60,7 @@ static void print_heading(FILE *file, const Result *result, bool counted) {
     if (counted) {
         fprintf(file, "%9s %9s %9s %9s ", "CPU ms", "M cycles", "M instr.", "M misses");
     }
-    fputs("checked    algorithm\n", file);
+    fprintf(file, "checked    %9s %11s algorithm\n", "upload ms", "download ms");
 }
 
 static void print_row(FILE *file, const Result *result, bool counted) {
@@ -74,7 +75,7 @@ static void print_row(FILE *file, const Result *result, bool counted) {
         const bool image = result->sweep == SWEEP_IMAGE;
         snprintf(setting, sizeof setting, "%dx%d", image ? work->width : side, image ? work->height : side);
     }
-    fprintf(file, "%-11s %-10s ", setting, bench_backends[result->backend]);
+    fprintf(file, "%-11s %-10s ", setting, tool_backend(result->backend).name);
     if (result->skipped[0]) {
         fprintf(file, "skipped: %s\n", result->skipped);
         return;
@@ -89,8 +90,9 @@ static void print_row(FILE *file, const Result *result, bool counted) {
             fprintf(file, "%9s ", "-");
         }
     }
-    fprintf(file, "%-10s %s\n", measurement->reference_rows == report->height ? "reference" : "top + cpu",
-            report->algorithm);
+    fprintf(file, "%-10s %9.3f %11.3f %s\n",
+            measurement->reference_rows == report->height ? "reference" : "top + cpu", report->ms.upload,
+            report->ms.download, report->algorithm);
 }
 
 void results_print_table(FILE *file, const void *content) {
@@ -103,6 +105,7 @@ void results_print_table(FILE *file, const void *content) {
     fprintf(
         file,
         "Filter time on a resident image: the median of %d runs, and the distance between the quartiles.\n"
+        "Upload and download are one copy each, from memory that is not pinned.\n"
         "Each output is checked against the reference, or its top rows are and the rest against cpu.\n",
         results->conditions.repeat);
     for (size_t i = 0; i < results->count; i++) {
@@ -121,7 +124,7 @@ typedef struct {
     double number;
 } Field;
 
-enum { FIELDS = 24 };
+enum { FIELDS = 26 };
 
 typedef struct {
     Field fields[FIELDS];
@@ -134,8 +137,8 @@ static Record record_of(const Result *result) {
     const bool ran = !result->skipped[0];
     const double *counts = measurement->counts;
     return (Record){{
-        {"sweep", sweep_names[result->sweep], NAN},
-        {"backend", bench_backends[result->backend], NAN},
+        {"sweep", sweep_name(result->sweep), NAN},
+        {"backend", tool_backend(result->backend).name, NAN},
         {"width", NULL, work->width},
         {"height", NULL, work->height},
         {"channels", NULL, work->channels},
@@ -158,6 +161,8 @@ static Record record_of(const Result *result) {
         {"device", ran ? report->device : NULL, NAN},
         {"algorithm", ran ? report->algorithm : NULL, NAN},
         {"skipped", ran ? NULL : result->skipped, NAN},
+        {"upload_ms", NULL, ran ? report->ms.upload : NAN},
+        {"download_ms", NULL, ran ? report->ms.download : NAN},
     }};
 }
 
@@ -236,8 +241,8 @@ static bool plot_sweep(const Results *results, Sweep sweep, const char *folder, 
     Plot plot = {.x_label = headings[sweep].axis,
                  .y_label = "Filter time (ms, log scale)",
                  .x_is_linear = sweep == SWEEP_BLUR};
-    for (int backend = 0; backend < BENCH_BACKENDS; backend++) {
-        plot_add_series(&plot, bench_backends[backend], backend, LINE_MEASURED);
+    for (int backend = 0; tool_backend(backend).name; backend++) {
+        plot_add_series(&plot, tool_backend(backend).name, backend, LINE_MEASURED);
     }
     for (const Result *result = results->items; result < results->items + results->count; result++) {
         if (result->sweep == sweep && !result->skipped[0]) {
@@ -251,7 +256,7 @@ static bool plot_sweep(const Results *results, Sweep sweep, const char *folder, 
     snprintf(plot.subtitle, sizeof plot.subtitle, "%s%s%s; median and quartiles of %d runs",
              results->gpu.name, results->gpu.name[0] ? "; " : "", results->cpu.name,
              results->conditions.repeat);
-    char *path = format_text(error, "%s/%s.svg", folder, sweep_names[sweep]);
+    char *path = format_text(error, "%s/%s.svg", folder, sweep_name(sweep));
     const bool saved = path && plot_save(&plot, path, error);
     free(path);
     return saved;

@@ -8,14 +8,11 @@
 
 typedef enum { SWEEP_IMAGE, SWEEP_BLOCK, SWEEP_BLUR, SWEEP_KERNEL, SWEEP_DILATED, SWEEPS } Sweep;
 
-enum { BENCH_BACKENDS = 7 };
-
-extern const char *const sweep_names[SWEEPS];
-extern const char *const bench_backends[BENCH_BACKENDS];
+const char *sweep_name(int sweep); /* NULL past the last */
 
 typedef struct {
     Sweep sweep;
-    int backend; /* in bench_backends */
+    int backend; /* for tool_backend */
     int block;   /* 0 outside the block sweep */
     Measurement measurement;
     Roof roof;

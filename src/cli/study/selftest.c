@@ -67,18 +67,11 @@ static const Case cases[] = {
 
 enum { CASES = COUNT_OF(cases) };
 
-/* The GPU reports a fault as it does a refusal, so from a back end that takes every job a refusal is a fault.
- */
-static const struct {
-    const char *name;
-    bool takes_every_job;
-} backends[] = {{"cpu", true},         {"gpu-global", true}, {"gpu-shared", false},
-                {"gpu-tensor", false}, {"gpu", true},        {"cudnn", false}};
-
 typedef struct {
     const char *device; /* or NULL */
     Buffer kernel, samples, result;
     imgconv_image in;
+    bool declined; /* the last case */
 } Scratch;
 
 static const Option options[] = {{.help = "Options:"}, {"device", 0, "N", "which GPU"}, {0}};
@@ -156,6 +149,7 @@ static bool run_case(const Case *test, const char *backend, Scratch *scratch, im
         (!scratch->device || imgconv_set(job, "device", scratch->device, error) == IMGCONV_OK) &&
         (test->bank ? set_bank(job, test, error) : set_filter(job, test, scratch, error)) &&
         filter_noise(job, test, scratch, report, error);
+    scratch->declined = job && tool_was_declined(job);
     imgconv_free(job);
     return done;
 }
@@ -190,10 +184,11 @@ static bool reference_follows_formula(Scratch *scratch, Error *error) {
     return true;
 }
 
-static bool test_backend(const char *backend, bool takes_every_job, Scratch *scratch) {
+static bool test_backend(const char *backend, Scratch *scratch) {
     Error errors[CASES];
+    bool excused[CASES];
     char device[sizeof((imgconv_report *)0)->device] = "";
-    int passed = 0, declined = 0;
+    int passed = 0, declined = 0, unavailable = 0;
     for (int i = 0; i < CASES; i++) {
         imgconv_report report;
         if (run_case(&cases[i], backend, scratch, &report, &errors[i])) {
@@ -201,21 +196,21 @@ static bool test_backend(const char *backend, bool takes_every_job, Scratch *scr
             memcpy(device, report.device, sizeof device);
             passed++;
         }
-        declined += errors[i].status == IMGCONV_UNAVAILABLE;
+        declined += excused[i] = scratch->declined;
+        unavailable += errors[i].status == IMGCONV_UNAVAILABLE;
     }
-    if (declined == CASES) {
+    if (unavailable == CASES) {
         printf("%-11s skipped: %s\n", backend, refusal_reason(&errors[0]));
         return true;
     }
     printf("%-11s passed %d of %d%s%s\n", backend, passed, CASES, passed ? " on " : "", device);
     for (int i = 0; i < CASES; i++) {
-        const bool excused = errors[i].status == IMGCONV_UNAVAILABLE && !takes_every_job;
         if (errors[i].status != IMGCONV_OK) {
-            printf("  %s %s: %s\n", excused ? "declined" : "FAILED", cases[i].name,
+            printf("  %s %s: %s\n", excused[i] ? "declined" : "FAILED", cases[i].name,
                    refusal_reason(&errors[i]));
         }
     }
-    return passed + (takes_every_job ? 0 : declined) == CASES;
+    return passed + declined == CASES;
 }
 
 static int run_tests(Scratch *scratch) {
@@ -226,8 +221,9 @@ static int run_tests(Scratch *scratch) {
     }
     printf("%-11s %s%s\n", "reference",
            passed ? "passed the 5x5 formula, and judges the rest" : "FAILED: ", passed ? "" : error.message);
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        passed = test_backend(backends[i].name, backends[i].takes_every_job, scratch) && passed;
+    for (int i = 0; tool_backend(i).name; i++) {
+        const char *name = tool_backend(i).name;
+        passed = (strcmp(name, "reference") == 0 || test_backend(name, scratch)) && passed;
     }
     puts(passed ? "Test PASSED" : "Test FAILED");
     return passed ? IMGCONV_OK : IMGCONV_FAILED;

@@ -44,10 +44,6 @@ const char *refusal_reason(const Error *error) {
     return found ? found + strlen(lead) : error->message;
 }
 
-bool backend_is_gpu(const char *backend) {
-    return strcmp(backend, "cpu") != 0 && strcmp(backend, "reference") != 0;
-}
-
 double pixels_per_second(const imgconv_report *report, double ms) {
     return (double)report->width * report->height * 1e3 / ms;
 }
@@ -187,7 +183,8 @@ bool trial_prepare(Trial *trial, const Workload *workload, Error *error) {
            expect_top_rows(trial, "reference", trial->reference_rows, error);
 }
 
-bool trial_measure(Trial *trial, const char *backend, int block, Measurement *measurement, Error *error) {
+bool trial_measure(Trial *trial, const char *backend, bool on_gpu, int block, Measurement *measurement,
+                   Error *error) {
     const Conditions *conditions = &trial->conditions;
     *measurement = (Measurement){.workload = trial->workload, .reference_rows = trial->reference_rows};
     /* A back end that wrote nothing must not pass on the last one's result. */
@@ -197,7 +194,7 @@ bool trial_measure(Trial *trial, const char *backend, int block, Measurement *me
                 set_count(job, "threads", conditions->threads, error) &&
                 set_count(job, "repeat", conditions->repeat, error) &&
                 imgconv_prepare(job, error) == IMGCONV_OK;
-    const Counters *counters = backend_is_gpu(backend) ? NULL : conditions->counters;
+    const Counters *counters = on_gpu ? NULL : conditions->counters;
     const CounterReading before = counters_read(counters);
     done = done &&
            imgconv_filter_buffer(job, &trial->in, &trial->out, &measurement->report, error) == IMGCONV_OK;

@@ -5,6 +5,7 @@
 #include "cli/study/counters.h"
 #include "core/image.h"
 #include "core/memory.h"
+#include "imgconv_tool.h"
 
 enum { MAX_TRIAL_KERNEL_SIDE = 1023 };
 
@@ -52,7 +53,8 @@ bool take_trial_option(Workload *workload, Conditions *conditions, const char *n
 bool trial_prepare(Trial *trial, const Workload *workload, Error *error);
 
 /* `block` is 0 for the default. The status is IMGCONV_UNAVAILABLE if the back end is absent or declines. */
-bool trial_measure(Trial *trial, const char *backend, int block, Measurement *measurement, Error *error);
+bool trial_measure(Trial *trial, const char *backend, bool on_gpu, int block, Measurement *measurement,
+                   Error *error);
 void trial_free(Trial *trial);
 
 /* `text` becomes the rows of a kernel of whole numbers from `low` to `high`, for -k. */
@@ -61,7 +63,6 @@ bool random_kernel(int width, int height, int low, int high, Buffer *text, Error
 /* The message of an IMGCONV_UNAVAILABLE, less the name of the back end. */
 const char *refusal_reason(const Error *error);
 
-bool backend_is_gpu(const char *backend);
 double pixels_per_second(const imgconv_report *report, double ms);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "cpu/kernels.h"
+#include "cpu/isa/kernels.h"
 
 #define VECTOR_OF(type, name) typedef type name __attribute__((vector_size(VECTOR_BYTES)))
 VECTOR_OF(uint8_t, Bytes);

@@ -1,0 +1,237 @@
+/* Choosing a stage's algorithms from the table, and running them. */
+#include <stdio.h>
+
+#include "kernels/algorithm.cuh"
+#include "kernels/mma.cuh"
+
+struct GpuStage {
+    bool whole;
+    struct {
+        int count;
+        Launch launches[2];
+    } convolutions[MOST_CONVOLUTIONS];
+};
+
+namespace {
+
+/* Kernels count columns in 32-bit bytes, with room for a border on each side. */
+constexpr size_t WIDEST_ROW_BYTES = 1 << 29;
+
+/* The costs of pointwise steps in kernels of their own, with the wide samples that pass between them, and of
+ * an algorithm that states none. */
+constexpr double SEPARATE_STEPS_COST = 70, LAST_RESORT_COST = 1e12;
+
+#define ENTRY(name, backend, tier, has_block) {&gpu_##name, #name, backend, tier},
+
+const struct Row {
+    const GpuAlgorithm *algorithm;
+    const char *name, *backend;
+    GpuTier tier;
+} table[] = {GPU_ALGORITHMS(ENTRY)};
+
+/* One launch, or one for each pass of the split form. */
+struct Candidate {
+    double cost = INFINITY;
+    int preference = 0; /* counts before the cost */
+    int count = 0;
+    const Row *rows[2] = {};
+    const Pass *passes[2] = {};
+
+    void consider(const Candidate &other) {
+        if (isfinite(other.cost) &&
+            (other.preference == preference ? other.cost < cost : other.preference > preference)) {
+            *this = other;
+        }
+    }
+};
+
+bool same(const char *a, const char *b) {
+    return a && b && strcmp(a, b) == 0;
+}
+
+bool suits_tensor_cores(const Pass &pass) {
+    return pass.whole && !pass.bank && pass.in.type <= IMGCONV_U16;
+}
+
+struct Chooser {
+    Task task;
+    const GpuWishes &wishes;
+    GpuTier tier;                 /* the highest that may be used */
+    const char *reason = nullptr; /* why an algorithm of the wished back end declined */
+
+    Candidate best_for(Scope scope, const Pass &pass) {
+        Candidate best;
+        task.pass = &pass;
+        for (const Row &row : table) {
+            const GpuAlgorithm &algorithm = *row.algorithm;
+            const bool is_own = same(row.backend, wishes.backend);
+            if (algorithm.scope != scope || !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
+                continue;
+            }
+            const char *objection = gpu_algorithm_absence((int)(&row - table), task.device);
+            objection = objection || !algorithm.objection ? objection : algorithm.objection(task);
+            if (objection) {
+                reason = objection;
+                continue;
+            }
+            const double cost = algorithm.cost ? algorithm.cost(task) : LAST_RESORT_COST;
+            best.consider({cost, same(row.name, wishes.algorithm) ? 2 : is_own, 1, {&row}, {&pass}});
+        }
+        return best;
+    }
+
+    Candidate best_for(const Convolution &convolution) {
+        task.convolution = &convolution;
+        Candidate best = convolution.has_dense ? best_for(ONE_PASS, convolution.dense) : Candidate();
+        if (convolution.has_split) {
+            const Candidate across = best_for(ONE_PASS, convolution.across),
+                            down = best_for(ONE_PASS, convolution.down);
+            best.consider({across.cost + down.cost,
+                           MAX(across.preference, down.preference),
+                           2,
+                           {across.rows[0], down.rows[0]},
+                           {across.passes[0], down.passes[0]}});
+            best.consider(best_for(BOTH_PASSES, convolution.down));
+        }
+        return best;
+    }
+
+    /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
+    bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
+        const Stage &stage = *task.stage;
+        Candidate best = {SEPARATE_STEPS_COST};
+        for (int i = stage.convolution_count - 1; i >= 0; i--) {
+            chosen[i] = best_for(stage.convolutions[i]);
+            best.cost += chosen[i].cost;
+            best.preference = MAX(best.preference, chosen[i].preference);
+        }
+        best.consider(best_for(WHOLE_STAGE, *last_pass(stage.convolutions)));
+        if (best.count) {
+            chosen[0] = best;
+            chosen[1] = {};
+        }
+        return isfinite(best.cost);
+    }
+};
+
+const char *why_fastest(const GpuDevice &device, const Stage &stage, const Row &row) {
+    return row.algorithm->merit ? row.algorithm->merit
+           : row.tier == TIER_TENSOR
+               ? "whole weights on 8- or 16-bit samples take the fewest operations there"
+           : lacks_tensor_cores(device) ? lacks_tensor_cores(device)
+           : suits_tensor_cores(*first_pass(stage.convolutions))
+               ? "for this shape of kernel they take fewer operations than the tensor cores"
+               : "the tensor-core kernels are for whole weights on 8- and 16-bit samples, without banks";
+}
+
+bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_CONVOLUTIONS], Error *error) {
+    const Window &window = task.stage->window;
+    const Pass &first = *first_pass(task.stage->convolutions);
+    const size_t padded_pixels = (size_t)first.in.width + (size_t)window.width * window.dilation;
+    if (padded_pixels * MAX(first.in.channels, first.out.channels) * sizeof(double) > WIDEST_ROW_BYTES) {
+        return FAIL_UNAVAILABLE(error, "it handles rows of up to %zu samples",
+                                WIDEST_ROW_BYTES / sizeof(double));
+    }
+    if (pass_weight_count(&first) > INT32_MAX) {
+        return FAIL_UNAVAILABLE(error, "it handles up to %d weights", INT32_MAX);
+    }
+    Chooser chooser = {task, wishes, TIER_TENSOR};
+    for (const Row &row : table) {
+        chooser.tier = same(row.backend, wishes.backend) ? row.tier : chooser.tier;
+    }
+    if (wishes.backend && chooser.tier == TIER_TENSOR && !suits_tensor_cores(first)) {
+        return FAIL_UNAVAILABLE(error,
+                                "it handles 8- and 16-bit samples without banks (--gpu takes everything)");
+    }
+    return chooser.choose(chosen) ||
+           FAIL_UNAVAILABLE(error, "%.900s",
+                            chooser.reason ? chooser.reason : "it is not made for this filter");
+}
+
+void name_launches(const Launch (&launches)[2], char *name, size_t size) {
+    const bool differ = launches[1].run && !same(launches[0].name, launches[1].name);
+    snprintf(name, size, "%s%s%s", launches[0].name,
+             differ            ? ", then "
+             : launches[1].run ? ", two passes"
+                               : "",
+             differ ? launches[1].name : "");
+}
+
+} // namespace
+
+const char *gpu_algorithm_absence(int row, const GpuDevice *device) {
+    return table[row].algorithm->absence ? table[row].algorithm->absence(*device) : nullptr;
+}
+
+GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
+                      Error *error) {
+    Candidate chosen[MOST_CONVOLUTIONS];
+    choice->declined = !choose({device, stage, nullptr, nullptr, wishes->block}, *wishes, chosen, error);
+    auto *prepared = choice->declined ? nullptr : (GpuStage *)allocate_zeroed(1, sizeof(GpuStage), error);
+    if (!prepared) {
+        return nullptr;
+    }
+    const Row *highest = chosen[0].rows[0];
+    for (int i = 0; i < MOST_CONVOLUTIONS; i++) {
+        auto &convolution = prepared->convolutions[i];
+        for (; convolution.count < chosen[i].count; convolution.count++) {
+            const Row *row = chosen[i].rows[convolution.count];
+            Launch &launch = convolution.launches[convolution.count];
+            (Task &)launch = {device, stage, &stage->convolutions[i], chosen[i].passes[convolution.count],
+                              wishes->block};
+            if (!row->algorithm->prepare(launch, error)) {
+                gpu_release(prepared);
+                return nullptr;
+            }
+            highest = row->tier > highest->tier ? row : highest;
+            choice->is_as_asked |= same(row->name, wishes->algorithm);
+        }
+        name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
+    }
+    prepared->whole = chosen[0].rows[0]->algorithm->scope == WHOLE_STAGE;
+    choice->backend = highest->backend;
+    choice->reason =
+        wishes->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
+    return prepared;
+}
+
+bool gpu_takes_whole_stage(const GpuStage *prepared) {
+    return prepared->whole;
+}
+
+void gpu_release(GpuStage *prepared) {
+    for (const auto &convolution : prepared->convolutions) {
+        for (const Launch &launch : convolution.launches) {
+            if (launch.weights) {
+                cudaFree(launch.weights);
+            }
+        }
+    }
+    free(prepared);
+}
+
+bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
+                  Error *error) {
+    const auto &[count, launches] = prepared->convolutions[index];
+    const Launch &last = launches[count - 1];
+    const Convolution &convolution = *last.convolution;
+    Rows operand = *in;
+    if (count == 2) {
+        Rows pieces[2];
+        operand = pass_input_rows(&convolution.down, out->first, out->count);
+        if (!gpu_reserve_rows(stream, SLOT_BETWEEN_PASSES, row_bytes(&convolution.down.in), &operand,
+                              error)) {
+            return false;
+        }
+        const int piece_count = rows_cut_at_end(&operand, convolution.down.in.height, pieces);
+        for (int i = 0; i < piece_count; i++) {
+            if (!launches[0].run(launches[0], stream, *in, pieces[i], error)) {
+                return false;
+            }
+        }
+    }
+    const Pointwise step = keep_alpha_step(&convolution);
+    return last.run(last, stream, operand, *out, error) &&
+           (!convolution.keep_alpha || last.keeps_alpha ||
+            gpu_pointwise(stream, &step, in, nullptr, nullptr, out, error));
+}

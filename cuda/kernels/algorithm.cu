@@ -1,0 +1,21 @@
+#include "kernels/algorithm.cuh"
+
+bool launch_upload(Launch &launch, void *table, size_t bytes, Error *error) {
+    static uint64_t uploads;
+    launch.serial = __atomic_add_fetch(&uploads, 1, __ATOMIC_RELAXED);
+    launch.weight_bytes = bytes;
+    const char *doing = "upload the weights";
+    const bool uploaded =
+        table && cuda_ok(cudaMalloc(&launch.weights, bytes), doing, error) &&
+        cuda_ok(cudaMemcpyAsync(launch.weights, table, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
+                doing, error) &&
+        cuda_ok(cudaStreamSynchronize(cudaStreamPerThread), doing, error);
+    free(table);
+    return uploaded;
+}
+
+bool load_with_shared_memory(const void *kernel, const GpuDevice &device, Error *error) {
+    return cuda_ok(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        (int)device.shared_memory_limit),
+                   "load a kernel", error);
+}

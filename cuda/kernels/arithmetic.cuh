@@ -1,0 +1,69 @@
+/* The sample, weight and sum types that the general kernels are built for. */
+#pragma once
+
+#include "runtime/runtime.cuh"
+
+struct AnySample; /* its type is looked up at run time, for the rare pairings */
+
+template <typename SampleOfImage, typename WeightOfKernel, typename SumOfProducts>
+struct Arithmetic {
+    using Weight = WeightOfKernel;
+    using Sum = SumOfProducts;
+
+    static __device__ __forceinline__ Weight load(const uint8_t *address, SampleType type) {
+        return load_as((const SampleOfImage *)address, type);
+    }
+
+    static Weight weight(const Pass &pass, size_t i) {
+        return pass.whole ? (Weight)pass.whole[i] : (Weight)pass.real[i];
+    }
+
+  private:
+    template <typename Sample>
+    static __device__ __forceinline__ Weight load_as(const Sample *sample, SampleType) {
+        return *sample;
+    }
+
+    static __device__ __forceinline__ Weight load_as(const AnySample *sample, SampleType type) {
+        if constexpr ((Weight)0.5 != 0) {
+            return load_real(sample, type, 0);
+        } else {
+            return load_whole(sample, type, 0);
+        }
+    }
+};
+
+/* Single precision stays within 1e-5 of sum |w x| for this many roundings in a row, and only then is it used.
+ */
+constexpr int SINGLE_PRECISION_ROUNDINGS = 160;
+
+inline bool may_sum_in_floats(const Pass &pass, size_t roundings) {
+    bool in_range = pass.real && pass.in.type == IMGCONV_F32 && pass.out.type == IMGCONV_F32 &&
+                    roundings <= SINGLE_PRECISION_ROUNDINGS;
+    for (size_t i = 0; in_range && i < pass_weight_count(&pass); i++) {
+        in_range = fabs(pass.real[i]) < 1e30;
+    }
+    return in_range;
+}
+
+/* Calls visit(Sample(), Sum()) with a type that holds the pass's samples and one that holds its sums. */
+template <typename Visit>
+auto with_plain_types(const Pass &pass, Visit visit) {
+    if (pass.real) {
+        return may_sum_in_floats(pass, pass_weight_count(&pass)) ? visit(0.0f, 0.0f) : visit(0.0, 0.0);
+    }
+    return pass.sum_bound > INT32_MAX || pass.in.type == IMGCONV_I64 ? visit(int64_t(), int64_t())
+           : pass.in.type == IMGCONV_U8                              ? visit(uint8_t(), 0)
+                                                                     : visit(0, 0);
+}
+
+/* Sample i of a row, as the type that with_plain_types chose. */
+template <typename Sample>
+__device__ __forceinline__ Sample sample_at(const uint8_t *row, SampleType type, int i) {
+    constexpr bool is_real = (Sample)0.5 != 0;
+    if constexpr (sizeof(Sample) == 1 || (is_real && sizeof(Sample) == sizeof(float))) {
+        return ((const Sample *)row)[i];
+    } else {
+        return is_real ? (Sample)load_real(row, type, i) : (Sample)load_whole(row, type, i);
+    }
+}

@@ -1,0 +1,146 @@
+/* What the 8-bit kernels share: weights cut into bytes, and outputs stored four to a word. */
+#pragma once
+
+#include "kernels/staging.cuh"
+
+constexpr int MAX_LIMBS = 4;
+
+/* How many bytes the weights need, or more than MAX_LIMBS. With `all_signed`, every byte is a signed digit;
+ * else only the top one is. */
+inline int count_limbs(const Pass &pass, bool all_signed) {
+    int64_t low = 0, high = 0;
+    for (size_t i = 0; i < pass_weight_count(&pass); i++) {
+        low = MIN(low, pass.whole[i]);
+        high = MAX(high, pass.whole[i]);
+    }
+    int limbs = 1;
+    for (const int carry = all_signed ? 128 : 0; low < INT8_MIN || high > INT8_MAX; limbs++) {
+        low = (low + carry) >> 8;
+        high = (high + carry) >> 8;
+    }
+    return limbs;
+}
+
+/* Byte `limb` of a weight, counted from the lowest. */
+inline uint8_t weight_limb(int64_t weight, int limb, bool all_signed) {
+    for (; limb > 0; limb--) {
+        weight = (weight + (all_signed ? 128 : 0)) >> 8;
+    }
+    return (uint8_t)weight;
+}
+
+inline bool is_bytes_to_bytes(const Pass &pass) {
+    return pass.whole && !pass.bank && pass.in.type == IMGCONV_U8 && pass.out.type == IMGCONV_U8 &&
+           make_finisher(pass).narrow;
+}
+
+/* Finishes four adjacent samples, the first in the lowest byte. The caller has applied `absolute`. */
+__device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a, int b, int c, int d) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720
+    const auto byte = [&](int sum) { return (unsigned)min(max((int)divide_narrow(finisher, sum), 0), 255); };
+    return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
+#else
+    unsigned upper, word;
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;"
+        : "=r"(upper)
+        : "r"(divide_narrow(finisher, d)), "r"(divide_narrow(finisher, c)));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"
+        : "=r"(word)
+        : "r"(divide_narrow(finisher, b)), "r"(divide_narrow(finisher, a)), "r"(upper));
+    return word;
+#endif
+}
+
+/* Calls change(element) on every element of an array of any rank, unrolled so that it stays in registers. */
+template <typename Element, int COUNT, typename Change>
+__device__ __forceinline__ void for_all(Element (&array)[COUNT], Change change) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        if constexpr (sizeof(Element) > sizeof(int64_t)) {
+            for_all(array[i], change);
+        } else {
+            change(array[i]);
+        }
+    }
+}
+
+template <typename Sums>
+__device__ __forceinline__ void apply_absolute(const Finisher &finisher, Sums &sums) {
+    if (finisher.exact.absolute) {
+        for_all(sums, [](int &sum) { sum = abs(sum); });
+    }
+}
+
+/* Limbs are added from the top down. Sums may wrap around on the way, as the final ones fit. */
+template <typename Sums>
+__device__ __forceinline__ void make_room_for_limb(Sums &sums) {
+    for_all(sums, [](int &sum) { sum = (int)((unsigned)sum << 8); });
+}
+
+/* Where a thread's words go: words[r] to row first + r * row_step, for r < rows, from column x on. */
+struct WordPlace {
+    int x, first, row_step, rows;
+};
+
+template <int COUNT>
+struct alignas(COUNT * sizeof(unsigned)) Words {
+    unsigned word[COUNT];
+};
+
+/* A row's words come in runs of RUN adjacent ones, which start RUN_STEP bytes apart. */
+template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>
+__device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
+                                            WordPlace place) {
+    const auto offset = [](int c) { return c / RUN * RUN_STEP + c % RUN * 4; };
+    const int room = geometry.out_samples - place.x;
+    if (geometry.finisher.high < UINT8_MAX) {
+#pragma unroll
+        for (int i = 0; i < ROWS * COLUMNS; i++) {
+            words[i / COLUMNS][i % COLUMNS] =
+                __vminu4(words[i / COLUMNS][i % COLUMNS], geometry.finisher.high * 0x01010101U);
+        }
+    }
+    if (geometry.kept_mask) {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++) {
+            const int y = geometry.out.first + place.first + r * place.row_step + geometry.kept_y;
+            const uint8_t *source = row_at(&geometry.in, y, geometry.in_height) + geometry.kept_x + place.x;
+#pragma unroll
+            for (int c = 0; c < COLUMNS; c++) {
+                const unsigned kept =
+                    r < place.rows && offset(c) < room ? __ldg((const unsigned *)(source + offset(c))) : 0;
+                words[r][c] = (words[r][c] & ~geometry.kept_mask) | (kept & geometry.kept_mask);
+            }
+        }
+    }
+    uint8_t *out = geometry.out.data + (size_t)place.first * geometry.out.stride + place.x;
+    const size_t step = (size_t)place.row_step * geometry.out.stride;
+    if (place.rows >= ROWS && offset(COLUMNS - 1) + 4 <= room) {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++, out += step) {
+#pragma unroll
+            for (int c = 0; c < COLUMNS; c += RUN) {
+                Words<RUN> run;
+#pragma unroll
+                for (int i = 0; i < RUN; i++) {
+                    run.word[i] = words[r][c + i];
+                }
+                *(Words<RUN> *)(out + offset(c)) = run;
+            }
+        }
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < ROWS * COLUMNS; i++) {
+        const int r = i / COLUMNS, x = offset(i % COLUMNS), count = r < place.rows ? room - x : 0;
+        const unsigned word = words[r][i % COLUMNS];
+        if (count >= 4) {
+            *(unsigned *)(out + r * step + x) = word;
+            continue;
+        }
+#pragma unroll 1
+        for (int k = 0; k < count; k++) {
+            out[r * step + x + k] = (uint8_t)(word >> 8 * k);
+        }
+    }
+}

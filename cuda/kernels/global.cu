@@ -1,0 +1,124 @@
+/* gpu-global, the baseline: one thread per pixel, every tap read from global memory. It is the textbook
+ * kernel, but not a straw man: common types get their own code, and a pixel's channels share the addressing.
+ */
+#include <stdio.h>
+
+#include "kernels/arithmetic.cuh"
+#include "kernels/staging.cuh"
+
+namespace {
+
+struct Arguments {
+    Geometry geometry;
+    const void *weights;
+    SampleType type;
+    int left, sample_bytes, in_channels, out_channels, out_width;
+    bool bank;
+};
+
+/* Takes CHANNELS channels at a time: all of a colour pixel, or one of anything else. */
+template <typename Math, int CHANNELS>
+__global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arguments arguments) {
+    const Geometry &geometry = arguments.geometry;
+    const Tile tile = locate_tile(geometry);
+    const int x = (int)(blockIdx.x * blockDim.x + threadIdx.x), row = (int)threadIdx.y * geometry.dilation;
+    if (x >= arguments.out_width || (int)threadIdx.y >= tile.rows) {
+        return;
+    }
+    const int y = tile.y + row, left = x - arguments.left;
+    const bool inside = left >= 0 && left + (geometry.width - 1) * geometry.dilation < geometry.in_width &&
+                        y >= geometry.in.first &&
+                        y + (geometry.height - 1) * geometry.dilation < geometry.in_height;
+    uint8_t *out = geometry.out.data + (size_t)(tile.first + row) * geometry.out.stride;
+    const int planes = CHANNELS == 1 && arguments.bank ? arguments.in_channels : 1,
+              taps = geometry.width * geometry.height;
+    for (int channel = 0; channel < arguments.out_channels; channel += CHANNELS) {
+        typename Math::Sum sums[CHANNELS] = {};
+        auto *weights = (const typename Math::Weight *)arguments.weights +
+                        (arguments.bank ? (size_t)channel * planes * taps : 0);
+        for (int plane = 0; plane < planes; plane++) {
+            const int offset = (arguments.bank ? plane : channel) * arguments.sample_bytes;
+            const auto add = [&](const uint8_t *pixel, typename Math::Sum weight) {
+#pragma unroll
+                for (int c = 0; c < CHANNELS; c++) {
+                    sums[c] += weight * Math::load(pixel + c, arguments.type);
+                }
+            };
+            if (inside) {
+                const uint8_t *line = geometry.in.data + (y - geometry.in.first) * geometry.in.stride +
+                                      (left * geometry.pixel_bytes + offset);
+                for (int a = 0; a < geometry.height; a++, line += geometry.dilation * geometry.in.stride) {
+                    const uint8_t *pixel = line;
+#pragma unroll 1
+                    for (int b = 0; b < geometry.width; b++, pixel += geometry.tap_bytes) {
+                        add(pixel, *weights++);
+                    }
+                }
+                continue;
+            }
+            for (int a = 0; a < geometry.height; a++) {
+                const uint8_t *line = source_row(geometry, y + a * geometry.dilation);
+                for (int b = 0; b < geometry.width; b++, weights++) {
+                    const int u =
+                        border_index(left + b * geometry.dilation, geometry.in_width, geometry.border);
+                    if (line && u >= 0) {
+                        add(line + (u * geometry.pixel_bytes + offset), *weights);
+                    }
+                }
+            }
+        }
+        store_sums(geometry.finisher,
+                   out + (size_t)(x * arguments.out_channels + channel) * geometry.out_sample_bytes,
+                   geometry.out_sample_bytes, CHANNELS, sums);
+    }
+}
+
+template <typename Sample, typename Number, int CHANNELS = 1>
+bool prepare_as(Launch &launch, Error *error) {
+    static_assert(CHANNELS == 1 || sizeof(Number) == sizeof(int), "several channels at a time are bytes");
+    using Math = Arithmetic<Sample, Number, Number>;
+    const Pass &pass = *launch.pass;
+    if (!launch_upload_weights<Number>(launch, error)) {
+        return false;
+    }
+    Arguments &arguments = launch.as<Arguments>() = {make_geometry(pass, pass),
+                                                     launch.weights,
+                                                     pass.in.type,
+                                                     pass.left,
+                                                     (int)sample_size(pass.in.type),
+                                                     pass.in.channels,
+                                                     pass.out.channels,
+                                                     pass.out.width,
+                                                     pass.bank};
+    arguments.geometry.tile_bytes = launch.block_side * arguments.geometry.pixel_bytes;
+    arguments.geometry.tile_rows = launch.block_side;
+    snprintf(launch.name, sizeof launch.name, "one thread per pixel");
+    return launch_use_kernel(launch, (const void *)thread_per_pixel<Math, CHANNELS>,
+                             dim3(launch.block_side, launch.block_side), 0, error);
+}
+
+bool prepare(Launch &launch, Error *error) {
+    const Pass &pass = *launch.pass;
+    if (may_sum_in_floats(pass, pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1))) {
+        return prepare_as<float, float>(launch, error);
+    }
+    if (pass.real) {
+        return pass.in.type == IMGCONV_F64 ? prepare_as<double, double>(launch, error)
+                                           : prepare_as<AnySample, double>(launch, error);
+    }
+    if (pass.in.type > IMGCONV_U16 || pass.sum_bound > INT32_MAX) {
+        return prepare_as<AnySample, int64_t>(launch, error);
+    }
+    if (pass.in.type == IMGCONV_U16) {
+        return prepare_as<uint16_t, int>(launch, error);
+    }
+    switch (pass.bank ? 1 : pass.in.channels) {
+    case 3: return prepare_as<uint8_t, int, 3>(launch, error);
+    case 4: return prepare_as<uint8_t, int, 4>(launch, error);
+    default: return prepare_as<uint8_t, int>(launch, error);
+    }
+}
+
+} // namespace
+
+const GpuAlgorithm gpu_global = {ONE_PASS, prepare};

@@ -1,0 +1,108 @@
+/* The two tensor-core instructions in use, and where their operands' elements lie. Code for older
+ * cards traps in their place, so that a kernel chosen by mistake fails rather than gives zeros. */
+#pragma once
+
+#include "runtime/runtime.cuh"
+
+constexpr int WARP = 32, MMA_DEPTH = 32, TENSOR_CAPABILITY = 80;
+
+inline const char *lacks_tensor_cores(const GpuDevice &device) {
+    return device.code_capability >= TENSOR_CAPABILITY ? nullptr
+           : device.capability < TENSOR_CAPABILITY
+               ? "this card has no int8 tensor cores of the kind needed (compute capability 8.0)"
+               : "this build has no tensor-core code for this card; rebuild with CUDA_ARCHS set to it";
+}
+
+/* An operand register holds four bytes that are adjacent along the summed axis k. In A (16 x 32, four
+ * registers) and B (32 x 8, two), this is the k of byte `byte` in the lower (half 0) or upper half of that
+ * axis. */
+inline int fragment_k(int lane, int half, int byte) {
+    return 16 * half + 4 * (lane % 4) + byte;
+}
+
+constexpr size_t BAND_BYTES = WARP * sizeof(uint4); /* an A operand, or two B operands */
+
+/* Writes an A operand whose element in row m and column k is element(m, k). */
+template <typename Element>
+void fill_operand_a(uint8_t *bytes, Element element) {
+    for (int i = 0; i < (int)BAND_BYTES; i++) {
+        const int lane = i / 16, reg = i / 4 % 4;
+        bytes[i] = (uint8_t)element(reg % 2 * 8 + lane / 4, fragment_k(lane, reg / 2, i % 4));
+    }
+}
+
+/* Results and transposed loads give a lane rows in pairs, 8 apart. When two pairs are packed into a register
+ * of B, this is the row that stands at k. */
+inline int paired_row(int k) {
+    return k / 16 * 16 + k / 2 % 2 * 8 + k / 4 % 4 * 2 + k % 2;
+}
+
+#define IMGCONV_LDMATRIX(form)                                                                               \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"                  \
+                 : "=r"(matrices.x), "=r"(matrices.y), "=r"(matrices.z), "=r"(matrices.w)                    \
+                 : "r"(address)                                                                              \
+                 : "memory")
+
+/* Four 8 x 16-byte matrices; lanes 8i to 8i + 7 give the addresses of the rows of matrix i. Transposing moves
+ * pairs of bytes. */
+template <bool TRANSPOSED = false>
+__device__ __forceinline__ uint4 load_matrices([[maybe_unused]] unsigned address) {
+    uint4 matrices = {};
+#if __CUDA_ARCH__ >= 800
+    if constexpr (TRANSPOSED) {
+        IMGCONV_LDMATRIX(".trans");
+    } else {
+        IMGCONV_LDMATRIX("");
+    }
+#else
+    __trap();
+#endif
+    return matrices;
+}
+
+/* Reads a table of bands in order, one ahead. The table ends with its first band again, so that a block that
+ * starts over for its next tile has that in hand already. */
+class BandReader {
+  public:
+    __device__ explicit BandReader(const uint4 *bands) : address(bands + threadIdx.x), ahead(__ldg(address)) {
+    }
+
+    __device__ uint4 next() {
+        const uint4 band = ahead;
+        ahead = __ldg(address += WARP);
+        return band;
+    }
+
+    __device__ void start_over(const uint4 *bands) {
+        address = bands + threadIdx.x;
+    }
+
+  private:
+    const uint4 *address;
+    uint4 ahead;
+};
+
+#define IMGCONV_MMA(types)                                                                                   \
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types                                              \
+                 ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                                \
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
+
+enum Signed { SIGNED_NONE, SIGNED_A, SIGNED_B };
+
+/* sums += A B. Lane 4g + t gets columns 2t and 2t + 1 of row g, then of row g + 8. */
+template <Signed SIGNED>
+__device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[maybe_unused]] const uint4 &a,
+                                             [[maybe_unused]] unsigned b0, [[maybe_unused]] unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (SIGNED == SIGNED_A) {
+        IMGCONV_MMA("s8.u8");
+    } else if constexpr (SIGNED == SIGNED_B) {
+        IMGCONV_MMA("u8.s8");
+    } else {
+        IMGCONV_MMA("u8.u8");
+    }
+#else
+    __trap();
+#endif
+}

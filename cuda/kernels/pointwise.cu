@@ -1,0 +1,108 @@
+/* The pointwise steps. They run the shared definitions, with the common cases' types fixed at compile time.
+ */
+#include "kernels/unpremultiply.cuh"
+
+namespace {
+
+constexpr int THREADS = 256;
+
+struct Arguments {
+    Pointwise step;
+    Rows source, a, b, out;
+    Unpremultiplier unpremultiplier;
+};
+
+__device__ inline PointRows rows_of_block(const Arguments &arguments) {
+    return point_rows(&arguments.step, &arguments.source, arguments.a.data ? &arguments.a : nullptr,
+                      arguments.b.data ? &arguments.b : nullptr, &arguments.out,
+                      arguments.out.first + (int)blockIdx.y);
+}
+
+__global__ __launch_bounds__(THREADS) void any_samples(const GRID_CONSTANT Arguments arguments) {
+    const unsigned i = blockIdx.x * THREADS + threadIdx.x, channels = arguments.step.out.channels;
+    if (i < row_samples(&arguments.step.out)) {
+        const PointRows rows = rows_of_block(arguments);
+        point_sample(&arguments.step, &rows, i, i - i % channels + channels - 1);
+    }
+}
+
+template <int BYTES>
+struct alignas(BYTES < 16 ? BYTES : 16) Block {
+    uint8_t bytes[BYTES];
+};
+
+/* Four samples of an 8-bit picture per thread, moved as whole blocks. With alpha, they are one pixel. */
+template <int OPERATION, int SUMS, int OUT> /* clang-tidy does not follow the values of enums here */
+__global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Arguments arguments) {
+    using Sums = Block<SUMS == IMGCONV_U16 ? 8 : 16>;
+    using Out = Block<OUT == IMGCONV_U16 ? 8 : 4>;
+    const unsigned i = blockIdx.x * THREADS + threadIdx.x;
+    if (4 * i >= row_samples(&arguments.step.out)) {
+        return;
+    }
+    Pointwise step = arguments.step;
+    step.operation = (PointOperation)OPERATION;
+    step.source.type = IMGCONV_U8;
+    step.sum_type = (SampleType)SUMS;
+    step.out.type = (SampleType)OUT;
+    const PointRows rows = rows_of_block(arguments);
+    const Block<4> source = ((const Block<4> *)rows.source)[i];
+    const Sums a = OPERATION == POINT_PREMULTIPLY ? Sums{} : ((const Sums *)rows.a)[i];
+    const Sums b = OPERATION == POINT_MAGNITUDE ? ((const Sums *)rows.b)[i] : Sums{};
+    Out out;
+    const PointRows held = {source.bytes, a.bytes, b.bytes, out.bytes};
+#pragma unroll
+    for (int c = 0; c < 4; c++) {
+        point_sample(&step, &held, c, 3);
+    }
+    ((Out *)rows.out)[i] = out;
+}
+
+__global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const GRID_CONSTANT Arguments arguments) {
+    const unsigned i = blockIdx.x * THREADS + threadIdx.x;
+    if (i < (unsigned)arguments.step.out.width) {
+        const PointRows rows = rows_of_block(arguments);
+        ((unsigned *)rows.out)[i] = unpremultiply(arguments.unpremultiplier, ((const int4 *)rows.a)[i],
+                                                  (const unsigned *)rows.source + i);
+    }
+}
+
+using Kernel = void (*)(Arguments);
+
+Kernel four_sample_kernel(const Pointwise &step) {
+    const bool uses_alpha =
+        step.keep_alpha || step.operation == POINT_PREMULTIPLY || step.operation == POINT_UNPREMULTIPLY;
+    const bool in_blocks = row_samples(&step.out) % 4 == 0 && step.source_x * step.source.channels % 4 == 0;
+    if (step.source.type != IMGCONV_U8 || !in_blocks || (uses_alpha && step.source.channels != 4)) {
+        return nullptr;
+    }
+    const auto is = [&](PointOperation operation, SampleType sums) {
+        return step.operation == operation && step.sum_type == sums && step.out.type == IMGCONV_U8;
+    };
+    return step.operation == POINT_PREMULTIPLY ? four_samples<POINT_PREMULTIPLY, IMGCONV_U16, IMGCONV_U16>
+           : unpremultiplier_accepts(step)     ? unpremultiply_pixels
+           : is(POINT_MAGNITUDE, IMGCONV_I32)  ? four_samples<POINT_MAGNITUDE, IMGCONV_I32, IMGCONV_U8>
+           : is(POINT_UNSHARP, IMGCONV_U16)    ? four_samples<POINT_UNSHARP, IMGCONV_U16, IMGCONV_U8>
+           : is(POINT_UNSHARP, IMGCONV_I32)    ? four_samples<POINT_UNSHARP, IMGCONV_I32, IMGCONV_U8>
+                                               : nullptr;
+}
+
+} // namespace
+
+bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
+                   const Rows *out, Error *error) {
+    Arguments arguments = {*step, *source, a ? *a : Rows{}, b ? *b : Rows{}, {}, {}};
+    if (unpremultiplier_accepts(*step)) {
+        arguments.unpremultiplier = make_unpremultiplier(*step);
+    }
+    const Kernel by_four = four_sample_kernel(*step);
+    const size_t threads = row_samples(&step->out) / (by_four ? 4 : 1);
+    bool launched = true;
+    for (int skipped = 0; launched && skipped < out->count; skipped += GRID_ROWS) {
+        arguments.out = grid_rows(*out, skipped);
+        launched = queue_kernel(stream, by_four ? by_four : any_samples,
+                                dim3(CEIL_DIV(threads, THREADS), arguments.out.count), THREADS, 0, &arguments,
+                                error);
+    }
+    return launched;
+}

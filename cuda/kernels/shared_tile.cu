@@ -1,0 +1,156 @@
+/* gpu-shared for every other sample type: a tile with its halo in shared memory, and a block of outputs per
+ * thread in registers, so that each sample read feeds up to eight multiply-adds. */
+#include <stdio.h>
+
+#include "kernels/arithmetic.cuh"
+#include "kernels/pieces.cuh"
+
+namespace {
+
+constexpr int MOST_ACROSS = 32, SPAN_BYTES = 512;
+
+template <typename Math>
+struct Arguments {
+    static constexpr int COLUMNS = 16 / sizeof(typename Math::Sum); /* 32 registers of sums */
+    Geometry geometry;
+    TileLayout layout;
+    SampleType type;
+    int sample_shift, across_shift;
+    WeightTable<typename Math::Weight> weights; /* [kernel column][kernel row] */
+};
+
+template <int HEIGHT, typename Math>
+__device__ __forceinline__ void add_column(const Arguments<Math> &arguments, const uint8_t *column,
+                                           const typename Math::Weight (&weights)[HEIGHT],
+                                           typename Math::Sum (&sums)[THREAD_ROWS]) {
+    using Sum = typename Math::Sum;
+    /* Floats are summed piece by piece, which keeps the rounding error of a large kernel small. */
+    constexpr bool BY_PIECE = sizeof(Sum) == sizeof(float) && (Sum)0.5 != 0;
+    Sum partial[THREAD_ROWS];
+#pragma unroll
+    for (int i = 0; i < THREAD_ROWS + HEIGHT - 1; i++) {
+        const Sum sample = Math::load(column + i * arguments.layout.pitch, arguments.type);
+#pragma unroll
+        for (int r = MAX(i - HEIGHT + 1, 0); r <= MIN(i, THREAD_ROWS - 1); r++) {
+            const Sum product = sample * weights[i - r];
+            partial[r] = i > r ? partial[r] + product : BY_PIECE ? product : sums[r] + product;
+        }
+    }
+#pragma unroll
+    for (int r = 0; r < THREAD_ROWS; r++) {
+        sums[r] = BY_PIECE ? sums[r] + partial[r] : partial[r];
+    }
+}
+
+template <typename Math>
+__global__
+__launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Arguments<Math> arguments) {
+    extern __shared__ __align__(16) uint8_t shared[];
+    constexpr int COLUMNS = Arguments<Math>::COLUMNS;
+    const Geometry &geometry = arguments.geometry;
+    const TileLayout &layout = arguments.layout;
+    const Tile tile = locate_tile(geometry);
+    if (tile.rows <= 0) {
+        return;
+    }
+
+    const int across = thread_index() & (layout.threads_across - 1),
+              row = (thread_index() >> arguments.across_shift) * THREAD_ROWS;
+    typename Math::Sum sums[COLUMNS][THREAD_ROWS] = {};
+    for (int a = 0; a < geometry.height; a += layout.chunk_height) {
+        for (int b = 0; b < geometry.width; b += layout.chunk_width) {
+            const Chunk chunk = locate_chunk(geometry, layout, tile, a, b);
+            if (a || b) {
+                __syncthreads();
+            }
+            stage_tile<16>(geometry, shared, chunk.x, chunk.y, chunk.rows);
+            await_tile();
+            for (int top = 0; top < chunk.height && row < tile.rows; top += PIECE_ROWS) {
+                with_piece_height(chunk.height - top, [&](auto height) {
+                    const uint8_t *tap =
+                        shared + (row + top) * layout.pitch + chunk.skip + (across << arguments.sample_shift);
+#pragma unroll 1
+                    for (int column = b; column < b + chunk.width; column++, tap += geometry.tap_bytes) {
+                        typename Math::Weight weights[height.value];
+                        arguments.weights.load(weights, column * geometry.height + a + top);
+#pragma unroll
+                        for (int c = 0; c < COLUMNS; c++) {
+                            add_column(arguments, tap + c * (geometry.tile_bytes / COLUMNS), weights,
+                                       sums[c]);
+                        }
+                    }
+                });
+            }
+        }
+    }
+    uint8_t *out = geometry.out.data + (size_t)(tile.first + row * geometry.dilation) * geometry.out.stride;
+#pragma unroll
+    for (int c = 0; c < COLUMNS; c++) {
+        const int x = (tile.x >> arguments.sample_shift) + c * layout.threads_across + across;
+        store_sums(geometry.finisher, out + (size_t)x * geometry.out_sample_bytes,
+                   geometry.dilation * geometry.out.stride, x < geometry.out_samples ? tile.rows - row : 0,
+                   sums[c]);
+    }
+}
+
+size_t shared_bytes(const TileLayout &layout) {
+    return (size_t)(layout.threads_down * THREAD_ROWS + layout.chunk_height - 1) * layout.pitch;
+}
+
+template <typename Sample, typename Weight, typename Sum>
+bool prepare_as(Launch &launch, const char *sums, Error *error) {
+    using Math = Arithmetic<Sample, Weight, Sum>;
+    const Pass &pass = *launch.pass;
+    const int sample_bytes = (int)sample_size(pass.in.type);
+    auto &arguments = launch.as<Arguments<Math>>();
+    arguments.geometry = make_geometry(pass, pass);
+    arguments.layout = lay_out_tile(launch, arguments.geometry, MOST_ACROSS, arguments.COLUMNS * sample_bytes,
+                                    SPAN_BYTES, shared_bytes);
+    arguments.type = pass.in.type;
+    arguments.sample_shift = __builtin_ctz(sample_bytes);
+    arguments.across_shift = __builtin_ctz(arguments.layout.threads_across);
+    const size_t count = pass_weight_count(&pass);
+    auto *table = (Weight *)allocate(count, sizeof(Weight), error);
+    for (size_t i = 0; table && i < count; i++) {
+        table[i] = Math::weight(pass, i % pass.height * pass.width + i / pass.height);
+    }
+    snprintf(launch.name, sizeof launch.name, "shared tiles, %s sums", sums);
+    return arguments.weights.place(launch, table, count, error) &&
+           launch_use_tiles(launch, (const void *)shared_tile<Math>, arguments.layout,
+                            shared_bytes(arguments.layout), error);
+}
+
+double cost(const Task &task) {
+    constexpr double FIXED = 10, BYTE_MOVED = 5, TAP = 1.1, TAP_WITH_OWN_LOAD = 2, WIDE_TAP = 2.2;
+    const Pass &pass = *task.pass;
+    const double tap = pass.whole && pass.sum_bound > INT32_MAX ? WIDE_TAP
+                       : pass.height == 1                       ? TAP_WITH_OWN_LOAD
+                                                                : TAP;
+    const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
+    return pass.bank ? INFINITY : FIXED + BYTE_MOVED * bytes + tap * pass.width * pass.height;
+}
+
+bool prepare(Launch &launch, Error *error) {
+    const Pass &pass = *launch.pass;
+    const SampleType type = pass.in.type;
+    if (may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS)) {
+        return prepare_as<float, float, float>(launch, "f32", error);
+    }
+    if (pass.real) {
+        return type == IMGCONV_F64 ? prepare_as<double, double, double>(launch, "f64", error)
+                                   : prepare_as<AnySample, double, double>(launch, "f64", error);
+    }
+    if (type <= IMGCONV_U16 && pass.sum_bound <= INT32_MAX) {
+        return type == IMGCONV_U8 ? prepare_as<uint8_t, int, int>(launch, "32-bit", error)
+                                  : prepare_as<uint16_t, int, int>(launch, "32-bit", error);
+    }
+    if ((type == IMGCONV_U16 || type == IMGCONV_I32) && pass.weight_bound <= INT32_MAX) {
+        return type == IMGCONV_U16 ? prepare_as<uint16_t, int, int64_t>(launch, "64-bit", error)
+                                   : prepare_as<int, int, int64_t>(launch, "64-bit", error);
+    }
+    return prepare_as<AnySample, int64_t, int64_t>(launch, "64-bit", error);
+}
+
+} // namespace
+
+const GpuAlgorithm gpu_shared_tile = {ONE_PASS, prepare, cost};

@@ -1,0 +1,85 @@
+/* Launching kernels that work in tiles. A small kernel first writes out the columns beside the image, so that
+ * a tile on the edge is staged with the same wide copies as any other, whatever the border and the width. */
+#include "kernels/staging.cuh"
+
+namespace {
+
+constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 90;
+
+/* One thread per byte column, for MARGIN_ROWS rows. */
+__global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+    const Staging &staging = geometry.staging;
+    const size_t thread = (size_t)blockIdx.x * MARGIN_THREADS + threadIdx.x;
+    const int column = (int)(thread % staging.margin_stride),
+              first = (int)(thread / staging.margin_stride) * MARGIN_ROWS;
+    const int x = column - staging.margin_bytes + (column < staging.margin_bytes ? 0 : staging.whole_end);
+    const int pixel = (x < 0 ? x + 1 - geometry.pixel_bytes : x) / geometry.pixel_bytes;
+    const int source = border_index(pixel, geometry.in_width, geometry.border);
+    const uint8_t *from = geometry.in.data + x + (source - pixel) * geometry.pixel_bytes;
+    uint8_t bytes[MARGIN_ROWS];
+#pragma unroll
+    for (int i = 0; i < MARGIN_ROWS; i++) {
+        bytes[i] = source >= 0 && first + i < geometry.in.count ? from[(first + i) * geometry.in.stride] : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < MARGIN_ROWS; i++) {
+        if (first + i < geometry.in.count) {
+            staging.margins[(size_t)(first + i) * staging.margin_stride + column] = bytes[i];
+        }
+    }
+}
+
+bool queue_margins(GpuStream *stream, Geometry &geometry, Error *error) {
+    const auto stride = (size_t)geometry.staging.margin_stride;
+    const size_t threads = stride * CEIL_DIV(geometry.in.count, MARGIN_ROWS);
+    return (geometry.staging.margins =
+                stream_memory(stream, SLOT_WORK_A, stride * geometry.in.count, error)) &&
+           queue_kernel(stream, fill_margins, CEIL_DIV(threads, MARGIN_THREADS), MARGIN_THREADS, 0, &geometry,
+                        error);
+}
+
+} // namespace
+
+bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error) {
+    Staging &staging = launch.as<Geometry>().staging;
+    const int threads = (int)(launch.block.x * launch.block.y);
+    staging.pitch = pitch;
+    staging.grain = grain;
+    staging.lanes = MIN(pitch / grain, threads);
+    staging.groups = threads / staging.lanes;
+    staging.lanes_reciprocal = CEIL_DIV(1 << RECIPROCAL_BITS, staging.lanes);
+    /* Only code that was compiled for it waits for the margins by itself. */
+    launch.starts_early = launch.device->code_capability >= EARLY_LAUNCH_CAPABILITY;
+    return load_kernel((const void *)fill_margins, error);
+}
+
+bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
+                 Error *error) {
+    alignas(16) uint8_t arguments[ARGUMENT_BYTES];
+    void *argument_list[] = {memcpy(arguments, launch.arguments, sizeof arguments)};
+    Geometry &geometry = *(Geometry *)arguments;
+    geometry.in = in;
+    geometry.tile_rows = tile_rows;
+    const bool has_margins = geometry.staging.grain && geometry.staging.margin_stride;
+    bool launched = !has_margins || queue_margins(stream, geometry, error);
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count; skipped += GRID_ROWS) {
+        geometry.out = grid_rows(out, skipped);
+        const int rows = geometry.out.count, down = CEIL_DIV(CEIL_DIV(rows, geometry.dilation), tile_rows);
+        dim3 grid(geometry.tiles_across, down, MIN(geometry.dilation, rows));
+        if (launch.persistent) {
+            grid = dim3((unsigned)MIN((size_t)grid.x * down, (size_t)launch.resident_blocks), 1, grid.z);
+        }
+        const bool starts_early = has_margins && launch.starts_early && out.count <= GRID_ROWS;
+        const cudaLaunchConfig_t configuration = {grid,           launch.block, launch.shared_bytes,
+                                                  stream->handle, &early,       starts_early};
+        launched = cuda_ok(cudaLaunchKernelExC(&configuration, launch.kernel, argument_list),
+                           "launch a kernel", error);
+    }
+    return launched;
+}

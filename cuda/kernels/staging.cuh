@@ -1,0 +1,160 @@
+/* Bringing a tile of the image, with its halo and border, into shared memory. */
+#pragma once
+
+#include "kernels/launch.cuh"
+
+/* A block's output rows. They lie `dilation` apart, so that to a tile the kernel's rows are adjacent. */
+struct Tile {
+    int x;     /* first column, in input bytes */
+    int first; /* index of the first row in geometry.out */
+    int rows;  /* may be 0 or less at the bottom */
+    int y;     /* the input row under the first tap */
+};
+
+__device__ inline Tile locate_tile(const Geometry &geometry, int across, int down) {
+    const int dilation = geometry.dilation, first = (int)blockIdx.z + down * geometry.tile_rows * dilation;
+    const int left = geometry.out.count - first;
+    return {across * geometry.tile_bytes, first,
+            min(geometry.tile_rows, dilation == 1 ? left : CEIL_DIV(left, dilation)),
+            geometry.out.first + first - geometry.top};
+}
+
+__device__ inline Tile locate_tile(const Geometry &geometry) {
+    return locate_tile(geometry, (int)blockIdx.x, (int)blockIdx.y);
+}
+
+__device__ inline int thread_index() {
+    return (int)(threadIdx.y * blockDim.x + threadIdx.x);
+}
+
+/* Calls visit(byte column, first row) for this thread's part of a tile; its rows are staging.groups apart. */
+template <int GRAIN, typename Visit>
+__device__ __forceinline__ void for_each_column(const Staging &staging, Visit visit) {
+    const int thread = thread_index(), group = thread * staging.lanes_reciprocal >> RECIPROCAL_BITS;
+    if (group < staging.groups) {
+        int column = (thread - group * staging.lanes) * GRAIN;
+#pragma unroll 1
+        do {
+            visit(column, group);
+        } while ((column += staging.lanes * GRAIN) < staging.pitch);
+    }
+}
+
+__device__ inline unsigned shared_address(const void *pointer) {
+    return (unsigned)__cvta_generic_to_shared(pointer);
+}
+
+/* Copies GRAIN bytes, 8 or 16, without passing through registers where the card can. */
+template <int GRAIN>
+__device__ __forceinline__ void copy_grain(uint8_t *to, const uint8_t *from) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (GRAIN == 16) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+                     : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(shared_address(to)), "l"(from)
+                     : "memory");
+    }
+#else
+#pragma unroll
+    for (int i = 0; i < GRAIN / 8; i++) {
+        ((uint2 *)to)[i] = ((const uint2 *)from)[i];
+    }
+#endif
+}
+
+/* Waits until every thread's part of the tile has arrived. */
+__device__ inline void await_tile() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+/* The index in `rows` of what image row y reads, or -1 for a row of zeros. */
+__device__ inline int source_index(const Geometry &geometry, const Rows &rows, int y) {
+    const int index = border_index(y, geometry.in_height, geometry.border);
+    return index < 0 ? -1 : index - rows.first + (index < rows.first ? geometry.in_height : 0);
+}
+
+/* NULL for a row of zeros. */
+__device__ inline const uint8_t *source_row(const Geometry &geometry, int y) {
+    const int index = source_index(geometry, geometry.in, y);
+    /* The analyzer takes a caller's test of the result for one of `data`. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm) */
+    return index < 0 ? nullptr : geometry.in.data + index * geometry.in.stride;
+}
+
+/* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of GRAIN) and row y; await_tile
+ * ends it. Columns that no window reaches are left as they were. */
+template <int GRAIN>
+__device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *shared, int x, int y,
+                                           int rows) {
+    const Staging &staging = geometry.staging;
+    const int last_y = y + (rows - 1) * geometry.dilation;
+    for_each_column<GRAIN>(staging, [&](int column, int first_row) {
+        const uint8_t *from = geometry.in.data + x + column;
+        auto stride = (unsigned)geometry.in.stride;
+        if ((unsigned)(x + column) >= (unsigned)staging.whole_end) {
+            if (x + column >= staging.reach_end) {
+                return;
+            }
+#if __CUDA_ARCH__ >= 900
+            cudaGridDependencySynchronize(); /* the kernel that fills the margins may still be running */
+#endif
+            from = staging.margins + staging.margin_bytes + x + column -
+                   (x + column < 0 ? 0 : staging.whole_end);
+            stride = staging.margin_stride;
+        }
+        uint8_t *to = shared + first_row * staging.pitch + column;
+        const int to_step = staging.groups * staging.pitch, row_step = staging.groups * geometry.dilation;
+        int row = y + first_row * geometry.dilation;
+        if (y >= geometry.in.first && last_y < geometry.in_height) {
+#pragma unroll 1
+            for (row -= geometry.in.first; row <= last_y - geometry.in.first;
+                 row += 2 * row_step, to += 2 * to_step) {
+                copy_grain<GRAIN>(to, from + (size_t)(unsigned)row * stride);
+                if (row + row_step <= last_y - geometry.in.first) {
+                    copy_grain<GRAIN>(to + to_step, from + (size_t)(unsigned)(row + row_step) * stride);
+                }
+            }
+            return;
+        }
+#pragma unroll 1
+        for (; row <= last_y; row += row_step, to += to_step) {
+            const int index = source_index(geometry, geometry.in, row);
+            if (index >= 0) {
+                copy_grain<GRAIN>(to, from + (size_t)(unsigned)index * stride);
+            } else {
+                ((uint2 *)to)[0] = ((uint2 *)to)[GRAIN / 8 - 1] = {0, 0};
+            }
+        }
+    });
+}
+
+/* For a persistent kernel: the block takes every gridDim.x-th tile. It stages the next one while it filters
+ * the one in hand, which take() must first have got out of the way. */
+template <typename Stage, typename Take, typename Filter>
+__device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage, Take take, Filter filter) {
+    const int tiles = geometry.tiles_across, step_across = (int)gridDim.x % tiles,
+              step_down = (int)gridDim.x / tiles;
+    int across = (int)blockIdx.x % tiles, down = (int)blockIdx.x / tiles;
+    for (Tile tile = {};;) {
+        const Tile next = locate_tile(geometry, across, down);
+        if (next.rows > 0) {
+            stage(next);
+        }
+        if (tile.rows > 0) {
+            filter(tile);
+        }
+        if (next.rows <= 0) {
+            return;
+        }
+        tile = next;
+        across += step_across;
+        down += step_down + (across >= tiles);
+        across -= across >= tiles ? tiles : 0;
+        await_tile();
+        take(tile);
+    }
+}

@@ -1,0 +1,25 @@
+/* The GPU's algorithms. C includes this too, so that a build without CUDA knows the same back ends.
+ *
+ * A row names the GpuAlgorithm that a file in this folder defines, less its "gpu_". Then come the back end
+ * that it belongs to, its tier, and whether that back end obeys --block. A name that is new makes a new back
+ * end. Rows of one back end stand together, and of two with the same cost the earlier is taken. */
+#ifndef CUDA_KERNELS_TABLE_H
+#define CUDA_KERNELS_TABLE_H
+
+/* --gpu chooses among all tiers but TIER_ALONE. A back end uses lower tiers for what its own cannot do. */
+typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
+
+#define GPU_ALGORITHMS(ROW)                                                                                  \
+    ROW(global, "gpu-global", TIER_GLOBAL, true)                                                             \
+    ROW(tiled, "gpu-tiled", TIER_ALONE, true)                                                                \
+    ROW(shared_tile, "gpu-shared", TIER_SHARED, true)                                                        \
+    ROW(shared_dot, "gpu-shared", TIER_SHARED, true)                                                         \
+    ROW(shared_bank, "gpu-shared", TIER_SHARED, true)                                                        \
+    ROW(shared_box, "gpu-shared", TIER_SHARED, true)                                                         \
+    ROW(shared_alpha, "gpu-shared", TIER_SHARED, true)                                                       \
+    ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
+    ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \
+    ROW(tensor_split, "gpu-tensor", TIER_TENSOR, false)                                                      \
+    ROW(cudnn, "cudnn", TIER_ALONE, false)
+
+#endif

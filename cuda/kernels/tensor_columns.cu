@@ -1,0 +1,216 @@
+/* gpu-tensor for the larger kernels on 8-bit colour images.
+ *
+ * Along a row only every third byte is a tap, so a banded matrix for a kernel row is mostly zeros. Down a
+ * column every byte is one. Here the tile is transposed, A is one kernel column laid out as a banded matrix
+ * from 32 input rows to 16 output rows, and B is 32 rows of 8 columns that lie 16 bytes apart. A warp makes
+ * 16 such products side by side; stepping to the next kernel column just shifts which registers they read. */
+#include <stdio.h>
+
+#include "kernels/bytes.cuh"
+#include "kernels/mma.cuh"
+
+namespace {
+
+constexpr int WARPS = 4, RUN = 16, TILE_BYTES = 8 * RUN, WARP_ROWS = 16, TILE_ROWS = WARPS * WARP_ROWS;
+constexpr int LEAST_TAP_BYTES = 2, MOST_TAP_BYTES = 4;
+constexpr size_t MOST_SHARED_BYTES = 112 << 10;
+
+/* The transposed tile is made of units of 16 rows of one column. In each run of 16 columns the even ones come
+ * first, and a spare unit follows, so that neither writing nor reading meets bank conflicts. */
+constexpr int UNIT_BYTES = 16, RUN_BYTES = (RUN + 1) * UNIT_BYTES;
+
+__host__ __device__ constexpr int unit_offset(int column) {
+    return column / RUN * RUN_BYTES + (column % RUN / 2 + column % 2 * RUN / 2) * UNIT_BYTES;
+}
+
+struct Arguments {
+    Geometry geometry;
+    const uint4 *bands; /* [limb, top first][depth][kernel column][lane] */
+    int limbs, depths;  /* a warp reads `depths` times MMA_DEPTH rows */
+    int margin, runs;   /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
+    int raw_bytes, slab_bytes; /* a slab is 16 rows of the transposed tile */
+};
+
+/* The first tap's column lands at the start of the slab's second run. */
+__device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int rows) {
+    const Geometry &geometry = arguments.geometry;
+    const unsigned lane = threadIdx.x, column = lane / 4 * 2 + RUN - (arguments.margin - geometry.left_bytes);
+    uint8_t *even = shared + arguments.raw_bytes + unit_offset((int)column) + lane % 4 * 4;
+    uint8_t *odd = shared + arguments.raw_bytes + unit_offset((int)column + 1) + lane % 4 * 4;
+    unsigned from = shared_address(shared) + lane * geometry.staging.pitch;
+#pragma unroll 1
+    for (int row = 0; row < rows; row += WARP, from += WARP * geometry.staging.pitch) {
+#pragma unroll 1
+        for (int run = (int)threadIdx.y; run < arguments.runs; run += WARPS) {
+            const uint4 pairs = load_matrices<true>(from + run * RUN); /* each: two rows of two columns */
+            const int to = run * RUN_BYTES + row / WARP_ROWS * arguments.slab_bytes;
+            *(unsigned *)(even + to) = __byte_perm(pairs.x, pairs.y, 0x6420);
+            *(unsigned *)(odd + to) = __byte_perm(pairs.x, pairs.y, 0x7531);
+            *(unsigned *)(even + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, 0x6420);
+            *(unsigned *)(odd + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, 0x7531);
+        }
+    }
+}
+
+/* RUN kernel columns move the window by whole runs, so all offsets are constants. */
+template <Signed SIGNED, int TAP_BYTES>
+__device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned address, BandReader &bands,
+                                            int count) {
+    for (;; address += TAP_BYTES * RUN_BYTES) {
+        uint4 pairs[(RUN + (RUN - 1) * TAP_BYTES + 1) / 2]; /* B of an even column and the next */
+#pragma unroll
+        for (int b = 0; b < RUN; b++) {
+            const uint4 band = bands.next();
+#pragma unroll
+            for (int pair = 0; pair < (int)COUNT_OF(pairs); pair++) {
+                const int newest = RUN - 1 + b * TAP_BYTES;
+                if (2 * pair <= newest && (b == 0 || 2 * pair > newest - TAP_BYTES)) {
+                    pairs[pair] = load_matrices(address + unit_offset(2 * pair));
+                }
+            }
+#pragma unroll
+            for (int j = 0; j < RUN; j++) {
+                const int column = j + b * TAP_BYTES;
+                const uint4 &pair = pairs[column / 2];
+                multiply_add<SIGNED>(sums[j], band, column % 2 ? pair.z : pair.x,
+                                     column % 2 ? pair.w : pair.y);
+            }
+            if (--count == 0) {
+                return;
+            }
+        }
+    }
+}
+
+template <Signed SIGNED, int TAP_BYTES>
+__device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
+                                         BandReader &bands) {
+    const int width = arguments.geometry.width;
+    int depth = 0;
+#pragma unroll 1
+    do {
+
+        add_columns<SIGNED, TAP_BYTES>(sums, address + 2 * depth * arguments.slab_bytes, bands, width);
+    } while (++depth < arguments.depths);
+}
+
+template <int TAP_BYTES>
+__device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
+                                            BandReader &bands) {
+    const Geometry &geometry = arguments.geometry;
+    int sums[RUN][4] = {};
+    bands.start_over(arguments.bands);
+    add_limb<SIGNED_A, TAP_BYTES>(arguments, sums, address, bands);
+#pragma unroll 1
+    for (int limb = 1; limb < arguments.limbs; limb++) {
+        make_room_for_limb(sums);
+        add_limb<SIGNED_NONE, TAP_BYTES>(arguments, sums, address, bands);
+    }
+    apply_absolute(geometry.finisher, sums);
+    unsigned words[2][8];
+#pragma unroll
+    for (int i = 0; i < 16; i++) {
+        const int j = i % 4 * 4, element = i / 4;
+        words[i / 8][i % 8] = finish_word(geometry.finisher, sums[j][element], sums[j + 1][element],
+                                          sums[j + 2][element], sums[j + 3][element]);
+    }
+    const int row = (int)(threadIdx.y * WARP_ROWS + threadIdx.x / 4);
+    store_words<4, TILE_BYTES / 2>(geometry, words,
+                                   {tile.x + (int)(threadIdx.x % 4) * RUN,
+                                    tile.first + row * geometry.dilation, 8 * geometry.dilation,
+                                    (tile.rows - row + 7) >> 3});
+}
+
+/* The raw tile is free once it is transposed, so the next one arrives while this one is filtered. */
+template <int TAP_BYTES>
+__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
+    extern __shared__ __align__(16) uint8_t shared[];
+    const Geometry &geometry = arguments.geometry;
+    /* Column n of B is run n / 2 + 4 (n % 2), so that the four lanes of a row store adjacent runs. */
+    const unsigned lane = threadIdx.x, run = lane % 8 / 2 + lane % 2 * 4;
+    const unsigned address = shared_address(shared) + arguments.raw_bytes +
+                             (threadIdx.y + lane / 8 % 2) * arguments.slab_bytes + (run + 1) * RUN_BYTES +
+                             lane / 16 * unit_offset(1);
+    BandReader bands(arguments.bands);
+    walk_tiles(
+        geometry,
+        [&](const Tile &tile) {
+            stage_tile<16>(geometry, shared, tile.x - arguments.margin, tile.y,
+                           tile.rows + geometry.height - 1);
+        },
+        [&](const Tile &tile) {
+            transpose_tile(arguments, shared, tile.rows + geometry.height - 1);
+            __syncthreads();
+        },
+        [&](const Tile &tile) { filter_tile<TAP_BYTES>(arguments, address, tile, bands); });
+}
+
+Arguments lay_out(const Pass &pass) {
+    Arguments arguments = {};
+    Geometry &geometry = arguments.geometry = make_geometry(pass, pass);
+    geometry.tile_bytes = TILE_BYTES;
+    geometry.tile_rows = TILE_ROWS;
+    arguments.limbs = count_limbs(pass, false);
+    arguments.depths = CEIL_DIV(WARP_ROWS + pass.height - 1, MMA_DEPTH);
+    arguments.margin = ROUND_UP(geometry.left_bytes, RUN);
+    arguments.runs = CEIL_DIV(
+        arguments.margin - geometry.left_bytes + TILE_BYTES + (pass.width - 1) * geometry.tap_bytes, RUN);
+    arguments.raw_bytes =
+        ROUND_UP(TILE_ROWS + pass.height - 1, WARP) * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
+    arguments.slab_bytes = (arguments.runs + 1) * RUN_BYTES;
+    return arguments;
+}
+
+size_t shared_bytes(const Arguments &arguments) {
+    const int written = ROUND_UP(TILE_ROWS + arguments.geometry.height - 1, WARP) / WARP_ROWS,
+              read = WARPS - 1 + 2 * arguments.depths;
+    return (size_t)arguments.raw_bytes + (size_t)MAX(written, read) * arguments.slab_bytes;
+}
+
+double cost(const Task &task) {
+    constexpr double FIXED = 10, BAND = 0.8;
+    const Pass &pass = *task.pass;
+    const int tap_bytes = make_geometry(pass, pass).tap_bytes;
+    if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES) {
+        return INFINITY;
+    }
+    const Arguments arguments = lay_out(pass);
+    const bool fits = arguments.limbs <= MAX_LIMBS &&
+                      shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
+    return fits ? FIXED + BAND * arguments.limbs * arguments.depths * pass.width : INFINITY;
+}
+
+bool prepare(Launch &launch, Error *error) {
+    const Pass &pass = *launch.pass;
+    Arguments &arguments = launch.as<Arguments>() = lay_out(pass);
+    const int bands = arguments.limbs * arguments.depths * pass.width;
+    const size_t bytes = (bands + 1) * BAND_BYTES;
+    auto *table = (uint8_t *)allocate_zeroed(bytes, 1, error);
+    for (int i = 0; table && i <= bands; i++) {
+        const int band = i % bands;
+        const int b = band % pass.width, depth = band / pass.width % arguments.depths;
+        const int limb = arguments.limbs - 1 - band / pass.width / arguments.depths;
+        fill_operand_a(table + i * BAND_BYTES, [&](int output, int k) {
+            const int a = depth * MMA_DEPTH + paired_row(k) - output;
+            return a >= 0 && a < pass.height ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
+        });
+    }
+    const bool uploaded = launch_upload(launch, table, bytes, error);
+    arguments.bands = (const uint4 *)launch.weights;
+    launch.persistent = true;
+    launch_fold_alpha(launch);
+    snprintf(launch.name, sizeof launch.name, "int8 tensor cores by columns, %d-bit weights",
+             8 * arguments.limbs);
+    const int tap_bytes = arguments.geometry.tap_bytes;
+    const auto kernel = tap_bytes == 2   ? tensor_columns<2>
+                        : tap_bytes == 3 ? tensor_columns<3>
+                                         : tensor_columns<4>;
+    return uploaded &&
+           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments),
+                             error) &&
+           launch_use_staging(launch, (arguments.runs | 1) * RUN, 16, error);
+}
+
+} // namespace
+
+const GpuAlgorithm gpu_tensor_columns = {ONE_PASS, prepare, cost, nullptr, nullptr, lacks_tensor_cores};

@@ -1,0 +1,40 @@
+/* point_unpremultiply for RGBA8 pixels with 32-bit sums: the same bytes, without its 64-bit divisions. */
+#pragma once
+
+#include "runtime/runtime.cuh"
+
+struct Unpremultiplier {
+    unsigned gain, divisor, high;
+    float reciprocal; /* of the divisor */
+};
+
+inline bool unpremultiplier_accepts(const Pointwise &step) {
+    return step.operation == POINT_UNPREMULTIPLY && step.source.type == IMGCONV_U8 &&
+           step.source.channels == 4 && step.out.type == IMGCONV_U8 && step.sum_type == IMGCONV_I32 &&
+           step.finish.divisor <= INT32_MAX;
+}
+
+inline Unpremultiplier make_unpremultiplier(const Pointwise &step) {
+    return {(unsigned)step.gain, (unsigned)step.finish.divisor, (unsigned)step.finish.high,
+            1 / (float)step.finish.divisor};
+}
+
+/* sum * gain / divisor, rounded and clamped; `scale` is about gain / divisor. The estimate errs low, by less
+ * than one, so its remainder is below twice the divisor and comes out right in wrapping arithmetic. */
+__device__ inline unsigned rounded_quotient(int sum, unsigned gain, unsigned divisor, float scale,
+                                            unsigned high) {
+    const auto positive = (unsigned)max(sum, 0);
+    const auto estimate = (unsigned)fminf(fmaf((float)(int)positive, scale, 0.49F), 256);
+    return min(estimate + (positive * gain + divisor / 2 - estimate * divisor >= divisor), high);
+}
+
+/* A pixel that nothing opaque reached takes its colour from `*source`. */
+__device__ inline unsigned unpremultiply(const Unpremultiplier &how, int4 sums, const unsigned *source) {
+    if (sums.w <= 0) {
+        return *source & 0xffffff;
+    }
+    const float scale = __fdividef((float)how.gain, (float)sums.w);
+    const auto colour = [&](int sum) { return rounded_quotient(sum, how.gain, sums.w, scale, how.high); };
+    return colour(sums.x) + (colour(sums.y) << 8) + (colour(sums.z) << 16) +
+           (rounded_quotient(sums.w, 1, how.divisor, how.reciprocal, how.high) << 24);
+}

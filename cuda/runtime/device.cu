@@ -1,0 +1,191 @@
+/* Finding and starting devices, and putting CUDA's failures into words. */
+#include <pthread.h>
+#include <stdio.h>
+
+#include "runtime/runtime.cuh"
+
+extern "C" {
+#include "core/dynlib.h"
+#include "core/threads.h"
+}
+
+namespace {
+
+pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+
+struct Opened {
+    GpuDevice device;
+    bool is_open;
+    pthread_mutex_t queueing;
+} opened[MAX_DEVICES];
+
+/* The runtime has no calls for these. Each returns a CUresult, whose values are those of cudaError_t. */
+cudaError_t (*get_context)(void **context);
+cudaError_t (*set_context)(void *context);
+
+unsigned first_user; /* 1 + the fork_count of the process that first called CUDA */
+
+bool is_inherited() {
+    const unsigned user = __atomic_load_n(&first_user, __ATOMIC_ACQUIRE);
+    return user != 0 && user != 1 + fork_count();
+}
+
+bool claim_cuda(Error *error) {
+    if (is_inherited()) {
+        return FAIL_UNAVAILABLE(error,
+                                "CUDA does not survive fork(), and this process's parent had called it");
+    }
+    __atomic_store_n(&first_user, 1 + fork_count(), __ATOMIC_RELEASE);
+    return true;
+}
+
+__global__ void probe() {
+}
+
+bool explain_driver(Error *error) {
+    int version = 0;
+    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0) {
+        return FAIL_UNAVAILABLE(error, "no NVIDIA driver is installed");
+    }
+    return FAIL_UNAVAILABLE(error,
+                            "the NVIDIA driver supports CUDA %d.%d, but this build needs %d; update the "
+                            "driver or build with an older nvcc",
+                            version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+}
+
+bool load_driver_calls(Error *error) {
+    const Symbol symbols[] = {{"cuCtxGetCurrent", (void *)&get_context},
+                              {"cuCtxSetCurrent", (void *)&set_context}};
+    if (set_context || dynlib_load("libcuda.so.1", symbols, COUNT_OF(symbols), error)) {
+        return true;
+    }
+    error->status = IMGCONV_UNAVAILABLE;
+    return false;
+}
+
+/* Code for a generation before 8.0 keeps to that generation's shared memory. Running it on a newer card then
+ * tests what the older ones do. */
+size_t shared_memory_of(int capability) {
+    return capability >= 80 ? SIZE_MAX : (size_t)(capability == 75 ? 64 : capability >= 70 ? 96 : 48) << 10;
+}
+
+bool start(int index, GpuDevice *device, Error *error) {
+    void *callers_context = nullptr;
+    if (!gpu_describe(index, device, error) || !load_driver_calls(error) ||
+        !gpu_enter(device, &callers_context, error)) {
+        return false;
+    }
+    cudaFuncAttributes attributes = {};
+    const bool started = cuda_ok(cudaFuncGetAttributes(&attributes, probe), "start the GPU", error);
+    gpu_leave(callers_context);
+    device->code_capability = attributes.ptxVersion;
+    device->shared_memory_limit = MIN(device->shared_memory_limit, shared_memory_of(attributes.ptxVersion));
+    return started;
+}
+
+bool check_address(const GpuDevice *device, const void *address, Error *error) {
+    cudaPointerAttributes place;
+    if (!cuda_ok(cudaPointerGetAttributes(&place, address), "look up an image's memory", error)) {
+        return false;
+    }
+    if (place.type == cudaMemoryTypeDevice && place.device != device->index) {
+        return FAIL_CALL(error, "the image is on GPU %d, but the job runs on GPU %d; set \"device\" to %d",
+                         place.device, device->index, place.device);
+    }
+    return place.type != cudaMemoryTypeUnregistered ||
+           FAIL_CALL(error, "on_device is set, but not all of the image lies in CUDA memory");
+}
+
+} // namespace
+
+bool cuda_ok(cudaError_t status, const char *doing, Error *error) {
+    if (status == cudaSuccess) {
+        return true;
+    }
+    cudaGetLastError(); /* clears it, so that it is not blamed on a later call */
+    switch (status) {
+    case cudaErrorInsufficientDriver: return explain_driver(error);
+    case cudaErrorNoDevice: return FAIL_UNAVAILABLE(error, "no CUDA device is visible");
+    case cudaErrorMemoryAllocation:
+        return FAIL_UNAVAILABLE(error, "out of GPU memory when trying to %s", doing);
+    case cudaErrorNoKernelImageForDevice:
+        return FAIL_UNAVAILABLE(error,
+                                "this build has no code for this GPU; rebuild with CUDA_ARCHS set to it");
+    default: return FAIL_UNAVAILABLE(error, "CUDA failed to %s: %s", doing, cudaGetErrorString(status));
+    }
+}
+
+bool gpu_describe(int index, GpuDevice *device, Error *error) {
+    int count = 0;
+    cudaDeviceProp properties;
+    if (!claim_cuda(error) || !cuda_ok(cudaGetDeviceCount(&count), "count the GPUs", error)) {
+        return false;
+    }
+    if (index >= count) {
+        return FAIL_UNAVAILABLE(error, "there is no GPU %d; the %d here count from 0", index, count);
+    }
+    if (!cuda_ok(cudaGetDeviceProperties(&properties, index), "describe the GPU", error)) {
+        return false;
+    }
+    device->index = index;
+    snprintf(device->name, sizeof device->name, "%.*s", (int)sizeof device->name - 1, properties.name);
+    device->capability = 10 * properties.major + properties.minor;
+    device->multiprocessors = properties.multiProcessorCount;
+    device->memory = properties.totalGlobalMem;
+    device->shared_memory_limit = properties.sharedMemPerBlockOptin;
+    return true;
+}
+
+const GpuDevice *gpu_open(int index, Error *error) {
+    if (index >= MAX_DEVICES) {
+        error_set(error, IMGCONV_UNAVAILABLE, "only GPUs 0 to %d can be used", MAX_DEVICES - 1);
+        return nullptr;
+    }
+    if (!claim_cuda(error)) {
+        return nullptr;
+    }
+    /* A failure is not remembered: a card that is full or taken now may be free later. */
+    Opened &entry = opened[index];
+    pthread_mutex_lock(&opening);
+    if (!entry.is_open && start(index, &entry.device, error)) {
+        entry.queueing = PTHREAD_MUTEX_INITIALIZER;
+        __atomic_store_n(&entry.is_open, true, __ATOMIC_RELEASE);
+    }
+    const bool is_open = entry.is_open;
+    pthread_mutex_unlock(&opening);
+    return is_open ? &entry.device : nullptr;
+}
+
+bool gpu_is_open(int index) {
+    return index < MAX_DEVICES && !is_inherited() &&
+           __atomic_load_n(&opened[index].is_open, __ATOMIC_ACQUIRE);
+}
+
+bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error) {
+    if (!cuda_ok(get_context(callers_context), "look up the current context", error)) {
+        return false;
+    }
+    const bool entered = cuda_ok(cudaSetDevice(device->index), "start the GPU", error);
+    if (!entered) {
+        gpu_leave(*callers_context);
+    }
+    return entered;
+}
+
+/* This fails only if the caller has destroyed that context meanwhile. */
+void gpu_leave(void *callers_context) {
+    set_context(callers_context);
+}
+
+void gpu_lock(const GpuDevice *device) {
+    pthread_mutex_lock(&opened[device->index].queueing);
+}
+
+void gpu_unlock(const GpuDevice *device) {
+    pthread_mutex_unlock(&opened[device->index].queueing);
+}
+
+bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, Error *error) {
+    return check_address(device, start, error) &&
+           check_address(device, (const uint8_t *)start + bytes - 1, error);
+}

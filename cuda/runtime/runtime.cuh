@@ -1,0 +1,67 @@
+/* What the host side of the CUDA code shares. It uses no C++ library, so that none is linked or loaded. */
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "gpu.h"
+
+/* Lets a kernel take the address of its argument without copying it. Cards before 7.0 do without. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define GRID_CONSTANT
+#else
+#define GRID_CONSTANT __grid_constant__
+#endif
+
+constexpr int MAX_DEVICES = 64;
+
+/* Turns a failure into an IMGCONV_UNAVAILABLE error that says what was being done. */
+bool cuda_ok(cudaError_t status, const char *doing, Error *error);
+
+enum { SLOT_BETWEEN_PASSES = GPU_SLOTS, SLOT_WORK_A, SLOT_WORK_B, SLOT_WORK_C, STREAM_SLOTS };
+
+struct Allocation {
+    uint8_t *data;
+    size_t size;
+};
+
+struct GpuStream {
+    const GpuDevice *device;
+    cudaStream_t handle;
+    cudaEvent_t marks[GPU_MARKS];
+    Allocation slots[STREAM_SLOTS];
+    volatile unsigned *gates_opened; /* in pinned memory, where the gate's kernel watches it */
+    unsigned gates_queued;
+    bool rehearsing;
+    double layout_ms;
+    void *cudnn;
+};
+
+/* Device memory that stays with the stream; its contents do not survive growing. */
+uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error);
+
+void cudnn_close_stream(GpuStream *stream);
+void timing_close_stream(GpuStream *stream);
+
+inline bool load_kernel(const void *kernel, Error *error) {
+    cudaFuncAttributes attributes;
+    return cuda_ok(cudaFuncGetAttributes(&attributes, kernel), "load a kernel", error);
+}
+
+/* A launch covers at most this many rows, which keeps grids within their limits. */
+constexpr int GRID_ROWS = 65024;
+
+inline Rows grid_rows(const Rows &rows, int skipped) {
+    return rows_part(&rows, skipped, GRID_ROWS);
+}
+
+/* Every kernel here takes one structure. */
+template <typename Kernel>
+bool queue_kernel(GpuStream *stream, Kernel kernel, dim3 grid, dim3 block, size_t shared_bytes,
+                  void *arguments, Error *error) {
+    if (stream->rehearsing) {
+        return load_kernel((const void *)kernel, error);
+    }
+    return cuda_ok(
+        cudaLaunchKernel((const void *)kernel, grid, block, &arguments, shared_bytes, stream->handle),
+        "launch a kernel", error);
+}

@@ -1,0 +1,78 @@
+/* Streams, buffers and transfers. */
+#include <stdlib.h>
+
+#include "runtime/runtime.cuh"
+
+GpuStream *gpu_stream_open(const GpuDevice *device, Error *error) {
+    auto *stream = (GpuStream *)allocate_zeroed(1, sizeof(GpuStream), error);
+    if (!stream) {
+        return nullptr;
+    }
+    stream->device = device;
+    if (!cuda_ok(cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking), "create a stream",
+                 error)) {
+        free(stream);
+        return nullptr;
+    }
+    return stream;
+}
+
+/* Failures are ignored here: the work is over, and nothing could be done about them. */
+void gpu_stream_close(GpuStream *stream) {
+    if (!stream) {
+        return;
+    }
+    cudnn_close_stream(stream);
+    timing_close_stream(stream);
+    for (const Allocation &slot : stream->slots) {
+        if (slot.data) {
+            cudaFree(slot.data);
+        }
+    }
+    cudaStreamDestroy(stream->handle);
+    free(stream);
+}
+
+uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error) {
+    Allocation &held = stream->slots[slot];
+    if (held.data && bytes <= held.size) {
+        return held.data;
+    }
+    const char *doing = "allocate a band";
+    const Allocation old = held;
+    held = {};
+    /* Bands differ by a few rows, which should not cost a second allocation. */
+    const size_t size = size_sum(bytes, MIN(bytes / 4 + 1, (size_t)1 << 20));
+    void *data = nullptr;
+    if ((!old.data || cuda_ok(cudaFree(old.data), doing, error)) &&
+        cuda_ok(cudaMalloc(&data, size), doing, error)) {
+        held = {(uint8_t *)data, size};
+    }
+    return held.data;
+}
+
+bool gpu_pin(void *pages, size_t bytes) {
+    Error ignored;
+    return cuda_ok(cudaHostRegister(pages, bytes, cudaHostRegisterDefault), "pin a band", &ignored);
+}
+
+void gpu_unpin(void *pages) {
+    cudaHostUnregister(pages);
+}
+
+bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error) {
+    const size_t alignment = bytes_per_row < 1024 ? 16 : 128; /* a cache line, unless that wastes much */
+    rows->stride = ROUND_UP(bytes_per_row, alignment);
+    rows->data = stream_memory(stream, slot, size_product(rows->stride, (size_t)rows->count), error);
+    return rows->data != nullptr;
+}
+
+bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
+              size_t bytes_per_row, int count, Error *error) {
+    const bool unpadded = to_stride == bytes_per_row && from_stride == bytes_per_row;
+    return cuda_ok(unpadded
+                       ? cudaMemcpyAsync(to, from, bytes_per_row * count, cudaMemcpyDefault, stream->handle)
+                       : cudaMemcpy2DAsync(to, to_stride, from, from_stride, bytes_per_row, count,
+                                           cudaMemcpyDefault, stream->handle),
+                   "copy a band", error);
+}

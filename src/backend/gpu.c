@@ -1,0 +1,98 @@
+/* The GPU back ends. The algorithms are in cuda/kernels. */
+#include "backend/gpu_band.h"
+#include "backend/table.h"
+
+/* What `auto` expects. The rates are about half an H100's, so a lesser card is rarely a bad choice. */
+static const double JOB_MS = 0.5, TRANSFER_BYTES_PER_MS = 8e6, TENSOR_TAPS_PER_MS = 4e10,
+                    PLAIN_TAPS_PER_MS = 2e9;
+static const double BOX_TAPS = 20; /* that take as long as a running sum */
+
+static double estimate_ms(const Plan *plan, int runs) {
+    double ms = 0;
+    for (int i = 0; i < plan->count; i++) {
+        const Convolution *convolution = &plan->stages[i].convolutions[0];
+        const Pass *first = first_pass(convolution), *last = last_pass(convolution);
+        const double planes = first->bank ? first->in.channels : 1;
+        const double taps = convolution->box         ? BOX_TAPS
+                            : convolution->has_split ? first->width + last->height
+                                                     : planes * first->width * first->height;
+        const bool tensor = first->whole && !first->bank && first->in.type == IMGCONV_U8;
+        ms += taps * (double)row_samples(&last->out) * last->out.height /
+              (tensor ? TENSOR_TAPS_PER_MS : PLAIN_TAPS_PER_MS);
+    }
+    const double bytes = (double)image_bytes(&plan->in) + (double)image_bytes(&plan->out);
+    return JOB_MS + bytes / TRANSFER_BYTES_PER_MS + ms * runs;
+}
+
+static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
+    const BackendOptions *options = &program->options;
+    const GpuDevice *device = program->device = gpu_open(options->device, error);
+    void *callers_context;
+    if (!device || !gpu_enter(device, &callers_context, error)) {
+        return false;
+    }
+    const GpuWishes wishes = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,
+                              options->block};
+    GpuChoice choice = {0};
+    gpu_lock(device);
+    *prepared = gpu_prepare(device, stage, &wishes, &choice, error);
+    gpu_unlock(device);
+    gpu_leave(callers_context);
+    ProgramInfo *info = &program->info;
+    info->declined = choice.declined;
+    if (!*prepared) {
+        return false;
+    }
+    /* A chain that mixes back ends is named after the most specialised, which comes last in the table. */
+    if (!info->device || backend_named(choice.backend) > info->backend) {
+        info->backend = backend_named(choice.backend);
+        info->reason = choice.reason;
+    }
+    info->device = device->name;
+    info->took_asked_algorithm |= choice.is_as_asked;
+    for (int i = 0; i < stage->convolution_count; i++) {
+        program_name_algorithm(program, choice.algorithms[i]);
+    }
+    return true;
+}
+
+static void release(const Program *program, void *prepared) {
+    void *callers_context;
+    Error ignored;
+    const bool entered = gpu_enter(program->device, &callers_context, &ignored);
+    gpu_lock(program->device);
+    gpu_release(prepared);
+    gpu_unlock(program->device);
+    if (entered) {
+        gpu_leave(callers_context);
+    }
+}
+
+static bool reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error) {
+    return gpu_reserve_rows(workspace->stream, slot, bytes_per_row, rows, error);
+}
+
+static bool convolve(const StageRun *run, int index, const Rows *in, const Rows *out) {
+    return gpu_convolve(run->workspace->stream, run->prepared, index, in, out, run->error);
+}
+
+static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
+                      const Rows *b, const Rows *out) {
+    return gpu_pointwise(run->workspace->stream, step, source, a, b, out, run->error);
+}
+
+static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
+    return gpu_takes_whole_stage(run->prepared) ? convolve(run, 0, in, out)
+                                                : run_stage_in_parts(run, in, out);
+}
+
+const Engine gpu_engine = {prepare,
+                           release,
+                           run_band_on_gpu,
+                           reserve,
+                           run_stage,
+                           convolve,
+                           pointwise,
+                           .on_gpu = true,
+                           .is_started = gpu_is_open,
+                           .estimate_ms = estimate_ms};

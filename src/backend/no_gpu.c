@@ -1,0 +1,29 @@
+/* Stands in for gpu.c and the CUDA code in a build without nvcc. No program gets past `prepare`. */
+#include "backend/program.h"
+
+bool gpu_describe(int index, GpuDevice *device, Error *error) {
+    (void)index, (void)device;
+    return FAIL_UNAVAILABLE(error, "this imgconv was built without CUDA");
+}
+
+bool gpu_measure_peaks(int index, GpuPeaks *peaks, Error *error) {
+    (void)peaks;
+    return gpu_describe(index, NULL, error);
+}
+
+static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
+    (void)stage, (void)prepared;
+    return gpu_describe(program->options.device, NULL, error);
+}
+
+/* Failing takes no time, so `auto` may as well try, and can then say why it stays on the CPU. */
+static bool is_started(int device) {
+    return device >= 0;
+}
+
+static double estimate_ms(const Plan *plan, int runs) {
+    (void)plan, (void)runs;
+    return 0;
+}
+
+const Engine gpu_engine = {prepare, .on_gpu = true, .is_started = is_started, .estimate_ms = estimate_ms};

@@ -1,0 +1,34 @@
+/* One thread's buffers and CUDA stream, kept from band to band. */
+#ifndef BACKEND_WORKSPACE_H
+#define BACKEND_WORKSPACE_H
+
+#include "gpu.h"
+
+typedef enum { SLOT_EVEN, SLOT_ODD, SLOT_BEFORE, SLOT_SUM_A, SLOT_SUM_B, SLOT_IN, SLOT_OUT, SLOT_COUNT } Slot;
+
+/* Host memory for a band on its way to or from a GPU. It is filled while CUDA starts, and then pinned. */
+typedef struct {
+    Buffer pages;
+    bool pinned;
+} HostBand;
+
+/* Start from {0}. */
+typedef struct Workspace {
+    Buffer slots[SLOT_COUNT], scratch;
+    HostBand to_gpu, from_gpu;
+    /* The first GPU to use the workspace sets the rest. */
+    GpuStream *stream;
+    const GpuDevice *device;
+    void (*unpin)(struct Workspace *workspace, HostBand *host, bool close_stream);
+} Workspace;
+
+/* Gives `rows`, whose count is set, a stride and host memory that lasts until the slot is reserved again. */
+bool workspace_reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error);
+
+/* Gives `rows`, whose count and stride are set, the memory for a band's SLOT_IN or SLOT_OUT. */
+bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *rows, Error *error);
+
+void workspace_leave_device(Workspace *workspace);
+void workspace_free(Workspace *workspace);
+
+#endif

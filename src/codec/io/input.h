@@ -1,0 +1,68 @@
+/* Bytes from a file, a pipe or memory. A pipe is never waited on for more than the caller asked for. */
+#ifndef CODEC_IO_INPUT_H
+#define CODEC_IO_INPUT_H
+
+#include "core/image.h"
+#include "core/memory.h"
+
+typedef struct {
+    int descriptor; /* -1 when the window holds everything */
+    bool seekable;
+    uint64_t origin; /* where a redirected standard input stood */
+    uint64_t size;   /* if seekable */
+    Buffer window;
+    uint64_t window_position;
+    size_t cursor;
+    int failure; /* errno of a failed read, which callers see as the end of the file */
+} Input;
+
+/* "-" is standard input. Close the input even when these fail. */
+bool input_open(Input *input, const char *path, Error *error);
+bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error);
+void input_close(Input *input);
+
+/* Keeps standard input, with what was peeked of it, for the next input_open. Only the command may do this. */
+void input_put_back(Input *input);
+
+static inline uint64_t input_position(const Input *input) {
+    return input->window_position + input->cursor;
+}
+
+/* Shows what lies ahead without taking it, and returns how much: less than `wanted` only at the end. */
+size_t input_peek(Input *input, size_t wanted, const uint8_t **bytes);
+
+/* Takes bytes that input_peek has shown. */
+static inline void input_advance(Input *input, size_t count) {
+    input->cursor += count;
+}
+
+/* The next byte, or -1 at the end. */
+static inline int input_byte(Input *input) {
+    const uint8_t *bytes;
+    return input->cursor < input->window.size || input_peek(input, 1, &bytes) > 0
+               ? input->window.data[input->cursor++]
+               : -1;
+}
+
+size_t input_read_some(Input *input, void *to, size_t most); /* 0 only at the end */
+bool input_read(Input *input, void *to, size_t count, Error *error);
+
+/* Refuses a header that claims `count` more bytes than a seekable input has left. */
+bool input_check_left(const Input *input, uint64_t count, Error *error);
+
+/* For seekable inputs. input_read_at may run on several threads at once. */
+void input_seek(Input *input, uint64_t position);
+bool input_read_at(const Input *input, uint64_t position, void *to, size_t count, Error *error);
+
+/* Reads at `position` where the input is seekable; a pipe must already stand there. */
+bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error);
+
+/* The same for consecutive rows that take `size` bytes each in the file. */
+bool input_fetch_rows(Input *input, uint64_t position, size_t size, const Rows *rows, Error *error);
+
+/* Brings all of an input that nothing was taken from into the window, which makes it seekable. */
+bool input_load(Input *input, size_t max_memory, Error *error);
+
+#define FAIL_TRUNCATED(error) FAIL(error, "the file is truncated")
+
+#endif

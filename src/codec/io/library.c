@@ -1,0 +1,37 @@
+#include "codec/io/library.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/threads.h"
+
+static bool try_loading(const Library *library, Error *error) {
+    const char *without = getenv("IMGCONV_WITHOUT");
+    if (!library->soname) {
+        return FAIL(error, "this build has no %s", library->name);
+    }
+    if (without && strstr(without, library->name)) {
+        return FAIL(error, "IMGCONV_WITHOUT names %s", library->name);
+    }
+    return dynlib_load(library->soname, library->symbols, library->symbol_count, error);
+}
+
+bool library_load(Library *library) {
+    if (!library->tried) {
+        process_lock();
+        if (!library->tried) {
+            Error error;
+            library->loaded = try_loading(library, &error);
+            if (!library->loaded) {
+                snprintf(library->reason, sizeof library->reason, "%.*s", (int)sizeof library->reason - 1,
+                         error.message);
+            } else if (library->prepare) {
+                library->prepare();
+            }
+            library->tried = true;
+        }
+        process_unlock();
+    }
+    return library->loaded;
+}

@@ -1,0 +1,39 @@
+/* A codec library that is loaded when a job first needs it, and may be missing. */
+#ifndef CODEC_IO_LIBRARY_H
+#define CODEC_IO_LIBRARY_H
+
+#include "core/dynlib.h"
+#include "core/memory.h"
+
+typedef struct {
+    const char *name;
+    const char *soname; /* NULL if the build did not have its header */
+    const Symbol *symbols;
+    size_t symbol_count;
+    void (*prepare)(void); /* runs once after loading; may be NULL */
+    _Atomic bool tried;
+    bool loaded;
+    char reason[200]; /* why not */
+} Library;
+
+/* Defines `library`, and `api` with a pointer for each function that the list FUNCTIONS(X) names. */
+#define DEFINE_LIBRARY(library_name, library_soname, FUNCTIONS, prepare_function)                            \
+    static struct { FUNCTIONS(LIBRARY_POINTER) } api;                                                        \
+    static const Symbol symbols[] = {FUNCTIONS(LIBRARY_SYMBOL)};                                             \
+    static Library library = {.name = (library_name),                                                        \
+                              .soname = (library_soname),                                                    \
+                              .symbols = symbols,                                                            \
+                              .symbol_count = COUNT_OF(symbols),                                             \
+                              .prepare = (prepare_function)}
+#define LIBRARY_POINTER(function) __typeof__(function) *(function);
+#define LIBRARY_SYMBOL(function) {#function, &api.function},
+
+#define DEFINE_ABSENT_LIBRARY(library_name) static Library library = {.name = (library_name)}
+
+#define AS_TEXT(macro) AS_TEXT_UNEXPANDED(macro)
+#define AS_TEXT_UNEXPANDED(text) #text
+
+/* Safe from any thread. Libraries whose names are in the variable IMGCONV_WITHOUT count as missing. */
+bool library_load(Library *library);
+
+#endif

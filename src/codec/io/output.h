@@ -1,0 +1,31 @@
+/* Bytes to a file that appears whole or not at all, or straight to a pipe or device. */
+#ifndef CODEC_IO_OUTPUT_H
+#define CODEC_IO_OUTPUT_H
+
+#include "codec/io/temporary.h"
+#include "core/memory.h"
+
+typedef struct {
+    int descriptor;
+    Temporary *temporary; /* NULL when writing directly */
+    char *target;         /* what the temporary file will replace, with links followed */
+    uint64_t size;
+    bool replaces; /* a file that is there already */
+} Output;
+
+/* "-" is standard output. Close the output even when this fails. */
+bool output_open(Output *output, const char *path, Error *error);
+bool output_write(Output *output, const void *bytes, size_t count, Error *error);
+bool output_commit(Output *output, Error *error);
+void output_close(Output *output);
+
+static inline bool output_is_seekable(const Output *output) {
+    return output->temporary != NULL;
+}
+
+/* For seekable outputs: adds `count` bytes to the end, for output_write_at to fill from any thread. With
+ * `reserve` it may set their disk space aside now. */
+bool output_extend(Output *output, uint64_t count, bool reserve, Error *error);
+bool output_write_at(const Output *output, uint64_t position, const void *bytes, size_t count, Error *error);
+
+#endif

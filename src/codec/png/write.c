@@ -1,0 +1,193 @@
+/* PNG output. Granules of rows are filtered and deflated apart from each other, so any thread can do any. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "codec/deflate/deflate.h"
+#include "codec/png/png_codec.h"
+
+enum { GRANULE_BYTES = 384 << 10, MIN_GRANULE_ROWS = 8, MAX_GRANULE_BYTES = 256 << 20 };
+
+/* A granule is drawn, not photographed, if this share of its pixels repeat the one before. */
+#define DRAWN_SHARE 0.6
+
+typedef struct {
+    uint32_t adler;
+} PngWriter;
+
+/* A chunk is begun, given its data, then ended. */
+static bool begin_chunk(Buffer *out, const char *name, size_t *start, Error *error) {
+    *start = out->size;
+    return buffer_append(out, "\0\0\0", 4, error) && buffer_append(out, name, 4, error);
+}
+
+static bool end_chunk(Buffer *out, size_t start, Error *error) {
+    const size_t size = out->size - start - PNG_CHUNK_HEAD;
+    uint8_t crc[PNG_CHUNK_CRC];
+    store_number(out->data + start, 4, true, size);
+    store_number(crc, sizeof crc, true, checksum_crc(0, out->data + start + 4, size + 4));
+    return buffer_append(out, crc, sizeof crc, error);
+}
+
+static bool append_chunk(Buffer *out, const char *name, const void *data, size_t size, Error *error) {
+    size_t start;
+    return begin_chunk(out, name, &start, error) && buffer_append(out, data, size, error) &&
+           end_chunk(out, start, error);
+}
+
+static bool append_metadata(Buffer *out, const Metadata *metadata, Error *error) {
+    static const char profile_head[] = "ICC profile\0"; /* with its terminator: a name and method 0 */
+    const Buffer *icc = &metadata->icc, *exif = &metadata->exif;
+    uint8_t resolution[9] = {[8] = 1};
+    store_number(resolution, 4, true, (uint64_t)llround(metadata->x_dpi / METRES_PER_INCH));
+    store_number(resolution + 4, 4, true, (uint64_t)llround(metadata->y_dpi / METRES_PER_INCH));
+    size_t start;
+    return (icc->size == 0 || (begin_chunk(out, "iCCP", &start, error) &&
+                               buffer_append(out, profile_head, sizeof profile_head, error) &&
+                               zlib_compress(icc->data, icc->size, DEFAULT_EFFORT, out, error) &&
+                               end_chunk(out, start, error))) &&
+           (metadata->x_dpi == 0 || append_chunk(out, "pHYs", resolution, sizeof resolution, error)) &&
+           (exif->size == 0 || append_chunk(out, "eXIf", exif->data, exif->size, error));
+}
+
+static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
+    const ImageFormat *image = &writer->image;
+    const size_t size = row_bytes(image);
+    ((PngWriter *)writer->state)->adler = 1;
+    writer->row_multiple = (int)MIN(MAX(GRANULE_BYTES / size, MIN_GRANULE_ROWS), MAX_GRANULE_BYTES / size);
+    writer->memory = (WriterMemory){.per_row = DEFLATE_COPIES * size, .per_thread = DEFLATE_TABLE_BYTES};
+    /* stb's deflate makes whole streams only. */
+    if (!fastest_deflater() && !writer_hold_pixels(writer, size_product(image_bytes(image), 3), error)) {
+        return false;
+    }
+    uint8_t header[13] = {[8] = (uint8_t)(8 * sample_size(image->type)),
+                          [9] = (image->channels >= 3 ? PNG_HAS_COLOUR : 0) |
+                                (image->has_alpha ? PNG_HAS_ALPHA : 0)};
+    store_number(header, 4, true, (uint64_t)image->width);
+    store_number(header + 4, 4, true, (uint64_t)image->height);
+    Buffer out = {0};
+    const bool ok = buffer_append(&out, PNG_FILE_SIGNATURE, PNG_SIGNATURE_SIZE, error) &&
+                    append_chunk(&out, "IHDR", header, sizeof header, error) &&
+                    append_metadata(&out, metadata, error) &&
+                    output_write(&writer->output, out.data, out.size, error);
+    buffer_free(&out);
+    return ok;
+}
+
+/* Judged on every eighth row. */
+static bool looks_drawn(const ImageFormat *image, const Rows *rows) {
+    const size_t size = row_bytes(image), pixel_size = size / (size_t)image->width;
+    size_t seen = 0, repeats = 0;
+    for (size_t y = 0; y < (size_t)rows->count; y += 8) {
+        const uint8_t *row = rows->data + y * rows->stride;
+        for (size_t i = pixel_size; i < size; i += 4 * pixel_size, seen++) {
+            repeats += memcmp(row + i, row + i - pixel_size, pixel_size) == 0;
+        }
+    }
+    return (double)repeats >= DRAWN_SHARE * (double)seen;
+}
+
+/* Returns the rows with their filter bytes. The first row refers to no other. */
+static uint8_t *filter_rows(const ImageFormat *image, const Rows *rows, bool predict, Error *error) {
+    const size_t size = row_bytes(image), padded = size + (size_t)2 * PNG_ROW_MARGIN;
+    const size_t total = (size_t)rows->count * (size + 1) + PNG_ROW_MARGIN;
+    uint8_t *filtered = allocate_briefly(total + 2 * padded, 1, error);
+    if (!filtered) {
+        return NULL;
+    }
+    memset(filtered + total, 0, 2 * padded);
+    uint8_t *const copies[2] = {filtered + total + PNG_ROW_MARGIN,
+                                filtered + total + padded + PNG_ROW_MARGIN};
+    for (size_t y = 0; y < (size_t)rows->count; y++) {
+        uint8_t *row = copies[y % 2], *above = copies[1 - y % 2], *to = filtered + y * (size + 1);
+        copy_in_order(row, rows->data + y * rows->stride, row_samples(image), sample_size(image->type), true);
+        to[0] = y > 0 && memcmp(row, above, size) == 0 ? FILTER_UP
+                : !predict                             ? FILTER_NONE
+                : y > 0                                ? FILTER_PAETH
+                                                       : FILTER_SUB;
+        png_filter(to[0], to + 1, row, above, size, size / (size_t)image->width);
+    }
+    return filtered;
+}
+
+static bool deflate_rows(const ImageFormat *image, const Rows *rows, bool predict, int effort, Buffer *out,
+                         uint32_t *adler, Error *error) {
+    const size_t size = (size_t)rows->count * (row_bytes(image) + 1);
+    uint8_t *filtered = filter_rows(image, rows, predict, error);
+    const bool ok = filtered && deflate_piece(filtered, size, effort, out, error);
+    *adler = ok ? fastest_deflater()->adler(1, filtered, size) : 0;
+    free(filtered);
+    return ok;
+}
+
+/* Prediction suits photographs and gradients but spoils the repeats in text and drawings, so those get a
+ * quick trial with and without it. */
+static bool deflate_granule(const Writer *writer, const Rows *rows, Buffer *out, uint32_t *adler,
+                            Error *error) {
+    const ImageFormat *image = &writer->image;
+    const int effort = deflate_effort(writer->options.compression);
+    const bool in_doubt = effort >= DEFAULT_EFFORT && looks_drawn(image, rows);
+    size_t start = out->size, trial_end[2] = {0};
+    for (int predict = 0; in_doubt && predict < 2; predict++) {
+        if (!deflate_rows(image, rows, predict, 1, out, adler, error)) {
+            return false;
+        }
+        trial_end[predict] = out->size;
+        out->size = start;
+    }
+    return deflate_rows(image, rows, effort > 0 && trial_end[true] <= trial_end[false], effort, out, adler,
+                        error);
+}
+
+/* Leaves one chunk for each granule, and then the Adler sum of the band for `append`. */
+static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
+    uint32_t band_adler = 1;
+    for (int y = 0; y < rows->count; y += writer->row_multiple) {
+        const Rows granule = rows_part(rows, y, writer->row_multiple);
+        size_t start;
+        uint32_t adler;
+        if (!begin_chunk(encoded, "IDAT", &start, error) ||
+            (granule.first == 0 && !zlib_append_start(encoded, error)) ||
+            !deflate_granule(writer, &granule, encoded, &adler, error) || !end_chunk(encoded, start, error)) {
+            return false;
+        }
+        band_adler =
+            checksum_join_adler(band_adler, adler, (size_t)granule.count * (row_bytes(&writer->image) + 1));
+    }
+    return buffer_append(encoded, &band_adler, sizeof band_adler, error);
+}
+
+static bool append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
+    PngWriter *png = writer->state;
+    uint32_t band_adler;
+    const size_t size = encoded->size - sizeof band_adler;
+    memcpy(&band_adler, encoded->data + size, sizeof band_adler);
+    png->adler =
+        checksum_join_adler(png->adler, band_adler, (size_t)rows->count * (row_bytes(&writer->image) + 1));
+    return output_write(&writer->output, encoded->data, size, error);
+}
+
+static bool compress_whole(const Writer *writer, Buffer *out, Error *error) {
+    const ImageFormat *image = &writer->image;
+    const Rows all = {writer->pixels, row_bytes(image), 0, image->height};
+    uint8_t *filtered = filter_rows(image, &all, true, error);
+    const bool ok = filtered && zlib_compress(filtered, (size_t)all.count * (all.stride + 1),
+                                              deflate_effort(writer->options.compression), out, error);
+    free(filtered);
+    return ok;
+}
+
+static bool end(Writer *writer, Error *error) {
+    const PngWriter *png = writer->state;
+    Buffer out = {0};
+    size_t start;
+    const bool ok =
+        begin_chunk(&out, "IDAT", &start, error) &&
+        (writer->pixels ? compress_whole(writer, &out, error) : zlib_append_end(&out, png->adler, error)) &&
+        end_chunk(&out, start, error) && append_chunk(&out, "IEND", NULL, 0, error) &&
+        output_write(&writer->output, out.data, out.size, error);
+    buffer_free(&out);
+    return ok;
+}
+
+const Encoder png_encoder = {
+    .state_size = sizeof(PngWriter), .begin = begin, .encode = encode, .append = append, .end = end};

@@ -1,0 +1,24 @@
+/* stb_image and stb_image_write, which work on whole images in memory. They check little, so each format's
+ * file vets what it passes in. */
+#ifndef CODEC_STB_STB_H
+#define CODEC_STB_STB_H
+
+#include "codec/format.h"
+
+const char *stb_description(void); /* "stb", or that this build lacks it */
+
+/* Makes the frame resident. reader->info.format says what to produce, and must be the file's size. */
+bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error);
+
+typedef enum { STB_BMP, STB_TGA, STB_HDR, STB_JPEG } StbFormat;
+
+/* Checks the limits of stb and of the format, and gathers the frame for stb_encode. */
+bool stb_begin(Writer *writer, StbFormat format, Error *error);
+
+/* Writes the gathered frame, less the first `skipped` bytes of the file. */
+bool stb_encode(Writer *writer, StbFormat format, int quality, size_t skipped, Error *error);
+
+bool stb_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);
+bool stb_expand(const uint8_t *bytes, size_t size, uint8_t *out, size_t *room); /* leaves the unused room */
+
+#endif

@@ -1,0 +1,93 @@
+/* TGA through stb, which would accept a truncated file and ignore an origin on the right. */
+#include "codec/stb/stb.h"
+
+enum { HEADER_SIZE = 18 };
+enum { TYPE_MAPPED = 1, TYPE_COLOUR = 2, TYPE_GREY = 3, TYPE_RUNS = 8 };
+enum { ORIGIN_RIGHT = 0x10, ALPHA_BITS = 0x0f };
+
+static bool is_depth(int bits) {
+    return bits == 8 || bits == 15 || bits == 16 || bits == 24 || bits == 32;
+}
+
+/* TGA has no signature, so the whole header must make sense. */
+bool tga_recognises(const uint8_t *head, size_t size) {
+    if (size < HEADER_SIZE || !is_depth(head[16]) || load_little(head + 12, 2) == 0 ||
+        load_little(head + 14, 2) == 0) {
+        return false;
+    }
+    const int type = head[2] & ~TYPE_RUNS;
+    return head[1] == 1
+               ? type == TYPE_MAPPED && is_depth(head[7]) && (head[16] == 8 || head[16] == 16)
+               : head[1] == 0 && (type == TYPE_COLOUR || type == TYPE_GREY) && load_little(head + 3, 4) == 0;
+}
+
+static bool holds_all_pixels(const Buffer *file, size_t pixel_count) {
+    const uint8_t *head = file->data;
+    const size_t pixel_size = CEIL_DIV((size_t)head[16], 8);
+    size_t at = HEADER_SIZE + head[0] + load_little(head + 5, 2) * CEIL_DIV((size_t)head[7], 8);
+    if (!(head[2] & TYPE_RUNS)) {
+        return at + pixel_count * pixel_size <= file->size;
+    }
+    size_t done = 0;
+    while (done < pixel_count && at < file->size) {
+        const size_t count = (file->data[at] & 127u) + 1;
+        at += 1 + (file->data[at] & 128 ? 1 : count) * pixel_size;
+        done += count;
+    }
+    return done >= pixel_count && at <= file->size;
+}
+
+/* Some programs fill the fourth byte with 0 and declare no alpha bits. That is not an invisible picture. */
+static void make_blank_alpha_opaque(const ImageInfo *info) {
+    const size_t size = image_bytes(&info->format), step = (size_t)info->format.channels;
+    for (size_t i = step - 1; i < size; i += step) {
+        if (info->pixels[i] != 0) {
+            return;
+        }
+    }
+    for (size_t i = step - 1; i < size; i += step) {
+        info->pixels[i] = UINT8_MAX;
+    }
+}
+
+static bool open_tga(Reader *reader, Error *error) {
+    if (!input_load(&reader->input, reader->options.max_memory, error)) {
+        return false;
+    }
+    const Buffer *file = &reader->input.window;
+    const uint8_t *head = file->data;
+    const size_t width = load_little(head + 12, 2), height = load_little(head + 14, 2);
+    const int bits = head[1] ? head[7] : head[16];
+    const int channels = bits == 16 && (head[2] & ~TYPE_RUNS) == TYPE_GREY ? 2
+                         : bits == 15 || bits == 16                        ? 3
+                                                                           : bits / 8;
+    if (load_little(head + 3, 2) != 0) {
+        return FAIL(error, "a TGA palette that does not start at index 0 is not supported");
+    }
+    if (!holds_all_pixels(file, width * height)) {
+        return FAIL_TRUNCATED(error);
+    }
+    reader->orientation = head[17] & ORIGIN_RIGHT ? 2 : 1;
+    if (!reader_set_picture(reader, (int64_t)width, (int64_t)height, channels, IMGCONV_U8, channels % 2 == 0,
+                            error) ||
+        !stb_decode(reader, file->data, file->size, error)) {
+        return false;
+    }
+    if (reader->info.format.has_alpha && !(head[17] & ALPHA_BITS)) {
+        make_blank_alpha_opaque(&reader->info);
+    }
+    return true;
+}
+
+const Decoder tga_decoder = {.open = open_tga};
+
+static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
+    (void)metadata;
+    return stb_begin(writer, STB_TGA, error);
+}
+
+static bool end(Writer *writer, Error *error) {
+    return stb_encode(writer, STB_TGA, 0, 0, error);
+}
+
+const Encoder tga_encoder = {.begin = begin, .end = end};

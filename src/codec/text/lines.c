@@ -1,0 +1,111 @@
+#include "codec/text/lines.h"
+
+#include "codec/io/bytes.h"
+
+enum { LOOK_AHEAD = 64 << 10, FIRST_READ = 4096, MAX_READ = 256 << 10, LONGEST_CHARACTER = 4 };
+
+/* By a byte order mark, or by the zeros in two characters of ASCII. NULL for bytes that need no decoding. */
+static const char *wide_encoding(const uint8_t *head, size_t size) {
+    if (BEGINS_WITH(head, size, "\xff\xfe\0\0") || BEGINS_WITH(head, size, "\0\0\xfe\xff")) {
+        return head[0] ? "UTF-32LE" : "UTF-32BE";
+    }
+    if (BEGINS_WITH(head, size, "\xff\xfe") || BEGINS_WITH(head, size, "\xfe\xff") ||
+        (size >= 4 && !head[0] != !head[1] && !head[0] == !head[2] && !head[1] == !head[3])) {
+        return head[0] == 0 || head[0] == 0xfe ? "UTF-16BE" : "UTF-16LE";
+    }
+    return NULL;
+}
+
+bool lines_open(TextLines *lines, Input *input, size_t max_memory, Error *error) {
+    *lines = (TextLines){.input = input, .max_memory = max_memory};
+    const uint8_t *head;
+    const size_t size = input_peek(input, LONGEST_CHARACTER, &head);
+    const char *encoding = wide_encoding(head, size);
+    if (encoding && (intptr_t)(lines->decoder = iconv_open("UTF-8", encoding)) == -1) {
+        return FAIL(error, "the C library here cannot decode %s", encoding);
+    }
+    lines->encoding = encoding;
+    if (!buffer_reserve(&lines->text, FIRST_READ, error)) {
+        return false;
+    }
+    lines->text.data[0] = 0;
+    return true;
+}
+
+void lines_close(TextLines *lines) {
+    if (lines->encoding) {
+        iconv_close(lines->decoder);
+    }
+    buffer_free(&lines->text);
+}
+
+static size_t read_as_utf8(TextLines *lines, uint8_t *to, size_t room) {
+    if (!lines->encoding) {
+        return input_read_some(lines->input, to, room);
+    }
+    const uint8_t *bytes;
+    size_t left = input_peek(lines->input, LONGEST_CHARACTER, &bytes);
+    char *from = (char *)bytes, *end = (char *)to;
+    const size_t unit = strncmp(lines->encoding, "UTF-32", 6) == 0 ? 4 : 2;
+    /* Half an emoji in a title or a comment must not cost the numbers, so it reads as a question mark. */
+    if (iconv(lines->decoder, &from, &left, &end, &room) && end == (char *)to && left >= unit) {
+        *end++ = '?';
+        from += unit;
+    }
+    input_advance(lines->input, (size_t)(from - (char *)bytes));
+    return (size_t)(end - (char *)to);
+}
+
+static bool read_more(TextLines *lines, Error *error) {
+    Buffer *text = &lines->text;
+    if (lines->next > 0) {
+        text->size -= lines->next;
+        memmove(text->data, text->data + lines->next, text->size);
+        lines->next = 0;
+    }
+    /* Reads grow with the file, so that a small kernel takes little memory. */
+    const size_t step = (size_t)MIN(FIRST_READ + input_position(lines->input), MAX_READ);
+    const size_t needed = text->size + step + LINE_PADDING + 1;
+    if (needed > text->capacity && (!memory_check(text->size, lines->max_memory, error) ||
+                                    !buffer_reserve(text, needed + text->size, error))) {
+        return false;
+    }
+    const size_t count = read_as_utf8(lines, text->data + text->size, step);
+    const uint8_t *rest;
+    if (count == 0 && lines->encoding && input_peek(lines->input, 1, &rest) > 0) {
+        return FAIL(error, "the file is truncated within a character");
+    }
+    if (memchr(text->data + text->size, 0, count)) {
+        return FAIL(error, "neither text nor an image format that imgconv reads");
+    }
+    lines->ended = count == 0;
+    text->size += count;
+    memset(text->data + text->size, 0, LINE_PADDING + 1);
+    return true;
+}
+
+bool lines_next(TextLines *lines, const char **line, Error *error) {
+    size_t length = 0;
+    for (;;) {
+        length += strcspn(lines_ahead(lines) + length, "\r\n");
+        if (lines->ended || lines->next + length + LOOK_AHEAD < lines->text.size) {
+            break;
+        }
+        if (!read_more(lines, error)) {
+            return false;
+        }
+    }
+    char *start = (char *)lines->text.data + lines->next, *end = start + length;
+    *line = *start ? start : NULL;
+    lines->next += length + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+    lines->number++;
+    *end = '\0';
+    if (BEGINS_WITH(start, length, "\xef\xbb\xbf")) {
+        *line += 3;
+    }
+    return true;
+}
+
+const char *lines_ahead(const TextLines *lines) {
+    return (const char *)lines->text.data + lines->next;
+}

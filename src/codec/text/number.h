@@ -1,0 +1,24 @@
+/* Numbers to and from text, exactly and whatever the locale. */
+#ifndef CODEC_TEXT_NUMBER_H
+#define CODEC_TEXT_NUMBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    double real; /* always set, correctly rounded */
+    bool is_whole;
+    int64_t whole;
+} Number;
+
+/* Reads a decimal, a fraction, nan or inf from the start of `text`; `point` is the decimal mark. Returns what
+ * follows, or NULL if there is no number, or one too large for a double. */
+const char *number_parse(const char *text, char point, Number *number);
+
+enum { NUMBER_TEXT_SIZE = 32 };
+
+/* These need NUMBER_TEXT_SIZE bytes, return the end of what they wrote, and do not terminate it. */
+char *number_print_whole(char *text, int64_t value);
+char *number_print_real(char *text, double value); /* reads back as the same double */
+
+#endif

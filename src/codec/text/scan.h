@@ -1,0 +1,45 @@
+/* The numbers of a text and how they fall into rows, before any header is told from the data. */
+#ifndef CODEC_TEXT_SCAN_H
+#define CODEC_TEXT_SCAN_H
+
+#include <inttypes.h>
+
+#include "codec/text/doubts.h"
+
+enum { HEAD_NUMBERS = 4, HEAD_ROWS = 3 };
+
+typedef struct {
+    int64_t line, column;
+} TextPlace;
+
+typedef struct {
+    int64_t length;
+    TextPlace end;
+} TextRow;
+
+typedef struct {
+    /* The first numbers stay out of the list, whose type a header's counts would widen. */
+    Number head[HEAD_NUMBERS];
+    NumberList rest;
+    int64_t count, row_count;
+    TextRow rows[HEAD_ROWS];
+    TextRow misfit;    /* the first later row whose length is not that of the last of `rows` */
+    int64_t last_line; /* that ended a row */
+    bool nested;       /* brackets within brackets spell out the shape */
+    int64_t prefix_width, prefix_height; /* ImageMagick's, or 0 */
+    int anchor_x, anchor_y;
+    /* A title with numbers in it, which would be a faulty row if it were as long as the others. */
+    struct {
+        int64_t numbers, words;
+    } doubtful;
+    Error doubt;
+    TextDoubts doubts;
+} TextScan;
+
+/* The caller frees scan->rest.data, also after a failure. */
+bool text_scan(Input *input, const TextOptions *options, TextScan *scan, Error *error);
+
+#define FAIL_AT(error, place, format, ...)                                                                   \
+    FAIL(error, "line %" PRId64 ", column %" PRId64 ": " format, (place).line, (place).column, ##__VA_ARGS__)
+
+#endif

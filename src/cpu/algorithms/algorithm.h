@@ -1,0 +1,63 @@
+/* A way of doing a convolution. The table in choice.c lists them, and the one with the lowest estimate is
+ * taken.
+ */
+#ifndef CPU_ALGORITHMS_ALGORITHM_H
+#define CPU_ALGORITHMS_ALGORITHM_H
+
+#include "cpu/algorithms/finisher.h"
+
+/* Output rows that do not run past the end of the image. */
+typedef struct {
+    const Rows *in, *out;
+    bool out_is_cold;
+    uint8_t *scratch; /* of the profile's scratch_bytes, aligned to 64 */
+    /* If set, the convolution's samples are operand a of this step, and `out` holds the step's. */
+    const Pointwise *after;
+    const Rows *source;
+    size_t sample_size; /* of `out` */
+} CpuBand;
+
+static inline uint8_t *band_output(const CpuBand *band, int row, size_t sample) {
+    return band->out->data + (size_t)row * band->out->stride + sample * band->sample_size;
+}
+
+/* Finishes `count` sums into the band, from `sample` of its row `row`. May read sums up to a multiple of
+ * GRAIN. */
+void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
+                  const uint8_t *sums, int row, size_t sample, size_t count);
+
+typedef struct {
+    /* Nanoseconds per output sample, or INFINITY if the convolution is not for this algorithm. */
+    double (*estimate)(const Convolution *convolution, const InstructionSet *set);
+    size_t state_size;
+    /* Fills a zeroed state, and all of the profile but its time. */
+    bool (*prepare)(void *state, const Convolution *convolution, const InstructionSet *set,
+                    CpuProfile *profile, Error *error);
+    void (*release)(void *state); /* also after a failed prepare */
+    void (*run)(const void *state, const CpuBand *band);
+    bool (*exists)(const InstructionSet *set); /* NULL if it does in every set and build */
+    bool is_cheap_in_slices; /* a band cut into pieces of efficient_band_rows takes no longer */
+} CpuAlgorithm;
+
+static inline double split_nanoseconds(double across, double down) {
+    return REPEATED_ROWS_FACTOR * across + down;
+}
+
+/* Adds an aligned block to a layout of `*total` bytes and returns its offset. Saturates. */
+static inline size_t scratch_add(size_t *total, size_t count, size_t size) {
+    const size_t offset = *total;
+    *total = size_sum(offset, size_sum(size_product(count, size), 63) & ~(size_t)63);
+    return offset;
+}
+
+static inline const uint8_t **addresses_at(uint8_t *scratch, size_t offset) {
+    return (const uint8_t **)(void *)(scratch + offset);
+}
+
+/* The input row at `y`, which may lie outside the image, or `zeros`. */
+static inline const uint8_t *bordered_row(const Pass *pass, const Rows *in, int y, const uint8_t *zeros) {
+    const int row = border_index(y, pass->in.height, pass->border);
+    return row < 0 ? zeros : row_at(in, row, pass->in.height);
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* The constants behind the algorithms' estimates. Those that differ between instruction sets are in each
+ * set's table. docs/contributing.md says how to refit them. */
+#ifndef CPU_ALGORITHMS_COSTS_H
+#define CPU_ALGORITHMS_COSTS_H
+
+/* Nanoseconds per output sample. Those for a vector are divided by its bytes. */
+static const double FINISH_SCALAR_NS = 3, FINISH_DOUBLES_VECTOR_NS = 10, FINISH_VECTOR_NS = 3;
+static const double SMALL_BOX_VECTOR_NS = 3, RUNNING_BOX_VECTOR_NS = 1.8, BANK_STORE_NS = 0.3;
+
+/* In multiplications of one vector. A lone product is one that has to wait for a load of its own. */
+static const double CLEAR_AND_STORE = 3, STORE_ACROSS = 1, LOAD = 2, LONE_PRODUCT = 1.5;
+
+/* Each band repeats the pass across for the rows above and below it, which makes it this much longer. */
+static const double REPEATED_ROWS_FACTOR = 1.2;
+
+/* Per point of a transform: the share of the butterflies' time that wider vectors do not shorten, the bytes
+ * of a vector times the share that they do, and the traffic, which grows each time that a tile outgrows the
+ * cache twofold. Transforming the weights takes as long as FFT_SETUP_TILES tiles. */
+static const double FFT_SCALAR_SHARE = 0.1, FFT_VECTOR_SHARE = 4.8, FFT_TRAFFIC_NS = 0.3,
+                    FFT_DOUBLING_NS = 0.45;
+static const double FFT_CACHE_BYTES = 3e6, FFT_SETUP_TILES = 4;
+
+#endif

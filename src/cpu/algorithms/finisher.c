@@ -1,0 +1,104 @@
+#include "cpu/algorithms/finisher.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_power_of_two(int64_t value) {
+    return (value & (value - 1)) == 0;
+}
+
+/* For numerators that fit 31 bits and outputs from zero. */
+static void choose_int_division(Finisher *finisher) {
+    const int64_t divisor = finisher->finish.divisor;
+    const int floor_log = 63 - __builtin_clzll((uint64_t)divisor);
+    finisher->shift = floor_log;
+    if (is_power_of_two(divisor)) {
+        finisher->method = FINISH_SHIFT;
+    } else if ((finisher->finish.high + 1) * divisor <= 1 << 21) {
+        /* (n + 1/2) / d is at least 1/2d from a whole number, and three roundings move it less than that. */
+        finisher->method = FINISH_RECIPROCAL;
+        finisher->nudge = finisher->scale / 2;
+    } else {
+        /* The multiplier exceeds 2^(32 + shift) / d by less than 1, which n < 2^31 cannot make into 1/d. */
+        finisher->method = FINISH_MAGIC;
+        finisher->multiplier = (uint32_t)(((uint64_t)1 << (32 + floor_log)) / (uint64_t)divisor + 1);
+    }
+}
+
+static void choose_whole(Finisher *finisher, int64_t sum_bound) {
+    Finish *finish = &finisher->finish;
+    const uint64_t numerator_bound = (uint64_t)sum_bound + (uint64_t)llabs(finish->offset);
+    finisher->scale = 1 / (double)finish->divisor;
+    /* The same argument as for floats, with 29 more bits. */
+    const int64_t double_limit = is_power_of_two(finish->divisor) ? DOUBLE_SUM_LIMIT : DOUBLE_SUM_LIMIT / 8;
+    if (finisher->sum == finisher->out && !finish->absolute && finish->offset == 0 && finish->divisor == 1 &&
+        finish->low <= -sum_bound && finish->high >= sum_bound) {
+        finisher->method = FINISH_COPY;
+    } else if (finisher->sum == IMGCONV_I32 && sample_size(finisher->out) <= 2 && finish->low == 0 &&
+               numerator_bound < INT_SUM_LIMIT && finish->divisor < INT_SUM_LIMIT) {
+        choose_int_division(finisher);
+    } else if (numerator_bound < (uint64_t)double_limit && finish->divisor < double_limit) {
+        finisher->method = FINISH_DOUBLES;
+        finisher->nudge =
+            ((double)finish->offset + (is_power_of_two(finish->divisor) ? 0 : 0.5)) * finisher->scale;
+        finish->low = MAX(finish->low, -DOUBLE_SUM_LIMIT);
+        finish->high = MIN(finish->high, DOUBLE_SUM_LIMIT);
+    } else {
+        finisher->method = FINISH_SCALAR;
+    }
+}
+
+static void choose_real(Finisher *finisher) {
+    const Finish *finish = &finisher->finish;
+    const bool unbiased = finisher->sum == finisher->out && finish->real_bias == 0;
+    finisher->scale = 1 / finish->real_divisor;
+    if (unbiased && !finish->absolute && finish->real_divisor == 1) {
+        finisher->method = FINISH_COPY;
+    } else if (unbiased && finisher->sum == IMGCONV_F32 && fabs(finisher->scale) > 1e-30 &&
+               fabs(finisher->scale) < 1e30) {
+        finisher->method = FINISH_FLOATS;
+    } else {
+        finisher->method = FINISH_DOUBLES;
+    }
+}
+
+Finisher choose_finisher(const Pass *pass, SampleType sum_type) {
+    Finisher finisher = {.sum = sum_type, .out = pass->out.type, .finish = pass->finish};
+    if (sample_is_float(pass->out.type)) {
+        choose_real(&finisher);
+    } else {
+        choose_whole(&finisher, pass->sum_bound);
+    }
+    return finisher;
+}
+
+double finisher_nanoseconds(const Finisher *finisher, const InstructionSet *set) {
+    switch (finisher->method) {
+    case FINISH_SCALAR: return FINISH_SCALAR_NS;
+    case FINISH_DOUBLES: return FINISH_DOUBLES_VECTOR_NS / set->vector_bytes;
+    default: return FINISH_VECTOR_NS / set->vector_bytes;
+    }
+}
+
+void finish_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums, uint8_t *out,
+                 size_t count) {
+    const size_t size = sample_size(finisher->out), body = count - count % GRAIN;
+    if (finisher->method == FINISH_COPY) {
+        memcpy(out, sums, count * size);
+        return;
+    }
+    if (finisher->method == FINISH_SCALAR) {
+        for (size_t i = 0; i < count; i++) {
+            const int64_t sum = finisher->sum == IMGCONV_F64 ? (int64_t)load_real(sums, IMGCONV_F64, i)
+                                                             : load_whole(sums, finisher->sum, i);
+            store_whole(out, finisher->out, i, finish_whole(&finisher->finish, sum));
+        }
+        return;
+    }
+    set->finish(finisher, sums, out, body);
+    if (body < count) {
+        _Alignas(64) uint8_t tail[GRAIN * sizeof(double)];
+        set->finish(finisher, sums + body * sample_size(finisher->sum), tail, GRAIN);
+        memcpy(out + body * size, tail, (count - body) * size);
+    }
+}

@@ -1,0 +1,21 @@
+/* The fastest way from a pass's sums to its samples that gives the results of finish_whole and finish_real.
+ */
+#ifndef CPU_ALGORITHMS_FINISHER_H
+#define CPU_ALGORITHMS_FINISHER_H
+
+#include "cpu/algorithms/costs.h"
+#include "cpu/isa/kernels.h"
+
+/* Whole sums below these are exact in each type. */
+#define INT_SUM_LIMIT ((int64_t)1 << 31)
+#define DOUBLE_SUM_LIMIT ((int64_t)1 << 53)
+
+Finisher choose_finisher(const Pass *pass, SampleType sum_type);
+
+double finisher_nanoseconds(const Finisher *finisher, const InstructionSet *set);
+
+/* Writes exactly `count` samples, but may read sums up to the next multiple of GRAIN. */
+void finish_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums, uint8_t *out,
+                 size_t count);
+
+#endif

@@ -1,0 +1,118 @@
+#include "cpu/algorithms/staging.h"
+
+#include <string.h>
+
+ALWAYS_INLINE void copy_backwards_of(size_t pixel, const uint8_t *from, uint8_t *to, size_t pixels) {
+    for (size_t i = 0; i < pixels; i++) {
+        memcpy(to + i * pixel, from - i * pixel, pixel);
+    }
+}
+
+/* The common sizes are constants, which spares a call per pixel. */
+static void copy_backwards(size_t pixel, const uint8_t *from, uint8_t *to, size_t pixels) {
+    switch (pixel) {
+    case 1: copy_backwards_of(1, from, to, pixels); break;
+    case 2: copy_backwards_of(2, from, to, pixels); break;
+    case 3: copy_backwards_of(3, from, to, pixels); break;
+    case 4: copy_backwards_of(4, from, to, pixels); break;
+    case 6: copy_backwards_of(6, from, to, pixels); break;
+    case 8: copy_backwards_of(8, from, to, pixels); break;
+    case 12: copy_backwards_of(12, from, to, pixels); break;
+    case 16: copy_backwards_of(16, from, to, pixels); break;
+    default: copy_backwards_of(pixel, from, to, pixels); break;
+    }
+}
+
+static void copy_repeatedly(size_t pixel, const uint8_t *from, uint8_t *to, size_t bytes) {
+    memcpy(to, from, pixel);
+    for (size_t done = pixel; done < bytes; done *= 2) {
+        memcpy(to + done, to, MIN(done, bytes - done));
+    }
+}
+
+/* Copies one run of at most `bytes` that starts `skip` bytes into pixel x, and returns its length. */
+static size_t copy_run(const ImageFormat *format, Border border, const uint8_t *row, int x, size_t skip,
+                       size_t bytes, uint8_t *to) {
+    const size_t pixel = (size_t)format->channels * sample_size(format->type);
+    const int source = border_index(x, format->width, border);
+    if (x < 0) {
+        bytes = MIN(bytes, (size_t)-x * pixel - skip);
+    }
+    if (source < 0) {
+        memset(to, 0, bytes);
+        return bytes;
+    }
+    const uint8_t *from = row + (size_t)source * pixel;
+    const int direction = source == x ? 1 : border_index(x + 1, format->width, border) - source;
+    const bool whole_pixels = skip == 0 && bytes >= pixel;
+    if (whole_pixels && direction == -1) {
+        const size_t pixels = MIN(bytes / pixel, (size_t)source + 1);
+        copy_backwards(pixel, from, to, pixels);
+        return pixels * pixel;
+    }
+    if (whole_pixels && direction == 0 && (border == BORDER_REPLICATE || format->width == 1)) {
+        copy_repeatedly(pixel, from, to, bytes);
+        return bytes;
+    }
+    bytes = MIN(bytes, (direction == 1 ? (size_t)(format->width - source) : 1) * pixel - skip);
+    memcpy(to, from + skip, bytes);
+    return bytes;
+}
+
+void copy_bordered(const ImageFormat *format, Border border, const uint8_t *row, ptrdiff_t first,
+                   size_t count, uint8_t *to) {
+    const size_t size = sample_size(format->type);
+    if (is_inside(format, first, count)) {
+        memcpy(to, row + (size_t)first * size, count * size);
+        return;
+    }
+    const ptrdiff_t pixel = format->channels * (ptrdiff_t)size,
+                    end = (first + (ptrdiff_t)count) * (ptrdiff_t)size;
+    for (ptrdiff_t at = first * (ptrdiff_t)size; at < end;) {
+        const ptrdiff_t x = at / pixel - (at % pixel < 0);
+        const size_t copied =
+            copy_run(format, border, row, (int)x, (size_t)(at - x * pixel), (size_t)(end - at), to);
+        at += (ptrdiff_t)copied;
+        to += copied;
+    }
+}
+
+Staging make_staging(const Pass *pass, SampleType type, size_t span) {
+    const size_t channels = (size_t)pass->in.channels, step = column_step(pass);
+    const size_t pitch = MIN(step, span);
+    const size_t samples = (size_t)(pass->width - 1) * pitch + span;
+    return (Staging){pass,
+                     type,
+                     channels * (size_t)pass->left,
+                     step,
+                     span,
+                     pitch,
+                     ROUND_UP(samples * sample_size(type), 64)};
+}
+
+static void stage_piece(const Staging *staging, const InstructionSet *set, const uint8_t *row,
+                        ptrdiff_t first, size_t count, uint8_t *to, uint8_t *spare) {
+    const ImageFormat *format = &staging->pass->in;
+    if (format->type == staging->type) {
+        copy_bordered(format, staging->pass->border, row, first, count, to);
+    } else if (is_inside(format, first, count)) {
+        set->convert(row + (size_t)first * sample_size(format->type), format->type, to, staging->type, count);
+    } else {
+        copy_bordered(format, staging->pass->border, row, first, count, spare);
+        set->convert(spare, format->type, to, staging->type, count);
+    }
+}
+
+void stage_row(const Staging *staging, const InstructionSet *set, const uint8_t *row, size_t x, size_t count,
+               uint8_t *to, uint8_t *spare) {
+    const ptrdiff_t first = (ptrdiff_t)x - (ptrdiff_t)staging->lead;
+    const size_t columns = (size_t)staging->pass->width;
+    if (staging->pitch == staging->step) {
+        stage_piece(staging, set, row, first, (columns - 1) * staging->step + count, to, spare);
+        return;
+    }
+    for (size_t b = 0; b < columns; b++) {
+        stage_piece(staging, set, row, first + (ptrdiff_t)(b * staging->step), count,
+                    to + b * staging->pitch * sample_size(staging->type), spare);
+    }
+}

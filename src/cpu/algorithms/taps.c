@@ -1,0 +1,273 @@
+#include "cpu/algorithms/taps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/algorithms/finisher.h"
+
+/* A float rounding costs at most 2^-24 of sum |w x|, so 1e-5 allows 167 in a chain. The margin pays for
+ * rounding the weight and the result. Either pass of a separable filter may use half. */
+enum { FLOAT_ROUNDINGS = 156, FLOAT_PART_TAPS = 40 };
+
+enum { LIMB_BITS = 15, TWO_LIMB_LIMIT = 1 << 29 };
+
+static size_t float_roundings(const Pass *pass) {
+    return pass->width == 1 || pass->height == 1 ? FLOAT_ROUNDINGS / 2 : FLOAT_ROUNDINGS;
+}
+
+static bool floats_are_enough(const Pass *pass) {
+    const size_t block_taps =
+        (size_t)pass->width * (size_t)(pass->height == 1 ? 1 : pass->height + BLOCK_ROWS - 1);
+    if (pass->in.type != IMGCONV_F32 || pass->out.type != IMGCONV_F32 ||
+        FLOAT_PART_TAPS + CEIL_DIV(block_taps, FLOAT_PART_TAPS) > float_roundings(pass)) {
+        return false;
+    }
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        const double size = fabs(pass->real[i]);
+        if (size != 0 && (size < 1e-36 || size > 1e18)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Limb 0 is the higher. The lower is as near zero as it can be. */
+static int64_t limb_of(const Arithmetic *arithmetic, int64_t weight, int limb) {
+    if (arithmetic->limbs == 1) {
+        return weight;
+    }
+    const int64_t unit = (int64_t)1 << arithmetic->limb_bits;
+    const int64_t high = (weight + (weight < 0 ? -unit : unit) / 2) / unit;
+    return limb == 0 ? high : weight - high * unit;
+}
+
+/* Whether each limb fits 16 bits and its sums of signed 16-bit samples fit 32. */
+static bool limbs_fit(const Pass *pass, const Arithmetic *arithmetic) {
+    int64_t magnitudes[2] = {0, 0};
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        for (int limb = 0; limb < arithmetic->limbs; limb++) {
+            const int64_t size = llabs(limb_of(arithmetic, pass->whole[i], limb));
+            magnitudes[limb] += size;
+            if (size > INT16_MAX || magnitudes[limb] > UINT16_MAX) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static Arithmetic choose_for_long_sums(const Pass *pass, SumKind in_doubles) {
+    for (int bits = 0; pass->in.type == IMGCONV_U16 && bits <= LIMB_BITS; bits++) {
+        const Arithmetic wide = {.kind = SUM_WIDE_PAIRS, .limbs = bits ? 2 : 1, .limb_bits = bits};
+        if (limbs_fit(pass, &wide)) {
+            return wide;
+        }
+    }
+    return (Arithmetic){.kind = pass->sum_bound < DOUBLE_SUM_LIMIT ? in_doubles : SUM_LONGS, .limbs = 1};
+}
+
+static Arithmetic choose_kind(const Pass *pass, const InstructionSet *set, size_t *used_taps) {
+    const SampleType type = pass->in.type;
+    const SumKind in_doubles = type == IMGCONV_I32 && pass->height > 1 ? SUM_INTS_AS_DOUBLES : SUM_DOUBLES;
+    if (pass->real) {
+        *used_taps = pass_weight_count(pass);
+        return (Arithmetic){.kind = floats_are_enough(pass) ? SUM_FLOATS : in_doubles, .limbs = 1};
+    }
+    int64_t lowest = 0, highest = 0;
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        lowest = MIN(lowest, pass->whole[i]);
+        highest = MAX(highest, pass->whole[i]);
+        *used_taps += pass->whole[i] != 0;
+    }
+    if (sample_size(type) > 2 || pass->sum_bound >= INT_SUM_LIMIT ||
+        MAX(highest, -lowest) >= TWO_LIMB_LIMIT) {
+        return choose_for_long_sums(pass, in_doubles);
+    }
+    if (type == IMGCONV_U8 && set->sum[SUM_BYTE_QUADS] && lowest >= INT8_MIN && highest <= INT8_MAX) {
+        return (Arithmetic){.kind = SUM_BYTE_QUADS, .limbs = 1};
+    }
+    return (Arithmetic){.kind = type == IMGCONV_U8 ? SUM_BYTE_PAIRS : SUM_WORD_PAIRS,
+                        .limbs = lowest >= INT16_MIN && highest <= INT16_MAX ? 1 : 2,
+                        .limb_bits = LIMB_BITS};
+}
+
+Arithmetic choose_arithmetic(const Pass *pass, const InstructionSet *set) {
+    size_t used_taps = 0;
+    Arithmetic arithmetic = choose_kind(pass, set, &used_taps);
+    const SumShape shape = sum_shape(arithmetic.kind);
+    const double per_vector = shape.group_taps > 1       ? set->dot_nanoseconds
+                              : shape.sum == IMGCONV_I64 ? set->long_nanoseconds
+                                                         : set->float_nanoseconds;
+    /* Loads are shared among the rows of a block only where the kernel is tall. */
+    const double loads =
+        pass->height == 1 ? 1 : (pass->height + BLOCK_ROWS - 1.0) / BLOCK_ROWS / pass->height;
+    const double groups = ceil((double)used_taps / shape.group_taps) * arithmetic.limbs;
+    const double vectors = MAX(groups, LOAD * groups * loads) + CLEAR_AND_STORE;
+    arithmetic.nanoseconds = vectors * per_vector * (double)lane_size(shape) / set->vector_bytes;
+    return arithmetic;
+}
+
+const char *arithmetic_name(const Arithmetic *arithmetic) {
+    switch (arithmetic->kind) {
+    case SUM_BYTE_QUADS: return "8-bit dot products";
+    case SUM_BYTE_PAIRS:
+    case SUM_WORD_PAIRS: return arithmetic->limbs == 1 ? "16-bit dot products" : "split 16-bit dot products";
+    case SUM_WIDE_PAIRS: return "widened 16-bit dot products";
+    case SUM_FLOATS: return "float32 sums";
+    case SUM_LONGS: return "int64 sums";
+    default: return "float64 sums";
+    }
+}
+
+int64_t word_bias(const Pass *pass) {
+    int64_t bias = 0;
+    for (size_t i = 0; pass->in.type == IMGCONV_U16 && i < pass_weight_count(pass); i++) {
+        bias += pass->whole[i] * 32768;
+    }
+    return bias;
+}
+
+typedef struct {
+    const Pass *pass;
+    SumShape shape;
+    const Arithmetic *arithmetic;
+    int limb;
+    Taps *taps;
+} Packer;
+
+/* The index of the weight that a place has for output row r, or -1. */
+static ptrdiff_t weight_index(const Pass *pass, TapPlace place, int r) {
+    const int a = place.row - r;
+    return place.column < 0 || a < 0 || a >= pass->height ? -1 : (ptrdiff_t)a * pass->width + place.column;
+}
+
+static int64_t packed_weight(const Packer *packer, ptrdiff_t index) {
+    return limb_of(packer->arithmetic, packer->pass->whole[index], packer->limb);
+}
+
+/* A real weight of zero stays, so that it meets a NaN as the plain sum does. */
+static bool feeds(const Packer *packer, TapPlace place, int r) {
+    const ptrdiff_t index = weight_index(packer->pass, place, r);
+    return index >= 0 && (packer->pass->real || packed_weight(packer, index) != 0);
+}
+
+static void store_weight(const Packer *packer, ptrdiff_t index, uint8_t *to, size_t slot) {
+    const Pass *pass = packer->pass;
+    if (packer->shape.group_taps == 1 && sample_is_float(packer->shape.sum)) {
+        store_real(to, packer->shape.sum, 0, pass->real ? pass->real[index] : (double)pass->whole[index]);
+        return;
+    }
+    const int group_taps = packer->shape.group_taps;
+    store_whole(to,
+                group_taps == 4   ? IMGCONV_U8
+                : group_taps == 2 ? IMGCONV_U16
+                                  : IMGCONV_I64,
+                slot, packed_weight(packer, index));
+}
+
+/* Appends a group, moved down by `rows`. */
+static void add_group(const Packer *packer, const TapPlace *group, int rows) {
+    Taps *taps = packer->taps;
+    const size_t g = taps->program.groups++, size = lane_size(packer->shape);
+    for (size_t slot = 0; slot < (size_t)packer->shape.group_taps; slot++) {
+        const TapPlace place = {group[slot].row + rows, group[slot].column};
+        taps->places[taps->count++] = place;
+        for (int r = 0; r < BLOCK_ROWS; r++) {
+            if (feeds(packer, place, r)) {
+                taps->program.masks[g] |= (uint8_t)(1 << r);
+                store_weight(packer, weight_index(packer->pass, place, r),
+                             taps->program.weights + (g * BLOCK_ROWS + (size_t)r) * size, slot);
+            }
+        }
+    }
+}
+
+static void close_group(const Packer *packer, TapPlace *group, int filled) {
+    for (int slot = filled; slot < packer->shape.group_taps; slot++) {
+        group[slot] = (TapPlace){0, -1};
+    }
+    for (int r = 0; r < (packer->taps->program.one_row ? BLOCK_ROWS : 1); r++) {
+        add_group(packer, group, r);
+    }
+}
+
+/* Fills the gaps in masks, and those between the groups that feed every row, so that runs are long. A zero
+ * weight does no harm to whole numbers, and with real weights there is no gap. */
+static void find_runs(TapProgram *program, size_t begin, size_t end) {
+    uint8_t *masks = program->masks;
+    for (size_t g = begin, last_full = end; g < end; g++) {
+        const unsigned mask = masks[g];
+        masks[g] = mask ? (uint8_t)((2U << (31 - __builtin_clz(mask))) - (mask & -mask)) : 0;
+        if (masks[g] == ALL_ROWS) {
+            last_full = MIN(last_full, g);
+            memset(masks + last_full, ALL_ROWS, g - last_full);
+            last_full = g;
+        }
+    }
+    for (size_t g = end; g-- > begin;) {
+        program->run_ends[g] = g + 1 < end && masks[g + 1] == masks[g] ? program->run_ends[g + 1] : g + 1;
+    }
+}
+
+static void add_limb(const Packer *packer) {
+    const Pass *pass = packer->pass;
+    const size_t groups_before = packer->taps->program.groups;
+    const int rows = packer->taps->program.one_row ? 1 : pass->height + BLOCK_ROWS - 1;
+    TapPlace group[4];
+    int filled = 0;
+    for (TapPlace place = {0, 0}; place.row < rows; place.row++) {
+        for (place.column = 0; place.column < pass->width; place.column++) {
+            bool used = false;
+            for (int r = 0; r < BLOCK_ROWS && !used; r++) {
+                used = feeds(packer, place, r);
+            }
+            if (used) {
+                group[filled++] = place;
+            }
+            if (filled == packer->shape.group_taps) {
+                close_group(packer, group, filled);
+                filled = 0;
+            }
+        }
+    }
+    if (filled > 0 || packer->taps->program.groups == groups_before) {
+        close_group(packer, group, filled);
+    }
+    find_runs(&packer->taps->program, groups_before, packer->taps->program.groups);
+}
+
+bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {
+    Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps};
+    const size_t group_taps = (size_t)packer.shape.group_taps;
+    const size_t block_taps = (size_t)pass->width * (size_t)(pass->height + BLOCK_ROWS - 1);
+    const size_t most_groups = (block_taps / group_taps + BLOCK_ROWS) * (size_t)arithmetic->limbs;
+    TapProgram *program = &taps->program;
+    program->one_row = pass->height == 1;
+    program->limb_bits = arithmetic->limb_bits;
+    program->masks = allocate_zeroed(most_groups, 1, error);
+    program->weights = allocate_zeroed(most_groups, BLOCK_ROWS * lane_size(packer.shape), error);
+    taps->places = allocate(most_groups, group_taps * sizeof *taps->places, error);
+    program->run_ends = allocate(most_groups, sizeof *program->run_ends, error);
+    if (!program->masks || !program->run_ends || !program->weights || !taps->places) {
+        return false;
+    }
+    for (; packer.limb < arithmetic->limbs; packer.limb++) {
+        add_limb(&packer);
+        program->first_groups = packer.limb == 0 ? program->groups : program->first_groups;
+    }
+
+    program->later_groups = program->groups;
+    if (arithmetic->kind == SUM_FLOATS && pass_weight_count(pass) > float_roundings(pass)) {
+        program->first_groups = program->later_groups =
+            (size_t)FLOAT_PART_TAPS * (program->one_row ? BLOCK_ROWS : 1);
+    }
+    program->word_bias = packer.shape.sample == IMGCONV_U16 ? word_bias(pass) : 0;
+    return true;
+}
+
+void release_taps(Taps *taps) {
+    free(taps->program.masks);
+    free(taps->program.run_ends);
+    free(taps->program.weights);
+    free(taps->places);
+}

@@ -1,0 +1,35 @@
+/* Chooses the arithmetic for a pass and packs its weights for the sum kernels. */
+#ifndef CPU_ALGORITHMS_TAPS_H
+#define CPU_ALGORITHMS_TAPS_H
+
+#include "cpu/isa/kernels.h"
+
+typedef struct {
+    SumKind kind;
+    int limbs;          /* 2 where each weight is split to fit 16 bits */
+    int limb_bits;      /* of the lower of two */
+    double nanoseconds; /* per output sample, for the sums alone */
+} Arithmetic;
+
+Arithmetic choose_arithmetic(const Pass *pass, const InstructionSet *set);
+const char *arithmetic_name(const Arithmetic *arithmetic);
+
+/* What the sums lack when 16-bit samples are offset to be signed; 0 for other samples. */
+int64_t word_bias(const Pass *pass);
+
+/* A kernel column, and an input row counted from the first under the block. Column -1 fills up a group. */
+typedef struct {
+    int row, column;
+} TapPlace;
+
+typedef struct {
+    TapProgram program;
+    TapPlace *places; /* in the order of the program's addresses */
+    size_t count;
+} Taps;
+
+/* Fills a zeroed Taps, which is to be released even after a failure. */
+bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error);
+void release_taps(Taps *taps);
+
+#endif

@@ -1,0 +1,56 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/isa/kernels.h"
+
+enum { MAX_SETS = 3 };
+
+/* The features checked here are those that mk/cpu.mk turns on for each file. */
+static int usable_sets(const InstructionSet *sets[MAX_SETS]) {
+    int count = 0;
+    sets[count++] = &cpu_portable;
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        sets[count++] = &cpu_avx2;
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+            __builtin_cpu_supports("avx512vnni")) {
+            sets[count++] = &cpu_avx512;
+        }
+    }
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+    sets[count++] = &cpu_neon;
+#endif
+    return count;
+}
+
+const InstructionSet *cpu_instruction_set(int index) {
+    const InstructionSet *sets[MAX_SETS];
+    const int count = usable_sets(sets);
+    return index >= 0 && index < count ? sets[index] : NULL;
+}
+
+const char *cpu_instruction_set_name(const InstructionSet *set) {
+    return set->name;
+}
+
+const InstructionSet *cpu_default_instruction_set(Error *error) {
+    const InstructionSet *sets[MAX_SETS];
+    const int count = usable_sets(sets);
+    const char *name = getenv("IMGCONV_ISA");
+    if (!name || !*name) {
+        return sets[count - 1];
+    }
+    char choices[64] = "";
+    for (int i = 0; i < count; i++) {
+        if (strcmp(name, sets[i]->name) == 0) {
+            return sets[i];
+        }
+        const size_t used = strlen(choices);
+        snprintf(choices + used, sizeof choices - used, "%s%s", i ? ", " : "", sets[i]->name);
+    }
+    error_set(error, IMGCONV_BAD_CALL, "IMGCONV_ISA=%s cannot run here; choose from %s", name, choices);
+    return NULL;
+}

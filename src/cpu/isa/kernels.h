@@ -1,0 +1,220 @@
+/* The row kernels that an instruction set provides. Drivers own geometry and borders; kernels own loops. */
+#ifndef CPU_ISA_KERNELS_H
+#define CPU_ISA_KERNELS_H
+
+#include "cpu/cpu.h"
+#include "cpu/isa/transform.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+enum {
+    GRAIN = 64,     /* samples; a whole number of every kernel's steps */
+    BLOCK_ROWS = 4, /* output rows summed at once, so that each load is used up to four times */
+    ALL_ROWS = (1 << BLOCK_ROWS) - 1,
+    BANK_PIXELS = 8 /* pixels that a bank kernel sums at once */
+};
+
+/* Samples from one column of a kernel to the next, and from its first to its last. */
+static inline size_t column_step(const Pass *pass) {
+    return (size_t)pass->in.channels * (size_t)pass->dilation;
+}
+
+static inline size_t column_reach(const Pass *pass) {
+    return (size_t)(pass->width - 1) * column_step(pass);
+}
+
+typedef enum {
+    SUM_BYTE_QUADS,      /* four u8 x s8 into i32 */
+    SUM_BYTE_PAIRS,      /* two u8 x s16 into i32 */
+    SUM_WORD_PAIRS,      /* two (u16 - 32768) x s16 into i32 */
+    SUM_WIDE_PAIRS,      /* the same for each limb, and the limbs joined in f64 */
+    SUM_FLOATS,          /* f32 x f32 */
+    SUM_INTS_AS_DOUBLES, /* i32 x f64 */
+    SUM_DOUBLES,         /* f64 x f64 */
+    SUM_LONGS,           /* i64 x i64 */
+    SUM_KINDS
+} SumKind;
+
+typedef struct {
+    SampleType sample, sum;
+    int group_taps; /* taps that one multiply instruction takes */
+} SumShape;
+
+ALWAYS_INLINE SumShape sum_shape(SumKind kind) {
+    switch (kind) {
+    case SUM_BYTE_QUADS: return (SumShape){IMGCONV_U8, IMGCONV_I32, 4};
+    case SUM_BYTE_PAIRS: return (SumShape){IMGCONV_U8, IMGCONV_I32, 2};
+    case SUM_WORD_PAIRS: return (SumShape){IMGCONV_U16, IMGCONV_I32, 2};
+    case SUM_WIDE_PAIRS: return (SumShape){IMGCONV_U16, IMGCONV_F64, 2};
+    case SUM_FLOATS: return (SumShape){IMGCONV_F32, IMGCONV_F32, 1};
+    case SUM_INTS_AS_DOUBLES: return (SumShape){IMGCONV_I32, IMGCONV_F64, 1};
+    case SUM_DOUBLES: return (SumShape){IMGCONV_F64, IMGCONV_F64, 1};
+    default: return (SumShape){IMGCONV_I64, IMGCONV_I64, 1};
+    }
+}
+
+/* Bytes of one lane of weights or of sums in a register. */
+ALWAYS_INLINE size_t lane_size(SumShape shape) {
+    return shape.group_taps > 1 ? 4 : sample_size(shape.sum);
+}
+
+/* The taps under a block of output rows, in groups that one instruction multiplies. */
+typedef struct {
+    size_t groups;
+    uint8_t *masks;   /* per group, the output rows that it feeds, with no gap between them */
+    size_t *run_ends; /* per group, the next that has another mask */
+    uint8_t *weights; /* per group and output row, packed into one lane */
+    bool one_row;     /* group g feeds row g % BLOCK_ROWS alone, with the weight of the others in its four */
+    /* The groups are summed in parts of these sizes. For floats that bounds the rounding error. For pairs the
+     * first of two parts holds high limbs. */
+    size_t first_groups, later_groups;
+    int limb_bits;     /* of the low limbs */
+    int64_t word_bias; /* 32768 * the sum of the weights, which makes up for offset samples */
+} TapProgram;
+
+typedef struct {
+    const uint8_t *const *taps; /* group_taps addresses per group */
+    size_t first, count;        /* samples from each of those; the count is a multiple of GRAIN */
+    uint8_t *sums[BLOCK_ROWS];
+    /* Memory that is needed soon, to be prefetched in step with the sums. NULL in [0] for none. */
+    const uint8_t *next_in[BLOCK_ROWS], *next_out[BLOCK_ROWS];
+    size_t next_in_size, next_out_size; /* of their samples */
+} SumSpan;
+
+/* Sums of two output rows, from rows whose 32-bit lanes each hold a signed 16-bit sample and the one below.
+ */
+typedef struct {
+    const uint8_t *const *taps;
+    const uint32_t *weights; /* two to a lane, per tap and output row */
+    size_t tap_count;
+    size_t count;  /* samples; a multiple of GRAIN */
+    uint32_t bias; /* makes up for offset samples */
+    uint8_t *sums[2];
+    const uint8_t *next_in[2], *next_out[2]; /* to prefetch in step with the sums */
+    size_t next_in_size, next_out_size;
+} PairedSpan;
+
+/* Loads across a row mostly straddle two cache lines, so each feeds two neighbouring groups of sums where it
+ * can: at different taps, they read the same address. */
+enum { ACROSS_GROUP_VECTORS = 3, ACROSS_GRAIN = ACROSS_GROUP_VECTORS * GRAIN };
+enum { FEEDS_FIRST = 1, FEEDS_SECOND = 2, FEEDS_BOTH = 3 };
+
+typedef struct {
+    uint32_t offset;     /* in bytes */
+    uint32_t weights[2]; /* for each group */
+} AcrossLoad;
+
+/* A pass across two rows whose lanes each hold a sample and the next. Its results, shifted and clamped, are
+ * paired for a PairedSpan. */
+typedef struct {
+    const uint8_t *rows[2];
+    const AcrossLoad *loads;         /* sorted by the groups that they feed */
+    size_t run_ends[FEEDS_BOTH + 1]; /* by those groups */
+    size_t count;                    /* samples; a multiple of ACROSS_GRAIN */
+    uint32_t bias;                   /* also rounds */
+    int shift;
+    uint16_t high;
+    SampleType out;
+    uint8_t *pairs;
+} AcrossSpan;
+
+typedef enum {
+    FINISH_COPY,
+    FINISH_SHIFT,      /* i32 to u8 or u16: the divisor is a power of two */
+    FINISH_RECIPROCAL, /* the same, by a float multiplication */
+    FINISH_MAGIC,      /* the same, by the upper half of a 64-bit product */
+    FINISH_FLOATS,     /* f32 to f32 */
+    FINISH_DOUBLES,    /* any type to any other, in doubles */
+    FINISH_SCALAR      /* by the definition */
+} FinishMethod;
+
+typedef struct {
+    FinishMethod method;
+    SampleType sum, out;
+    Finish finish;
+    uint32_t multiplier;
+    int shift;
+    double scale,
+        nudge; /* the quotient is floor(x * scale + nudge); in doubles, the nudge holds the offset */
+} Finisher;
+
+/* The rounded means of 3x3 boxes of bytes. */
+typedef struct {
+    const uint8_t *rows[3]; /* at the first box's left column */
+    size_t step;            /* between columns */
+    const uint8_t *next_in; /* to prefetch */
+    uint8_t *out;
+    size_t count; /* a multiple of GRAIN */
+    bool stream;  /* `out` is aligned to 64, and should bypass the cache */
+} MeanSpan;
+
+/* One row of a box of any size, from the sums of its columns. */
+typedef struct {
+    SampleType sample, column, sum;
+    size_t channels, window; /* in samples */
+} BoxShape;
+
+typedef struct {
+    size_t taps, in_channels, out_channels;
+    size_t *offsets;  /* of each tap among the staged samples */
+    uint8_t *weights; /* [out channel / lanes][tap][lanes], as f64 or i64 */
+    bool in_longs;
+} BankProgram;
+
+struct InstructionSet {
+    const char *name;
+    int vector_bytes;
+    /* Rough nanoseconds to multiply one vector of taps into one vector of sums. */
+    double dot_nanoseconds, paired_nanoseconds, float_nanoseconds, long_nanoseconds;
+
+    void (*sum[SUM_KINDS])(const TapProgram *program, const SumSpan *span); /* quads may be NULL */
+    /* All three NULL in a set with no dot product within a lane. `count` is a multiple of GRAIN, and 16-bit
+     * samples are offset by 32768. */
+    void (*pair_rows)(SampleType type, const uint8_t *a, const uint8_t *b, uint8_t *pairs, size_t count);
+    void (*sum_paired)(const PairedSpan *span);
+    void (*sum_across)(const AcrossSpan *span);
+    /* `count` is a multiple of GRAIN. FINISH_COPY and FINISH_SCALAR are the driver's. */
+    void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);
+    /* Any count, to F64 or I64. */
+    void (*convert)(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type, size_t count);
+    /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
+    void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
+
+    void (*mean_of_nine)(MeanSpan span);
+    void (*end_streaming)(void);
+    /* columns += entering - leaving, for any count. */
+    void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,
+                        const uint8_t *leaving, size_t count);
+    /* totals[i] = the sum of columns[i + k * period] for k below `periods`. The period is whole vectors. */
+    void (*box_fold)(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
+                     uint8_t *totals);
+    /* sums[i] = sums[i - channels] + columns[i + window] - columns[i], for a multiple of GRAIN. Reads a
+     * vector before `sums`. Prefetches `count` samples at each of `next`. */
+    void (*box_slide)(const BoxShape *shape, const uint8_t *columns, uint8_t *sums, size_t count,
+                      const uint8_t *const next[3]);
+
+    /* For a multiple of GRAIN samples, ignoring keep_alpha. False if there is no kernel for this step. */
+    bool (*point)(const Pointwise *step, const PointRows *rows, size_t count);
+    /* Copies the last sample of each pixel, for the leading bytes of a row, and returns how many. */
+    size_t (*copy_alpha)(const uint8_t *from, uint8_t *to, size_t bytes, size_t pixel, size_t sample);
+
+    const Transform *transform; /* NULL in a build without the FFT library */
+    /* Fills a line from one vector of each row of two planes. */
+    void (*load_line)(const uint8_t *const planes[2], SampleType type, size_t stride, void *line,
+                      size_t length);
+    /* planes = planes * carry + round(line * scale), with real and imaginary parts swapped. */
+    void (*store_line)(const void *line, size_t length, double scale, double carry, uint8_t *const planes[2],
+                       size_t stride);
+    /* Exchanges lanes and elements between `count` squares, `stride` elements apart, and a line in which
+     * lane l of square s is element order[s * lanes + l]. */
+    void (*squares_to_line)(const void *squares, size_t stride, size_t count, const uint32_t *order,
+                            void *line);
+    void (*line_to_squares)(void *squares, size_t stride, size_t count, const uint32_t *order,
+                            const void *line);
+    /* product = line * conjugate(spectrum), with real and imaginary parts swapped. */
+    void (*multiply_line)(const void *line, const void *spectrum, void *product, size_t length);
+};
+
+extern const InstructionSet cpu_portable, cpu_avx2, cpu_avx512, cpu_neon;
+
+#endif

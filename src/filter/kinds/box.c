@@ -1,0 +1,75 @@
+/* --blur: the mean of a square. */
+#include "filter/draft.h"
+#include "filter/inexact.h"
+#include "filter/weights.h"
+
+enum { DENSE_BOX_SIDE = 15 }; /* up to which one dense pass may be faster than two */
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    return filter_refuse_geometry(filter, text, "gaussian",
+                                  ", or give a box its radius alone: --blur 1 is 3x3", error) &&
+           parse_int("blur", text, 0, MAX_RADIUS, &filter->radius, error);
+}
+
+/* --divisor replaces the box's area, unless --normalize asks for both. */
+static double given_divisor(const Filter *filter) {
+    const double side = filter_width(filter);
+    const bool by_area = filter->modifiers.normalize || filter->modifiers.divisor == 0;
+    return (by_area ? side * side : 1) * filter_divisor(filter);
+}
+
+static double gain(const Filter *filter, bool *nonnegative) {
+    const double side = filter_width(filter);
+    *nonnegative = given_divisor(filter) > 0;
+    return side * side / given_divisor(filter);
+}
+
+static void fill_evenly(const Filter *filter, double *weights) {
+    for (int i = 0; i < filter_width(filter); i++) {
+        weights[i] = 1.0 / filter_width(filter);
+    }
+}
+
+static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
+    const Pass *shape = &request->shape;
+    Convolution *convolution = &linear->convolution;
+    int64_t divisor, weight;
+    if (sample_is_float(shape->in.type) ||
+        !weights_as_whole(&(double){1}, 1, given_divisor(request->filter), false, &weight, &divisor)) {
+        return weigh_symmetric(request, fill_evenly, linear, error);
+    }
+    if (!begin_split(shape, true, convolution, error)) {
+        return false;
+    }
+    for (int i = 0; i < shape->width; i++) {
+        convolution->across.whole[i] = 1;
+        convolution->down.whole[i] = weight;
+    }
+    linear->exact = true;
+    if (!join_whole_passes(convolution, 0) || !finish_sums(request, divisor, &convolution->down, linear)) {
+        convolution_free(convolution);
+        linear->exact = false;
+        return may_round(request, divisor) ? weigh_symmetric(request, fill_evenly, linear, error)
+                                           : refuse_large_sums(request, error);
+    }
+    convolution->box = weight == 1 && shape->dilation == 1;
+    if (shape->width > DENSE_BOX_SIDE) {
+        return true;
+    }
+    if (!begin_dense(shape, convolution, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < pass_weight_count(shape); i++) {
+        convolution->dense.whole[i] = weight;
+    }
+    convolution->dense.out = convolution->down.out;
+    convolution->dense.finish = convolution->down.finish;
+    return measure_bounds(&convolution->dense);
+}
+
+static bool build(Draft *draft, Error *error) {
+    return draft_linear(draft, weigh, error);
+}
+
+const FilterKind box_filter = {
+    {"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"}, BORDER_ZERO, parse, gain, .build = build};

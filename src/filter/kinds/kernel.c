@@ -1,0 +1,38 @@
+/* -k: the user's own weights. The job reads them, since that takes the codecs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/memory.h"
+#include "filter/draft.h"
+#include "filter/linear.h"
+#include "filter/weights.h"
+
+enum { SHOWN_ROWS_LENGTH = 40 };
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    const int shown = (int)MIN(strcspn(text, "\n"), SHOWN_ROWS_LENGTH);
+    free(filter->name);
+    filter->name = strpbrk(text, ";\n")
+                       ? format_text(error, "-k '%.*s%s'", shown, text, text[shown] ? "..." : "")
+                       : format_text(error, "%.300s", text);
+    return filter->name && (filter->kernel_source = copy_text(text, error));
+}
+
+static bool build(Draft *draft, Error *error) {
+    return draft_linear(draft, weigh_kernel, error);
+}
+
+static void remark(const Filter *filter, const Notes *notes) {
+    if (kernel_sums_to_zero(&filter->kernel)) {
+        filter_remark_zero_sum(filter, notes);
+    }
+}
+
+const FilterKind kernel_filter = {
+    {"kernel", 'k', "K",
+     "a kernel file, a built-in name (see imgconv info) or rows of numbers: '1 2 1;2 4 2;1 2 1'"},
+    BORDER_ZERO,
+    parse,
+    kernel_gain,
+    build,
+    .remark = remark};

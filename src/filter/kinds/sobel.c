@@ -1,0 +1,41 @@
+/* --sobel: the magnitude of the gradient. */
+#include "filter/draft.h"
+#include "filter/linear.h"
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    (void)text;
+    return filter_set_radius(filter, 1, error);
+}
+
+static double gain(const Filter *filter, bool *nonnegative) {
+    (void)filter;
+    *nonnegative = false;
+    return 0;
+}
+
+/* The first convolution is the gradient across, and the second the one down. */
+static bool build(Draft *draft, Error *error) {
+    double gradients[2][9] = {{-1, 0, 1, -2, 0, 2, -1, 0, 1}, {-1, -2, -1, 0, 0, 0, 1, 2, 1}};
+    Filter gradient = {.name = draft->stage->filter->name, .kernel = {.width = 3, .height = 3, .divisor = 1}};
+    bool built = true;
+    draft->request.filter = &gradient;
+    for (int i = 0; built && i < 2; i++) {
+        gradient.kernel.weights = gradients[i];
+        built = draft_sums(draft, weigh_kernel, error);
+    }
+    draft->request.filter = draft->stage->filter;
+    return built && draft_close(draft, POINT_MAGNITUDE);
+}
+
+static void explain(const Filter *filter, const Notes *out) {
+    (void)filter;
+    note(out, "  then      the magnitude of the two gradients");
+}
+
+const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
+                                 BORDER_REPLICATE,
+                                 parse,
+                                 gain,
+                                 build,
+                                 filter_remark_zero_sum,
+                                 .explain = explain};

@@ -1,0 +1,54 @@
+/* --unsharp: adds to the input a multiple of its difference from a Gaussian blur. */
+#include "filter/draft.h"
+#include "filter/inexact.h"
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    if (!filter_refuse_geometry(filter, text, "unsharp", "[,AMOUNT[,THRESHOLD]]", error)) {
+        return false;
+    }
+    double numbers[3] = {0, 1, 0};
+    if (parse_numbers(text, 3, numbers) == 0 || numbers[0] <= 0 || numbers[2] < 0) {
+        return FAIL_CALL(error, "--unsharp takes SIGMA[,AMOUNT[,THRESHOLD]], such as 1.5,0.8, not '%s'",
+                         text);
+    }
+    filter->sigma = numbers[0];
+    filter->amount = numbers[1];
+    filter->threshold = numbers[2];
+    return filter_set_radius(filter, ceil(3 * filter->sigma), error);
+}
+
+/* --divisor applies in the closing step, so it is left out here. */
+static double gain(const Filter *filter, bool *nonnegative) {
+    (void)filter;
+    *nonnegative = false;
+    return 1;
+}
+
+static bool build(Draft *draft, Error *error) {
+    const Filter *filter = draft->stage->filter;
+    draft->request.magnification = fabs(filter->amount / filter_divisor(filter));
+    if (!draft_sums(draft, weigh_gaussian, error)) {
+        return false;
+    }
+    Pointwise *after = draft_close(draft, POINT_UNSHARP);
+    after->weights_alpha = draft->stage->alpha == ALPHA_WEIGHTED;
+    after->gain = after->weights_alpha ? draft->stage->before.gain : draft->added.sum_gain;
+    after->keep_alpha = after->keep_alpha || after->weights_alpha;
+    after->amount = filter->amount;
+    after->threshold = filter->threshold;
+    return true;
+}
+
+static void explain(const Filter *filter, const Notes *out) {
+    note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
+         filter->threshold);
+}
+
+const FilterKind unsharp_filter = {
+    {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
+    BORDER_REPLICATE,
+    parse,
+    gain,
+    build,
+    .explain = explain,
+    .always_averages = true};

@@ -1,0 +1,74 @@
+/* What this build and this machine can do, for `imgconv info` and the studies. */
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/table.h"
+#include "codec/codec.h"
+#include "core/machine.h"
+
+enum { LINE_SIZE = 1024 };
+
+static void describe_processors(const Notes *out) {
+    char sets[LINE_SIZE] = "";
+    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
+        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s",
+                         cpu_instruction_set_name(cpu_instruction_set(i)));
+    }
+    Error error;
+    const InstructionSet *set = cpu_default_instruction_set(&error);
+    note(out, "CPU: %d threads, %.1f GB; instruction sets:%s; using %s", machine_threads(),
+         (double)machine_memory() / 1e9, sets, set ? cpu_instruction_set_name(set) : error.message);
+    GpuDevice device;
+    int count = 0;
+    for (; gpu_describe(count, &device, &error); count++) {
+        note(out, "GPU %d: %s, compute capability %d.%d, %d multiprocessors, %.1f GB", count, device.name,
+             device.capability / 10, device.capability % 10, device.multiprocessors,
+             (double)device.memory / 1e9);
+    }
+    if (count == 0) {
+        note(out, "GPU: none (%s)", error.message);
+    }
+}
+
+void tool_describe_build(imgconv_text_function *print, void *context) {
+    const Notes out = {print, context};
+    char line[LINE_SIZE];
+    describe_processors(&out);
+    note(&out, "Formats:");
+    for (int i = 0; format_at(i); i++) {
+        format_describe(format_at(i), line, sizeof line);
+        note(&out, "  %-5s %-12s %s", format_extension(format_at(i)),
+             format_is_writable(format_at(i)) ? "read, write" : "read", line);
+    }
+    note(&out, "Built-in kernels:");
+    for (int i = 0; builtin_kernel_at(i); i++) {
+        const char *comment = builtin_kernel_at(i)->text + strlen("# ");
+        note(&out, "  %-11s %.*s", builtin_kernel_at(i)->name, (int)strcspn(comment, "\n"), comment);
+    }
+}
+
+bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error) {
+    return gpu_measure_peaks(device, peaks, error);
+}
+
+bool tool_measure_cpu(int threads, CpuPeaks *peaks, imgconv_error *error) {
+    return cpu_measure_peaks(threads, peaks, error);
+}
+
+/* The rivals come first, then the others. `auto` is left out. */
+ToolBackend tool_backend(int index) {
+    for (int rivals = 1; rivals >= 0; rivals--) {
+        const Backend *backend;
+        for (int i = 1; (backend = backend_at(i)); i++) {
+            const bool is_rival = !backend->chooses && backend->engine != &reference_engine;
+            if (is_rival == rivals && index-- == 0) {
+                return (ToolBackend){backend->name, backend->engine->on_gpu, backend->takes_block, is_rival};
+            }
+        }
+    }
+    return (ToolBackend){0};
+}
+
+bool tool_has_kernel(const char *name) {
+    return builtin_kernel_named(name) != NULL;
+}

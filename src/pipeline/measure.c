@@ -1,0 +1,138 @@
+#include "pipeline/measure.h"
+
+#include <stdlib.h>
+
+#include "backend/table.h"
+#include "core/machine.h"
+#include "pipeline/compare.h"
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(const double *sorted, int count, double share) {
+    const double position = share * (count - 1);
+    const int below = (int)position;
+    return sorted[below] + (position - below) * (sorted[MIN(below + 1, count - 1)] - sorted[below]);
+}
+
+/* An image and its result, both whole in memory. */
+typedef struct {
+    Job *job;
+    Source *source;
+    Runner *runner;
+    Sink result;
+    size_t used_memory;
+} Resident;
+
+static bool repeat_on_gpu(Resident *resident, const Program *program, double *ms, StreamTimes *times,
+                          Error *error) {
+    const Band band = {.in = resident->source->whole,
+                       .out = resident->result.memory,
+                       .in_on_device = resident->source->on_device,
+                       .out_on_device = resident->result.on_device,
+                       .repeats = resident->job->repeat,
+                       .repeat_ms = ms};
+    Workspace workspace = {0};
+    *times = (StreamTimes){.threads = 1};
+    const bool done = program->engine->run_band(program, &workspace, &band, &times->band, error);
+    workspace_free(&workspace);
+    return done;
+}
+
+static bool repeat_on_cpu(Resident *resident, double *ms, StreamTimes *times, Error *error) {
+    for (int run = -1; run < resident->job->repeat; run++) {
+        const double start = now_ms();
+        if (!stream_image(resident->job, resident->source, resident->runner, &resident->result,
+                          resident->used_memory, times, error)) {
+            return false;
+        }
+        ms[MAX(run, 0)] = now_ms() - start;
+    }
+    *times = (StreamTimes){.threads = times->threads};
+    return true;
+}
+
+static bool repeat(Resident *resident, imgconv_report *report, Error *error) {
+    const int runs = resident->job->repeat;
+    double *ms = allocate((size_t)runs, sizeof *ms, error);
+    StreamTimes times;
+    bool done = false;
+    for (const Program *program; ms && (program = runner_program(resident->runner, error));) {
+        done = program->engine->on_gpu ? repeat_on_gpu(resident, program, ms, &times, error)
+                                       : repeat_on_cpu(resident, ms, &times, error);
+        if (done || !runner_fall_back(resident->runner, error)) {
+            break;
+        }
+    }
+    if (done) {
+        qsort(ms, (size_t)runs, sizeof *ms, compare_doubles);
+        times.band.filter = quantile(ms, runs, 0.5);
+        report->ms.filter_p25 += quantile(ms, runs, 0.25);
+        report->ms.filter_p75 += quantile(ms, runs, 0.75);
+        stream_add_times(&times, report);
+    }
+    free(ms);
+    return done;
+}
+
+static bool run_once(Resident *resident, imgconv_report *report, Error *error) {
+    StreamTimes times = {0};
+    const bool done = stream_image(resident->job, resident->source, resident->runner, &resident->result,
+                                   resident->used_memory, &times, error);
+    stream_add_times(&times, report);
+    return done;
+}
+
+static bool verify(const Resident *resident, imgconv_report *report, Error *error) {
+    const Plan *plan = resident->runner->plan;
+    RunnerOptions options = job_runner_options(resident->job);
+    options.backend.backend = backend_named("reference");
+    Runner runner;
+    runner_init(&runner, plan);
+    Sink sink = {
+        .from = plan->out,
+        .to = plan->out,
+        .memory = {allocate(image_bytes(&plan->out), 1, error), row_bytes(&plan->out), 0, plan->out.height}};
+    bool agreed = runner_begin(&runner, &options, error) && sink.memory.data &&
+                  stream_image(resident->job, resident->source, &runner, &sink, resident->used_memory,
+                               &(StreamTimes){0}, error);
+    if (agreed) {
+        agreed = results_agree(plan, &resident->source->whole, &resident->result.memory, &sink.memory, error);
+        report->verified = agreed ? 1 : -1;
+    }
+    free(sink.memory.data);
+    runner_end(&runner);
+    runner_free(&runner);
+    return agreed;
+}
+
+bool measure_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
+                   imgconv_report *report, Error *error) {
+    const ImageFormat *format = &sink->from;
+    const size_t bytes = image_bytes(format),
+                 needed = size_product(bytes, !sink_is_direct(sink) + job->verify);
+    if (!memory_check(size_sum(needed, used_memory), job_memory(job), error)) {
+        return false;
+    }
+    Resident resident = {job,
+                         source,
+                         runner,
+                         {.from = *format, .to = *format, .on_device = sink->on_device},
+                         used_memory + needed};
+    uint8_t *own = NULL;
+    if (sink_is_direct(sink)) {
+        resident.result.memory = sink->memory;
+    } else if ((own = allocate_zeroed(bytes, 1, error))) {
+        resident.result.memory = (Rows){own, row_bytes(format), 0, format->height};
+    } else {
+        return false;
+    }
+    Source result = source_of_rows(format, resident.result.memory);
+    const bool done = (job->repeat ? repeat : run_once)(&resident, report, error) &&
+                      (!job->verify || verify(&resident, report, error)) &&
+                      (sink->on_device ||
+                       stream_unfiltered(job, &result, sink, resident.used_memory, &report->ms.write, error));
+    free(own);
+    return done;
+}

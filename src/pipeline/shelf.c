@@ -1,0 +1,66 @@
+#include "pipeline/shelf.h"
+
+#include <stdlib.h>
+
+/* A new shape displaces an old one once there are this many: enough for upright and level photographs. */
+enum { KEPT_SHAPES = 2 };
+
+static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnitude, bool as_data) {
+    const ImageFormat *own = &prepared->plan.in;
+    return own->width == in->width && own->height == in->height && own->channels == in->channels &&
+           own->type == in->type && own->maxval == in->maxval && own->has_alpha == in->has_alpha &&
+           prepared->magnitude == magnitude && prepared->as_data == as_data;
+}
+
+static void destroy(Prepared *prepared) {
+    runner_free(&prepared->runner);
+    plan_free(&prepared->plan);
+    free(prepared);
+}
+
+Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
+                     const PlanOptions *options, Error *error) {
+    pthread_mutex_lock(&shelf->lock);
+    Prepared **link = &shelf->first;
+    for (int seen = 1;
+         *link && !fits(*link, in, magnitude, options->as_data) && ((*link)->next || seen < KEPT_SHAPES);
+         seen++) {
+        link = &(*link)->next;
+    }
+    Prepared *taken = *link; /* the one that fits, or the oldest on a full shelf */
+    *link = taken ? taken->next : NULL;
+    pthread_mutex_unlock(&shelf->lock);
+    if (taken && fits(taken, in, magnitude, options->as_data)) {
+        return taken;
+    }
+    if (taken) {
+        destroy(taken);
+    }
+    Prepared *prepared = allocate(1, sizeof *prepared, error);
+    if (!prepared || !plan_create(&prepared->plan, filters, count, in, magnitude, options, error)) {
+        free(prepared);
+        return NULL;
+    }
+    prepared->magnitude = magnitude;
+    prepared->as_data = options->as_data;
+    runner_init(&prepared->runner, &prepared->plan);
+    return prepared;
+}
+
+void shelf_return(Shelf *shelf, Prepared *prepared, size_t most_bytes) {
+    if (prepared && prepared->runner.host.info.shared_bytes > most_bytes) {
+        destroy(prepared);
+    } else if (prepared) {
+        pthread_mutex_lock(&shelf->lock);
+        prepared->next = shelf->first;
+        shelf->first = prepared;
+        pthread_mutex_unlock(&shelf->lock);
+    }
+}
+
+void shelf_clear(Shelf *shelf) {
+    for (Prepared *prepared; (prepared = shelf->first);) {
+        shelf->first = prepared->next;
+        destroy(prepared);
+    }
+}

@@ -1,0 +1,173 @@
+/* Falling back from a GPU, and keeping what was prepared, on a fake GPU: the reference, made to fail on
+ * demand. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/table.h"
+#include "check.h"
+#include "pipeline/job.h"
+#include "random_job.h"
+
+enum { WIDTH = 256, HEIGHT = 600, NEVER = 1 << 30 };
+
+static struct {
+    atomic_int prepared, released, bands;
+    int good_bands;
+    bool declines;
+} fake;
+
+static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
+    (void)stage;
+    program->info.device = "fake";
+    program->info.declined = fake.declines;
+    *prepared = &fake;
+    fake.prepared++;
+    return !fake.declines || FAIL_UNAVAILABLE(error, "it is told to decline");
+}
+
+static void release(const Program *program, void *prepared) {
+    (void)program, (void)prepared;
+    fake.released++;
+}
+
+/* A band that fails is left spoilt, as a real one may be. */
+static bool run_band(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
+                     Error *error) {
+    if (fake.bands++ < fake.good_bands) {
+        return run_band_in_place(program, workspace, band, times, error);
+    }
+    memset(band->out.data, 0xa5, WIDTH);
+    return FAIL_UNAVAILABLE(error, "the card fell out");
+}
+
+static bool is_started(int device) {
+    return device == 0;
+}
+
+static Engine engine;
+static const Backend backend = {"fake", .engine = &engine};
+static uint8_t input[HEIGHT][WIDTH], output[HEIGHT][WIDTH];
+static imgconv_report report;
+static Error error;
+static int note_count;
+
+static void count_note(void *unused, const char *line) {
+    (void)unused;
+    note_count += CHECK(strstr(line, "fake cannot run: ") && strstr(line, "using the CPU"));
+}
+
+/* The memory is so small that the image takes many bands. */
+static Job *job_on_fake(int good_bands) {
+    fake.prepared = fake.released = fake.bands = note_count = 0;
+    fake.good_bands = good_bands;
+    fake.declines = false;
+    Job *job = must(imgconv_new(count_note, NULL));
+    CHECK(!imgconv_set(job, "kernel", "0;0;1", NULL) && !imgconv_set(job, "max-memory", "40K", NULL));
+    job->backend.backend = &backend;
+    return job;
+}
+
+static imgconv_status filter(Job *job, int height) {
+    memset(output, 1, sizeof output);
+    const imgconv_image in = {input, 0, WIDTH, height, 1, IMGCONV_U8, 255, 0, 0};
+    imgconv_image out = in;
+    out.pixels = output;
+    return imgconv_filter_buffer(job, &in, &out, &report, &error);
+}
+
+/* The kernel moves the image up by a row. */
+static bool gives_result(Job *job, int height) {
+    static const uint8_t zeros[WIDTH];
+    return filter(job, height) == IMGCONV_OK && memcmp(output, input[1], (size_t)(height - 1) * WIDTH) == 0 &&
+           memcmp(output[height - 1], zeros, WIDTH) == 0;
+}
+
+static void a_failure_in_mid_image_moves_the_rest_to_the_cpu(void) {
+    Job *job = job_on_fake(3);
+    CHECK(gives_result(job, HEIGHT) && fake.bands == 4 && note_count == 1 &&
+          strcmp(report.backend, "cpu") == 0);
+    CHECK(fake.released == 1 && !tool_was_declined(job));
+    fake.good_bands = NEVER;
+    CHECK(gives_result(job, HEIGHT) && strcmp(report.backend, "fake") == 0 && fake.prepared == 2);
+    imgconv_free(job);
+}
+
+static void several_threads_move_together(void) {
+    Job *job = job_on_fake(0);
+    enum { TALL = 200000 };
+    uint8_t *in = must(calloc(TALL, WIDTH)), *out = must(calloc(TALL, WIDTH));
+    for (size_t y = 0; y < TALL; y++) {
+        memcpy(in + y * WIDTH, input[y % HEIGHT], WIDTH);
+    }
+    CHECK(!imgconv_set(job, "max-memory", "8G", NULL) && !imgconv_set(job, "threads", "3", NULL));
+    imgconv_image from = {in, 0, WIDTH, TALL, 1, IMGCONV_U8, 255, 0, 0}, to = from;
+    to.pixels = out;
+    CHECK(!imgconv_filter_buffer(job, &from, &to, &report, NULL) && report.threads == 3 && note_count == 1);
+    CHECK(memcmp(out, in + WIDTH, (size_t)(TALL - 1) * WIDTH) == 0);
+    imgconv_free(job);
+    free(in);
+    free(out);
+}
+
+static void no_fallback_makes_it_an_error(void) {
+    Job *job = job_on_fake(3);
+    CHECK(!imgconv_set(job, "no-fallback", NULL, NULL) && filter(job, HEIGHT) == IMGCONV_UNAVAILABLE);
+    CHECK(strcmp(error.message, "fake cannot run: the card fell out") == 0 && note_count == 0);
+    CHECK(!job->shelf.first->runner.host.prepared);
+    imgconv_free(job);
+}
+
+static void declining_is_told_from_failing(void) {
+    Job *job = job_on_fake(NEVER);
+    fake.declines = true;
+    CHECK(gives_result(job, HEIGHT) && fake.bands == 0 && note_count == 1 && tool_was_declined(job));
+    imgconv_free(job);
+    CHECK(fake.released == fake.prepared);
+}
+
+static void a_shape_is_prepared_once(void) {
+    Job *job = job_on_fake(NEVER);
+    for (int i = 0; i < 6; i++) {
+        CHECK(gives_result(job, i % 2 ? HEIGHT : 50));
+    }
+    CHECK(fake.prepared == 2 && fake.released == 0);
+    CHECK(gives_result(job, 7) && fake.prepared == 3 && fake.released == 1);
+    CHECK(!imgconv_set(job, "bias", "1", NULL) && fake.released == 3);
+    CHECK(filter(job, 7) == IMGCONV_OK && output[6][0] == 1 && output[0][0] == MIN(input[1][0] + 1, 255));
+    imgconv_free(job);
+    CHECK(fake.released == 4);
+}
+
+static void frames_and_files_of_one_shape_share_a_plan(void) {
+    char path[] = "/tmp/imgconv-frames-XXXXXX";
+    FILE *file = must(fdopen(mkstemp(path), "w"));
+    CHECK(fputs("P5 1 2 255\nabP5 1 2 255\ncdP5 1 2 255\nef", file) >= 0 && fclose(file) == 0);
+    Job *job = job_on_fake(NEVER);
+    CHECK(!imgconv_set(job, "checksum", NULL, NULL) && !imgconv_set(job, "max-memory", "1G", NULL));
+    for (int i = 0; i < 2; i++) {
+        CHECK(!imgconv_filter_file(job, path, NULL, &report, NULL) && report.frames == 3);
+        CHECK(strtol(report.checksum, NULL, 10) == 'b' + 'd' + 'f' && fake.prepared == 1);
+    }
+    imgconv_free(job);
+    CHECK(remove(path) == 0);
+}
+
+int main(void) {
+    engine = reference_engine;
+    engine.prepare = prepare;
+    engine.release = release;
+    engine.run_band = run_band;
+    engine.is_started = is_started;
+    engine.on_gpu = true;
+    uint64_t seed = 1;
+    for (int i = 0; i < HEIGHT * WIDTH; i++) {
+        input[i / WIDTH][i % WIDTH] = (uint8_t)random_bits(&seed);
+    }
+    RUN(a_failure_in_mid_image_moves_the_rest_to_the_cpu);
+    RUN(several_threads_move_together);
+    RUN(no_fallback_makes_it_an_error);
+    RUN(declining_is_told_from_failing);
+    RUN(a_shape_is_prepared_once);
+    RUN(frames_and_files_of_one_shape_share_a_plan);
+    return check_summary();
+}
