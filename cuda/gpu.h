@@ -1,6 +1,5 @@
 /* The GPU back ends, as C sees them. A failure of CUDA has the status IMGCONV_UNAVAILABLE. */
-#ifndef CUDA_GPU_H
-#define CUDA_GPU_H
+#pragma once
 
 #ifdef __cplusplus
 #include <math.h>
@@ -132,5 +131,4 @@ double gpu_take_layout_ms(GpuStream *stream);
 
 #ifdef __cplusplus
 }
-#endif
 #endif

@@ -1,6 +1,5 @@
 /* What the command needs of the library beyond imgconv.h. It is not installed and may change. */
-#ifndef IMGCONV_TOOL_H
-#define IMGCONV_TOOL_H
+#pragma once
 
 #include "core/parse.h"
 
@@ -83,5 +82,3 @@ typedef struct {
 } CpuPeaks;
 
 bool tool_measure_cpu(int threads, CpuPeaks *peaks, imgconv_error *error);
-
-#endif

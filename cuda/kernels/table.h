@@ -3,8 +3,7 @@
  * A row names the GpuAlgorithm that a file in this folder defines, less its "gpu_". Then come the back end
  * that it belongs to, its tier, and whether that back end obeys --block. A name that is new makes a new back
  * end. Rows of one back end stand together, and of two with the same cost the earlier is taken. */
-#ifndef CUDA_KERNELS_TABLE_H
-#define CUDA_KERNELS_TABLE_H
+#pragma once
 
 /* --gpu chooses among all tiers but TIER_ALONE. A back end uses lower tiers for what its own cannot do. */
 typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
@@ -21,5 +20,3 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \
     ROW(tensor_split, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(cudnn, "cudnn", TIER_ALONE, false)
-
-#endif

@@ -1,6 +1,5 @@
 /* A plan made ready for one back end, and what a back end must provide to run it. */
-#ifndef BACKEND_PROGRAM_H
-#define BACKEND_PROGRAM_H
+#pragma once
 
 #include "backend/workspace.h"
 #include "cpu/cpu.h"
@@ -115,5 +114,3 @@ bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
 
 /* The rows that the convolutions read: `in`, or what the step before makes of it. */
 bool run_step_before(const StageRun *run, const Rows *in, const Rows *out, Rows *operand);
-
-#endif

@@ -1,7 +1,6 @@
 /* Decides where a plan runs, and moves it to the CPU if the GPU fails. Since back ends agree, that can
  * happen between any two bands. */
-#ifndef BACKEND_RUNNER_H
-#define BACKEND_RUNNER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -64,5 +63,3 @@ const Program *runner_program(Runner *runner, Error *error);
 bool runner_fall_back(Runner *runner, Error *error);
 
 bool runner_run(Runner *runner, Workspace *workspace, const Band *band, BandTimes *times, Error *error);
-
-#endif

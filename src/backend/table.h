@@ -1,6 +1,5 @@
 /* The back ends. */
-#ifndef BACKEND_TABLE_H
-#define BACKEND_TABLE_H
+#pragma once
 
 #include "backend/program.h"
 
@@ -9,5 +8,3 @@ const Backend *backend_named(const char *name);
 
 /* The algorithm that IMGCONV_ALGORITHM names, or NULL. A name that no table has is a wrong call. */
 bool algorithm_from_environment(const char **algorithm, Error *error);
-
-#endif

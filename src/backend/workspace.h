@@ -1,6 +1,5 @@
 /* One thread's buffers and CUDA stream, kept from band to band. */
-#ifndef BACKEND_WORKSPACE_H
-#define BACKEND_WORKSPACE_H
+#pragma once
 
 #include "gpu.h"
 
@@ -30,5 +29,3 @@ bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *
 
 void workspace_leave_device(Workspace *workspace);
 void workspace_free(Workspace *workspace);
-
-#endif

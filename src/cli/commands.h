@@ -1,6 +1,5 @@
 /* Each command takes the arguments from its own name on and returns the exit status. */
-#ifndef CLI_COMMANDS_H
-#define CLI_COMMANDS_H
+#pragma once
 
 int filter_command(int argc, char **argv);
 int selftest_command(int argc, char **argv);
@@ -8,5 +7,3 @@ int bench_command(int argc, char **argv);
 int model_command(int argc, char **argv);
 int generate_command(int argc, char **argv);
 int info_command(int argc, char **argv);
-
-#endif

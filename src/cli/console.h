@@ -1,6 +1,5 @@
 /* Messages and the progress bar, both on standard error. Safe from any thread. */
-#ifndef CLI_CONSOLE_H
-#define CLI_CONSOLE_H
+#pragma once
 
 #include "core/error.h"
 
@@ -20,5 +19,3 @@ void progress_begin(size_t total, const char *unit);
 void progress_pause(void); /* until the next step, to make way for standard output */
 void progress_step(void);
 void progress_end(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Table-driven getopt_long: one table gives a command its parsing, its complaints and its help. */
-#ifndef CLI_OPTIONS_H
-#define CLI_OPTIONS_H
+#pragma once
 
 #include "core/parse.h"
 
@@ -19,5 +18,3 @@ typedef struct {
 /* False if the command should end now with error->status, which is IMGCONV_OK after --help. Any complaint has
  * been printed. */
 bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What -o means for each input. */
-#ifndef CLI_OUTPUTS_H
-#define CLI_OUTPUTS_H
+#pragma once
 
 #include "cli/tasks.h"
 
@@ -14,5 +13,3 @@ bool outputs_check(const Tasks *tasks, const char *timings, const char *const *k
 
 /* Makes the folders that a folder or pattern `target` calls for. */
 bool outputs_make_folders(const Tasks *tasks, const char *target, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Synthetic images, the same on every machine. */
-#ifndef CLI_PATTERNS_H
-#define CLI_PATTERNS_H
+#pragma once
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -32,5 +31,3 @@ bool pattern_draw(const Pattern *pattern, Buffer *memory, imgconv_image *image, 
 bool pattern_save_bank(const Pattern *pattern, int filters, const char *path, Error *error);
 
 uint32_t noise_at(int seed, size_t index);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing users' text so that it stays text. */
-#ifndef CLI_QUOTE_H
-#define CLI_QUOTE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -9,5 +8,3 @@ void write_json_text(FILE *file, const char *text);
 
 /* Quoted where needed. Text that a spreadsheet would run as a formula gets a leading apostrophe. */
 void write_csv_text(FILE *file, const char *text);
-
-#endif

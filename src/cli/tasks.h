@@ -1,6 +1,5 @@
 /* The list of inputs, and the output that each goes to. */
-#ifndef CLI_TASKS_H
-#define CLI_TASKS_H
+#pragma once
 
 #include "core/memory.h"
 
@@ -27,5 +26,3 @@ void tasks_keep_shard(Tasks *tasks, int index, int count);
 size_t tasks_drop_existing(Tasks *tasks);
 
 void tasks_free(Tasks *tasks);
-
-#endif

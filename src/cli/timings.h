@@ -1,6 +1,5 @@
 /* Stage timings: the table for people, and the JSON Lines or CSV file for programs. */
-#ifndef CLI_TIMINGS_H
-#define CLI_TIMINGS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -23,5 +22,3 @@ void timings_write(TimingsFile *timings, const char *input, const char *output, 
                    const char *failure);
 
 bool timings_close(TimingsFile *timings, Error *error);
-
-#endif

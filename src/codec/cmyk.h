@@ -1,6 +1,5 @@
 /* Ink to light without a colour profile, as most viewers do it. */
-#ifndef CODEC_CMYK_H
-#define CODEC_CMYK_H
+#pragma once
 
 #include "core/image.h"
 
@@ -18,5 +17,3 @@ static inline void cmyk_to_rgb(void *rgb, const void *inks, const ImageFormat *f
         }
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading and writing images. Every error from here already names its file. */
-#ifndef CODEC_CODEC_H
-#define CODEC_CODEC_H
+#pragma once
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -144,5 +143,3 @@ bool kernel_read_file(const char *path, int width, int height, const Notes *note
 /* `name` stands for the text in messages. */
 bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
                       Error *error);
-
-#endif

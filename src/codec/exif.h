@@ -1,6 +1,5 @@
 /* The little of EXIF that filtering an image affects. */
-#ifndef CODEC_EXIF_H
-#define CODEC_EXIF_H
+#pragma once
 
 #include "codec/codec.h"
 
@@ -8,5 +7,3 @@
  * that shows the picture before filtering. Sets `*orientation` and any missing resolution from it. What is
  * damaged in the block is passed over, as viewers do. */
 bool exif_adopt(Metadata *metadata, const uint8_t *block, size_t size, int *orientation, Error *error);
-
-#endif

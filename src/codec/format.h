@@ -1,7 +1,6 @@
 /* What a file format implements, and what the reader and writer offer it. Errors at this level do not name
  * the file: the functions of codec.h add that. */
-#ifndef CODEC_FORMAT_H
-#define CODEC_FORMAT_H
+#pragma once
 
 #include "codec/codec.h"
 #include "codec/io/bytes.h"
@@ -153,5 +152,3 @@ extern const Encoder netpbm_encoder, npy_encoder, text_encoder, png_encoder, jpe
 Recogniser netpbm_recognises, png_recognises, jpeg_recognises, tiff_recognises, bmp_recognises,
     tga_recognises, gif_recognises, hdr_recognises;
 Describer png_describe, jpeg_describe, tiff_describe;
-
-#endif

@@ -1,10 +1,7 @@
 /* Turning a stored image into the one that is displayed. */
-#ifndef CODEC_ORIENTATION_H
-#define CODEC_ORIENTATION_H
+#pragma once
 
 #include "codec/codec.h"
 
 /* Replaces the pixels of a resident image. `orientation` is EXIF's, 1 to 8. */
 bool orient_image(ImageInfo *info, int orientation, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Optional libraries are loaded on first use, so a job that does not need one never pays for it. */
-#ifndef CORE_DYNLIB_H
-#define CORE_DYNLIB_H
+#pragma once
 
 #include "core/error.h"
 
@@ -11,5 +10,3 @@ typedef struct {
 
 /* Loads `soname` for the life of the process and resolves every symbol. Call it under pthread_once. */
 bool dynlib_load(const char *soname, const Symbol *symbols, size_t count, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. */
-#ifndef CORE_ERROR_H
-#define CORE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -27,5 +26,3 @@ typedef struct {
 } Notes;
 
 void note(const Notes *notes, const char *format, ...) PRINTF_LIKE(2);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an image is, and views of its rows. CUDA code includes this too. */
-#ifndef CORE_IMAGE_H
-#define CORE_IMAGE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -116,5 +115,3 @@ bool image_check_size(int64_t width, int64_t height, int64_t channels, Error *er
 
 /* Bytes of the whole image with no padding; saturates. */
 size_t image_bytes(const ImageFormat *format);
-
-#endif

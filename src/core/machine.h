@@ -1,6 +1,5 @@
 /* What this process may use of the machine, and its clock. */
-#ifndef CORE_MACHINE_H
-#define CORE_MACHINE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -11,5 +10,3 @@ double now_ms(void);         /* monotonic */
 /* The tightest limit, in bytes for "memory" and cores for "cpu", on the groups in `list` or any above them in
  * the tree at `root`; 0 for none. */
 double cgroup_limit(const char *list, const char *root, const char *controller);
-
-#endif

@@ -1,6 +1,5 @@
 /* Allocation with checked sizes. Blocks are released with free(). */
-#ifndef CORE_MEMORY_H
-#define CORE_MEMORY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -45,5 +44,3 @@ void buffer_free(Buffer *buffer);
 /* An empty buffer of whole pages that are all present and shared with no other block, as pinning needs. */
 bool pages_map(Buffer *pages, size_t capacity, Error *error);
 void pages_unmap(Buffer *pages);
-
-#endif

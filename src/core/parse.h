@@ -1,6 +1,5 @@
 /* Option values. A value that is wrong is a wrong call, with a message that names the option. */
-#ifndef CORE_PARSE_H
-#define CORE_PARSE_H
+#pragma once
 
 #include <locale.h>
 
@@ -38,5 +37,3 @@ void list_choices(ChoiceName *choice, char *list, size_t size); /* as "a, b or c
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error);
 
 bool is_whole_between(double value, int low, int high);
-
-#endif

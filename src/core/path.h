@@ -1,6 +1,5 @@
 /* Parts of file names. */
-#ifndef CORE_PATH_H
-#define CORE_PATH_H
+#pragma once
 
 #include <stdbool.h>
 #include <string.h>
@@ -24,5 +23,3 @@ static inline const char *path_of_input(const char *path) {
 static inline bool path_is_standard_output(const char *path) {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Running one function on several threads, in a process that may fork. */
-#ifndef CORE_THREADS_H
-#define CORE_THREADS_H
+#pragma once
 
 enum { MAX_THREADS = 1024 };
 
@@ -15,5 +14,3 @@ void process_unlock(void);
 
 /* How many forks lie between this process and the one that loaded the library. */
 unsigned fork_count(void);
-
-#endif

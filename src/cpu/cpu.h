@@ -1,6 +1,5 @@
 /* The CPU back end. Each call works on one band on the calling thread; the caller brings the threads. */
-#ifndef CPU_CPU_H
-#define CPU_CPU_H
+#pragma once
 
 #include "core/memory.h"
 #include "filter/stage.h"
@@ -54,5 +53,3 @@ void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows 
                    const Rows *b, const Rows *out);
 
 bool cpu_measure_peaks(int threads, CpuPeaks *peaks, Error *error);
-
-#endif

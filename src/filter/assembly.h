@@ -1,6 +1,5 @@
 /* The steps that put a Convolution together, whatever its weights. */
-#ifndef FILTER_ASSEMBLY_H
-#define FILTER_ASSEMBLY_H
+#pragma once
 
 #include "filter/filter.h"
 #include "filter/pass.h"
@@ -70,5 +69,3 @@ void drop_split(Convolution *convolution);
 bool join_whole_passes(Convolution *convolution, int dropped_bits);
 
 void join_real_passes(const LinearRequest *request, Linear *linear);
-
-#endif

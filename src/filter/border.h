@@ -1,6 +1,5 @@
 /* What lies outside an image. CUDA code includes this too. */
-#ifndef FILTER_BORDER_H
-#define FILTER_BORDER_H
+#pragma once
 
 #include "core/image.h"
 
@@ -29,5 +28,3 @@ SHARED_INLINE int border_index(int i, int size, Border border) {
     i += i < 0 ? period : 0;
     return i < size ? i : period - i - (border == BORDER_SYMMETRIC);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Building a stage. The window and the treatment of alpha are settled here, and the filter's kind adds the
  * rest. */
-#ifndef FILTER_DRAFT_H
-#define FILTER_DRAFT_H
+#pragma once
 
 #include "filter/assembly.h"
 #include "filter/stage.h"
@@ -35,5 +34,3 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error);
 
 /* Sets up the step that turns those sums into the stage's output. */
 Pointwise *draft_close(Draft *draft, PointOperation operation);
-
-#endif

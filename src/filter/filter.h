@@ -1,6 +1,5 @@
 /* A filter as the user asked for it, before it meets an image. */
-#ifndef FILTER_FILTER_H
-#define FILTER_FILTER_H
+#pragma once
 
 #include "core/parse.h"
 #include "filter/border.h"
@@ -72,5 +71,3 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
 
 bool filter_set_radius(Filter *filter, double radius, Error *error);
 void filter_remark_zero_sum(const Filter *filter, const Notes *notes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Weights that are not whole numbers over one divisor: quantised once for integer results, else kept. */
-#ifndef FILTER_INEXACT_H
-#define FILTER_INEXACT_H
+#pragma once
 
 #include "filter/assembly.h"
 
@@ -14,5 +13,3 @@ bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error);
  * does. */
 bool build_inexact_kernel(const LinearRequest *request, const double *weights, bool is_average,
                           Linear *linear, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* A kernel as its file gave it, and the kernel files that are compiled in. */
-#ifndef FILTER_KERNEL_H
-#define FILTER_KERNEL_H
+#pragma once
 
 typedef struct {
     int width, height;
@@ -18,5 +17,3 @@ const BuiltinKernel *builtin_kernel_at(int index); /* NULL past the last */
 
 /* Takes "sharpen" or "sharpen.txt"; NULL if there is none. */
 const BuiltinKernel *builtin_kernel_named(const char *name);
-
-#endif

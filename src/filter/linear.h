@@ -1,7 +1,6 @@
 /* A kernel's weights as a Convolution for one sample type: exact where that is possible, and quantised once
  * where it is not. */
-#ifndef FILTER_LINEAR_H
-#define FILTER_LINEAR_H
+#pragma once
 
 #include "filter/assembly.h"
 
@@ -9,5 +8,3 @@ bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error);
 
 /* The `gain` of a FilterKind, for a filter that has a kernel. */
 double kernel_gain(const Filter *filter, bool *nonnegative);
-
-#endif

@@ -1,6 +1,5 @@
 /* The weighted sums that back ends compute, with every number fixed. CUDA code includes this too. */
-#ifndef FILTER_PASS_H
-#define FILTER_PASS_H
+#pragma once
 
 #include <math.h>
 
@@ -92,5 +91,3 @@ Window pass_window(const Pass *pass);
  * always include the rows under the anchor. */
 Rows window_input_rows(Window window, int height, int first, int count);
 Rows pass_input_rows(const Pass *pass, int first, int count);
-
-#endif

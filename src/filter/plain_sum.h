@@ -1,6 +1,5 @@
 /* The definition of one output sample of a pass. CUDA code includes this too. */
-#ifndef FILTER_PLAIN_SUM_H
-#define FILTER_PLAIN_SUM_H
+#pragma once
 
 #include "filter/pass.h"
 
@@ -35,5 +34,3 @@ SHARED_INLINE void plain_sum(const Pass *pass, const Rows *in, uint8_t *out_row,
         store_whole(out_row, pass->out.type, i, finish_whole(&pass->finish, whole_sum));
     }
 }
-
-#endif

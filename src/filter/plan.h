@@ -1,6 +1,5 @@
 /* A chain of filters fitted to one image. The plan fixes the result; back ends only choose how to get it. */
-#ifndef FILTER_PLAN_H
-#define FILTER_PLAN_H
+#pragma once
 
 #include "filter/draft.h"
 
@@ -21,5 +20,3 @@ Rows plan_input_rows(const Plan *plan, int from_stage, Rows out);
 
 int plan_halo_rows(const Plan *plan); /* how many more rows go into a band than come out */
 bool plan_wraps(const Plan *plan);
-
-#endif

@@ -1,7 +1,6 @@
 /* The steps of a filter that look at one pixel only. CUDA code includes this too. These functions define the
  * results, so they must be compiled without fused multiply-adds. */
-#ifndef FILTER_POINTWISE_H
-#define FILTER_POINTWISE_H
+#pragma once
 
 #include "filter/pass.h"
 
@@ -133,5 +132,3 @@ SHARED_INLINE void point_sample(const Pointwise *step, const PointRows *rows, si
     default: break;
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One filter fitted to its input: all that a back end needs to know of it. CUDA code includes this too. */
-#ifndef FILTER_STAGE_H
-#define FILTER_STAGE_H
+#pragma once
 
 #include "filter/pointwise.h"
 
@@ -28,5 +27,3 @@ Rows stage_input_rows(const Stage *stage, Rows out);
 
 /* The step that does a convolution's keep_alpha afterwards, for code that does not fold it in. */
 Pointwise keep_alpha_step(const Convolution *convolution);
-
-#endif

@@ -1,6 +1,5 @@
 /* Arithmetic on lists of weights. Nothing here depends on the platform's libm. */
-#ifndef FILTER_WEIGHTS_H
-#define FILTER_WEIGHTS_H
+#pragma once
 
 #include "core/image.h"
 #include "filter/kernel.h"
@@ -34,5 +33,3 @@ bool weights_split_real(const double *weights, int width, int height, double tol
 
 /* 2 * radius + 1 weights that sum to 1. */
 void weights_gaussian(double sigma, int radius, double *weights);
-
-#endif

@@ -1,6 +1,5 @@
 /* Fitting a result to what the output can hold. */
-#ifndef PIPELINE_CONVERT_H
-#define PIPELINE_CONVERT_H
+#pragma once
 
 #include "core/image.h"
 
@@ -13,5 +12,3 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
 /* Alpha is dropped over white, colour becomes Rec. 601 luma, and samples are rescaled if both sides have a
  * maxval. */
 void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *to, uint8_t *out);
-
-#endif

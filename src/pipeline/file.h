@@ -1,6 +1,5 @@
 /* An input file on its way to an output file. */
-#ifndef PIPELINE_FILE_H
-#define PIPELINE_FILE_H
+#pragma once
 
 #include "pipeline/frame.h"
 
@@ -24,5 +23,3 @@ void file_run_blame(const FileRun *run, Error *error);
 
 /* What a file of this format, which may be NULL, holds of `result`. */
 ImageFormat file_stored_format(const Job *job, const FileFormat *format, const ImageFormat *result);
-
-#endif

@@ -1,6 +1,5 @@
 /* A job: its filters, its options, and what its runs share. */
-#ifndef PIPELINE_JOB_H
-#define PIPELINE_JOB_H
+#pragma once
 
 #include "codec/codec.h"
 #include "pipeline/notebook.h"
@@ -75,5 +74,3 @@ imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv
 bool job_is_running(Job *job);
 
 #define REQUIRE(argument, error) ((argument) || FAIL_CALL(error, "the argument `%s` is NULL", #argument))
-
-#endif

@@ -124,7 +124,9 @@ bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
     fit_threads(layout, layout->threads, spare);
     layout->encoders = 1;
     if (layout->for_gpu && sink->writer && writer_needs_order(sink->writer)) {
-        const int helpers = job_threads(job) - layout->threads;
+        /* Pieces are appended in order, so only the foremost band's helpers get far. Each band needs a full
+         * set. */
+        const int helpers = (job_threads(job) - 1) * layout->threads;
         layout->encoders +=
             add_threads(layout, helpers, sink_encoding_bytes(sink, layout->piece_rows), spare) /
             layout->threads;

@@ -1,6 +1,5 @@
 /* Cutting an image into bands, and choosing the threads for them, within the memory that is left. */
-#ifndef PIPELINE_LAYOUT_H
-#define PIPELINE_LAYOUT_H
+#pragma once
 
 #include "pipeline/sink.h"
 #include "pipeline/source.h"
@@ -32,5 +31,3 @@ bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error);
 /* The `first` and `count` of a band's rows. */
 Rows layout_output(const Layout *layout, int band);
 Rows layout_input(const Layout *layout, int band);
-
-#endif

@@ -1,7 +1,6 @@
 /* Passes a job's notes to its listener: each text once, one at a time, and with no lock held, so that the
  * listener may call the job. */
-#ifndef PIPELINE_NOTEBOOK_H
-#define PIPELINE_NOTEBOOK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -27,5 +26,3 @@ void notebook_release(Notebook *notebook);
 
 /* The listener hears nothing more. */
 void notebook_silence(Notebook *notebook);
-
-#endif

@@ -1,6 +1,5 @@
 /* Plans that are kept, with their programs, for the next image of the same shape. */
-#ifndef PIPELINE_SHELF_H
-#define PIPELINE_SHELF_H
+#pragma once
 
 #include "backend/runner.h"
 
@@ -26,5 +25,3 @@ Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const Image
 /* Takes NULL too. A plan whose tables hold more than `most_bytes` is freed instead. */
 void shelf_return(Shelf *shelf, Prepared *prepared, size_t most_bytes);
 void shelf_clear(Shelf *shelf);
-
-#endif

@@ -1,6 +1,5 @@
 /* Takes finished bands: converts them, sums them, and writes them to a file or leaves them in memory. */
-#ifndef PIPELINE_SINK_H
-#define PIPELINE_SINK_H
+#pragma once
 
 #include "filter/weights.h"
 #include "pipeline/job.h"
@@ -41,5 +40,3 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error);
 bool sink_append(Sink *sink, Worker *worker, const Rows *rows, Error *error);
 
 bool sink_mostly_clipped(const Sink *sink);
-
-#endif

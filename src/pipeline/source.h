@@ -1,6 +1,5 @@
 /* Hands bands their input rows, from memory or from a reader. */
-#ifndef PIPELINE_SOURCE_H
-#define PIPELINE_SOURCE_H
+#pragma once
 
 #include "codec/codec.h"
 
@@ -40,5 +39,3 @@ bool source_read(Source *source, const Rows *rows, Error *error);
 /* Points `rows` into the history itself, until the next call. That must hold a band and all that was read
  * beyond it, but then no second copy is needed. */
 bool source_slide(Source *source, Rows *rows, Error *error);
-
-#endif

@@ -27,6 +27,10 @@ typedef struct Stream {
     StreamTimes busy;
 } Stream;
 
+static int busy_threads(const Stream *stream) {
+    return MAX(stream->layout.threads, stream->layout.encoders);
+}
+
 static void stop(Stream *stream, const Error *error) {
     pthread_mutex_lock(&stream->lock);
     if (!stream->failed) {
@@ -144,7 +148,7 @@ static void deliver_pieces(void *context, int encoder) {
         Error error;
         const double start = now_ms();
         const bool encoded = sink_encode(stream->sink, worker, &piece, &error);
-        busy_ms += (now_ms() - start) / (layout->threads * layout->encoders); /* appending is not shared */
+        busy_ms += (now_ms() - start) / busy_threads(stream); /* appending is not shared */
         if (!encoded ||
             (sink_needs_order(stream->sink) && !append_in_turn(stream, worker, &piece, &busy_ms, &error))) {
             stop(stream, &error);
@@ -234,7 +238,7 @@ bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t u
         return false;
     }
     *times = stream.busy;
-    times->threads = layout->threads * layout->encoders;
+    times->threads = busy_threads(&stream);
     times->read /= source_is_sequential(source) ? 1 : layout->threads;
     times->band.filter /= runner_expects_gpu(runner) ? 1 : layout->threads;
     return true;

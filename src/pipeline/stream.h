@@ -1,7 +1,6 @@
 /* Moves an image from a source through a runner to a sink, in bands. Each thread takes a band through every
  * step, so reading, filtering and writing overlap without queues. */
-#ifndef PIPELINE_STREAM_H
-#define PIPELINE_STREAM_H
+#pragma once
 
 #include "pipeline/sink.h"
 #include "pipeline/source.h"
@@ -23,5 +22,3 @@ bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory,
                        Error *error);
 
 void stream_add_times(const StreamTimes *times, imgconv_report *report);
-
-#endif

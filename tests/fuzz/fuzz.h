@@ -1,6 +1,5 @@
 /* What the fuzz targets share. Besides running under the sanitizers, they abort on a broken promise. */
-#ifndef TESTS_FUZZ_H
-#define TESTS_FUZZ_H
+#pragma once
 
 #include <math.h>
 #include <stdio.h>
@@ -107,5 +106,3 @@ static inline void read_as_kernel(const uint8_t *data, size_t size) {
     }
     close(source.descriptor);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The whole unit-test framework. Each test program ends with `return check_summary();`. */
-#ifndef TESTS_CHECK_H
-#define TESTS_CHECK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -56,5 +55,3 @@ static inline uint32_t random_bits(uint64_t *state) {
 static inline int random_between(uint64_t *state, int low, int high) {
     return (int)(low + (int64_t)(random_bits(state) % (uint64_t)((int64_t)high - low + 1)));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Running part of a test in a child process, where a crash or a hang is only a failure. */
-#ifndef TESTS_CHILD_H
-#define TESTS_CHILD_H
+#pragma once
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,5 +19,3 @@ static inline bool passes_in_child(void (*part)(void *context), void *context) {
     int status;
     return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
-
-#endif

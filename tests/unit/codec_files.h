@@ -1,6 +1,5 @@
 /* Whole images to and from files, for the codec tests. */
-#ifndef TESTS_CODEC_FILES_H
-#define TESTS_CODEC_FILES_H
+#pragma once
 
 #include "codec/codec.h"
 
@@ -27,5 +26,3 @@ bool load_picture(const char *path, Picture *picture, Error *error);
 bool save_picture(const char *path, const Picture *picture, int granules, int compression, Error *error);
 
 bool same_picture(const Picture *a, const Picture *b);
-
-#endif

@@ -1,7 +1,6 @@
 /* Convolutions built by hand, to reach limits that a planned filter seldom does, checked on every
  * instruction set against the reference. */
-#ifndef TESTS_CPU_JOB_H
-#define TESTS_CPU_JOB_H
+#pragma once
 
 #include <stdlib.h>
 #include <string.h>
@@ -151,5 +150,3 @@ static inline bool check_dense(Pass pass, Rows in, const char *algorithm) {
     free(in.data);
     return same;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A seeded random image and chain of filters, leaning towards what provokes faults. */
-#ifndef TESTS_RANDOM_JOB_H
-#define TESTS_RANDOM_JOB_H
+#pragma once
 
 #include "filter/plan.h"
 
@@ -21,5 +20,3 @@ void random_job_free(RandomJob *job);
 /* For steps that set a test up: ends the program with setup_error's message if `pointer` is NULL. */
 extern Error setup_error;
 void *must(void *pointer) __attribute__((returns_nonnull));
-
-#endif

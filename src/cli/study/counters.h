@@ -1,6 +1,5 @@
 /* The processor's event counters, through perf_event_open. */
-#ifndef CLI_STUDY_COUNTERS_H
-#define CLI_STUDY_COUNTERS_H
+#pragma once
 
 typedef enum { COUNTER_CPU_NS, COUNTER_CYCLES, COUNTER_INSTRUCTIONS, COUNTER_CACHE_MISSES, COUNTERS } Counter;
 
@@ -23,5 +22,3 @@ CounterReading counters_read(const Counters *counters); /* `counters` may be NUL
 
 /* NAN for a counter that is denied or never ran. */
 double counter_between(const CounterReading *before, const CounterReading *after, Counter counter);
-
-#endif

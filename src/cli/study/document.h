@@ -1,6 +1,5 @@
 /* Text files that appear whole or not at all. */
-#ifndef CLI_STUDY_DOCUMENT_H
-#define CLI_STUDY_DOCUMENT_H
+#pragma once
 
 #include <stdio.h>
 
@@ -12,5 +11,3 @@ bool document_save(const char *path, void (*print)(FILE *file, const void *conte
 
 /* Fails if the folder that would hold `path` cannot be written, so that long work is not done in vain. */
 bool document_check_place(const char *path, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Line plots as SVG, with a logarithmic vertical axis. */
-#ifndef CLI_STUDY_PLOT_H
-#define CLI_STUDY_PLOT_H
+#pragma once
 
 #include "core/error.h"
 
@@ -36,5 +35,3 @@ Series *plot_add_series(Plot *plot, const char *name, int colour, LineStyle styl
 void series_add(Series *series, Point point);
 
 bool plot_save(const Plot *plot, const char *path, Error *error);
-
-#endif

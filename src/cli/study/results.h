@@ -1,6 +1,5 @@
 /* What imgconv bench found, and the forms in which it is shown. */
-#ifndef CLI_STUDY_RESULTS_H
-#define CLI_STUDY_RESULTS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -34,5 +33,3 @@ void results_print_json(FILE *file, const void *content);
 
 /* Writes SWEEP.svg for each sweep that has a time. */
 bool results_plot(const Results *results, const char *folder, Error *error);
-
-#endif

@@ -67,7 +67,7 @@ static Unit unit_used(const Measurement *measurement, const Machine *machine) {
     }
     const SampleType type = measurement->workload.type;
     const bool has_plain_sums =
-        strcmp(report->backend, "gpu-global") == 0 || strcmp(report->backend, "gpu-shared") == 0;
+        strncmp(report->backend, "gpu-", 4) == 0 && !strstr(report->backend, "tensor");
     return has_plain_sums && !sample_is_float(type) ? UNIT_INT32 : machine_best_unit(machine, type);
 }
 

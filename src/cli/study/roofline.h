@@ -1,6 +1,5 @@
 /* The least time that memory and arithmetic allow. */
-#ifndef CLI_STUDY_ROOFLINE_H
-#define CLI_STUDY_ROOFLINE_H
+#pragma once
 
 #include "cli/study/trial.h"
 
@@ -29,5 +28,3 @@ typedef struct {
 
 /* For the algorithm and arithmetic that the measurement used, with every sample moved once. */
 Roof roof_over(const Measurement *measurement, const Machine *machine);
-
-#endif

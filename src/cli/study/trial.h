@@ -1,6 +1,5 @@
 /* Timing a back end on generated samples. No time is reported for an output that is wrong. */
-#ifndef CLI_STUDY_TRIAL_H
-#define CLI_STUDY_TRIAL_H
+#pragma once
 
 #include "cli/study/counters.h"
 #include "core/image.h"
@@ -64,5 +63,3 @@ bool random_kernel(int width, int height, int low, int high, Buffer *text, Error
 const char *refusal_reason(const Error *error);
 
 double pixels_per_second(const imgconv_report *report, double ms);
-
-#endif

@@ -1,6 +1,5 @@
 /* Deflate and its checksums, from the fastest library present: ISA-L, then zlib, then stb. */
-#ifndef CODEC_DEFLATE_DEFLATE_H
-#define CODEC_DEFLATE_DEFLATE_H
+#pragma once
 
 #include "core/memory.h"
 
@@ -52,5 +51,3 @@ bool deflate_piece(const uint8_t *bytes, size_t size, int effort, Buffer *out, E
 /* Whole zlib streams, appended to `out`. These work with stb alone. */
 bool zlib_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);
 bool zlib_expand(const uint8_t *bytes, size_t size, size_t limit, Buffer *out, Error *error);
-
-#endif

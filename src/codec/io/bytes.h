@@ -1,6 +1,5 @@
 /* Numbers in a file's byte order. */
-#ifndef CODEC_IO_BYTES_H
-#define CODEC_IO_BYTES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -44,5 +43,3 @@ static inline bool is_digit(int c) {
 void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, bool big_endian);
 
 double half_to_double(uint16_t bits);
-
-#endif

@@ -1,6 +1,5 @@
 /* Bytes from a file, a pipe or memory. A pipe is never waited on for more than the caller asked for. */
-#ifndef CODEC_IO_INPUT_H
-#define CODEC_IO_INPUT_H
+#pragma once
 
 #include "core/image.h"
 #include "core/memory.h"
@@ -64,5 +63,3 @@ bool input_fetch_rows(Input *input, uint64_t position, size_t size, const Rows *
 bool input_load(Input *input, size_t max_memory, Error *error);
 
 #define FAIL_TRUNCATED(error) FAIL(error, "the file is truncated")
-
-#endif

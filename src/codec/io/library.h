@@ -1,6 +1,5 @@
 /* A codec library that is loaded when a job first needs it, and may be missing. */
-#ifndef CODEC_IO_LIBRARY_H
-#define CODEC_IO_LIBRARY_H
+#pragma once
 
 #include "core/dynlib.h"
 #include "core/memory.h"
@@ -35,5 +34,3 @@ typedef struct {
 
 /* Safe from any thread. Libraries whose names are in the variable IMGCONV_WITHOUT count as missing. */
 bool library_load(Library *library);
-
-#endif

@@ -1,6 +1,5 @@
 /* Bytes to a file that appears whole or not at all, or straight to a pipe or device. */
-#ifndef CODEC_IO_OUTPUT_H
-#define CODEC_IO_OUTPUT_H
+#pragma once
 
 #include "codec/io/temporary.h"
 #include "core/memory.h"
@@ -27,5 +26,3 @@ static inline bool output_is_seekable(const Output *output) {
  * `reserve` it may set their disk space aside now. */
 bool output_extend(Output *output, uint64_t count, bool reserve, Error *error);
 bool output_write_at(const Output *output, uint64_t position, const void *bytes, size_t count, Error *error);
-
-#endif

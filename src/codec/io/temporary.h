@@ -1,6 +1,5 @@
 /* Temporary files that a signal handler can find and remove. */
-#ifndef CODEC_IO_TEMPORARY_H
-#define CODEC_IO_TEMPORARY_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -14,5 +13,3 @@ const char *temporary_path(const Temporary *temporary);
 
 /* Removes whatever still lies under the temporary name. */
 void temporary_remove(Temporary *temporary);
-
-#endif

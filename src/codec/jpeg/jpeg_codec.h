@@ -1,6 +1,5 @@
 /* JPEG. segments.c reads and writes all that is not pixels; libjpeg, or else stb, does the rest. */
-#ifndef CODEC_JPEG_JPEG_CODEC_H
-#define CODEC_JPEG_JPEG_CODEC_H
+#pragma once
 
 #include "codec/format.h"
 
@@ -20,5 +19,3 @@ bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error)
 /* Both are NULL if the library is missing. The encoder starts after jpeg_write_segments. */
 const Decoder *libjpeg_decoder(void);
 const Encoder *libjpeg_encoder(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The headers of P1 to P7 and PFM. */
-#ifndef CODEC_NETPBM_HEADER_H
-#define CODEC_NETPBM_HEADER_H
+#pragma once
 
 #include "codec/io/input.h"
 
@@ -29,5 +28,3 @@ static inline int netpbm_byte(Input *input) {
     }
     return c;
 }
-
-#endif

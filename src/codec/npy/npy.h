@@ -1,6 +1,5 @@
 /* NumPy's .npy: the header and the elements, for images and for kernels. */
-#ifndef CODEC_NPY_NPY_H
-#define CODEC_NPY_NPY_H
+#pragma once
 
 #include "codec/io/input.h"
 
@@ -24,5 +23,3 @@ bool npy_read_elements(Input *input, const NpyArray *array, uint64_t first, size
 
 /* The same for all of them, in C order whatever the file's. */
 bool npy_read_all(Input *input, const NpyArray *array, SampleType type, void *to, Error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* PNG. header.c reads the chunks before the pixels and picks a decoder: our own over a fast inflate for
  * the common kinds, libpng for the rest, and stb where libpng is missing. */
-#ifndef CODEC_PNG_PNG_CODEC_H
-#define CODEC_PNG_PNG_CODEC_H
+#pragma once
 
 #include "codec/format.h"
 
@@ -33,5 +32,3 @@ void png_unfilter(PngFilter filter, uint8_t *row, const uint8_t *filtered, const
 /* For any filter but the average, which is never worth writing. */
 void png_filter(PngFilter filter, uint8_t *filtered, const uint8_t *row, const uint8_t *above, size_t size,
                 size_t pixel_size);
-
-#endif

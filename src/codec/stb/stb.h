@@ -1,7 +1,6 @@
 /* stb_image and stb_image_write, which work on whole images in memory. They check little, so each format's
  * file vets what it passes in. */
-#ifndef CODEC_STB_STB_H
-#define CODEC_STB_STB_H
+#pragma once
 
 #include "codec/format.h"
 
@@ -20,5 +19,3 @@ bool stb_encode(Writer *writer, StbFormat format, int quality, size_t skipped, E
 
 bool stb_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);
 bool stb_expand(const uint8_t *bytes, size_t size, uint8_t *out, size_t *room); /* leaves the unused room */
-
-#endif

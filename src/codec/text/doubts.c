@@ -179,11 +179,10 @@ const char *doubts_see_line(TextDoubts *doubts, const char *line, const char *re
                                          : NULL;
 }
 
-void doubts_report(const TextDoubts *doubts, const TextOptions *options) {
+void doubts_report(const TextDoubts *doubts, const char *name, const Notes *notes) {
     for (Doubt doubt = 0; doubt < DOUBT_COUNT; doubt++) {
         if (doubts->lines[doubt] && (doubt != DOUBT_NUMBERED_HEADER || doubts->rows > 1)) {
-            note(options->notes, "%s: line %" PRId64 ": %s", options->name, doubts->lines[doubt],
-                 remarks[doubt]);
+            note(notes, "%s: line %" PRId64 ": %s", name, doubts->lines[doubt], remarks[doubt]);
         }
     }
 }

@@ -1,9 +1,8 @@
 /* Text that a spreadsheet or pandas may have meant otherwise than we read it. A cell that would be lost as a
  * comment is refused, and a reading that is a guess gets a note. */
-#ifndef CODEC_TEXT_DOUBTS_H
-#define CODEC_TEXT_DOUBTS_H
+#pragma once
 
-#include "codec/text/matrix.h"
+#include "core/memory.h"
 
 typedef enum {
     DOUBT_TITLE,
@@ -35,6 +34,4 @@ void doubts_see_title(TextDoubts *doubts, const char *line, int64_t line_number)
 const char *doubts_see_line(TextDoubts *doubts, const char *line, const char *rest, int64_t line_number,
                             int64_t numbers);
 
-void doubts_report(const TextDoubts *doubts, const TextOptions *options);
-
-#endif
+void doubts_report(const TextDoubts *doubts, const char *name, const Notes *notes);

@@ -1,6 +1,5 @@
 /* The lines of a text file as UTF-8, whatever its byte order mark, encoding and line ends. */
-#ifndef CODEC_TEXT_LINES_H
-#define CODEC_TEXT_LINES_H
+#pragma once
 
 #include <iconv.h>
 
@@ -28,5 +27,3 @@ bool lines_next(TextLines *lines, const char **line, Error *error);
 
 /* The text after the line returned last: all of it, or at least its first 64 KiB. */
 const char *lines_ahead(const TextLines *lines);
-
-#endif

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "codec/format.h"
-#include "codec/text/scan.h"
 
 /* Rows and numbers that a header takes, and the shape that it claims. */
 typedef struct {
@@ -159,6 +158,6 @@ bool text_matrix_read(Input *input, const TextOptions *options, TextMatrix *matr
             return false;
         }
     }
-    doubts_report(&scan.doubts, options);
+    doubts_report(&scan.doubts, options->name, options->notes);
     return true;
 }

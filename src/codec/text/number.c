@@ -47,14 +47,18 @@ static const char *take_decimal(const char *text, char point, bool negative, Num
             (Number){negative ? -(double)size : (double)size, true, (int64_t)(negative ? 0 - size : size)};
         return end;
     }
-    char *respelt = NULL;
-    if ((point != '.' || (end > letter && (*letter | ' ') == 'd') || exponent > letter + 2) &&
-        asprintf(&respelt, "%.*s.%.*se%s0%.*s", (int)(mark - text), text,
-                 (int)(letter - mark) - (letter > mark), mark + (letter > mark), shrinks ? "-" : "",
-                 end > letter ? (int)(end - exponent) : 0, exponent) < 0) {
+    char *respelt = strndup(text, (size_t)(end - text));
+    if (!respelt) {
         return NULL;
     }
-    const double real = strtod_l(respelt ? respelt : text, NULL, plain_locale());
+    if (letter > mark) {
+        respelt[mark - text] = '.';
+    }
+    if (end > letter) {
+        memset(respelt + (letter - text), '0', (size_t)(exponent - letter));
+        memcpy(respelt + (letter - text), "e-", 1 + shrinks);
+    }
+    const double real = strtod_l(respelt, NULL, plain_locale());
     free(respelt);
     *number = from_real(negative ? -real : real);
     return end;

@@ -1,6 +1,5 @@
 /* Numbers to and from text, exactly and whatever the locale. */
-#ifndef CODEC_TEXT_NUMBER_H
-#define CODEC_TEXT_NUMBER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@ enum { NUMBER_TEXT_SIZE = 32 };
 /* These need NUMBER_TEXT_SIZE bytes, return the end of what they wrote, and do not terminate it. */
 char *number_print_whole(char *text, int64_t value);
 char *number_print_real(char *text, double value); /* reads back as the same double */
-
-#endif

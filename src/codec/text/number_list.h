@@ -1,6 +1,5 @@
 /* A growing list of numbers, held in the narrowest sample type that keeps them exact. */
-#ifndef CODEC_TEXT_NUMBER_LIST_H
-#define CODEC_TEXT_NUMBER_LIST_H
+#pragma once
 
 #include "codec/text/number.h"
 #include "core/image.h"
@@ -25,5 +24,3 @@ typedef struct {
 bool list_add_wholes(NumberList *list, const int64_t *values, size_t count, Error *error);
 bool list_add(NumberList *list, const Number *number, Error *error);
 bool list_prepend(NumberList *list, const Number *number, Error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The fast path of the text reader: short whole numbers, each between two of the same separator. */
-#ifndef CODEC_TEXT_RUN_H
-#define CODEC_TEXT_RUN_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -10,5 +9,3 @@ enum { RUN_BATCH = 512, RUN_OVERREAD = 80 }; /* the latter in bytes past the end
 /* `*at` is the first separator, and moves to the one after the last number taken. Returns how many those are.
  */
 size_t take_whole_numbers(const char **at, int64_t values[RUN_BATCH]);
-
-#endif

@@ -1,10 +1,19 @@
 /* The numbers of a text and how they fall into rows, before any header is told from the data. */
-#ifndef CODEC_TEXT_SCAN_H
-#define CODEC_TEXT_SCAN_H
+#pragma once
 
 #include <inttypes.h>
 
+#include "codec/io/input.h"
 #include "codec/text/doubts.h"
+#include "codec/text/number_list.h"
+
+typedef struct {
+    const char *name;  /* its extension can promise a header */
+    int width, height; /* shape of one-line text, or 0 */
+    bool is_kernel;    /* no nan or inf, and one line may be a square */
+    size_t max_memory;
+    const Notes *notes; /* of readings that are a guess */
+} TextOptions;
 
 enum { HEAD_NUMBERS = 4, HEAD_ROWS = 3 };
 
@@ -41,5 +50,3 @@ bool text_scan(Input *input, const TextOptions *options, TextScan *scan, Error *
 
 #define FAIL_AT(error, place, format, ...)                                                                   \
     FAIL(error, "line %" PRId64 ", column %" PRId64 ": " format, (place).line, (place).column, ##__VA_ARGS__)
-
-#endif

@@ -1,6 +1,5 @@
 /* What the characters of one line of a text matrix mean. */
-#ifndef CODEC_TEXT_TOKENS_H
-#define CODEC_TEXT_TOKENS_H
+#pragma once
 
 #include "codec/text/number.h"
 
@@ -55,5 +54,3 @@ CommaRole comma_role(const char *line, const char *start, bool semicolon_ends_ro
 /* The closing mark, if `at` starts a quoted cell with a comma in it, such as "1,5"; else NULL. Quotation
  * marks around a whole row of numbers make no cell. */
 const char *quoted_comma_cell(const char *line, const char *at);
-
-#endif

@@ -1,6 +1,5 @@
 /* From the samples that a TIFF page stores to the pixels that it shows. */
-#ifndef CODEC_TIFF_SAMPLES_H
-#define CODEC_TIFF_SAMPLES_H
+#pragma once
 
 #include "core/image.h"
 
@@ -23,5 +22,3 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uin
 
 void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to,
                    const uint8_t *unpacked);
-
-#endif

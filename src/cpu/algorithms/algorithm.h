@@ -1,8 +1,7 @@
 /* A way of doing a convolution. The table in choice.c lists them, and the one with the lowest estimate is
  * taken.
  */
-#ifndef CPU_ALGORITHMS_ALGORITHM_H
-#define CPU_ALGORITHMS_ALGORITHM_H
+#pragma once
 
 #include "cpu/algorithms/finisher.h"
 
@@ -59,5 +58,3 @@ static inline const uint8_t *bordered_row(const Pass *pass, const Rows *in, int 
     const int row = border_index(y, pass->in.height, pass->border);
     return row < 0 ? zeros : row_at(in, row, pass->in.height);
 }
-
-#endif

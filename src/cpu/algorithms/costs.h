@@ -1,7 +1,6 @@
 /* The constants behind the algorithms' estimates. Those that differ between instruction sets are in each
  * set's table. docs/contributing.md says how to refit them. */
-#ifndef CPU_ALGORITHMS_COSTS_H
-#define CPU_ALGORITHMS_COSTS_H
+#pragma once
 
 /* Nanoseconds per output sample. Those for a vector are divided by its bytes. */
 static const double FINISH_SCALAR_NS = 3, FINISH_DOUBLES_VECTOR_NS = 10, FINISH_VECTOR_NS = 3;
@@ -19,5 +18,3 @@ static const double REPEATED_ROWS_FACTOR = 1.2;
 static const double FFT_SCALAR_SHARE = 0.1, FFT_VECTOR_SHARE = 4.8, FFT_TRAFFIC_NS = 0.3,
                     FFT_DOUBLING_NS = 0.45;
 static const double FFT_CACHE_BYTES = 3e6, FFT_SETUP_TILES = 4;
-
-#endif

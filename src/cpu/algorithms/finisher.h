@@ -1,7 +1,6 @@
 /* The fastest way from a pass's sums to its samples that gives the results of finish_whole and finish_real.
  */
-#ifndef CPU_ALGORITHMS_FINISHER_H
-#define CPU_ALGORITHMS_FINISHER_H
+#pragma once
 
 #include "cpu/algorithms/costs.h"
 #include "cpu/isa/kernels.h"
@@ -17,5 +16,3 @@ double finisher_nanoseconds(const Finisher *finisher, const InstructionSet *set)
 /* Writes exactly `count` samples, but may read sums up to the next multiple of GRAIN. */
 void finish_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums, uint8_t *out,
                  size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* The tile size that does a dense integer kernel fastest by FFT, and the limbs that keep it exact. */
-#ifndef CPU_ALGORITHMS_FOURIER_PLAN_H
-#define CPU_ALGORITHMS_FOURIER_PLAN_H
+#pragma once
 
 #include "cpu/isa/kernels.h"
 
@@ -16,5 +15,3 @@ FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set);
 static inline int64_t fourier_limb(int64_t weight, int limb, int limb_bits) {
     return weight / ((int64_t)1 << limb * limb_bits) % ((int64_t)1 << limb_bits);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The weights of a pass, two to a lane, for sums over paired rows. */
-#ifndef CPU_ALGORITHMS_PAIRED_TAPS_H
-#define CPU_ALGORITHMS_PAIRED_TAPS_H
+#pragma once
 
 #include "cpu/algorithms/taps.h"
 
@@ -29,5 +28,3 @@ bool pack_paired_taps(PairedTaps *taps, const Pass *pass, Error *error);
 bool pack_across_taps(AcrossTaps *taps, const Pass *pass, const InstructionSet *set, Error *error);
 void release_paired_taps(PairedTaps *taps);
 void release_across_taps(AcrossTaps *taps);
-
-#endif

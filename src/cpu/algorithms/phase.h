@@ -1,6 +1,5 @@
 /* The rows of a band that lie one dilation apart, which share input rows as neighbours otherwise would. */
-#ifndef CPU_ALGORITHMS_PHASE_H
-#define CPU_ALGORITHMS_PHASE_H
+#pragma once
 
 #include "cpu/algorithms/algorithm.h"
 
@@ -28,5 +27,3 @@ static inline const uint8_t *phase_input(const Phase *phase, int index, const ui
 static inline int phase_row(const Phase *phase, int index) {
     return phase->first + index * phase->pass->dilation;
 }
-
-#endif

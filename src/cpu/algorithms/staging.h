@@ -1,6 +1,5 @@
 /* Copies of parts of rows with their borders filled in, so that kernels never meet an edge. */
-#ifndef CPU_ALGORITHMS_STAGING_H
-#define CPU_ALGORITHMS_STAGING_H
+#pragma once
 
 #include "cpu/isa/kernels.h"
 
@@ -28,5 +27,3 @@ Staging make_staging(const Pass *pass, SampleType type, size_t span);
 /* Stages a row for samples x..x+count-1. `spare` has the stage's size and is used when the type changes. */
 void stage_row(const Staging *staging, const InstructionSet *set, const uint8_t *row, size_t x, size_t count,
                uint8_t *to, uint8_t *spare);
-
-#endif

@@ -1,6 +1,5 @@
 /* One pass, summed tap by tap for a block of BLOCK_ROWS output rows that lie one dilation apart. */
-#ifndef CPU_ALGORITHMS_STENCIL_H
-#define CPU_ALGORITHMS_STENCIL_H
+#pragma once
 
 #include "cpu/algorithms/phase.h"
 #include "cpu/algorithms/staging.h"
@@ -42,5 +41,3 @@ void stencil_run(const Stencil *stencil, const StencilBlock *block, uint8_t *scr
 
 /* Points a block at the phase's output rows from `index`, and at the rows after those to prefetch. */
 void aim_block(const Phase *phase, int index, size_t sample, StencilBlock *block);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses the arithmetic for a pass and packs its weights for the sum kernels. */
-#ifndef CPU_ALGORITHMS_TAPS_H
-#define CPU_ALGORITHMS_TAPS_H
+#pragma once
 
 #include "cpu/isa/kernels.h"
 
@@ -31,5 +30,3 @@ typedef struct {
 /* Fills a zeroed Taps, which is to be released even after a failure. */
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error);
 void release_taps(Taps *taps);
-
-#endif

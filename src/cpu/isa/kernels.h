@@ -1,6 +1,5 @@
 /* The row kernels that an instruction set provides. Drivers own geometry and borders; kernels own loops. */
-#ifndef CPU_ISA_KERNELS_H
-#define CPU_ISA_KERNELS_H
+#pragma once
 
 #include "cpu/cpu.h"
 #include "cpu/isa/transform.h"
@@ -216,5 +215,3 @@ struct InstructionSet {
 };
 
 extern const InstructionSet cpu_portable, cpu_avx2, cpu_avx512, cpu_neon;
-
-#endif

@@ -1,6 +1,5 @@
 /* Loops that do nothing but multiply and add in registers, one set for each instruction set. */
-#ifndef CPU_ISA_PEAK_LOOPS_H
-#define CPU_ISA_PEAK_LOOPS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -44,5 +43,3 @@ extern const PeakLoops peak_avx2, peak_avx512, peak_neon;
         (void)opaque;                                                                                        \
         return (double)rounds * PEAK_SUMS * (multiply_adds);                                                 \
     }
-
-#endif

@@ -1,6 +1,5 @@
 /* The seam between C and the FFT library, which is a C++ template. */
-#ifndef CPU_ISA_TRANSFORM_H
-#define CPU_ISA_TRANSFORM_H
+#pragma once
 
 #include <stddef.h>
 
@@ -20,6 +19,4 @@ extern const Transform cpu_portable_transform, cpu_avx2_transform, cpu_avx512_tr
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

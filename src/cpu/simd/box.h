@@ -1,6 +1,5 @@
 /* Box sums. All arithmetic wraps, which is exact because every final sum fits its type. */
-#ifndef CPU_SIMD_BOX_H
-#define CPU_SIMD_BOX_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -199,5 +198,3 @@ static void box_slide(const BoxShape *shape, const uint8_t *columns, uint8_t *su
         box_slide_as(IMGCONV_I64, IMGCONV_I64, *shape, columns, sums, count, next);
     }
 }
-
-#endif

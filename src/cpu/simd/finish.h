@@ -1,7 +1,6 @@
 /* Sums into samples, and samples into the type in which they are summed. finisher.c says when each is exact.
  */
-#ifndef CPU_SIMD_FINISH_H
-#define CPU_SIMD_FINISH_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -152,5 +151,3 @@ static void convert_samples(const uint8_t *from, SampleType from_type, uint8_t *
         convert_as(from, from_type, to, IMGCONV_F64, count);
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What moves data into, between and out of Fourier transforms. The transforms themselves are a library's. */
-#ifndef CPU_SIMD_FOURIER_H
-#define CPU_SIMD_FOURIER_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -107,5 +106,3 @@ static void multiply_line(const void *line, const void *spectrum, void *product,
         swapped->part[1] = multiply_add_doubles(x.part[0], w.part[0], x.part[1] * w.part[1]);
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Sums over rows that were paired beforehand, so that the loop over the taps only loads and multiplies. */
-#ifndef CPU_SIMD_PAIRED_H
-#define CPU_SIMD_PAIRED_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -109,5 +108,3 @@ static void sum_across(const AcrossSpan *shared) {
         store_paired(&span, sums, span.pairs + 4 * x);
     }
 }
-
-#endif

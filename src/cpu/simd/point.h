@@ -1,6 +1,5 @@
 /* The steps of filter/pointwise.h on whole vectors, with the same results. */
-#ifndef CPU_SIMD_POINT_H
-#define CPU_SIMD_POINT_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -276,5 +275,3 @@ static size_t copy_alpha(const uint8_t *from, uint8_t *to, size_t bytes, size_t 
     }
     return bytes;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads and stores of INT_LANES samples of any type. A constant type leaves no branch. */
-#ifndef CPU_SIMD_SAMPLES_H
-#define CPU_SIMD_SAMPLES_H
+#pragma once
 
 #include "cpu/simd/vector.h"
 
@@ -88,5 +87,3 @@ ALWAYS_INLINE Doubles finish_reals(const Finish *finish, Doubles sums) {
     sums = finish->absolute ? abs_doubles(sums) : sums;
     return (finish->real_divisor == 1 ? sums : sums / finish->real_divisor) + finish->real_bias;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Weighted sums. BLOCK_ROWS x BLOCK_VECTORS accumulators stay in registers while the taps go by. */
-#ifndef CPU_SIMD_SUM_H
-#define CPU_SIMD_SUM_H
+#pragma once
 
 #include "cpu/simd/samples.h"
 
@@ -257,5 +256,3 @@ static void sum_bank(const BankProgram *program, const uint8_t *samples, uint8_t
         sum_bank_as(IMGCONV_F64, program, samples, sums, pixels);
     }
 }
-
-#endif

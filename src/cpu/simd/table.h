@@ -1,6 +1,5 @@
 /* Every kernel, over the operations that the including file has defined. */
-#ifndef CPU_SIMD_TABLE_H
-#define CPU_SIMD_TABLE_H
+#pragma once
 
 #include "cpu/simd/box.h"
 #include "cpu/simd/finish.h"
@@ -40,5 +39,3 @@
     .copy_alpha = copy_alpha, .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line,       \
     .store_line = store_line, .squares_to_line = squares_to_line, .line_to_squares = line_to_squares,        \
     .multiply_line = multiply_line
-
-#endif

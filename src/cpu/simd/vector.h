@@ -1,7 +1,6 @@
 /* Vector types of VECTOR_BYTES, and the operations that each instruction set writes by hand. The kernels in
  * this folder are compiled once per set over these; plain arithmetic uses the compiler's vector operators. */
-#ifndef CPU_SIMD_VECTOR_H
-#define CPU_SIMD_VECTOR_H
+#pragma once
 
 #include <string.h>
 
@@ -127,6 +126,4 @@ ALWAYS_INLINE Words narrow_for_pairing(Ints a, Ints b);
 ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]);
 ALWAYS_INLINE void dot_quads(Uints sums[4], const Uints quad[4], Uints weights);
 ALWAYS_INLINE void order_quad_sums(Uints sums[4]);
-#endif
-
 #endif

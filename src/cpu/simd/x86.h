@@ -1,6 +1,5 @@
 /* The operations that AVX2 and AVX-512 spell alike, given SIMD(name) and the Native types. */
-#ifndef CPU_SIMD_X86_H
-#define CPU_SIMD_X86_H
+#pragma once
 
 #define HAS_LANE_PAIRS
 
@@ -112,5 +111,3 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
         sums[v] = dot_lanes(sums[v], pair[v], weights);
     }
 }
-
-#endif
