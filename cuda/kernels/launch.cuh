@@ -3,7 +3,8 @@
 
 #include "kernels/algorithm.cuh"
 
-/* How a block's threads share out the copying of a tile: each stays in its column of grains. */
+/* How a block's threads share out the copying of a tile. A grain is the 8 or 16 bytes that one instruction
+ * copies. Each thread keeps to one column of grains, and takes every `groups`-th row of it. */
 struct Staging {
     int pitch, grain; /* a row of the tile and one copy, in bytes; 0 for a kernel without tiles */
     int lanes, groups, lanes_reciprocal;
@@ -46,7 +47,8 @@ bool launch_use_kernel(Launch &launch, const void *kernel, dim3 block, size_t sh
 /* As launch_upload, but a table that fits `constant` goes there, and launch.weights stays NULL. */
 bool launch_place(Launch &launch, void *table, size_t bytes, void *constant, Error *error);
 
-/* Makes a launch whose kernel is set stage tiles of `pitch` bytes a row. */
+/* Call this after launch_use_kernel, for a kernel that copies tiles of `pitch` bytes a row into shared
+ * memory. */
 bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error);
 
 /* With launch.persistent, the grid is one wave of blocks, which share out the tiles themselves. */

@@ -14,7 +14,7 @@ struct Arguments {
     int channels, left, padded_width, length, segment;
 };
 
-/* One warp per channel of a row. */
+/* Each warp makes the prefix sums of one channel of one row. */
 template <typename Sample>
 __global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;

@@ -4,7 +4,7 @@
 
 #include "cpu/algorithms/finisher.h"
 
-/* Every strip pairs the samples beside it again. */
+/* A wider kernel would waste too much, since every strip interleaves the samples beside it again. */
 enum { WIDEST_REACH = 2048 };
 
 static uint32_t weight_at(const Pass *pass, int row, int column) {

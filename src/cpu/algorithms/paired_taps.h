@@ -19,7 +19,7 @@ typedef struct {
     AcrossSpan span; /* all but its rows, count and pairs */
 } AcrossTaps;
 
-/* Per output sample, or INFINITY for a pass or a set that pairs do not suit. */
+/* Per output sample, or INFINITY for a pass that pairs do not suit. */
 double paired_nanoseconds(const Pass *pass, const InstructionSet *set);
 double across_nanoseconds(const Pass *pass, const InstructionSet *set);
 
