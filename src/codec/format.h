@@ -21,7 +21,6 @@ typedef struct {
 } Decoder;
 
 struct Reader {
-    char *name;
     ReadOptions options;
     Input input;
     ImageInfo info;
@@ -34,6 +33,7 @@ struct Reader {
     size_t working_bytes; /* see reader_claim */
     bool has_more_frames; /* which the decoder cannot give */
     Error failure;        /* of a sequential decoder, which cannot go on after one */
+    char name[];
 };
 
 /* Takes over `input`, whether it succeeds or not. */
@@ -59,6 +59,12 @@ bool reader_check_memory(const Reader *reader, size_t more, Error *error);
 bool reader_hold_pixels(Reader *reader, size_t extra, Error *error);
 Rows reader_all_rows(const Reader *reader);
 
+/* Makes the frame resident and fills it through the decoder's `read`. */
+bool reader_read_whole(Reader *reader, Error *error);
+
+/* Replaces the pixels of a resident image by the displayed ones. `orientation` is EXIF's, 1 to 8. */
+bool orient_image(ImageInfo *info, int orientation, Error *error);
+
 /* Every function may be NULL. Without `append`, what `encode` left in the buffer is written. */
 typedef struct {
     size_t state_size;
@@ -78,7 +84,6 @@ typedef struct {
 } Raster;
 
 struct Writer {
-    char *name;
     WriteOptions options;
     const FileFormat *format;
     Output output;
@@ -92,6 +97,7 @@ struct Writer {
     uint8_t *pixels; /* see writer_hold_pixels */
     WriterMemory memory;
     size_t used_by_others;
+    char name[];
 };
 
 /* Hands the file to another encoder, from within `begin`. */
@@ -141,13 +147,16 @@ struct FileFormat {
 /* Finds the format from the first bytes, which it leaves in the input. `name` only tells kinds of text apart.
  */
 const FileFormat *format_of_content(Input *input, const char *name, Error *error);
+const FileFormat *netpbm_format(int kind); /* by the character after the P */
 
-bool has_extension(const char *name, const char *extension);
+static inline bool writes(const Writer *writer, const char *extension) {
+    return strcmp(writer->format->extension, extension) == 0;
+}
 
 extern const Decoder netpbm_decoder, npy_decoder, text_decoder, png_decoder, jpeg_decoder, tiff_decoder,
     bmp_decoder, tga_decoder, gif_decoder, hdr_decoder;
 extern const Encoder netpbm_encoder, npy_encoder, text_encoder, png_encoder, jpeg_encoder, tiff_encoder,
-    bmp_encoder, tga_encoder, hdr_encoder;
+    stb_encoder, hdr_encoder;
 
 Recogniser netpbm_recognises, png_recognises, jpeg_recognises, tiff_recognises, bmp_recognises,
     tga_recognises, gif_recognises, hdr_recognises;

@@ -36,10 +36,10 @@ static const FileFormat formats[] = {
     {"jpeg", GREY_OR_COLOUR, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
     {"tif", TIFF, tiff_recognises, &tiff_decoder, &tiff_encoder, tiff_describe},
     {"tiff", TIFF, NULL, &tiff_decoder, &tiff_encoder, tiff_describe},
-    {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, bmp_recognises, &bmp_decoder, &bmp_encoder, describe_stb},
+    {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, bmp_recognises, &bmp_decoder, &stb_encoder, describe_stb},
     {"gif", HOLDS_COLOUR | HOLDS_ALPHA, gif_recognises, &gif_decoder, NULL, describe_stb},
     {"hdr", HOLDS_COLOUR | HOLDS_F32, hdr_recognises, &hdr_decoder, &hdr_encoder, describe_stb},
-    {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, tga_recognises, &tga_decoder, &tga_encoder, describe_stb},
+    {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, tga_recognises, &tga_decoder, &stb_encoder, describe_stb},
     {"npy", DATA, is_npy, &npy_decoder, &npy_encoder, NULL},
     {"txt", DATA, NULL, &text_decoder, &text_encoder, NULL},
     {"csv", DATA, NULL, &text_decoder, &text_encoder, NULL},
@@ -129,11 +129,6 @@ ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted) 
     return image;
 }
 
-bool has_extension(const char *name, const char *extension) {
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot + 1, extension) == 0;
-}
-
 static const char *foreign_format(const uint8_t *head, size_t size) {
     static const struct {
         size_t at;
@@ -195,9 +190,7 @@ const FileFormat *format_of_standard_input(Error *error) {
         return NULL;
     }
     if (format->decoder == &netpbm_decoder) {
-        static const char *const by_digit[] = {"pbm", "pgm", "ppm", "pbm", "pgm", "ppm", "pam"};
-        const size_t digit = (size_t)input.window.data[1] - '1';
-        format = format_named(digit < COUNT_OF(by_digit) ? by_digit[digit] : "pfm");
+        format = netpbm_format(input.window.data[1]);
     }
     input_put_back(&input);
     return format;

@@ -1,8 +1,7 @@
-#include "codec/orientation.h"
-
+/* Turning a stored image into the one that is displayed. */
 #include <stdlib.h>
 
-#include "codec/io/bytes.h"
+#include "codec/format.h"
 
 enum { TILE = 32 }; /* pixels a side: both images then stay in cache while one is read across its rows */
 

@@ -3,13 +3,9 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
-#include "codec/orientation.h"
+#include "core/path.h"
 
 enum { SCRATCH_BYTES = 256 << 10 };
-
-static const char *display_name(const char *path) {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
 
 static bool name_failure(const Reader *reader, Error *error) {
     if (reader->input.failure) {
@@ -95,6 +91,14 @@ Rows reader_all_rows(const Reader *reader) {
     return (Rows){info->pixels, row_bytes(&info->format), 0, info->format.height};
 }
 
+bool reader_read_whole(Reader *reader, Error *error) {
+    if (!reader_hold_pixels(reader, 0, error)) {
+        return false;
+    }
+    const Rows all = reader_all_rows(reader);
+    return reader->decoder->read(reader, &all, error);
+}
+
 static bool finish_decoder(Reader *reader, Error *error) {
     const bool pending = !reader->finished && reader->decoder->finish;
     reader->finished = true;
@@ -107,31 +111,20 @@ static bool apply_orientation(Reader *reader, Error *error) {
         return true;
     }
     const size_t size = image_bytes(&info->format);
-    if (!reader_check_memory(reader, size_product(size, info->pixels ? 1 : 2), error)) {
-        return false;
-    }
-    if (info->access != ACCESS_RESIDENT) {
-        if (!reader_hold_pixels(reader, 0, error)) {
-            return false;
-        }
-        const Rows all = reader_all_rows(reader);
-        if (!reader->decoder->read(reader, &all, error)) {
-            return false;
-        }
-    }
-    return finish_decoder(reader, error) && orient_image(info, reader->orientation, error);
+    return reader_check_memory(reader, size_product(size, info->pixels ? 1 : 2), error) &&
+           (info->access == ACCESS_RESIDENT || reader_read_whole(reader, error)) &&
+           finish_decoder(reader, error) && orient_image(info, reader->orientation, error);
 }
 
 Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error) {
-    char *kept_name = copy_text(name, error);
-    Reader *reader = kept_name ? allocate_zeroed(1, sizeof *reader, error) : NULL;
+    const size_t name_size = strlen(name) + 1;
+    Reader *reader = allocate_zeroed(1, sizeof *reader + name_size, error);
     if (!reader) {
-        free(kept_name);
         input_close(input);
         error_prefix(error, name);
         return NULL;
     }
-    reader->name = kept_name;
+    memcpy(reader->name, name, name_size);
     reader->options = *options;
     reader->input = *input;
     const FileFormat *format = reader->info.file_format = format_of_content(&reader->input, name, error);
@@ -149,10 +142,10 @@ Reader *reader_open(const char *path, const ReadOptions *options, Error *error) 
     Input input;
     if (!input_open(&input, path, error)) {
         input_close(&input);
-        error_prefix(error, display_name(path));
+        error_prefix(error, path_of_input(path));
         return NULL;
     }
-    return reader_open_input(&input, display_name(path), options, error);
+    return reader_open_input(&input, path_of_input(path), options, error);
 }
 
 const ImageInfo *reader_info(const Reader *reader) {
@@ -248,7 +241,6 @@ void reader_close(Reader *reader) {
         release_decoder(reader);
         release_frame(reader);
         input_close(&reader->input);
-        free(reader->name);
         free(reader);
     }
 }

@@ -22,12 +22,13 @@ static void release_encoder(Writer *writer) {
 
 Writer *writer_open(const char *path, const FileFormat *format, const WriteOptions *options, Error *error) {
     const char *name = strcmp(path, "-") == 0 ? "standard output" : path;
-    Writer *writer = allocate_zeroed(1, sizeof *writer, error);
+    const size_t name_size = strlen(name) + 1;
+    Writer *writer = allocate(1, sizeof *writer + name_size, error);
     if (writer) {
         *writer = (Writer){.options = *options, .format = format, .output.descriptor = -1};
-        writer->name = copy_text(name, error);
+        memcpy(writer->name, name, name_size);
     }
-    if (!writer || !writer->name ||
+    if (!writer ||
         !(format->encoder ||
           FAIL_CALL(error, ".%s can be read but not written; try .png", format->extension)) ||
         !output_open(&writer->output, path, error)) {
@@ -161,7 +162,6 @@ void writer_close(Writer *writer) {
         release_encoder(writer);
         output_close(&writer->output);
         free(writer->pixels);
-        free(writer->name);
         free(writer);
     }
 }

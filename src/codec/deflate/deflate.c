@@ -28,14 +28,14 @@ static void fill_crc_table(void) {
     }
 }
 
-uint32_t checksum_crc(uint32_t crc, const uint8_t *bytes, size_t size) {
+uint32_t checksum_crc(const uint8_t *bytes, size_t size) {
     const Deflater *deflater = fastest_deflater();
     if (deflater) {
-        return deflater->crc(crc, bytes, size);
+        return deflater->crc(0, bytes, size);
     }
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_crc_table);
-    crc = ~crc;
+    uint32_t crc = UINT32_MAX;
     for (size_t i = 0; i < size; i++) {
         crc = crc >> 8 ^ crc_table[(crc ^ bytes[i]) & 255];
     }

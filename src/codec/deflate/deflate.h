@@ -38,7 +38,7 @@ const Deflater *isal_deflater(void);
 const Deflater *zlib_deflater(void);
 const Deflater *fastest_deflater(void);
 
-uint32_t checksum_crc(uint32_t crc, const uint8_t *bytes, size_t size); /* starts from 0 */
+uint32_t checksum_crc(const uint8_t *bytes, size_t size);
 uint32_t checksum_join_adler(uint32_t first, uint32_t second, uint64_t second_size);
 
 /* What goes around joined pieces to make them a zlib stream. */

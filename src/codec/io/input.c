@@ -152,7 +152,10 @@ void input_seek(Input *input, uint64_t position) {
     }
 }
 
-bool input_read_at(const Input *input, uint64_t position, void *to, size_t count, Error *error) {
+bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error) {
+    if (!input->seekable) {
+        return input_read(input, to, count, error);
+    }
     if (position > input->size || count > input->size - position) {
         return FAIL_TRUNCATED(error);
     }
@@ -172,11 +175,6 @@ bool input_read_at(const Input *input, uint64_t position, void *to, size_t count
         done += (size_t)MAX(step, 0);
     }
     return true;
-}
-
-bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error) {
-    return input->seekable ? input_read_at(input, position, to, count, error)
-                           : input_read(input, to, count, error);
 }
 
 bool input_fetch_rows(Input *input, uint64_t position, size_t size, const Rows *rows, Error *error) {

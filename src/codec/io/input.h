@@ -49,11 +49,9 @@ bool input_read(Input *input, void *to, size_t count, Error *error);
 /* Refuses a header that claims `count` more bytes than a seekable input has left. */
 bool input_check_left(const Input *input, uint64_t count, Error *error);
 
-/* For seekable inputs. input_read_at may run on several threads at once. */
-void input_seek(Input *input, uint64_t position);
-bool input_read_at(const Input *input, uint64_t position, void *to, size_t count, Error *error);
+void input_seek(Input *input, uint64_t position); /* for seekable inputs */
 
-/* Reads at `position` where the input is seekable; a pipe must already stand there. */
+/* Reads a seekable input at `position`, from any number of threads. A pipe must already stand there. */
 bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error);
 
 /* The same for consecutive rows that take `size` bytes each in the file. */

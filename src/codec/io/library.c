@@ -1,6 +1,5 @@
 #include "codec/io/library.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,12 +20,8 @@ bool library_load(Library *library) {
     if (!library->tried) {
         process_lock();
         if (!library->tried) {
-            Error error;
-            library->loaded = try_loading(library, &error);
-            if (!library->loaded) {
-                snprintf(library->reason, sizeof library->reason, "%.*s", (int)sizeof library->reason - 1,
-                         error.message);
-            } else if (library->prepare) {
+            library->loaded = try_loading(library, &library->failure);
+            if (library->loaded && library->prepare) {
                 library->prepare();
             }
             library->tried = true;

@@ -12,7 +12,7 @@ typedef struct {
     void (*prepare)(void); /* runs once after loading; may be NULL */
     _Atomic bool tried;
     bool loaded;
-    char reason[200]; /* why not */
+    Error failure; /* why it is not loaded */
 } Library;
 
 /* Defines `library`, and `api` with a pointer for each function that the list FUNCTIONS(X) names. */

@@ -89,11 +89,11 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     *quality = writer->options.quality > 0     ? writer->options.quality
                : metadata->jpeg_components > 0 ? nearest_quality(metadata->jpeg_tables[0])
                                                : DEFAULT_JPEG_QUALITY;
-    return stb_begin(writer, STB_JPEG, error);
+    return stb_begin(writer, metadata, error);
 }
 
 static bool end(Writer *writer, Error *error) {
-    return stb_encode(writer, STB_JPEG, *(const int *)writer->state, STB_OWN_SEGMENTS, error);
+    return stb_encode(writer, *(const int *)writer->state, STB_OWN_SEGMENTS, error);
 }
 
 const Encoder jpeg_encoder = {.state_size = sizeof(int), .begin = begin, .end = end};

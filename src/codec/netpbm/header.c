@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "codec/format.h"
 #include "codec/text/number.h"
@@ -18,6 +19,11 @@ typedef struct {
 bool netpbm_recognises(const uint8_t *head, size_t size) {
     return size >= 3 && head[0] == 'P' && head[1] && strchr("1234567fF", head[1]) &&
            (netpbm_is_space(head[2]) || head[2] == '#');
+}
+
+const FileFormat *netpbm_format(int kind) {
+    static const char *const by_digit[] = {"pbm", "pgm", "ppm", "pbm", "pgm", "ppm", "pam"};
+    return format_named(is_digit(kind) ? by_digit[kind - '1'] : "pfm");
 }
 
 static int take(Scanner *scanner) {
@@ -45,14 +51,13 @@ static bool take_count(Scanner *scanner, const char *what, int64_t *count, Error
     if (!take_word(scanner, error)) {
         return false;
     }
-    const char *digit = scanner->word + strspn(scanner->word, "0");
-    if (strlen(digit) > MAX_DIGITS) {
+    const char *digits = scanner->word + strspn(scanner->word, "0");
+    if (strlen(digits) > MAX_DIGITS) {
         return FAIL(error, "the %s %s is over the limit", what, scanner->word);
     }
-    for (*count = 0; is_digit(*digit); digit++) {
-        *count = *count * 10 + (*digit - '0');
-    }
-    return !*digit || FAIL(error, "the %s \"%s\" is not a positive whole number", what, scanner->word);
+    *count = strtoll(digits, NULL, 10);
+    return strspn(digits, "0123456789") == strlen(digits) ||
+           FAIL(error, "the %s \"%s\" is not a positive whole number", what, scanner->word);
 }
 
 static bool take_scale(Scanner *scanner, double *scale, Error *error) {

@@ -166,14 +166,9 @@ static bool open_raw(Reader *reader, Error *error) {
     if (input->seekable) {
         reader->info.access = ACCESS_RANDOM;
         input_seek(input, netpbm->position + size);
-    } else if (is_float) {
-        if (!reader_hold_pixels(reader, 0, error)) {
-            return false;
-        }
-        const Rows all = reader_all_rows(reader);
-        return read_rows(reader, &all, error);
     }
-    return true;
+    /* PFM stores its bottom row first, so a pipe has to be read whole. */
+    return input->seekable || !is_float || reader_read_whole(reader, error);
 }
 
 static bool open_frame(Reader *reader, Error *error) {
@@ -192,11 +187,7 @@ static bool open_frame(Reader *reader, Error *error) {
     reader->info.format.maxval = (int)header->maxval;
     netpbm->stored = reader->info.format;
     reader->info.format.channels -= header->is_cmyk;
-    reader->info.file_format = format_named(type == IMGCONV_F32          ? "pfm"
-                                            : header->kind == '7'        ? "pam"
-                                            : strchr("14", header->kind) ? "pbm"
-                                            : header->channels == 1      ? "pgm"
-                                                                         : "ppm");
+    reader->info.file_format = netpbm_format(header->kind);
     if (!is_plain(header)) {
         return open_raw(reader, error);
     }

@@ -1,5 +1,7 @@
 #include "codec/npy/npy.h"
 
+#include <stdlib.h>
+
 #include "codec/io/bytes.h"
 
 enum { MAGIC_SIZE = 8, MAX_HEADER = 4096, CHUNK = 4096 };
@@ -46,10 +48,8 @@ static bool parse_shape(const char *text, NpyArray *array, Error *error) {
         if (array->axes == NPY_MAX_AXES) {
             return FAIL(error, "the array has more than %d axes", NPY_MAX_AXES);
         }
-        int64_t side = 0;
-        for (; is_digit(*text) && side <= MAX_SIDE; text++) {
-            side = side * 10 + (*text - '0');
-        }
+        const int64_t side = strtoll(text, NULL, 10);
+        text += strspn(text, "0123456789");
         if (side > MAX_SIDE) {
             return FAIL(error, "an axis is over the limit of %d", MAX_SIDE);
         }

@@ -40,7 +40,7 @@ static const uint8_t *peek_chunk(Reader *reader, size_t *at, Error *error) {
     const size_t start = *at, size = load_big(file + start, 4), end = start + PNG_CHUNK_HEAD + size;
     *at = end + PNG_CHUNK_CRC;
     return reader_peek(reader, *at, &file, error) &&
-                   png_check_crc(file + start, checksum_crc(0, file + start + 4, size + 4), file + end, error)
+                   png_check_crc(file + start, checksum_crc(file + start + 4, size + 4), file + end, error)
                ? file + start
                : NULL;
 }

@@ -24,7 +24,7 @@ static bool end_chunk(Buffer *out, size_t start, Error *error) {
     const size_t size = out->size - start - PNG_CHUNK_HEAD;
     uint8_t crc[PNG_CHUNK_CRC];
     store_number(out->data + start, 4, true, size);
-    store_number(crc, sizeof crc, true, checksum_crc(0, out->data + start + 4, size + 4));
+    store_number(crc, sizeof crc, true, checksum_crc(out->data + start + 4, size + 4));
     return buffer_append(out, crc, sizeof crc, error);
 }
 

@@ -165,14 +165,3 @@ static bool open_bmp(Reader *reader, Error *error) {
 }
 
 const Decoder bmp_decoder = {.open = open_bmp};
-
-static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    (void)metadata;
-    return stb_begin(writer, STB_BMP, error);
-}
-
-static bool end(Writer *writer, Error *error) {
-    return stb_encode(writer, STB_BMP, 0, 0, error);
-}
-
-const Encoder bmp_encoder = {.begin = begin, .end = end};

@@ -70,11 +70,6 @@ static bool open_hdr(Reader *reader, Error *error) {
 
 const Decoder hdr_decoder = {.open = open_hdr};
 
-static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    (void)metadata;
-    return stb_begin(writer, STB_HDR, error);
-}
-
 static bool end(Writer *writer, Error *error) {
     /* The format has no sign, and stb would turn what it cannot hold into noise. */
     const float largest = 0x1.fep126f;
@@ -90,7 +85,7 @@ static bool end(Writer *writer, Error *error) {
         note(writer->options.notes,
              ".hdr holds no negative or infinite values, so they were clamped; .pfm keeps them");
     }
-    return stb_encode(writer, STB_HDR, 0, 0, error);
+    return stb_end(writer, error);
 }
 
-const Encoder hdr_encoder = {.begin = begin, .end = end};
+const Encoder hdr_encoder = {.begin = stb_begin, .end = end};

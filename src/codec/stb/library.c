@@ -82,9 +82,11 @@ bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error) 
            FAIL(error, "the headers disagree about the size");
 }
 
-bool stb_begin(Writer *writer, StbFormat format, Error *error) {
+bool stb_begin(Writer *writer, const Metadata *metadata, Error *error) {
+    (void)metadata;
     const ImageFormat *image = &writer->image;
-    if ((format == STB_TGA || format == STB_JPEG) && MAX(image->width, image->height) > MAX_16_BIT_SIDE) {
+    const bool has_16_bit_sides = !writes(writer, "bmp") && !writes(writer, "hdr");
+    if (has_16_bit_sides && MAX(image->width, image->height) > MAX_16_BIT_SIDE) {
         return FAIL(error, "%dx%d is over the limit of %d pixels a side for .%s", image->width, image->height,
                     MAX_16_BIT_SIDE, writer->format->extension);
     }
@@ -116,25 +118,25 @@ static void write_to_sink(void *context, void *bytes, int size) {
     }
 }
 
-static bool encode_into(Sink *sink, const Writer *writer, StbFormat format, int quality) {
+static bool encode_into(Sink *sink, const Writer *writer, int quality) {
     if (setjmp(out_of_memory)) {
         return FAIL(sink->error, "out of memory");
     }
     const int width = writer->image.width, height = writer->image.height, channels = writer->image.channels;
     const void *pixels = writer->pixels;
     const int written =
-        format == STB_BMP   ? stbi_write_bmp_to_func(write_to_sink, sink, width, height, channels, pixels)
-        : format == STB_TGA ? stbi_write_tga_to_func(write_to_sink, sink, width, height, channels, pixels)
-        : format == STB_HDR
+        writes(writer, "bmp")   ? stbi_write_bmp_to_func(write_to_sink, sink, width, height, channels, pixels)
+        : writes(writer, "tga") ? stbi_write_tga_to_func(write_to_sink, sink, width, height, channels, pixels)
+        : writes(writer, "hdr")
             ? stbi_write_hdr_to_func(write_to_sink, sink, width, height, channels, pixels)
             : stbi_write_jpg_to_func(write_to_sink, sink, width, height, channels, pixels, quality);
     flush_sink(sink);
     return sink->ok && (written || FAIL(sink->error, "stb failed to encode the image"));
 }
 
-bool stb_encode(Writer *writer, StbFormat format, int quality, size_t skipped, Error *error) {
+bool stb_encode(Writer *writer, int quality, size_t skipped, Error *error) {
     Sink sink = {.output = &writer->output, .skipped = skipped, .error = error, .ok = true};
-    const bool encoded = encode_into(&sink, writer, format, quality);
+    const bool encoded = encode_into(&sink, writer, quality);
     buffer_free(&sink.pending);
     return encoded;
 }
@@ -170,12 +172,12 @@ bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error) 
     return FAIL(error, "this format is %s", stb_description());
 }
 
-bool stb_begin(Writer *writer, StbFormat format, Error *error) {
+bool stb_begin(Writer *writer, const Metadata *metadata, Error *error) {
     return FAIL(error, "this format is %s", stb_description());
 }
 
-bool stb_encode(Writer *writer, StbFormat format, int quality, size_t skipped, Error *error) {
-    return stb_begin(writer, format, error);
+bool stb_encode(Writer *writer, int quality, size_t skipped, Error *error) {
+    return stb_begin(writer, NULL, error);
 }
 
 bool stb_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error) {
@@ -186,3 +188,9 @@ bool stb_expand(const uint8_t *bytes, size_t size, uint8_t *out, size_t *room) {
     return false;
 }
 #endif
+
+bool stb_end(Writer *writer, Error *error) {
+    return stb_encode(writer, 0, 0, error);
+}
+
+const Encoder stb_encoder = {.begin = stb_begin, .end = stb_end};

@@ -9,13 +9,13 @@ const char *stb_description(void); /* "stb", or that this build lacks it */
 /* Makes the frame resident. reader->info.format says what to produce, and must be the file's size. */
 bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error);
 
-typedef enum { STB_BMP, STB_TGA, STB_HDR, STB_JPEG } StbFormat;
+/* The parts of an encoder for BMP, TGA, HDR or JPEG, whichever the writer's format is. stb_begin checks the
+ * limits of stb and of the format and gathers the frame, and stb_end writes it. */
+bool stb_begin(Writer *writer, const Metadata *metadata, Error *error);
+bool stb_end(Writer *writer, Error *error);
 
-/* Checks the limits of stb and of the format, and gathers the frame for stb_encode. */
-bool stb_begin(Writer *writer, StbFormat format, Error *error);
-
-/* Writes the gathered frame, less the first `skipped` bytes of the file. */
-bool stb_encode(Writer *writer, StbFormat format, int quality, size_t skipped, Error *error);
+/* As stb_end, with a JPEG's quality, and without the first `skipped` bytes of the file. */
+bool stb_encode(Writer *writer, int quality, size_t skipped, Error *error);
 
 bool stb_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);
 bool stb_expand(const uint8_t *bytes, size_t size, uint8_t *out, size_t *room); /* leaves the unused room */

@@ -80,14 +80,3 @@ static bool open_tga(Reader *reader, Error *error) {
 }
 
 const Decoder tga_decoder = {.open = open_tga};
-
-static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    (void)metadata;
-    return stb_begin(writer, STB_TGA, error);
-}
-
-static bool end(Writer *writer, Error *error) {
-    return stb_encode(writer, STB_TGA, 0, 0, error);
-}
-
-const Encoder tga_encoder = {.begin = begin, .end = end};

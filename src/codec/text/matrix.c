@@ -1,8 +1,8 @@
 #include "codec/text/matrix.h"
 
 #include <math.h>
-
-#include "codec/format.h"
+#include <string.h>
+#include <strings.h>
 
 /* Rows and numbers that a header takes, and the shape that it claims. */
 typedef struct {
@@ -80,6 +80,11 @@ static bool apply_header(const TextScan *scan, const Header *header, TextMatrix 
     matrix->scale = header->numbers > 2 ? scan->head[2].real : 1;
     matrix->offset = header->numbers > 3 ? scan->head[3].real : 0;
     return matrix->scale != 0 || FAIL_AT(error, scan->rows[0].end, "%s", "the header's scale is 0");
+}
+
+static bool has_extension(const char *name, const char *extension) {
+    const char *dot = strrchr(name, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
 }
 
 /* Sets `*skipped` to the numbers that belong to a header. */

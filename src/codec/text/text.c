@@ -28,10 +28,6 @@ static bool open_matrix(Reader *reader, Error *error) {
 
 const Decoder text_decoder = {.open = open_matrix};
 
-static bool writes(const Writer *writer, const char *extension) {
-    return strcmp(writer->format->extension, extension) == 0;
-}
-
 static bool write_header(Writer *writer, const Metadata *metadata, Error *error) {
     (void)metadata;
     const size_t columns = row_samples(&writer->image);

@@ -283,7 +283,7 @@ static bool check_hidden_pages(TIFF *tiff, Error *error) {
 
 static bool open_tiff(Reader *reader, Error *error) {
     if (!library_load(&library)) {
-        return FAIL(error, "reading TIFF needs libtiff: %s", library.reason);
+        return FAIL(error, "reading TIFF needs libtiff: %s", library.failure.message);
     }
     if (!reader->input.seekable && !input_load(&reader->input, reader->options.max_memory, error)) {
         return false;
@@ -392,6 +392,6 @@ void tiff_describe(char *text, size_t size) {
     if (library_load(&library)) {
         snprintf(text, size, "libtiff");
     } else {
-        snprintf(text, size, "written but not read: %s", library.reason);
+        snprintf(text, size, "written but not read: %s", library.failure.message);
     }
 }
