@@ -72,7 +72,9 @@ void console_table_line(void *unused, const char *line) {
 }
 
 int console_fail(const Error *error) {
-    console_say("%s", error->message);
+    if (error->status != IMGCONV_OK) {
+        console_say("%s", error->message);
+    }
     return (int)error->status;
 }
 

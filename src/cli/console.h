@@ -6,7 +6,7 @@
 /* One line, "imgconv: ...". Control characters, which a file name may hold, are shown as '?'. */
 void console_say(const char *format, ...) PRINTF_LIKE(1);
 
-/* Says the message and returns the exit status. */
+/* Returns the exit status, and says the message unless that is IMGCONV_OK. */
 int console_fail(const Error *error);
 
 /* For imgconv_new and the other library calls that hand out lines. */

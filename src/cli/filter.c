@@ -2,7 +2,6 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "cli/batch.h"
@@ -153,13 +152,6 @@ static bool seems_to_name_output(const Call *call) {
            tool_writes_extension(path_extension(call->inputs[1]));
 }
 
-/* As after `--timings *.png`. */
-static bool names_image(const char *path) {
-    const char *extension = path_extension(path);
-    return tool_reads_extension(extension) && strcasecmp(extension, "csv") != 0 &&
-           strcasecmp(extension, "txt") != 0;
-}
-
 static bool check_call(const Call *call, Error *error) {
     if (call->input_count + call->list_count == 0) {
         return FAIL_CALL(error, "no input given; try 'imgconv IMAGE --blur 1', or --help");
@@ -167,7 +159,7 @@ static bool check_call(const Call *call, Error *error) {
     if (count_dashes(call->inputs, call->input_count) + count_dashes(call->lists, call->list_count) > 1) {
         return FAIL_CALL(error, "standard input (-) is named twice, but can be read only once");
     }
-    if (call->timings && names_image(call->timings)) {
+    if (call->timings && is_image_name(call->timings)) { /* as after `--timings *.png` */
         return FAIL_CALL(error,
                          "--timings would overwrite %s, which is named like an image; use .json or .csv",
                          call->timings);
@@ -236,7 +228,7 @@ static int run_call(Call *call, int argc, char **argv) {
     const Command command = {"imgconv", introduction, options, closing, take};
     Error error;
     if (!options_parse(&command, argc, argv, call, &error)) {
-        return (int)error.status;
+        return console_fail(&error);
     }
     if (call->version) {
         puts("imgconv " IMGCONV_VERSION);

@@ -143,10 +143,8 @@ int generate_command(int argc, char **argv) {
     Call call = {.job = imgconv_new(console_note, NULL),
                  .pattern = {.kind = PATTERN_COUNT, .seed = 1, .cell = 50}};
     Error error = {IMGCONV_FAILED, "out of memory"};
-    const int status = !call.job                                             ? console_fail(&error)
-                       : !options_parse(&command, argc, argv, &call, &error) ? (int)error.status
-                       : generate(&call, &error)                             ? IMGCONV_OK
-                                                                             : console_fail(&error);
+    const bool done =
+        call.job && options_parse(&command, argc, argv, &call, &error) && generate(&call, &error);
     imgconv_free(call.job);
-    return status;
+    return done ? IMGCONV_OK : console_fail(&error);
 }

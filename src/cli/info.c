@@ -20,7 +20,7 @@ int info_command(int argc, char **argv) {
         options, NULL, take};
     Error error;
     if (!options_parse(&command, argc, argv, NULL, &error)) {
-        return (int)error.status;
+        return console_fail(&error);
     }
     puts("imgconv " IMGCONV_VERSION);
     tool_describe_build(console_print_line, NULL);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/console.h"
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
@@ -147,9 +146,6 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
     }
     for (int i = optind; going && i < argc; i++) {
         going = command->take(context, NULL, argv[i], error);
-    }
-    if (!going) {
-        console_fail(error);
     }
     return going;
 }

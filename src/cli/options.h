@@ -15,6 +15,5 @@ typedef struct {
     bool (*take)(void *context, const char *name, const char *value, Error *error);
 } Command;
 
-/* False if the command should end now with error->status, which is IMGCONV_OK after --help. Any complaint has
- * been printed. */
+/* False if the command should end now through console_fail. After --help the status is IMGCONV_OK. */
 bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error);

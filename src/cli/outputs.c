@@ -27,7 +27,7 @@ static char *fill_pattern(const char *pattern, const char *name, size_t name_len
     return (char *)text.data;
 }
 
-static char *output_for(const char *input, const char *target, bool is_folder, const char *format,
+static char *output_for(const char *input, const char *target, bool to_folder, const char *format,
                         Error *error) {
     const bool from_pipe = strcmp(input, "-") == 0;
     const char *name = from_pipe ? "stdin" : path_base(input), *extension = path_extension(name);
@@ -36,7 +36,7 @@ static char *output_for(const char *input, const char *target, bool is_folder, c
         extension = format + (*format == '.');
     } else if (tool_reads_extension(extension) && !tool_writes_extension(extension)) {
         extension = "png";
-    } else if (from_pipe && is_folder && !(extension = tool_extension_of_standard_input(error))) {
+    } else if (from_pipe && to_folder && !(extension = tool_extension_of_standard_input(error))) {
         return NULL;
     }
     const char *dot = *extension ? "." : "";
@@ -45,7 +45,7 @@ static char *output_for(const char *input, const char *target, bool is_folder, c
                          : format_text(error, "%.*s_out%s%s", name_length, name, dot, extension);
     }
     char *filled = fill_pattern(target, name, (size_t)name_length, error);
-    if (!filled || !is_folder) {
+    if (!filled || !to_folder) {
         return filled;
     }
     char *path = format_text(error, "%s%s%.*s%s%s", filled, ends_in_slash(filled) ? "" : "/", name_length,
@@ -55,14 +55,12 @@ static char *output_for(const char *input, const char *target, bool is_folder, c
 }
 
 bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *error) {
-    struct stat status;
     if (target && !*target) {
         return FAIL_CALL(error, "-o was given an empty name");
     }
-    const bool is_folder = target && strcmp(target, "-") != 0 &&
-                           (ends_in_slash(target) || (stat(target, &status) == 0 && S_ISDIR(status.st_mode)));
+    const bool to_folder = target && (ends_in_slash(target) || is_folder(target));
     for (size_t i = 0; i < tasks->count; i++) {
-        if (!(tasks->items[i].output = output_for(tasks->items[i].input, target, is_folder, format, error))) {
+        if (!(tasks->items[i].output = output_for(tasks->items[i].input, target, to_folder, format, error))) {
             return false;
         }
     }

@@ -26,58 +26,50 @@ static bool append(Tasks *tasks, char *input, Error *error) {
     return true;
 }
 
-static bool is_folder(const char *path) {
+bool is_folder(const char *path) {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static int compare_inputs(const void *a, const void *b) {
-    return strcmp(((const Task *)a)->input, ((const Task *)b)->input);
-}
-
-/* Text files beside images are far more often notes, kernels or timings than matrices. */
-static bool is_image_name(const char *name) {
-    const char *extension = path_extension(name);
-    return name[0] != '.' && tool_reads_extension(extension) && strcasecmp(extension, "txt") != 0 &&
+bool is_image_name(const char *path) {
+    const char *extension = path_extension(path);
+    return tool_reads_extension(extension) && strcasecmp(extension, "txt") != 0 &&
            strcasecmp(extension, "csv") != 0;
 }
 
-static bool add_entries(Tasks *tasks, const char *folder, DIR *entries, Error *error) {
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(entries);
-        if (!entry) {
-            return errno == 0 || FAIL(error, "%s: cannot list: %s", folder, strerror(errno));
-        }
-        if (!is_image_name(entry->d_name)) {
-            continue;
-        }
-        char *path = format_text(error, "%s%s%s", folder, *path_base(folder) ? "/" : "", entry->d_name);
-        if (path && entry->d_type != DT_REG && is_folder(path)) {
-            free(path);
-        } else if (!path || !append(tasks, path, error)) {
-            return false;
-        }
-    }
+static int is_visible_image(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && is_image_name(entry->d_name);
 }
 
+static bool add_entry(Tasks *tasks, const char *folder, const struct dirent *entry, Error *error) {
+    char *path = format_text(error, "%s%s%s", folder, *path_base(folder) ? "/" : "", entry->d_name);
+    if (path && entry->d_type != DT_REG && is_folder(path)) {
+        free(path);
+        return true;
+    }
+    return path && append(tasks, path, error);
+}
+
+/* The command stays in the "C" locale, so alphasort orders the names by their bytes. */
 static bool add_folder(Tasks *tasks, const char *folder, Error *error) {
-    DIR *entries = opendir(folder);
-    if (!entries) {
+    struct dirent **entries;
+    const int count = scandir(folder, &entries, is_visible_image, alphasort);
+    if (count < 0) {
         return FAIL(error, "%s: cannot list: %s", folder, strerror(errno));
     }
-    const size_t first = tasks->count;
-    const bool listed = add_entries(tasks, folder, entries, error);
-    closedir(entries);
-    if (!listed || tasks->count == first) {
-        return listed && FAIL(error, "%s: there is no image in this folder", folder);
+    const size_t before = tasks->count;
+    bool added = true;
+    for (int i = 0; i < count; i++) {
+        added = added && add_entry(tasks, folder, entries[i], error);
+        free(entries[i]);
     }
-    qsort(tasks->items + first, tasks->count - first, sizeof(Task), compare_inputs);
-    return tasks->from_many = true;
+    free(entries);
+    tasks->from_many = true;
+    return added && (tasks->count > before || FAIL(error, "%s: there is no image in this folder", folder));
 }
 
 bool tasks_add(Tasks *tasks, const char *path, Error *error) {
-    if (strcmp(path, "-") != 0 && is_folder(path)) {
+    if (is_folder(path)) {
         return add_folder(tasks, path, error);
     }
     char *copy = copy_text(path, error);

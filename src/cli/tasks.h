@@ -13,6 +13,12 @@ typedef struct {
     bool from_many; /* a folder or a list was named, so this is a batch even with one file */
 } Tasks;
 
+bool is_folder(const char *path); /* never for "-" */
+
+/* By extension. A .txt or .csv does not count: it is far more often notes, a kernel or timings than a matrix.
+ */
+bool is_image_name(const char *path);
+
 /* A folder adds the images in it, sorted by name. */
 bool tasks_add(Tasks *tasks, const char *path, Error *error);
 

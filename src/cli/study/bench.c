@@ -292,7 +292,7 @@ int bench_command(int argc, char **argv) {
     Call call = {.base = {.type = IMGCONV_U8}, .conditions = {.threads = machine_threads(), .repeat = 11}};
     Error error;
     if (!options_parse(&command, argc, argv, &call, &error)) {
-        return (int)error.status;
+        return console_fail(&error);
     }
     fill_defaults(&call);
     Counters counters;

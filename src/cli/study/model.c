@@ -303,8 +303,6 @@ int model_command(int argc, char **argv) {
     Call call = {.work = {WORK_VALID, 3, 1024, 768, 1, IMGCONV_F32},
                  .conditions = {.threads = machine_threads(), .repeat = 11}};
     Error error;
-    if (!options_parse(&command, argc, argv, &call, &error)) {
-        return (int)error.status;
-    }
-    return run_model(&call, &error) ? IMGCONV_OK : console_fail(&error);
+    const bool done = options_parse(&command, argc, argv, &call, &error) && run_model(&call, &error);
+    return done ? IMGCONV_OK : console_fail(&error);
 }

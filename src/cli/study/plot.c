@@ -37,8 +37,7 @@ typedef struct {
 
 Series *plot_add_series(Plot *plot, const char *name, int colour, LineStyle style) {
     Series *series = &plot->series[plot->count++];
-    *series = (Series){.colour = colour % (int)COUNT_OF(looks), .style = style};
-    snprintf(series->name, sizeof series->name, "%s", name);
+    *series = (Series){.name = name, .colour = colour % (int)COUNT_OF(looks), .style = style};
     return series;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
 } Point;
 
 typedef struct {
-    char name[48];
+    const char *name;
     int colour; /* a small number, which also picks the marker */
     LineStyle style;
     int count;

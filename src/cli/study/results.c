@@ -21,8 +21,8 @@ static const struct {
     {"Dilated convolution by kernel size", "kernel", "Side of the kernel (taps, log scale)"},
 };
 
-static double megapixels_per_second(const Result *result, double ms) {
-    return pixels_per_second(&result->measurement.report, ms) / 1e6;
+static double megapixels_per_second(const imgconv_report *report) {
+    return (double)report->width * report->height * 1e3 / report->ms.filter / 1e6;
 }
 
 static double roofline_percent(const Result *result) {
@@ -81,7 +81,7 @@ static void print_row(FILE *file, const Result *result, bool counted) {
         return;
     }
     const double ms = report->ms.filter, spread = (report->ms.filter_p75 - report->ms.filter_p25) / ms;
-    fprintf(file, "%10.4f %6.1f%% %10.1f %7.1f%% %-7s ", ms, 100 * spread, megapixels_per_second(result, ms),
+    fprintf(file, "%10.4f %6.1f%% %10.1f %7.1f%% %-7s ", ms, 100 * spread, megapixels_per_second(report),
             roofline_percent(result), result->roof.limit);
     for (Counter counter = 0; counted && counter < COUNTERS; counter++) {
         if (isfinite(measurement->counts[counter])) {
@@ -148,7 +148,7 @@ static Record record_of(const Result *result) {
         {"median_ms", NULL, ran ? report->ms.filter : NAN},
         {"p25_ms", NULL, ran ? report->ms.filter_p25 : NAN},
         {"p75_ms", NULL, ran ? report->ms.filter_p75 : NAN},
-        {"mpixel_per_s", NULL, ran ? megapixels_per_second(result, report->ms.filter) : NAN},
+        {"mpixel_per_s", NULL, ran ? megapixels_per_second(report) : NAN},
         {"roofline_ms", NULL, ran ? result->roof.ms : NAN},
         {"roofline_percent", NULL, ran ? roofline_percent(result) : NAN},
         {"roof", result->roof.limit, NAN},

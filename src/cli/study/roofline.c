@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "imgconv_tool.h"
-
 const char *const unit_names[UNITS] = {"f32", "f64", "int32", "dot16", "dot8", "tensor8"};
 
 bool machine_measure_cpu(int threads, Machine *machine, Error *error) {
@@ -46,10 +44,6 @@ Unit machine_best_unit(const Machine *machine, SampleType type) {
     return best;
 }
 
-double operations_per_output(int side) {
-    return 2.0 * side * side - 1;
-}
-
 /* The unit that the algorithm's description names, else the fastest that its back end can use. */
 static Unit unit_used(const Measurement *measurement, const Machine *machine) {
     typedef struct {
@@ -85,7 +79,7 @@ Roof roof_over(const Measurement *measurement, const Machine *machine) {
         machine->operations_per_second[unit] == 0) {
         return memory;
     }
-    const double ms =
-        outputs * operations_per_output(work->side) / machine->operations_per_second[unit] * 1e3;
+    const double operations = outputs * (2.0 * work->side * work->side - 1);
+    const double ms = operations / machine->operations_per_second[unit] * 1e3;
     return ms > memory.ms ? (Roof){ms, unit_names[unit]} : memory;
 }

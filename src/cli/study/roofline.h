@@ -18,9 +18,6 @@ bool machine_measure_gpu(int device, Machine *machine, Error *error);
 
 Unit machine_best_unit(const Machine *machine, SampleType type);
 
-/* Of a KxK kernel applied directly. */
-double operations_per_output(int side);
-
 typedef struct {
     double ms;
     const char *limit; /* "memory", or the name of a unit */

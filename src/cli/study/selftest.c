@@ -240,7 +240,7 @@ int selftest_command(int argc, char **argv) {
     Scratch scratch = {0};
     Error error;
     const int status =
-        options_parse(&command, argc, argv, &scratch, &error) ? run_tests(&scratch) : (int)error.status;
+        options_parse(&command, argc, argv, &scratch, &error) ? run_tests(&scratch) : console_fail(&error);
     buffer_free(&scratch.kernel);
     buffer_free(&scratch.samples);
     buffer_free(&scratch.result);

@@ -44,10 +44,6 @@ const char *refusal_reason(const Error *error) {
     return found ? found + strlen(lead) : error->message;
 }
 
-double pixels_per_second(const imgconv_report *report, double ms) {
-    return (double)report->width * report->height * 1e3 / ms;
-}
-
 bool random_kernel(int width, int height, int low, int high, Buffer *text, Error *error) {
     text->size = 0;
     for (int i = 0; i < width * height; i++) {

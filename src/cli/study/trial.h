@@ -61,5 +61,3 @@ bool random_kernel(int width, int height, int low, int high, Buffer *text, Error
 
 /* The message of an IMGCONV_UNAVAILABLE, less the name of the back end. */
 const char *refusal_reason(const Error *error);
-
-double pixels_per_second(const imgconv_report *report, double ms);
