@@ -72,8 +72,8 @@ static void record(Batch *batch, const Task *task, const imgconv_report *report,
     pthread_mutex_unlock(&batch->lock);
 }
 
-/* A frame crosses a pipe of the usual 64 KiB in a hundred turns between the two programs. This does nothing
- * to other files, or where the system refuses. */
+/* A pipe holds 64 KiB by default, so one frame makes the two programs wait for each other about a hundred
+ * times. This does nothing to other files, or where the system refuses. */
 static void widen_pipe(const char *path, int descriptor) {
     if (path && strcmp(path, "-") == 0 && fcntl(descriptor, F_GETPIPE_SZ) < PIPE_BYTES) {
         fcntl(descriptor, F_SETPIPE_SZ, PIPE_BYTES);

@@ -16,8 +16,7 @@ enum { MOST_SHARDS = 1000000 };
 
 typedef struct {
     imgconv_job *job;
-    /* Each has room for every argument. `kept` are the kernel files and lists, which no output may replace.
-     */
+    /* Each can hold every argument. `kept` are the kernel files and lists, which no output may replace. */
     const char **inputs, **lists, **kept;
     int input_count, list_count, kept_count;
     const char *output, *format, *timings;
@@ -145,7 +144,7 @@ static int count_dashes(const char **names, int count) {
     return dashes;
 }
 
-/* Other tools take "IN OUT". */
+/* Other tools are called as "IN OUT", so a second input that does not exist may be meant as the output. */
 static bool seems_to_name_output(const Call *call) {
     return call->input_count == 2 && !call->list_count && !call->output && !call->checksum &&
            exists(call->inputs[0]) && !exists(call->inputs[1]) &&

@@ -129,7 +129,7 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
     bool going = true;
     while (going && optind < argc) {
         const char *word = argv[optind];
-        if (strcmp(word, "-") == 0) { /* at which musl's getopt would stop */
+        if (strcmp(word, "-") == 0) { /* musl's getopt would stop at a lone dash */
             going = command->take(context, NULL, argv[optind++], error);
             continue;
         }

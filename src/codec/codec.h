@@ -87,7 +87,7 @@ typedef struct {
     int compression; /* PNG and TIFF, 0..9; -1 for the default */
     size_t max_memory;
     const Notes *notes;
-    bool size_is_unproven; /* so no disk space is set aside for it */
+    bool size_is_unproven; /* as in ImageInfo; no disk space is then set aside */
 } WriteOptions;
 
 typedef struct Writer Writer;

@@ -31,7 +31,7 @@ struct Reader {
     _Atomic int rows_read;
     bool finished;
     size_t working_bytes; /* see reader_claim */
-    bool has_more_frames; /* which the decoder cannot give */
+    bool has_more_frames; /* the file has frames that the decoder skips */
     Error failure;        /* of a sequential decoder, which cannot go on after one */
     char name[];
 };

@@ -90,7 +90,7 @@ static bool count_cost(const Workload *work, Cost *cost, Error *error) {
     cost->outputs = (uint64_t)(work->width - work->side + 1) * (uint64_t)(work->height - work->side + 1);
     cost->operations = (2 * taps - 1) * cost->outputs;
     cost->bytes_shared = ((uint64_t)work->width * (uint64_t)work->height + taps + cost->outputs) * sample;
-    /* No count is larger than this one. */
+    /* bytes_unshared is the largest count, so only it needs a check for overflow. */
     return !__builtin_mul_overflow(2 * taps * sample, cost->outputs, &cost->bytes_unshared) ||
            FAIL_CALL(error, "the counts for this size are over the limit of 2^64");
 }

@@ -8,7 +8,7 @@
 enum { WIDTH = 860, HEIGHT = 500, LEFT = 92, RIGHT = 660, TOP = 72, BOTTOM = 440 };
 enum { INSET = 18, TICK_ROOM = 36, LEGEND_LEFT = RIGHT + 18, LEGEND_STEP = 24 };
 
-/* Told apart with the common kinds of colour blindness too, and by their markers in grey. */
+/* These colours stay distinct under common colour blindness, and the markers do in a grey print. */
 static const struct {
     const char *colour, *marker;
 } looks[] = {

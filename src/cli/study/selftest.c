@@ -12,7 +12,7 @@
 #include "cli/patterns.h"
 #include "cli/study/trial.h"
 
-/* No multiple of any tile or vector, and more than one of each. */
+/* The image spans several tiles and vectors, and is not a multiple of any of their sizes. */
 enum { WIDTH = 331, HEIGHT = 197 };
 enum { MOST_SETTINGS = 4, BANK_FILTERS = 5, FLOAT_SIDE = 5, FLOAT_TAPS = 25, FLOAT_DIVISOR = 1000 };
 
@@ -71,7 +71,7 @@ typedef struct {
     const char *device; /* or NULL */
     Buffer kernel, samples, result;
     imgconv_image in;
-    bool declined; /* the last case */
+    bool declined; /* the back end declined the case that ran last */
 } Scratch;
 
 static const Option options[] = {{.help = "Options:"}, {"device", 0, "N", "which GPU"}, {0}};

@@ -61,8 +61,9 @@ static bool copy_attribute(int descriptor, const char *old_path, const char *nam
     return copied;
 }
 
-/* Nobody may gain access by a replacement. Only root may give a file away and some file systems have no
- * modes, so those refusals are no fault. */
+/* Gives the new file the old one's owner, mode and access lists, so that nobody gains access by the
+ * replacement. Failures of fchown and fchmod are ignored: only root may give a file away, and some file
+ * systems have no modes. */
 static bool inherit_access(int descriptor, const char *old_path, const struct stat *old, Error *error) {
     static const char posix_list[] = "system.posix_acl_access", nfs_list[] = "system.nfs4_acl";
     const bool same_group =

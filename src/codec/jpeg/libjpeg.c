@@ -150,7 +150,7 @@ static void decode_rows(JpegReader *state, const ImageFormat *format, const Rows
         JSAMPROW row = rows->data + y * rows->stride;
         api.jpeg_read_scanlines(&state->jpeg, state->inks ? &state->inks : &row, 1);
         if (state->inks) {
-            cmyk_to_rgb(row, state->inks, format, true); /* Adobe's inversion is universal */
+            cmyk_to_rgb(row, state->inks, format, true); /* CMYK JPEGs store their inks inverted */
         }
     }
 }

@@ -8,7 +8,7 @@ typedef struct {
     int64_t width, height, channels, maxval;
     bool has_alpha, is_cmyk;
     double scale;      /* PFM: the value of white, negative for little-endian samples */
-    bool ends_in_crlf; /* every line did, and only the CR of the last was taken */
+    bool ends_in_crlf; /* every line ended in CR LF, and the last LF is still unread */
 } NetpbmHeader;
 
 /* Leaves the input at the first sample. */

@@ -131,7 +131,8 @@ static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
     return true;
 }
 
-/* A header written in text mode ends in CR LF, where the format allows one byte. The length tells. */
+/* A header written in text mode ends in CR LF, where the format allows one byte. The LF is skipped if the
+ * file is exactly one byte longer than its samples need. */
 static bool skip_stray_line_feed(Reader *reader, size_t size, Error *error) {
     Input *input = &reader->input;
     const uint8_t *bytes;

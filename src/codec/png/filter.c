@@ -51,7 +51,8 @@ static inline __attribute__((always_inline)) Bytes predict(PngFilter filter, Byt
     }
 }
 
-/* A pixel depends on the one before it, so only the first lanes count. The next store covers the others. */
+/* A pixel depends on the one before it, so each step gets only one pixel's bytes right. The next store
+ * overwrites the rest of the vector. */
 static inline __attribute__((always_inline)) void unfilter_as(PngFilter filter, uint8_t *row,
                                                               const uint8_t *filtered, const uint8_t *above,
                                                               size_t size, size_t step) {

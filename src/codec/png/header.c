@@ -111,7 +111,7 @@ static bool read_header(Reader *reader, PngHeader *header, size_t *at, Error *er
     return false;
 }
 
-/* stb checks no CRC. */
+/* stb checks no CRC, so every chunk is checked here first. */
 static bool decode_with_stb(Reader *reader, size_t at, Error *error) {
     if (!input_load(&reader->input, reader->options.max_memory, error)) {
         return false;

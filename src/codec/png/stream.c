@@ -67,7 +67,7 @@ static bool inflate_step(Input *input, PngStream *png, size_t size, Error *error
         flow.in = bytes;
         flow.in_size = available;
         if (!png->deflater->inflate(png->stream, &flow)) {
-            /* A bad CRC says more than what it did to the stream. */
+            /* If the chunk has a bad CRC, report that: it is the cause of this failure. */
             return end_chunk(input, png, error) &&
                    FAIL(error, "the PNG is damaged: its pixels do not decompress or fail their checksum");
         }

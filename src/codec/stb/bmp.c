@@ -65,7 +65,7 @@ static size_t row_size(const Bmp *bmp, uint32_t bits) {
     return CEIL_DIV((size_t)bmp->width * bits, 32) * 4;
 }
 
-/* To a byte a pixel. Pixels that the runs skip keep the first colour. */
+/* Expands run-length coding to one byte for each pixel. Pixels that the runs skip keep the first colour. */
 static bool expand_runs(const Bmp *bmp, const uint8_t *at, const uint8_t *end, uint8_t *pixels,
                         Error *error) {
     const size_t stride = row_size(bmp, 8), height = (size_t)llabs(bmp->height);

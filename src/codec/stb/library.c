@@ -93,7 +93,7 @@ bool stb_begin(Writer *writer, const Metadata *metadata, Error *error) {
     return check_bytes(image_bytes(image), error) && writer_hold_pixels(writer, 0, error);
 }
 
-/* stb hands over a few bytes at a time and takes no answer, so they are gathered and a failure is kept. */
+/* stb's callback gets a few bytes at a time and cannot fail, so this gathers them and remembers a failure. */
 typedef struct {
     Output *output;
     Buffer pending;

@@ -130,7 +130,7 @@ static bool apply_given_size(const TextOptions *options, TextMatrix *matrix, Err
     return true;
 }
 
-/* Its words may stand in place of numbers, or beside them. */
+/* Whether the title could be a row with a slip in it: its words may replace numbers or stand beside them. */
 static bool title_may_be_row(const TextScan *scan) {
     const int64_t numbers = scan->doubtful.numbers, width = scan->rows[0].length;
     return numbers > 0 &&

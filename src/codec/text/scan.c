@@ -28,7 +28,7 @@ typedef struct {
     int depth;
     CommaRole commas;
     TextPlace comma_doubt;  /* the first comma that may group thousands; line 0 if none */
-    bool has_decimal_comma; /* some comma in a number cannot have done that */
+    bool has_decimal_comma; /* some comma in a number cannot be grouping thousands */
     TextPlace first_point;  /* line 0 if none */
     bool point_is_decimal;  /* some point cannot have grouped thousands */
     bool has_semicolons;    /* between numbers, as from spreadsheets whose points do group thousands */
@@ -200,7 +200,7 @@ static bool take_number(Scanner *scanner, const char **at, Error *error) {
 }
 
 static bool take_bracket(Scanner *scanner, const char *at, Error *error) {
-    /* An apostrophe before it would make this one a quotation mark. */
+    /* ]' is MATLAB's transposition, unless an earlier apostrophe shows that it closes a quotation. */
     if (*at == ']' && at[1] == '\'' && strchr(scanner->line, '\'') == at + 1) {
         return fail_here(scanner, at + 1, "a transposition is not read; write the rows out", error);
     }
@@ -244,7 +244,7 @@ static void note_lone_comma(Scanner *scanner, const char *start) {
     }
 }
 
-/* Two columns, or one with decimal commas? */
+/* Whether every row is like 0,25, which may be two columns or one number with a decimal comma. */
 static bool has_only_lone_commas(const Scanner *scanner) {
     return scanner->commas == COMMAS_SEPARATE && scanner->lone_commas == scanner->scan->row_count;
 }
@@ -288,7 +288,8 @@ static bool take_numbers(Scanner *scanner, const char *at, Error *error) {
     if (refusal) {
         return fail_here(scanner, at, refusal, error);
     }
-    /* "1 234;5 678" and "1,234.5 6,789.0" are not what they would be read as. ImageMagick's rows are. */
+    /* Mixed separators suggest grouped thousands, as in "1 234;5 678" or "1,234.5 6,789.0", which would be
+     * misread. Rows after an ImageMagick prefix may mix them. */
     scanner->has_semicolons |= scanner->gaps & GAP_SEMICOLON;
     const bool is_mixed = (scanner->gaps & (scanner->gaps - 1)) || find_spaced_thousands(start);
     if (is_mixed && !scanner->one_line && scanner->scan->prefix_width == 0) {

@@ -99,7 +99,7 @@ static bool leave(bool ok, Error *error) {
                           : ok;
 }
 
-/* Takes a result of libtiff's; `leave` words the error. */
+/* Records whether a libtiff call worked. After a failure, `leave` writes the message. */
 static bool succeeded(bool result) {
     active->damaged |= !result;
     return !active->damaged;

@@ -264,7 +264,7 @@ static bool write_header(Writer *writer, bool big, uint64_t first_directory, Err
     uint8_t header[HEADER_SIZE] = {0};
     memset(header, HOST_IS_BIG_ENDIAN ? 'M' : 'I', 2);
     put(header + 2, 2, big ? 43 : 42);
-    put(header + 4, 2, 8); /* BigTIFF's offset size; the classic offset covers it */
+    put(header + 4, 2, 8); /* BigTIFF's offset size; a classic TIFF overwrites it below */
     put(header + (big ? 8 : 4), big ? 8 : 4, first_directory);
     if (output_is_seekable(&writer->output)) {
         return output_write_at(&writer->output, 0, header, sizeof header, error);
