@@ -31,8 +31,6 @@ bool gpu_is_open(int index);
 /* Needs the driver, but starts no context. */
 bool gpu_describe(int index, GpuDevice *device, Error *error);
 
-bool gpu_measure_peaks(int index, GpuPeaks *peaks, Error *error);
-
 /* The calls below go between these two, which make the device current on this thread and then give the
  * caller's own CUDA context back. */
 bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error);

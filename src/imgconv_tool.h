@@ -72,7 +72,7 @@ typedef struct {
     double f32, f64, int32, dot4, tensor_int8; /* operations per second; 0 if the card lacks the unit */
 } GpuPeaks;
 
-bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error);
+bool tool_measure_gpu(int index, GpuPeaks *peaks, imgconv_error *error);
 
 /* The same for `threads` threads of this processor. */
 typedef struct {

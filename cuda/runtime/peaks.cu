@@ -82,7 +82,7 @@ bool measure(GpuStream *stream, GpuPeaks *peaks, Error *error) {
 
 } // namespace
 
-bool gpu_measure_peaks(int index, GpuPeaks *peaks, Error *error) {
+bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
     const GpuDevice *device = gpu_open(index, error);
     void *callers_context = nullptr;
     if (!device || !gpu_enter(device, &callers_context, error)) {

@@ -54,7 +54,7 @@ inline Rows grid_rows(const Rows &rows, int skipped) {
     return rows_part(&rows, skipped, GRID_ROWS);
 }
 
-/* Every kernel here takes one structure. */
+/* For a kernel whose one argument is a structure. */
 template <typename Kernel>
 bool queue_kernel(GpuStream *stream, Kernel kernel, dim3 grid, dim3 block, size_t shared_bytes,
                   void *arguments, Error *error) {

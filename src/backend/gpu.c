@@ -1,5 +1,4 @@
 /* The GPU back ends. The algorithms are in cuda/kernels. */
-#include "backend/gpu_band.h"
 #include "backend/table.h"
 
 /* What `auto` expects. The rates are about half an H100's, so a lesser card is rarely a bad choice. */

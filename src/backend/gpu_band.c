@@ -1,5 +1,5 @@
-#include "backend/gpu_band.h"
-
+/* Taking a band through a GPU, with its copies, and timing each part. */
+#include "backend/program.h"
 #include "core/machine.h"
 
 enum { WARM_UP_MS = 25 }; /* a GPU takes about this long to raise its clock */
@@ -81,15 +81,14 @@ static bool copy_rows(const Trip *trip, const Rows *to, const Rows *from, const 
                       const ImageFormat *format) {
     Rows pieces[2];
     const int count = to->data == from->data ? 0 : rows_cut_at_end(which, format->height, pieces);
-    for (int i = 0; i < count; i++) {
+    bool queued = true;
+    for (int i = 0; queued && i < count; i++) {
         const int y = pieces[i].first;
-        if (!gpu_copy(trip->workspace->stream, row_at(to, y, format->height), to->stride,
-                      row_at(from, y, format->height), from->stride, row_bytes(format), pieces[i].count,
-                      trip->error)) {
-            return false;
-        }
+        queued = gpu_copy(trip->workspace->stream, row_at(to, y, format->height), to->stride,
+                          row_at(from, y, format->height), from->stride, row_bytes(format), pieces[i].count,
+                          trip->error);
     }
-    return true;
+    return queued;
 }
 
 static bool queue_work(const Trip *trip, GpuTurn turn) {

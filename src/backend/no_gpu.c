@@ -6,7 +6,7 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     return FAIL_UNAVAILABLE(error, "this imgconv was built without CUDA");
 }
 
-bool gpu_measure_peaks(int index, GpuPeaks *peaks, Error *error) {
+bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
     (void)peaks;
     return gpu_describe(index, NULL, error);
 }

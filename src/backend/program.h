@@ -110,6 +110,8 @@ bool program_filter(const Program *program, Workspace *workspace, const Band *ba
 
 bool run_band_in_place(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
                        Error *error);
+bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
+                     Error *error);
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
 
 /* The rows that the convolutions read: `in`, or what the step before makes of it. */

@@ -1,6 +1,5 @@
 #include "backend/table.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Each row of the GPU's table names its back end, so neighbouring rows may name the same. */
@@ -31,20 +30,8 @@ const Backend *backend_named(const char *name) {
     return NULL;
 }
 
-static const char *algorithm_name(int index) {
+const char *algorithm_name(int index) {
     static const char *const on_gpu[] = {GPU_ALGORITHMS(NAME_OF)};
     const int gpu_count = (int)COUNT_OF(on_gpu);
     return index < gpu_count ? on_gpu[index] : cpu_algorithm_name(index - gpu_count);
-}
-
-bool algorithm_from_environment(const char **algorithm, Error *error) {
-    const char *name = getenv("IMGCONV_ALGORITHM");
-    int index = -1;
-    if (name && *name && !parse_choice("", name, algorithm_name, &index, error)) {
-        char list[512];
-        list_choices(algorithm_name, list, sizeof list);
-        return FAIL_CALL(error, "IMGCONV_ALGORITHM=%s is none of %s", name, list);
-    }
-    *algorithm = index < 0 ? NULL : algorithm_name(index);
-    return true;
 }

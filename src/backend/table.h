@@ -6,5 +6,4 @@
 const Backend *backend_at(int index); /* NULL past the last; the first is the default */
 const Backend *backend_named(const char *name);
 
-/* The algorithm that IMGCONV_ALGORITHM names, or NULL. A name that no table has is a wrong call. */
-bool algorithm_from_environment(const char **algorithm, Error *error);
+const char *algorithm_name(int index); /* the GPU's, then the CPU's; NULL past the last */

@@ -164,10 +164,7 @@ static void draw_share(void *context, int index) {
 bool pattern_draw(const Pattern *pattern, Buffer *memory, imgconv_image *image, Error *error) {
     const SampleType type = pattern->type;
     const bool matrix = pattern->kind >= PATTERN_RAND;
-    const int maxval = matrix                ? 0
-                       : type == IMGCONV_U8  ? UINT8_MAX
-                       : type == IMGCONV_U16 ? UINT16_MAX
-                                             : sample_is_float(type);
+    const int maxval = matrix ? 0 : sample_white(type);
     const ImageFormat format = {pattern->width, pattern->height, pattern->channels, type, maxval, false};
     if (!image_check_size(format.width, format.height, format.channels, error) ||
         !buffer_reserve(memory, image_bytes(&format), error)) {

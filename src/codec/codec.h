@@ -40,7 +40,6 @@ ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted);
 typedef struct {
     int width, height; /* shape of a one-line matrix, or 0 */
     size_t max_memory; /* for whatever must be held whole */
-    int threads;
     const Notes *notes;
 } ReadOptions;
 
@@ -103,22 +102,20 @@ void writer_share_memory(Writer *writer, size_t used_by_others);
  * formats that can, where this one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
 
-/* Bands start at multiples of this many rows. It depends on the image alone, so that the file's bytes do not
- * depend on the height of the bands or the number of threads. */
-int writer_row_multiple(const Writer *writer);
-
-/* Bytes that writing the current frame takes. */
+/* What writing the current frame asks of its bands. */
 typedef struct {
+    /* They start at multiples of this many rows. It depends on the image alone, so that the file's bytes do
+     * not depend on the height of the bands or the number of threads. */
+    int row_multiple;
+    bool order; /* writer_append does something, so bands must wait for each other */
+    /* In bytes: */
     size_t held;       /* throughout */
+    size_t growth;     /* of `held`, at most, by the end of the frame */
     size_t per_row;    /* of a band, while it is encoded */
     size_t per_thread; /* that encodes */
-    size_t growth;     /* of `held`, at most, by the end of the frame */
-} WriterMemory;
+} WriterNeeds;
 
-WriterMemory writer_memory(const Writer *writer);
-
-/* Whether writer_append does anything. If not, bands need not wait for each other. */
-bool writer_needs_order(const Writer *writer);
+WriterNeeds writer_needs(const Writer *writer); /* NULL needs nothing */
 
 /* A band is written in two steps: writer_encode on any thread and in any order, then writer_append in row
  * order, one call at a time. Both get the same rows, which they leave unchanged, and the same `encoded`
@@ -129,9 +126,6 @@ bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
 bool writer_end_frame(Writer *writer, Error *error); /* a pipe has the whole frame after this */
 bool writer_commit(Writer *writer, Error *error);
 void writer_close(Writer *writer); /* discards what was not committed */
-
-/* Removes the temporary file of every open writer. Safe in a signal handler. */
-void writer_remove_temporaries(void);
 
 /* ---- Kernels ---- */
 

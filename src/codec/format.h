@@ -91,11 +91,9 @@ struct Writer {
     void *state; /* the encoder's, zeroed at first */
     int frames;  /* begun so far */
     ImageFormat image;
-    int row_multiple;
-    bool needs_order;
     Raster raster;
     uint8_t *pixels; /* see writer_hold_pixels */
-    WriterMemory memory;
+    WriterNeeds needs;
     size_t used_by_others;
     char name[];
 };

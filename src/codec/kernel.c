@@ -91,8 +91,7 @@ static bool take_grey_row(const ImageFormat *format, const uint8_t *row, double 
 }
 
 static bool from_image(Input *input, const char *path, KernelData *kernel, Error *error) {
-    Reader *reader =
-        reader_open_input(input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY, .threads = 1}, error);
+    Reader *reader = reader_open_input(input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY}, error);
     if (!reader) {
         return false;
     }

@@ -12,7 +12,7 @@ bool raster_begin(Writer *writer, const void *header, size_t size, Raster layout
     if (!output_is_seekable(&writer->output)) {
         return !layout.bottom_up || writer_hold_pixels(writer, 0, error);
     }
-    writer->needs_order = false;
+    writer->needs.order = false;
     const uint64_t bytes = (uint64_t)layout.row_size * (uint64_t)image->height;
     return output_extend(&writer->output, bytes, !writer->options.size_is_unproven, error);
 }
@@ -51,7 +51,7 @@ bool raster_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
         bytes = encoded->data;
     }
     const int first = raster->bottom_up ? writer->image.height - rows->first - rows->count : rows->first;
-    return writer->needs_order ||
+    return writer->needs.order ||
            output_write_at(&writer->output, raster->position + (uint64_t)first * raster->row_size, bytes,
                            size, error);
 }

@@ -52,9 +52,7 @@ bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t c
     if (!image_check_size(width, height, channels, error)) {
         return false;
     }
-    const int maxval = type == IMGCONV_U8    ? UINT8_MAX
-                       : type == IMGCONV_U16 ? UINT16_MAX
-                                             : sample_is_float(type);
+    const int maxval = sample_white(type);
     reader->info.format = (ImageFormat){(int)width, (int)height, (int)channels, type, maxval, has_alpha};
     return true;
 }

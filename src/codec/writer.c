@@ -52,22 +52,21 @@ void writer_share_memory(Writer *writer, size_t used_by_others) {
     writer->used_by_others = used_by_others;
 }
 
-WriterMemory writer_memory(const Writer *writer) {
-    return writer->memory;
+WriterNeeds writer_needs(const Writer *writer) {
+    return writer ? writer->needs : (WriterNeeds){.row_multiple = 1};
 }
 
 bool writer_claim(Writer *writer, size_t bytes, Error *error) {
-    writer->memory.held = bytes;
+    writer->needs.held = bytes;
     return memory_check(size_sum(writer->used_by_others, bytes), writer->options.max_memory, error);
 }
 
 bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
     const size_t size = image_bytes(&writer->image);
-    writer->memory = (WriterMemory){0};
+    writer->needs = (WriterNeeds){.row_multiple = 1};
     if (!writer_claim(writer, size_sum(size, extra), error)) {
         return false;
     }
-    writer->needs_order = false;
     writer->pixels = allocate(size, 1, error);
     return writer->pixels != NULL;
 }
@@ -106,19 +105,9 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
     }
     writer->frames++;
     writer->image = *image;
-    writer->row_multiple = 1;
-    writer->needs_order = true;
-    writer->memory = (WriterMemory){.per_row = row_bytes(image)};
+    writer->needs = (WriterNeeds){.row_multiple = 1, .order = true, .per_row = row_bytes(image)};
     const Metadata usable = usable_metadata(metadata, image);
     return writer_use(writer, writer->format->encoder, &usable, error) || name_failure(writer, error);
-}
-
-int writer_row_multiple(const Writer *writer) {
-    return writer->row_multiple;
-}
-
-bool writer_needs_order(const Writer *writer) {
-    return writer->needs_order;
 }
 
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
@@ -135,7 +124,7 @@ bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
 }
 
 bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
-    if (!writer->needs_order) {
+    if (!writer->needs.order) {
         return true;
     }
     return (writer->encoder->append ? writer->encoder->append(writer, rows, encoded, error)

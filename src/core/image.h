@@ -61,6 +61,11 @@ SHARED_INLINE bool sample_is_float(SampleType type) {
     return type == IMGCONV_F32 || type == IMGCONV_F64;
 }
 
+/* The maxval of a picture that uses all of the type's range; 0 for the types that only matrices have. */
+static inline int sample_white(SampleType type) {
+    return type == IMGCONV_U8 ? UINT8_MAX : type == IMGCONV_U16 ? UINT16_MAX : sample_is_float(type);
+}
+
 SHARED_INLINE size_t row_samples(const ImageFormat *format) {
     return (size_t)format->width * (size_t)format->channels;
 }

@@ -116,6 +116,16 @@ bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *i
     return FAIL_CALL(error, "--%s takes %s, not '%s'", name, list, text);
 }
 
+bool choice_from_environment(const char *variable, ChoiceName *choice, int *index, Error *error) {
+    const char *text = getenv(variable);
+    if (!text || !*text || parse_choice(variable, text, choice, index, error)) {
+        return true;
+    }
+    char list[512];
+    list_choices(choice, list, sizeof list);
+    return FAIL_CALL(error, "%s=%s cannot run here; choose from %s", variable, text, list);
+}
+
 static const char *type_choice(int index) {
     return index <= IMGCONV_F64 ? sample_type_name((SampleType)index) : NULL;
 }

@@ -34,6 +34,9 @@ typedef const char *ChoiceName(int index);
 
 bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *index, Error *error);
 void list_choices(ChoiceName *choice, char *list, size_t size); /* as "a, b or c" */
+
+/* Leaves `index` alone if the variable is not set. */
+bool choice_from_environment(const char *variable, ChoiceName *choice, int *index, Error *error);
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error);
 
 bool is_whole_between(double value, int low, int high);

@@ -3,13 +3,12 @@
 
 #include "core/memory.h"
 #include "filter/stage.h"
-#include "imgconv_tool.h"
 
 typedef struct InstructionSet InstructionSet;
 
 /* The sets that this build and this processor can run, slowest first; NULL past the last. */
 const InstructionSet *cpu_instruction_set(int index);
-const char *cpu_instruction_set_name(const InstructionSet *set); /* portable, avx2, avx512, neon */
+const char *cpu_instruction_set_name(int index); /* portable, avx2, avx512, neon */
 
 /* The set that IMGCONV_ISA names, else the fastest. A name that cannot run here is a wrong call. */
 const InstructionSet *cpu_default_instruction_set(Error *error);
@@ -51,5 +50,3 @@ bool cpu_can_follow(const Pointwise *step);
 /* `out` shares no memory with the operands. */
 void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
                    const Rows *b, const Rows *out);
-
-bool cpu_measure_peaks(int threads, CpuPeaks *peaks, Error *error);

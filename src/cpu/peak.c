@@ -1,44 +1,16 @@
 /* The processor's ceilings, for the command's rooflines. */
-#include "cpu/cpu.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/machine.h"
 #include "core/threads.h"
-#include "cpu/cpu.h"
-#include "cpu/isa/peak_loops.h"
+#include "cpu/isa/kernels.h"
+#include "imgconv_tool.h"
 
 /* The copy must be much larger than the last cache. */
 enum { TRIALS = 8, ROUNDS = 1 << 21, COPY_BYTES = 256 << 20 };
 
-typedef float Floats __attribute__((vector_size(16)));
-typedef double Doubles __attribute__((vector_size(16)));
-typedef uint16_t Words __attribute__((vector_size(16)));
-
-DEFINE_PEAK_LOOP(floats, Floats, 4, (sum * weight) + weight)
-DEFINE_PEAK_LOOP(doubles, Doubles, 2, (sum * weight) + weight)
-DEFINE_PEAK_LOOP(words, Words, 8, (sum * weight) + weight)
-
-static const PeakLoops peak_portable = {"portable", floats, doubles, words, words, NULL};
-
-static const PeakLoops *loops_for(const char *instruction_set) {
-    static const PeakLoops *const all[] = {
-#if defined(__x86_64__)
-        &peak_avx2,
-        &peak_avx512,
-#elif defined(__aarch64__)
-        &peak_neon,
-#endif
-        NULL
-    };
-    for (const PeakLoops *const *loops = all; *loops; loops++) {
-        if (strcmp((*loops)->instruction_set, instruction_set) == 0) {
-            return *loops;
-        }
-    }
-    return &peak_portable;
-}
+typedef double PeakLoop(int rounds);
 
 /* The best trial, since other work on the machine can only slow one down. */
 static double fewest_seconds(int threads, void (*work)(void *context, int index), void *context) {
@@ -83,31 +55,31 @@ static void copy_share(void *context, int index) {
     }
 }
 
-static bool measure_bandwidth(int threads, const PeakLoops *loops, double *bytes_per_second, Error *error) {
+static bool measure_bandwidth(int threads, const InstructionSet *set, double *bytes_per_second,
+                              Error *error) {
     const size_t bytes = MIN(COPY_BYTES, machine_memory() / 8);
-    Copy copy = {.share = ROUND_UP(bytes / (size_t)threads, PEAK_COPY_STEP)};
+    Copy copy = {.share = ROUND_UP(bytes / (size_t)threads, GRAIN)};
     if (!(copy.memory = allocate(2 * (size_t)threads, copy.share, error))) {
         return false;
     }
     run_in_parallel(threads, touch_share, &copy);
     const double plain = fewest_seconds(threads, copy_share, &copy);
-    copy.copy = loops->copy;
-    const double streaming = copy.copy ? fewest_seconds(threads, copy_share, &copy) : plain;
+    copy.copy = set->copy_past_cache;
+    const double streaming = fewest_seconds(threads, copy_share, &copy);
     *bytes_per_second = 2 * (double)copy.share * threads / MIN(plain, streaming);
     free(copy.memory);
     return true;
 }
 
-bool cpu_measure_peaks(int threads, CpuPeaks *peaks, Error *error) {
+bool tool_measure_cpu(int threads, CpuPeaks *peaks, Error *error) {
     const InstructionSet *set = cpu_default_instruction_set(error);
     if (!set) {
         return false;
     }
-    const PeakLoops *loops = loops_for(cpu_instruction_set_name(set));
-    *peaks = (CpuPeaks){.instruction_set = loops->instruction_set,
-                        .f32 = operations_per_second(threads, loops->f32),
-                        .f64 = operations_per_second(threads, loops->f64),
-                        .dot2 = operations_per_second(threads, loops->dot2),
-                        .dot4 = operations_per_second(threads, loops->dot4)};
-    return measure_bandwidth(threads, loops, &peaks->bytes_per_second, error);
+    *peaks = (CpuPeaks){.instruction_set = set->name,
+                        .f32 = operations_per_second(threads, set->peak_f32),
+                        .f64 = operations_per_second(threads, set->peak_f64),
+                        .dot2 = operations_per_second(threads, set->peak_dot2),
+                        .dot4 = operations_per_second(threads, set->peak_dot4)};
+    return measure_bandwidth(threads, set, &peaks->bytes_per_second, error);
 }

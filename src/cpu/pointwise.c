@@ -1,5 +1,4 @@
 #include "cpu/algorithms/algorithm.h"
-#include "cpu/algorithms/finisher.h"
 
 enum { PIECE = 1024 };
 

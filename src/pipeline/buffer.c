@@ -1,51 +1,8 @@
-#include "pipeline/buffer.h"
-
+/* Filtering images in the caller's memory. */
 #include "backend/table.h"
 #include "core/machine.h"
 #include "pipeline/convert.h"
 #include "pipeline/frame.h"
-
-static bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error) {
-    if (!image_check_size(image->width, image->height, image->channels, error)) {
-        error->status = IMGCONV_BAD_CALL;
-        return false;
-    }
-    if ((unsigned)image->type > IMGCONV_F64) {
-        return FAIL_CALL(error, "%d is not a sample type", (int)image->type);
-    }
-    const int most = image->type == IMGCONV_U8    ? UINT8_MAX
-                     : image->type == IMGCONV_U16 ? UINT16_MAX
-                                                  : sample_is_float(image->type);
-    if (image->maxval < 0 || image->maxval > most) {
-        return FAIL_CALL(error, "the maxval of %s samples is 0 to %d, not %d", sample_type_name(image->type),
-                         most, image->maxval);
-    }
-    if (image->has_alpha && image->channels < 2) {
-        return FAIL_CALL(error, "an image with alpha has at least 2 channels");
-    }
-    *format = (ImageFormat){image->width, image->height, image->channels,
-                            image->type,  image->maxval, image->has_alpha != 0};
-    return true;
-}
-
-bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
-    ImageFormat format;
-    if (!format_of_image(image, &format, error)) {
-        return false;
-    }
-    const size_t stride = image->stride ? image->stride : row_bytes(&format);
-    if (!image->pixels || stride < row_bytes(&format) ||
-        ((uintptr_t)image->pixels | stride) % sample_size(format.type)) {
-        return FAIL_CALL(error,
-                         "an image needs pixels and a stride of at least a row, both aligned to a sample");
-    }
-    if (stride > PTRDIFF_MAX / (size_t)format.height) {
-        return FAIL_CALL(error, "a stride of %zu is too large; rows must run forwards in memory", stride);
-    }
-    *source = source_of_rows(&format, (Rows){image->pixels, stride, 0, format.height});
-    source->on_device = image->on_device;
-    return true;
-}
 
 /* The result's type follows from the input's type alone, except that the values of an I64 matrix have to be
  * looked at to know that its sums fit. */

@@ -1,6 +1,6 @@
 #include "pipeline/convert.h"
 
-#include "filter/linear.h"
+#include "filter/assembly.h"
 
 enum { MOST_COLOUR_CHANNELS = 4 };
 

@@ -4,7 +4,6 @@
 
 #include "core/machine.h"
 #include "core/path.h"
-#include "pipeline/buffer.h"
 #include "pipeline/convert.h"
 
 /* Leaves `*format` NULL where the output should take the input's. */
@@ -68,7 +67,7 @@ static bool plan_frame(FileRun *run, Error *error) {
 bool file_run_open(FileRun *run, Job *job, const char *input, const char *output, Error *error) {
     *run = (FileRun){.job = job, .input = input, .output = output, .format = job->format};
     const ReadOptions options = {job->matrix_size.width, job->matrix_size.height, job_memory(job),
-                                 job_threads(job), &job->notes};
+                                 &job->notes};
     if ((output && !format_for_output(job, input, output, &run->format, error)) ||
         !(run->reader = reader_open(input, &options, error))) {
         return false;
@@ -225,8 +224,4 @@ bool tool_reads_extension(const char *extension) {
 bool tool_writes_extension(const char *extension) {
     const FileFormat *format = format_named(extension);
     return format && format_is_writable(format);
-}
-
-void tool_remove_temporaries(void) {
-    writer_remove_temporaries();
 }

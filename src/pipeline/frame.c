@@ -76,7 +76,7 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
     if (!program) {
         return false;
     }
-    if (sink_mostly_clipped(sink)) {
+    if (2 * sink->clipped > sink->watched) {
         note_clipping(job, runner->plan, sink);
     }
     if (sink->reached_limit) {

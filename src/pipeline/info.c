@@ -10,14 +10,15 @@ enum { LINE_SIZE = 1024 };
 
 static void describe_processors(const Notes *out) {
     char sets[LINE_SIZE] = "";
-    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
-        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s",
-                         cpu_instruction_set_name(cpu_instruction_set(i)));
-    }
     Error error;
     const InstructionSet *set = cpu_default_instruction_set(&error);
+    const char *used_set = error.message;
+    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
+        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s", cpu_instruction_set_name(i));
+        used_set = cpu_instruction_set(i) == set ? cpu_instruction_set_name(i) : used_set;
+    }
     note(out, "CPU: %d threads, %.1f GB; instruction sets:%s; using %s", machine_threads(),
-         (double)machine_memory() / 1e9, sets, set ? cpu_instruction_set_name(set) : error.message);
+         (double)machine_memory() / 1e9, sets, used_set);
     GpuDevice device;
     int count = 0;
     for (; gpu_describe(count, &device, &error); count++) {
@@ -45,14 +46,6 @@ void tool_describe_build(imgconv_text_function *print, void *context) {
         const char *comment = builtin_kernel_at(i)->text + strlen("# ");
         note(&out, "  %-11s %.*s", builtin_kernel_at(i)->name, (int)strcspn(comment, "\n"), comment);
     }
-}
-
-bool tool_measure_gpu(int device, GpuPeaks *peaks, imgconv_error *error) {
-    return gpu_measure_peaks(device, peaks, error);
-}
-
-bool tool_measure_cpu(int threads, CpuPeaks *peaks, imgconv_error *error) {
-    return cpu_measure_peaks(threads, peaks, error);
 }
 
 /* The rivals come first, then the others. `auto` is left out. */

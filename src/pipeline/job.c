@@ -159,8 +159,10 @@ static bool prepare(Job *job, Error *error) {
             return false;
         }
     }
-    return (job->backend.instruction_set = cpu_default_instruction_set(error)) &&
-           algorithm_from_environment(&job->backend.algorithm, error);
+    int asked = -1;
+    const bool known = choice_from_environment("IMGCONV_ALGORITHM", algorithm_name, &asked, error);
+    job->backend.algorithm = asked < 0 ? NULL : algorithm_name(asked);
+    return known && (job->backend.instruction_set = cpu_default_instruction_set(error));
 }
 
 bool job_prepare(Job *job, Error *error) {

@@ -62,7 +62,7 @@ static int count_history_rows(const Layout *layout) {
 }
 
 static void set_band_rows(Layout *layout, int rows) {
-    const int multiple = sink_row_multiple(layout->sink), height = layout->sink->from.height;
+    const int multiple = writer_needs(layout->sink->writer).row_multiple, height = layout->sink->from.height;
     layout->band_rows = MIN(ROUND_UP(rows, multiple), height);
     layout->band_count = CEIL_DIV(height, layout->band_rows);
     const int piece_rows = ROUND_UP((int)CEIL_DIV(GPU_PIECE_BYTES, widest_row(layout)), multiple);
@@ -89,8 +89,7 @@ static size_t least_bytes(const Layout *layout) {
 
 /* Adds up to `wanted` threads that need `bytes` each, and returns how many fit. */
 static int add_threads(Layout *layout, int wanted, size_t bytes, size_t spare) {
-    const Writer *writer = layout->sink->writer;
-    const WriterMemory writing = writer ? writer_memory(writer) : (WriterMemory){0};
+    const WriterNeeds writing = writer_needs(layout->sink->writer);
     bytes = size_sum(bytes, STACK_BYTES_IN_USE + writing.per_thread);
     const size_t taken = size_sum(layout->bytes, writing.growth);
     const size_t added = MIN((size_t)wanted, (spare - MIN(taken, spare)) / bytes);
@@ -118,12 +117,12 @@ bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
         layout->input = INPUT_SLIDING;
         set_band_rows(layout, layout->band_rows);
     }
-    while (least_bytes(layout) > spare && layout->band_rows > sink_row_multiple(sink)) {
+    while (least_bytes(layout) > spare && layout->band_rows > writer_needs(sink->writer).row_multiple) {
         set_band_rows(layout, layout->band_rows / 2);
     }
     fit_threads(layout, layout->threads, spare);
     layout->encoders = 1;
-    if (layout->for_gpu && sink->writer && writer_needs_order(sink->writer)) {
+    if (layout->for_gpu && writer_needs(sink->writer).order) {
         /* Pieces are appended in order, so only the foremost band's helpers get far. Each band needs a full
          * set. */
         const int helpers = (job_threads(job) - 1) * layout->threads;

@@ -89,30 +89,22 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     }
 }
 
-bool sink_mostly_clipped(const Sink *sink) {
-    return 2 * sink->clipped > sink->watched;
-}
-
 bool sink_is_direct(const Sink *sink) {
     return sink->memory.data && !conversion_is_needed(&sink->from, &sink->to);
 }
 
 bool sink_needs_order(const Sink *sink) {
-    return sink->checksum || (sink->writer && writer_needs_order(sink->writer));
-}
-
-int sink_row_multiple(const Sink *sink) {
-    return sink->writer ? writer_row_multiple(sink->writer) : 1;
+    return sink->checksum || writer_needs(sink->writer).order;
 }
 
 size_t sink_encoding_bytes(const Sink *sink, int rows) {
     const bool converts = conversion_is_needed(&sink->from, &sink->to) && !sink->memory.data;
-    const size_t encoded = sink->writer ? writer_memory(sink->writer).per_row : 0;
-    return size_product((converts ? row_bytes(&sink->to) : 0) + encoded, (size_t)rows);
+    return size_product((converts ? row_bytes(&sink->to) : 0) + writer_needs(sink->writer).per_row,
+                        (size_t)rows);
 }
 
 size_t sink_memory(const Sink *sink) {
-    return sink->writer ? writer_memory(sink->writer).held : 0;
+    return writer_needs(sink->writer).held;
 }
 
 static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *error) {

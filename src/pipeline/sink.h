@@ -27,7 +27,6 @@ typedef struct {
 /* Whether bands are computed straight into `memory`. */
 bool sink_is_direct(const Sink *sink);
 bool sink_needs_order(const Sink *sink);
-int sink_row_multiple(const Sink *sink);
 
 /* What a thread takes to encode this many rows, and what the writer holds whatever the threads do. */
 size_t sink_encoding_bytes(const Sink *sink, int rows);
@@ -38,5 +37,3 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error);
 
 /* In row order, one call at a time, if sink_needs_order. */
 bool sink_append(Sink *sink, Worker *worker, const Rows *rows, Error *error);
-
-bool sink_mostly_clipped(const Sink *sink);

@@ -18,6 +18,10 @@ Source source_of_reader(Reader *reader);
 Source source_of_rows(const ImageFormat *format, Rows whole);
 void source_free(Source *source);
 
+/* These check a caller's description. The second also views the pixels; nothing is copied. */
+bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error);
+bool source_of_image(const imgconv_image *image, Source *source, Error *error);
+
 bool source_is_sequential(const Source *source);
 
 /* What the source and its reader hold. The caller's own rows do not count. */

@@ -77,8 +77,7 @@ static inline bool read_frame(Reader *reader, Error *error) {
 static inline void read_as_image(const uint8_t *data, size_t size) {
     const Source source = source_open(data, size, size % 2);
     Error error;
-    Reader *reader =
-        reader_open(source.path, &(ReadOptions){.max_memory = FUZZ_MEMORY, .threads = 1}, &error);
+    Reader *reader = reader_open(source.path, &(ReadOptions){.max_memory = FUZZ_MEMORY}, &error);
     bool ok = reader != NULL;
     for (bool found = true; ok && found;) {
         ok = read_frame(reader, &error) && reader_next_frame(reader, &found, &error);

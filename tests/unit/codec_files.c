@@ -107,7 +107,7 @@ static bool read_frame(Reader *reader, Picture *picture, Error *error) {
 
 bool load_picture(const char *path, Picture *picture, Error *error) {
     *picture = (Picture){0};
-    Reader *reader = reader_open(path, &(ReadOptions){.max_memory = TEST_MEMORY, .threads = 1}, error);
+    Reader *reader = reader_open(path, &(ReadOptions){.max_memory = TEST_MEMORY}, error);
     bool ok = reader && read_frame(reader, picture, error);
     for (bool found = true; ok && found;) {
         ok = reader_next_frame(reader, &found, error);
@@ -147,7 +147,7 @@ bool save_picture(const char *path, const Picture *picture, int granules, int co
     const WriteOptions options = {.compression = compression, .max_memory = TEST_MEMORY};
     Writer *writer = writer_open(path, format_named(strrchr(path, '.') + 1), &options, error);
     const bool ok = writer && writer_begin_frame(writer, &picture->format, NULL, error) &&
-                    write_bands(writer, picture, granules * writer_row_multiple(writer), error) &&
+                    write_bands(writer, picture, granules * writer_needs(writer).row_multiple, error) &&
                     writer_end_frame(writer, error) && writer_commit(writer, error);
     writer_close(writer);
     return ok;

@@ -118,10 +118,10 @@ static inline bool sets_give(const Convolution *convolution, const Rows *in, con
                CHECK(memcmp(out.data, expected->data, image_bytes(&pass->out)) == 0);
         if (!same) {
             printf("%s: %dx%d kernel on %dx%dx%d %s to %s, border %d, dilation %d, divisor %lld\n",
-                   cpu_instruction_set_name(cpu_instruction_set(i)), first_pass(convolution)->width,
-                   pass->height, pass->in.width, pass->in.height, pass->in.channels,
-                   sample_type_name(first_pass(convolution)->in.type), sample_type_name(pass->out.type),
-                   pass->border, pass->dilation, (long long)pass->finish.divisor);
+                   cpu_instruction_set_name(i), first_pass(convolution)->width, pass->height, pass->in.width,
+                   pass->in.height, pass->in.channels, sample_type_name(first_pass(convolution)->in.type),
+                   sample_type_name(pass->out.type), pass->border, pass->dilation,
+                   (long long)pass->finish.divisor);
         }
     }
     free(out.data);

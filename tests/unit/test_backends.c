@@ -154,10 +154,9 @@ static bool run_job(uint64_t seed, int most_runs) {
     return offered;
 }
 
-static void add_subject(const char *backend, const InstructionSet *set, const char *algorithm,
-                        const char *absence) {
-    Subject subject = {.options = {backend_named(backend), set, .algorithm = algorithm}};
-    snprintf(subject.name, sizeof subject.name, "%s%s%s", set ? cpu_instruction_set_name(set) : backend,
+static void add_subject(const char *backend, int set, const char *algorithm, const char *absence) {
+    Subject subject = {.options = {backend_named(backend), cpu_instruction_set(set), .algorithm = algorithm}};
+    snprintf(subject.name, sizeof subject.name, "%s%s%s", set >= 0 ? cpu_instruction_set_name(set) : backend,
              algorithm ? " " : "", algorithm ? algorithm : "");
     if (!strstr(subject.name, only)) {
         return;
@@ -176,13 +175,13 @@ static void add_gpu_subjects(void) {
     Error no_gpu;
     GpuDevice described;
     const bool present = gpu_describe(0, &described, &no_gpu);
-    add_subject("gpu", NULL, NULL, present ? NULL : no_gpu.message);
+    add_subject("gpu", -1, NULL, present ? NULL : no_gpu.message);
     for (int i = 0; i < (int)COUNT_OF(rows); i++) {
         const char *absence = no_gpu.message;
 #ifdef HAVE_CUDA
         absence = present ? gpu_algorithm_absence(i, must((void *)gpu_open(0, &setup_error))) : absence;
 #endif
-        add_subject(rows[i][0], NULL, rows[i][1], absence);
+        add_subject(rows[i][0], -1, rows[i][1], absence);
     }
 }
 
@@ -191,11 +190,11 @@ int main(int argc, char **argv) {
     const uint64_t jobs = asked ? strtoull(asked, NULL, 10) : DEFAULT_JOBS,
                    first = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     only = argc > 3 ? argv[3] : only;
-    add_subject("reference", NULL, NULL, NULL);
+    add_subject("reference", -1, NULL, NULL);
     for (int i = 0; cpu_instruction_set(i); i++) {
         for (int row = 0; cpu_algorithm_name(row); row++) {
             const bool exists = cpu_algorithm_exists(row, cpu_instruction_set(i));
-            add_subject("cpu", cpu_instruction_set(i), cpu_algorithm_name(row),
+            add_subject("cpu", i, cpu_algorithm_name(row),
                         exists ? NULL : "this instruction set or build does not have it");
         }
     }

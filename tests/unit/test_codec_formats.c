@@ -4,6 +4,7 @@
 
 #include "check.h"
 #include "codec_files.h"
+#include "imgconv_tool.h"
 
 static void names_are_found_in_any_case(void) {
     CHECK(format_named("PnG") == format_named("png") &&
@@ -56,7 +57,7 @@ static void raw_files_need_no_order(void) {
               loaded.access == ACCESS_RANDOM);
         Writer *writer = writer_open(paths[i], format_named(paths[i] + 2), &(WriteOptions){0}, &error);
         CHECK(writer && writer_begin_frame(writer, &picture.format, NULL, &error) &&
-              !writer_needs_order(writer));
+              !writer_needs(writer).order);
         writer_close(writer);
         free(loaded.pixels);
     }
@@ -72,7 +73,7 @@ static void every_temporary_is_removed(void) {
         writers[i] = writer_open("b.ppm", format_named("ppm"), &(WriteOptions){0}, &error);
     }
     CHECK(count_files() == before + (int)COUNT_OF(writers));
-    writer_remove_temporaries();
+    tool_remove_temporaries();
     CHECK(!writer_open("c.ppm", format_named("ppm"), &(WriteOptions){0}, &error));
     CHECK(count_files() == before);
     for (size_t i = 0; i < COUNT_OF(writers); i++) {

@@ -25,9 +25,8 @@ static void check_step(const Pointwise *step, Rows a, Rows b) {
         memset(out.data, 0xA5, image_bytes(&step->out));
         cpu_pointwise(cpu_instruction_set(i), step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &out);
         if (!CHECK(memcmp(out.data, expected.data, image_bytes(&step->out)) == 0)) {
-            printf("%s: %d channels of %s, sums of %s, gain %lld\n",
-                   cpu_instruction_set_name(cpu_instruction_set(i)), step->out.channels,
-                   sample_type_name(step->source.type), sample_type_name(step->sum_type),
+            printf("%s: %d channels of %s, sums of %s, gain %lld\n", cpu_instruction_set_name(i),
+                   step->out.channels, sample_type_name(step->source.type), sample_type_name(step->sum_type),
                    (long long)step->gain);
         }
     }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "codec/io/bytes.h"
+#include "imgconv_tool.h"
 
 enum { MAX_LINKS = 40 };
 
@@ -207,4 +208,15 @@ void output_close(Output *output) {
     }
     free(output->target);
     *output = (Output){.descriptor = -1};
+}
+
+bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error) {
+    Output output;
+    const bool written = output_open(&output, path, error) && output_write(&output, bytes, count, error) &&
+                         output_commit(&output, error);
+    output_close(&output);
+    if (!written) {
+        error_prefix(error, strcmp(path, "-") == 0 ? "standard output" : path);
+    }
+    return written;
 }

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "codec/codec.h"
+#include "core/memory.h"
+#include "imgconv_tool.h"
 
 enum { SLOT_FREE, SLOT_CREATING, SLOT_LIVE };
 enum { NAME_ATTEMPTS = 1000 };
@@ -91,7 +92,7 @@ void temporary_remove(Temporary *temporary) {
     atomic_store(&temporary->state, SLOT_FREE);
 }
 
-void writer_remove_temporaries(void) {
+void tool_remove_temporaries(void) {
     atomic_store(&stopping, true);
     for (Temporary *slot = atomic_load(&slots); slot; slot = slot->next) {
         while (atomic_load(&slot->state) == SLOT_CREATING) {

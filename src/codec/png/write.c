@@ -53,8 +53,10 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     const ImageFormat *image = &writer->image;
     const size_t size = row_bytes(image);
     ((PngWriter *)writer->state)->adler = 1;
-    writer->row_multiple = (int)MIN(MAX(GRANULE_BYTES / size, MIN_GRANULE_ROWS), MAX_GRANULE_BYTES / size);
-    writer->memory = (WriterMemory){.per_row = DEFLATE_COPIES * size, .per_thread = DEFLATE_TABLE_BYTES};
+    writer->needs.row_multiple =
+        (int)MIN(MAX(GRANULE_BYTES / size, MIN_GRANULE_ROWS), MAX_GRANULE_BYTES / size);
+    writer->needs.per_row = DEFLATE_COPIES * size;
+    writer->needs.per_thread = DEFLATE_TABLE_BYTES;
     /* stb's deflate makes whole streams only. */
     if (!fastest_deflater() && !writer_hold_pixels(writer, size_product(image_bytes(image), 3), error)) {
         return false;
@@ -141,8 +143,8 @@ static bool deflate_granule(const Writer *writer, const Rows *rows, Buffer *out,
 /* Leaves one chunk for each granule, and then the Adler sum of the band for `append`. */
 static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
     uint32_t band_adler = 1;
-    for (int y = 0; y < rows->count; y += writer->row_multiple) {
-        const Rows granule = rows_part(rows, y, writer->row_multiple);
+    for (int y = 0; y < rows->count; y += writer->needs.row_multiple) {
+        const Rows granule = rows_part(rows, y, writer->needs.row_multiple);
         size_t start;
         uint32_t adler;
         if (!begin_chunk(encoded, "IDAT", &start, error) ||

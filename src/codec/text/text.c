@@ -33,7 +33,7 @@ static bool write_header(Writer *writer, const Metadata *metadata, Error *error)
     const size_t columns = row_samples(&writer->image);
     /* The text of a band is copied as it grows. */
     const SampleType type = writer->image.type;
-    writer->memory.per_row =
+    writer->needs.per_row =
         2 * columns * (sample_is_float(type) ? NUMBER_TEXT_SIZE : 3 * sample_size(type) + 1);
     char header[64];
     const int size =

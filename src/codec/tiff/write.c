@@ -62,11 +62,15 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     static const uint8_t blank_header[HEADER_SIZE];
     TiffWriter *tiff = writer->state;
     const size_t size = row_bytes(&writer->image);
-    writer->row_multiple = (int)MIN(CEIL_DIV(STRIP_BYTES, size), (size_t)writer->image.height);
-    writer->memory = (WriterMemory){tiff->spool.size, DEFLATE_COPIES * size, DEFLATE_TABLE_BYTES,
-                                    output_is_seekable(&writer->output) ? 0 : image_bytes(&writer->image)};
+    writer->needs =
+        (WriterNeeds){.row_multiple = (int)MIN(CEIL_DIV(STRIP_BYTES, size), (size_t)writer->image.height),
+                      .order = true,
+                      .held = tiff->spool.size,
+                      .growth = output_is_seekable(&writer->output) ? 0 : image_bytes(&writer->image),
+                      .per_row = DEFLATE_COPIES * size,
+                      .per_thread = DEFLATE_TABLE_BYTES};
     Page page = {writer->image,
-                 writer->row_multiple,
+                 writer->needs.row_multiple,
                  size > MAX_COMPRESSED_STRIP ? 0 : deflate_effort(writer->options.compression),
                  tiff->offsets.size / sizeof(uint64_t),
                  metadata->x_dpi,

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cpu/algorithms/finisher.h"
 #include "cpu/algorithms/paired_taps.h"
 #include "cpu/algorithms/phase.h"
 #include "cpu/algorithms/staging.h"

@@ -1,7 +1,4 @@
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
+#include "core/parse.h"
 #include "cpu/isa/kernels.h"
 
 enum { MAX_SETS = 3 };
@@ -32,25 +29,13 @@ const InstructionSet *cpu_instruction_set(int index) {
     return index >= 0 && index < count ? sets[index] : NULL;
 }
 
-const char *cpu_instruction_set_name(const InstructionSet *set) {
-    return set->name;
+const char *cpu_instruction_set_name(int index) {
+    return cpu_instruction_set(index) ? cpu_instruction_set(index)->name : NULL;
 }
 
 const InstructionSet *cpu_default_instruction_set(Error *error) {
     const InstructionSet *sets[MAX_SETS];
-    const int count = usable_sets(sets);
-    const char *name = getenv("IMGCONV_ISA");
-    if (!name || !*name) {
-        return sets[count - 1];
-    }
-    char choices[64] = "";
-    for (int i = 0; i < count; i++) {
-        if (strcmp(name, sets[i]->name) == 0) {
-            return sets[i];
-        }
-        const size_t used = strlen(choices);
-        snprintf(choices + used, sizeof choices - used, "%s%s", i ? ", " : "", sets[i]->name);
-    }
-    error_set(error, IMGCONV_BAD_CALL, "IMGCONV_ISA=%s cannot run here; choose from %s", name, choices);
-    return NULL;
+    int index = usable_sets(sets) - 1;
+    return choice_from_environment("IMGCONV_ISA", cpu_instruction_set_name, &index, error) ? sets[index]
+                                                                                           : NULL;
 }

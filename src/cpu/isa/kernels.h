@@ -212,6 +212,11 @@ struct InstructionSet {
                             const void *line);
     /* product = line * conjugate(spectrum), with real and imaginary parts swapped. */
     void (*multiply_line)(const void *line, const void *spectrum, void *product, size_t length);
+
+    /* For the processor's ceilings. The loops return the multiply-adds that they did. */
+    double (*peak_f32)(int rounds), (*peak_f64)(int rounds), (*peak_dot2)(int rounds),
+        (*peak_dot4)(int rounds);
+    void (*copy_past_cache)(uint8_t *to, const uint8_t *from, size_t bytes); /* all multiples of GRAIN */
 };
 
 extern const InstructionSet cpu_portable, cpu_avx2, cpu_avx512, cpu_neon;

@@ -63,6 +63,9 @@ ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
 
 #include "cpu/simd/table.h"
 
+DEFINE_PEAK_LOOP(peak_dot2, Native, 16, _mm256_add_epi32(sum, _mm256_madd_epi16(sum, weight)))
+DEFINE_PEAK_LOOP(peak_dot4, Native, 32, _mm256_add_epi16(sum, _mm256_maddubs_epi16(sum, weight)))
+
 const InstructionSet cpu_avx2 = {.name = "avx2",
                                  .dot_nanoseconds = 0.2,
                                  .paired_nanoseconds = 0.13,

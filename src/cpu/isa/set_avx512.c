@@ -90,6 +90,10 @@ ALWAYS_INLINE void order_quad_sums(Uints sums[4]) {
 
 #include "cpu/simd/table.h"
 
+/* With Native in place of Ints, GCC would copy each sum before and after every instruction. */
+DEFINE_PEAK_LOOP(peak_dot2, Ints, 32, (Ints)_mm512_dpwssd_epi32((Native)sum, (Native)weight, (Native)weight))
+DEFINE_PEAK_LOOP(peak_dot4, Ints, 64, (Ints)_mm512_dpbusd_epi32((Native)sum, (Native)weight, (Native)weight))
+
 const InstructionSet cpu_avx512 = {.name = "avx512",
                                    .dot_nanoseconds = 0.17,
                                    .paired_nanoseconds = 0.14,

@@ -146,6 +146,9 @@ ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
 
 #include "cpu/simd/table.h"
 
+DEFINE_PEAK_LOOP(peak_dot2, int32x4_t, 4, vmlal_high_s16(sum, (int16x8_t)sum, (int16x8_t)weight))
+DEFINE_PEAK_LOOP(peak_dot4, int16x8_t, 8, vmlal_high_s8(sum, (int8x16_t)sum, (int8x16_t)weight))
+
 /* These times are estimates from instruction counts. */
 const InstructionSet cpu_neon = {.name = "neon",
                                  .dot_nanoseconds = 0.4,

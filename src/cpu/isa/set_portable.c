@@ -163,6 +163,9 @@ ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
 
 #include "cpu/simd/table.h"
 
+DEFINE_PEAK_LOOP(peak_dot2, Words, 8, (sum * weight) + weight)
+DEFINE_PEAK_LOOP(peak_dot4, Words, 8, (sum * weight) + weight)
+
 const InstructionSet cpu_portable = {.name = "portable",
                                      .dot_nanoseconds = 1.2,
                                      .float_nanoseconds = 0.2,

@@ -4,6 +4,7 @@
 #include "cpu/simd/box.h"
 #include "cpu/simd/finish.h"
 #include "cpu/simd/fourier.h"
+#include "cpu/simd/peak.h"
 #include "cpu/simd/point.h"
 #include "cpu/simd/sum.h"
 
@@ -38,4 +39,5 @@
     .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
     .copy_alpha = copy_alpha, .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line,       \
     .store_line = store_line, .squares_to_line = squares_to_line, .line_to_squares = line_to_squares,        \
-    .multiply_line = multiply_line
+    .multiply_line = multiply_line, .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2,      \
+    .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache
