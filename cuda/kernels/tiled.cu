@@ -38,10 +38,11 @@ __global__ __launch_bounds__(1024) void convolve(const Pass pass, const Finisher
         const int image_y = border_index(out.first + block_y - pass.top + y, pass.in.height, pass.border);
         for (int x = thread_x; x < tile_width; x += side) {
             const int image_x = border_index(block_x - pass.left + x, pass.in.width, pass.border);
-            const uint8_t *row = image_x < 0 || image_y < 0 ? nullptr : row_at(&in, image_y, pass.in.height);
+            const bool is_zero = image_x < 0 || image_y < 0;
+            const uint8_t *row = is_zero ? nullptr : row_at(&in, image_y, pass.in.height);
             for (int c = 0; c < CHANNELS; c++) {
                 tile[(y * tile_width + x) * CHANNELS + c] =
-                    row ? sample_at<Sample>(row, pass.in.type, image_x * CHANNELS + c) : 0;
+                    is_zero ? 0 : sample_at<Sample>(row, pass.in.type, image_x * CHANNELS + c);
             }
         }
     }

@@ -100,12 +100,12 @@ bool runner_begin(Runner *runner, const RunnerOptions *options, Error *error) {
     if (!runner->on_gpu || runner->gpu.prepared) {
         return true;
     }
-    if (gpu_is_started(runner)) {
-        start_gpu(runner);
-    } else if (!options->no_fallback && now_ms() * 1e3 < (double)options->history->retry_at_us) {
+    const bool is_started = gpu_is_started(runner);
+    if (!is_started && !options->no_fallback && now_ms() * 1e3 < (double)options->history->retry_at_us) {
         runner->on_gpu = false;
         snprintf(runner->reason, sizeof runner->reason, "the GPU could not be started a moment ago");
-    } else if (!(runner->starting = pthread_create(&runner->starter, NULL, start_gpu, runner) == 0)) {
+    } else if (is_started ||
+               !(runner->starting = pthread_create(&runner->starter, NULL, start_gpu, runner) == 0)) {
         start_gpu(runner);
     }
     return true;

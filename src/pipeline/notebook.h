@@ -18,7 +18,7 @@ typedef struct {
 } Notebook;
 
 /* The function of a Notes whose context is a Notebook. */
-void notebook_add(void *notebook, const char *text);
+void notebook_add(void *context, const char *text);
 
 /* Notes wait between these two, for a caller who holds a lock of its own. */
 void notebook_hold(Notebook *notebook);

@@ -26,11 +26,11 @@ enum { PEAK_SUMS = 14 };
             opaque = sums[i];                                                                                \
         }                                                                                                    \
         (void)opaque;                                                                                        \
-        return (double)rounds * PEAK_SUMS * (double)(multiply_adds);                                         \
+        return (double)rounds * PEAK_SUMS * (multiply_adds);                                                 \
     }
 
-DEFINE_PEAK_LOOP(peak_f32, Floats, INT_LANES, multiply_add_floats(weight, sum, sum))
-DEFINE_PEAK_LOOP(peak_f64, Doubles, LONG_LANES, multiply_add_doubles(weight, sum, sum))
+DEFINE_PEAK_LOOP(peak_f32, Floats, VECTOR_BYTES / 4.0, multiply_add_floats(weight, sum, sum))
+DEFINE_PEAK_LOOP(peak_f64, Doubles, VECTOR_BYTES / 8.0, multiply_add_doubles(weight, sum, sum))
 
 static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t bytes) {
     for (size_t i = 0; i < bytes; i += VECTOR_BYTES) {
