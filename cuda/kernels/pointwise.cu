@@ -45,6 +45,7 @@ __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Argu
     step.source.type = IMGCONV_U8;
     step.sum_type = (SampleType)SUMS;
     step.out.type = (SampleType)OUT;
+    step.weights_alpha = SUMS != IMGCONV_U16 && step.weights_alpha;
     const PointRows rows = rows_of_block(arguments);
     const Block<4> source = ((const Block<4> *)rows.source)[i];
     const Sums a = OPERATION == POINT_PREMULTIPLY ? Sums{} : ((const Sums *)rows.a)[i];
@@ -77,7 +78,8 @@ Kernel four_sample_kernel(const Pointwise &step) {
         return nullptr;
     }
     const auto is = [&](PointOperation operation, SampleType sums) {
-        return step.operation == operation && step.sum_type == sums && step.out.type == IMGCONV_U8;
+        return step.operation == operation && step.sum_type == sums && step.out.type == IMGCONV_U8 &&
+               !(sums == IMGCONV_U16 && step.weights_alpha);
     };
     return step.operation == POINT_PREMULTIPLY ? four_samples<POINT_PREMULTIPLY, IMGCONV_U16, IMGCONV_U16>
            : unpremultiplier_accepts(step)     ? unpremultiply_pixels

@@ -1,5 +1,6 @@
 """Every spelling of a kernel, seen through its response to one bright pixel."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -28,6 +29,7 @@ SPELLINGS = {
     "old-mac.txt": PLAIN.replace("\n", "\r"),
     "utf16.txt": PLAIN.replace(" ", "\t").encode("utf-16"),
     "utf16-bare.txt": PLAIN.encode("utf-16-be"),
+    "emoji.txt": ("# \U0001f600 and half of one: \ud83d\n" + PLAIN).encode("utf-16", "surrogatepass"),
     "utf32.txt": PLAIN.encode("utf-32"),
     "latin1.txt": ("Fl\xe4che\n" + PLAIN.replace(" ", "\xa0")).encode("latin-1"),
     "typeset.txt": PLAIN.replace("-", "\u2212").replace(" ", "\xa0"),
@@ -145,7 +147,7 @@ class KernelFiles(CliTest):
 
     def test_pages_are_refused(self):
         self.imgconv("-", "-b", 0, "-o", "psf.tif", input=b"P5 1 1 255\n\1" * 2)
-        if "libtiff" not in build_info() or "not available" in build_info():
+        if not re.search(r"write +libtiff\b", build_info()):
             self.skipTest("libtiff is missing")
         self.refused("psf.tif", "-k", "psf.tif", status=1, naming=["psf.tif", "several pages"])
 
