@@ -14,7 +14,7 @@
 
 #ifdef HAVE_CUDA
 
-typedef const char *Settings[8]; /* names and values in turn */
+typedef const char *Settings[10]; /* names and values in turn */
 
 static const GpuDevice *device;
 static char last_note[1024];
@@ -92,8 +92,16 @@ static void compare_families(int width, int height, int channels) {
         const Trial trial = trial_begin(jobs[i], width, height, channels);
         for (size_t j = 0; j < 2 * COUNT_OF(backends); j++) {
             imgconv_report report; /* asking for one makes the threads take turns */
-            const Settings options = {"backend", backends[j / 2],         "no-fallback",
-                                      NULL,      j % 2 ? "repeat" : NULL, "1"};
+            /* A plain tile of the widest box fits every card's 48 KB only with a small block. */
+            const bool small = !strcmp(backends[j / 2], "gpu-tiled") && !strcmp(jobs[i][1], "150");
+            Settings options = {"backend", backends[j / 2], "no-fallback", NULL};
+            const char **next = options + 4;
+            if (small) {
+                *next++ = "block", *next++ = "4";
+            }
+            if (j % 2) {
+                *next++ = "repeat", *next++ = "1";
+            }
             if (!CHECK(filter(jobs[i], options, &trial.in, &trial.out, i % 2 ? &report : NULL) ==
                            IMGCONV_OK &&
                        trial_matches(&trial))) {
