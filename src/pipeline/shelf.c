@@ -5,6 +5,8 @@
 /* A new shape displaces an old one once there are this many: enough for upright and level photographs. */
 enum { KEPT_SHAPES = 2 };
 
+enum { BYTES_PER_WEIGHT = 32 }; /* in the plan, and again as an engine packs it */
+
 static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnitude, bool as_data) {
     const ImageFormat *own = &prepared->plan.in;
     return own->width == in->width && own->height == in->height && own->channels == in->channels &&
@@ -48,7 +50,11 @@ Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const Image
 }
 
 void shelf_return(Shelf *shelf, Prepared *prepared, size_t most_bytes) {
-    if (prepared && prepared->runner.host.info.shared_bytes > most_bytes) {
+    size_t bytes = prepared ? prepared->runner.host.info.shared_bytes : 0;
+    for (int i = 0; prepared && i < prepared->plan.count; i++) {
+        bytes += pass_weight_count(first_pass(prepared->plan.stages[i].convolutions)) * BYTES_PER_WEIGHT;
+    }
+    if (bytes > most_bytes) {
         destroy(prepared);
     } else if (prepared) {
         pthread_mutex_lock(&shelf->lock);

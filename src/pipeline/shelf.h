@@ -22,6 +22,6 @@ typedef struct {
 Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
                      const PlanOptions *options, Error *error);
 
-/* Takes NULL too. A plan whose tables hold more than `most_bytes` is freed instead. */
+/* Takes NULL too. A plan whose weights and tables hold more than `most_bytes` is freed instead. */
 void shelf_return(Shelf *shelf, Prepared *prepared, size_t most_bytes);
 void shelf_clear(Shelf *shelf);

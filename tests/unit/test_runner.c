@@ -138,6 +138,20 @@ static void a_shape_is_prepared_once(void) {
     CHECK(fake.released == 4);
 }
 
+static void a_plan_that_would_crowd_the_memory_is_not_kept(void) {
+    enum { TAPS = 1001 };
+    char row[2 * TAPS];
+    for (size_t i = 0; i < sizeof row; i++) {
+        row[i] = "1 2 "[i % 4];
+    }
+    row[sizeof row - 1] = '\0';
+    Job *job = job_on_fake(NEVER);
+    CHECK(!imgconv_set(job, "kernel", row, NULL) && !imgconv_set(job, "max-memory", "100K", NULL));
+    CHECK(filter(job, 7) == IMGCONV_OK && !job->shelf.first && fake.released == fake.prepared);
+    CHECK(!imgconv_set(job, "max-memory", "10M", NULL) && filter(job, 7) == IMGCONV_OK && job->shelf.first);
+    imgconv_free(job);
+}
+
 static void frames_and_files_of_one_shape_share_a_plan(void) {
     char path[] = "/tmp/imgconv-frames-XXXXXX";
     FILE *file = must(fdopen(mkstemp(path), "w"));
@@ -168,6 +182,7 @@ int main(void) {
     RUN(no_fallback_makes_it_an_error);
     RUN(declining_is_told_from_failing);
     RUN(a_shape_is_prepared_once);
+    RUN(a_plan_that_would_crowd_the_memory_is_not_kept);
     RUN(frames_and_files_of_one_shape_share_a_plan);
     return check_summary();
 }
