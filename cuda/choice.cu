@@ -84,13 +84,13 @@ struct Chooser {
         task.convolution = &convolution;
         Candidate best = convolution.has_dense ? best_for(ONE_PASS, convolution.dense) : Candidate();
         if (convolution.has_split) {
-            const Candidate across = best_for(ONE_PASS, convolution.across),
-                            down = best_for(ONE_PASS, convolution.down);
-            best.consider({across.cost + down.cost,
-                           MAX(across.preference, down.preference),
+            const Candidate first = best_for(ONE_PASS, *split_pass(&convolution, 0)),
+                            second = best_for(ONE_PASS, *split_pass(&convolution, 1));
+            best.consider({first.cost + second.cost,
+                           MAX(first.preference, second.preference),
                            2,
-                           {across.rows[0], down.rows[0]},
-                           {across.passes[0], down.passes[0]}});
+                           {first.rows[0], second.rows[0]},
+                           {first.passes[0], second.passes[0]}});
             best.consider(best_for(BOTH_PASSES, convolution.down));
         }
         return best;
@@ -218,12 +218,11 @@ bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const 
     Rows operand = *in;
     if (count == 2) {
         Rows pieces[2];
-        operand = pass_input_rows(&convolution.down, out->first, out->count);
-        if (!gpu_reserve_rows(stream, SLOT_BETWEEN_PASSES, row_bytes(&convolution.down.in), &operand,
-                              error)) {
+        operand = pass_input_rows(last.pass, out->first, out->count);
+        if (!gpu_reserve_rows(stream, SLOT_BETWEEN_PASSES, row_bytes(&last.pass->in), &operand, error)) {
             return false;
         }
-        const int piece_count = rows_cut_at_end(&operand, convolution.down.in.height, pieces);
+        const int piece_count = rows_cut_at_end(&operand, last.pass->in.height, pieces);
         for (int i = 0; i < piece_count; i++) {
             if (!launches[0].run(launches[0], stream, *in, pieces[i], error)) {
                 return false;

@@ -32,9 +32,9 @@ void launch_fold_alpha(Launch &launch) {
     const Convolution &convolution = *launch.convolution;
     const ImageFormat &in = first_pass(&convolution)->in;
     auto &geometry = launch.as<Geometry>();
-    /* A pass across is too early. A pass down never gets here by itself, since its samples are wider than the
+    /* A first pass is too early. A second never gets here by itself, since its samples are wider than the
      * bytes that these kernels take. */
-    const bool is_whole_convolution = launch.pass != &convolution.across;
+    const bool is_whole_convolution = launch.pass != split_pass(&convolution, 0);
     const int x = convolution.alpha_x * in.channels;
     if (convolution.keep_alpha && is_whole_convolution && (in.channels == 2 || in.channels == 4) &&
         x % 4 == 0 && geometry.out_samples % 4 == 0) {

@@ -163,7 +163,7 @@ bool fits_32_bits(const Pass *pass) {
 double cost(const Task &task) {
     constexpr double FIXED = 12, TAP = 1.4, WIDE_TAP = 2.6;
     const Pass &any = *first_pass(task.convolution);
-    if (!unpremultiplier_accepts(task.stage->after) || any.dilation > 1 ||
+    if (!unpremultiplier_accepts(task.stage->after) || any.dilation > 1 || task.convolution->down_first ||
         any.width + any.height > MOST_TAPS) {
         return INFINITY;
     }

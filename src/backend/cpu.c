@@ -3,6 +3,8 @@
 
 #include "backend/program.h"
 
+enum { SLICE_BYTES = 512 << 10, ROWS_PER_HALO_ROW = 3 };
+
 typedef struct {
     CpuConvolution *convolutions[MOST_CONVOLUTIONS];
 } CpuStage;
@@ -11,13 +13,16 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
     const BackendOptions *options = &program->options;
     ProgramInfo *info = &program->info;
     CpuStage *parts = *prepared = allocate_zeroed(1, sizeof *parts, error);
-    for (int i = 0; parts && i < stage->convolution_count; i++) {
+    bool is_whole = false;
+    for (int i = 0; parts && !is_whole && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
-        if (!(parts->convolutions[i] =
-                  cpu_prepare(convolution, options->instruction_set, options->algorithm, error))) {
+        if (!(parts->convolutions[i] = cpu_prepare(convolution, i ? NULL : stage, options->instruction_set,
+                                                   options->algorithm, error))) {
             return false;
         }
         const CpuProfile *profile = cpu_profile(parts->convolutions[i]);
+        is_whole = profile->ends_stage;
+        info->holds_no_rows = program->plan->count == 1 && profile->begins_stage;
         program_name_algorithm(program, profile->algorithm);
         info->took_asked_algorithm |= profile->is_as_asked;
         info->ms_per_row += profile->nanoseconds * 1e-6 * (double)row_samples(&last_pass(convolution)->out);
@@ -39,8 +44,7 @@ static void release(const Program *program, void *prepared) {
 
 static bool convolve(const StageRun *run, int index, const Rows *in, const Rows *out) {
     const CpuStage *parts = run->prepared;
-    const bool cold = run->out_is_cold && run->stage->after.operation == POINT_NONE;
-    return cpu_convolve(parts->convolutions[index], in, NULL, NULL, out, cold, &run->workspace->scratch,
+    return cpu_convolve(parts->convolutions[index], in, NULL, out, false, &run->workspace->scratch,
                         run->error);
 }
 
@@ -50,15 +54,31 @@ static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *so
     return true;
 }
 
-static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
-    const CpuStage *parts = run->prepared;
-    if (!cpu_can_follow(&run->stage->after)) {
-        return run_stage_in_parts(run, in, out);
+/* Images of sums are made a few rows at a time, so that they stay in the cache. */
+static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) {
+    const Stage *stage = run->stage;
+    const size_t sum_bytes =
+        (size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out);
+    const int step = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_step;
+    const int halo = (stage->window.height - 1) * stage->window.dilation;
+    const int rows = ROUND_UP(MAX((int)(SLICE_BYTES / sum_bytes), ROWS_PER_HALO_ROW * halo + 1), step);
+    bool done = true;
+    for (int skipped = 0; done && skipped < out->count; skipped += rows) {
+        const Rows slice = rows_part(out, skipped, rows);
+        done = run_stage_in_parts(run, in, &slice);
     }
-    Rows operand;
-    return run_step_before(run, in, out, &operand) &&
-           cpu_convolve(parts->convolutions[0], &operand, &run->stage->after, in, out, run->out_is_cold,
-                        &run->workspace->scratch, run->error);
+    return done;
+}
+
+static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
+    const CpuConvolution *first = ((const CpuStage *)run->prepared)->convolutions[0];
+    const CpuProfile *profile = cpu_profile(first);
+    if (!profile->ends_stage) {
+        return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
+    }
+    Rows operand = *in;
+    return (profile->begins_stage || run_step_before(run, in, out, &operand)) &&
+           cpu_convolve(first, &operand, in, out, run->out_is_cold, &run->workspace->scratch, run->error);
 }
 
 const Engine cpu_engine = {prepare,   release,  run_band_in_place,     workspace_reserve,

@@ -13,7 +13,7 @@ static double estimate_ms(const Plan *plan, int runs) {
         const Pass *first = first_pass(convolution), *last = last_pass(convolution);
         const double planes = first->bank ? first->in.channels : 1;
         const double taps = convolution->box         ? BOX_TAPS
-                            : convolution->has_split ? first->width + last->height
+                            : convolution->has_split ? convolution->across.width + convolution->down.height
                                                      : planes * first->width * first->height;
         const bool tensor = first->whole && !first->bank && first->in.type == IMGCONV_U8;
         ms += taps * (double)row_samples(&last->out) * last->out.height /

@@ -82,6 +82,7 @@ typedef struct {
     int efficient_band_rows, band_row_step;
     size_t scratch_bytes;
     size_t shared_bytes; /* held for all threads */
+    bool holds_no_rows;  /* between its input and its output, whatever workspace_bytes says */
 } ProgramInfo;
 
 /* Read-only once prepared, so threads share one. The plan must outlive it. */

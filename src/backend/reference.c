@@ -32,14 +32,15 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
     if (convolution->has_dense) {
         run_pass(&convolution->dense, in, out);
     } else {
-        Rows between = pass_input_rows(&convolution->down, out->first, out->count);
-        between.stride = row_bytes(&convolution->across.out);
+        const Pass *first = first_pass(convolution), *second = last_pass(convolution);
+        Rows between = pass_input_rows(second, out->first, out->count);
+        between.stride = row_bytes(&first->out);
         if (!buffer_reserve(scratch, size_product(between.stride, (size_t)between.count), run->error)) {
             return false;
         }
         between.data = scratch->data;
-        run_pass(&convolution->across, in, &between);
-        run_pass(&convolution->down, &between, out);
+        run_pass(first, in, &between);
+        run_pass(second, &between, out);
     }
     const Pointwise step = keep_alpha_step(convolution);
     return !convolution->keep_alpha || pointwise(run, &step, in, NULL, NULL, out);

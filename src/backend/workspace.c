@@ -1,9 +1,9 @@
 #include "backend/workspace.h"
 
-enum { MOST_SLACK_BYTES = 1 << 20 };
+enum { MOST_SLACK_BYTES = 1 << 20, SHORTEST_ALIGNED_ROW = 1024 };
 
 bool workspace_reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error) {
-    rows->stride = ROUND_UP(bytes_per_row, 64);
+    rows->stride = bytes_per_row < SHORTEST_ALIGNED_ROW ? bytes_per_row : ROUND_UP(bytes_per_row, 64);
     const bool reserved =
         buffer_reserve(&workspace->slots[slot], size_product(rows->stride, (size_t)rows->count), error);
     rows->data = workspace->slots[slot].data;

@@ -11,12 +11,15 @@ struct CpuConvolution {
     const CpuAlgorithm *algorithm;
     void *state;
     CpuProfile profile;
+    const Pointwise *before, *after; /* those that the algorithm takes */
+    Pointwise keep_alpha;            /* what it leaves to do; or POINT_NONE */
 };
 
 /* Of two with the same estimate, the earlier is taken. */
 #define ALGORITHMS(ROW)                                                                                      \
     ROW(direct)                                                                                              \
-    ROW(separable) ROW(paired_dense) ROW(paired_split) ROW(small_box) ROW(running_box) ROW(bank) ROW(fourier)
+    ROW(separable) ROW(ring_dense) ROW(ring_split) ROW(small_box) ROW(sobel) ROW(running_box) ROW(wide)      \
+        ROW(bank) ROW(fourier) ROW(narrow)
 
 #define DECLARE(name) extern const CpuAlgorithm cpu_##name;
 #define ENTRY(name) {#name, &cpu_##name},
@@ -36,14 +39,57 @@ bool cpu_algorithm_exists(int index, const InstructionSet *set) {
     return !table[index].algorithm->exists || table[index].algorithm->exists(set);
 }
 
-CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet *set, const char *asked,
-                            Error *error) {
+static double estimate_row(int row, const Convolution *convolution, const Stage *stage,
+                           const InstructionSet *set) {
+    const CpuAlgorithm *algorithm = table[row].algorithm;
+    if (!cpu_algorithm_exists(row, set) ||
+        (algorithm->takes_stage && !(stage && algorithm->takes_stage(stage)))) {
+        return INFINITY;
+    }
+    return algorithm->estimate(convolution, set) +
+           (algorithm->joins_rows ? 0 : ROW_NS / (double)row_samples(&last_pass(convolution)->out));
+}
+
+double cpu_estimate(const Convolution *convolution, const InstructionSet *set) {
+    double lowest = INFINITY;
+    for (int i = 0; cpu_algorithm_name(i); i++) {
+        const double estimate = estimate_row(i, convolution, NULL, set);
+        lowest = MIN(lowest, estimate);
+    }
+    return lowest;
+}
+
+static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
+    const CpuAlgorithm *algorithm = prepared->algorithm;
+    CpuProfile *profile = &prepared->profile;
+    if (prepared->convolution->keep_alpha) {
+        prepared->keep_alpha = keep_alpha_step(prepared->convolution);
+    }
+    if (!stage) {
+        return;
+    }
+    const bool follows = stage->after.operation != POINT_NONE && stage->convolution_count == 1 &&
+                         !algorithm->joins_rows && step_suits_spans(&stage->after);
+    prepared->after = follows || algorithm->takes_stage ? &stage->after : NULL;
+    prepared->before = follows && algorithm->takes_step_before && stage->before.operation != POINT_NONE
+                           ? &stage->before
+                           : NULL;
+    profile->ends_stage = prepared->after || stage->after.operation == POINT_NONE;
+    profile->begins_stage =
+        profile->ends_stage && (prepared->before || stage->before.operation == POINT_NONE);
+    if (algorithm->takes_stage && stage->after.keep_alpha) {
+        prepared->keep_alpha = stage->after;
+        prepared->keep_alpha.operation = POINT_KEEP_ALPHA;
+    }
+}
+
+CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
+                            const char *asked, Error *error) {
     const CpuAlgorithm *best = table[0].algorithm;
     double lowest = INFINITY;
     bool is_as_asked = false;
     for (int i = 0; !is_as_asked && cpu_algorithm_name(i); i++) {
-        const double estimate =
-            cpu_algorithm_exists(i, set) ? table[i].algorithm->estimate(convolution, set) : INFINITY;
+        const double estimate = estimate_row(i, convolution, stage, set);
         is_as_asked = asked && strcmp(asked, table[i].name) == 0 && isfinite(estimate);
         if (is_as_asked || estimate < lowest) {
             lowest = estimate;
@@ -57,6 +103,7 @@ CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet
     *prepared =
         (CpuConvolution){convolution, set, best, allocate_zeroed(1, best->state_size, error),
                          .profile = {.nanoseconds = lowest, .band_row_step = 1, .is_as_asked = is_as_asked}};
+    share_out_steps(prepared, stage);
     CpuProfile *profile = &prepared->profile;
     if (!prepared->state || !best->prepare(prepared->state, convolution, set, profile, error)) {
         cpu_release(prepared);
@@ -80,35 +127,40 @@ const CpuProfile *cpu_profile(const CpuConvolution *prepared) {
     return &prepared->profile;
 }
 
-bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Pointwise *after, const Rows *source,
-                  const Rows *out, bool out_is_cold, Buffer *scratch, Error *error) {
-    if (!buffer_reserve(scratch, prepared->profile.scratch_bytes, error)) {
-        return false;
-    }
-    const Convolution *convolution = prepared->convolution;
-    const int height = last_pass(convolution)->out.height;
+void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
+             bool out_is_cold, uint8_t *scratch) {
+    const ImageFormat *format =
+        prepared->after ? &prepared->after->out : &last_pass(prepared->convolution)->out;
     /* Alpha is copied after each slice, while the slice is still in the cache. */
-    const bool keep_alpha = convolution->keep_alpha;
+    const bool keep_alpha = prepared->keep_alpha.operation != POINT_NONE;
     const int slice_rows = keep_alpha && prepared->algorithm->is_cheap_in_slices
                                ? prepared->profile.efficient_band_rows
-                               : height;
+                               : format->height;
     for (int done = 0; done < out->count;) {
-        const int first = (out->first + done) % height;
+        const int first = (out->first + done) % format->height;
         const Rows slice = {out->data + (size_t)done * out->stride, out->stride, first,
-                            MIN(MIN(out->count - done, height - first), slice_rows)};
+                            MIN(MIN(out->count - done, format->height - first), slice_rows)};
         const CpuBand band = {in,
                               &slice,
                               out_is_cold,
-                              scratch->data,
-                              after,
+                              scratch,
+                              prepared->before,
+                              prepared->after,
                               source,
-                              sample_size(after ? after->out.type : last_pass(convolution)->out.type)};
+                              sample_size(format->type)};
         prepared->algorithm->run(prepared->state, &band);
         if (keep_alpha) {
-            const Pointwise step = keep_alpha_step(convolution);
-            cpu_pointwise(prepared->set, &step, in, NULL, NULL, &slice);
+            cpu_pointwise(prepared->set, &prepared->keep_alpha, in, NULL, NULL, &slice);
         }
         done += slice.count;
     }
+}
+
+bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
+                  bool out_is_cold, Buffer *scratch, Error *error) {
+    if (!buffer_reserve(scratch, prepared->profile.scratch_bytes, error)) {
+        return false;
+    }
+    cpu_run(prepared, in, source, out, out_is_cold, scratch->data);
     return true;
 }

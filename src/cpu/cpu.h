@@ -21,19 +21,22 @@ bool cpu_algorithm_exists(int index, const InstructionSet *set);
 typedef struct CpuConvolution CpuConvolution;
 
 /* Takes the algorithm named `asked`, which may be NULL, if that accepts the convolution; else the cheapest.
- */
-CpuConvolution *cpu_prepare(const Convolution *convolution, const InstructionSet *set, const char *asked,
-                            Error *error);
+ * `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the
+ * stage the algorithm does. */
+CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
+                            const char *asked, Error *error);
 void cpu_release(CpuConvolution *prepared);
 
 typedef struct {
-    char algorithm[96];      /* for people: "direct, 8-bit dot products (avx512)" */
+    char algorithm[160];     /* for people: "direct, 8-bit dot products (avx512)" */
     double nanoseconds;      /* rough time per output sample on one core, for choosing a back end */
     size_t scratch_bytes;    /* the most that cpu_convolve reserves, whatever the band's height */
     size_t shared_bytes;     /* held for all threads, where that is much more than the weights */
     int efficient_band_rows; /* bands much shorter than this waste work */
     int band_row_step;       /* so do bands that are not a multiple of this */
     bool is_as_asked;
+    bool ends_stage;   /* it gives the stage's result, with no image of sums in between */
+    bool begins_stage; /* and takes the stage's input, with none before the sums either */
 } CpuProfile;
 
 const CpuProfile *cpu_profile(const CpuConvolution *prepared);
@@ -41,11 +44,9 @@ const CpuProfile *cpu_profile(const CpuConvolution *prepared);
 /* Fills `out` from `in`, which holds at least the rows that pass_input_rows names. Rows are aligned to their
  * sample size only, and no byte outside a row's samples is read or written. `scratch` belongs to the calling
  * thread. `out_is_cold` says that the output is too large to stay in cache and is not read again soon.
- * `after` is NULL, or a step that cpu_can_follow accepts, which then takes the sums with no image in between.
- */
-bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Pointwise *after, const Rows *source,
-                  const Rows *out, bool out_is_cold, Buffer *scratch, Error *error);
-bool cpu_can_follow(const Pointwise *step);
+ * `source` is the stage's input, for an algorithm that ends the stage. */
+bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
+                  bool out_is_cold, Buffer *scratch, Error *error);
 
 /* `out` shares no memory with the operands. */
 void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,

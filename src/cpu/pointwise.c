@@ -35,8 +35,7 @@ static void compute(const InstructionSet *set, const Pointwise *step, const Poin
     }
 }
 
-/* Where there is alpha, the span is whole pixels. */
-static void run_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
+void step_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
     if (step->operation != POINT_KEEP_ALPHA) {
         compute(set, step, rows, count);
     }
@@ -45,19 +44,32 @@ static void run_span(const InstructionSet *set, const Pointwise *step, const Poi
     }
 }
 
+/* Whether an operand's rows for `out` follow each other with no gap, each as long as one of the output. */
+static bool is_unbroken(const Pointwise *step, const Rows *rows, SampleType type) {
+    return !rows || rows->stride == row_samples(&step->out) * sample_size(type);
+}
+
 void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
                    const Rows *b, const Rows *out) {
-    for (int n = 0; n < out->count; n++) {
-        const PointRows rows = point_rows(step, source, a, b, out, (out->first + n) % step->out.height);
-        run_span(set, step, &rows, row_samples(&step->out));
+    /* Short rows are then done as one long one. */
+    const bool joins = row_samples(&step->out) < PIECE && is_unbroken(step, source, step->source.type) &&
+                       is_unbroken(step, a, step->sum_type) && is_unbroken(step, b, step->sum_type) &&
+                       is_unbroken(step, out, step->out.type);
+    for (int n = 0, count; n < out->count; n += count) {
+        const int y = (out->first + n) % step->out.height;
+        const PointRows rows = point_rows(step, source, a, b, out, y);
+        const int source_y = y + step->source_y;
+        count = joins ? MIN(out->count - n, step->out.height - y) : 1;
+        /* A source that holds the whole image may begin anywhere in it. */
+        count = source_y < source->first ? MIN(count, source->first - source_y) : count;
+        step_span(set, step, &rows, row_samples(&step->out) * (size_t)count);
     }
 }
 
 /* Algorithms cut rows at multiples of GRAIN, which must not divide a pixel that has alpha. */
-bool cpu_can_follow(const Pointwise *step) {
+bool step_suits_spans(const Pointwise *step) {
     const bool has_alpha = step->operation == POINT_UNPREMULTIPLY || step->keep_alpha;
-    return (step->operation == POINT_UNPREMULTIPLY || step->operation == POINT_UNSHARP) &&
-           (!has_alpha || GRAIN % step->out.channels == 0);
+    return !has_alpha || GRAIN % step->out.channels == 0;
 }
 
 void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
@@ -77,6 +89,6 @@ void band_deliver(const CpuBand *band, const Finisher *finisher, const Instructi
             finish_span(finisher, set, rows.a, finished, piece);
             rows.a = finished;
         }
-        run_span(set, band->after, &rows, piece);
+        step_span(set, band->after, &rows, piece);
     }
 }

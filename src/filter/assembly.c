@@ -157,13 +157,22 @@ void convolution_free(Convolution *convolution) {
     *convolution = (Convolution){0};
 }
 
+void put_down_first(Convolution *convolution) {
+    Pass *across = &convolution->across, *down = &convolution->down;
+    convolution->down_first = true;
+    down->out.width = down->in.width;
+    across->in.height = across->out.height = down->out.height;
+}
+
 bool join_whole_passes(Convolution *convolution, int dropped_bits) {
-    if (!measure_bounds(&convolution->across)) {
+    Pass *first = convolution->down_first ? &convolution->down : &convolution->across;
+    Pass *second = convolution->down_first ? &convolution->across : &convolution->down;
+    if (!measure_bounds(first)) {
         return false;
     }
-    convolution->down.sample_bound = give_sums(&convolution->across, dropped_bits, true);
-    convolution->down.in = convolution->across.out;
-    return measure_bounds(&convolution->down);
+    second->sample_bound = give_sums(first, dropped_bits, true);
+    second->in = first->out;
+    return measure_bounds(second);
 }
 
 void join_real_passes(const LinearRequest *request, Linear *linear) {

@@ -65,7 +65,9 @@ bool begin_split(const Pass *shape, bool whole, Convolution *convolution, Error 
 
 void drop_split(Convolution *convolution);
 
-/* Makes the output of `across` the input of `down`. */
+void put_down_first(Convolution *convolution);
+
+/* Makes the output of the first pass the input of the second. */
 bool join_whole_passes(Convolution *convolution, int dropped_bits);
 
 void join_real_passes(const LinearRequest *request, Linear *linear);

@@ -3,7 +3,8 @@
 
 #include "filter/assembly.h"
 
-/* The same weights across and down, scaled to the filter's gain. `fill` writes them with a sum of 1. */
+/* The same weights across and down, scaled to the filter's gain. `fill` writes them with a sum of 1, and
+ * they are a bell if the filter has a sigma. */
 bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),
                      Linear *linear, Error *error);
 

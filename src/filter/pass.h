@@ -50,6 +50,7 @@ typedef struct {
     /* With `whole`, bounds on magnitudes: of a weight, of a sample, and of any partial sum (below 2^62). */
     int64_t weight_bound, sample_bound, sum_bound;
     Finish finish;
+    int lag; /* if not 0, the weights follow a spline, and running.h has a faster way to their sums */
 } Pass;
 
 SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
@@ -63,6 +64,7 @@ typedef struct {
     bool has_dense, has_split;
     Pass dense;
     Pass across, down; /* the split form: a one-row pass, then a one-column pass over its output */
+    bool down_first;   /* the other way round; only where one pass has a lag, and then without a dense form */
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;
@@ -71,12 +73,17 @@ typedef struct {
     int alpha_x, alpha_y;
 } Convolution;
 
+/* Pass 0 or 1 of the split form. */
+SHARED_INLINE const Pass *split_pass(const Convolution *convolution, int index) {
+    return (index == 1) == convolution->down_first ? &convolution->across : &convolution->down;
+}
+
 SHARED_INLINE const Pass *first_pass(const Convolution *convolution) {
-    return convolution->has_dense ? &convolution->dense : &convolution->across;
+    return convolution->has_dense ? &convolution->dense : split_pass(convolution, 0);
 }
 
 SHARED_INLINE const Pass *last_pass(const Convolution *convolution) {
-    return convolution->has_dense ? &convolution->dense : &convolution->down;
+    return convolution->has_dense ? &convolution->dense : split_pass(convolution, 1);
 }
 
 /* The input pixels that one output pixel depends on. The members mean what they do in a Pass. */

@@ -26,6 +26,8 @@ typedef struct {
     Finish finish;
 } Pointwise;
 
+enum { AMOUNT_BITS = 13 }; /* after the point, in the amount by which bytes are sharpened */
+
 /* One row of each operand; `source` already points at column source_x. */
 typedef struct {
     const uint8_t *source, *a, *b;

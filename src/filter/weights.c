@@ -205,8 +205,7 @@ bool weights_split_real(const double *weights, int width, int height, double tol
     return true;
 }
 
-/* e to the -x from + - * / alone: libm's exp differs in the last bit between platforms. */
-static double decay(double x) {
+double weights_decay(double x) {
     static const double ln2_high = 0x1.62e42fee00000p-1, ln2_low = 0x1.a39ef35793c76p-33;
     if (!(x < 700)) {
         return 0;
@@ -224,7 +223,7 @@ void weights_gaussian(double sigma, int radius, double *weights) {
     const size_t count = 2 * (size_t)radius + 1;
     for (size_t i = 0; i < count; i++) {
         const double distance = ((double)i - radius) / sigma;
-        weights[i] = decay(distance * distance / 2);
+        weights[i] = weights_decay(distance * distance / 2);
     }
     const double sum = weights_sum(weights, count);
     for (size_t i = 0; i < count; i++) {

@@ -55,11 +55,13 @@ static void explain_stage(const Notes *out, const Stage *stage) {
          border_name(window->border), window->left, window->top);
     for (int i = 0; i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
-        if (convolution->has_dense) {
-            explain_weights(out, "weights", &convolution->dense);
-        } else {
-            explain_weights(out, "across", &convolution->across);
-            explain_weights(out, "down", &convolution->down);
+        for (int j = 0; j < (convolution->has_dense ? 1 : 2); j++) {
+            const Pass *pass = j ? last_pass(convolution) : first_pass(convolution);
+            explain_weights(out,
+                            convolution->has_dense         ? "weights"
+                            : pass == &convolution->across ? "across"
+                                                           : "down",
+                            pass);
         }
     }
     if (filter->kind->explain) {

@@ -22,6 +22,10 @@ static size_t widest_row(const Layout *layout) {
     return MAX(samples, sink_encoding_bytes(layout->sink, 1) / USUAL_ENCODING_COPIES);
 }
 
+static size_t between_bytes(const Layout *layout, int rows) {
+    return layout->host->holds_no_rows ? 0 : workspace_bytes(layout->plan, rows);
+}
+
 static int preferred_band_rows(const Layout *layout) {
     const int height = layout->sink->from.height;
     const size_t widest = widest_row(layout);
@@ -36,7 +40,7 @@ static int preferred_band_rows(const Layout *layout) {
         const ProgramInfo *host = layout->host;
         rows = MAX(rows, host->efficient_band_rows);
         if (layout->input == INPUT_IN_PLACE && sink_is_direct(layout->sink) &&
-            workspace_bytes(layout->plan, 1) == 0) {
+            between_bytes(layout, 1) == 0) {
             rows = MAX(rows, height / (layout->threads * BANDS_PER_THREAD));
         }
         /* Every thread gets as many bands as the others, unless the image is too small to be worth sharing.
@@ -77,7 +81,7 @@ static size_t thread_bytes(const Layout *layout) {
         layout->input == INPUT_COPIED ? MIN(rows + plan_halo_rows(layout->plan), in->height) : 0;
     const int out_rows = sink_is_direct(layout->sink) ? 0 : rows;
     size_t bytes = (size_t)in_rows * row_bytes(in) + (size_t)out_rows * row_bytes(&layout->sink->from);
-    bytes = size_sum(bytes, size_sum(workspace_bytes(layout->plan, rows), layout->host->scratch_bytes));
+    bytes = size_sum(bytes, size_sum(between_bytes(layout, rows), layout->host->scratch_bytes));
     return size_sum(bytes, sink_encoding_bytes(layout->sink, layout->piece_rows));
 }
 

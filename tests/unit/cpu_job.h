@@ -88,7 +88,7 @@ static inline void measure_pass(Pass *pass) {
 static inline bool run_set(const InstructionSet *set, const Convolution *convolution, const Rows *in,
                            const Rows *out, const char *algorithm) {
     Error error;
-    CpuConvolution *prepared = cpu_prepare(convolution, set, NULL, &error);
+    CpuConvolution *prepared = cpu_prepare(convolution, NULL, set, NULL, &error);
     if (!CHECK(prepared)) {
         return false;
     }
@@ -96,8 +96,8 @@ static inline bool run_set(const InstructionSet *set, const Convolution *convolu
     const Rows bands[2] = {{out->data, out->stride, 0, cut},
                            {out->data + (size_t)cut * out->stride, out->stride, cut, out->count - cut}};
     Buffer scratch = {0};
-    const bool ran = CHECK(cpu_convolve(prepared, in, NULL, NULL, &bands[0], false, &scratch, &error)) &&
-                     CHECK(cpu_convolve(prepared, in, NULL, NULL, &bands[1], true, &scratch, &error));
+    const bool ran = CHECK(cpu_convolve(prepared, in, NULL, &bands[0], false, &scratch, &error)) &&
+                     CHECK(cpu_convolve(prepared, in, NULL, &bands[1], true, &scratch, &error));
     const bool as_meant = CHECK(strstr(cpu_profile(prepared)->algorithm, algorithm));
     if (!as_meant) {
         printf("ran %s\n", cpu_profile(prepared)->algorithm);

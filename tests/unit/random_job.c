@@ -154,8 +154,8 @@ static double plan_work(const Plan *plan) {
     for (int i = 0; i < plan->count; i++) {
         const Convolution *convolution = plan->stages[i].convolutions;
         const Pass *first = first_pass(convolution), *last = last_pass(convolution);
-        const double taps =
-            convolution->has_dense ? (double)first->width * first->height : first->width + last->height;
+        const double taps = convolution->has_dense ? (double)first->width * first->height
+                                                   : convolution->across.width + convolution->down.height;
         work += (taps + 8) * (first->bank ? first->in.channels : 1) * (double)row_samples(&last->out) *
                 first->in.height;
     }
@@ -193,12 +193,13 @@ static void describe(RandomJob *job) {
                         in->height, in->channels, sample_type_name(in->type), in->maxval);
     for (int i = 0; i < job->filter_count; i++) {
         const Stage *stage = &job->plan.stages[i];
-        const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
-        used += snprintf(job->description + used, sizeof job->description - (size_t)used,
-                         " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s",
-                         stage->filter->kind->option.name, first->bank ? " bank" : "", first->width,
-                         last->height, first->left, last->top, first->dilation, border_name(first->border),
-                         (long long)first->weight_bound, stage->alpha, sample_type_name(stage->out.type));
+        const Pass *first = first_pass(stage->convolutions);
+        used +=
+            snprintf(job->description + used, sizeof job->description - (size_t)used,
+                     " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s", stage->filter->kind->option.name,
+                     first->bank ? " bank" : "", stage->window.width, stage->window.height,
+                     stage->window.left, stage->window.top, first->dilation, border_name(first->border),
+                     (long long)first->weight_bound, stage->alpha, sample_type_name(stage->out.type));
     }
 }
 

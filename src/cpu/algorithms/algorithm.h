@@ -9,7 +9,8 @@
 typedef struct {
     const Rows *in, *out;
     bool out_is_cold;
-    uint8_t *scratch; /* of the profile's scratch_bytes, aligned to 64 */
+    uint8_t *scratch;        /* of the profile's scratch_bytes, aligned to 64 */
+    const Pointwise *before; /* if set, `in` has yet to go through this step */
     /* If set, the convolution's samples are operand a of this step, and `out` holds the step's. */
     const Pointwise *after;
     const Rows *source;
@@ -25,6 +26,18 @@ static inline uint8_t *band_output(const CpuBand *band, int row, size_t sample) 
 void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
                   const uint8_t *sums, int row, size_t sample, size_t count);
 
+/* One step on `count` samples, which are whole pixels where there is alpha. */
+void step_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count);
+
+/* Whether a step can be done on any span that an algorithm cuts. */
+bool step_suits_spans(const Pointwise *step);
+
+/* For an algorithm that hands its work on: the lowest estimate, and cpu_convolve in scratch of the caller's.
+ */
+double cpu_estimate(const Convolution *convolution, const InstructionSet *set);
+void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
+             bool out_is_cold, uint8_t *scratch);
+
 typedef struct {
     /* Nanoseconds per output sample, or INFINITY if the convolution is not for this algorithm. */
     double (*estimate)(const Convolution *convolution, const InstructionSet *set);
@@ -36,6 +49,11 @@ typedef struct {
     void (*run)(const void *state, const CpuBand *band);
     bool (*exists)(const InstructionSet *set); /* NULL if it does in every set and build */
     bool is_cheap_in_slices; /* a band cut into pieces of efficient_band_rows takes no longer */
+    bool takes_step_before;
+    bool joins_rows; /* so that short ones cost no more than long ones; it takes no steps */
+    /* If set, it does all of a stage, given the first convolution, and is only for the stages accepted here.
+     */
+    bool (*takes_stage)(const Stage *stage);
 } CpuAlgorithm;
 
 static inline double split_nanoseconds(double across, double down) {

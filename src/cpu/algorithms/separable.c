@@ -1,4 +1,5 @@
-/* A pass across into a ring of rows, then a pass down. Strips of columns keep the ring in the cache. */
+/* Any separable kernel, by the sums of direct.c: across into a ring of rows, then down. Strips of columns
+ * keep the ring in the cache. */
 #include <stdio.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ typedef struct {
 } Separable;
 
 static double estimate(const Convolution *convolution, const InstructionSet *set) {
-    if (!convolution->has_split) {
+    if (!convolution->has_split || convolution->down_first) {
         return INFINITY;
     }
     return split_nanoseconds(stencil_nanoseconds(&convolution->across, set),

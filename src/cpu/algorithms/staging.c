@@ -2,24 +2,27 @@
 
 #include <string.h>
 
-ALWAYS_INLINE void copy_backwards_of(size_t pixel, const uint8_t *from, uint8_t *to, size_t pixels) {
-    for (size_t i = 0; i < pixels; i++) {
-        memcpy(to + i * pixel, from - i * pixel, pixel);
+ALWAYS_INLINE void copy_pixels_of(size_t pixel, const uint8_t *from, ptrdiff_t from_step, uint8_t *to,
+                                  size_t to_step, size_t count) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        memcpy(to + i * to_step, from + (ptrdiff_t)i * from_step, pixel);
     }
 }
 
 /* The common sizes are constants, which spares a call per pixel. */
-static void copy_backwards(size_t pixel, const uint8_t *from, uint8_t *to, size_t pixels) {
+void copy_pixels(size_t pixel, const uint8_t *from, ptrdiff_t from_step, uint8_t *to, size_t to_step,
+                 size_t count) {
     switch (pixel) {
-    case 1: copy_backwards_of(1, from, to, pixels); break;
-    case 2: copy_backwards_of(2, from, to, pixels); break;
-    case 3: copy_backwards_of(3, from, to, pixels); break;
-    case 4: copy_backwards_of(4, from, to, pixels); break;
-    case 6: copy_backwards_of(6, from, to, pixels); break;
-    case 8: copy_backwards_of(8, from, to, pixels); break;
-    case 12: copy_backwards_of(12, from, to, pixels); break;
-    case 16: copy_backwards_of(16, from, to, pixels); break;
-    default: copy_backwards_of(pixel, from, to, pixels); break;
+    case 1: copy_pixels_of(1, from, from_step, to, to_step, count); break;
+    case 2: copy_pixels_of(2, from, from_step, to, to_step, count); break;
+    case 3: copy_pixels_of(3, from, from_step, to, to_step, count); break;
+    case 4: copy_pixels_of(4, from, from_step, to, to_step, count); break;
+    case 6: copy_pixels_of(6, from, from_step, to, to_step, count); break;
+    case 8: copy_pixels_of(8, from, from_step, to, to_step, count); break;
+    case 12: copy_pixels_of(12, from, from_step, to, to_step, count); break;
+    case 16: copy_pixels_of(16, from, from_step, to, to_step, count); break;
+    default: copy_pixels_of(pixel, from, from_step, to, to_step, count); break;
     }
 }
 
@@ -47,7 +50,7 @@ static size_t copy_run(const ImageFormat *format, Border border, const uint8_t *
     const bool whole_pixels = skip == 0 && bytes >= pixel;
     if (whole_pixels && direction == -1) {
         const size_t pixels = MIN(bytes / pixel, (size_t)source + 1);
-        copy_backwards(pixel, from, to, pixels);
+        copy_pixels(pixel, from, -(ptrdiff_t)pixel, to, pixel, pixels);
         return pixels * pixel;
     }
     if (whole_pixels && direction == 0 && (border == BORDER_REPLICATE || format->width == 1)) {

@@ -7,6 +7,10 @@ static inline bool is_inside(const ImageFormat *format, ptrdiff_t first, size_t 
     return first >= 0 && (size_t)first + count <= row_samples(format);
 }
 
+/* Copies `count` pixels of `pixel` bytes that lie the given bytes apart. */
+void copy_pixels(size_t pixel, const uint8_t *from, ptrdiff_t from_step, uint8_t *to, size_t to_step,
+                 size_t count);
+
 /* Copies `count` samples from sample `first`, which may lie outside the row. `to` must not overlap the row.
  */
 void copy_bordered(const ImageFormat *format, Border border, const uint8_t *row, ptrdiff_t first,

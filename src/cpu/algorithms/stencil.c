@@ -79,13 +79,13 @@ static void run_span(const Stencil *stencil, const StencilBlock *block, SumSpan 
     const size_t done = x - block->begin, sample = block->band_begin + done;
     const bool in_place = stencil->finisher.method == FINISH_COPY && !band->after && count % GRAIN == 0;
     span->count = ROUND_UP(count, GRAIN);
-    span->next_in_size = sample_size(pass->in.type);
-    span->next_out_size = band->sample_size;
+    span->next_in.sample_size = sample_size(pass->in.type);
+    span->next_out.sample_size = band->sample_size;
     for (size_t r = 0; r < BLOCK_ROWS; r++) {
         span->sums[r] = in_place && block->rows[r] >= 0 ? band_output(band, block->rows[r], sample)
                                                         : scratch + stencil->sums_at + r * SUM_ROW_BYTES;
-        span->next_in[r] = block->next_in[0] ? block->next_in[r] + x * span->next_in_size : NULL;
-        span->next_out[r] = block->next_out[0] ? block->next_out[r] + done * band->sample_size : NULL;
+        span->next_in.rows[r] = block->next_in[0] ? block->next_in[r] + x * span->next_in.sample_size : NULL;
+        span->next_out.rows[r] = block->next_out[0] ? block->next_out[r] + done * band->sample_size : NULL;
     }
     stencil->set->sum[stencil->arithmetic.kind](&stencil->taps.program, span);
     for (size_t r = 0; r < BLOCK_ROWS && !in_place && block->rows[r] >= 0; r++) {

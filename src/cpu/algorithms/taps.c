@@ -151,6 +151,14 @@ static bool feeds(const Packer *packer, TapPlace place, int r) {
     return index >= 0 && (packer->pass->real || packed_weight(packer, index) != 0);
 }
 
+static bool feeds_any(const Packer *packer, TapPlace place) {
+    bool used = false;
+    for (int r = 0; r < BLOCK_ROWS && !used; r++) {
+        used = feeds(packer, place, r);
+    }
+    return used;
+}
+
 static void store_weight(const Packer *packer, ptrdiff_t index, uint8_t *to, size_t slot) {
     const Pass *pass = packer->pass;
     if (packer->shape.group_taps == 1 && sample_is_float(packer->shape.sum)) {
@@ -171,7 +179,9 @@ static void add_group(const Packer *packer, const TapPlace *group, int rows) {
     const size_t g = taps->program.groups++, size = lane_size(packer->shape);
     for (size_t slot = 0; slot < (size_t)packer->shape.group_taps; slot++) {
         const TapPlace place = {group[slot].row + rows, group[slot].column};
-        taps->places[taps->count++] = place;
+        if (slot < group_addresses(packer->arithmetic->kind)) {
+            taps->places[taps->count++] = place;
+        }
         for (int r = 0; r < BLOCK_ROWS; r++) {
             if (feeds(packer, place, r)) {
                 taps->program.masks[g] |= (uint8_t)(1 << r);
@@ -217,11 +227,7 @@ static void add_limb(const Packer *packer) {
     int filled = 0;
     for (TapPlace place = {0, 0}; place.row < rows; place.row++) {
         for (place.column = 0; place.column < pass->width; place.column++) {
-            bool used = false;
-            for (int r = 0; r < BLOCK_ROWS && !used; r++) {
-                used = feeds(packer, place, r);
-            }
-            if (used) {
+            if (feeds_any(packer, place)) {
                 group[filled++] = place;
             }
             if (filled == packer->shape.group_taps) {
@@ -236,10 +242,31 @@ static void add_limb(const Packer *packer) {
     find_runs(&packer->taps->program, groups_before, packer->taps->program.groups);
 }
 
+/* A group is one column of a stack of rows. */
+static void add_stacks(const Packer *packer) {
+    const Pass *pass = packer->pass;
+    const int stack = packer->shape.group_taps;
+    TapPlace group[4];
+    for (int row = 0; row < pass->height + BLOCK_ROWS - 1; row += stack) {
+        for (int column = 0; column < pass->width; column++) {
+            bool used = false;
+            for (int slot = 0; slot < stack; slot++) {
+                group[slot] = (TapPlace){row + slot, column};
+                used = used || feeds_any(packer, group[slot]);
+            }
+            if (used) {
+                add_group(packer, group, 0);
+            }
+        }
+    }
+    find_runs(&packer->taps->program, 0, packer->taps->program.groups);
+}
+
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {
     Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps};
     const size_t group_taps = (size_t)packer.shape.group_taps;
-    const size_t block_taps = (size_t)pass->width * (size_t)(pass->height + BLOCK_ROWS - 1);
+    const size_t block_taps =
+        (size_t)pass->width * (size_t)ROUND_UP(pass->height + BLOCK_ROWS - 1, BLOCK_ROWS);
     const size_t most_groups = (block_taps / group_taps + BLOCK_ROWS) * (size_t)arithmetic->limbs;
     TapProgram *program = &taps->program;
     program->one_row = pass->height == 1;
@@ -252,7 +279,7 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error
         return false;
     }
     for (; packer.limb < arithmetic->limbs; packer.limb++) {
-        add_limb(&packer);
+        (is_stacked(arithmetic->kind) ? add_stacks : add_limb)(&packer);
         program->first_groups = packer.limb == 0 ? program->groups : program->first_groups;
     }
 
@@ -261,7 +288,7 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error
         program->first_groups = program->later_groups =
             (size_t)FLOAT_PART_TAPS * (program->one_row ? BLOCK_ROWS : 1);
     }
-    program->word_bias = packer.shape.sample == IMGCONV_U16 ? word_bias(pass) : 0;
+    program->word_bias = packer.shape.group_taps == 2 ? word_bias(pass) : 0;
     return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/isa/transform.h"
+#include "cpu/wide/spans.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -31,6 +32,8 @@ typedef enum {
     SUM_INTS_AS_DOUBLES, /* i32 x f64 */
     SUM_DOUBLES,         /* f64 x f64 */
     SUM_LONGS,           /* i64 x i64 */
+    SUM_STACKED_QUADS,   /* as SUM_BYTE_QUADS, from lanes that already hold a sample of each of four rows */
+    SUM_STACKED_PAIRS,   /* as SUM_WORD_PAIRS, from lanes that hold two */
     SUM_KINDS
 } SumKind;
 
@@ -48,8 +51,18 @@ ALWAYS_INLINE SumShape sum_shape(SumKind kind) {
     case SUM_FLOATS: return (SumShape){IMGCONV_F32, IMGCONV_F32, 1};
     case SUM_INTS_AS_DOUBLES: return (SumShape){IMGCONV_I32, IMGCONV_F64, 1};
     case SUM_DOUBLES: return (SumShape){IMGCONV_F64, IMGCONV_F64, 1};
+    case SUM_STACKED_QUADS: return (SumShape){IMGCONV_I32, IMGCONV_I32, 4};
+    case SUM_STACKED_PAIRS: return (SumShape){IMGCONV_I32, IMGCONV_I32, 2};
     default: return (SumShape){IMGCONV_I64, IMGCONV_I64, 1};
     }
+}
+
+ALWAYS_INLINE bool is_stacked(SumKind kind) {
+    return kind == SUM_STACKED_QUADS || kind == SUM_STACKED_PAIRS;
+}
+
+ALWAYS_INLINE size_t group_addresses(SumKind kind) {
+    return is_stacked(kind) ? 1 : (size_t)sum_shape(kind).group_taps;
 }
 
 /* Bytes of one lane of weights or of sums in a register. */
@@ -71,52 +84,6 @@ typedef struct {
     int64_t word_bias; /* 32768 * the sum of the weights, which makes up for offset samples */
 } TapProgram;
 
-typedef struct {
-    const uint8_t *const *taps; /* group_taps addresses per group */
-    size_t first, count;        /* samples from each of those; the count is a multiple of GRAIN */
-    uint8_t *sums[BLOCK_ROWS];
-    /* Memory that is needed soon, to be prefetched in step with the sums. NULL in [0] for none. */
-    const uint8_t *next_in[BLOCK_ROWS], *next_out[BLOCK_ROWS];
-    size_t next_in_size, next_out_size; /* of their samples */
-} SumSpan;
-
-/* Sums of two output rows, from rows whose 32-bit lanes each hold a signed 16-bit sample and the one below.
- */
-typedef struct {
-    const uint8_t *const *taps;
-    const uint32_t *weights; /* two to a lane, per tap and output row */
-    size_t tap_count;
-    size_t count;  /* samples; a multiple of GRAIN */
-    uint32_t bias; /* makes up for offset samples */
-    uint8_t *sums[2];
-    const uint8_t *next_in[2], *next_out[2]; /* to prefetch in step with the sums */
-    size_t next_in_size, next_out_size;
-} PairedSpan;
-
-/* Loads across a row mostly straddle two cache lines, so each feeds two neighbouring groups of sums where it
- * can: at different taps, they read the same address. */
-enum { ACROSS_GROUP_VECTORS = 3, ACROSS_GRAIN = ACROSS_GROUP_VECTORS * GRAIN };
-enum { FEEDS_FIRST = 1, FEEDS_SECOND = 2, FEEDS_BOTH = 3 };
-
-typedef struct {
-    uint32_t offset;     /* in bytes */
-    uint32_t weights[2]; /* for each group */
-} AcrossLoad;
-
-/* A pass across two rows whose lanes each hold a sample and the next. Its results, shifted and clamped, are
- * paired for a PairedSpan. */
-typedef struct {
-    const uint8_t *rows[2];
-    const AcrossLoad *loads;         /* sorted by the groups that they feed */
-    size_t run_ends[FEEDS_BOTH + 1]; /* by those groups */
-    size_t count;                    /* samples; a multiple of ACROSS_GRAIN */
-    uint32_t bias;                   /* also rounds */
-    int shift;
-    uint16_t high;
-    SampleType out;
-    uint8_t *pairs;
-} AcrossSpan;
-
 typedef enum {
     FINISH_COPY,
     FINISH_SHIFT,      /* i32 to u8 or u16: the divisor is a power of two */
@@ -137,15 +104,86 @@ typedef struct {
         nudge; /* the quotient is floor(x * scale + nudge); in doubles, the nudge holds the offset */
 } Finisher;
 
-/* The rounded means of 3x3 boxes of bytes. */
+ALWAYS_INLINE bool finishes_in_ints(FinishMethod method) {
+    return method == FINISH_SHIFT || method == FINISH_RECIPROCAL || method == FINISH_MAGIC;
+}
+
+/* Rows that are needed soon, to be prefetched in step with the work. NULL in [0] for none. */
 typedef struct {
-    const uint8_t *rows[3]; /* at the first box's left column */
+    const uint8_t *rows[BLOCK_ROWS];
+    size_t sample_size;
+} Upcoming;
+
+typedef struct {
+    const uint8_t *const *taps; /* group_addresses per group */
+    size_t first, count;        /* samples from each of those; the count is a multiple of GRAIN */
+    uint8_t *sums[BLOCK_ROWS];
+    Upcoming next_in, next_out;
+    /* If set, a stacked kind stores samples instead of sums. It finishes in ints, and keeps the sign. */
+    const Finisher *finisher;
+} SumSpan;
+
+/* Real weights of one column that read the same from both ends. A SumSpan's taps are then its rows. */
+typedef struct {
+    SampleType type; /* F32 or F64: of the weights, the samples and the sums */
+    size_t height;
+    uint8_t *weights; /* up to the middle one */
+} FoldedProgram;
+
+/* How the pass across a row multiplies, and what it leaves for the pass down. */
+typedef enum {
+    ACROSS_BYTE_LIMBS, /* four u8 to a lane, by two limbs of s8, into stacked pairs */
+    ACROSS_PAIRS,      /* two 16-bit samples to a lane, by s16, into stacked pairs */
+    ACROSS_WORD_LIMBS, /* the same by two limbs, into f64 */
+    ACROSS_FLOATS,
+    ACROSS_DOUBLES
+} AcrossKind;
+
+/* A load across a row mostly straddles two cache lines, and then takes as long as three multiplications. So
+ * two vectors of sums are made at once, and where they read one address at different taps they share it. */
+typedef struct {
+    uint32_t offsets[2];   /* in bytes, for each of the two */
+    uint8_t weights[2][8]; /* a real number, or the lanes of the low and the high limb */
+} AcrossLoad;
+
+typedef struct {
+    AcrossKind kind;
+    AcrossLoad *loads; /* the shared ones come last */
+    size_t lone_loads, load_count;
+    size_t distance;  /* in samples, between the two vectors */
+    uint32_t bias[2]; /* where each limb's sums start */
+    int limb_bits, shift;
+    bool rounds; /* whole sums in doubles, to floor(sum + nudge) */
+    double nudge;
+} AcrossProgram;
+
+typedef struct {
+    const uint8_t *lines[BLOCK_ROWS];
+    uint8_t *to[BLOCK_ROWS]; /* half as many for stacked pairs */
+    size_t count;            /* a multiple of twice the distance */
+    Upcoming next_in;
+} AcrossSpan;
+
+/* Puts into each lane a sample and the next one or three, `step` apart. 16-bit samples are offset to be
+ * signed. */
+typedef struct {
+    SampleType type;
+    size_t taps, step;
+    uint8_t places[64]; /* if they lie close enough: of each byte, within its 16 */
+} Packing;
+
+enum { WIDEST_SHUFFLED_STEP = 4 };
+
+/* A 3x3 filter of bytes. */
+typedef struct {
+    const uint8_t *rows[3]; /* at the first window's left column */
     size_t step;            /* between columns */
     const uint8_t *next_in; /* to prefetch */
     uint8_t *out;
-    size_t count; /* a multiple of GRAIN */
-    bool stream;  /* `out` is aligned to 64, and should bypass the cache */
-} MeanSpan;
+    size_t count;      /* a multiple of GRAIN */
+    bool stream;       /* `out` is aligned to 64, and should bypass the cache */
+    int divisor, high; /* of a gradient's magnitude */
+} SmallSpan;
 
 /* One row of a box of any size, from the sums of its columns. */
 typedef struct {
@@ -164,14 +202,17 @@ struct InstructionSet {
     const char *name;
     int vector_bytes;
     /* Rough nanoseconds to multiply one vector of taps into one vector of sums. */
-    double dot_nanoseconds, paired_nanoseconds, float_nanoseconds, long_nanoseconds;
+    double dot_nanoseconds, stacked_nanoseconds, float_nanoseconds, long_nanoseconds;
+    double straddling_load; /* as long as this many multiplications, where it is not aligned */
 
     void (*sum[SUM_KINDS])(const TapProgram *program, const SumSpan *span); /* quads may be NULL */
-    /* All three NULL in a set with no dot product within a lane. `count` is a multiple of GRAIN, and 16-bit
-     * samples are offset by 32768. */
-    void (*pair_rows)(SampleType type, const uint8_t *a, const uint8_t *b, uint8_t *pairs, size_t count);
-    void (*sum_paired)(const PairedSpan *span);
-    void (*sum_across)(const AcrossSpan *span);
+    /* Fills one row of quads or two of pairs from BLOCK_ROWS rows, for a multiple of GRAIN samples. */
+    void (*stack_rows)(SumKind kind, SampleType type, const uint8_t *const *rows, uint8_t *const *to,
+                       size_t count);
+    /* For whole vectors of lanes. Reads up to GRAIN samples more than they hold. */
+    void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
+    void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
+    void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
     /* `count` is a multiple of GRAIN. FINISH_COPY and FINISH_SCALAR are the driver's. */
     void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);
     /* Any count, to F64 or I64. */
@@ -179,7 +220,7 @@ struct InstructionSet {
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
 
-    void (*mean_of_nine)(MeanSpan span);
+    void (*mean_of_nine)(SmallSpan span), (*sobel)(SmallSpan span);
     void (*end_streaming)(void);
     /* columns += entering - leaving, for any count. */
     void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,
@@ -191,6 +232,13 @@ struct InstructionSet {
      * vector before `sums`. Prefetches `count` samples at each of `next`. */
     void (*box_slide)(const BoxShape *shape, const uint8_t *columns, uint8_t *sums, size_t count,
                       const uint8_t *const next[3]);
+
+    void (*run_sums)(const RunningSpan *span);
+    void (*sum_waves)(const WaveSpan *span);
+    void (*sum_reals)(const RealSpan *span);
+    /* Turns `rows` x `columns` samples of 4 or 8 bytes about their diagonal. Both are multiples of TURN. */
+    void (*turn)(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
+                 size_t rows, size_t columns);
 
     /* For a multiple of GRAIN samples, ignoring keep_alpha. False if there is no kernel for this step. */
     bool (*point)(const Pointwise *step, const PointRows *rows, size_t count);

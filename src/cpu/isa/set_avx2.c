@@ -21,6 +21,10 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
     return (Words)_mm256_permute4x64_epi64(_mm256_packus_epi32((Native)a, (Native)b), 0xD8);
 }
 
+ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
+    return (Bytes)_mm256_permute4x64_epi64(_mm256_packus_epi16((Native)a, (Native)b), 0xD8);
+}
+
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
     const Native bytes = _mm256_packus_epi16(_mm256_packs_epi32((Native)a, (Native)b),
                                              _mm256_packs_epi32((Native)c, (Native)d));
@@ -43,6 +47,24 @@ ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b) {
 
 ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)_mm256_permutevar8x32_epi32((Native)a, (Native)index);
+}
+
+ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
+    return (Uints)_mm256_castsi128_si256(load_half(from));
+}
+
+ALWAYS_INLINE Floats rough_inverse(Floats a) {
+    return _mm256_rcp_ps(a);
+}
+
+ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a) {
+    return _mm256_rsqrt_ps(a);
+}
+
+ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints)_mm256_unpacklo_epi32((Native)a, (Native)b);
+    zipped[1] = (Uints)_mm256_unpackhi_epi32((Native)a, (Native)b);
+    order_pair_sums(zipped);
 }
 
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
@@ -68,7 +90,8 @@ DEFINE_PEAK_LOOP(peak_dot4, Native, 32, _mm256_add_epi16(sum, _mm256_maddubs_epi
 
 const InstructionSet cpu_avx2 = {.name = "avx2",
                                  .dot_nanoseconds = 0.2,
-                                 .paired_nanoseconds = 0.13,
+                                 .stacked_nanoseconds = 0.13,
                                  .float_nanoseconds = 0.18,
                                  .long_nanoseconds = 0.8,
+                                 .straddling_load = 1.5,
                                  KERNEL_TABLE(cpu_avx2_transform)};

@@ -23,6 +23,11 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
     return (Words)_mm512_permutexvar_epi64((Native){0, 2, 4, 6, 1, 3, 5, 7}, words);
 }
 
+ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
+    return (Bytes)_mm512_permutexvar_epi64((Native){0, 2, 4, 6, 1, 3, 5, 7},
+                                           _mm512_packus_epi16((Native)a, (Native)b));
+}
+
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
     const Native bytes = _mm512_packus_epi16(_mm512_packs_epi32((Native)a, (Native)b),
                                              _mm512_packs_epi32((Native)c, (Native)d));
@@ -46,6 +51,24 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)_mm512_permutexvar_epi32((Native)index, (Native)a);
 }
 
+ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
+    return (Uints)_mm512_castsi256_si512(load_half(from));
+}
+
+ALWAYS_INLINE Floats rough_inverse(Floats a) {
+    return _mm512_rcp14_ps(a);
+}
+
+ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a) {
+    return _mm512_rsqrt14_ps(a);
+}
+
+ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
+    const Uints lower = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    zipped[0] = (Uints)_mm512_permutex2var_epi32((Native)a, (Native)lower, (Native)b);
+    zipped[1] = (Uints)_mm512_permutex2var_epi32((Native)a, (Native)(lower + 8), (Native)b);
+}
+
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
     zipped[0] = _mm512_permutex2var_pd(a, (Native){0, 8, 1, 9, 2, 10, 3, 11}, b);
     zipped[1] = _mm512_permutex2var_pd(a, (Native){4, 12, 5, 13, 6, 14, 7, 15}, b);
@@ -57,12 +80,9 @@ ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
     return sums;
 }
 
-ALWAYS_INLINE void dot_quads(Uints sums[4], const Uints quad[4], Uints weights) {
-    UNROLLED (v, 4) {
-        Uints sum = sums[v];
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(quad[v]), "v"(weights));
-        sums[v] = sum;
-    }
+ALWAYS_INLINE Uints dot_quad_lanes(Uints sums, Uints quads, Uints weights) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(quads), "v"(weights));
+    return sums;
 }
 
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
@@ -96,7 +116,8 @@ DEFINE_PEAK_LOOP(peak_dot4, Ints, 64, (Ints)_mm512_dpbusd_epi32((Native)sum, (Na
 
 const InstructionSet cpu_avx512 = {.name = "avx512",
                                    .dot_nanoseconds = 0.17,
-                                   .paired_nanoseconds = 0.14,
+                                   .stacked_nanoseconds = 0.14,
                                    .float_nanoseconds = 0.17,
                                    .long_nanoseconds = 0.3,
+                                   .straddling_load = 3.3,
                                    KERNEL_TABLE(cpu_avx512_transform)};

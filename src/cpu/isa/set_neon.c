@@ -24,6 +24,10 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
     return (Words)vqmovun_high_s32(vqmovun_s32((int32x4_t)a), (int32x4_t)b);
 }
 
+ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
+    return (Bytes)vqmovun_high_s16(vqmovun_s16((int16x8_t)a), (int16x8_t)b);
+}
+
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
     return (Bytes)vqmovn_high_u16(vqmovn_u16((uint16x8_t)narrow_to_words(a, b)),
                                   (uint16x8_t)narrow_to_words(c, d));
@@ -114,6 +118,43 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)(index * 0x04040404 + 0x03020100));
 }
 
+ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
+    return (Uints)vcombine_u8(vld1_u8(from), vdup_n_u8(0));
+}
+
+/* The estimates have 8 bits, and a Newton step doubles them. */
+ALWAYS_INLINE Floats rough_inverse(Floats a) {
+    const float32x4_t estimate = vrecpeq_f32((float32x4_t)a);
+    return (Floats)(estimate * vrecpsq_f32((float32x4_t)a, estimate));
+}
+
+ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a) {
+    const float32x4_t estimate = vrsqrteq_f32((float32x4_t)a);
+    return (Floats)(estimate * vrsqrtsq_f32((float32x4_t)a * estimate, estimate));
+}
+
+ALWAYS_INLINE Longs multiply_halves(Longs a, Longs b) {
+    return (Longs)vmull_s32(vmovn_s64((int64x2_t)a), vmovn_s64((int64x2_t)b));
+}
+
+ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index) {
+    return (Bytes)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)index);
+}
+
+ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]) {
+    zipped[0] = (Uints)vzip1q_u16((uint16x8_t)a, (uint16x8_t)b);
+    zipped[1] = (Uints)vzip2q_u16((uint16x8_t)a, (uint16x8_t)b);
+}
+
+ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
+    return narrow_to_words(a, b);
+}
+
+ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints)vzip1q_u32((uint32x4_t)a, (uint32x4_t)b);
+    zipped[1] = (Uints)vzip2q_u32((uint32x4_t)a, (uint32x4_t)b);
+}
+
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
     zipped[0] = (Doubles)vzip1q_f64((float64x2_t)a, (float64x2_t)b);
     zipped[1] = (Doubles)vzip2q_f64((float64x2_t)a, (float64x2_t)b);
@@ -140,6 +181,14 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
     sums[1] = (Uints)vmlal_high_laneq_s16(high, b, w, 1);
 }
 
+/* An operand is sorted once for all the sums that it feeds. */
+ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
+    const Bytes apart = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    const int16x8_t a = (int16x8_t)shuffle_bytes((Bytes)pairs, apart),
+                    w = (int16x8_t)shuffle_bytes((Bytes)weights, apart);
+    return (Uints)vmlal_high_s16(vmlal_s16((int32x4_t)sums, vget_low_s16(a), vget_low_s16(w)), a, w);
+}
+
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
     (void)sums;
 }
@@ -152,6 +201,8 @@ DEFINE_PEAK_LOOP(peak_dot4, int16x8_t, 8, vmlal_high_s8(sum, (int8x16_t)sum, (in
 /* These times are estimates from instruction counts. */
 const InstructionSet cpu_neon = {.name = "neon",
                                  .dot_nanoseconds = 0.4,
+                                 .stacked_nanoseconds = 0.4,
                                  .float_nanoseconds = 0.2,
                                  .long_nanoseconds = 1.5,
+                                 .straddling_load = 1,
                                  KERNEL_TABLE(cpu_neon_transform)};

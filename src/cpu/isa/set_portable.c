@@ -37,6 +37,10 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
     RETURN_LANES(Words, (uint16_t)(i < INT_LANES ? low : high)[i % INT_LANES]);
 }
 
+ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
+    RETURN_LANES(Bytes, (uint8_t)MIN(MAX((i < WORD_LANES ? a : b)[i % WORD_LANES], 0), UINT8_MAX));
+}
+
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {
     const Ints parts[4] = {saturate(a, UINT8_MAX), saturate(b, UINT8_MAX), saturate(c, UINT8_MAX),
                            saturate(d, UINT8_MAX)};
@@ -129,6 +133,42 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     RETURN_LANES(Uints, a[index[i]]);
 }
 
+ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
+    Uints vector = {0};
+    memcpy(&vector, from, VECTOR_BYTES / 2);
+    return vector;
+}
+
+ALWAYS_INLINE Floats rough_inverse(Floats a) {
+    return 1 / a;
+}
+
+ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a) {
+    return 1 / sqrt_floats(a);
+}
+
+ALWAYS_INLINE Longs multiply_halves(Longs a, Longs b) {
+    RETURN_LANES(Longs, (int64_t)(int32_t)a[i] * (int32_t)b[i]);
+}
+
+ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index) {
+    RETURN_LANES(Bytes, index[i] < 16 ? a[index[i] % 16] : 0);
+}
+
+ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]) {
+    zipped[0] = (Uints)(Words){a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
+    zipped[1] = (Uints)(Words){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+}
+
+ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
+    return narrow_to_words(a, b);
+}
+
+ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints){a[0], b[0], a[1], b[1]};
+    zipped[1] = (Uints){a[2], b[2], a[3], b[3]};
+}
+
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
     zipped[0] = (Doubles){a[0], b[0]};
     zipped[1] = (Doubles){a[1], b[1]};
@@ -157,6 +197,11 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
     }
 }
 
+ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
+    return sums + (Uints)(((Ints)(pairs << 16) >> 16) * ((Ints)(weights << 16) >> 16)) +
+           (Uints)(((Ints)pairs >> 16) * ((Ints)weights >> 16));
+}
+
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
     (void)sums;
 }
@@ -168,6 +213,8 @@ DEFINE_PEAK_LOOP(peak_dot4, Words, 8, (sum * weight) + weight)
 
 const InstructionSet cpu_portable = {.name = "portable",
                                      .dot_nanoseconds = 1.2,
+                                     .stacked_nanoseconds = 1.2,
                                      .float_nanoseconds = 0.2,
                                      .long_nanoseconds = 0.8,
+                                     .straddling_load = 0.5,
                                      KERNEL_TABLE(cpu_portable_transform)};

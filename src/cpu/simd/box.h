@@ -3,38 +3,6 @@
 
 #include "cpu/simd/samples.h"
 
-/* Two bytes are summed as one word. The upper bytes are also summed alone, and subtracting them leaves the
- * lower, so nothing is ever unpacked. */
-ALWAYS_INLINE Uints means_at(const MeanSpan *span, size_t x) {
-    enum { NINTH = 7282 }; /* of 2^16, rounded up; exact for sums below 2^15 */
-    Words both = SPLAT(Words, 4 * 257), upper = SPLAT(Words, 4);
-    UNROLLED (tap, 9) {
-        const Words samples = (Words)load_once(span->rows[tap / 3] + tap % 3 * span->step + x);
-        both += samples;
-        upper += samples >> 8;
-    }
-    const Words lower = both - (upper << 8);
-    return (Uints)(multiply_high_words(upper, NINTH) << 8 | multiply_high_words(lower, NINTH));
-}
-
-/* A cache line is stored in one burst, so that it leaves the core whole. */
-static void mean_of_nine(MeanSpan span) {
-    for (size_t x = 0; x < span.count; x += GRAIN) {
-        __builtin_prefetch(span.next_in + x, 0, 2);
-        Uints means[GRAIN / BYTE_LANES];
-        UNROLLED (v, GRAIN / BYTE_LANES) {
-            means[v] = means_at(&span, x + v * BYTE_LANES);
-        }
-        UNROLLED (v, GRAIN / BYTE_LANES) {
-            if (span.stream) {
-                store_streaming(span.out + x + v * BYTE_LANES, means[v]);
-            } else {
-                store(span.out + x + v * BYTE_LANES, means[v]);
-            }
-        }
-    }
-}
-
 ALWAYS_INLINE Uints add_as(SampleType type, Uints a, Uints b) {
     return type == IMGCONV_I64 ? (Uints)((Ulongs)a + (Ulongs)b) : a + b;
 }
@@ -128,10 +96,7 @@ typedef struct {
 
 ALWAYS_INLINE Scan make_scan(size_t stride) {
     Scan scan = {.stride = stride};
-    Ints lane = {0};
-    UNROLLED (i, INT_LANES) {
-        lane[i] = (int32_t)i;
-    }
+    const Ints lane = (Ints)lane_numbers();
     const Floats pixel = (__builtin_convertvector(lane, Floats) + 0.5f) / (float)stride;
     const Ints channel = lane - __builtin_convertvector(pixel, Ints) * (int32_t)stride;
     scan.last = (Uints)channel + (uint32_t)(INT_LANES - stride);

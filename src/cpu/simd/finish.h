@@ -5,9 +5,7 @@
 #include "cpu/simd/samples.h"
 
 /* The quotient where it is positive, else anything not positive. */
-ALWAYS_INLINE Ints divide_ints(FinishMethod method, bool absolute, const Finisher *finisher, Ints sums) {
-    const Ints numerator =
-        (Ints)((Uints)(absolute ? abs_ints(sums) : sums) + (uint32_t)finisher->finish.offset);
+ALWAYS_INLINE Ints divide_ints(FinishMethod method, const Finisher *finisher, Ints numerator) {
     if (method == FINISH_SHIFT) {
         return numerator >> SPLAT(Ints, finisher->shift);
     }
@@ -26,8 +24,10 @@ ALWAYS_INLINE void finish_ints_as(FinishMethod method, bool absolute, const Fini
     for (size_t i = 0; i < count; i += BYTE_LANES) {
         Ints quotients[4];
         UNROLLED (v, 4) {
-            quotients[v] =
-                divide_ints(method, absolute, finisher, (Ints)load(sums + 4 * i + v * VECTOR_BYTES));
+            const Ints sum = (Ints)load(sums + 4 * i + v * VECTOR_BYTES);
+            const Uints numerator =
+                (Uints)(absolute ? abs_ints(sum) : sum) + (uint32_t)finisher->finish.offset;
+            quotients[v] = divide_ints(method, finisher, (Ints)numerator);
         }
         store_clamped(out, finisher->out, i, quotients, finisher->finish.high);
     }

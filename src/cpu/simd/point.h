@@ -10,12 +10,8 @@ typedef struct {
 } AlphaLanes;
 
 ALWAYS_INLINE AlphaLanes alpha_lanes(int channels) {
-    Uints lane = {0};
-    UNROLLED (i, INT_LANES) {
-        lane[i] = (uint32_t)i;
-    }
-    const Uints index = lane | (uint32_t)(channels - 1);
-    return (AlphaLanes){index, (Uints)(index == lane)};
+    const Uints index = lane_numbers() | (uint32_t)(channels - 1);
+    return (AlphaLanes){index, (Uints)(index == lane_numbers())};
 }
 
 ALWAYS_INLINE Uints alpha_or(const AlphaLanes *alpha, int64_t in_alpha, Uints in_colour) {
@@ -80,11 +76,7 @@ ALWAYS_INLINE Longs spread_alpha(const Longs sums[2], size_t half, int channels)
     if (LONG_LANES < (size_t)channels) {
         return SPLAT(Longs, sums[1][1]);
     }
-    Uints index = {0};
-    UNROLLED (i, INT_LANES) {
-        index[i] = (uint32_t)i;
-    }
-    return (Longs)permute((Uints)sums[half], index | (uint32_t)(2 * channels - 2));
+    return (Longs)permute((Uints)sums[half], lane_numbers() | (uint32_t)(2 * channels - 2));
 }
 
 ALWAYS_INLINE Longs choose_longs(Longs mask, Longs if_set, Longs if_clear) {
@@ -131,6 +123,51 @@ ALWAYS_INLINE void magnitude_to_bytes(const Pointwise *step, PointRows rows, siz
         const Floats rounded = clamp_floats(sqrt_floats(x * x + y * y) + 0.5f, low, high);
         store_ints_as_bytes(rows.out + i, __builtin_convertvector(rounded, Ints));
     }
+}
+
+/* The detail, 256 value - sum, has 17 bits. Its upper 16 and its lowest are multiplied by the amount apart.
+ */
+ALWAYS_INLINE void unsharp_bytes(bool has_threshold, const Pointwise *step, PointRows rows, size_t count) {
+    enum { SHIFT = AMOUNT_BITS + 8, RAISED = 1 << 9 /* levels, so that no change is negative */ };
+    const int amount = (int)(step->amount * -(1 << AMOUNT_BITS)); /* negated, so that twice 2 fits 16 bits */
+    const Uints weights = SPLAT(Uints, (uint32_t)(uint16_t)(2 * amount) | (uint32_t)amount << 16);
+    const Words below = SPLAT(Words, (uint16_t)MIN(ceil(step->threshold * 256), UINT16_MAX));
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Words results[2];
+        UNROLLED (half, 2) {
+            const Words value = load_bytes_as_words(rows.source + i + half * WORD_LANES);
+            Words sum = (Words)load(rows.a + 2 * i + half * VECTOR_BYTES);
+            if (has_threshold) {
+                const Words size = (value << 8) + sum - 2 * min_words(value << 8, sum);
+                sum = (Words)choose((Uints)(size < below), (Uints)(value << 8), (Uints)sum);
+            }
+            Uints parts[2];
+            zip_words((sum >> 1) - (value << 7), sum & 1, parts);
+            UNROLLED (v, 2) {
+                parts[v] =
+                    dot_lanes(SPLAT(Uints, (2 * RAISED + 1) << (SHIFT - 1)), parts[v], weights) >> SHIFT;
+            }
+            results[half] = value + narrow_zipped((Ints)parts[0], (Ints)parts[1]) - RAISED;
+        }
+        const Bytes bytes = narrow_words((SignedWords)results[0], (SignedWords)results[1]);
+        store(rows.out + i, (Uints)min_bytes(bytes, SPLAT(Bytes, (uint8_t)step->finish.high)));
+    }
+}
+
+ALWAYS_INLINE bool try_unsharp_bytes(const Pointwise *step, PointRows rows, size_t count) {
+    const Finish *finish = &step->finish;
+    const double amount = step->amount * (1 << AMOUNT_BITS);
+    if (step->source.type != IMGCONV_U8 || step->sum_type != IMGCONV_U16 || step->out.type != IMGCONV_U8 ||
+        step->gain != 256 || step->weights_alpha || finish->absolute || finish->real_divisor != 1 ||
+        finish->real_bias != 0 || step->amount > 2 || step->amount <= -2 || amount != (int)amount) {
+        return false;
+    }
+    if (step->threshold > 0) {
+        unsharp_bytes(true, step, rows, count);
+    } else {
+        unsharp_bytes(false, step, rows, count);
+    }
+    return true;
 }
 
 ALWAYS_INLINE Doubles unsharp_doubles(const Pointwise *step, Doubles value, const Doubles sums[2],
@@ -240,9 +277,6 @@ ALWAYS_INLINE bool try_in_doubles(const Pointwise *step, PointRows rows, size_t 
     if (step->operation == POINT_MAGNITUDE && sum == IMGCONV_I32 && out == IMGCONV_U8 &&
         step->finish.real_divisor == 1 && step->finish.real_bias == 0) {
         magnitude_to_bytes(step, rows, count);
-    } else if (step->operation == POINT_UNSHARP && source == IMGCONV_U8 && sum == IMGCONV_U16 &&
-               out == IMGCONV_U8) {
-        point_in_doubles(POINT_UNSHARP, IMGCONV_U8, IMGCONV_U16, IMGCONV_U8, step, rows, count);
     } else {
         point_in_doubles(step->operation, source, sum, out, step, rows, count);
     }
@@ -254,8 +288,8 @@ static bool point_span(const Pointwise *shared, const PointRows *rows, size_t co
     switch (step.operation) {
     case POINT_PREMULTIPLY: return try_premultiply(&step, *rows, count);
     case POINT_UNPREMULTIPLY: return try_unpremultiply(&step, *rows, count);
-    case POINT_MAGNITUDE:
-    case POINT_UNSHARP: return try_in_doubles(&step, *rows, count);
+    case POINT_MAGNITUDE: return try_in_doubles(&step, *rows, count);
+    case POINT_UNSHARP: return try_unsharp_bytes(&step, *rows, count) || try_in_doubles(&step, *rows, count);
     default: return false;
     }
 }

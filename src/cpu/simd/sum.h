@@ -58,8 +58,16 @@ ALWAYS_INLINE Uints multiply_add(SampleType type, Uints a, Uints b, Uints c) {
 ALWAYS_INLINE void multiply_into(SumKind kind, Strip sums, const Strip samples, Uints weights) {
     switch (kind) {
 #ifdef HAS_BYTE_QUADS
-    case SUM_BYTE_QUADS: dot_quads(sums, samples, weights); break;
+    case SUM_BYTE_QUADS:
+    case SUM_STACKED_QUADS:
+        UNROLLED (v, BLOCK_VECTORS) {
+            sums[v] = dot_quad_lanes(sums[v], samples[v], weights);
+        }
+        break;
 #endif
+    case SUM_STACKED_PAIRS: UNROLLED (v, BLOCK_VECTORS) { sums[v] = dot_lanes(sums[v], samples[v], weights);
+        }
+        break;
     case SUM_BYTE_PAIRS:
     case SUM_WORD_PAIRS:
     case SUM_WIDE_PAIRS: UNROLLED (p, BLOCK_VECTORS / 2) { dot_pairs(sums + 2 * p, samples + 2 * p, weights);
@@ -75,8 +83,8 @@ ALWAYS_INLINE void multiply_into(SumKind kind, Strip sums, const Strip samples, 
 /* A constant mask leaves no branch in the loop. */
 ALWAYS_INLINE void add_run(SumKind kind, unsigned mask, const uint8_t *const *taps, const uint8_t *weights,
                            size_t count, size_t at, Strip sums[BLOCK_ROWS]) {
-    const size_t group_taps = (size_t)sum_shape(kind).group_taps, size = lane_size(sum_shape(kind));
-    const uint8_t *const *const end = taps + count * group_taps;
+    const size_t addresses = group_addresses(kind), size = lane_size(sum_shape(kind));
+    const uint8_t *const *const end = taps + count * addresses;
     do {
         Strip samples;
         load_group(kind, taps, at, samples);
@@ -85,7 +93,7 @@ ALWAYS_INLINE void add_run(SumKind kind, unsigned mask, const uint8_t *const *ta
                 multiply_into(kind, sums[r], samples, broadcast(weights + r * size, size));
             }
         }
-        taps += group_taps;
+        taps += addresses;
         weights += BLOCK_ROWS * size;
     } while (taps != end);
 }
@@ -93,13 +101,13 @@ ALWAYS_INLINE void add_run(SumKind kind, unsigned mask, const uint8_t *const *ta
 ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *program,
                               const uint8_t *const *taps, size_t begin, size_t end, size_t at,
                               Strip sums[BLOCK_ROWS]) {
-    const size_t group_taps = (size_t)sum_shape(kind).group_taps, size = lane_size(sum_shape(kind));
+    const size_t addresses = group_addresses(kind), size = lane_size(sum_shape(kind));
     const uint8_t *weights = program->weights;
     for (size_t g = begin; one_row && g < end; g += BLOCK_ROWS) {
         const Uints weight = broadcast(weights + g * BLOCK_ROWS * size, size);
         UNROLLED (r, BLOCK_ROWS) {
             Strip samples;
-            load_group(kind, taps + (g + r) * group_taps, at, samples);
+            load_group(kind, taps + (g + r) * addresses, at, samples);
             multiply_into(kind, sums[r], samples, weight);
         }
     }
@@ -107,7 +115,7 @@ ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *prog
         count = MIN(program->run_ends[g], end) - g;
 #define RUN_CASE(mask)                                                                                       \
     case mask:                                                                                               \
-        add_run(kind, mask, taps + g * group_taps, weights + g * BLOCK_ROWS * size, count, at, sums);        \
+        add_run(kind, mask, taps + g * addresses, weights + g * BLOCK_ROWS * size, count, at, sums);         \
         break
         switch (program->masks[g]) {
             RUN_CASE(0x1);
@@ -159,13 +167,14 @@ ALWAYS_INLINE void store_strip(SumKind kind, Strip sums, int64_t bias, int limb_
     }
 }
 
-ALWAYS_INLINE void prefetch_rows(const uint8_t *const rows[BLOCK_ROWS], size_t begin, size_t end) {
-    if (!rows[0]) {
+/* For samples x..x+count-1. */
+ALWAYS_INLINE void prefetch_upcoming(const Upcoming *next, size_t x, size_t count) {
+    if (!next->rows[0]) {
         return;
     }
-    for (size_t at = ROUND_UP(begin, 64); at < end; at += 64) {
+    for (size_t at = ROUND_UP(x * next->sample_size, 64); at < (x + count) * next->sample_size; at += 64) {
         UNROLLED (r, BLOCK_ROWS) {
-            __builtin_prefetch(rows[r] + at, 0, 2);
+            __builtin_prefetch(next->rows[r] + at, 0, 2);
         }
     }
 }
@@ -179,8 +188,8 @@ ALWAYS_INLINE void sum_part(SumKind kind, bool one_row, const TapProgram *shared
     const int64_t bias = end == program.groups ? program.word_bias : 0;
     for (size_t x = 0; x < span->count; x += step) {
         if (!add) {
-            prefetch_rows(span->next_in, x * span->next_in_size, (x + step) * span->next_in_size);
-            prefetch_rows(span->next_out, x * span->next_out_size, (x + step) * span->next_out_size);
+            prefetch_upcoming(&span->next_in, x, step);
+            prefetch_upcoming(&span->next_out, x, step);
         }
         Strip sums[BLOCK_ROWS];
         UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {

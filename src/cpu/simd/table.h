@@ -1,24 +1,21 @@
 /* Every kernel, over the operations that the including file has defined. */
 #pragma once
 
+#include "cpu/simd/across.h"
 #include "cpu/simd/box.h"
+#include "cpu/simd/down.h"
 #include "cpu/simd/finish.h"
 #include "cpu/simd/fourier.h"
 #include "cpu/simd/peak.h"
 #include "cpu/simd/point.h"
+#include "cpu/simd/small.h"
 #include "cpu/simd/sum.h"
+#include "cpu/simd/wide.h"
 
 #ifdef HAS_BYTE_QUADS
-#define BYTE_QUAD_KERNEL sum_byte_quads
+#define QUAD_KERNEL(name) name
 #else
-#define BYTE_QUAD_KERNEL NULL
-#endif
-
-#ifdef HAS_LANE_PAIRS
-#include "cpu/simd/paired.h"
-#define PAIRED_KERNEL(name) name
-#else
-#define PAIRED_KERNEL(name) NULL
+#define QUAD_KERNEL(name) NULL
 #endif
 
 #ifdef HAVE_KISSFFT
@@ -29,15 +26,22 @@
 
 #define KERNEL_TABLE(transform_name)                                                                         \
     .vector_bytes = VECTOR_BYTES,                                                                            \
-    .sum = {[SUM_BYTE_QUADS] = BYTE_QUAD_KERNEL, [SUM_BYTE_PAIRS] = sum_byte_pairs,                          \
-            [SUM_WORD_PAIRS] = sum_word_pairs,   [SUM_WIDE_PAIRS] = sum_wide_pairs,                          \
-            [SUM_FLOATS] = sum_floats,           [SUM_INTS_AS_DOUBLES] = sum_ints_as_doubles,                \
-            [SUM_DOUBLES] = sum_doubles,         [SUM_LONGS] = sum_longs},                                   \
-    .pair_rows = PAIRED_KERNEL(pair_rows), .sum_paired = PAIRED_KERNEL(sum_paired),                          \
-    .sum_across = PAIRED_KERNEL(sum_across), .finish = finish_sums, .convert = convert_samples,              \
-    .bank = sum_bank, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                          \
-    .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
-    .copy_alpha = copy_alpha, .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line,       \
-    .store_line = store_line, .squares_to_line = squares_to_line, .line_to_squares = line_to_squares,        \
-    .multiply_line = multiply_line, .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2,      \
-    .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache
+    .sum = {[SUM_BYTE_QUADS] = QUAD_KERNEL(sum_byte_quads),                                                  \
+            [SUM_BYTE_PAIRS] = sum_byte_pairs,                                                               \
+            [SUM_WORD_PAIRS] = sum_word_pairs,                                                               \
+            [SUM_WIDE_PAIRS] = sum_wide_pairs,                                                               \
+            [SUM_FLOATS] = sum_floats,                                                                       \
+            [SUM_INTS_AS_DOUBLES] = sum_ints_as_doubles,                                                     \
+            [SUM_DOUBLES] = sum_doubles,                                                                     \
+            [SUM_LONGS] = sum_longs,                                                                         \
+            [SUM_STACKED_QUADS] = QUAD_KERNEL(sum_stacked_quads),                                            \
+            [SUM_STACKED_PAIRS] = sum_stacked_pairs},                                                        \
+    .stack_rows = stack_rows, .pack_line = pack_line, .sum_across = sum_across, .sum_folded = sum_folded,    \
+    .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .turn = turn, .sobel = sobel,      \
+    .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
+    .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
+    .box_slide = box_slide, .point = point_span, .copy_alpha = copy_alpha,                                   \
+    .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line, .store_line = store_line,       \
+    .squares_to_line = squares_to_line, .line_to_squares = line_to_squares, .multiply_line = multiply_line,  \
+    .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4,              \
+    .copy_past_cache = copy_past_cache

@@ -48,6 +48,14 @@ ALWAYS_INLINE void store(void *to, Uints vector) {
 /* Every lane the same. Subtracting zero keeps the sign of a zero. */
 #define SPLAT(Type, value) ((value) - (Type){0})
 
+ALWAYS_INLINE Uints lane_numbers(void) {
+    Uints lanes = {0};
+    UNROLLED (i, INT_LANES) {
+        lanes[i] = (uint32_t)i;
+    }
+    return lanes;
+}
+
 ALWAYS_INLINE Uints choose(Uints mask, Uints if_set, Uints if_clear) {
     return (mask & if_set) | (~mask & if_clear);
 }
@@ -60,6 +68,9 @@ ALWAYS_INLINE Doubles abs_doubles(Doubles a) {
     return (Doubles)((Longs)a & INT64_MAX);
 }
 
+/* Half a vector of bytes, and anything above them. */
+ALWAYS_INLINE Uints load_lower_half(const uint8_t *from);
+
 /* Widening loads. */
 ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from);
 ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
@@ -67,6 +78,7 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
 
 /* Narrowing that saturates to the unsigned range. */
 ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b);
+ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b);
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d);
 
 /* Narrowing stores of values that fit. */
@@ -88,6 +100,10 @@ ALWAYS_INLINE Doubles floor_doubles(Doubles a);
 ALWAYS_INLINE Floats sqrt_floats(Floats a);
 ALWAYS_INLINE Doubles sqrt_doubles(Doubles a);
 
+/* 1 / a and 1 / sqrt(a), to 11 bits or better. */
+ALWAYS_INLINE Floats rough_inverse(Floats a);
+ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a);
+
 /* a * b + c, fused or not. */
 ALWAYS_INLINE Floats multiply_add_floats(Floats a, Floats b, Floats c);
 ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c);
@@ -96,10 +112,17 @@ ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c);
 ALWAYS_INLINE Words multiply_high_words(Words a, uint16_t b);
 ALWAYS_INLINE Uints multiply_high_uints(Uints a, uint32_t b);
 
+/* The products of the signed lower halves. */
+ALWAYS_INLINE Longs multiply_halves(Longs a, Longs b);
+
 /* Lane i takes a[index[i]]. */
 ALWAYS_INLINE Uints permute(Uints a, Uints index);
 
+/* Byte i takes the byte index[i] of its own 16, or zero for an index of 128. */
+ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index);
+
 /* a0 b0 a1 b1 ... across the two results. */
+ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]);
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]);
 
 /* A store to an aligned address that need not pass through the cache, and the fence that ends a run of them.
@@ -114,16 +137,17 @@ ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]);
 ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights);
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]);
 
-#ifdef HAS_LANE_PAIRS
-/* The same where each lane of `pairs` already holds its two samples. */
+/* The same where each lane of `pairs` already holds its two samples, and each may have its own weights. */
 ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights);
-/* Saturates to 16 bits, in the order that pair_words turns back into a and b. */
-ALWAYS_INLINE Words narrow_for_pairing(Ints a, Ints b);
-#endif
+
+/* a0 b0 a1 b1 ... in the order that order_pair_sums puts right, and that narrow_zipped undoes as it saturates
+ * to the unsigned range. */
+ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]);
+ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b);
 
 #ifdef HAS_BYTE_QUADS
 /* The same for four taps of unsigned bytes and signed 8-bit weights. */
 ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]);
-ALWAYS_INLINE void dot_quads(Uints sums[4], const Uints quad[4], Uints weights);
 ALWAYS_INLINE void order_quad_sums(Uints sums[4]);
+ALWAYS_INLINE Uints dot_quad_lanes(Uints sums, Uints quads, Uints weights);
 #endif

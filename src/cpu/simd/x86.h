@@ -1,8 +1,6 @@
 /* The operations that AVX2 and AVX-512 spell alike, given SIMD(name) and the Native types. */
 #pragma once
 
-#define HAS_LANE_PAIRS
-
 #include "cpu/simd/vector.h"
 
 ALWAYS_INLINE NativeHalf load_half(const uint8_t *from) {
@@ -96,14 +94,26 @@ static void end_streaming(void) {
     _mm_sfence();
 }
 
-/* Unpacking stays within each 16 bytes; order_pair_sums undoes that. */
-ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
-    pair[0] = (Uints)SIMD(unpacklo_epi16)((Native)a, (Native)b);
-    pair[1] = (Uints)SIMD(unpackhi_epi16)((Native)a, (Native)b);
+ALWAYS_INLINE Longs multiply_halves(Longs a, Longs b) {
+    return (Longs)SIMD(mul_epi32)((Native)a, (Native)b);
 }
 
-ALWAYS_INLINE Words narrow_for_pairing(Ints a, Ints b) {
+ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index) {
+    return (Bytes)SIMD(shuffle_epi8)((Native)a, (Native)index);
+}
+
+/* Unpacking and packing stay within each 16 bytes. */
+ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]) {
+    zipped[0] = (Uints)SIMD(unpacklo_epi16)((Native)a, (Native)b);
+    zipped[1] = (Uints)SIMD(unpackhi_epi16)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
     return (Words)SIMD(packus_epi32)((Native)a, (Native)b);
+}
+
+ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
+    zip_words(a, b, pair);
 }
 
 ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) {

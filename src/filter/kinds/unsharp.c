@@ -34,7 +34,11 @@ static bool build(Draft *draft, Error *error) {
     after->weights_alpha = draft->stage->alpha == ALPHA_WEIGHTED;
     after->gain = after->weights_alpha ? draft->stage->before.gain : draft->added.sum_gain;
     after->keep_alpha = after->keep_alpha || after->weights_alpha;
-    after->amount = filter->amount;
+    /* Bytes are sharpened in whole numbers, which moves no result by more than 1/64 of a level. */
+    const bool in_words = after->source.type == IMGCONV_U8 && after->sum_type == IMGCONV_U16 &&
+                          !after->weights_alpha && fabs(after->finish.real_divisor) >= 1;
+    after->amount =
+        in_words ? ldexp(floor(ldexp(filter->amount, AMOUNT_BITS) + 0.5), -AMOUNT_BITS) : filter->amount;
     after->threshold = filter->threshold;
     return true;
 }

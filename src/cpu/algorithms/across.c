@@ -1,0 +1,207 @@
+#include "cpu/algorithms/across.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BYTE_LIMB_BITS = 8, FARTHEST_SHARING = 3 /* vectors */ };
+
+static bool has_limbs(AcrossKind kind) {
+    return kind == ACROSS_BYTE_LIMBS || kind == ACROSS_WORD_LIMBS;
+}
+
+/* Limb 0 is the lower, and is as near zero as it can be. */
+static int64_t limb_of(const AcrossProgram *program, int64_t weight, int limb) {
+    if (!has_limbs(program->kind)) {
+        return limb ? 0 : weight;
+    }
+    const int64_t unit = (int64_t)1 << program->limb_bits, high = (weight + unit / 2) / unit;
+    return limb ? high : weight - high * unit;
+}
+
+/* The higher limb's sums are unsigned, and the lower's signed. */
+static bool word_limbs_fit(const Pass *pass, const AcrossProgram *program) {
+    int64_t magnitude = 0;
+    for (int b = 0; b < pass->width; b++) {
+        magnitude += llabs(limb_of(program, pass->whole[b], 0));
+    }
+    return program->limb_bits <= 15 && limb_of(program, pass->weight_bound, 1) <= INT16_MAX &&
+           magnitude * pass->sample_bound + ((int64_t)1 << program->limb_bits) < INT_SUM_LIMIT &&
+           (pass->sum_bound + pass->finish.offset) >> program->limb_bits <= UINT32_MAX;
+}
+
+/* Nothing is clamped here, and a row of zeros must give zeros, as it does beyond a zero border. */
+static bool only_rounds(const Pass *pass) {
+    const Finish *finish = &pass->finish;
+    return !finish->absolute && finish->offset >= 0 && finish->offset < finish->divisor &&
+           (finish->divisor & (finish->divisor - 1)) == 0 &&
+           (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
+}
+
+static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *set, AcrossProgram *program) {
+    bool is_unsigned = sample_size(pass->in.type) <= 2;
+    for (int b = 0; b < pass->width; b++) {
+        is_unsigned = is_unsigned && pass->whole[b] >= 0;
+    }
+    if (!only_rounds(pass) ||
+        (!is_unsigned && pass->finish.low > -pass->sum_bound / pass->finish.divisor - 1)) {
+        return false;
+    }
+    const int shift = program->shift = __builtin_ctzll((uint64_t)pass->finish.divisor);
+    if (down == DOWN_STACKED) {
+        const bool in_bytes = pass->in.type == IMGCONV_U8 && set->sum[SUM_BYTE_QUADS] &&
+                              pass->weight_bound < (INT8_MAX << BYTE_LIMB_BITS) + INT8_MAX;
+        program->kind = in_bytes ? ACROSS_BYTE_LIMBS : ACROSS_PAIRS;
+        program->limb_bits = BYTE_LIMB_BITS;
+        return is_unsigned && pass->out.type == IMGCONV_U16 && pass->weight_bound <= INT16_MAX && shift <= 16;
+    }
+    program->kind = ACROSS_WORD_LIMBS;
+    for (program->limb_bits = 0; is_unsigned && pass->out.type != IMGCONV_I64 && program->limb_bits <= shift;
+         program->limb_bits++) {
+        if (word_limbs_fit(pass, program)) {
+            program->shift -= program->limb_bits;
+            return program->shift < 32;
+        }
+    }
+    *program = (AcrossProgram){ACROSS_DOUBLES, .rounds = shift > 0,
+                               .nudge = (double)pass->finish.offset / (double)pass->finish.divisor};
+    return pass->sum_bound + pass->finish.offset < DOUBLE_SUM_LIMIT;
+}
+
+/* The weights under the lane that lies `offset` samples into a window. Real ones are halved, so that the
+ * pass down can add any two of their sums without overflow. */
+static void pack_weights(const AcrossPass *across, size_t offset, uint8_t *to) {
+    const Pass *pass = across->pass;
+    const AcrossKind kind = across->program.kind;
+    const size_t first = offset / across->packing.step, taps = across->packing.taps;
+    if (kind == ACROSS_FLOATS || kind == ACROSS_DOUBLES) {
+        const double weight =
+            pass->real ? pass->real[first] / 2 : (double)pass->whole[first] / (double)pass->finish.divisor;
+        const float single = (float)weight;
+        memcpy(to, kind == ACROSS_FLOATS ? (const void *)&single : &weight, kind == ACROSS_FLOATS ? 4 : 8);
+        return;
+    }
+    uint32_t lanes[2] = {0, 0};
+    for (size_t tap = 0, bits = 32 / taps; tap < taps && first + tap < (size_t)pass->width; tap++) {
+        for (int limb = 0; limb < 2; limb++) {
+            const uint32_t weight = (uint32_t)limb_of(&across->program, pass->whole[first + tap], limb);
+            lanes[limb] |= (weight & ((1U << bits) - 1)) << tap * bits;
+        }
+    }
+    memcpy(to, lanes, sizeof lanes);
+}
+
+/* Everything but the loads themselves. Lanes of taps lie `stride` apart, so at the same address the second
+ * vector has the lane that the first had `lag` lanes earlier. */
+static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set) {
+    AcrossProgram *program = &across->program;
+    program->kind = down == DOWN_FLOATS ? ACROSS_FLOATS : ACROSS_DOUBLES;
+    if (pass->whole ? !choose_whole(pass, down, set, program)
+                    : down == DOWN_FLOATS && choose_arithmetic(pass, set).kind != SUM_FLOATS) {
+        return false;
+    }
+    const size_t taps = program->kind == ACROSS_BYTE_LIMBS ? 4 : program->kind >= ACROSS_FLOATS ? 1 : 2;
+    const size_t lanes = (size_t)set->vector_bytes / (program->kind == ACROSS_DOUBLES ? 8 : 4);
+    const size_t stride = taps * column_step(pass), groups = CEIL_DIV((size_t)pass->width, taps);
+    across->pass = pass;
+    across->packing = (Packing){pass->in.type, taps, .step = column_step(pass)};
+    across->reach = (groups - 1) * stride;
+    program->distance = lanes;
+    for (size_t distance = FARTHEST_SHARING * lanes; distance > 0; distance -= lanes) {
+        program->distance =
+            distance % stride == 0 && distance <= across->reach ? distance : program->distance;
+    }
+    const size_t lag = program->distance % stride ? groups : MIN(program->distance / stride, groups);
+    program->lone_loads = lag;
+    program->load_count = groups;
+    for (across->grain = GRAIN; across->grain % (2 * program->distance);) {
+        across->grain += GRAIN;
+    }
+    return true;
+}
+
+double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet *set) {
+    AcrossPass across = {0};
+    if (!lay_out(&across, pass, down, set)) {
+        return INFINITY;
+    }
+    const AcrossProgram *program = &across.program;
+    const double loads = (double)(program->load_count + program->lone_loads) / 2;
+    const double products = (double)program->load_count * (has_limbs(program->kind) ? 2 : 1);
+    const double vectors = MAX(products, loads * set->straddling_load) + PACK_AND_STORE;
+    const size_t samples = row_samples(&pass->out);
+    return vectors * (across.packing.taps > 1 ? set->stacked_nanoseconds : set->float_nanoseconds) *
+           (program->kind == ACROSS_DOUBLES ? 8 : 4) / set->vector_bytes *
+           (double)ROUND_UP(samples, across.grain) / (double)samples;
+}
+
+/* The sums start from what rounds them, makes up for offset samples, and offsets stacked results in turn. */
+static void set_biases(AcrossProgram *program, const Pass *pass) {
+    const int64_t offset = pass->finish.offset;
+    const bool in_words = program->kind == ACROSS_WORD_LIMBS;
+    const int64_t high = in_words ? offset >> program->limb_bits : 0;
+    int64_t biases[2] = {
+        in_words ? offset - (high << program->limb_bits) : offset + (0x8000LL << program->shift), high};
+    for (int limb = 0; limb < 2; limb++) {
+        for (int b = 0; pass->in.type == IMGCONV_U16 && b < pass->width; b++) {
+            biases[limb] += limb_of(program, pass->whole[b], limb) * 0x8000;
+        }
+        program->bias[limb] = (uint32_t)biases[limb];
+    }
+}
+
+static void set_places(Packing *packing) {
+    const size_t size = sample_size(packing->type), slot = 4 / packing->taps;
+    for (size_t i = 0; i < sizeof packing->places; i++) {
+        const size_t sample = i % 16 / 4 + i % 4 / slot * packing->step;
+        packing->places[i] = (uint8_t)(i % slot < size ? sample * size + i % slot : 128);
+    }
+}
+
+bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set,
+                    Error *error) {
+    lay_out(across, pass, down, set);
+    AcrossProgram *program = &across->program;
+    if (!(program->loads = allocate_zeroed(program->load_count, sizeof *program->loads, error))) {
+        return false;
+    }
+    const size_t stride = across->packing.taps * across->packing.step, lag = program->lone_loads;
+    const size_t size = program->kind == ACROSS_DOUBLES ? 8 : 4;
+    for (size_t i = 0; i < program->load_count; i++) {
+        const size_t groups[2] = {i, (i + program->load_count - lag) % program->load_count};
+        for (size_t v = 0; v < 2; v++) {
+            program->loads[i].offsets[v] = (uint32_t)((groups[v] * stride + v * program->distance) * size);
+            pack_weights(across, groups[v] * stride, program->loads[i].weights[v]);
+        }
+    }
+    if (across->packing.taps > 1) {
+        set_biases(program, pass);
+        set_places(&across->packing);
+    }
+    return true;
+}
+
+void across_release(AcrossPass *across) {
+    free(across->program.loads);
+}
+
+const char *across_name(const AcrossPass *across) {
+    static const char *const names[] = {[ACROSS_BYTE_LIMBS] = "split 8-bit dot products",
+                                        [ACROSS_PAIRS] = "16-bit dot products",
+                                        [ACROSS_WORD_LIMBS] = "split 16-bit dot products",
+                                        [ACROSS_FLOATS] = "float32 sums",
+                                        [ACROSS_DOUBLES] = "float64 sums"};
+    return names[across->program.kind];
+}
+
+const uint8_t *across_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
+                           size_t count, uint8_t *room) {
+    const SampleType type = across->pass->in.type;
+    if (across->packing.taps > 1) {
+        set->pack_line(&across->packing, window, room, count + across->reach);
+    } else if (across->program.kind == ACROSS_DOUBLES && type != IMGCONV_F64) {
+        set->convert(window, type, room, IMGCONV_F64, ROUND_UP(count + across->reach, 16));
+    } else {
+        return window;
+    }
+    return room;
+}

@@ -1,0 +1,26 @@
+/* The pass across of a separable filter, made ready for the kernel that fills a ring. */
+#pragma once
+
+#include "cpu/algorithms/down.h"
+
+typedef struct {
+    const Pass *pass;
+    AcrossProgram program;
+    Packing packing; /* one tap to a lane if the samples are floats, or are turned into them */
+    size_t grain;    /* samples are summed in multiples of this */
+    size_t reach;    /* lanes that they read beyond their own */
+} AcrossPass;
+
+/* Per output sample, or INFINITY if no kernel can leave what `down` takes. */
+double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet *set);
+
+/* Fills a zeroed AcrossPass, which is to be released even after a failure. */
+bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set,
+                    Error *error);
+void across_release(AcrossPass *across);
+
+const char *across_name(const AcrossPass *across);
+
+/* The line that the kernel reads for `count` samples: the window itself, or a copy of it in `room`. */
+const uint8_t *across_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
+                           size_t count, uint8_t *room);

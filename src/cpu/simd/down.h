@@ -1,0 +1,185 @@
+/* Sums over the rows of a ring, which were laid out beforehand so that these loops only load and multiply. */
+#pragma once
+
+#include "cpu/simd/finish.h"
+#include "cpu/simd/sum.h"
+
+ALWAYS_INLINE Words load_signed_words(const uint8_t *row, SampleType type, size_t i) {
+    return type == IMGCONV_U8 ? load_bytes_as_words(row + i) : (Words)load(row + 2 * i) ^ 0x8000;
+}
+
+ALWAYS_INLINE void stack_pairs(SampleType type, const uint8_t *a, const uint8_t *b, uint8_t *to,
+                               size_t count) {
+    for (size_t i = 0; i < count; i += WORD_LANES) {
+        Uints pairs[2];
+        zip_words(load_signed_words(a, type, i), load_signed_words(b, type, i), pairs);
+        order_pair_sums(pairs);
+        UNROLLED (v, 2) {
+            store(to + 4 * i + v * VECTOR_BYTES, pairs[v]);
+        }
+    }
+}
+
+static void stack_rows(SumKind kind, SampleType type, const uint8_t *const *rows, uint8_t *const *to,
+                       size_t count) {
+    for (size_t r = 0; kind == SUM_STACKED_PAIRS && r < BLOCK_ROWS; r += 2) {
+        if (type == IMGCONV_U8) {
+            stack_pairs(IMGCONV_U8, rows[r], rows[r + 1], to[r / 2], count);
+        } else {
+            stack_pairs(IMGCONV_U16, rows[r], rows[r + 1], to[r / 2], count);
+        }
+    }
+#ifdef HAS_BYTE_QUADS
+    const uint8_t *const a = rows[0], *const b = rows[1], *const c = rows[2], *const d = rows[3];
+    uint8_t *const stacked = to[0];
+    for (size_t i = 0; kind == SUM_STACKED_QUADS && i < count; i += BYTE_LANES) {
+        Uints quads[4];
+        quad_bytes((Uints[]){load_once(a + i), load_once(b + i), load_once(c + i), load_once(d + i)}, quads);
+        order_quad_sums(quads);
+        UNROLLED (v, 4) {
+            store(stacked + 4 * i + v * VECTOR_BYTES, quads[v]);
+        }
+    }
+#endif
+}
+
+/* Narrowing takes four vectors, which are of two rows where a block has only two in each. */
+ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, Strip sums[BLOCK_ROWS],
+                                uint8_t *const out[BLOCK_ROWS], size_t x) {
+    enum { ROWS = 4 / BLOCK_VECTORS };
+    const int64_t high = finisher->finish.high;
+    UNROLLED (part, BLOCK_ROWS / ROWS) {
+        Ints quotients[4];
+        UNROLLED (v, 4) {
+            const Uints numerator = sums[part * ROWS + v / BLOCK_VECTORS][v % BLOCK_VECTORS];
+            quotients[v] = divide_ints(method, finisher, (Ints)numerator);
+        }
+        if (finisher->out == IMGCONV_U8) {
+            const Bytes bytes =
+                min_bytes(narrow_to_bytes(quotients[0], quotients[1], quotients[2], quotients[3]),
+                          SPLAT(Bytes, (uint8_t)high));
+            UNROLLED (r, ROWS) {
+                memcpy(out[part * ROWS + r] + x, (const uint8_t *)&bytes + r * VECTOR_BYTES / ROWS,
+                       VECTOR_BYTES / ROWS);
+            }
+            continue;
+        }
+        UNROLLED (half, 2) {
+            const Words words = narrow_to_words(quotients[2 * half], quotients[2 * half + 1]);
+            store(out[part * ROWS + half * (ROWS - 1)] + 2 * x + half * (2 - ROWS) * VECTOR_BYTES,
+                  (Uints)min_words(words, SPLAT(Words, (uint16_t)high)));
+        }
+    }
+}
+
+ALWAYS_INLINE void sum_stacked(SumKind kind, const TapProgram *shared, const SumSpan *span) {
+    const TapProgram program = *shared; /* copies that no store can alias */
+    const Finisher finisher = span->finisher ? *span->finisher : (Finisher){.method = FINISH_COPY};
+    const Uints start = SPLAT(Uints, (uint32_t)(program.word_bias + finisher.finish.offset));
+    const size_t step = BLOCK_VECTORS * INT_LANES;
+    for (size_t x = 0; x < span->count; x += step) {
+        prefetch_upcoming(&span->next_in, x, step);
+        prefetch_upcoming(&span->next_out, x, step);
+        Strip sums[BLOCK_ROWS];
+        UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
+            sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS] = start;
+        }
+        add_groups(kind, false, &program, span->taps, 0, program.groups, 4 * (span->first + x), sums);
+        switch (finisher.method) {
+        case FINISH_SHIFT: finish_block(FINISH_SHIFT, &finisher, sums, span->sums, x); break;
+        case FINISH_RECIPROCAL: finish_block(FINISH_RECIPROCAL, &finisher, sums, span->sums, x); break;
+        case FINISH_MAGIC: finish_block(FINISH_MAGIC, &finisher, sums, span->sums, x); break;
+        default:
+            UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
+                store(span->sums[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
+                      sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
+            }
+        }
+    }
+}
+
+#ifdef HAS_BYTE_QUADS
+static void sum_stacked_quads(const TapProgram *program, const SumSpan *span) {
+    sum_stacked(SUM_STACKED_QUADS, program, span);
+}
+#endif
+
+static void sum_stacked_pairs(const TapProgram *program, const SumSpan *span) {
+    sum_stacked(SUM_STACKED_PAIRS, program, span);
+}
+
+enum { FOLDED_VECTORS = BLOCK_VECTORS / 2 };
+
+typedef Uints FoldedRows[BLOCK_ROWS][FOLDED_VECTORS];
+
+ALWAYS_INLINE Uints add_reals(SampleType type, Uints a, Uints b) {
+    return type == IMGCONV_F32 ? (Uints)((Floats)a + (Floats)b) : (Uints)((Doubles)a + (Doubles)b);
+}
+
+ALWAYS_INLINE void load_folded(const uint8_t *from, Uints row[FOLDED_VECTORS]) {
+    UNROLLED (v, FOLDED_VECTORS) {
+        row[v] = load_once(from + v * VECTOR_BYTES);
+    }
+}
+
+/* Two windows of BLOCK_ROWS rows move towards the middle. Each takes its new row in the place of the one that
+ * it leaves, so `turn`, the tap modulo BLOCK_ROWS, says where the rows now lie. */
+ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *const *rows, size_t at,
+                                  size_t tap, size_t turn, FoldedRows upper, FoldedRows lower,
+                                  FoldedRows sums) {
+    const size_t size = sample_size(program->type);
+    const Uints weight = broadcast(program->weights + tap * size, size);
+    load_folded(rows[tap + BLOCK_ROWS - 1] + at, upper[(turn + BLOCK_ROWS - 1) % BLOCK_ROWS]);
+    load_folded(rows[program->height - 1 - tap] + at, lower[(BLOCK_ROWS - turn) % BLOCK_ROWS]);
+    UNROLLED (r, BLOCK_ROWS) {
+        UNROLLED (v, FOLDED_VECTORS) {
+            const Uints both = add_reals(program->type, upper[(r + turn) % BLOCK_ROWS][v],
+                                         lower[(r + BLOCK_ROWS - turn) % BLOCK_ROWS][v]);
+            sums[r][v] = multiply_add(program->type, both, weight, sums[r][v]);
+        }
+    }
+}
+
+ALWAYS_INLINE void sum_folded_as(SampleType type, const FoldedProgram *shared, const SumSpan *span) {
+    const FoldedProgram program = {type, shared->height, shared->weights};
+    const size_t size = sample_size(type), step = FOLDED_VECTORS * BYTE_LANES / size,
+                 half = program.height / 2;
+    const uint8_t *const *rows = span->taps;
+    for (size_t x = 0; x < span->count; x += step) {
+        prefetch_upcoming(&span->next_out, x, step);
+        const size_t at = (span->first + x) * size;
+        FoldedRows upper, lower, sums;
+        const Uints middle = broadcast(program.weights + half * size, size);
+        UNROLLED (r, BLOCK_ROWS) {
+            load_folded(rows[half + r] + at, sums[r]);
+            UNROLLED (v, FOLDED_VECTORS) {
+                sums[r][v] = multiply_add(type, sums[r][v], middle, (Uints){0});
+            }
+        }
+        UNROLLED (r, BLOCK_ROWS - 1) {
+            load_folded(rows[r] + at, upper[r]);
+            load_folded(rows[program.height + r] + at, lower[r + 1]);
+        }
+        for (size_t tap = 0; tap < half;) {
+            UNROLLED (turn, BLOCK_ROWS) {
+                add_folded_tap(&program, rows, at, tap, turn, upper, lower, sums);
+                if (++tap == half) {
+                    goto summed;
+                }
+            }
+        }
+    summed:
+        UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS) {
+            store(span->sums[i / FOLDED_VECTORS] + x * size + i % FOLDED_VECTORS * VECTOR_BYTES,
+                  sums[i / FOLDED_VECTORS][i % FOLDED_VECTORS]);
+        }
+    }
+}
+
+static void sum_folded(const FoldedProgram *program, const SumSpan *span) {
+    if (program->type == IMGCONV_F32) {
+        sum_folded_as(IMGCONV_F32, program, span);
+    } else {
+        sum_folded_as(IMGCONV_F64, program, span);
+    }
+}

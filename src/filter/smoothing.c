@@ -1,0 +1,231 @@
+#include "filter/smoothing.h"
+
+#include <string.h>
+
+#include "core/memory.h"
+#include "filter/running.h"
+#include "filter/spline.h"
+#include "filter/weights.h"
+
+/* Past these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer. */
+enum { FAST_SMOOTHING_TAPS = 201, FAST_WEIGHT_BITS = 15, FAST_FRACTION_BITS = 8 };
+enum {
+    DOUBLE_BITS = 53,
+    SUM_BITS = 61,
+    FINE_WEIGHT_BITS = 18,
+    MOST_WEIGHT_BITS = 30,
+    MOST_FRACTION_BITS = 14
+};
+enum { FEWEST_SPLINE_TAPS = 100, RUNNING_SAMPLE_BITS = 30, FEWEST_FOLDED_TAPS = 32 };
+
+/* Of each pass, in levels. With the rounding between the passes, that stays below half a level. */
+static const double DEEP_SPLINE_TOLERANCE = 0.18;
+
+/* Dividing by alpha cancels what all weights have in common, and leaves the share by which each is off. */
+static const double SHARE_PER_TOLERANCE = 8;
+
+static int bits_of(int64_t value) {
+    return value > 0 ? 64 - __builtin_clzll((uint64_t)value) : 0;
+}
+
+static int bits_above_one(double factor) {
+    return factor > 1.001 ? bits_of((int64_t)MIN(factor, 0x1p40)) : 0;
+}
+
+/* Quantised weights are right to a part of a level. A float result is owed more, a share of its own window's
+ * sum. And wide whole results need more digits than 64-bit sums leave for the weights. */
+bool needs_reals(const LinearRequest *request, double magnification, int widest_bits) {
+    const ImageFormat *in = &request->shape.in;
+    const int bits =
+        bits_of(in->maxval ? in->maxval : request->shape.sample_bound) + bits_above_one(magnification);
+    return sample_is_float(in->type) || wants_floats(request) ||
+           (request->result == RESULT_TYPED && bits > widest_bits);
+}
+
+/* Taps that always read the same samples as a nearer one, or only zeros, are added to that one or dropped.
+ * That pays while the image is short beside the window, since running sums must cross the window once. */
+static bool fold_taps(Border border, int extent, double *weights, int *count, int *anchor) {
+    const bool repeats = border == BORDER_WRAP || border == BORDER_SYMMETRIC || border == BORDER_REFLECT101;
+    const int period = border == BORDER_WRAP        ? extent
+                       : border == BORDER_SYMMETRIC ? 2 * extent
+                                                    : MAX(2 * extent - 2, 1);
+    const int first = MAX(*anchor - (repeats ? period - 1 : extent - 1), 0);
+    const int kept = repeats ? period : MIN(*anchor + extent, *count) - first;
+    if (*count < MAX(2 * (int64_t)kept, FEWEST_FOLDED_TAPS) || (int64_t)kept * kept > 64 * (int64_t)*count) {
+        return false;
+    }
+    /* Both ends are added from the outside in, so that symmetric weights stay so. */
+    for (int i = 0; border != BORDER_ZERO && i < *count - kept; i++) {
+        const int from = i < first ? i : *count - 1 - (i - first);
+        const int to = repeats ? ((from - first) % period + period) % period : i < first ? 0 : kept - 1;
+        weights[first + to] += weights[from];
+    }
+    memmove(weights, weights + first, (size_t)kept * sizeof *weights);
+    *count = kept;
+    *anchor -= first;
+    return true;
+}
+
+/* Symmetric weights stay so, which lets a back end add mirrored samples before it multiplies. */
+static void quantise_evenly(const double *weights, int bits, Pass *pass) {
+    const size_t count = pass_weight_count(pass), half = count / 2;
+    bool symmetric = count % 2 == 1;
+    for (size_t i = 0; i < half; i++) {
+        symmetric = symmetric && weights[i] == weights[count - 1 - i];
+    }
+    weights_quantise(weights, count, ldexp(1, bits), pass->whole);
+    int64_t moved = 0;
+    for (size_t i = 0; symmetric && i < half; i++) {
+        moved += pass->whole[count - 1 - i] - pass->whole[i];
+        pass->whole[count - 1 - i] = pass->whole[i];
+    }
+    pass->whole[half] += moved;
+}
+
+typedef struct {
+    const LinearRequest *request;
+    const double *weights[2]; /* across and down */
+    double sigmas[2];         /* 0 for weights that are no longer a bell */
+    double gain, magnification;
+} Smoothing;
+
+/* The passes' weights are scaled by `bits`, and `fraction_bits` of the first one's are kept. */
+static bool join_and_finish(const LinearRequest *request, const int bits[2], int fraction_bits,
+                            Linear *linear) {
+    Convolution *convolution = &linear->convolution;
+    Pass *last = convolution->down_first ? &convolution->across : &convolution->down;
+    if (!join_whole_passes(convolution, bits[0] - fraction_bits)) {
+        return false;
+    }
+    if (request->gives_sums) {
+        linear->sum_gain = (int64_t)1 << fraction_bits;
+        linear->magnitude = give_sums(last, bits[1], true);
+        return true;
+    }
+    return finish_sums(request, (int64_t)1 << (bits[1] + fraction_bits), last, linear);
+}
+
+static bool fit_pass(const Smoothing *smoothing, int axis, int most_bits, Pass *pass, int *bits,
+                     Error *error) {
+    const LinearRequest *request = smoothing->request;
+    const ImageFormat *in = &request->shape.in;
+    const double bound = (double)request->shape.sample_bound;
+    const double levels = (request->weights_alpha ? sqrt(bound) : bound) * (in->type == IMGCONV_I32 ? 2 : 1);
+    /* The gain is in the weights down, so it magnifies only the errors of those across. */
+    const double tolerance = (levels <= UINT8_MAX ? BYTE_TOLERANCE : DEEP_SPLINE_TOLERANCE) /
+                             MAX(levels, UINT8_MAX) /
+                             MAX(axis ? request->magnification : smoothing->magnification, 1);
+    if (smoothing->sigmas[axis] == 0) {
+        const int wanted = FINE_WEIGHT_BITS + bits_of((int64_t)pass_weight_count(pass)) +
+                           bits_above_one(smoothing->magnification / 2);
+        *bits = MIN(MIN(wanted, most_bits), MOST_WEIGHT_BITS - bits_above_one(smoothing->gain));
+        quantise_evenly(smoothing->weights[axis], *bits, pass);
+        *bits = *bits >= MIN(wanted, 26) ? *bits : 0;
+        return true;
+    }
+    const SplineWish wish = {smoothing->sigmas[axis], smoothing->weights[axis], tolerance,
+                             request->weights_alpha ? SHARE_PER_TOLERANCE * tolerance : 0, most_bits};
+    return spline_fit(&wish, pass, bits, error);
+}
+
+/* Sets `built` if splines are close enough and running sums can take them. Bytes get many fraction bits if
+ * they can, since a wide blur of fine stripes lies very near a tie. */
+static bool try_splines(const Smoothing *smoothing, Linear *linear, bool *built, Error *error) {
+    static const int byte_choices[] = {12, 7}, alpha_choices[] = {8, 2}, deep_choices[] = {3, 2};
+    const LinearRequest *request = smoothing->request;
+    const int sample_bits = bits_of(request->shape.sample_bound) + bits_above_one(smoothing->gain);
+    const int *choices = request->weights_alpha ? alpha_choices
+                         : sample_bits <= 8     ? byte_choices
+                                                : deep_choices;
+    const int room = SUM_BITS + 1 - sample_bits;
+    const int extra =
+        bits_above_one(request->magnification) + (request->gives_sums && !request->weights_alpha);
+    Convolution *convolution = &linear->convolution;
+    int bits[2] = {0, 0}, least = 0;
+    if (!begin_split(&request->shape, true, convolution, error)) {
+        return false;
+    }
+    put_down_first(convolution);
+    bool done = fit_pass(smoothing, 1, room - 1, &convolution->down, &bits[0], error);
+    for (int i = 0; done && bits[0] && !bits[1] && i < 2; i++) {
+        least = MIN(choices[i] + extra, MOST_FRACTION_BITS);
+        done = fit_pass(smoothing, 0, room - least, &convolution->across, &bits[1], error);
+    }
+    const int fraction_bits =
+        MIN(MIN(MOST_FRACTION_BITS, RUNNING_SAMPLE_BITS - sample_bits), MIN(bits[0], room - bits[1]));
+    *built = done && bits[1] && fraction_bits >= choices[1] + extra && bits[1] + fraction_bits <= SUM_BITS &&
+             join_and_finish(request, bits, fraction_bits, linear) &&
+             running_sums_list(&convolution->down, &(RunningSums){0}) &&
+             running_sums_list(&convolution->across, &(RunningSums){0});
+    if (!*built) {
+        convolution_free(convolution);
+    }
+    return done;
+}
+
+static bool build_fine(const Smoothing *smoothing, Linear *linear, Error *error) {
+    const LinearRequest *request = smoothing->request;
+    const int sample_bits = bits_of(request->shape.sample_bound),
+              taps = MAX(request->shape.width, request->shape.height);
+    const int room = SUM_BITS - sample_bits - bits_above_one(smoothing->gain),
+              extra = bits_above_one(smoothing->magnification / 2);
+    /* Errors that will be magnified need `extra` bits in both places, as far as there is room. Colour times
+     * alpha has many units to a level, so there the weights come first. */
+    const int least_fraction_bits = request->weights_alpha ? MAX(5 - extra, 0) : 5 + extra;
+    const int most_weight_bits = MAX(MIN(MOST_WEIGHT_BITS, room - least_fraction_bits), MIN(20, room - 5));
+    const int weight_bits = MIN(FINE_WEIGHT_BITS + bits_of(taps) + extra, most_weight_bits);
+    /* Sums that fit a double's 53 bits can use the floating-point units and stay exact. */
+    const int in_doubles =
+        MAX(5 + extra, MIN(MOST_FRACTION_BITS + extra, DOUBLE_BITS - sample_bits - weight_bits));
+    if (weight_bits < 20) {
+        return refuse_large_sums(request, error);
+    }
+    quantise_evenly(smoothing->weights[0], weight_bits, &linear->convolution.across);
+    quantise_evenly(smoothing->weights[1], weight_bits, &linear->convolution.down);
+    return join_and_finish(request, (int[]){weight_bits, weight_bits},
+                           MIN(in_doubles, MIN(weight_bits, room - weight_bits)), linear) ||
+           refuse_large_sums(request, error);
+}
+
+bool build_smoothing(const LinearRequest *given, double *across, double *down, double sigma, Linear *linear,
+                     Error *error) {
+    LinearRequest request = *given;
+    Pass *shape = &request.shape;
+    Convolution *convolution = &linear->convolution;
+    const double gain = weights_magnitude(down, (size_t)shape->height);
+    Smoothing smoothing = {
+        &request, {across, down}, .gain = gain, .magnification = MAX(gain, request.magnification)};
+    if (shape->dilation == 1) {
+        smoothing.sigmas[0] =
+            fold_taps(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigma;
+        smoothing.sigmas[1] =
+            fold_taps(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigma;
+    }
+    const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
+    const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);
+    const bool fast = shape->sample_bound <= UINT8_MAX && request.result == RESULT_PICTURE &&
+                      !request.weights_alpha && request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS &&
+                      gain < 1.001;
+    bool built = false;
+    if (!in_reals && !fast && taps >= FEWEST_SPLINE_TAPS && smoothing.sigmas[0] + smoothing.sigmas[1] > 0 &&
+        !try_splines(&smoothing, linear, &built, error)) {
+        return false;
+    }
+    if (built || !begin_split(shape, !in_reals, convolution, error)) {
+        return built;
+    }
+    if (in_reals) {
+        memcpy(convolution->across.real, across, width * sizeof *across);
+        memcpy(convolution->down.real, down, height * sizeof *down);
+        join_real_passes(&request, linear);
+        return true;
+    }
+    if (!fast) {
+        return build_fine(&smoothing, linear, error);
+    }
+    weights_quantise(across, width, ldexp(1, FAST_WEIGHT_BITS), convolution->across.whole);
+    weights_quantise(down, height, ldexp(1, FAST_WEIGHT_BITS), convolution->down.whole);
+    return join_and_finish(&request, (int[]){FAST_WEIGHT_BITS, FAST_WEIGHT_BITS}, FAST_FRACTION_BITS,
+                           linear) ||
+           refuse_large_sums(&request, error);
+}

@@ -1,0 +1,19 @@
+/* Blurs in two passes, whose weights are not whole numbers over one divisor. */
+#pragma once
+
+#include "filter/assembly.h"
+
+/* Worst-case errors of quantised weights, in levels. */
+#define BYTE_TOLERANCE 0.015
+#define DEEP_TOLERANCE 0.25
+
+/* The widest whole results that weights can be quantised for, in one pass and in two. */
+enum { WIDEST_DENSE_BITS = 24, WIDEST_SPLIT_BITS = 18 };
+
+/* Whether the weights must stay real, for sums whose errors are then multiplied by `magnification`. */
+bool needs_reals(const LinearRequest *request, double magnification, int widest_bits);
+
+/* No weight is negative; `across` sums to 1, and so does `down` but for a divisor. This may change both.
+ * `sigma` is that of the bell which they follow, or 0. */
+bool build_smoothing(const LinearRequest *request, double *across, double *down, double sigma, Linear *linear,
+                     Error *error);

@@ -1,0 +1,16 @@
+/* Whole weights for a wide Gaussian that follow a spline, so that running sums can take their place. */
+#pragma once
+
+#include "filter/pass.h"
+
+typedef struct {
+    double sigma;
+    const double *weights; /* of the bell, scaled as wanted */
+    double tolerance;      /* of the sum of samples in 0..1 */
+    double share;          /* by which each weight may be off; or 0 for any */
+    int most_bits;
+} SplineWish;
+
+/* Fills in the weights and the lag of a pass of one row or column, and sets `bits` to those by which the
+ * weights are scaled; or to 0 if no spline is close enough. */
+bool spline_fit(const SplineWish *wish, Pass *pass, int *bits, Error *error);
