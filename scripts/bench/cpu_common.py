@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import platform
@@ -27,11 +28,25 @@ class BenchError(Exception):
     pass
 
 
+class TooSlow(BenchError):
+    pass
+
+
 @dataclass(frozen=True)
 class Bench:
     folder: Path
     threads: int
     rounds: int
+    isa: str
+    only: Sequence[str]
+    backend: str
+    full: bool
+    csv: Path | None
+
+    def wants(self, name: str) -> bool:
+        """Whether `name` has each word of --only, or one of its alternatives."""
+        words = set(name.lower().replace(",", "").split())
+        return all(words.intersection(asked.lower().split(",")) for asked in self.only)
 
 
 def usable_cores() -> int:
@@ -44,7 +59,10 @@ def usable_cores() -> int:
 
 
 def run(
-    command: Sequence[object], variables: Mapping[str, str] | None = None, into: Path | None = None
+    command: Sequence[object],
+    variables: Mapping[str, str] | None = None,
+    into: Path | None = None,
+    seconds: float | None = None,
 ) -> str:
     """Returns the standard output, unless that goes `into` a file."""
     words = [str(word) for word in command]
@@ -56,7 +74,10 @@ def run(
                 stdout=file if into else subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
+                timeout=seconds,
             )
+        except subprocess.TimeoutExpired as error:
+            raise TooSlow(f"took over {seconds:.3g} s") from error
         except OSError as error:
             raise BenchError(f"cannot run {words[0]}: {error.strerror}") from error
     if done.returncode != 0:
@@ -64,14 +85,25 @@ def run(
     return done.stdout or ""
 
 
+def filter_report(
+    source: Path, arguments: Sequence[object], algorithm: str = "", seconds: float | None = None
+) -> Any:
+    """imgconv's timings record, with a checksum in place of an output file."""
+    command = [IMGCONV, source, *arguments, "--checksum", "--timings", "-", "-q"]
+    lines = run(command, {"IMGCONV_ALGORITHM": algorithm} if algorithm else {}, seconds=seconds).splitlines()
+    return json.loads(next(line for line in lines if line.startswith("{")))
+
+
 def describe(bench: Bench) -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    using = run([IMGCONV, "info"]).partition("; using ")[2].partition("\n")[0]
+    held = " In memory, the peers are held to AVX2 as well." * bool(bench.isa)
     return (
         f"{names[0] if names else platform.machine()}, {bench.threads} threads, load average "
         f"{os.getloadavg()[0]:.1f} at the start. Contenders take {bench.rounds} turns each, in rotation, and "
         f"the best turn counts; one that needs over {SLOW_MS // 1000} s takes a single turn. Outputs are "
-        f"compared first. {run([IMGCONV, '--version']).strip()},"
+        f"compared first. {run([IMGCONV, '--version']).strip()} with {using}.{held}"
     )
 
 
@@ -92,8 +124,8 @@ def take_turns(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> di
 
 def noise(shape: tuple[int, ...], sample: type[Any]) -> Array:
     generator = np.random.default_rng(1)
-    if sample is np.float32:
-        return generator.random(shape, dtype=np.float32)
+    if np.dtype(sample).kind == "f":
+        return generator.random(shape).astype(sample)
     image: Array = generator.integers(0, np.iinfo(sample).max, shape, dtype=sample, endpoint=True)
     return image
 
@@ -103,6 +135,28 @@ def dense_kernel(side: int, largest: int = 127) -> Array:
     weights: Array = np.random.default_rng(side).integers(-largest // 4, largest, (side, side), endpoint=True)
     weights[weights == 0] = 1
     return weights
+
+
+def measured_psf(side: int) -> Array:
+    """A halo with noise on it: neither whole numbers nor separable."""
+    y, x = np.mgrid[:side, :side] - side // 2
+    halo = (1 + (x * x + y * y) / (side / 8) ** 2) ** -1.5
+    psf: Array = halo + np.random.default_rng(1).normal(0, 1e-3, x.shape)
+    return psf
+
+
+def save_image(folder: Path, image: Array) -> Path:
+    if image.dtype.kind == "f":
+        np.save(folder / "in.npy", image)
+        return folder / "in.npy"
+    height, width, channels = image.shape
+    meaning = {1: "GRAYSCALE", 3: "RGB", 4: "RGB_ALPHA"}[channels]
+    header = (
+        f"P7\nWIDTH {width}\nHEIGHT {height}\nDEPTH {channels}\nMAXVAL {np.iinfo(image.dtype).max}\n"
+        f"TUPLTYPE {meaning}\nENDHDR\n"
+    )
+    (folder / "in.pam").write_bytes(header.encode() + image.astype(image.dtype.newbyteorder(">")).tobytes())
+    return folder / "in.pam"
 
 
 def save_kernel(path: Path, weights: Array, header: str = "") -> Path:

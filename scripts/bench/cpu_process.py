@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import statistics
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -190,6 +189,3 @@ def memory(bench: Bench) -> None:
     header = ["Job", *(f"{name}, {unit}" for name in names for unit in ("MB", "ms"))]
     skipped = "" if PROGRAMS["libvips"] else " Skipped, not installed: libvips."
     print_table("Peak memory", f"The largest resident set of the whole process.{skipped}", header, rows)
-
-
-SECTIONS: dict[str, Callable[[Bench], None]] = {"process": process, "memory": memory}
