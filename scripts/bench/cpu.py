@@ -22,6 +22,7 @@ from cpu_common import ENVIRONMENT, Bench, BenchError, describe, usable_cores
 SECTIONS = {
     **dict.fromkeys("everyday float32 rgb16 rgba large radii threads dilated".split(), "cpu_memory"),
     **dict.fromkeys(["process", "memory"], "cpu_process"),
+    "grid": "grid",
 }
 
 
