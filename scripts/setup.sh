@@ -9,7 +9,7 @@ read -ra flags <<<"${CPPFLAGS:-}"
 # Debian's package | how to find it | what it is for
 needs=(
     "build-essential|c:stdio.h|the C compiler"
-    "g++|c++:complex|large kernels by FFT, and CUDA"
+    "g++|c++:complex|CUDA"
     "python3|program:python3|the tests and the manual"
     "libstb-dev|c:stb/stb_image.h|BMP, TGA, GIF and HDR"
     "zlib1g-dev|c:zlib.h|compressed PNG and TIFF"
@@ -17,7 +17,6 @@ needs=(
     "libpng-dev|c:png.h|every kind of PNG"
     "libjpeg-dev|c:jpeglib.h|fast JPEG"
     "libtiff-dev|c:tiffio.h|TIFF"
-    "libkissfft-dev|c++:kissfft/kissfft.hh|large kernels by FFT"
 )
 
 is_there() {

@@ -71,7 +71,7 @@ static void large_weights_are_split_into_limbs(void) {
 static void sums_are_exact_at_the_error_bound(void) {
     uint64_t seed = 7;
     const ImageFormat format = {.width = 200, .height = 150, .channels = 1, .type = IMGCONV_U16};
-    for (int64_t weight = 1 << 10; weight <= 1 << 15; weight *= 2) {
+    for (int64_t weight = 1 << 10; weight <= 1 << 17; weight *= 2) {
         const Pass pass = whole_pass(format, IMGCONV_I64, 64, 64, BORDER_WRAP);
         for (size_t i = 0; i < pass_weight_count(&pass); i++) {
             pass.whole[i] = weight - random_between(&seed, 0, 1);
@@ -84,31 +84,68 @@ static void sums_are_exact_at_the_error_bound(void) {
     }
 }
 
-static void sums_beyond_a_double_fall_back(void) {
+/* Colour times alpha at 16 bits, and signed samples whose sums come close to 2^62. */
+static void sums_beyond_a_double_stay_exact(void) {
     uint64_t seed = 8;
-    const ImageFormat format = {.width = 70, .height = 40, .channels = 1, .type = IMGCONV_U16};
-    const Pass pass = whole_pass(format, IMGCONV_I64, 41, 41, BORDER_REPLICATE);
-    fill_weights(&pass, (int64_t)1 << 32, &seed);
-    check_large(pass, random_image(&format, UINT16_MAX, &seed), "direct");
+    const ImageFormat format = {.width = 150, .height = 120, .channels = 2, .type = IMGCONV_I64};
+    for (int bits = 12; bits <= 42; bits += 10) {
+        Pass pass = whole_pass(format, IMGCONV_I64, 75, 75, BORDER_REPLICATE);
+        pass.sample_bound = ((int64_t)1 << bits) - 1;
+        fill_weights(&pass, (int64_t)1 << (50 - bits), &seed);
+        check_large(pass, random_image(&format, pass.sample_bound, &seed), "limbs");
+    }
 }
 
-static bool has_fft(void) {
-#ifdef HAVE_KISSFFT
-    return true;
-#else
-    return false;
-#endif
+static void samples_beyond_a_double_fall_back(void) {
+    uint64_t seed = 9;
+    const ImageFormat format = {.width = 70, .height = 40, .channels = 1, .type = IMGCONV_I64};
+    Pass pass = whole_pass(format, IMGCONV_I64, 15, 15, BORDER_REPLICATE);
+    pass.sample_bound = ((int64_t)1 << 54) - 1;
+    fill_weights(&pass, 1, &seed);
+    check_large(pass, random_image(&format, pass.sample_bound, &seed), "direct");
+}
+
+/* A kernel of one row or column that needs the whole of a tile's side, for each way of cutting it in stages.
+ */
+static void every_length_of_transform(void) {
+    uint64_t seed = 10;
+    const int sides[] = {32, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024, 1280, 1536, 2048};
+    const ImageFormat format = {.width = 6, .height = 5, .channels = 1, .type = IMGCONV_U8};
+    for (size_t i = 0; i < 2 * COUNT_OF(sides); i++) {
+        const int side = sides[i / 2] - 6;
+        Pass pass = whole_pass(format, IMGCONV_I32, i % 2 ? side : 4, i % 2 ? 4 : side, BORDER_WRAP);
+        fill_weights(&pass, 100, &seed);
+        measure_pass(&pass);
+        const Convolution convolution = {.has_dense = true, .dense = pass};
+        const Rows in = random_image(&format, UINT8_MAX, &seed);
+        const Rows out = blank_image(&pass.out), expected = blank_image(&pass.out);
+        for (int at = 0; at < format.width * format.height; at++) {
+            const int y = at / format.width;
+            plain_sum(&pass, &in, row_at(&expected, y, format.height), at % format.width, y, 0);
+        }
+        for (int set = 0; cpu_instruction_set(set); set++) {
+            Error error;
+            Buffer scratch = {0};
+            CpuConvolution *prepared = cpu_prepare(&convolution, cpu_instruction_set(set), "fourier", &error);
+            CHECK(prepared && cpu_profile(prepared)->is_as_asked &&
+                  cpu_convolve(prepared, &in, NULL, NULL, &out, false, &scratch, &error) &&
+                  memcmp(out.data, expected.data, image_bytes(&pass.out)) == 0);
+            buffer_free(&scratch);
+            cpu_release(prepared);
+        }
+        free(pass.whole);
+        free(in.data);
+        free(out.data);
+        free(expected.data);
+    }
 }
 
 int main(void) {
-    if (has_fft()) {
-        RUN(every_border_anchor_and_dilation);
-        RUN(large_weights_are_split_into_limbs);
-        RUN(sums_are_exact_at_the_error_bound);
-    } else {
-        check_skip("the FFT path", "built without libkissfft-dev");
-        check_count("the FFT path");
-    }
-    RUN(sums_beyond_a_double_fall_back);
+    RUN(every_border_anchor_and_dilation);
+    RUN(every_length_of_transform);
+    RUN(large_weights_are_split_into_limbs);
+    RUN(sums_are_exact_at_the_error_bound);
+    RUN(sums_beyond_a_double_stay_exact);
+    RUN(samples_beyond_a_double_fall_back);
     return check_summary();
 }

@@ -20,9 +20,8 @@ static const double WAVE = 1.3, WAVE_WITH_ERRORS = 1.7, WAVE_STEP = 25;
 /* Each band repeats the pass across for the rows above and below it, which makes it this much longer. */
 static const double REPEATED_ROWS_FACTOR = 1.2;
 
-/* Per point of a transform: the share of the butterflies' time that wider vectors do not shorten, the bytes
- * of a vector times the share that they do, and the traffic, which grows each time that a tile outgrows the
- * cache twofold. Transforming the weights takes as long as FFT_SETUP_TILES tiles. */
-static const double FFT_SCALAR_SHARE = 0.1, FFT_VECTOR_SHARE = 4.8, FFT_TRAFFIC_NS = 0.3,
-                    FFT_DOUBLING_NS = 0.45;
-static const double FFT_CACHE_BYTES = 3e6, FFT_SETUP_TILES = 4;
+/* Per point of an FFT: the arithmetic for each bit of the tile's size, to be divided by a vector's bytes, and
+ * the traffic, which grows each time that a tile outgrows the cache twofold. Each row of a transform, and
+ * each byte of input or output, has a cost of its own. The weights take as long as FFT_SETUP_TRANSFORMS. */
+static const double FFT_VECTOR_NS = 2.75, FFT_DOUBLING_NS = 0.4, FFT_CACHE_BYTES = 1e6;
+static const double FFT_ROW_NS = 30, FFT_BYTE_NS = 0.12, FFT_SETUP_TRANSFORMS = 4;

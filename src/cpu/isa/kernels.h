@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/cpu.h"
-#include "cpu/isa/transform.h"
+#include "cpu/isa/fourier_kernels.h"
 #include "cpu/wide/spans.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -245,21 +245,7 @@ struct InstructionSet {
     /* Copies the last sample of each pixel, for the leading bytes of a row, and returns how many. */
     size_t (*copy_alpha)(const uint8_t *from, uint8_t *to, size_t bytes, size_t pixel, size_t sample);
 
-    const Transform *transform; /* NULL in a build without the FFT library */
-    /* Fills a line from one vector of each row of two planes. */
-    void (*load_line)(const uint8_t *const planes[2], SampleType type, size_t stride, void *line,
-                      size_t length);
-    /* planes = planes * carry + round(line * scale), with real and imaginary parts swapped. */
-    void (*store_line)(const void *line, size_t length, double scale, double carry, uint8_t *const planes[2],
-                       size_t stride);
-    /* Exchanges lanes and elements between `count` squares, `stride` elements apart, and a line in which
-     * lane l of square s is element order[s * lanes + l]. */
-    void (*squares_to_line)(const void *squares, size_t stride, size_t count, const uint32_t *order,
-                            void *line);
-    void (*line_to_squares)(void *squares, size_t stride, size_t count, const uint32_t *order,
-                            const void *line);
-    /* product = line * conjugate(spectrum), with real and imaginary parts swapped. */
-    void (*multiply_line)(const void *line, const void *spectrum, void *product, size_t length);
+    const FourierKernels *fourier;
 
     /* For the processor's ceilings. The loops return the multiply-adds that they did. */
     double (*peak_f32)(int rounds), (*peak_f64)(int rounds), (*peak_dot2)(int rounds),

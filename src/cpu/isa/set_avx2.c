@@ -94,4 +94,4 @@ const InstructionSet cpu_avx2 = {.name = "avx2",
                                  .float_nanoseconds = 0.18,
                                  .long_nanoseconds = 0.8,
                                  .straddling_load = 1.5,
-                                 KERNEL_TABLE(cpu_avx2_transform)};
+                                 KERNEL_TABLE};

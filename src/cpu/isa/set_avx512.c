@@ -120,4 +120,4 @@ const InstructionSet cpu_avx512 = {.name = "avx512",
                                    .float_nanoseconds = 0.17,
                                    .long_nanoseconds = 0.3,
                                    .straddling_load = 3.3,
-                                   KERNEL_TABLE(cpu_avx512_transform)};
+                                   KERNEL_TABLE};

@@ -205,4 +205,4 @@ const InstructionSet cpu_neon = {.name = "neon",
                                  .float_nanoseconds = 0.2,
                                  .long_nanoseconds = 1.5,
                                  .straddling_load = 1,
-                                 KERNEL_TABLE(cpu_neon_transform)};
+                                 KERNEL_TABLE};

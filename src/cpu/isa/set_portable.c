@@ -217,4 +217,4 @@ const InstructionSet cpu_portable = {.name = "portable",
                                      .float_nanoseconds = 0.2,
                                      .long_nanoseconds = 0.8,
                                      .straddling_load = 0.5,
-                                     KERNEL_TABLE(cpu_portable_transform)};
+                                     KERNEL_TABLE};

@@ -1,108 +1,168 @@
-/* What moves data into, between and out of Fourier transforms. The transforms themselves are a library's. */
+/* What moves rows into and out of Fourier transforms, and checks the sums that come out. */
 #pragma once
 
+#include "cpu/simd/butterflies.h"
 #include "cpu/simd/samples.h"
 
-enum { SQUARES_AHEAD = 256 / VECTOR_BYTES }; /* they lie too far apart for the processor to prefetch */
+ALWAYS_INLINE bool any_lane(Longs mask) {
+    int64_t any = 0;
+    UNROLLED (lane, LONG_LANES) {
+        any |= mask[lane];
+    }
+    return any != 0;
+}
 
-typedef struct {
-    Doubles part[2]; /* real, imaginary */
-} Complexes;
+ALWAYS_INLINE double load_part_as(SampleType type, bool tame, const uint8_t *samples, uint8_t *row,
+                                  size_t count) {
+    Doubles squares[2] = {{0}, {0}};
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        Doubles values[2];
+        load_doubles(samples, type, i, values);
+        UNROLLED (half, 2) {
+            const Doubles all = values[half];
+            const Doubles value = tame ? (Doubles)((Longs)all & (abs_doubles(all) < WILD_SIZE)) : all;
+            squares[half] = multiply_add_doubles(value, value, squares[half]);
+            store(row + 16 * i + half * sizeof(Complexes), (Uints)value);
+        }
+    }
+    const Doubles both = squares[0] + squares[1];
+    double total = 0;
+    UNROLLED (lane, LONG_LANES) {
+        total += both[lane];
+    }
+    return total;
+}
 
-/* Reads INT_LANES samples of each row, and keeps the first half. */
-ALWAYS_INLINE void load_line_as(SampleType type, const uint8_t *const planes[2], size_t stride,
-                                Complexes *line, size_t length) {
-    UNROLLED (part, 2) {
-        const uint8_t *plane = planes[part];
-        for (size_t i = 0; i < length; i++) {
-            Doubles values[2];
-            load_doubles(plane + i * stride, type, 0, values);
-            line[i].part[part] = values[0];
+static double load_part(const uint8_t *samples, SampleType type, bool tame, uint8_t *row, size_t count) {
+    if (tame) {
+        return load_part_as(type, true, samples, row, count);
+    }
+    switch (type) {
+    case IMGCONV_U8: return load_part_as(IMGCONV_U8, false, samples, row, count);
+    case IMGCONV_U16: return load_part_as(IMGCONV_U16, false, samples, row, count);
+    case IMGCONV_F32: return load_part_as(IMGCONV_F32, false, samples, row, count);
+    default: return load_part_as(type, false, samples, row, count);
+    }
+}
+
+static void split_row(uint8_t *row, double unit, size_t count) {
+    const size_t bytes = count * sizeof(Complexes);
+    for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
+        const Doubles value = (Doubles)load(row + at), high = value + rounder(unit) - rounder(unit);
+        store(row + at, (Uints)high);
+        store(row + bytes + at, (Uints)(value - high));
+    }
+}
+
+ALWAYS_INLINE bool join_doubles(size_t results, ResultRow row, double least) {
+    double rounders[MOST_RESULTS];
+    for (size_t r = 0; r < results; r++) {
+        rounders[r] = rounder(row.units[r]);
+    }
+    Longs small = {0};
+    for (size_t i = 0; i < row.count; i += LONG_LANES) {
+        Doubles sum = -(Doubles){0};
+        for (size_t r = 0; r < results; r++) {
+            sum += (Doubles)load(row.row + r * row.result_bytes + 16 * i) + rounders[r] - rounders[r];
+        }
+        small |= (Longs)(abs_doubles(sum) - least); /* its sign */
+        store(row.sums + 8 * i, (Uints)sum);
+    }
+    return any_lane(small & INT64_MIN);
+}
+
+/* Once the rounder is added, a double's low bits count the units. */
+ALWAYS_INLINE void join_longs(ResultRow row) {
+    for (size_t r = 0; r < row.results; r++) {
+        const Doubles added = SPLAT(Doubles, rounder(row.units[r]));
+        const uint64_t shift = (uint64_t)ilogb(row.units[r]);
+        for (size_t i = 0; i < row.count; i += LONG_LANES) {
+            const Doubles result = (Doubles)load(row.row + r * row.result_bytes + 16 * i);
+            const Ulongs whole = ((Ulongs)(result + added) - (Ulongs)added) << shift;
+            store(row.sums + 8 * i, (Uints)(r ? whole + (Ulongs)load(row.sums + 8 * i) : whole));
         }
     }
 }
 
-static void load_line(const uint8_t *const planes[2], SampleType type, size_t stride, void *line,
-                      size_t length) {
-    if (type == IMGCONV_U8) {
-        load_line_as(IMGCONV_U8, planes, stride, line, length);
-    } else {
-        load_line_as(type, planes, stride, line, length);
+static bool join_results(const ResultRow *row, double least) {
+    if (row->type == IMGCONV_I64) {
+        join_longs(*row);
+        return false;
+    }
+    return row->results == 1   ? join_doubles(1, *row, least)
+           : row->results == 2 ? join_doubles(2, *row, least)
+                               : join_doubles(row->results, *row, least);
+}
+
+/* The only wild floats are those that are not finite. */
+ALWAYS_INLINE void flag_floats(const uint8_t *samples, uint8_t *flags, size_t count) {
+    const int32_t infinity = 0x7F800000;
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        const Ints size = (Ints)load(samples + 4 * i) & INT32_MAX;
+        store_ints_as_bytes(flags + i, ((size != 0) & HOLDS_NONZERO) | ((size == infinity) & HOLDS_WILD) |
+                                           ((size > infinity) & HOLDS_NAN));
     }
 }
 
-static void store_line(const void *line, size_t length, double scale, double carry, uint8_t *const planes[2],
-                       size_t stride) {
-    const Complexes *elements = line;
-    uint8_t *const to[2] = {planes[0], planes[1]};
-    for (size_t i = 0; i < length; i++) {
-        UNROLLED (part, 2) {
-            uint8_t *at = to[part] + i * stride;
-            Doubles sum = floor_doubles(
-                multiply_add_doubles(elements[i].part[1 - part], SPLAT(Doubles, scale), SPLAT(Doubles, 0.5)));
-            if (carry != 0) {
-                sum += (Doubles)load(at) * carry;
-            }
-            store(at, (Uints)sum);
+static void flag_samples(const uint8_t *samples, SampleType type, uint8_t *flags, size_t count) {
+    if (type == IMGCONV_F32) {
+        flag_floats(samples, flags, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        Doubles values[2];
+        load_doubles(samples, type, i, values);
+        UNROLLED (half, 2) {
+            const Doubles size = abs_doubles(values[half]);
+            const Longs nonzero = (Longs)SPLAT(Doubles, (double)HOLDS_NONZERO) & (size != 0);
+            const Longs wild = (Longs)SPLAT(Doubles, (double)HOLDS_WILD) & (size >= WILD_SIZE);
+            const Longs nan = (Longs)SPLAT(Doubles, (double)HOLDS_NAN) & ~(size >= 0);
+            values[half] = (Doubles)nonzero + (Doubles)(wild | nan);
         }
+        store_ints_as_bytes(flags + i, doubles_to_ints(values[0], values[1]));
     }
 }
 
-/* Zipping the two halves of a square's rows, once for each bit of an index, transposes it. */
-ALWAYS_INLINE void transpose(Doubles rows[LONG_LANES]) {
-    UNROLLED (round, (size_t)__builtin_ctz(LONG_LANES)) {
-        Doubles zipped[LONG_LANES];
-        UNROLLED (i, LONG_LANES / 2) {
-            zip_doubles(rows[i], rows[i + LONG_LANES / 2], zipped + 2 * i);
-        }
-        UNROLLED (i, LONG_LANES) {
-            rows[i] = zipped[i];
-        }
+static void spread_flags(uint8_t *flags, size_t distance, size_t count) {
+    for (size_t i = 0; i < count; i += VECTOR_BYTES) {
+        store(flags + i, load(flags + i) | load(flags + i + distance));
     }
 }
 
-static void squares_to_line(const void *squares, size_t stride, size_t count, const uint32_t *order,
-                            void *line) {
-    for (size_t s = 0; s < count; s++) {
-        const uint8_t *ahead =
-            (const uint8_t *)squares + MIN(s + SQUARES_AHEAD, count - 1) * stride * sizeof(Complexes);
-        UNROLLED (i, LONG_LANES * sizeof(Complexes) / 64) {
-            __builtin_prefetch(ahead + 64 * i);
-        }
-        UNROLLED (part, 2) {
-            Doubles rows[LONG_LANES];
-            UNROLLED (i, LONG_LANES) {
-                rows[i] = ((const Complexes *)squares)[s * stride + i].part[part];
-            }
-            transpose(rows);
-            UNROLLED (i, LONG_LANES) {
-                ((Complexes *)line)[order[s * LONG_LANES + i]].part[part] = rows[i];
-            }
+static bool settle_sums(const DoubtfulSums *shared) {
+    const DoubtfulSums row = *shared;
+    Doubles index;
+    UNROLLED (lane, LONG_LANES) {
+        index[lane] = (double)lane;
+    }
+    Longs doubts = {0};
+    for (size_t i = 0; i < row.count; i += INT_LANES) {
+        Doubles peaks[2], flags[2];
+        load_doubles(row.peaks, row.type, i, peaks);
+        load_doubles(row.flags, IMGCONV_U8, i, flags);
+        UNROLLED (half, 2) {
+            uint8_t *at = row.sums + 8 * i + half * VECTOR_BYTES;
+            const Doubles sum = (Doubles)load(at);
+            const Longs nonzero = flags[half] != 0, nan = flags[half] >= (double)HOLDS_NAN;
+            const Longs small =
+                (abs_doubles(sum) < row.least_sum) & (abs_doubles(peaks[half]) < row.least_peak);
+            const Longs wild = flags[half] >= (double)HOLDS_WILD;
+            doubts |= (small | wild) & nonzero & ~nan & (index < (double)row.count);
+            store(at, choose((Uints)nan, (Uints)SPLAT(Doubles, (double)NAN), (Uints)((Longs)sum & nonzero)));
+            index += (double)LONG_LANES;
         }
     }
+    return !any_lane(doubts);
 }
 
-static void line_to_squares(void *squares, size_t stride, size_t count, const uint32_t *order,
-                            const void *line) {
-    for (size_t s = 0; s < count; s++) {
-        UNROLLED (part, 2) {
-            Doubles rows[LONG_LANES];
-            UNROLLED (i, LONG_LANES) {
-                rows[i] = ((const Complexes *)line)[order[s * LONG_LANES + i]].part[part];
-            }
-            transpose(rows);
-            UNROLLED (i, LONG_LANES) {
-                ((Complexes *)squares)[s * stride + i].part[part] = rows[i];
-            }
-        }
-    }
-}
-
-static void multiply_line(const void *line, const void *spectrum, void *product, size_t length) {
-    for (size_t i = 0; i < length; i++) {
-        const Complexes x = ((const Complexes *)line)[i], w = ((const Complexes *)spectrum)[i];
-        Complexes *swapped = (Complexes *)product + i;
-        swapped->part[0] = multiply_add_doubles(x.part[1], w.part[0], -(x.part[0] * w.part[1]));
-        swapped->part[1] = multiply_add_doubles(x.part[0], w.part[0], x.part[1] * w.part[1]);
-    }
-}
+static const FourierKernels fourier_kernels = {.butterflies = run_butterflies,
+                                               .rows_to_lines = rows_to_lines,
+                                               .lines_to_rows = lines_to_rows,
+                                               .multiply = multiply_line,
+                                               .end_spectrum = end_spectrum,
+                                               .load_part = load_part,
+                                               .split = split_row,
+                                               .join = join_results,
+                                               .flag = flag_samples,
+                                               .spread = spread_flags,
+                                               .settle = settle_sums};

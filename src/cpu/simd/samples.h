@@ -55,7 +55,11 @@ ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, D
         UNROLLED (half, 2) {
             HalfFloats floats;
             memcpy(&floats, row + 4 * (i + half * LONG_LANES), sizeof floats);
-            values[half] = __builtin_convertvector(floats, Doubles);
+            Doubles doubles = {0};
+            UNROLLED (lane, LONG_LANES) { /* GCC makes four instructions of __builtin_convertvector */
+                doubles[lane] = floats[lane];
+            }
+            values[half] = doubles;
         }
     } else {
         const Ints ints = load_ints(row, type, i);

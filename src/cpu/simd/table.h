@@ -18,13 +18,7 @@
 #define QUAD_KERNEL(name) NULL
 #endif
 
-#ifdef HAVE_KISSFFT
-#define OPTIONAL_TRANSFORM(name) (&(name))
-#else
-#define OPTIONAL_TRANSFORM(name) NULL
-#endif
-
-#define KERNEL_TABLE(transform_name)                                                                         \
+#define KERNEL_TABLE                                                                                         \
     .vector_bytes = VECTOR_BYTES,                                                                            \
     .sum = {[SUM_BYTE_QUADS] = QUAD_KERNEL(sum_byte_quads),                                                  \
             [SUM_BYTE_PAIRS] = sum_byte_pairs,                                                               \
@@ -41,7 +35,6 @@
     .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
     .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
     .box_slide = box_slide, .point = point_span, .copy_alpha = copy_alpha,                                   \
-    .transform = OPTIONAL_TRANSFORM(transform_name), .load_line = load_line, .store_line = store_line,       \
-    .squares_to_line = squares_to_line, .line_to_squares = line_to_squares, .multiply_line = multiply_line,  \
+    .fourier = &fourier_kernels,  \
     .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4,              \
     .copy_past_cache = copy_past_cache

@@ -1,0 +1,25 @@
+/* The stages of a transform along one side of a tile, and their twiddle factors. */
+#pragma once
+
+#include "cpu/isa/kernels.h"
+
+enum { MOST_STAGES = 4 };
+
+/* Cuts each block of `length` points into `radix` blocks of `leg` points, which the next stage takes. */
+typedef struct {
+    size_t radix, length, leg;
+    const double *twiddles; /* [leg][radix - 1] complex numbers */
+} AxisStage;
+
+typedef struct {
+    AxisStage stages[MOST_STAGES]; /* all but the last, of LAST_RADIX */
+    size_t count;
+    double *twiddles; /* to be freed */
+} Axis;
+
+/* The length is 1, 3 or 5 times a power of two, and a multiple of 32 up to 4096. */
+bool axis_prepare(Axis *axis, size_t length, Error *error);
+
+static inline size_t twiddles_per_butterfly(const AxisStage *stage) {
+    return 2 * (stage->radix - 1);
+}

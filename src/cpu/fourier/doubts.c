@@ -1,0 +1,203 @@
+#include "cpu/fourier/doubts.h"
+
+/* Half of what is promised, which leaves room for the later roundings. */
+static const double F32_TOLERANCE = 0.5e-5, F64_TOLERANCE = 0.5e-12;
+
+/* With one nonzero sample in this many, adding those alone is faster than the vector sums of all. */
+enum { SPARSE_SHARE = 64 };
+
+typedef struct {
+    size_t at; /* in its row */
+    double value;
+} Nonzero;
+
+/* There is a mark for every BLOCK_ROWS rows by GRAIN samples of each part. */
+static size_t marks_per_row(const Checker *checker) {
+    return CEIL_DIV(checker->samples, GRAIN);
+}
+
+static size_t mark_count(const Checker *checker) {
+    return 2 * marks_per_row(checker) * (checker->rows / BLOCK_ROWS);
+}
+
+static uint8_t *marks_of(const Doubts *doubts, size_t part, size_t row) {
+    const Checker *checker = doubts->checker;
+    return doubts->tile->scratch + checker->marks_at + (row / BLOCK_ROWS * 2 + part) * marks_per_row(checker);
+}
+
+static Nonzero *listed_of(const Doubts *doubts, size_t part) {
+    return (Nonzero *)(void *)(doubts->tile->scratch + doubts->checker->listed_at[part]);
+}
+
+static size_t *row_starts_of(const Doubts *doubts, size_t part) {
+    return (size_t *)(void *)(doubts->tile->scratch + doubts->checker->row_starts_at[part]);
+}
+
+bool checker_prepare(Checker *checker, const Pass *pass, const FourierPlan *plan, const InstructionSet *set,
+                     CpuProfile *profile, Error *error) {
+    size_t *scratch = &profile->scratch_bytes;
+    checker->rows = plan->rows;
+    checker->samples = plan->columns * column_step(pass);
+    checker->peak = plan->sizes.peak;
+    checker->most_listed = checker->rows * checker->samples / SPARSE_SHARE;
+    for (size_t part = 0; part < 2; part++) {
+        checker->flags_at[part] = scratch_add(scratch, checker->rows * checker->samples + GRAIN, 1);
+        checker->listed_at[part] = scratch_add(scratch, checker->most_listed, sizeof(Nonzero));
+        checker->row_starts_at[part] = scratch_add(scratch, checker->rows + 1, sizeof(size_t));
+    }
+    checker->marks_at = scratch_add(scratch, mark_count(checker), 1);
+    if (!stencil_prepare(&checker->stencil, pass, set, scratch, error)) {
+        return false;
+    }
+    const size_t tap_bytes = BLOCK_ROWS * sizeof(double) + sizeof(TapPlace) + sizeof(size_t) + 1;
+    profile->shared_bytes += checker->stencil.taps.count * tap_bytes;
+    return true;
+}
+
+void checker_release(Checker *checker) {
+    stencil_release(&checker->stencil);
+}
+
+/* Neither a sum nor its term under the largest weight can exceed sum |w x|. */
+Doubts begin_doubts(const Checker *checker, const Tile *tile, double error) {
+    const Pass *pass = checker->stencil.pass;
+    const double least = error / (pass->out.type == IMGCONV_F32 ? F32_TOLERANCE : F64_TOLERANCE);
+    return (Doubts){checker, tile, least + error, .least_peak = least / fabs(pass->real[checker->peak])};
+}
+
+/* Appends a row's nonzero samples to the list. False if they do not fit. */
+static bool list_row(const Doubts *doubts, size_t part, size_t row, const uint8_t *samples,
+                     const uint8_t *flags) {
+    const Checker *checker = doubts->checker;
+    size_t *starts = row_starts_of(doubts, part), count = starts[row];
+    for (size_t first = 0; first < checker->samples; first += sizeof(uint64_t)) {
+        uint64_t any;
+        memcpy(&any, flags + first, sizeof any);
+        for (size_t i = first; any && i < first + sizeof any; i++) {
+            if (!flags[i]) {
+                continue;
+            }
+            if (count == checker->most_listed) {
+                return false;
+            }
+            listed_of(doubts, part)[count++] =
+                (Nonzero){i, load_real(samples, checker->stencil.pass->in.type, i)};
+        }
+    }
+    starts[row + 1] = count;
+    return true;
+}
+
+/* Gives each flag those of the next taps - 1 too, `step` apart, by doubling its reach. */
+static void spread_over(const Checker *checker, uint8_t *flags, size_t taps, size_t step) {
+    for (size_t reach = 1; reach < taps; reach *= 2) {
+        const size_t distance = MIN(reach, taps - reach) * step;
+        checker->stencil.set->fourier->spread(flags, distance, checker->rows * checker->samples - distance);
+    }
+}
+
+/* Finds what each window of a part holds. */
+static void survey(Doubts *doubts, size_t part) {
+    const Checker *checker = doubts->checker;
+    const Pass *pass = checker->stencil.pass;
+    uint8_t *flags = doubts->tile->scratch + checker->flags_at[part];
+    bool is_sparse = true;
+    row_starts_of(doubts, part)[0] = 0;
+    for (size_t row = 0; row < checker->rows; row++) {
+        const uint8_t *samples = tile_samples(doubts->tile, part, row, 0, checker->samples);
+        uint8_t *row_flags = flags + row * checker->samples;
+        checker->stencil.set->fourier->flag(samples, pass->in.type, row_flags, checker->samples);
+        is_sparse = is_sparse && list_row(doubts, part, row, samples, row_flags);
+    }
+    spread_over(checker, flags, (size_t)pass->width, column_step(pass));
+    spread_over(checker, flags, (size_t)pass->height, checker->samples);
+    doubts->is_sparse[part] = is_sparse;
+    doubts->is_surveyed[part] = true;
+}
+
+/* The plain sum of a whole row, without its terms of zero. */
+static void sum_listed(const Doubts *doubts, size_t part, size_t row, double *sums) {
+    const Pass *pass = doubts->checker->stencil.pass;
+    const size_t step = column_step(pass), width = (size_t)pass->width, count = doubts->tile->count[part];
+    const size_t *starts = row_starts_of(doubts, part) + row;
+    memset(sums, 0, count * sizeof *sums);
+    for (size_t a = 0; a < (size_t)pass->height; a++) {
+        const double *weights = pass->real + a * width;
+        for (size_t i = starts[a]; i < starts[a + 1]; i++) {
+            const Nonzero sample = listed_of(doubts, part)[i];
+            const size_t end = MIN(width, sample.at / step + 1);
+            for (size_t b = sample.at < count ? 0 : (sample.at - count) / step + 1; b < end; b++) {
+                sums[sample.at - b * step] += weights[b] * sample.value;
+            }
+        }
+    }
+}
+
+void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
+    const Checker *checker = doubts->checker;
+    const Tile *tile = doubts->tile;
+    const Pass *pass = checker->stencil.pass;
+    if (!doubts->is_surveyed[part]) {
+        survey(doubts, part);
+    }
+    const size_t count = tile->count[part], width = (size_t)pass->width;
+    const uint8_t *flags = tile->scratch + checker->flags_at[part] + row * checker->samples;
+    const uint8_t *peaks = tile_samples(tile, part, row + checker->peak / width,
+                                        checker->peak % width * column_step(pass), ROUND_UP(count, GRAIN));
+    for (size_t x = 0; x < count; x += GRAIN) {
+        const DoubtfulSums block = {sums + x * sizeof(double),
+                                    flags + x,
+                                    peaks + x * sample_size(pass->in.type),
+                                    pass->in.type,
+                                    MIN(count - x, GRAIN),
+                                    doubts->least_sum,
+                                    doubts->least_peak};
+        if (checker->stencil.set->fourier->settle(&block)) {
+            continue;
+        }
+        if (doubts->is_sparse[part]) {
+            sum_listed(doubts, part, row, (double *)(void *)sums);
+            return;
+        }
+        if (!doubts->has_marks) {
+            memset(marks_of(doubts, 0, 0), 0, mark_count(checker));
+            doubts->has_marks = true;
+        }
+        marks_of(doubts, part, row)[x / GRAIN] = 1;
+    }
+}
+
+/* Output samples begin..end-1 of the block of rows from `row`. */
+static void sum_directly(const Doubts *doubts, const uint8_t **rows, size_t row, size_t begin, size_t end) {
+    const Stencil *stencil = &doubts->checker->stencil;
+    const Tile *tile = doubts->tile;
+    const int index = tile->index + (int)row;
+    for (int i = 0; i < stencil->input_rows; i++) {
+        rows[i] = phase_input(tile->phase, index + i, stencil->zeros);
+    }
+    StencilBlock block = {.begin = begin, .end = end, .readable = row_samples(&stencil->pass->in)};
+    aim_block(tile->phase, index, begin, &block);
+    stencil_run(stencil, &block, tile->scratch);
+}
+
+void sum_marked(const Doubts *doubts) {
+    if (!doubts->has_marks) {
+        return;
+    }
+    const Tile *tile = doubts->tile;
+    const uint8_t **rows = stencil_begin(&doubts->checker->stencil, tile->scratch);
+    for (size_t part = 0; part < 2; part++) {
+        const size_t x = tile->x[part], count = tile->count[part];
+        for (size_t row = 0; row < tile->rows; row += BLOCK_ROWS) {
+            const uint8_t *marks = marks_of(doubts, part, row);
+            for (size_t begin = 0, end = 0; begin < count; begin = end = end + GRAIN) {
+                while (end < count && marks[end / GRAIN]) {
+                    end += GRAIN;
+                }
+                if (end > begin) {
+                    sum_directly(doubts, rows, row, x + begin, x + MIN(end, count));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+#include "cpu/fourier/limbs.h"
+
+/* An error below half a unit is rounded away. The margin pays for the rounding of the bound itself. */
+static const double EXACT_ERROR = 0.49;
+
+enum { MOST_LIMB_BITS = 30 };
+
+/* The most that rounding can move a sum, over the product of the 2-norms of a tile and of the weights. */
+static double relative_error(double points) {
+    const double transform = 4 * log2(points) + 16;
+    return (3 * transform + 8) * 0x1p-53;
+}
+
+WeightSizes measure_weights(const Pass *pass) {
+    WeightSizes sizes = {0};
+    double squares = 0, largest = 0;
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        const double size = fabs(weight_of(pass, i));
+        squares += size * size;
+        sizes.nonzero += size != 0;
+        if (size > largest) {
+            largest = size;
+            sizes.peak = i;
+        }
+    }
+    sizes.norm = sqrt(squares);
+    return sizes;
+}
+
+double weight_limb(const Limbs *limbs, double weight, size_t limb) {
+    double part = 0;
+    for (size_t i = 0; i <= limb; i++) {
+        weight -= part;
+        part = weight + rounder(limbs->weights[i]) - rounder(limbs->weights[i]);
+    }
+    return part;
+}
+
+static void fill_units(double *units, size_t count, double base) {
+    units[count - 1] = 1;
+    for (size_t i = count - 1; i > 0; i--) {
+        units[i - 1] = units[i] * base;
+    }
+}
+
+/* A bound on a limb's norm in its own units, where `ones` is the norm of as many ones as there are numbers.
+ */
+static double limb_norm(const double *units, size_t limb, double norm, double ones) {
+    return limb > 0 ? units[limb - 1] / units[limb] * ones / 2 : norm / units[0] + (units[0] > 1) * ones / 2;
+}
+
+/* The load is the largest, over the results, of the sum of largest sample times norm of weights. */
+static double load_in_base(const Pass *pass, const WeightSizes *sizes, double base, Limbs *limbs) {
+    fill_units(limbs->samples, limbs->count.samples, base);
+    fill_units(limbs->weights, limbs->count.weights, base);
+    fill_units(limbs->results, limbs->count.results, base);
+    double loads[MOST_RESULTS] = {0}, largest = 0;
+    for (size_t i = 0; i < limbs->count.samples; i++) {
+        for (size_t j = 0; j < limbs->count.weights; j++) {
+            loads[i + j] += limb_norm(limbs->samples, i, (double)pass->sample_bound, 1) *
+                            limb_norm(limbs->weights, j, sizes->norm, sqrt(sizes->nonzero));
+            largest = MAX(largest, loads[i + j]);
+        }
+    }
+    return limbs->results[0] < 0x1p63 ? largest : INFINITY;
+}
+
+double choose_whole_units(const Pass *pass, const WeightSizes *sizes, Limbs *limbs) {
+    double lowest = load_in_base(pass, sizes, 2, limbs);
+    for (int bits = 2; limbs->count.results > 1 && bits <= MOST_LIMB_BITS; bits++) {
+        Limbs tried = *limbs;
+        const double load = load_in_base(pass, sizes, 1 << bits, &tried);
+        if (load < lowest) {
+            lowest = load;
+            *limbs = tried;
+        }
+    }
+    return lowest;
+}
+
+bool stays_exact(double load, double points) {
+    return load * sqrt(2 * points) * relative_error(points) < EXACT_ERROR;
+}
+
+LimbCounts count_real_limbs(const Pass *pass) {
+    if (pass->out.type == IMGCONV_F32) {
+        return (LimbCounts){1, 1, 1};
+    }
+    return (LimbCounts){sample_size(pass->in.type) <= 2 ? 1 : 2, 2, 2};
+}
+
+/* A power of two. `count` numbers of this norm, rounded to it, have a norm of at most `room` units. */
+static double unit_within(double room, double norm, double count) {
+    return ldexp(2, ilogb(norm / (room - sqrt(count) / 2)));
+}
+
+RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double points, Limbs *limbs) {
+    RealBound bound = {points, {sizes->norm}, 0};
+    if (limbs->count.weights == 1) {
+        return bound;
+    }
+    /* Narrow samples are whole already. Wide ones get as many bits as the weights. */
+    const double room = EXACT_ERROR / relative_error(points), ones = sqrt(2 * points);
+    bound.sample_room = limbs->count.samples == 1
+                            ? ones * (pass->in.type == IMGCONV_U8 ? UINT8_MAX : UINT16_MAX)
+                            : sqrt(room * ones / sqrt(sizes->nonzero));
+    limbs->weights[0] = limbs->results[0] =
+        unit_within(room / bound.sample_room, sizes->norm, sizes->nonzero);
+    for (size_t limb = 0; limb < 2; limb++) {
+        double squares = 0;
+        for (size_t i = 0; i < pass_weight_count(pass); i++) {
+            const double weight = weight_limb(limbs, pass->real[i], limb);
+            squares += weight * weight;
+        }
+        /* The addition makes up for squares that underflow. */
+        bound.weight_norms[limb] = sqrt(squares) + sizes->norm * 0x1p-100;
+    }
+    return bound;
+}
+
+/* The addition makes up for all that underflows, in the squares and in the transforms. */
+static double sample_norm(double squares) {
+    return sqrt(squares) + 1 / WILD_SIZE;
+}
+
+void fit_real_samples(const RealBound *bound, double squares, Limbs *limbs) {
+    limbs->samples[0] = unit_within(bound->sample_room, sample_norm(squares), 2 * bound->points);
+    limbs->results[0] = limbs->samples[0] * limbs->weights[0];
+}
+
+double real_error(const RealBound *bound, double squares, const Limbs *limbs) {
+    const double norm = sample_norm(squares), *weights = bound->weight_norms;
+    if (limbs->count.samples == 1) {
+        return relative_error(bound->points) * norm * weights[limbs->count.weights - 1];
+    }
+    const double low = MIN(norm, limbs->samples[0] * sqrt(2 * bound->points) / 2);
+    return relative_error(bound->points) * ((norm + low) * weights[1] + low * (weights[0] + weights[1]));
+}

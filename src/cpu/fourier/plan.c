@@ -1,0 +1,94 @@
+#include "cpu/fourier/plan.h"
+
+#include "cpu/algorithms/finisher.h"
+
+enum { FEWEST_TAPS = 100 /* below which direct sums always win */ };
+
+static const size_t tile_sides[] = {32,  64,  96,  128, 160,  192,  256,  320,
+                                    384, 512, 640, 768, 1024, 1280, 1536, 2048};
+static const double MAX_TILE_BYTES = 512e6;
+
+/* Whole numbers below this can be cut into limbs as doubles. */
+#define WHOLE_LIMIT ((int64_t)1 << 51)
+
+static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, const FourierPlan *plan) {
+    const LimbCounts limbs = plan->limbs.count;
+    const size_t dilation = (size_t)pass->dilation, step = column_step(pass);
+    const size_t tile_rows = plan->rows - (size_t)pass->height + 1;
+    const size_t pair_samples = 2 * step * (plan->columns - (size_t)pass->width + 1);
+    const size_t phases = MIN(dilation, (size_t)pass->out.height);
+    const size_t down = phases * CEIL_DIV(CEIL_DIV((size_t)pass->out.height, dilation), tile_rows);
+    const size_t across = CEIL_DIV(row_samples(&pass->out), pair_samples);
+    const double points = (double)plan->rows * (double)plan->columns;
+    const double bytes = 16 * points * (double)(step * limbs.results + limbs.weights);
+    if (bytes > MAX_TILE_BYTES) {
+        return INFINITY;
+    }
+    /* The innermost work is on a block of rows and its transposed copy, which may outgrow the cache too. */
+    const double samples = (double)(plan->columns * step),
+                 block = 32 * samples * LAST_RADIX * (double)limbs.results;
+    const double doublings = log2((1 + bytes / FFT_CACHE_BYTES) * (1 + block / FFT_CACHE_BYTES));
+    const double per_point =
+        FFT_VECTOR_NS * log2(points) / set->vector_bytes + FFT_ROW_NS / samples + FFT_DOUBLING_NS * doublings;
+    /* Threads share whole rows of tiles, and so wait for half of one at the end. */
+    const double transforms =
+        ((double)down + 0.5) * (double)across * (double)(step * (limbs.samples + limbs.results)) +
+        FFT_SETUP_TRANSFORMS * (double)limbs.weights;
+    return per_point * points * transforms / ((double)row_samples(&pass->out) * pass->out.height);
+}
+
+/* Tries every tile that stays exact under the load. */
+static void try_tiles(const Pass *pass, const InstructionSet *set, FourierPlan plan, double load,
+                      FourierPlan *best) {
+    const Finisher finisher = choose_finisher(pass, plan.sum);
+    const double any_tile = finisher_nanoseconds(&finisher, set) +
+                            FFT_BYTE_NS * (double)(sample_size(pass->in.type) + sample_size(pass->out.type));
+    for (size_t i = 0; i < COUNT_OF(tile_sides) * COUNT_OF(tile_sides); i++) {
+        plan.rows = tile_sides[i / COUNT_OF(tile_sides)];
+        plan.columns = tile_sides[i % COUNT_OF(tile_sides)];
+        if (plan.rows < (size_t)pass->height || plan.columns < (size_t)pass->width) {
+            continue;
+        }
+        plan.nanoseconds = tile_nanoseconds(pass, set, &plan) + any_tile;
+        if (plan.nanoseconds < best->nanoseconds && stays_exact(load, (double)(plan.rows * plan.columns))) {
+            *best = plan;
+        }
+    }
+}
+
+static void try_whole_limbs(const Pass *pass, const InstructionSet *set, FourierPlan plan,
+                            FourierPlan *best) {
+    const double most_points = pow((double)tile_sides[COUNT_OF(tile_sides) - 1], 2);
+    plan.sum = pass->sum_bound < DOUBLE_SUM_LIMIT ? IMGCONV_F64 : IMGCONV_I64;
+    for (size_t samples = 1; samples <= MOST_SAMPLE_LIMBS; samples++) {
+        for (size_t weights = 1; weights <= MOST_WEIGHT_LIMBS; weights++) {
+            plan.limbs.count = (LimbCounts){samples, weights, samples + weights - 1};
+            const double load = choose_whole_units(pass, &plan.sizes, &plan.limbs);
+            try_tiles(pass, set, plan, load, best);
+            if (stays_exact(load, most_points)) { /* more limbs would only take longer */
+                if (weights == 1) {
+                    return;
+                }
+                break;
+            }
+        }
+    }
+}
+
+FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set) {
+    FourierPlan best = {.nanoseconds = INFINITY};
+    if (pass->bank || pass_weight_count(pass) < FEWEST_TAPS) {
+        return best;
+    }
+    FourierPlan plan = {.sizes = measure_weights(pass), .sum = IMGCONV_F64};
+    if (!(plan.sizes.norm > 1 / WILD_SIZE && plan.sizes.norm < WILD_SIZE)) {
+        return best;
+    }
+    if (pass->real) {
+        plan.limbs.count = count_real_limbs(pass);
+        try_tiles(pass, set, plan, 0, &best);
+    } else if (pass->weight_bound < WHOLE_LIMIT && pass->sample_bound < WHOLE_LIMIT) {
+        try_whole_limbs(pass, set, plan, &best);
+    }
+    return best;
+}

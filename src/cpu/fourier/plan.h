@@ -1,0 +1,14 @@
+/* The tile size and the limbs that do a dense kernel fastest by FFT. */
+#pragma once
+
+#include "cpu/fourier/limbs.h"
+
+typedef struct {
+    size_t rows, columns; /* of a tile, in dilations */
+    Limbs limbs;
+    WeightSizes sizes;
+    SampleType sum;     /* F64 or I64 */
+    double nanoseconds; /* per output sample; INFINITY if the pass cannot be done this way */
+} FourierPlan;
+
+FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set);

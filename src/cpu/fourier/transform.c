@@ -1,0 +1,215 @@
+#include "cpu/fourier/transform.h"
+
+#include <stdlib.h>
+
+#include "cpu/algorithms/algorithm.h"
+
+enum { CACHED_BYTES = 128 << 10 }; /* smaller blocks of rows are not worth prefetching */
+
+/* One way through the stages, for `count` elements of each of the first `limbs` limbs. */
+typedef struct {
+    bool inverse;
+    size_t limbs, count;
+} Direction;
+
+static Direction forward(const Transform *transform) {
+    return (Direction){false, transform->limbs.samples, transform->limb_bytes / transform->element};
+}
+
+static Direction backward(const Transform *transform, size_t samples) {
+    return (Direction){true, transform->limbs.results, CEIL_DIV(samples, transform->lanes)};
+}
+
+/* For group `group` of the stage's block that starts at `block`. */
+static void combine_rows(const Transform *transform, const AxisStage *stage, Direction way, uint8_t *block,
+                         size_t group) {
+    const size_t row_bytes = transform->row_bytes;
+    const bool prefetches = group + 1 < stage->leg && stage->length * row_bytes > CACHED_BYTES;
+    for (size_t limb = 0; limb < way.limbs; limb++) {
+        uint8_t *first = block + group * row_bytes + limb * transform->limb_bytes;
+        transform->kernels->butterflies(
+            &(Butterflies){stage->radix, way.inverse, first, stage->leg * row_bytes, way.count,
+                           stage->twiddles + group * twiddles_per_butterfly(stage),
+                           .next = prefetches ? first + row_bytes : NULL});
+    }
+}
+
+/* Runs the stages from `first` on whose blocks begin at row `edge`, or undoes those whose blocks end there.
+ */
+static void stages_down(const Transform *transform, size_t first, Direction way, uint8_t *tile, size_t edge) {
+    const Axis *axis = &transform->down;
+    for (size_t i = first; i < axis->count; i++) {
+        const AxisStage *stage = &axis->stages[way.inverse ? axis->count - 1 - i + first : i];
+        if (edge % stage->length == 0) {
+            uint8_t *block = tile + (edge - (way.inverse ? stage->length : 0)) * transform->row_bytes;
+            for (size_t group = 0; group < stage->leg; group++) {
+                combine_rows(transform, stage, way, block, group);
+            }
+        }
+    }
+}
+
+static size_t line_bytes(const Transform *transform) {
+    return transform->columns * transform->step * transform->element;
+}
+
+/* Of one limb of a block of rows, as lines. */
+static size_t block_bytes(const Transform *transform) {
+    return LAST_RADIX * transform->limb_bytes;
+}
+
+/* The same as stages_down, along a line. The last stage forward prefetches `next`. */
+static void stages_across(const Transform *transform, Direction way, uint8_t *line, size_t edge,
+                          const uint8_t *next) {
+    const Axis *axis = &transform->across;
+    for (size_t i = 0; i < axis->count; i++) {
+        const AxisStage *stage = &axis->stages[way.inverse ? axis->count - 1 - i : i];
+        for (size_t limb = 0; limb < way.limbs && edge % stage->length == 0; limb++) {
+            uint8_t *block = line + (edge - (way.inverse ? stage->length : 0)) * transform->element;
+            transform->kernels->butterflies(
+                &(Butterflies){stage->radix, way.inverse, block + limb * block_bytes(transform),
+                               stage->leg * transform->element, stage->leg, stage->twiddles,
+                               twiddles_per_butterfly(stage), i + 1 == axis->count ? next : NULL});
+        }
+    }
+}
+
+static size_t shortest_block(const Axis *axis) {
+    return axis->stages[axis->count - 1].length;
+}
+
+/* Between a block of rows and its lines. */
+static void transpose(const Transform *transform, Direction way, uint8_t *rows, uint8_t *lines) {
+    for (size_t limb = 0; limb < way.limbs; limb++) {
+        const RowBlock block = {rows + limb * transform->limb_bytes,
+                                lines + limb * block_bytes(transform),
+                                transform->row_bytes,
+                                line_bytes(transform),
+                                way.count,
+                                transform->places};
+        (way.inverse ? transform->kernels->lines_to_rows : transform->kernels->rows_to_lines)(&block);
+    }
+}
+
+static void filter_line(const Transform *transform, uint8_t *line, const uint8_t *spectrum) {
+    const size_t piece = shortest_block(&transform->across);
+    const Direction there = forward(transform), back = backward(transform, 0);
+    for (size_t column = 0; column < transform->columns; column += piece) {
+        const size_t at = column * transform->element;
+        stages_across(transform, there, line, column, spectrum + at);
+        transform->kernels->multiply(&(LineProduct){transform->limbs, line + at, spectrum + at,
+                                                    block_bytes(transform),
+                                                    16 * transform->columns * LAST_RADIX, piece});
+        stages_across(transform, back, line, column + piece, NULL);
+    }
+}
+
+void transform_begin_group(const Transform *transform, uint8_t *scratch, size_t group) {
+    combine_rows(transform, transform->down.stages, forward(transform), scratch + transform->tile_at, group);
+}
+
+void transform_filter(const Transform *transform, uint8_t *scratch, size_t samples) {
+    const size_t channel_bytes = transform->columns * transform->element;
+    uint8_t *tile = scratch + transform->tile_at, *lines = scratch + transform->lines_at;
+    for (size_t row = 0; row < transform->rows; row += LAST_RADIX) {
+        const uint8_t *spectra =
+            transform->spectra + 16 * row * transform->columns * transform->limbs.weights;
+        stages_down(transform, 1, forward(transform), tile, row);
+        transpose(transform, forward(transform), transform_row(transform, scratch, row), lines);
+        for (size_t i = 0; i < LAST_RADIX / transform->lanes * transform->step; i++) {
+            filter_line(transform, lines + i * channel_bytes, spectra + i / transform->step * channel_bytes);
+        }
+        transpose(transform, backward(transform, samples), transform_row(transform, scratch, row), lines);
+        stages_down(transform, 1, backward(transform, samples), tile, row + LAST_RADIX);
+    }
+}
+
+void transform_end_group(const Transform *transform, uint8_t *scratch, size_t group, size_t samples) {
+    combine_rows(transform, transform->down.stages, backward(transform, samples),
+                 scratch + transform->tile_at, group);
+}
+
+static void store_weights(const Transform *kernel, const Pass *pass, const Limbs *limbs) {
+    const size_t width = (size_t)pass->width, lanes = kernel->lanes;
+    for (size_t a = 0; a < (size_t)pass->height; a++) {
+        for (size_t limb = 0; limb < limbs->count.weights; limb++) {
+            uint8_t *row = kernel->spectra + a * kernel->row_bytes + limb * kernel->limb_bytes;
+            for (size_t b = 0; b < width; b++) {
+                /* `lanes` is a power of two. */
+                store_real(row, IMGCONV_F64, b + (b & ~(lanes - 1)),
+                           weight_limb(limbs, weight_of(pass, a * width + b), limb));
+            }
+        }
+    }
+}
+
+static void fill_places(const Transform *transform) {
+    for (size_t i = 0; i < transform->columns * transform->step; i++) {
+        transform->places[i] = (uint32_t)(i % transform->step * transform->columns + i / transform->step);
+    }
+}
+
+/* The spectra start as a tile of one channel, and each block of rows is replaced by its lines. */
+static void transform_weights(const Transform *transform, const Pass *pass, const Limbs *limbs,
+                              uint8_t *lines) {
+    Transform kernel = *transform;
+    kernel.step = 1;
+    kernel.limb_bytes = 16 * kernel.columns;
+    kernel.row_bytes = kernel.limb_bytes * limbs->count.weights;
+    fill_places(&kernel);
+    store_weights(&kernel, pass, limbs);
+    const size_t all = kernel.columns / kernel.lanes, piece = shortest_block(&kernel.across);
+    const Direction nonzero = {false, limbs->count.weights, CEIL_DIV((size_t)pass->width, kernel.lanes)};
+    const double scale = 1 / (double)(kernel.rows * kernel.columns);
+    for (size_t row = 0; row < kernel.rows; row += LAST_RADIX) {
+        uint8_t *block = kernel.spectra + row * kernel.row_bytes;
+        stages_down(&kernel, 0, nonzero, kernel.spectra, row);
+        transpose(&kernel, (Direction){false, nonzero.limbs, all}, block, lines);
+        for (size_t at = 0; at < LAST_RADIX * kernel.row_bytes; at += line_bytes(&kernel)) {
+            for (size_t column = 0; column < kernel.columns; column += piece) {
+                stages_across(&kernel, (Direction){.limbs = 1}, lines + at, column, NULL);
+            }
+            kernel.kernels->end_spectrum(lines + at, scale, block + at, kernel.columns);
+        }
+    }
+}
+
+/* The plan keeps a tile far too small for any size here to overflow. */
+bool transform_prepare(Transform *transform, const Pass *pass, const FourierPlan *plan,
+                       const InstructionSet *set, CpuProfile *profile, Error *error) {
+    const LimbCounts limbs = plan->limbs.count;
+    const size_t samples = plan->columns * column_step(pass),
+                 spectra_row = 16 * plan->columns * limbs.weights;
+    *transform = (Transform){.kernels = set->fourier,
+                             .limbs = limbs,
+                             .rows = plan->rows,
+                             .columns = plan->columns,
+                             .step = column_step(pass),
+                             .lanes = (size_t)set->vector_bytes / 8,
+                             .element = (size_t)set->vector_bytes * 2,
+                             .limb_bytes = 16 * samples,
+                             /* not a power of two, which would crowd a few cache sets */
+                             .row_bytes = 16 * samples * limbs.results + 64,
+                             .places = allocate(samples, sizeof *transform->places, error),
+                             .spectra = allocate_zeroed(plan->rows, spectra_row, error)};
+    transform->tile_at = scratch_add(&profile->scratch_bytes, plan->rows, transform->row_bytes);
+    transform->lines_at = scratch_add(&profile->scratch_bytes, limbs.results, block_bytes(transform));
+    profile->shared_bytes += plan->rows * spectra_row + samples * sizeof *transform->places;
+    uint8_t *lines = allocate(LAST_RADIX, spectra_row, error);
+    const bool ready = lines && transform->places && transform->spectra &&
+                       axis_prepare(&transform->down, plan->rows, error) &&
+                       axis_prepare(&transform->across, plan->columns, error);
+    if (ready) {
+        transform_weights(transform, pass, &plan->limbs, lines);
+        fill_places(transform);
+    }
+    free(lines);
+    return ready;
+}
+
+void transform_release(Transform *transform) {
+    free(transform->down.twiddles);
+    free(transform->across.twiddles);
+    free(transform->places);
+    free(transform->spectra);
+}
