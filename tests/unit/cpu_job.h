@@ -85,10 +85,10 @@ static inline void measure_pass(Pass *pass) {
 }
 
 /* Runs one instruction set in two bands. Its algorithm's name must contain `algorithm`. */
-static inline bool run_set(const InstructionSet *set, const Convolution *convolution, const Rows *in,
-                           const Rows *out, const char *algorithm) {
+static inline bool run_asked(const InstructionSet *set, const char *asked, const Convolution *convolution,
+                             const Rows *in, const Rows *out, const char *algorithm) {
     Error error;
-    CpuConvolution *prepared = cpu_prepare(convolution, NULL, set, NULL, &error);
+    CpuConvolution *prepared = cpu_prepare(convolution, NULL, set, asked, &error);
     if (!CHECK(prepared)) {
         return false;
     }
@@ -105,6 +105,11 @@ static inline bool run_set(const InstructionSet *set, const Convolution *convolu
     buffer_free(&scratch);
     cpu_release(prepared);
     return ran && as_meant;
+}
+
+static inline bool run_set(const InstructionSet *set, const Convolution *convolution, const Rows *in,
+                           const Rows *out, const char *algorithm) {
+    return run_asked(set, NULL, convolution, in, out, algorithm);
 }
 
 static inline bool sets_give(const Convolution *convolution, const Rows *in, const Rows *expected,

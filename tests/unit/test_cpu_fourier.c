@@ -124,14 +124,8 @@ static void every_length_of_transform(void) {
             plain_sum(&pass, &in, row_at(&expected, y, format.height), at % format.width, y, 0);
         }
         for (int set = 0; cpu_instruction_set(set); set++) {
-            Error error;
-            Buffer scratch = {0};
-            CpuConvolution *prepared = cpu_prepare(&convolution, cpu_instruction_set(set), "fourier", &error);
-            CHECK(prepared && cpu_profile(prepared)->is_as_asked &&
-                  cpu_convolve(prepared, &in, NULL, NULL, &out, false, &scratch, &error) &&
-                  memcmp(out.data, expected.data, image_bytes(&pass.out)) == 0);
-            buffer_free(&scratch);
-            cpu_release(prepared);
+            run_asked(cpu_instruction_set(set), "fourier", &convolution, &in, &out, "FFT");
+            CHECK(memcmp(out.data, expected.data, image_bytes(&pass.out)) == 0);
         }
         free(pass.whole);
         free(in.data);

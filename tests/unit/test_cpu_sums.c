@@ -140,8 +140,8 @@ static void float_sums_of_many_taps_stay_accurate(void) {
         }
         const double exact = 1 + (double)(taps - 1) * 0x1p-24;
         for (int set = 0; cpu_instruction_set(set); set++) {
-            run_set(cpu_instruction_set(set), &(Convolution){.has_dense = true, .dense = pass}, &in, &out,
-                    "direct");
+            run_asked(cpu_instruction_set(set), "direct", &(Convolution){.has_dense = true, .dense = pass},
+                      &in, &out, "direct");
             size_t accurate = 0;
             for (size_t i = 0; i < samples; i++) {
                 accurate += fabs(load_real(out.data, IMGCONV_F32, i) - exact) <= 1e-5 * exact;

@@ -58,7 +58,8 @@ static void try_tiles(const Pass *pass, const InstructionSet *set, FourierPlan p
 
 static void try_whole_limbs(const Pass *pass, const InstructionSet *set, FourierPlan plan,
                             FourierPlan *best) {
-    const double most_points = pow((double)tile_sides[COUNT_OF(tile_sides) - 1], 2);
+    const size_t longest = tile_sides[COUNT_OF(tile_sides) - 1];
+    const double most_points = (double)(longest * longest);
     plan.sum = pass->sum_bound < DOUBLE_SUM_LIMIT ? IMGCONV_F64 : IMGCONV_I64;
     for (size_t samples = 1; samples <= MOST_SAMPLE_LIMBS; samples++) {
         for (size_t weights = 1; weights <= MOST_WEIGHT_LIMBS; weights++) {

@@ -149,7 +149,7 @@ static bool settle_sums(const DoubtfulSums *shared) {
             const Longs wild = flags[half] >= (double)HOLDS_WILD;
             doubts |= (small | wild) & nonzero & ~nan & (index < (double)row.count);
             store(at, choose((Uints)nan, (Uints)SPLAT(Doubles, (double)NAN), (Uints)((Longs)sum & nonzero)));
-            index += (double)LONG_LANES;
+            index += VECTOR_BYTES / 8.0;
         }
     }
     return !any_lane(doubts);
