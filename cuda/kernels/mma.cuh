@@ -4,7 +4,7 @@
 
 #include "runtime/runtime.cuh"
 
-constexpr int WARP = 32, MMA_DEPTH = 32, TENSOR_CAPABILITY = 80;
+constexpr int MMA_DEPTH = 32, TENSOR_CAPABILITY = 80;
 
 inline const char *lacks_tensor_cores(const GpuDevice &device) {
     return device.code_capability >= TENSOR_CAPABILITY ? nullptr

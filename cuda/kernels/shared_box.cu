@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr int WARP = 32, THREADS = 256, PER_LANE = 8, BATCH = 8, LEAST_SEGMENT = 384;
+constexpr int THREADS = 256, PER_LANE = 8, BATCH = 8, LEAST_SEGMENT = 384;
 
 struct Arguments {
     Geometry geometry;

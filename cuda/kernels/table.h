@@ -15,6 +15,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(shared_dot, "gpu-shared", TIER_SHARED, true)                                                         \
     ROW(shared_bank, "gpu-shared", TIER_SHARED, true)                                                        \
     ROW(shared_box, "gpu-shared", TIER_SHARED, true)                                                         \
+    ROW(shared_spline, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_alpha, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
     ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \

@@ -12,7 +12,7 @@
 #define GRID_CONSTANT __grid_constant__
 #endif
 
-constexpr int MAX_DEVICES = 64;
+constexpr int MAX_DEVICES = 64, WARP = 32;
 
 /* Turns a failure into an IMGCONV_UNAVAILABLE error that says what was being done. */
 bool cuda_ok(cudaError_t status, const char *doing, Error *error);

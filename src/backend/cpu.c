@@ -3,21 +3,32 @@
 
 #include "backend/program.h"
 
-enum { SLICE_BYTES = 512 << 10, ROWS_PER_HALO_ROW = 3 };
+enum { LEAST_ROOM = 1 << 20, SLICE_BYTES = 512 << 10, ROWS_PER_HALO_ROW = 3 };
 
 typedef struct {
     CpuConvolution *convolutions[MOST_CONVOLUTIONS];
 } CpuStage;
 
+/* Most of what the rows of the shortest band leave. Where those fill the memory, a little more is no reason
+ * to take a slower algorithm. */
+static size_t room_for_algorithms(const Program *program) {
+    const Plan *plan = program->plan;
+    const size_t memory = program->options.memory;
+    const size_t rows =
+        size_sum(size_product(row_bytes(&plan->in), (size_t)plan_halo_rows(plan)), workspace_bytes(plan, 1));
+    return memory ? MAX(MAX((memory - MIN(rows, memory)) / 4 * 3, rows / 8), LEAST_ROOM) : 0;
+}
+
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
     const BackendOptions *options = &program->options;
     ProgramInfo *info = &program->info;
     CpuStage *parts = *prepared = allocate_zeroed(1, sizeof *parts, error);
+    const CpuWishes wishes = {options->algorithm, room_for_algorithms(program)};
     bool is_whole = false;
     for (int i = 0; parts && !is_whole && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
-        if (!(parts->convolutions[i] = cpu_prepare(convolution, i ? NULL : stage, options->instruction_set,
-                                                   options->algorithm, error))) {
+        if (!(parts->convolutions[i] =
+                  cpu_prepare(convolution, i ? NULL : stage, options->instruction_set, wishes, error))) {
             return false;
         }
         const CpuProfile *profile = cpu_profile(parts->convolutions[i]);

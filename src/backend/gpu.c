@@ -4,7 +4,7 @@
 /* What `auto` expects. The rates are about half an H100's, so a lesser card is rarely a bad choice. */
 static const double JOB_MS = 0.5, TRANSFER_BYTES_PER_MS = 8e6, TENSOR_TAPS_PER_MS = 4e10,
                     PLAIN_TAPS_PER_MS = 2e9;
-static const double BOX_TAPS = 20; /* that take as long as a running sum */
+static const double BOX_TAPS = 20, SPLINE_TAPS = 100; /* that take as long as running sums */
 
 static double estimate_ms(const Plan *plan, int runs) {
     double ms = 0;
@@ -12,10 +12,12 @@ static double estimate_ms(const Plan *plan, int runs) {
         const Convolution *convolution = &plan->stages[i].convolutions[0];
         const Pass *first = first_pass(convolution), *last = last_pass(convolution);
         const double planes = first->bank ? first->in.channels : 1;
-        const double taps = convolution->box         ? BOX_TAPS
+        const double taps = convolution->down_first  ? SPLINE_TAPS
+                            : convolution->box       ? BOX_TAPS
                             : convolution->has_split ? convolution->across.width + convolution->down.height
                                                      : planes * first->width * first->height;
-        const bool tensor = first->whole && !first->bank && first->in.type == IMGCONV_U8;
+        const bool tensor =
+            first->whole && !first->bank && !convolution->down_first && first->in.type == IMGCONV_U8;
         ms += taps * (double)row_samples(&last->out) * last->out.height /
               (tensor ? TENSOR_TAPS_PER_MS : PLAIN_TAPS_PER_MS);
     }

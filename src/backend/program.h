@@ -68,6 +68,7 @@ typedef struct {
     const InstructionSet *instruction_set;
     const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
     int device, block;
+    size_t memory; /* that the job may use; or 0 for any */
 } BackendOptions;
 
 typedef struct {

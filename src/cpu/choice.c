@@ -18,8 +18,18 @@ struct CpuConvolution {
 /* Of two with the same estimate, the earlier is taken. */
 #define ALGORITHMS(ROW)                                                                                      \
     ROW(direct)                                                                                              \
-    ROW(separable) ROW(ring_dense) ROW(ring_split) ROW(small_box) ROW(sobel) ROW(running_box) ROW(wide)      \
-        ROW(bank) ROW(fourier) ROW(narrow)
+    ROW(separable)                                                                                           \
+    ROW(ring_dense)                                                                                          \
+    ROW(ring_split)                                                                                          \
+    ROW(small_box)                                                                                           \
+    ROW(sobel)                                                                                               \
+    ROW(running_box)                                                                                         \
+    ROW(wide)                                                                                                \
+    ROW(bank)                                                                                                \
+    ROW(fourier)                                                                                             \
+    ROW(two_passes)                                                                                          \
+    ROW(narrow)                                                                                              \
+    ROW(one_row)
 
 #define DECLARE(name) extern const CpuAlgorithm cpu_##name;
 #define ENTRY(name) {#name, &cpu_##name},
@@ -46,7 +56,9 @@ static double estimate_row(int row, const Convolution *convolution, const Stage 
         (algorithm->takes_stage && !(stage && algorithm->takes_stage(stage)))) {
         return INFINITY;
     }
-    return algorithm->estimate(convolution, set) +
+    const int height = last_pass(convolution)->out.height;
+    const double waste = algorithm->makes_blocks ? (double)ROUND_UP(height, BLOCK_ROWS) / height : 1;
+    return algorithm->estimate(convolution, set) * waste +
            (algorithm->joins_rows ? 0 : ROW_NS / (double)row_samples(&last_pass(convolution)->out));
 }
 
@@ -83,29 +95,19 @@ static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
     }
 }
 
-CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
-                            const char *asked, Error *error) {
-    const CpuAlgorithm *best = table[0].algorithm;
-    double lowest = INFINITY;
-    bool is_as_asked = false;
-    for (int i = 0; !is_as_asked && cpu_algorithm_name(i); i++) {
-        const double estimate = estimate_row(i, convolution, stage, set);
-        is_as_asked = asked && strcmp(asked, table[i].name) == 0 && isfinite(estimate);
-        if (is_as_asked || estimate < lowest) {
-            lowest = estimate;
-            best = table[i].algorithm;
-        }
-    }
+static CpuConvolution *prepare_row(int row, const Convolution *convolution, const Stage *stage,
+                                   const InstructionSet *set, Error *error) {
+    const CpuAlgorithm *algorithm = table[row].algorithm;
     CpuConvolution *prepared = allocate(1, sizeof *prepared, error);
     if (!prepared) {
         return NULL;
     }
     *prepared =
-        (CpuConvolution){convolution, set, best, allocate_zeroed(1, best->state_size, error),
-                         .profile = {.nanoseconds = lowest, .band_row_step = 1, .is_as_asked = is_as_asked}};
+        (CpuConvolution){convolution, set, algorithm, allocate_zeroed(1, algorithm->state_size, error),
+                         .profile = {.band_row_step = 1}};
     share_out_steps(prepared, stage);
     CpuProfile *profile = &prepared->profile;
-    if (!prepared->state || !best->prepare(prepared->state, convolution, set, profile, error)) {
+    if (!prepared->state || !algorithm->prepare(prepared->state, convolution, set, profile, error)) {
         cpu_release(prepared);
         return NULL;
     }
@@ -113,6 +115,56 @@ CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, 
     snprintf(profile->algorithm + used, sizeof profile->algorithm - used, " (%s)", set->name);
     profile->efficient_band_rows = MIN(profile->efficient_band_rows, last_pass(convolution)->out.height);
     return prepared;
+}
+
+static int cheapest(const double *estimates) {
+    int best = 0;
+    for (int i = 1; cpu_algorithm_name(i); i++) {
+        best = estimates[i] < estimates[best] ? i : best;
+    }
+    return best;
+}
+
+CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
+                            CpuWishes wishes, Error *error) {
+    double estimates[COUNT_OF(table)], untried[COUNT_OF(table)];
+    int asked = -1;
+    for (int i = 0; i < (int)COUNT_OF(table); i++) {
+        untried[i] = estimates[i] = estimate_row(i, convolution, stage, set);
+        asked = wishes.algorithm && strcmp(wishes.algorithm, table[i].name) == 0 && isfinite(estimates[i])
+                    ? i
+                    : asked;
+    }
+    for (;;) {
+        const bool none_fits = !isfinite(untried[cheapest(untried)]);
+        const int row = asked >= 0 ? asked : cheapest(none_fits ? estimates : untried);
+        CpuConvolution *prepared = prepare_row(row, convolution, stage, set, error);
+        if (!prepared) {
+            return NULL;
+        }
+        CpuProfile *profile = &prepared->profile;
+        profile->nanoseconds = estimates[row];
+        profile->is_as_asked = asked >= 0;
+        if (asked >= 0 || none_fits || !wishes.room ||
+            size_sum(profile->scratch_bytes, profile->shared_bytes) <= wishes.room) {
+            return prepared;
+        }
+        cpu_release(prepared);
+        untried[row] = INFINITY;
+    }
+}
+
+CpuConvolution *cpu_prepare_inner(const Convolution *convolution, const InstructionSet *set, const char *name,
+                                  CpuProfile *profile, Error *error) {
+    CpuConvolution *inner = cpu_prepare(convolution, NULL, set, (CpuWishes){0}, error);
+    if (inner) {
+        const char *text = inner->profile.algorithm;
+        snprintf(profile->algorithm, sizeof profile->algorithm, "%s, %.*s", name,
+                 (int)MIN(strcspn(text, "(") - 1, sizeof profile->algorithm / 4 * 3), text);
+        profile->shared_bytes = inner->profile.shared_bytes;
+        scratch_add(&profile->scratch_bytes, 1, inner->profile.scratch_bytes);
+    }
+    return inner;
 }
 
 void cpu_release(CpuConvolution *prepared) {

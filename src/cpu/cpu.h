@@ -20,11 +20,15 @@ bool cpu_algorithm_exists(int index, const InstructionSet *set);
  * which must outlive it. */
 typedef struct CpuConvolution CpuConvolution;
 
-/* Takes the algorithm named `asked`, which may be NULL, if that accepts the convolution; else the cheapest.
- * `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the
+typedef struct {
+    const char *algorithm; /* to take if it accepts the convolution; or NULL for the cheapest */
+    size_t room;           /* an algorithm that needs more bytes gives way to any that does not; or 0 */
+} CpuWishes;
+
+/* `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the
  * stage the algorithm does. */
 CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
-                            const char *asked, Error *error);
+                            CpuWishes wishes, Error *error);
 void cpu_release(CpuConvolution *prepared);
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "cpu/algorithms/algorithm.h"
 
-enum { PIECE = 1024 };
+enum { PIECE = 2048 };
 
 static void keep_alpha(const InstructionSet *set, const Pointwise *step, const PointRows *rows,
                        size_t count) {

@@ -12,6 +12,14 @@ typedef enum {
     BORDER_VALID /* no window leaves the image; anything outside reads as zero */
 } Border;
 
+/* After how many positions a border comes round again; 0 if it does not. */
+SHARED_INLINE int border_period(int size, Border border) {
+    return border == BORDER_WRAP         ? size
+           : border == BORDER_SYMMETRIC  ? 2 * size
+           : border == BORDER_REFLECT101 ? 2 * size - 2 + (size == 1)
+                                         : 0;
+}
+
 /* The index in 0..size-1 that position `i` reads, or -1 for a zero. */
 SHARED_INLINE int border_index(int i, int size, Border border) {
     if (i >= 0 && i < size) {

@@ -132,7 +132,7 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
         return false;
     }
     /* Where sums are rounded, alpha is scaled up like the colours so that it keeps as many digits. */
-    const int64_t gain = draft->added.exact || draft->added.convolution.has_dense ? 1 : stage->in.maxval;
+    const int64_t gain = draft->added.exact || draft->added.convolution.dense.whole ? 1 : stage->in.maxval;
     stage->before =
         (Pointwise){.operation = POINT_PREMULTIPLY, .source = stage->in, .out = *premultiplied, .gain = gain};
     return true;

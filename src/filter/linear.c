@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
-#include "filter/inexact.h"
+#include "filter/fold.h"
+#include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 
 static bool normalizes(const Filter *filter) {
@@ -99,5 +100,9 @@ bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error) {
     }
     const bool built = build_kernel_from(request, weights, linear, error);
     free(weights);
-    return built;
+    Convolution *convolution = &linear->convolution;
+    return built && (!convolution->has_dense || convolution->box ||
+                     (fold_pass(&convolution->dense, error) &&
+                      (!convolution->has_split ||
+                       (fold_pass(&convolution->across, error) && fold_pass(&convolution->down, error)))));
 }

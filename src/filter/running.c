@@ -31,6 +31,8 @@ bool running_sums_list(const Pass *pass, RunningSums *sums) {
                 (finish->divisor & (finish->divisor - 1)) == 0 &&
                 (pass->sum_bound + llabs(finish->offset)) / finish->divisor < INT32_MAX;
     int count = 0;
+    double magnitude = 0;
+    sums->has_narrow_pairs = true;
     /* The pairs are symmetric about `middle`, and the edges antisymmetric about the middle of the stairs. */
     const int last = length - 1 - RUNNING_ORDER, middle = (last - lag) / 2;
     for (int t = lag ? middle : 0; t <= (lag ? last : length - 1); t++) {
@@ -38,6 +40,9 @@ bool running_sums_list(const Pass *pass, RunningSums *sums) {
         if (weight != 0) {
             fits &= add_tap(sums, &count, t, lag ? 2 * middle - t : t, weight);
         }
+        magnitude += fabs((double)weight);
+        sums->has_narrow_pairs &=
+            llabs(weight) <= INT16_MAX && 2 * magnitude * (double)pass->sample_bound < INT32_MAX;
         sums->singles = !lag || t == middle ? count : sums->singles;
     }
     sums->pairs = count - sums->singles;

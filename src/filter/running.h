@@ -24,6 +24,7 @@ typedef struct {
  * weight * (near - far). Singles count as pairs do. A pass with no lag is its singles and nothing more. */
 typedef struct {
     int lag, singles, pairs;
+    bool has_narrow_pairs; /* their weights fit 16 bits, and their sum 32 */
     RunningTap *taps;
 } RunningSums;
 

@@ -212,7 +212,9 @@ ImageFormat job_wanted_format(const Job *job, const ImageFormat *result) {
 }
 
 RunnerOptions job_runner_options(Job *job) {
-    return (RunnerOptions){.backend = job->backend,
+    BackendOptions backend = job->backend;
+    backend.memory = job_memory(job);
+    return (RunnerOptions){.backend = backend,
                            .no_fallback = job->no_fallback,
                            .is_untimed = job->is_untimed,
                            .threads = job_threads(job),

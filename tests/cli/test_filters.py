@@ -186,6 +186,11 @@ class FilterTests:
         for sigma in 33, 400:
             self.check_close(ramps, ("--gaussian", sigma), lambda i, sigma=sigma: oracle.smoothed(i, sigma))
 
+    def test_an_infinity_under_both_signs_is_a_nan_on_one_row_too(self):
+        row = Image(3, 1, 1, 0, (0.0, math.inf, 0.0))
+        ((got, _),) = self.filtered([row], "-k", "1;0;-2", "--border", "replicate", kind="f8", output="npy")
+        self.assertEqual([math.isnan(value) for value in got.samples], [False, True, False])
+
     def test_unsharp(self):
         for given in (1.5,), (0.8, 2), (1, 25), (1, -0.5), (1.2, 1.5, 20):
             soft = rounded(convolved(EIGHT_BIT, box(1, "replicate")))
@@ -265,6 +270,10 @@ class FilterTests:
         for logo, got in zip(logos, self.filtered(logos, "--unsharp", "2,3")):
             self.assertEqual(got.part(20, 0, 20, 2), logo.part(20, 0, 20, 2))
             self.assertEqual(got.samples[3::4], logo.samples[3::4])
+
+    def test_a_wide_unsharp_leaves_a_flat_thin_picture_flat(self):
+        grey = Image(2000, 1, 4, 255, (100, 100, 100, 255) * 2000)
+        self.check_exact([grey], ("--unsharp", 900, "--border", "zero"), lambda image: image)
 
     def test_unsharp_weights_its_blur_by_alpha(self):
         def answer(image):
@@ -407,7 +416,7 @@ class PlainTile(CliTest):
             )
 
     def test_declines_with_a_reason(self):
-        write_pam("in.ppm", noise(9, 9, 3))
+        write_pam("in.ppm", noise(50, 50, 3))
         write_pam("deep.pgm", noise(9, 9, 1, 65535))
         write_npy("large.npy", (91, 91), [i * i % 97 for i in range(91 * 91)], "i4")
         for arguments, reason in [

@@ -38,6 +38,14 @@ class Memory(FormatTest):
         self.imgconv("in.ppm", "--blur", 850, "--cpu", "-o", "roomy.ppm")
         self.assertTrue(Path("tight.ppm").read_bytes() == Path("roomy.ppm").read_bytes())
 
+    def test_a_leaner_algorithm_takes_over(self):
+        self.generate("in.ppm", "3000x700")
+        self.imgconv("in.ppm", "--blur", 0, "--type", "f32", "-o", "in.npy")
+        arguments = "in.npy", "--gaussian", 80, "--cpu", "--explain"
+        self.assertIn(b"cosines", self.imgconv(*arguments).stdout)
+        self.assertNotIn(b"cosines", self.imgconv(*arguments, "--max-memory", f"{LIMIT_MB}M").stdout)
+        self.assert_fits("in.npy", "--gaussian", 80, "-o", "out.npy")
+
     def test_encoders_count_against_the_threads(self):
         self.need("libpng")
         self.generate("in.ppm", "4000x2000")

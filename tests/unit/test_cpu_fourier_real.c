@@ -90,15 +90,18 @@ static double *window_magnitudes(const Job *job) {
 /* In two bands. */
 static void run_fft(const Job *job, int set, const Pointwise *after, const Rows *out) {
     Error error;
-    const Convolution convolution = {.has_dense = true, .dense = job->pass};
-    CpuConvolution *prepared = cpu_prepare(&convolution, cpu_instruction_set(set), "fourier", &error);
+    const Stage stage = {.convolution_count = 1,
+                         .convolutions = {{.has_dense = true, .dense = job->pass}},
+                         .after = after ? *after : (Pointwise){0}};
+    CpuConvolution *prepared = cpu_prepare(stage.convolutions, &stage, cpu_instruction_set(set),
+                                           (CpuWishes){.algorithm = "fourier"}, &error);
     const int cut = out->count / 4;
     const Rows bands[2] = {{out->data, out->stride, 0, cut},
                            {out->data + (size_t)cut * out->stride, out->stride, cut, out->count - cut}};
     Buffer scratch = {0};
     memset(out->data, 0xA5, out->stride * (size_t)out->count);
     for (int i = 0; i < 2 && CHECK(prepared && cpu_profile(prepared)->is_as_asked); i++) {
-        CHECK(cpu_convolve(prepared, &job->in, after, &job->in, &bands[i], false, &scratch, &error));
+        CHECK(cpu_convolve(prepared, &job->in, &job->in, &bands[i], false, &scratch, &error));
     }
     buffer_free(&scratch);
     cpu_release(prepared);

@@ -1,5 +1,8 @@
 /* The vector forms of the pointwise steps, on operands that sit at the ties of their rounding. */
+#include "backend/table.h"
 #include "cpu_job.h"
+
+extern const FilterKind sobel_filter;
 
 static ImageFormat picture(int channels, SampleType type) {
     return (ImageFormat){.width = 259,
@@ -122,10 +125,64 @@ static void unsharp(void) {
     }
 }
 
+/* Details of every size, by amounts at the ends of their range. */
+static void unsharp_in_whole_numbers(void) {
+    static const int amounts[] = {8192, 16384, -16383, 6554, 1, 0};
+    uint64_t seed = 12;
+    for (size_t i = 0; i < 2 * COUNT_OF(amounts); i++) {
+        const ImageFormat source = picture(3, IMGCONV_U8), blurred = retyped(source, IMGCONV_U16);
+        const Pointwise step = {.operation = POINT_UNSHARP,
+                                .source = source,
+                                .out = source,
+                                .sum_type = IMGCONV_U16,
+                                .gain = 256,
+                                .amount = ldexp(amounts[i / 2], -AMOUNT_BITS),
+                                .threshold = i % 2 ? 40.3 : 0,
+                                .finish = dividing_finish(source.type, 1)};
+        check_step(&step, random_image(&blurred, source.maxval * step.gain, &seed), (Rows){0});
+    }
+}
+
+/* Faint noise meets every tie of the short gradients, and strong noise those that a divisor brings in range.
+ */
+static void fused_sobel(void) {
+    uint64_t seed = 13;
+    for (int i = 0; i < 8; i++) {
+        const ImageFormat format = {700, 60, 1 + i % 4, IMGCONV_U8, UINT8_MAX, i % 2};
+        const Filter sobel = {&sobel_filter, "sobel", 1, .modifiers = {.divisor = 1 << i / 2}};
+        const Rows image = blank_image(&format), expected = blank_image(&format), out = blank_image(&format);
+        for (size_t at = 0; at < image_bytes(&format); at++) {
+            image.data[at] = (uint8_t)random_between(&seed, 0, i < 2 ? 110 : UINT8_MAX);
+        }
+        Plan plan;
+        Workspace workspace = {0};
+        Error error;
+        CHECK(plan_create(&plan, &sobel, 1, &format, 0, &(PlanOptions){0}, &error));
+        for (int set = -1; set < 0 || cpu_instruction_set(set); set++) {
+            const BackendOptions options = {backend_named(set < 0 ? "reference" : "cpu"),
+                                            .instruction_set = cpu_instruction_set(set)};
+            Program program;
+            CHECK(program_prepare(&program, &plan, &options, &error) &&
+                  program_filter(&program, &workspace, &(Band){image, .out = set < 0 ? expected : out},
+                                 &error));
+            CHECK(set < 0 || (strstr(program.info.algorithm, "fused") &&
+                              memcmp(out.data, expected.data, image_bytes(&format)) == 0));
+            program_release(&program);
+        }
+        workspace_free(&workspace);
+        plan_free(&plan);
+        free(image.data);
+        free(expected.data);
+        free(out.data);
+    }
+}
+
 int main(void) {
     RUN(premultiply);
     RUN(unpremultiply);
     RUN(magnitude);
     RUN(unsharp);
+    RUN(unsharp_in_whole_numbers);
+    RUN(fused_sobel);
     return check_summary();
 }

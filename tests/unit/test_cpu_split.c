@@ -112,8 +112,8 @@ static void separable_strips_and_phases(void) {
     }
 }
 
-/* Odd and even sides, zero weights, and taps so far apart that a strip cannot hold them. Paired rows take
- * only the passes across that divide by a power of two, and share loads only in the wide ones. */
+/* Odd and even sides, zero weights, and taps so far apart that a strip cannot hold them. These passes across
+ * are clamped, which only the general algorithm does. */
 static void separable_shapes(void) {
     static const int dilations[] = {1, 1, 2, 3, 40, 300};
     uint64_t seed = 4;

@@ -89,7 +89,9 @@ static bool read_raw_rows(Reader *reader, const Rows *rows, Error *error) {
                           netpbm->row_size, rows, error)) {
         return false;
     }
-    for (int y = 0; y < rows->count; y++) {
+    const bool is_decoded =
+        netpbm->header.kind != '4' && netpbm->stored.type == IMGCONV_U8 && !reader->rows_can_fail;
+    for (int y = 0; !is_decoded && y < rows->count; y++) {
         if (!decode_raw_row(reader, rows->data + (size_t)y * rows->stride, rows->first + y, error)) {
             return false;
         }

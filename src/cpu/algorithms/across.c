@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BYTE_LIMB_BITS = 8, FARTHEST_SHARING = 3 /* vectors */ };
+enum { FARTHEST_SHARING = 3 /* vectors */ };
 
 static bool has_limbs(AcrossKind kind) {
     return kind == ACROSS_BYTE_LIMBS || kind == ACROSS_WORD_LIMBS;
@@ -29,6 +29,17 @@ static bool word_limbs_fit(const Pass *pass, const AcrossProgram *program) {
            (pass->sum_bound + pass->finish.offset) >> program->limb_bits <= UINT32_MAX;
 }
 
+/* The higher limb's sums are offset to fit a signed 16 bits, so that one dot product joins the two. */
+static bool byte_limbs_fit(const Pass *pass, const AcrossProgram *program) {
+    int64_t magnitude = 0;
+    for (int b = 0; b < pass->width; b++) {
+        magnitude += limb_of(program, pass->whole[b], 1);
+    }
+    return pass->in.type == IMGCONV_U8 && column_step(pass) <= WIDEST_SHUFFLED_STEP &&
+           limb_of(program, pass->weight_bound, 1) <= INT8_MAX &&
+           magnitude * pass->sample_bound <= UINT16_MAX;
+}
+
 /* Nothing is clamped here, and a row of zeros must give zeros, as it does beyond a zero border. */
 static bool only_rounds(const Pass *pass) {
     const Finish *finish = &pass->finish;
@@ -48,10 +59,11 @@ static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *
     }
     const int shift = program->shift = __builtin_ctzll((uint64_t)pass->finish.divisor);
     if (down == DOWN_STACKED) {
-        const bool in_bytes = pass->in.type == IMGCONV_U8 && set->sum[SUM_BYTE_QUADS] &&
-                              pass->weight_bound < (INT8_MAX << BYTE_LIMB_BITS) + INT8_MAX;
-        program->kind = in_bytes ? ACROSS_BYTE_LIMBS : ACROSS_PAIRS;
+        program->kind = ACROSS_BYTE_LIMBS;
         program->limb_bits = BYTE_LIMB_BITS;
+        if (!is_unsigned || !set->sum[SUM_BYTE_QUADS] || !byte_limbs_fit(pass, program)) {
+            program->kind = ACROSS_PAIRS;
+        }
         return is_unsigned && pass->out.type == IMGCONV_U16 && pass->weight_bound <= INT16_MAX && shift <= 16;
     }
     program->kind = ACROSS_WORD_LIMBS;
@@ -72,7 +84,7 @@ static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *
 static void pack_weights(const AcrossPass *across, size_t offset, uint8_t *to) {
     const Pass *pass = across->pass;
     const AcrossKind kind = across->program.kind;
-    const size_t first = offset / across->packing.step, taps = across->packing.taps;
+    const size_t first = offset / across->program.packing.step, taps = across->program.packing.taps;
     if (kind == ACROSS_FLOATS || kind == ACROSS_DOUBLES) {
         const double weight =
             pass->real ? pass->real[first] / 2 : (double)pass->whole[first] / (double)pass->finish.divisor;
@@ -103,20 +115,29 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     const size_t lanes = (size_t)set->vector_bytes / (program->kind == ACROSS_DOUBLES ? 8 : 4);
     const size_t stride = taps * column_step(pass), groups = CEIL_DIV((size_t)pass->width, taps);
     across->pass = pass;
-    across->packing = (Packing){pass->in.type, taps, .step = column_step(pass)};
+    across->is_short = taps == 2 && is_short(groups) && column_step(pass) <= WIDEST_SHUFFLED_STEP;
+    across->has_lines =
+        (taps == 2 && !across->is_short) || (program->kind == ACROSS_DOUBLES && pass->in.type != IMGCONV_F64);
+    across->program.packing = (Packing){pass->in.type, taps, .step = column_step(pass)};
     across->reach = (groups - 1) * stride;
     program->distance = lanes;
-    for (size_t distance = FARTHEST_SHARING * lanes; distance > 0; distance -= lanes) {
+    for (size_t distance = FARTHEST_SHARING * lanes; taps < 4 && !across->is_short && distance > 0;
+         distance -= lanes) {
         program->distance =
             distance % stride == 0 && distance <= across->reach ? distance : program->distance;
     }
-    const size_t lag = program->distance % stride ? groups : MIN(program->distance / stride, groups);
+    const size_t lag =
+        taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
     program->lone_loads = lag;
     program->load_count = groups;
+    program->first_loads =
+        program->kind == ACROSS_FLOATS && groups > FLOAT_ROUNDINGS / 2 ? MAX(groups / 2, lag) : groups;
+    program->lead = taps == 4 && column_step(pass) == 3 ? GRAIN : 0;
     for (across->grain = GRAIN; across->grain % (2 * program->distance);) {
         across->grain += GRAIN;
     }
-    return true;
+    return program->kind != ACROSS_FLOATS ||
+           MAX(program->first_loads, groups - program->first_loads) <= FLOAT_ROUNDINGS / 2;
 }
 
 double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet *set) {
@@ -125,11 +146,15 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
         return INFINITY;
     }
     const AcrossProgram *program = &across.program;
-    const double loads = (double)(program->load_count + program->lone_loads) / 2;
+    const double loads = program->packing.taps == 4 && program->packing.step % 2
+                             ? (double)(program->load_count + 3) / 4
+                             : (double)(program->load_count + program->lone_loads) / 2;
     const double products = (double)program->load_count * (has_limbs(program->kind) ? 2 : 1);
-    const double vectors = MAX(products, loads * set->straddling_load) + PACK_AND_STORE;
+    const double vectors =
+        MAX(products + (program->packing.taps == 4 ? loads : 0), loads * set->straddling_load) +
+        PACK_AND_STORE;
     const size_t samples = row_samples(&pass->out);
-    return vectors * (across.packing.taps > 1 ? set->stacked_nanoseconds : set->float_nanoseconds) *
+    return vectors * (program->packing.taps > 1 ? set->stacked_nanoseconds : set->float_nanoseconds) *
            (program->kind == ACROSS_DOUBLES ? 8 : 4) / set->vector_bytes *
            (double)ROUND_UP(samples, across.grain) / (double)samples;
 }
@@ -138,9 +163,11 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
 static void set_biases(AcrossProgram *program, const Pass *pass) {
     const int64_t offset = pass->finish.offset;
     const bool in_words = program->kind == ACROSS_WORD_LIMBS;
-    const int64_t high = in_words ? offset >> program->limb_bits : 0;
+    const int64_t high = in_words                             ? offset >> program->limb_bits
+                         : program->kind == ACROSS_BYTE_LIMBS ? INT16_MIN
+                                                              : 0;
     int64_t biases[2] = {
-        in_words ? offset - (high << program->limb_bits) : offset + (0x8000LL << program->shift), high};
+        offset - high * (1 << program->limb_bits) + (in_words ? 0 : 0x8000LL << program->shift), high};
     for (int limb = 0; limb < 2; limb++) {
         for (int b = 0; pass->in.type == IMGCONV_U16 && b < pass->width; b++) {
             biases[limb] += limb_of(program, pass->whole[b], limb) * 0x8000;
@@ -164,7 +191,8 @@ bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const I
     if (!(program->loads = allocate_zeroed(program->load_count, sizeof *program->loads, error))) {
         return false;
     }
-    const size_t stride = across->packing.taps * across->packing.step, lag = program->lone_loads;
+    const size_t stride = across->program.packing.taps * across->program.packing.step,
+                 lag = program->lone_loads;
     const size_t size = program->kind == ACROSS_DOUBLES ? 8 : 4;
     for (size_t i = 0; i < program->load_count; i++) {
         const size_t groups[2] = {i, (i + program->load_count - lag) % program->load_count};
@@ -173,9 +201,9 @@ bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const I
             pack_weights(across, groups[v] * stride, program->loads[i].weights[v]);
         }
     }
-    if (across->packing.taps > 1) {
+    if (across->program.packing.taps > 1) {
         set_biases(program, pass);
-        set_places(&across->packing);
+        set_places(&across->program.packing);
     }
     return true;
 }
@@ -193,15 +221,15 @@ const char *across_name(const AcrossPass *across) {
     return names[across->program.kind];
 }
 
-const uint8_t *across_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
-                           size_t count, uint8_t *room) {
-    const SampleType type = across->pass->in.type;
-    if (across->packing.taps > 1) {
-        set->pack_line(&across->packing, window, room, count + across->reach);
-    } else if (across->program.kind == ACROSS_DOUBLES && type != IMGCONV_F64) {
-        set->convert(window, type, room, IMGCONV_F64, ROUND_UP(count + across->reach, 16));
+void across_sum(const AcrossPass *across, const InstructionSet *set, const AcrossSpan *span) {
+    (across->is_short ? set->sum_short_across : set->sum_across)(&across->program, span);
+}
+
+void across_fill_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
+                      size_t count, uint8_t *line) {
+    if (across->program.kind == ACROSS_DOUBLES) {
+        set->convert(window, across->pass->in.type, line, IMGCONV_F64, ROUND_UP(count + across->reach, 16));
     } else {
-        return window;
+        set->pack_line(&across->program.packing, window, line, count + across->reach);
     }
-    return room;
 }

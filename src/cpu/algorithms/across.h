@@ -6,9 +6,10 @@
 typedef struct {
     const Pass *pass;
     AcrossProgram program;
-    Packing packing; /* one tap to a lane if the samples are floats, or are turned into them */
-    size_t grain;    /* samples are summed in multiples of this */
-    size_t reach;    /* lanes that they read beyond their own */
+    bool is_short;  /* it has a kernel for its length */
+    bool has_lines; /* the kernel reads copies of the rows, as pairs or as doubles */
+    size_t grain;   /* samples are summed in multiples of this */
+    size_t reach;   /* lanes that they read beyond their own */
 } AcrossPass;
 
 /* Per output sample, or INFINITY if no kernel can leave what `down` takes. */
@@ -21,6 +22,8 @@ void across_release(AcrossPass *across);
 
 const char *across_name(const AcrossPass *across);
 
-/* The line that the kernel reads for `count` samples: the window itself, or a copy of it in `room`. */
-const uint8_t *across_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
-                           size_t count, uint8_t *room);
+void across_sum(const AcrossPass *across, const InstructionSet *set, const AcrossSpan *span);
+
+/* Makes the copy for `count` samples. */
+void across_fill_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
+                      size_t count, uint8_t *line);

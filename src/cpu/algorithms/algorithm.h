@@ -32,9 +32,11 @@ void step_span(const InstructionSet *set, const Pointwise *step, const PointRows
 /* Whether a step can be done on any span that an algorithm cuts. */
 bool step_suits_spans(const Pointwise *step);
 
-/* For an algorithm that hands its work on: the lowest estimate, and cpu_convolve in scratch of the caller's.
- */
+/* For an algorithm that hands its work on to the cheapest other. Preparing that one fills in the profile's
+ * text, after `name`, and gives it the start of the scratch, in which cpu_run then runs it. */
 double cpu_estimate(const Convolution *convolution, const InstructionSet *set);
+CpuConvolution *cpu_prepare_inner(const Convolution *convolution, const InstructionSet *set, const char *name,
+                                  CpuProfile *profile, Error *error);
 void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
              bool out_is_cold, uint8_t *scratch);
 
@@ -49,8 +51,9 @@ typedef struct {
     void (*run)(const void *state, const CpuBand *band);
     bool (*exists)(const InstructionSet *set); /* NULL if it does in every set and build */
     bool is_cheap_in_slices; /* a band cut into pieces of efficient_band_rows takes no longer */
+    bool makes_blocks;       /* of BLOCK_ROWS rows, wanted or not */
     bool takes_step_before;
-    bool joins_rows; /* so that short ones cost no more than long ones; it takes no steps */
+    bool joins_rows; /* it rearranges the image, so that rows cost nothing by themselves; it takes no steps */
     /* If set, it does all of a stage, given the first convolution, and is only for the stages accepted here.
      */
     bool (*takes_stage)(const Stage *stage);

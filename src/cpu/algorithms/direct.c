@@ -45,5 +45,10 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_direct = {estimate, sizeof(Stencil), prepare,
-                                 release,  .run = run,      .is_cheap_in_slices = true};
+const CpuAlgorithm cpu_direct = {estimate,
+                                 sizeof(Stencil),
+                                 prepare,
+                                 release,
+                                 .run = run,
+                                 .makes_blocks = true,
+                                 .is_cheap_in_slices = true};

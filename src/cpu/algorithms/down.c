@@ -10,6 +10,10 @@ static double weight_of(const Pass *pass, int row) {
     return pass->real ? pass->real[row] : (double)pass->whole[row];
 }
 
+static size_t row_pairs(const Pass *pass) {
+    return (size_t)pass->height / 2 + 1;
+}
+
 static bool is_symmetric(const Pass *pass) {
     bool symmetric = pass->width == 1 && pass->height % 2 == 1 && pass->height > 1;
     for (int a = 0; symmetric && a < pass->height / 2; a++) {
@@ -24,7 +28,9 @@ static bool suits(const Pass *pass, DownKind kind, const InstructionSet *set) {
     case DOWN_STACKED:
         return pass->whole && !pass->bank && sample_size(pass->in.type) <= 2 &&
                pass->sum_bound < INT_SUM_LIMIT && pass->weight_bound <= INT16_MAX;
-    case DOWN_FLOATS: return is_symmetric(pass) && choose_arithmetic(pass, set).kind == SUM_FLOATS;
+    case DOWN_FLOATS:
+        return is_symmetric(pass) && pass->height < FLOAT_ROUNDINGS &&
+               choose_arithmetic(pass, set).kind == SUM_FLOATS;
     default: return is_symmetric(pass) && (pass->real || pass->sum_bound < DOUBLE_SUM_LIMIT);
     }
 }
@@ -67,7 +73,33 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
            (double)ROUND_UP(samples, GRAIN) / (double)samples;
 }
 
-bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const InstructionSet *set, Error *error) {
+/* Whether whole sums in doubles, scaled and nudged exactly, become samples by dropping their fraction. */
+static bool only_truncates(const Pass *pass, bool is_unsigned) {
+    const Finish *finish = &pass->finish;
+    for (int a = 0; is_unsigned && a < pass->height; a++) {
+        is_unsigned = weight_of(pass, a) >= 0;
+    }
+    return pass->whole && is_unsigned && (pass->out.type == IMGCONV_U16 || pass->out.type == IMGCONV_I32) &&
+           finish->offset >= 0 && (finish->divisor & (finish->divisor - 1)) == 0 &&
+           pass->sum_bound + finish->offset < DOUBLE_SUM_LIMIT &&
+           (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
+}
+
+static bool lay_out_column(const Pass *pass, const Finisher *finisher, ColumnProgram *column) {
+    if (pass->width > 1 || !is_short(row_pairs(pass)) || finisher->method != FINISH_SHIFT) {
+        return false;
+    }
+    *column = (ColumnProgram){row_pairs(pass), .bias = (uint32_t)(word_bias(pass) + finisher->finish.offset)};
+    for (int a = 0; a < pass->height; a++) {
+        for (int odd = 0; odd < 2; odd++) {
+            column->weights[(a + odd) / 2][odd][(a + odd) % 2] = (int16_t)pass->whole[a];
+        }
+    }
+    return true;
+}
+
+bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned,
+                  const InstructionSet *set, Error *error) {
     const SampleType type = sum_type(kind);
     *down = (DownPass){pass, kind, .stack = 1, .lane_size = sample_size(type),
                        .finisher = choose_finisher(pass, type)};
@@ -75,13 +107,17 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Instruc
         down->stacking = stacking_for(pass, set);
         down->stack = sum_shape(down->stacking).group_taps;
         down->finishes = finishes_in_ints(down->finisher.method) && !pass->finish.absolute;
-        return pack_taps(&down->taps, pass, &(Arithmetic){down->stacking, .limbs = 1}, error);
+        return (down->stack == 2 && down->finishes && lay_out_column(pass, &down->finisher, &down->column)) ||
+               pack_taps(&down->taps, pass, &(Arithmetic){down->stacking, .limbs = 1}, error);
     }
-    down->folded =
-        (FoldedProgram){type, (size_t)pass->height, allocate((size_t)pass->height, sizeof(double), error)};
+    down->folded = (FoldedProgram){type, (size_t)pass->height,
+                                   .weights = allocate((size_t)pass->height, sizeof(double), error)};
+    down->finishes = only_truncates(pass, is_unsigned);
+    down->folded.nudge = (double)pass->finish.offset / (double)pass->finish.divisor;
     /* Real weights are doubled, since those of the pass across were halved. */
+    const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {
-        store_real(down->folded.weights, type, (size_t)a, weight_of(pass, a) * (pass->real ? 2 : 1));
+        store_real(down->folded.weights, type, (size_t)a, weight_of(pass, a) * scale);
     }
     return down->folded.weights != NULL;
 }
@@ -92,10 +128,14 @@ void down_release(DownPass *down) {
 }
 
 const char *down_name(const DownPass *down) {
-    return down->kind == DOWN_FLOATS    ? "folded float32 sums"
-           : down->kind == DOWN_DOUBLES ? "folded float64 sums"
-           : down->stack == 4           ? "8-bit dot products of stacked rows"
-                                        : "16-bit dot products of stacked rows";
+    if (down->kind == DOWN_STACKED) {
+        return down->stack == 4 ? "8-bit dot products of stacked rows"
+                                : "16-bit dot products of stacked rows";
+    }
+    if (is_short(row_pairs(down->pass))) {
+        return down->kind == DOWN_FLOATS ? "short float32 sums" : "short float64 sums";
+    }
+    return down->kind == DOWN_FLOATS ? "folded float32 sums" : "folded float64 sums";
 }
 
 const uint8_t *const *down_aim(const DownPass *down, const uint8_t *const *rows, const uint8_t **room) {
@@ -104,13 +144,15 @@ const uint8_t *const *down_aim(const DownPass *down, const uint8_t *const *rows,
         const TapPlace place = down->taps.places[i];
         room[i] = rows[place.row >> down->stack / 2] + step * (size_t)MAX(place.column, 0);
     }
-    return down->kind == DOWN_STACKED ? room : rows;
+    return down->taps.count ? room : rows;
 }
 
 void down_sum(const DownPass *down, const InstructionSet *set, const SumSpan *span) {
-    if (down->kind == DOWN_STACKED) {
+    if (down->column.pairs) {
+        set->sum_short_down(&down->column, span);
+    } else if (down->kind == DOWN_STACKED) {
         set->sum[down->stacking](&down->taps.program, span);
     } else {
-        set->sum_folded(&down->folded, span);
+        (is_short(row_pairs(down->pass)) ? set->sum_short_reals : set->sum_folded)(&down->folded, span);
     }
 }

@@ -12,6 +12,7 @@ typedef struct {
     DownKind kind;
     SumKind stacking;
     Taps taps;
+    ColumnProgram column; /* takes the place of the taps if it has pairs */
     FoldedProgram folded;
     int stack;        /* image rows in a row of the ring */
     size_t lane_size; /* of the ring's samples, and of the sums */
@@ -22,8 +23,10 @@ typedef struct {
 /* Per output sample, or INFINITY for a pass that the kind does not suit. */
 double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *set);
 
-/* Fills a zeroed DownPass, which is to be released even after a failure. */
-bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const InstructionSet *set, Error *error);
+/* Fills a zeroed DownPass, which is to be released even after a failure. `is_unsigned` promises that no
+ * sample is negative. */
+bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned,
+                  const InstructionSet *set, Error *error);
 void down_release(DownPass *down);
 
 const char *down_name(const DownPass *down);

@@ -1,13 +1,12 @@
 /* An image whose rows are too short for vectors. Stretches of it are laid side by side, as further channels
  * of one image, which another algorithm filters. Channels do not mix, so the result is the same. */
-#include <stdio.h>
 #include <string.h>
 
 #include "cpu/algorithms/algorithm.h"
 #include "cpu/algorithms/staging.h"
 
-enum { WIDEST_ROW = 2 * GRAIN, JOINED_SAMPLES = 12 * GRAIN, LEAST_JOINED_SAMPLES = GRAIN / 4 };
-enum { SHORTEST_STRETCH = 64, ROWS_PER_HALO_ROW = 4, TALL_HALO = 32 };
+enum { WIDEST_ROW = 2 * GRAIN, JOINED_SAMPLES = 3 * GRAIN, LEAST_JOINED_SAMPLES = GRAIN / 4 };
+enum { STRETCH_GROUP = 16, SHORTEST_STRETCH = 96, ROWS_PER_HALO_ROW = 4 };
 
 typedef struct {
     const Pass *first, *last, *down; /* of the image as it is */
@@ -32,7 +31,7 @@ static bool join(Narrow *narrow, const Convolution *convolution) {
     if (first->bank || samples > WIDEST_ROW) {
         return false;
     }
-    const int wanted = CEIL_DIV(halo > TALL_HALO ? JOINED_SAMPLES / 4 : JOINED_SAMPLES, samples);
+    const int wanted = ROUND_UP(JOINED_SAMPLES / samples, STRETCH_GROUP);
     const int stretches = MAX(MIN(wanted, last->out.height / (2 * halo + SHORTEST_STRETCH)),
                               CEIL_DIV(LEAST_JOINED_SAMPLES, samples));
     const int rows =
@@ -52,7 +51,7 @@ static double estimate(const Convolution *convolution, const InstructionSet *set
     if (!join(&narrow, convolution)) {
         return INFINITY;
     }
-    return cpu_estimate(&narrow.joined, set) +
+    return cpu_estimate(&narrow.joined, set) * (1 + narrow.halo / 2.0 / narrow.rows) +
            MOVE_PIXEL_NS * (2.0 * narrow.rows + narrow.halo) / narrow.rows / narrow.first->in.channels;
 }
 
@@ -60,20 +59,16 @@ static bool prepare(void *state, const Convolution *convolution, const Instructi
                     CpuProfile *profile, Error *error) {
     Narrow *narrow = state;
     join(narrow, convolution);
-    if (!(narrow->inner = cpu_prepare(&narrow->joined, NULL, set, NULL, error))) {
+    if (!(narrow->inner =
+              cpu_prepare_inner(&narrow->joined, set, "stretches side by side", profile, error))) {
         return false;
     }
-    const CpuProfile *inner = cpu_profile(narrow->inner);
-    profile->shared_bytes = inner->shared_bytes;
-    scratch_add(&profile->scratch_bytes, 1, inner->scratch_bytes);
     /* An odd number of cache lines spreads a column over the cache. */
     narrow->in_stride = ROUND_UP(row_bytes(&first_pass(&narrow->joined)->in), 64) | 64;
     narrow->out_stride = ROUND_UP(row_bytes(&last_pass(&narrow->joined)->out), 64) | 64;
     narrow->in_at =
         scratch_add(&profile->scratch_bytes, (size_t)narrow->rows + (size_t)narrow->halo, narrow->in_stride);
     narrow->out_at = scratch_add(&profile->scratch_bytes, (size_t)narrow->rows, narrow->out_stride);
-    snprintf(profile->algorithm, sizeof profile->algorithm, "%d stretches side by side, %.*s",
-             narrow->stretches, (int)MIN(strcspn(inner->algorithm, "(") - 1, 100), inner->algorithm);
     profile->efficient_band_rows = narrow->stretches * narrow->rows;
     return true;
 }

@@ -7,12 +7,9 @@
 #include "cpu/algorithms/phase.h"
 #include "cpu/algorithms/staging.h"
 
-/* A shorter strip would spend too long outside its loops, and a kernel that reaches further too long on the
- * samples beside each strip. */
-enum { RING_BYTES = 24 << 10, SHORTEST_STRIP = 12 * GRAIN, LONGEST_STRIP = 48 * GRAIN, WIDEST_REACH = 2048 };
-
-/* Roundings that the two float passes may make between them; see FLOAT_ROUNDINGS. */
-enum { SPLIT_FLOAT_ROUNDINGS = 156 };
+/* A shorter strip spends too long outside its loops, and a kernel that reaches further too long on the
+ * samples beside each strip. Floats gain from a ring that fits the first-level cache. */
+enum { STACKED_STRIP = 24 * GRAIN, FOLDED_STRIP = 6 * GRAIN, RING_BYTES = 256 << 10, WIDEST_REACH = 2048 };
 
 typedef struct {
     const InstructionSet *set;
@@ -41,8 +38,7 @@ static double cheapest_split(const Convolution *convolution, const InstructionSe
     for (DownKind kind = 0; kind < DOWN_KINDS; kind++) {
         const double cost =
             split_nanoseconds(across_nanoseconds(across, kind, set), down_nanoseconds(down, kind, set));
-        if (cost < lowest &&
-            (kind != DOWN_FLOATS || across->width + down->height / 2 <= SPLIT_FLOAT_ROUNDINGS)) {
+        if (cost < lowest) {
             lowest = cost;
             *best = kind;
         }
@@ -61,18 +57,17 @@ static bool lay_out(Ring *ring, size_t *total, Error *error) {
     const size_t reach = column_reach(ring->first), samples = row_samples(&down->pass->out);
     ring->slots = ROUND_UP(down->pass->height + BLOCK_ROWS - 1, BLOCK_ROWS) / down->stack;
     ring->grain = is_split ? ring->across.grain : GRAIN;
-    ring->slack = ROUND_UP(is_split ? reach + 3 * ring->across.packing.step + GRAIN : reach, GRAIN);
-    const size_t fitting = RING_BYTES / down->lane_size / (size_t)(ring->slots + (is_split ? BLOCK_ROWS : 0));
-    size_t widest = MAX(MAX(MIN(fitting, LONGEST_STRIP), SHORTEST_STRIP), reach);
-    if (getenv("STRIP"))
-        widest = atoi(getenv("STRIP"));
+    ring->slack = ROUND_UP(
+        is_split ? ring->across.program.lead + reach + 3 * column_step(ring->first) + GRAIN : reach, GRAIN);
+    const size_t fitting = MIN(RING_BYTES / down->lane_size / (size_t)ring->slots, STACKED_STRIP);
+    const size_t widest = MAX(MAX(down->kind == DOWN_STACKED ? fitting : 0, FOLDED_STRIP), 2 * reach);
     ring->strip = ROUND_UP(CEIL_DIV(samples, CEIL_DIV(samples, widest)), ring->grain);
     const size_t window = ring->strip + ring->slack, size = sample_size(ring->first->in.type);
     /* An odd number of cache lines spreads the rows over the cache. */
     ring->slot_bytes = down->lane_size * (is_split ? ring->strip : window) | 64;
     ring->ring_at = scratch_add(total, (size_t)ring->slots, ring->slot_bytes);
     for (int r = 0; r < BLOCK_ROWS; r++) {
-        ring->lines_at[r] = scratch_add(total, is_split ? window : 0, down->lane_size);
+        ring->lines_at[r] = scratch_add(total, ring->across.has_lines ? window : 0, down->lane_size);
     }
     for (int r = 0; r < BLOCK_ROWS; r++) {
         ring->bordered_at[r] = scratch_add(total, window, size);
@@ -89,7 +84,7 @@ static bool prepare_dense(void *state, const Convolution *convolution, const Ins
     Ring *ring = state;
     const Pass *pass = ring->first = &convolution->dense;
     ring->set = set;
-    if (!down_prepare(&ring->down, pass, DOWN_STACKED, set, error)) {
+    if (!down_prepare(&ring->down, pass, DOWN_STACKED, true, set, error)) {
         return false;
     }
     snprintf(profile->algorithm, sizeof profile->algorithm, "direct, %s", down_name(&ring->down));
@@ -107,7 +102,7 @@ static bool prepare_split(void *state, const Convolution *convolution, const Ins
     ring->set = set;
     ring->first = &convolution->across;
     if (!across_prepare(&ring->across, ring->first, kind, set, error) ||
-        !down_prepare(&ring->down, down, kind, set, error)) {
+        !down_prepare(&ring->down, down, kind, ring->across.program.kind == ACROSS_WORD_LIMBS, set, error)) {
         return false;
     }
     snprintf(profile->algorithm, sizeof profile->algorithm, "separable, %s then %s",
@@ -130,9 +125,11 @@ typedef struct {
     uint8_t *scratch;
     uint8_t **slots;           /* the ring's rows twice over, so that any run of them is in one piece */
     const ImageFormat *format; /* of the band's input */
-    size_t x, count;           /* output samples */
-    ptrdiff_t first;           /* the input sample under the first one's first tap */
-    size_t summed, window;     /* samples that the kernels make, and read */
+    size_t sample_size;
+    bool is_inside;                      /* it reads nothing beside the image */
+    size_t x, count;                     /* output samples */
+    ptrdiff_t first;                     /* the input sample under the first one's first tap */
+    size_t summed, window;               /* samples that the kernels make, and read */
     const uint8_t *upcoming[BLOCK_ROWS]; /* the next input rows; NULL for zeros */
 } Strip;
 
@@ -146,8 +143,8 @@ static const uint8_t *window_of(const Strip *strip, const uint8_t *row, int r) {
     uint8_t *bordered = strip->scratch + ring->bordered_at[r],
             *stepped = strip->scratch + ring->stepped_at[r];
     const uint8_t *window = bordered;
-    if (is_inside(strip->format, strip->first, strip->window)) {
-        window = row + (size_t)strip->first * sample_size(strip->format->type);
+    if (strip->is_inside) {
+        window = row + (size_t)strip->first * strip->sample_size;
     } else {
         copy_bordered(strip->format, ring->first->border, row, strip->first, strip->window, bordered);
     }
@@ -158,38 +155,56 @@ static const uint8_t *window_of(const Strip *strip, const uint8_t *row, int r) {
 }
 
 /* Finds the input rows from `index`. A kernel prefetches the strip's own samples, and this the ones after. */
-static Upcoming look_ahead(Strip *strip, int index) {
-    const size_t size = sample_size(strip->format->type), start = (size_t)MAX(strip->first, 0) * size;
-    Upcoming next = {.sample_size = size};
+static void look_ahead(Strip *strip, int index, Upcoming *next) {
+    const size_t size = next->sample_size = strip->sample_size, start = (size_t)MAX(strip->first, 0) * size;
+    const size_t covered = strip->ring->across.program.lead + strip->summed;
+    const size_t end = (covered + column_reach(strip->ring->first)) * size + 63;
     for (int r = 0; r < BLOCK_ROWS; r++) {
         const uint8_t *row = strip->upcoming[r] = phase_input(&strip->phase, index + r, NULL);
-        next.rows[r] = row ? row + start : strip->ring->zeros;
-        for (size_t at = strip->summed * size; row && at < strip->window * size + 63; at += 64) {
-            __builtin_prefetch(next.rows[r] + at, 0, 2);
+        next->rows[r] = row ? row + start : strip->ring->zeros;
+        for (size_t at = covered * size; row && at < end; at += 64) {
+            __builtin_prefetch(next->rows[r] + at, 0, 2);
         }
     }
-    return next;
 }
 
-/* Puts the input rows from `index` into the ring from `slot`. Returns the rows that are still to prefetch. */
-static Upcoming fill_ring(Strip *strip, int index, int slot) {
+/* The sums across of rows beyond a zero border. Stacked ones are offset to be signed. */
+static void clear_block(const Strip *strip, int slot) {
+    const DownPass *down = &strip->ring->down;
+    for (int i = 0; i < BLOCK_ROWS / down->stack; i++) {
+        uint32_t *lanes = (uint32_t *)(void *)strip->slots[slot + i];
+        for (size_t x = 0; x < strip->summed * down->lane_size / sizeof *lanes; x++) {
+            lanes[x] = down->kind == DOWN_STACKED ? 0x80008000 : 0;
+        }
+    }
+}
+
+/* Puts the input rows from `index` into the ring from `slot`. Sets `next` to any rows still to prefetch. */
+static void fill_ring(Strip *strip, int index, int slot, Upcoming *next) {
     const Ring *ring = strip->ring;
-    AcrossSpan span = {.count = strip->summed};
+    const uint8_t *const *rows = strip->upcoming;
+    if (ring->across.pass && !rows[0] && !rows[1] && !rows[2] && !rows[3]) {
+        clear_block(strip, slot);
+        look_ahead(strip, index + BLOCK_ROWS, &(Upcoming){0});
+        return;
+    }
+    AcrossSpan span;
+    span.count = strip->summed;
+    span.to = strip->slots + slot;
     for (int r = 0; r < BLOCK_ROWS; r++) {
         span.lines[r] = window_of(strip, strip->upcoming[r], r);
-        if (ring->across.pass) {
-            span.lines[r] = across_line(&ring->across, ring->set, span.lines[r], span.count,
-                                        strip->scratch + ring->lines_at[r]);
+        if (ring->across.has_lines) {
+            uint8_t *line = strip->scratch + ring->lines_at[r];
+            across_fill_line(&ring->across, ring->set, span.lines[r], span.count, line);
+            span.lines[r] = line;
         }
-        span.to[r] = strip->slots[slot + MIN(r, ring->slots - 1)];
     }
-    span.next_in = look_ahead(strip, index + BLOCK_ROWS);
-    if (!ring->across.pass) {
+    look_ahead(strip, index + BLOCK_ROWS, ring->across.pass ? &span.next_in : next);
+    if (ring->across.pass) {
+        across_sum(&ring->across, ring->set, &span);
+    } else {
         ring->set->stack_rows(ring->down.stacking, ring->first->in.type, span.lines, span.to, strip->window);
-        return span.next_in;
     }
-    ring->set->sum_across(&ring->across.program, &span);
-    return (Upcoming){0};
 }
 
 /* Samples go straight to the band where they can, and otherwise through a buffer. */
@@ -202,6 +217,7 @@ static void sum_block(const Strip *strip, int index, SumSpan *span) {
     const bool is_direct = !band->after && (down->finishes || down->finisher.method == FINISH_COPY);
     const size_t direct = is_direct ? strip->count / GRAIN * GRAIN : 0;
     span->finisher = down->finishes ? &down->finisher : NULL;
+    span->first = 0;
     span->count = direct;
     span->next_out.sample_size = band->sample_size;
     for (int r = 0; r < BLOCK_ROWS; r++) {
@@ -233,12 +249,13 @@ static void run_strip(Strip *strip) {
     const Ring *ring = strip->ring;
     const int block_slots = BLOCK_ROWS / ring->down.stack;
     int filled = 0, slot = 0;
-    look_ahead(strip, 0);
+    SumSpan span = {0};
+    look_ahead(strip, 0, &(Upcoming){0});
     for (; slot < ring->slots - block_slots; slot += block_slots, filled += BLOCK_ROWS) {
-        fill_ring(strip, filled, slot);
+        fill_ring(strip, filled, slot, &span.next_in);
     }
     for (int index = 0; index < strip->phase.count; index += BLOCK_ROWS) {
-        SumSpan span = {.next_in = fill_ring(strip, filled + index, slot)};
+        fill_ring(strip, filled + index, slot, &span.next_in);
         slot = slot + block_slots == ring->slots ? 0 : slot + block_slots;
         span.taps = down_aim(&ring->down, (const uint8_t *const *)strip->slots + slot,
                              addresses_at(strip->scratch, ring->taps_at));
@@ -253,6 +270,7 @@ static void run(const void *state, const CpuBand *band) {
     Strip strip = {ring, .scratch = band->scratch,
                    .slots = (uint8_t **)(void *)(band->scratch + ring->slots_at),
                    .format = band->before ? &band->before->source : &ring->first->in};
+    strip.sample_size = sample_size(strip.format->type);
     for (int i = 0; i < 2 * ring->slots; i++) {
         strip.slots[i] = band->scratch + ring->ring_at + (size_t)(i % ring->slots) * ring->slot_bytes;
     }
@@ -260,16 +278,24 @@ static void run(const void *state, const CpuBand *band) {
         strip.phase = make_phase(down, band, first);
         for (strip.x = 0; strip.x < samples; strip.x += ring->strip) {
             strip.count = MIN(ring->strip, samples - strip.x);
-            strip.first = (ptrdiff_t)strip.x - (ptrdiff_t)ring->first->left * strip.format->channels;
+            strip.first = (ptrdiff_t)strip.x - (ptrdiff_t)ring->first->left * strip.format->channels -
+                          (ptrdiff_t)ring->across.program.lead;
             strip.summed = ROUND_UP(strip.count, ring->grain);
             strip.window = strip.summed + ring->slack;
+            strip.is_inside = is_inside(strip.format, strip.first, strip.window);
             run_strip(&strip);
         }
     }
 }
 
-const CpuAlgorithm cpu_ring_dense = {
-    estimate_dense,           sizeof(Ring), prepare_dense, release, .run = run, .is_cheap_in_slices = true,
+const CpuAlgorithm cpu_ring_dense = {estimate_dense,
+                                     sizeof(Ring),
+                                     prepare_dense,
+                                     release,
+                                     .run = run,
+                                     .makes_blocks = true,
+                                     .is_cheap_in_slices = true,
+                                     .takes_step_before = true};
+const CpuAlgorithm cpu_ring_split = {
+    estimate_split,           sizeof(Ring), prepare_split, release, .run = run, .makes_blocks = true,
     .takes_step_before = true};
-const CpuAlgorithm cpu_ring_split = {estimate_split, sizeof(Ring), prepare_split,
-                                     release,        .run = run,   .takes_step_before = true};

@@ -106,4 +106,5 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_separable = {estimate, sizeof(Separable), prepare, release, .run = run};
+const CpuAlgorithm cpu_separable = {estimate, sizeof(Separable), prepare,
+                                    release,  .run = run,        .makes_blocks = true};

@@ -10,7 +10,7 @@ typedef struct {
     const Pass *pass;
     const InstructionSet *set;
     uint8_t *zeros;
-    bool keeps_alpha; /* the output is then read again at once */
+    bool streams;
 } Small;
 
 static const int64_t gradients[2][9] = {{-1, 0, 1, -2, 0, 2, -1, 0, 1}, {-1, -2, -1, 0, 0, 0, 1, 2, 1}};
@@ -34,7 +34,8 @@ static bool is_sobel(const Stage *stage) {
     const Finish *finish = &stage->after.finish;
     bool suits = stage->after.operation == POINT_MAGNITUDE && stage->out.type == IMGCONV_U8 &&
                  stage->window.dilation == 1 && finish->real_bias == 0 && finish->real_divisor >= 1 &&
-                 finish->real_divisor <= UINT8_MAX && finish->real_divisor == floor(finish->real_divisor);
+                 finish->real_divisor <= UINT8_MAX &&
+                 finish->real_divisor == ldexp(1, ilogb(finish->real_divisor));
     for (int i = 0; suits && i < 2; i++) {
         const Pass *pass = &stage->convolutions[i].dense;
         suits = pass->whole && pass->width == 3 && pass->height == 3 &&
@@ -43,11 +44,20 @@ static bool is_sobel(const Stage *stage) {
     return suits;
 }
 
+/* An Ice Lake server core keeps too few stores in flight to gain by passing the cache. */
+static bool streaming_pays(void) {
+#ifdef __x86_64__
+    return !__builtin_cpu_is("icelake-server");
+#else
+    return false;
+#endif
+}
+
 static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
                     CpuProfile *profile, Error *error) {
     Small *small = state;
     *small = (Small){&convolution->dense, set, allocate_zeroed(row_samples(&convolution->dense.in), 1, error),
-                     convolution->keep_alpha};
+                     convolution->box && !convolution->keep_alpha && streaming_pays()};
     snprintf(profile->algorithm, sizeof profile->algorithm, "%s, 16-bit sums",
              convolution->box ? "3x3 box" : "fused Sobel");
     profile->efficient_band_rows = 16;
@@ -85,6 +95,7 @@ static SmallSpan part_of(SmallSpan span, size_t samples, uint8_t *out, size_t co
         span.rows[a] += samples;
     }
     span.next_in += samples;
+    span.next_out += samples;
     span.out = out;
     span.count = count;
     span.stream = stream;
@@ -117,10 +128,10 @@ static void run(const void *state, const CpuBand *band) {
                           .next_in = bordered_row(pass, band->in, top + 2 + more, small->zeros),
                           .out = out + (size_t)pass->left * step,
                           .count = (size_t)(inside_end - pass->left) * step,
-                          .stream = band->out_is_cold && !small->keeps_alpha &&
-                                    !(band->after && band->after->keep_alpha),
+                          .stream = band->out_is_cold && small->streams,
                           .divisor = magnitude ? (int)magnitude->real_divisor : 0,
                           .high = magnitude ? (int)magnitude->high : 0};
+        span.next_out = span.stream ? span.next_in : span.out + more * band->out->stride;
         for (int a = 0; a < 3; a++) {
             span.rows[a] = bordered_row(pass, band->in, top + a, small->zeros);
         }

@@ -79,8 +79,8 @@ static void run_span(const Stencil *stencil, const StencilBlock *block, SumSpan 
     const size_t done = x - block->begin, sample = block->band_begin + done;
     const bool in_place = stencil->finisher.method == FINISH_COPY && !band->after && count % GRAIN == 0;
     span->count = ROUND_UP(count, GRAIN);
-    span->next_in.sample_size = sample_size(pass->in.type);
-    span->next_out.sample_size = band->sample_size;
+    span->next_in.sample_size = block->next_in[0] ? sample_size(pass->in.type) : 0;
+    span->next_out.sample_size = block->next_out[0] ? band->sample_size : 0;
     for (size_t r = 0; r < BLOCK_ROWS; r++) {
         span->sums[r] = in_place && block->rows[r] >= 0 ? band_output(band, block->rows[r], sample)
                                                         : scratch + stencil->sums_at + r * SUM_ROW_BYTES;

@@ -5,11 +5,7 @@
 
 #include "cpu/algorithms/finisher.h"
 
-/* A float rounding costs at most 2^-24 of sum |w x|, so 1e-5 allows 167 in a chain. The margin pays for
- * rounding the weight and the result. Either pass of a separable filter may use half. */
-enum { FLOAT_ROUNDINGS = 156, FLOAT_PART_TAPS = 40 };
-
-enum { LIMB_BITS = 15, TWO_LIMB_LIMIT = 1 << 29 };
+enum { FLOAT_PART_TAPS = 40, LIMB_BITS = 15, TWO_LIMB_LIMIT = 1 << 29 };
 
 static size_t float_roundings(const Pass *pass) {
     return pass->width == 1 || pass->height == 1 ? FLOAT_ROUNDINGS / 2 : FLOAT_ROUNDINGS;
@@ -102,7 +98,8 @@ Arithmetic choose_arithmetic(const Pass *pass, const InstructionSet *set) {
     const double loads =
         pass->height == 1 ? 1 : (pass->height + BLOCK_ROWS - 1.0) / BLOCK_ROWS / pass->height;
     const double groups = ceil((double)used_taps / shape.group_taps) * arithmetic.limbs;
-    const double vectors = MAX(groups, LOAD * groups * loads) + CLEAR_AND_STORE;
+    const double straddling = pass->height == 1 && shape.group_taps == 1 ? set->straddling_load : 0;
+    const double vectors = groups * MAX(1 + LOAD * loads, straddling) + CLEAR_AND_STORE;
     arithmetic.nanoseconds = vectors * per_vector * (double)lane_size(shape) / set->vector_bytes;
     return arithmetic;
 }
@@ -151,12 +148,12 @@ static bool feeds(const Packer *packer, TapPlace place, int r) {
     return index >= 0 && (packer->pass->real || packed_weight(packer, index) != 0);
 }
 
-static bool feeds_any(const Packer *packer, TapPlace place) {
-    bool used = false;
-    for (int r = 0; r < BLOCK_ROWS && !used; r++) {
-        used = feeds(packer, place, r);
+static unsigned rows_fed(const Packer *packer, TapPlace place) {
+    unsigned mask = 0;
+    for (int r = 0; r < BLOCK_ROWS; r++) {
+        mask |= (unsigned)feeds(packer, place, r) << r;
     }
-    return used;
+    return mask;
 }
 
 static void store_weight(const Packer *packer, ptrdiff_t index, uint8_t *to, size_t slot) {
@@ -227,7 +224,7 @@ static void add_limb(const Packer *packer) {
     int filled = 0;
     for (TapPlace place = {0, 0}; place.row < rows; place.row++) {
         for (place.column = 0; place.column < pass->width; place.column++) {
-            if (feeds_any(packer, place)) {
+            if (rows_fed(packer, place)) {
                 group[filled++] = place;
             }
             if (filled == packer->shape.group_taps) {
@@ -245,21 +242,26 @@ static void add_limb(const Packer *packer) {
 /* A group is one column of a stack of rows. */
 static void add_stacks(const Packer *packer) {
     const Pass *pass = packer->pass;
+    const SumKind kind = packer->arithmetic->kind;
     const int stack = packer->shape.group_taps;
     TapPlace group[4];
-    for (int row = 0; row < pass->height + BLOCK_ROWS - 1; row += stack) {
-        for (int column = 0; column < pass->width; column++) {
-            bool used = false;
+    for (size_t run = 0; run < STACKED_RUNS; run++) {
+        for (int i = 0; i < CEIL_DIV(pass->height + BLOCK_ROWS - 1, stack) * pass->width; i++) {
+            unsigned mask = 0;
             for (int slot = 0; slot < stack; slot++) {
-                group[slot] = (TapPlace){row + slot, column};
-                used = used || feeds_any(packer, group[slot]);
+                group[slot] = (TapPlace){i / pass->width * stack + slot, i % pass->width};
+                mask |= rows_fed(packer, group[slot]);
             }
-            if (used) {
+            size_t fitting = 0;
+            while (mask & ~stacked_mask(kind, fitting)) {
+                fitting++;
+            }
+            if (mask && fitting == run) {
                 add_group(packer, group, 0);
             }
         }
+        packer->taps->program.run_ends[run] = packer->taps->program.groups;
     }
-    find_runs(&packer->taps->program, 0, packer->taps->program.groups);
 }
 
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {

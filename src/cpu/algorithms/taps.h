@@ -3,6 +3,10 @@
 
 #include "cpu/isa/kernels.h"
 
+/* A float rounding costs at most 2^-24 of sum |w x|, so 1e-5 allows 167 in a chain. The margin pays for
+ * rounding the weight and the result. Either pass of a separable filter may use half. */
+enum { FLOAT_ROUNDINGS = 156 };
+
 typedef struct {
     SumKind kind;
     int limbs;          /* 2 where each weight is split to fit 16 bits */

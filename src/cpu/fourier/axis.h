@@ -17,7 +17,7 @@ typedef struct {
     double *twiddles; /* to be freed */
 } Axis;
 
-/* The length is 1, 3 or 5 times a power of two, and a multiple of 32 up to 4096. */
+/* The length is a multiple of 32: a power of two up to 16384, or 3 or 5 times one up to 1024. */
 bool axis_prepare(Axis *axis, size_t length, Error *error);
 
 static inline size_t twiddles_per_butterfly(const AxisStage *stage) {

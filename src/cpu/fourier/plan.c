@@ -4,9 +4,9 @@
 
 enum { FEWEST_TAPS = 100 /* below which direct sums always win */ };
 
-static const size_t tile_sides[] = {32,  64,  96,  128, 160,  192,  256,  320,
-                                    384, 512, 640, 768, 1024, 1280, 1536, 2048};
-static const double MAX_TILE_BYTES = 512e6;
+static const size_t tile_sides[] = {32,  64,  96,   128,  160,  192,  256,  320,  384,  512,
+                                    640, 768, 1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384};
+static const double MAX_TILE_BYTES = 512e6, MOST_POINTS = 2048 * 2048;
 
 /* Whole numbers below this can be cut into limbs as doubles. */
 #define WHOLE_LIMIT ((int64_t)1 << 51)
@@ -21,7 +21,7 @@ static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, cons
     const size_t across = CEIL_DIV(row_samples(&pass->out), pair_samples);
     const double points = (double)plan->rows * (double)plan->columns;
     const double bytes = 16 * points * (double)(step * limbs.results + limbs.weights);
-    if (bytes > MAX_TILE_BYTES) {
+    if (points > MOST_POINTS || bytes > MAX_TILE_BYTES) {
         return INFINITY;
     }
     /* The innermost work is on a block of rows and its transposed copy, which may outgrow the cache too. */
@@ -58,15 +58,13 @@ static void try_tiles(const Pass *pass, const InstructionSet *set, FourierPlan p
 
 static void try_whole_limbs(const Pass *pass, const InstructionSet *set, FourierPlan plan,
                             FourierPlan *best) {
-    const size_t longest = tile_sides[COUNT_OF(tile_sides) - 1];
-    const double most_points = (double)(longest * longest);
     plan.sum = pass->sum_bound < DOUBLE_SUM_LIMIT ? IMGCONV_F64 : IMGCONV_I64;
     for (size_t samples = 1; samples <= MOST_SAMPLE_LIMBS; samples++) {
         for (size_t weights = 1; weights <= MOST_WEIGHT_LIMBS; weights++) {
             plan.limbs.count = (LimbCounts){samples, weights, samples + weights - 1};
             const double load = choose_whole_units(pass, &plan.sizes, &plan.limbs);
             try_tiles(pass, set, plan, load, best);
-            if (stays_exact(load, most_points)) { /* more limbs would only take longer */
+            if (stays_exact(load, MOST_POINTS)) { /* more limbs would only take longer */
                 if (weights == 1) {
                     return;
                 }

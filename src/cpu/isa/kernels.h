@@ -70,6 +70,14 @@ ALWAYS_INLINE size_t lane_size(SumShape shape) {
     return shape.group_taps > 1 ? 4 : sample_size(shape.sum);
 }
 
+/* The groups of a stacked kind are sorted by the first of these masks that holds theirs, and `run_ends` then
+ * has one entry for each mask. The last is for all rows. */
+enum { STACKED_RUNS = 4 };
+
+ALWAYS_INLINE unsigned stacked_mask(SumKind kind, size_t run) {
+    return run == 0 ? 0x8 : run == 1 ? 0xC : run == 3 ? ALL_ROWS : kind == SUM_STACKED_QUADS ? 0xE : 0x3;
+}
+
 /* The taps under a block of output rows, in groups that one instruction multiplies. */
 typedef struct {
     size_t groups;
@@ -108,10 +116,10 @@ ALWAYS_INLINE bool finishes_in_ints(FinishMethod method) {
     return method == FINISH_SHIFT || method == FINISH_RECIPROCAL || method == FINISH_MAGIC;
 }
 
-/* Rows that are needed soon, to be prefetched in step with the work. NULL in [0] for none. */
+/* Rows that are needed soon, to be prefetched in step with the work. */
 typedef struct {
     const uint8_t *rows[BLOCK_ROWS];
-    size_t sample_size;
+    size_t sample_size; /* 0 for none */
 } Upcoming;
 
 typedef struct {
@@ -119,15 +127,30 @@ typedef struct {
     size_t first, count;        /* samples from each of those; the count is a multiple of GRAIN */
     uint8_t *sums[BLOCK_ROWS];
     Upcoming next_in, next_out;
-    /* If set, a stacked kind stores samples instead of sums. It finishes in ints, and keeps the sign. */
+    /* If set, a stacked or folded kernel stores samples instead of sums. down.c says when it can. */
     const Finisher *finisher;
 } SumSpan;
+
+/* Separable filters of 2 to this many pairs of taps have a loop for each length. */
+enum { SHORT_PAIRS = 8 };
+
+static inline bool is_short(size_t pairs) {
+    return pairs >= 2 && pairs <= SHORT_PAIRS;
+}
+
+/* A short column of 16-bit weights. A SumSpan's taps are then its rows of stacked pairs. */
+typedef struct {
+    size_t pairs;
+    int16_t weights[SHORT_PAIRS][2][2]; /* [stack][even or odd output row][upper or lower sample] */
+    uint32_t bias;                      /* where the sums start */
+} ColumnProgram;
 
 /* Real weights of one column that read the same from both ends. A SumSpan's taps are then its rows. */
 typedef struct {
     SampleType type; /* F32 or F64: of the weights, the samples and the sums */
     size_t height;
     uint8_t *weights; /* up to the middle one */
+    double nudge;     /* rounds the sums, if the span has a finisher */
 } FoldedProgram;
 
 /* How the pass across a row multiplies, and what it leaves for the pass down. */
@@ -139,6 +162,16 @@ typedef enum {
     ACROSS_DOUBLES
 } AcrossKind;
 
+/* Puts into each lane a sample and the next one or three, `step` apart. 16-bit samples are offset to be
+ * signed. */
+typedef struct {
+    SampleType type;
+    size_t taps, step;
+    uint8_t places[64]; /* if they lie close enough: of each byte, within its 16 */
+} Packing;
+
+enum { WIDEST_SHUFFLED_STEP = 4, BYTE_LIMB_BITS = 8 };
+
 /* A load across a row mostly straddles two cache lines, and then takes as long as three multiplications. So
  * two vectors of sums are made at once, and where they read one address at different taps they share it. */
 typedef struct {
@@ -148,10 +181,13 @@ typedef struct {
 
 typedef struct {
     AcrossKind kind;
+    Packing packing;
     AcrossLoad *loads; /* the shared ones come last */
     size_t lone_loads, load_count;
-    size_t distance;  /* in samples, between the two vectors */
-    uint32_t bias[2]; /* where each limb's sums start */
+    size_t first_loads; /* floats sum the rest apart, which halves their rounding error */
+    size_t lead;        /* samples by which a line begins before its window */
+    size_t distance;    /* in samples, between the two vectors */
+    uint32_t bias[2];   /* where each limb's sums start */
     int limb_bits, shift;
     bool rounds; /* whole sums in doubles, to floor(sum + nudge) */
     double nudge;
@@ -159,26 +195,16 @@ typedef struct {
 
 typedef struct {
     const uint8_t *lines[BLOCK_ROWS];
-    uint8_t *to[BLOCK_ROWS]; /* half as many for stacked pairs */
-    size_t count;            /* a multiple of twice the distance */
+    uint8_t *const *to; /* BLOCK_ROWS rows, or half as many of stacked pairs */
+    size_t count;       /* a multiple of twice the distance */
     Upcoming next_in;
 } AcrossSpan;
 
-/* Puts into each lane a sample and the next one or three, `step` apart. 16-bit samples are offset to be
- * signed. */
-typedef struct {
-    SampleType type;
-    size_t taps, step;
-    uint8_t places[64]; /* if they lie close enough: of each byte, within its 16 */
-} Packing;
-
-enum { WIDEST_SHUFFLED_STEP = 4 };
-
 /* A 3x3 filter of bytes. */
 typedef struct {
-    const uint8_t *rows[3]; /* at the first window's left column */
-    size_t step;            /* between columns */
-    const uint8_t *next_in; /* to prefetch */
+    const uint8_t *rows[3];            /* at the first window's left column */
+    size_t step;                       /* between columns */
+    const uint8_t *next_in, *next_out; /* to prefetch */
     uint8_t *out;
     size_t count;      /* a multiple of GRAIN */
     bool stream;       /* `out` is aligned to 64, and should bypass the cache */
@@ -209,10 +235,14 @@ struct InstructionSet {
     /* Fills one row of quads or two of pairs from BLOCK_ROWS rows, for a multiple of GRAIN samples. */
     void (*stack_rows)(SumKind kind, SampleType type, const uint8_t *const *rows, uint8_t *const *to,
                        size_t count);
-    /* For whole vectors of lanes. Reads up to GRAIN samples more than they hold. */
+    /* For whole vectors of pairs. Reads up to GRAIN samples more than they hold. */
     void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
     void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
+    /* For short filters. The first packs its own pairs, and the second always finishes, by a shift. */
+    void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
+    void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
+    void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);
     /* `count` is a multiple of GRAIN. FINISH_COPY and FINISH_SCALAR are the driver's. */
     void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);
     /* Any count, to F64 or I64. */

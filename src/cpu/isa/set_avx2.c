@@ -49,8 +49,16 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)_mm256_permutevar8x32_epi32((Native)a, (Native)index);
 }
 
-ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
-    return (Uints)_mm256_castsi128_si256(load_half(from));
+ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index) {
+    if (size == 1) {
+        const Uints further = {0, 0, 0, 0, 0x04040404, 0x04040404, 0x04040404, 0x04040404};
+        return shuffle_bytes((Bytes)_mm256_broadcastsi128_si256(load_half(from)), index + (Bytes)further);
+    }
+    return shuffle_bytes((Bytes)_mm256_set_m128i(load_half(from + 8), load_half(from)), index);
+}
+
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
+    return (Uints)_mm256_blend_epi16((Native)lower, (Native)upper, 0xAA);
 }
 
 ALWAYS_INLINE Floats rough_inverse(Floats a) {
@@ -90,7 +98,7 @@ DEFINE_PEAK_LOOP(peak_dot4, Native, 32, _mm256_add_epi16(sum, _mm256_maddubs_epi
 
 const InstructionSet cpu_avx2 = {.name = "avx2",
                                  .dot_nanoseconds = 0.2,
-                                 .stacked_nanoseconds = 0.13,
+                                 .stacked_nanoseconds = 0.155,
                                  .float_nanoseconds = 0.18,
                                  .long_nanoseconds = 0.8,
                                  .straddling_load = 1.5,

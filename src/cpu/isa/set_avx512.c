@@ -51,8 +51,14 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)_mm512_permutexvar_epi32((Native)index, (Native)a);
 }
 
-ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
-    return (Uints)_mm512_castsi256_si512(load_half(from));
+ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index) {
+    const Uints samples = size == 1 ? (Uints)_mm512_castsi256_si512(load_half(from)) : load(from);
+    const Uints spread = lane_numbers() / 4 * (uint32_t)size + lane_numbers() % 4;
+    return shuffle_bytes((Bytes)permute(samples, spread), index);
+}
+
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
+    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
 }
 
 ALWAYS_INLINE Floats rough_inverse(Floats a) {
@@ -83,6 +89,14 @@ ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
 ALWAYS_INLINE Uints dot_quad_lanes(Uints sums, Uints quads, Uints weights) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(quads), "v"(weights));
     return sums;
+}
+
+ALWAYS_INLINE Uints delay_by_four(Uints earlier, Uints now) {
+    return (Uints)_mm512_alignr_epi32((Native)now, (Native)earlier, 12);
+}
+
+ALWAYS_INLINE Uints delay_by_eight(Uints earlier, Uints now) {
+    return (Uints)_mm512_alignr_epi32((Native)now, (Native)earlier, 8);
 }
 
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
@@ -119,5 +133,5 @@ const InstructionSet cpu_avx512 = {.name = "avx512",
                                    .stacked_nanoseconds = 0.14,
                                    .float_nanoseconds = 0.17,
                                    .long_nanoseconds = 0.3,
-                                   .straddling_load = 3.3,
+                                   .straddling_load = 2.8,
                                    KERNEL_TABLE};

@@ -118,8 +118,12 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     return (Uints)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)(index * 0x04040404 + 0x03020100));
 }
 
-ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
-    return (Uints)vcombine_u8(vld1_u8(from), vdup_n_u8(0));
+ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index) {
+    return shuffle_bytes(size == 1 ? vcombine_u8(vld1_u8(from), vdup_n_u8(0)) : vld1q_u8(from), index);
+}
+
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
+    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
 }
 
 /* The estimates have 8 bits, and a Newton step doubles them. */

@@ -133,10 +133,14 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     RETURN_LANES(Uints, a[index[i]]);
 }
 
-ALWAYS_INLINE Uints load_lower_half(const uint8_t *from) {
-    Uints vector = {0};
-    memcpy(&vector, from, VECTOR_BYTES / 2);
-    return vector;
+ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index) {
+    Bytes samples = {0};
+    memcpy(&samples, from, 8 * size);
+    return shuffle_bytes(samples, index);
+}
+
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
+    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
 }
 
 ALWAYS_INLINE Floats rough_inverse(Floats a) {

@@ -3,23 +3,20 @@
 
 #include "cpu/simd/sum.h"
 
-/* Each 16 bytes of the result need four samples and their neighbours, which are first moved there. */
 ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, const uint8_t *from, uint8_t *to,
                                    size_t count) {
-    const Uints lane = lane_numbers(), spread = (lane / 4 * (uint32_t)sample_size(type) + lane % 4);
+    const size_t size = sample_size(type);
     const Bytes places = (Bytes)load(packing->places);
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i += INT_LANES) {
-        const Uints samples = type == IMGCONV_U8 ? load_lower_half(from + i) : load(from + 2 * i);
-        const Uints lanes =
-            (Uints)shuffle_bytes((Bytes)(VECTOR_BYTES == 16 ? samples : permute(samples, spread)), places);
+        const Uints lanes = (Uints)shuffle_windows(from + size * i, size, places);
         store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
     }
 }
 
 static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
     const SampleType type = packing->type;
-    const size_t taps = packing->taps, step = packing->step;
+    const size_t step = packing->step;
     if (step <= WIDEST_SHUFFLED_STEP && type == IMGCONV_U8) {
         pack_by_shuffle(IMGCONV_U8, packing, from, to, count);
         return;
@@ -29,16 +26,97 @@ static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, 
         return;
     }
     for (size_t i = 0; i < count; i += INT_LANES) {
-        Uints lanes = SPLAT(Uints, type == IMGCONV_U8 ? 0 : 0x80008000);
-        for (size_t tap = 0; tap < taps; tap++) {
-            lanes ^= (Uints)load_ints(from, type, i + tap * step) << (uint32_t)(tap * (taps == 4 ? 8 : 16));
-        }
-        store(to + 4 * i, lanes);
+        const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + step) << 16;
+        store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
     }
 }
 
+/* Two vectors of sums that lie one above the other, rounded and stacked. */
+ALWAYS_INLINE Uints stack_sums(Uints upper, Uints lower, int shift) {
+    return blend_words(upper >> shift_counts(shift), lower << shift_counts(16 - shift));
+}
+
+#ifdef HAS_BYTE_QUADS
+/* Quads are shuffled straight from the row, which is faster than storing them and loading them unaligned.
+ * Each 16 bytes of a load give four, so it takes four loads, `spacing` apart, to cover every sample. If that
+ * is also the distance between a kernel's quads, each load serves all four in turn, as the window `slides`.
+ */
+ALWAYS_INLINE void sum_bytes_across(bool slides, const AcrossProgram *program, const uint8_t *upper,
+                                    const uint8_t *lower, Uints stacked[4]) {
+    const Bytes places = (Bytes)load(program->packing.places);
+    const size_t stride = 4 * program->packing.step, spacing = slides ? stride : 4;
+    const uint8_t *rows[2] = {upper, lower};
+    Uints sums[2][4][2], quads[2][4] = {{{0}}};
+    UNROLLED (i, 16) {
+        sums[i / 8][i / 2 % 4][i % 2] = SPLAT(Uints, program->bias[i % 2]);
+    }
+    UNROLLED (i, (size_t)6 * slides) {
+        quads[i / 3][i % 3 + 1] = (Uints)shuffle_bytes((Bytes)load(rows[i / 3] + i % 3 * spacing), places);
+    }
+    const AcrossLoad *next = program->loads;
+    do {
+        const Uints weights[2] = {broadcast(next->weights[0], 4), broadcast(next->weights[0] + 4, 4)};
+        UNROLLED (i, 8) {
+            const size_t r = i / 4, v = i % 4;
+            quads[r][v] = slides && v < 3 ? quads[r][(v + 1) % 4]
+                                          : (Uints)shuffle_bytes((Bytes)load(rows[r] + v * spacing), places);
+            UNROLLED (limb, 2) {
+                sums[r][v][limb] = dot_quad_lanes(sums[r][v][limb], quads[r][v], weights[limb]);
+            }
+        }
+        UNROLLED (r, 2) {
+            rows[r] = in_one_register(rows[r] + stride);
+        }
+    } while (++next != program->loads + program->load_count);
+    const Uints unit = SPLAT(Uints, 1 << BYTE_LIMB_BITS);
+    UNROLLED (v, 4) {
+        stacked[v] = stack_sums(dot_lanes(sums[0][v][0], sums[0][v][1], unit),
+                                dot_lanes(sums[1][v][0], sums[1][v][1], unit), program->shift);
+    }
+}
+
+/* Sliding by 12 bytes, the four vectors hold samples 0, 12, 24 and 36 on of each 16. The last two then run
+ * one and two sixteens ahead, and the first block of a line only supplies those. */
+ALWAYS_INLINE void sum_byte_limbs_as(bool slides, const AcrossProgram *shared, const AcrossSpan *span) {
+    const AcrossProgram program = *shared; /* a copy that no store can alias */
+    for (size_t r = 0; r < BLOCK_ROWS; r += 2) {
+        const uint8_t *const upper = span->lines[r], *const lower = span->lines[r + 1];
+        const uint8_t *const next[2] = {span->next_in.rows[r], span->next_in.rows[r + 1]};
+        uint8_t *const to = span->to[r / 2];
+        Uints ahead[2] = {{0}};
+        for (size_t x = 0, end = program.lead + span->count; x < end; x += BYTE_LANES) {
+            __builtin_prefetch(next[0] + x, 0, 2);
+            __builtin_prefetch(next[1] + x, 0, 2);
+            Uints stacked[4];
+            sum_bytes_across(slides, &program, upper + x, lower + x, stacked);
+            if (slides && program.lead) {
+                const Uints from_4 = delay_by_eight(ahead[1], stacked[3]),
+                            from_8 = delay_by_four(ahead[0], stacked[2]);
+                ahead[0] = stacked[2];
+                ahead[1] = stacked[3];
+                stacked[3] = stacked[1];
+                stacked[2] = from_8;
+                stacked[1] = from_4;
+            }
+            order_quad_sums(stacked);
+            UNROLLED (v, 4) {
+                store(to + 4 * (x - MIN(x, program.lead)) + v * VECTOR_BYTES, stacked[v]);
+            }
+        }
+    }
+}
+
+static void sum_byte_limbs(const AcrossProgram *program, const AcrossSpan *span) {
+    if (program->packing.step % 2 == 1) {
+        sum_byte_limbs_as(true, program, span);
+    } else {
+        sum_byte_limbs_as(false, program, span);
+    }
+}
+#endif
+
 ALWAYS_INLINE size_t across_limbs(AcrossKind kind) {
-    return kind == ACROSS_BYTE_LIMBS || kind == ACROSS_WORD_LIMBS ? 2 : 1;
+    return kind == ACROSS_WORD_LIMBS ? 2 : 1;
 }
 
 /* As many as there are registers for. */
@@ -48,9 +126,6 @@ ALWAYS_INLINE size_t across_rows(AcrossKind kind) {
 
 ALWAYS_INLINE Uints multiply_across(AcrossKind kind, Uints sums, Uints samples, Uints weights) {
     switch (kind) {
-#ifdef HAS_BYTE_QUADS
-    case ACROSS_BYTE_LIMBS: return dot_quad_lanes(sums, samples, weights);
-#endif
     case ACROSS_FLOATS: return multiply_add(IMGCONV_F32, samples, weights, sums);
     case ACROSS_DOUBLES: return multiply_add(IMGCONV_F64, samples, weights, sums);
     default: return dot_lanes(sums, samples, weights);
@@ -79,11 +154,10 @@ ALWAYS_INLINE void add_loads(AcrossKind kind, bool are_shared, const AcrossLoad 
     }
 }
 
-/* For the rows from `row` on, at sample x. */
-ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, AcrossSums sums, size_t v,
-                                uint8_t *const *to, size_t row, size_t x) {
-    const Uints shift = SPLAT(Uints, (uint32_t)program->shift);
-    UNROLLED (r, across_rows(kind)) {
+/* For `rows` rows from `row` on, at sample x. */
+ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, size_t rows, AcrossSums sums,
+                                size_t v, uint8_t *const *to, size_t row, size_t x) {
+    UNROLLED (r, rows) {
         const Uints *limbs = sums[r][v];
         if (kind == ACROSS_FLOATS) {
             store(to[row + r] + 4 * x, limbs[0]);
@@ -91,28 +165,26 @@ ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, A
             const Doubles sum = (Doubles)limbs[0];
             store(to[row + r] + 8 * x, (Uints)(program->rounds ? floor_doubles(sum + program->nudge) : sum));
         } else if (kind == ACROSS_WORD_LIMBS) {
-            const Uints sum = limbs[1] + (Uints)((Ints)limbs[0] >> SPLAT(Ints, program->limb_bits));
+            const Uints sum = limbs[1] + (Uints)((Ints)limbs[0] >> (Ints)shift_counts(program->limb_bits));
             UNROLLED (half, 2) {
                 store(to[row + r] + 8 * x + half * VECTOR_BYTES,
-                      (Uints)half_to_doubles((Ints)(sum >> shift), half));
+                      (Uints)half_to_doubles((Ints)(sum >> shift_counts(program->shift)), half));
             }
         } else if (r % 2 == 0) {
-            const Uints *below = sums[r + 1][v];
-            const Uints upper = kind == ACROSS_PAIRS ? limbs[0] : limbs[0] + (limbs[1] << 8),
-                        lower = kind == ACROSS_PAIRS ? below[0] : below[0] + (below[1] << 8);
-            store(to[(row + r) / 2] + 4 * x,
-                  choose(SPLAT(Uints, 0xFFFF), upper >> shift, lower << (16 - shift)));
+            store(to[(row + r) / 2] + 4 * x, stack_sums(limbs[0], sums[r + 1][v][0], program->shift));
         }
     }
 }
 
 ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, const AcrossSpan *span) {
+    size_t fetched = 0;
     const AcrossProgram program = *shared; /* copies that no store can alias */
     const uint8_t *const lines[BLOCK_ROWS] = {span->lines[0], span->lines[1], span->lines[2], span->lines[3]};
-    const AcrossLoad *first_shared = program.loads + program.lone_loads;
+    const AcrossLoad *first_shared = program.loads + program.lone_loads,
+                     *middle = program.loads + program.first_loads, *end = program.loads + program.load_count;
     const size_t size = kind == ACROSS_DOUBLES ? 8 : 4;
     for (size_t block = 0; block < span->count; block += 2 * program.distance) {
-        prefetch_upcoming(&span->next_in, block, 2 * program.distance);
+        prefetch_upcoming(&span->next_in, block + 2 * program.distance, &fetched);
         for (size_t x = block; x < block + program.distance; x += VECTOR_BYTES / size) {
             UNROLLED (part, BLOCK_ROWS / across_rows(kind)) {
                 const size_t row = part * across_rows(kind);
@@ -121,10 +193,18 @@ ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, c
                     sums[i / 4][i / 2 % 2][i % 2] = SPLAT(Uints, program.bias[i % 2]);
                 }
                 add_loads(kind, false, program.loads, first_shared, lines + row, x * size, sums);
-                add_loads(kind, true, first_shared, program.loads + program.load_count, lines + row, x * size,
-                          sums);
+                add_loads(kind, true, first_shared, middle, lines + row, x * size, sums);
+                if (kind == ACROSS_FLOATS && middle != end) {
+                    AcrossSums rest = {{{{0}}}};
+                    add_loads(kind, true, middle, end, lines + row, x * size, rest);
+                    UNROLLED (i, 2 * across_rows(kind)) {
+                        sums[i / 2][i % 2][0] =
+                            (Uints)((Floats)sums[i / 2][i % 2][0] + (Floats)rest[i / 2][i % 2][0]);
+                    }
+                }
                 UNROLLED (v, 2) {
-                    store_across(kind, &program, sums, v, span->to, row, x + v * program.distance);
+                    store_across(kind, &program, across_rows(kind), sums, v, span->to, row,
+                                 x + v * program.distance);
                 }
             }
         }
@@ -134,7 +214,7 @@ ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, c
 static void sum_across(const AcrossProgram *program, const AcrossSpan *span) {
     switch (program->kind) {
 #ifdef HAS_BYTE_QUADS
-    case ACROSS_BYTE_LIMBS: sum_across_as(ACROSS_BYTE_LIMBS, program, span); break;
+    case ACROSS_BYTE_LIMBS: sum_byte_limbs(program, span); break;
 #endif
     case ACROSS_PAIRS: sum_across_as(ACROSS_PAIRS, program, span); break;
     case ACROSS_WORD_LIMBS: sum_across_as(ACROSS_WORD_LIMBS, program, span); break;

@@ -72,29 +72,44 @@ ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, S
     }
 }
 
-ALWAYS_INLINE void sum_stacked(SumKind kind, const TapProgram *shared, const SumSpan *span) {
-    const TapProgram program = *shared; /* copies that no store can alias */
-    const Finisher finisher = span->finisher ? *span->finisher : (Finisher){.method = FINISH_COPY};
-    const Uints start = SPLAT(Uints, (uint32_t)(program.word_bias + finisher.finish.offset));
+ALWAYS_INLINE void sum_stacked_as(SumKind kind, FinishMethod method, const TapProgram *program,
+                                  const SumSpan *span) {
+    const Finisher finisher =
+        method == FINISH_COPY ? (Finisher){0} : *span->finisher; /* no store can alias a copy */
+    const Uints start = SPLAT(Uints, (uint32_t)(program->word_bias + finisher.finish.offset));
     const size_t step = BLOCK_VECTORS * INT_LANES;
-    for (size_t x = 0; x < span->count; x += step) {
-        prefetch_upcoming(&span->next_in, x, step);
-        prefetch_upcoming(&span->next_out, x, step);
+    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += step) {
+        prefetch_upcoming(&span->next_in, x + step, &fetched_in);
+        prefetch_upcoming(&span->next_out, x + step, &fetched_out);
         Strip sums[BLOCK_ROWS];
         UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
             sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS] = start;
         }
-        add_groups(kind, false, &program, span->taps, 0, program.groups, 4 * (span->first + x), sums);
-        switch (finisher.method) {
-        case FINISH_SHIFT: finish_block(FINISH_SHIFT, &finisher, sums, span->sums, x); break;
-        case FINISH_RECIPROCAL: finish_block(FINISH_RECIPROCAL, &finisher, sums, span->sums, x); break;
-        case FINISH_MAGIC: finish_block(FINISH_MAGIC, &finisher, sums, span->sums, x); break;
-        default:
-            UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
-                store(span->sums[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
-                      sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
+        size_t g = 0;
+        UNROLLED (run, STACKED_RUNS) {
+            for (const size_t end = program->run_ends[run]; g < end; g++) {
+                const uint8_t *const from = in_one_register(span->taps[g] + 4 * (span->first + x));
+                add_run(kind, stacked_mask(kind, run), &from, program->weights + g * BLOCK_ROWS * 4, 1, 0,
+                        sums);
             }
         }
+        if (method != FINISH_COPY) {
+            finish_block(method, &finisher, sums, span->sums, x);
+            continue;
+        }
+        UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
+            store(span->sums[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
+                  sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
+        }
+    }
+}
+
+ALWAYS_INLINE void sum_stacked(SumKind kind, const TapProgram *program, const SumSpan *span) {
+    switch (span->finisher ? span->finisher->method : FINISH_COPY) {
+    case FINISH_SHIFT: sum_stacked_as(kind, FINISH_SHIFT, program, span); break;
+    case FINISH_RECIPROCAL: sum_stacked_as(kind, FINISH_RECIPROCAL, program, span); break;
+    case FINISH_MAGIC: sum_stacked_as(kind, FINISH_MAGIC, program, span); break;
+    default: sum_stacked_as(kind, FINISH_COPY, program, span); break;
     }
 }
 
@@ -117,6 +132,7 @@ ALWAYS_INLINE Uints add_reals(SampleType type, Uints a, Uints b) {
 }
 
 ALWAYS_INLINE void load_folded(const uint8_t *from, Uints row[FOLDED_VECTORS]) {
+    from = in_one_register(from);
     UNROLLED (v, FOLDED_VECTORS) {
         row[v] = load_once(from + v * VECTOR_BYTES);
     }
@@ -140,35 +156,61 @@ ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *c
     }
 }
 
-ALWAYS_INLINE void sum_folded_as(SampleType type, const FoldedProgram *shared, const SumSpan *span) {
-    const FoldedProgram program = {type, shared->height, shared->weights};
+/* Whole sums to u16 or i32, where none is negative or needs clamping. The finisher's
+ * scale is already in the weights, and its nudge in the sums. */
+ALWAYS_INLINE void store_folded(SampleType out_type, FoldedRows sums, uint8_t *const *out, size_t x) {
+    UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS / 2) {
+        const size_t row = 2 * i / FOLDED_VECTORS, other = row + (FOLDED_VECTORS == 1);
+        const Ints ints = doubles_to_ints((Doubles)sums[row][0], (Doubles)sums[other][FOLDED_VECTORS - 1]);
+        if (FOLDED_VECTORS == 2) {
+            store_ints(out[row], out_type, x, ints);
+            continue;
+        }
+        uint8_t both[VECTOR_BYTES];
+        const size_t bytes = LONG_LANES * sample_size(out_type);
+        store_ints(both, out_type, 0, ints);
+        memcpy(out[row] + x * sample_size(out_type), both, bytes);
+        memcpy(out[other] + x * sample_size(out_type), both + bytes, bytes);
+    }
+}
+
+ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, const FoldedProgram *shared,
+                                 const SumSpan *span) {
+    const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge};
+    const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program.nudge);
     const size_t size = sample_size(type), step = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
     const uint8_t *const *rows = span->taps;
-    for (size_t x = 0; x < span->count; x += step) {
-        prefetch_upcoming(&span->next_out, x, step);
+    for (size_t x = 0, fetched = 0; x < span->count; x += step) {
+        prefetch_upcoming(&span->next_out, x + step, &fetched);
         const size_t at = (span->first + x) * size;
-        FoldedRows upper, lower, sums;
+        FoldedRows upper = {{{0}}}, lower = {{{0}}}, sums;
         const Uints middle = broadcast(program.weights + half * size, size);
         UNROLLED (r, BLOCK_ROWS) {
             load_folded(rows[half + r] + at, sums[r]);
             UNROLLED (v, FOLDED_VECTORS) {
-                sums[r][v] = multiply_add(type, sums[r][v], middle, (Uints){0});
+                sums[r][v] = multiply_add(type, sums[r][v], middle, start);
             }
         }
         UNROLLED (r, BLOCK_ROWS - 1) {
             load_folded(rows[r] + at, upper[r]);
             load_folded(rows[program.height + r] + at, lower[r + 1]);
         }
-        for (size_t tap = 0; tap < half;) {
+        size_t tap = 0;
+        for (; tap + BLOCK_ROWS <= half; tap += BLOCK_ROWS) {
             UNROLLED (turn, BLOCK_ROWS) {
-                add_folded_tap(&program, rows, at, tap, turn, upper, lower, sums);
-                if (++tap == half) {
-                    goto summed;
-                }
+                add_folded_tap(&program, rows, at, tap + turn, turn, upper, lower, sums);
             }
         }
-    summed:
+        UNROLLED (turn, BLOCK_ROWS - 1) {
+            if (tap + turn < half) {
+                add_folded_tap(&program, rows, at, tap + turn, turn, upper, lower, sums);
+            }
+        }
+        if (type != out_type) {
+            store_folded(out_type, sums, span->sums, x);
+            continue;
+        }
         UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS) {
             store(span->sums[i / FOLDED_VECTORS] + x * size + i % FOLDED_VECTORS * VECTOR_BYTES,
                   sums[i / FOLDED_VECTORS][i % FOLDED_VECTORS]);
@@ -178,8 +220,12 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, const FoldedProgram *shared, c
 
 static void sum_folded(const FoldedProgram *program, const SumSpan *span) {
     if (program->type == IMGCONV_F32) {
-        sum_folded_as(IMGCONV_F32, program, span);
+        sum_folded_as(IMGCONV_F32, IMGCONV_F32, program, span);
+    } else if (!span->finisher) {
+        sum_folded_as(IMGCONV_F64, IMGCONV_F64, program, span);
+    } else if (span->finisher->out == IMGCONV_U16) {
+        sum_folded_as(IMGCONV_F64, IMGCONV_U16, program, span);
     } else {
-        sum_folded_as(IMGCONV_F64, program, span);
+        sum_folded_as(IMGCONV_F64, IMGCONV_I32, program, span);
     }
 }

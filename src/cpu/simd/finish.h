@@ -7,7 +7,7 @@
 /* The quotient where it is positive, else anything not positive. */
 ALWAYS_INLINE Ints divide_ints(FinishMethod method, const Finisher *finisher, Ints numerator) {
     if (method == FINISH_SHIFT) {
-        return numerator >> SPLAT(Ints, finisher->shift);
+        return numerator >> (Ints)shift_counts(finisher->shift);
     }
     if (method == FINISH_RECIPROCAL) {
         const Floats quotient =
@@ -16,7 +16,7 @@ ALWAYS_INLINE Ints divide_ints(FinishMethod method, const Finisher *finisher, In
         return __builtin_convertvector(quotient, Ints);
     }
     const Uints high = multiply_high_uints((Uints)max_ints(numerator, (Ints){0}), finisher->multiplier);
-    return (Ints)high >> SPLAT(Ints, finisher->shift);
+    return (Ints)high >> (Ints)shift_counts(finisher->shift);
 }
 
 ALWAYS_INLINE void finish_ints_as(FinishMethod method, bool absolute, const Finisher *finisher,

@@ -29,22 +29,27 @@ ALWAYS_INLINE void double_gradient(const Words taps[9], Words gradient[2]) {
     gradient[1] = (falling - rising + (taps[7] - taps[1]) * 2) * 2;
 }
 
-/* A rough root, less a quarter, truncates to the rounded quotient q or to one less. It is the less just where
- * 2 |g| >= (2 q + 1) divisor, which the squares tell exactly. The 1 keeps zero away from the root. */
-ALWAYS_INLINE Words magnitudes(const SmallSpan *span, const Words gradient[2]) {
+/* The divisor is a power of two, so a root rounds as it would in doubles. Roots are slow, though, and the
+ * processor has time to do as many again another way. A rough root, less a quarter, truncates to the rounded
+ * quotient q or to one less. It is the less just where 2 |g| >= (2 q + 1) divisor, which the squares tell
+ * exactly. The 1 keeps zero away from the rough root. */
+ALWAYS_INLINE Words round_magnitudes(bool roughly, const SmallSpan *span, const Words gradient[2]) {
     const Uints divisor = SPLAT(Uints, (uint32_t)span->divisor);
+    const Floats scale = SPLAT(Floats, 0.5f / (float)span->divisor);
     Uints pairs[2];
     Ints quotients[2];
     zip_words(gradient[0], gradient[1], pairs);
     UNROLLED (v, 2) {
-        const Ints square = (Ints)dot_lanes(SPLAT(Uints, 1), pairs[v], pairs[v]);
+        const Ints square = (Ints)dot_lanes(SPLAT(Uints, (uint32_t)roughly), pairs[v], pairs[v]);
         const Floats real = __builtin_convertvector(square, Floats);
-        const Floats rough =
-            multiply_add_floats(real * rough_inverse_sqrt(real), SPLAT(Floats, 0.5f / (float)span->divisor),
-                                SPLAT(Floats, -0.25f));
-        const Ints quotient = __builtin_convertvector(rough, Ints);
-        const Uints boundary = dot_lanes(divisor, (Uints)quotient, 2 * divisor);
-        quotients[v] = quotient - (square > (Ints)dot_lanes((Uints){0}, boundary, boundary));
+        const Floats quotient =
+            roughly ? multiply_add_floats(real * scale, rough_inverse_sqrt(real), SPLAT(Floats, -0.25f))
+                    : multiply_add_floats(sqrt_floats(real), scale, SPLAT(Floats, 0.5f));
+        quotients[v] = __builtin_convertvector(quotient, Ints);
+        if (roughly) {
+            const Uints boundary = dot_lanes(divisor, (Uints)quotients[v], 2 * divisor);
+            quotients[v] -= square > (Ints)dot_lanes((Uints){0}, boundary, boundary);
+        }
     }
     return min_words(narrow_zipped(quotients[0], quotients[1]), SPLAT(Words, (uint16_t)span->high));
 }
@@ -60,13 +65,14 @@ ALWAYS_INLINE Uints sobel_at(const SmallSpan *span, size_t x) {
     UNROLLED (axis, 2) {
         lower[axis] -= upper[axis] << 8;
     }
-    return (Uints)(magnitudes(span, upper) << 8 | magnitudes(span, lower));
+    return (Uints)(round_magnitudes(false, span, upper) << 8 | round_magnitudes(true, span, lower));
 }
 
 /* A cache line is stored in one burst, so that it leaves the core whole. */
 ALWAYS_INLINE void filter_small(bool is_sobel, SmallSpan span) {
     for (size_t x = 0; x < span.count; x += GRAIN) {
         __builtin_prefetch(span.next_in + x, 0, 2);
+        __builtin_prefetch(span.next_out + x, 0, 2);
         Uints results[GRAIN / BYTE_LANES];
         UNROLLED (v, GRAIN / BYTE_LANES) {
             results[v] = is_sobel ? sobel_at(&span, x + v * BYTE_LANES) : means_at(&span, x + v * BYTE_LANES);

@@ -167,14 +167,11 @@ ALWAYS_INLINE void store_strip(SumKind kind, Strip sums, int64_t bias, int limb_
     }
 }
 
-/* For samples x..x+count-1. */
-ALWAYS_INLINE void prefetch_upcoming(const Upcoming *next, size_t x, size_t count) {
-    if (!next->rows[0]) {
-        return;
-    }
-    for (size_t at = ROUND_UP(x * next->sample_size, 64); at < (x + count) * next->sample_size; at += 64) {
+/* Goes on from the bytes that are `fetched` up to sample `end`. */
+ALWAYS_INLINE void prefetch_upcoming(const Upcoming *next, size_t end, size_t *fetched) {
+    for (; *fetched < end * next->sample_size; *fetched += 64) {
         UNROLLED (r, BLOCK_ROWS) {
-            __builtin_prefetch(next->rows[r] + at, 0, 2);
+            __builtin_prefetch(next->rows[r] + *fetched, 0, 2);
         }
     }
 }
@@ -186,10 +183,10 @@ ALWAYS_INLINE void sum_part(SumKind kind, bool one_row, const TapProgram *shared
     const size_t in_size = sample_size(sum_shape(kind).sample), sum_size = sample_size(sum_shape(kind).sum);
     const size_t step = BLOCK_VECTORS * BYTE_LANES / lane_size(sum_shape(kind));
     const int64_t bias = end == program.groups ? program.word_bias : 0;
-    for (size_t x = 0; x < span->count; x += step) {
+    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += step) {
         if (!add) {
-            prefetch_upcoming(&span->next_in, x, step);
-            prefetch_upcoming(&span->next_out, x, step);
+            prefetch_upcoming(&span->next_in, x + step, &fetched_in);
+            prefetch_upcoming(&span->next_out, x + step, &fetched_out);
         }
         Strip sums[BLOCK_ROWS];
         UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {

@@ -8,6 +8,7 @@
 #include "cpu/simd/fourier.h"
 #include "cpu/simd/peak.h"
 #include "cpu/simd/point.h"
+#include "cpu/simd/short.h"
 #include "cpu/simd/small.h"
 #include "cpu/simd/sum.h"
 #include "cpu/simd/wide.h"
@@ -31,10 +32,10 @@
             [SUM_STACKED_QUADS] = QUAD_KERNEL(sum_stacked_quads),                                            \
             [SUM_STACKED_PAIRS] = sum_stacked_pairs},                                                        \
     .stack_rows = stack_rows, .pack_line = pack_line, .sum_across = sum_across, .sum_folded = sum_folded,    \
-    .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .turn = turn, .sobel = sobel,      \
-    .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
-    .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
-    .box_slide = box_slide, .point = point_span, .copy_alpha = copy_alpha,                                   \
-    .fourier = &fourier_kernels,  \
-    .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4,              \
-    .copy_past_cache = copy_past_cache
+    .sum_short_across = sum_short_across, .sum_short_down = sum_short_down,                                  \
+    .sum_short_reals = sum_short_reals, .run_sums = run_sums, .sum_waves = sum_waves,                        \
+    .sum_reals = sum_reals, .turn = turn, .sobel = sobel, .finish = finish_sums, .convert = convert_samples, \
+    .bank = sum_bank, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                          \
+    .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
+    .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64,       \
+    .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

@@ -24,7 +24,7 @@ VECTOR_OF(double, Doubles);
 #define LONG_LANES ((size_t)VECTOR_BYTES / 8)
 
 /* A loop with a constant count, unrolled so that the arrays it indexes can live in registers. */
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t(i) = 0; (i) < (count); (i)++)
+#define UNROLLED(i, count) _Pragma("GCC unroll 18") for (size_t(i) = 0; (i) < (count); (i)++)
 
 ALWAYS_INLINE Uints load(const void *from) {
     Uints vector;
@@ -32,13 +32,23 @@ ALWAYS_INLINE Uints load(const void *from) {
     return vector;
 }
 
-/* For a vector that is used twice: on x86, GCC would load it for each use. */
-ALWAYS_INLINE Uints load_once(const void *from) {
-    Uints vector = load(from);
+/* Hides from the compiler where a vector came from. */
+ALWAYS_INLINE Uints opaque(Uints vector) {
 #ifdef __x86_64__
     __asm__("" : "+v"(vector));
 #endif
     return vector;
+}
+
+/* For a vector that is used twice: on x86, GCC would load it for each use. */
+ALWAYS_INLINE Uints load_once(const void *from) {
+    return opaque(load(from));
+}
+
+/* Without this GCC keeps a register for each offset from an address, and soon runs out of them. */
+ALWAYS_INLINE const uint8_t *in_one_register(const uint8_t *address) {
+    __asm__("" : "+r"(address));
+    return address;
 }
 
 ALWAYS_INLINE void store(void *to, Uints vector) {
@@ -47,6 +57,11 @@ ALWAYS_INLINE void store(void *to, Uints vector) {
 
 /* Every lane the same. Subtracting zero keeps the sign of a zero. */
 #define SPLAT(Type, value) ((value) - (Type){0})
+
+/* Bits to shift each lane by. Told that all are alike, GCC picks an instruction that takes twice as long. */
+ALWAYS_INLINE Uints shift_counts(int bits) {
+    return opaque(SPLAT(Uints, (uint32_t)bits));
+}
 
 ALWAYS_INLINE Uints lane_numbers(void) {
     Uints lanes = {0};
@@ -67,9 +82,6 @@ ALWAYS_INLINE Floats abs_floats(Floats a) {
 ALWAYS_INLINE Doubles abs_doubles(Doubles a) {
     return (Doubles)((Longs)a & INT64_MAX);
 }
-
-/* Half a vector of bytes, and anything above them. */
-ALWAYS_INLINE Uints load_lower_half(const uint8_t *from);
 
 /* Widening loads. */
 ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from);
@@ -121,6 +133,12 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index);
 /* Byte i takes the byte index[i] of its own 16, or zero for an index of 128. */
 ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index);
 
+/* The same from memory, where each 16 sees eight samples of `size` 1 or 2, four further on than the last. */
+ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index);
+
+/* The lower 16 bits of each lane of one vector, and the upper 16 of another. */
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper);
+
 /* a0 b0 a1 b1 ... across the two results. */
 ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]);
 ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]);
@@ -150,4 +168,8 @@ ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b);
 ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]);
 ALWAYS_INLINE void order_quad_sums(Uints sums[4]);
 ALWAYS_INLINE Uints dot_quad_lanes(Uints sums, Uints quads, Uints weights);
+
+/* The last lanes of `earlier`, then the first of `now`. */
+ALWAYS_INLINE Uints delay_by_four(Uints earlier, Uints now);
+ALWAYS_INLINE Uints delay_by_eight(Uints earlier, Uints now);
 #endif

@@ -51,12 +51,19 @@ static void turn(size_t size, const uint8_t *from, size_t from_stride, uint8_t *
 /* The even samples of a vector of ints, then the odd ones. All arithmetic wraps. */
 typedef Ulongs RunningLanes[2];
 
-/* `sign` says how a tap's far row counts. */
-ALWAYS_INLINE void add_running_taps(SampleType type, size_t vectors, int sign, const RunningTap *tap,
-                                    const RunningTap *end, const uint8_t *const *rows, size_t at,
-                                    RunningLanes *sums) {
+ALWAYS_INLINE void add_products(Ints samples, Longs weight, RunningLanes sums) {
+    sums[0] += (Ulongs)multiply_halves((Longs)samples, weight);
+    sums[1] += (Ulongs)multiply_halves((Longs)((Ulongs)samples >> 32), weight);
+}
+
+/* `sign` says how a tap's far row counts. Narrow taps are first summed in 32 bits. */
+ALWAYS_INLINE void add_running_taps(SampleType type, size_t vectors, int sign, bool is_narrow,
+                                    const RunningTap *tap, const RunningTap *end, const uint8_t *const *rows,
+                                    size_t at, RunningLanes *sums) {
+    Uints narrow[MAX(TURN_VECTORS, BLOCK_VECTORS)] = {{0}};
     for (; tap != end; tap++) {
-        const uint8_t *near = rows[tap->near] + at, *far = rows[tap->far] + at;
+        const uint8_t *near = in_one_register(rows[tap->near] + at),
+                      *far = in_one_register(rows[tap->far] + at);
         const Longs weight = (Longs)SPLAT(Ints, tap->weight);
         if (vectors * INT_LANES > TURN) {
             __builtin_prefetch(rows[tap->near + 1] + at, 0, 2);
@@ -67,9 +74,16 @@ ALWAYS_INLINE void add_running_taps(SampleType type, size_t vectors, int sign, c
             if (sign) {
                 samples += sign * load_ints(far, type, v * INT_LANES);
             }
-            sums[v][0] += (Ulongs)multiply_halves((Longs)samples, weight);
-            sums[v][1] += (Ulongs)multiply_halves((Longs)((Ulongs)samples >> 32), weight);
+            if (is_narrow) {
+                narrow[v] = type == IMGCONV_U8 ? dot_lanes(narrow[v], (Uints)samples, (Uints)weight)
+                                               : narrow[v] + (Uints)samples * (Uints)weight;
+            } else {
+                add_products(samples, weight, sums[v]);
+            }
         }
+    }
+    UNROLLED (v, vectors * is_narrow) {
+        add_products((Ints)narrow[v], SPLAT(Longs, 1), sums[v]);
     }
 }
 
@@ -88,9 +102,10 @@ ALWAYS_INLINE Ints finish_running(const Finish *finish, RunningLanes sums) {
         sums[half] =
             (finish->absolute ? (sums[half] ^ negative) - negative : sums[half]) + (uint64_t)finish->offset;
     }
-    const Uints joined = choose((Uints)SPLAT(Ulongs, UINT32_MAX), (Uints)(sums[0] >> SPLAT(Ulongs, early)),
-                                (Uints)(sums[1] << SPLAT(Ulongs, 32 - early)));
-    return (Ints)joined >> SPLAT(Ints, shift - early);
+    const Uints joined = choose((Uints)SPLAT(Ulongs, UINT32_MAX),
+                                (Uints)(sums[0] >> (Ulongs)opaque((Uints)SPLAT(Ulongs, early))),
+                                (Uints)(sums[1] << (Ulongs)opaque((Uints)SPLAT(Ulongs, 32 - early))));
+    return (Ints)joined >> (Ints)shift_counts(shift - early);
 }
 
 ALWAYS_INLINE void run_sums_at(SampleType type, size_t vectors, const RunningSpan *span, const Finish *finish,
@@ -104,11 +119,15 @@ ALWAYS_INLINE void run_sums_at(SampleType type, size_t vectors, const RunningSpa
     UNROLLED (i, 2 * vectors) {
         sums[i / 2][i % 2] = (Ulongs){0};
     }
-    add_running_taps(type, vectors, 0, running->taps, pairs, rows, at, sums);
+    add_running_taps(type, vectors, 0, false, running->taps, pairs, rows, at, sums);
     if (running->lag) {
-        add_running_taps(type, vectors, 1, pairs, edges, rows, at, sums);
+        if (type != IMGCONV_I32 && running->has_narrow_pairs) {
+            add_running_taps(type, vectors, 1, true, pairs, edges, rows, at, sums);
+        } else {
+            add_running_taps(type, vectors, 1, false, pairs, edges, rows, at, sums);
+        }
         accumulate(vectors, lagging + 8 * x, sums);
-        add_running_taps(type, vectors, -1, edges, edges + RUNNING_ORDER, rows, at, sums);
+        add_running_taps(type, vectors, -1, false, edges, edges + RUNNING_ORDER, rows, at, sums);
         UNROLLED (order, RUNNING_ORDER) {
             accumulate(vectors, columns->state + 8 * (order * columns->samples + x), sums);
         }
@@ -121,22 +140,30 @@ ALWAYS_INLINE void run_sums_at(SampleType type, size_t vectors, const RunningSpa
     }
 }
 
+ALWAYS_INLINE void run_steps(SampleType type, size_t vectors, const RunningSpan *span, const Finish *finish,
+                             size_t begin, size_t end) {
+    const int lag = MAX(span->sums->lag, 1);
+    int slot = (span->first % lag + lag) % lag;
+    for (int step = span->first; step < span->first + span->count; step++) {
+        uint8_t *lagging = span->columns.state + 8 * (size_t)(RUNNING_ORDER + slot) * span->columns.samples;
+        slot = slot + 1 == lag ? 0 : slot + 1;
+        for (size_t x = begin; x < end; x += vectors * INT_LANES) {
+            run_sums_at(type, vectors, span, finish, step, lagging, x);
+        }
+    }
+}
+
+/* Turned rows are taken one channel at a time, so that its window may stay in the first-level cache. */
 ALWAYS_INLINE void run_sums_as(SampleType type, const RunningSpan *shared) {
     const RunningSpan span = *shared; /* copies that no store can alias */
     const Finish finish = *span.finish;
     const size_t samples = span.columns.samples, block = MAX(TURN_VECTORS, BLOCK_VECTORS);
-    const int lag = MAX(span.sums->lag, 1);
-    int slot = (span.first % lag + lag) % lag;
-    for (int step = span.first; step < span.first + span.count; step++) {
-        uint8_t *lagging = span.columns.state + 8 * (size_t)(RUNNING_ORDER + slot) * samples;
-        slot = slot + 1 == lag ? 0 : slot + 1;
-        size_t x = 0;
-        for (; x + block * INT_LANES <= samples; x += block * INT_LANES) {
-            run_sums_at(type, block, &span, &finish, step, lagging, x);
-        }
-        for (; x < samples; x += TURN) {
-            run_sums_at(type, TURN_VECTORS, &span, &finish, step, lagging, x);
-        }
+    const size_t in_blocks = samples > GRAIN ? samples / GRAIN * GRAIN : 0;
+    if (in_blocks) {
+        run_steps(type, block, &span, &finish, 0, in_blocks);
+    }
+    for (size_t x = in_blocks; x < samples; x += TURN) {
+        run_steps(type, TURN_VECTORS, &span, &finish, x, x + TURN);
     }
 }
 
@@ -173,16 +200,17 @@ ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uin
     UNROLLED (i, (size_t)SLAB * WAVE_VECTORS) {
         sums[i / WAVE_VECTORS][i % WAVE_VECTORS] = (Doubles){0};
     }
-    for (size_t wave = span->waves; wave-- > 0;) {
+    /* The faintest come first, while the sums are small and round less. */
+    for (size_t done = 0; done < span->waves; done++) {
+        const size_t wave = span->waves - 1 - done;
         UNROLLED (v, WAVE_VECTORS) {
             const uint8_t *at = state + wave * (1 + keeps_errors) * row_bytes + v * VECTOR_BYTES;
             totals[v] = keeps_errors ? (Doubles)load(at) + (Doubles)load(at + row_bytes) : (Doubles)load(at);
         }
-        UNROLLED (i, SLAB) {
-            UNROLLED (v, WAVE_VECTORS) {
-                sums[i][v] =
-                    multiply_add_doubles(totals[v], SPLAT(Doubles, span->from[wave * SLAB + i]), sums[i][v]);
-            }
+        UNROLLED (i, (size_t)SLAB * WAVE_VECTORS) {
+            Doubles *sum = &sums[i / WAVE_VECTORS][i % WAVE_VECTORS];
+            *sum = multiply_add_doubles(totals[i % WAVE_VECTORS],
+                                        SPLAT(Doubles, span->from[wave * SLAB + i / WAVE_VECTORS]), *sum);
         }
     }
     UNROLLED (v, WAVE_VECTORS) {

@@ -1,6 +1,6 @@
 /* --blur: the mean of a square. */
 #include "filter/draft.h"
-#include "filter/inexact.h"
+#include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 
 enum { DENSE_BOX_SIDE = 15 }; /* up to which one dense pass may be faster than two */

@@ -1,6 +1,6 @@
 /* --gaussian: the bell, sampled and cut off at a radius. */
 #include "filter/draft.h"
-#include "filter/inexact.h"
+#include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     if (!filter_refuse_geometry(filter, text, "gaussian", "", error)) {

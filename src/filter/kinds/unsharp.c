@@ -1,6 +1,6 @@
 /* --unsharp: adds to the input a multiple of its difference from a Gaussian blur. */
 #include "filter/draft.h"
-#include "filter/inexact.h"
+#include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     if (!filter_refuse_geometry(filter, text, "unsharp", "[,AMOUNT[,THRESHOLD]]", error)) {

@@ -1,10 +1,11 @@
-#include "filter/smoothing.h"
+#include "filter/inexact/smoothing.h"
 
 #include <string.h>
 
 #include "core/memory.h"
+#include "filter/fold.h"
+#include "filter/inexact/spline.h"
 #include "filter/running.h"
-#include "filter/spline.h"
 #include "filter/weights.h"
 
 /* Past these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer. */
@@ -16,7 +17,7 @@ enum {
     MOST_WEIGHT_BITS = 30,
     MOST_FRACTION_BITS = 14
 };
-enum { FEWEST_SPLINE_TAPS = 100, RUNNING_SAMPLE_BITS = 30, FEWEST_FOLDED_TAPS = 32 };
+enum { FEWEST_SPLINE_TAPS = 140, RUNNING_SAMPLE_BITS = 30 };
 
 /* Of each pass, in levels. With the rounding between the passes, that stays below half a level. */
 static const double DEEP_SPLINE_TOLERANCE = 0.18;
@@ -40,30 +41,6 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
         bits_of(in->maxval ? in->maxval : request->shape.sample_bound) + bits_above_one(magnification);
     return sample_is_float(in->type) || wants_floats(request) ||
            (request->result == RESULT_TYPED && bits > widest_bits);
-}
-
-/* Taps that always read the same samples as a nearer one, or only zeros, are added to that one or dropped.
- * That pays while the image is short beside the window, since running sums must cross the window once. */
-static bool fold_taps(Border border, int extent, double *weights, int *count, int *anchor) {
-    const bool repeats = border == BORDER_WRAP || border == BORDER_SYMMETRIC || border == BORDER_REFLECT101;
-    const int period = border == BORDER_WRAP        ? extent
-                       : border == BORDER_SYMMETRIC ? 2 * extent
-                                                    : MAX(2 * extent - 2, 1);
-    const int first = MAX(*anchor - (repeats ? period - 1 : extent - 1), 0);
-    const int kept = repeats ? period : MIN(*anchor + extent, *count) - first;
-    if (*count < MAX(2 * (int64_t)kept, FEWEST_FOLDED_TAPS) || (int64_t)kept * kept > 64 * (int64_t)*count) {
-        return false;
-    }
-    /* Both ends are added from the outside in, so that symmetric weights stay so. */
-    for (int i = 0; border != BORDER_ZERO && i < *count - kept; i++) {
-        const int from = i < first ? i : *count - 1 - (i - first);
-        const int to = repeats ? ((from - first) % period + period) % period : i < first ? 0 : kept - 1;
-        weights[first + to] += weights[from];
-    }
-    memmove(weights, weights + first, (size_t)kept * sizeof *weights);
-    *count = kept;
-    *anchor -= first;
-    return true;
 }
 
 /* Symmetric weights stay so, which lets a back end add mirrored samples before it multiplies. */
@@ -134,9 +111,12 @@ static bool try_splines(const Smoothing *smoothing, Linear *linear, bool *built,
     static const int byte_choices[] = {12, 7}, alpha_choices[] = {8, 2}, deep_choices[] = {3, 2};
     const LinearRequest *request = smoothing->request;
     const int sample_bits = bits_of(request->shape.sample_bound) + bits_above_one(smoothing->gain);
-    const int *choices = request->weights_alpha ? alpha_choices
-                         : sample_bits <= 8     ? byte_choices
-                                                : deep_choices;
+    /* Fewer bits spoil only the colour of what the blur makes clear, unless alpha is kept as it was. */
+    static const int kept_alpha_choices[] = {8, 8};
+    const int *choices = request->weights_alpha && request->magnification > 0 ? kept_alpha_choices
+                         : request->weights_alpha                             ? alpha_choices
+                         : sample_bits <= 8                                   ? byte_choices
+                                                                              : deep_choices;
     const int room = SUM_BITS + 1 - sample_bits;
     const int extra =
         bits_above_one(request->magnification) + (request->gives_sums && !request->weights_alpha);
@@ -173,7 +153,7 @@ static bool build_fine(const Smoothing *smoothing, Linear *linear, Error *error)
      * alpha has many units to a level, so there the weights come first. */
     const int least_fraction_bits = request->weights_alpha ? MAX(5 - extra, 0) : 5 + extra;
     const int most_weight_bits = MAX(MIN(MOST_WEIGHT_BITS, room - least_fraction_bits), MIN(20, room - 5));
-    const int weight_bits = MIN(FINE_WEIGHT_BITS + bits_of(taps) + extra, most_weight_bits);
+    const int weight_bits = MIN(FINE_WEIGHT_BITS + bits_of(MAX(taps, 2)) + extra, most_weight_bits);
     /* Sums that fit a double's 53 bits can use the floating-point units and stay exact. */
     const int in_doubles =
         MAX(5 + extra, MIN(MOST_FRACTION_BITS + extra, DOUBLE_BITS - sample_bits - weight_bits));
@@ -197,9 +177,9 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, d
         &request, {across, down}, .gain = gain, .magnification = MAX(gain, request.magnification)};
     if (shape->dilation == 1) {
         smoothing.sigmas[0] =
-            fold_taps(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigma;
+            fold_line(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigma;
         smoothing.sigmas[1] =
-            fold_taps(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigma;
+            fold_line(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigma;
     }
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);

@@ -1,4 +1,4 @@
-#include "filter/spline.h"
+#include "filter/inexact/spline.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,7 @@ enum {
     FEWEST_PIECES = 4,
     MOST_PIECES = 100,
     SHORTEST_PIECE = 3,
-    SPARE_BITS = 4,
+    SPARE_BITS = 3,
     EDGE_BITS = 29,
     ATTEMPTS = 8
 };
@@ -115,9 +115,7 @@ static int try_bump(const SplineWish *wish, Bump bump, int64_t *values, Pass *pa
     return level_and_check(wish, ldexp(1, bits), pass) ? bits : 0;
 }
 
-/* The longest pieces are the fastest. At each length the shortest lag is the most accurate, if it has the
- * bits.
- */
+/* The longest pieces are the fastest, and a lag of 1 needs the least memory, so that is tried first. */
 bool spline_fit(const SplineWish *wish, Pass *pass, int *bits, Error *error) {
     const size_t count = pass_weight_count(pass);
     const double tolerance = wish->tolerance / weights_magnitude(wish->weights, count);
@@ -125,12 +123,15 @@ bool spline_fit(const SplineWish *wish, Pass *pass, int *bits, Error *error) {
         MIN(wish->sigma * MIN(sqrt(sqrt(tolerance / PIECE_ERROR)), 0.7), (double)count / FEWEST_PIECES);
     int64_t *values = allocate(count + 1, sizeof *values, error);
     *bits = 0;
-    for (int piece = (int)longest; values && !*bits && piece >= MAX(SHORTEST_PIECE, longest / ATTEMPTS);
-         piece -= piece / 12 + 1) {
+    for (int piece = (int)longest; values && !*bits && piece > MAX(longest * 0.7, 1);
+         piece -= piece / 16 + 1) {
         *bits = try_bump(wish, (Bump){1, piece}, values, pass);
+    }
+    for (int piece = (int)longest; values && !*bits && piece > MAX(longest / ATTEMPTS, 1);
+         piece -= piece / 12 + 1) {
         for (int teeth = ATTEMPTS; !*bits && teeth > 0; teeth--) {
             const int lag = (piece / teeth - 1) | 1;
-            if (lag > 1 && LAG_ERROR * cube(lag / wish->sigma) <= tolerance) {
+            if (lag > 0 && LAG_ERROR * cube(lag / wish->sigma) <= tolerance) {
                 *bits = try_bump(wish, (Bump){lag, teeth}, values, pass);
             }
         }

@@ -1,10 +1,10 @@
-#include "filter/inexact.h"
+#include "filter/inexact/inexact.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/smoothing.h"
+#include "filter/inexact/smoothing.h"
 #include "filter/weights.h"
 
 bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),

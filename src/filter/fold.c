@@ -1,0 +1,89 @@
+#include "filter/fold.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/memory.h"
+
+enum { RUNNING_STEP_TAPS = 64 };
+
+/* Taps first..first+kept-1 stay. */
+typedef struct {
+    Border border;
+    int first, kept;
+} Fold;
+
+/* Running sums cross a window once for a whole line, so folding pays only while the image is short. */
+static Fold fold_of(Border border, int extent, int count, int anchor, bool could_run) {
+    const int period = border_period(extent, border);
+    const int first = MAX(anchor - (period ? period : extent) + 1, 0);
+    const int64_t kept = period ? period : MIN(anchor + extent, count) - first;
+    const bool pays = count >= 2 * kept && !(could_run && kept * kept > (int64_t)RUNNING_STEP_TAPS * count);
+    return pays ? (Fold){border, first, (int)kept} : (Fold){border, 0, count};
+}
+
+/* The kept tap that takes the place of `tap`, or -1. */
+static int folded_tap(Fold fold, int tap) {
+    const bool repeats = fold.border == BORDER_SYMMETRIC || fold.border == BORDER_REFLECT101;
+    return border_index(tap - fold.first, fold.kept, repeats ? BORDER_WRAP : fold.border);
+}
+
+bool fold_line(Border border, int extent, double *weights, int *count, int *anchor) {
+    const Fold fold = fold_of(border, extent, *count, *anchor, true);
+    if (fold.kept == *count) {
+        return false;
+    }
+    /* Both ends are added from the outside in, so that symmetric weights stay so. */
+    for (int i = 0; border != BORDER_ZERO && i < *count - fold.kept; i++) {
+        const int tap = i < fold.first ? i : *count - 1 - (i - fold.first);
+        weights[fold.first + folded_tap(fold, tap)] += weights[tap];
+    }
+    memmove(weights, weights + fold.first, (size_t)fold.kept * sizeof *weights);
+    *count = fold.kept;
+    *anchor -= fold.first;
+    return true;
+}
+
+/* An infinity under weights of both signs gives a NaN, which their sum would not. */
+static bool could_hide_nan(const Pass *pass) {
+    bool signs[2] = {false, false};
+    for (size_t i = 0; sample_is_float(pass->in.type) && i < pass_weight_count(pass); i++) {
+        signs[pass->real[i] < 0] |= pass->real[i] != 0;
+    }
+    return signs[0] && signs[1] && pass->border != BORDER_ZERO;
+}
+
+bool fold_pass(Pass *pass, Error *error) {
+    const Fold across = fold_of(pass->border, pass->in.width, pass->width, pass->left, false),
+               down = fold_of(pass->border, pass->in.height, pass->height, pass->top, false);
+    const size_t count = (size_t)across.kept * (size_t)down.kept;
+    if (pass->bank || pass->dilation > 1 || count == pass_weight_count(pass) || could_hide_nan(pass)) {
+        return true;
+    }
+    void *sums = allocate_zeroed(count, sizeof(int64_t), error);
+    if (!sums) {
+        return false;
+    }
+    Pass folded = *pass;
+    folded.whole = pass->whole ? sums : NULL;
+    folded.real = pass->whole ? NULL : sums;
+    folded.width = across.kept;
+    folded.height = down.kept;
+    folded.left -= across.first;
+    folded.top -= down.first;
+    for (int i = 0; i < pass->width * pass->height; i++) {
+        const int row = folded_tap(down, i / pass->width), column = folded_tap(across, i % pass->width);
+        if (row >= 0 && column >= 0 && pass->whole) {
+            folded.whole[row * folded.width + column] += pass->whole[i];
+        } else if (row >= 0 && column >= 0) {
+            folded.real[row * folded.width + column] += pass->real[i];
+        }
+    }
+    for (size_t i = 0; folded.whole && i < count; i++) {
+        folded.weight_bound = MAX(i ? folded.weight_bound : 0, llabs(folded.whole[i]));
+    }
+    free(pass->whole);
+    free(pass->real);
+    *pass = folded;
+    return true;
+}
