@@ -11,6 +11,12 @@
 #define CEIL_DIV(value, step) (((value) + (step)-1) / (step))
 #define ROUND_UP(value, step) (CEIL_DIV(value, step) * (step))
 
+/* How many times `count` grows when it is rounded up. */
+static inline double padding_factor(size_t count, size_t step) {
+    const size_t padded = ROUND_UP(count, step);
+    return (double)padded / (double)count;
+}
+
 /* These saturate at SIZE_MAX, which no allocation or limit accepts. */
 size_t size_product(size_t a, size_t b);
 size_t size_sum(size_t a, size_t b);

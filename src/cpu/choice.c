@@ -57,7 +57,7 @@ static double estimate_row(int row, const Convolution *convolution, const Stage 
         return INFINITY;
     }
     const int height = last_pass(convolution)->out.height;
-    const double waste = algorithm->makes_blocks ? (double)ROUND_UP(height, BLOCK_ROWS) / height : 1;
+    const double waste = algorithm->makes_blocks ? padding_factor((size_t)height, BLOCK_ROWS) : 1;
     return algorithm->estimate(convolution, set) * waste +
            (algorithm->joins_rows ? 0 : ROW_NS / (double)row_samples(&last_pass(convolution)->out));
 }

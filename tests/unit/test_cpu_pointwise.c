@@ -131,12 +131,13 @@ static void unsharp_in_whole_numbers(void) {
     uint64_t seed = 12;
     for (size_t i = 0; i < 2 * COUNT_OF(amounts); i++) {
         const ImageFormat source = picture(3, IMGCONV_U8), blurred = retyped(source, IMGCONV_U16);
+        const int amount = amounts[i / 2];
         const Pointwise step = {.operation = POINT_UNSHARP,
                                 .source = source,
                                 .out = source,
                                 .sum_type = IMGCONV_U16,
                                 .gain = 256,
-                                .amount = ldexp(amounts[i / 2], -AMOUNT_BITS),
+                                .amount = ldexp(amount, -AMOUNT_BITS),
                                 .threshold = i % 2 ? 40.3 : 0,
                                 .finish = dividing_finish(source.type, 1)};
         check_step(&step, random_image(&blurred, source.maxval * step.gain, &seed), (Rows){0});

@@ -153,10 +153,9 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
     const double vectors =
         MAX(products + (program->packing.taps == 4 ? loads : 0), loads * set->straddling_load) +
         PACK_AND_STORE;
-    const size_t samples = row_samples(&pass->out);
     return vectors * (program->packing.taps > 1 ? set->stacked_nanoseconds : set->float_nanoseconds) *
            (program->kind == ACROSS_DOUBLES ? 8 : 4) / set->vector_bytes *
-           (double)ROUND_UP(samples, across.grain) / (double)samples;
+           padding_factor(row_samples(&pass->out), across.grain);
 }
 
 /* The sums start from what rounds them, makes up for offset samples, and offsets stacked results in turn. */

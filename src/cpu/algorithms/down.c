@@ -67,10 +67,9 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
             ? (stacked_products(pass, sum_shape(stacking_for(pass, set)).group_taps) + STACK_AND_STORE) *
                   set->stacked_nanoseconds
             : (pass->height + STACK_AND_STORE) * set->float_nanoseconds;
-    const size_t samples = row_samples(&pass->out);
     return (sums * (double)sample_size(sum_type(kind)) / set->vector_bytes +
             finisher_nanoseconds(&finisher, set)) *
-           (double)ROUND_UP(samples, GRAIN) / (double)samples;
+           padding_factor(row_samples(&pass->out), GRAIN);
 }
 
 /* Whether whole sums in doubles, scaled and nudged exactly, become samples by dropping their fraction. */

@@ -182,11 +182,11 @@ ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, c
     const uint8_t *const lines[BLOCK_ROWS] = {span->lines[0], span->lines[1], span->lines[2], span->lines[3]};
     const AcrossLoad *first_shared = program.loads + program.lone_loads,
                      *middle = program.loads + program.first_loads, *end = program.loads + program.load_count;
-    const size_t size = kind == ACROSS_DOUBLES ? 8 : 4;
+    const size_t size = kind == ACROSS_DOUBLES ? 8 : 4, parts = BLOCK_ROWS / across_rows(kind);
     for (size_t block = 0; block < span->count; block += 2 * program.distance) {
         prefetch_upcoming(&span->next_in, block + 2 * program.distance, &fetched);
         for (size_t x = block; x < block + program.distance; x += VECTOR_BYTES / size) {
-            UNROLLED (part, BLOCK_ROWS / across_rows(kind)) {
+            UNROLLED (part, parts) {
                 const size_t row = part * across_rows(kind);
                 AcrossSums sums;
                 UNROLLED (i, 4 * across_rows(kind)) {

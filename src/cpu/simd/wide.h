@@ -215,7 +215,7 @@ ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uin
     }
     UNROLLED (v, WAVE_VECTORS) {
         const Doubles flat = (Doubles)load(state + v * VECTOR_BYTES) * span->from[0];
-        const Uints is_finite = (Uints)(flat - flat == 0);
+        const Uints is_finite = (Uints)(flat * 0 == 0);
         UNROLLED (i, SLAB) {
             sums[i][v] = (Doubles)choose(is_finite, (Uints)sums[i][v], (Uints)flat);
         }

@@ -12,7 +12,7 @@ static double angle(const WaveFit *fit, int frequency, int position) {
 static void interpolate(const double *from_middle, int radius, WaveFit *fit) {
     const int count = fit->cosines;
     const double lowest = cos(angle(fit, 1, radius));
-    long double rows[MOST_COSINES][MOST_COSINES + 1];
+    long double rows[MOST_COSINES][MOST_COSINES + 1] = {{0}};
     for (int i = 0; i < count; i++) {
         const double share = count == 1 ? 0 : (1 - cos(M_PI * i / (count - 1))) / 2;
         const long position = lround(acos(1 - share * (1 - lowest)) * fit->period / (2 * M_PI));

@@ -41,7 +41,7 @@ static double estimate(const Convolution *convolution, const InstructionSet *set
     const ImageFormat *out = &split_pass(convolution, 1)->out;
     const double turning = TURN_VECTOR_NS * (double)sample_size(wide.down.out) / set->vector_bytes;
     return WIDE_ROW_NS / (double)row_samples(out) + line_nanoseconds(&wide.down, CEIL_DIV(out->height, 2)) +
-           (line_nanoseconds(&wide.across, out->width) + turning) * ROUND_UP(out->height, TURN) / out->height;
+           (line_nanoseconds(&wide.across, out->width) + turning) * padding_factor((size_t)out->height, TURN);
 }
 
 /* Running sums round their own quotients, which are then only clamped. */
