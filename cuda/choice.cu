@@ -58,6 +58,7 @@ struct Chooser {
     const GpuWishes &wishes;
     GpuTier tier;                 /* the highest that may be used */
     const char *reason = nullptr; /* why an algorithm of the wished back end declined */
+    bool failed_to_load[COUNT_OF(table)] = {};
 
     Candidate best_for(Scope scope, const Pass &pass) {
         Candidate best;
@@ -68,7 +69,9 @@ struct Chooser {
             if (algorithm.scope != scope || !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
                 continue;
             }
-            const char *objection = gpu_algorithm_absence((int)(&row - table), task.device);
+            const char *objection = failed_to_load[&row - table] ? algorithm.load()
+                                    : algorithm.absence          ? algorithm.absence(*task.device)
+                                                                 : nullptr;
             objection = objection || !algorithm.objection ? objection : algorithm.objection(task);
             if (objection) {
                 reason = objection;
@@ -112,6 +115,19 @@ struct Chooser {
         }
         return isfinite(best.cost);
     }
+
+    /* If a library is missing, the next choice leaves its algorithm out. */
+    bool load(const Candidate (&chosen)[MOST_CONVOLUTIONS]) {
+        for (const Candidate &candidate : chosen) {
+            for (const Row *row : candidate.rows) {
+                if (row && row->algorithm->load && row->algorithm->load()) {
+                    failed_to_load[row - table] = true;
+                    return false;
+                }
+            }
+        }
+        return true;
+    }
 };
 
 const char *why_fastest(const GpuDevice &device, const Stage &stage, const Row &row) {
@@ -143,8 +159,12 @@ bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_
         return FAIL_UNAVAILABLE(error,
                                 "it handles 8- and 16-bit samples without banks (--gpu takes everything)");
     }
-    return chooser.choose(chosen) ||
-           FAIL_UNAVAILABLE(error, "%.900s",
+    while (chooser.choose(chosen)) {
+        if (chooser.load(chosen)) {
+            return true;
+        }
+    }
+    return FAIL_UNAVAILABLE(error, "%.900s",
                             chooser.reason ? chooser.reason : "it is not made for this filter");
 }
 
@@ -160,7 +180,9 @@ void name_launches(const Launch (&launches)[2], char *name, size_t size) {
 } // namespace
 
 const char *gpu_algorithm_absence(int row, const GpuDevice *device) {
-    return table[row].algorithm->absence ? table[row].algorithm->absence(*device) : nullptr;
+    const GpuAlgorithm &algorithm = *table[row].algorithm;
+    const char *absence = algorithm.absence ? algorithm.absence(*device) : nullptr;
+    return absence || !algorithm.load ? absence : algorithm.load();
 }
 
 GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
@@ -202,6 +224,9 @@ bool gpu_takes_whole_stage(const GpuStage *prepared) {
 void gpu_release(GpuStage *prepared) {
     for (const auto &convolution : prepared->convolutions) {
         for (const Launch &launch : convolution.launches) {
+            if (launch.release) {
+                launch.release(launch);
+            }
             if (launch.weights) {
                 cudaFree(launch.weights);
             }

@@ -21,6 +21,7 @@ typedef struct {
      * this says which instructions a kernel may use. */
     int code_capability;
     int multiprocessors;
+    int double_slowness; /* against floats: 2 on an H100, and 32 or 64 on most cards */
     size_t memory, shared_memory_limit;
 } GpuDevice;
 

@@ -32,7 +32,8 @@ LIBRARY_SOURCES := $(filter-out src/backend/no_gpu.c,$(LIBRARY_SOURCES)) $(wildc
 LIBS := $(CUDA_LIBS) $(LIBS)
 
 $(BUILD)/tests/%.o: FILE_FLAGS += -DHAVE_CUDA
-$(BUILD)/cuda/kernels/pointwise.o: FILE_FLAGS += -fmad=false
+# These hold the definitions of the pointwise steps.
+$(patsubst %,$(BUILD)/cuda/kernels/%.o,pointwise shared_gradient shared_separable): FILE_FLAGS += -fmad=false
 
 $(BUILD)/%.o: %.cu $(BUILD)/cuda/configuration
 	@mkdir -p $(@D)

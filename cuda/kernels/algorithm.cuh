@@ -20,8 +20,9 @@ constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3712;
 struct Launch : Task {
     char name[72]; /* for people */
     bool (*run)(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error);
-    bool keeps_alpha; /* it does the convolution's keep_alpha too */
-    void *weights;    /* on the device; freed with the launch */
+    void (*release)(const Launch &launch); /* of anything but `weights`; or nullptr */
+    bool keeps_alpha;                      /* it does the convolution's keep_alpha too */
+    void *weights;                         /* on the device; freed with the launch */
     size_t weight_bytes;
     uint64_t serial; /* of the upload, unlike any other's */
     const void *kernel;
@@ -56,7 +57,14 @@ struct GpuAlgorithm {
     /* Why it declines a task, or nullptr. A back end that has just one algorithm tells users this. */
     const char *(*objection)(const Task &task) = nullptr;
     const char *(*absence)(const GpuDevice &device) = nullptr; /* likewise for all tasks */
+    /* Loads a library, or says why it cannot. That is slow, so it waits until the algorithm is chosen. */
+    const char *(*load)() = nullptr;
 };
+
+/* The cost of a multiply-add of doubles. */
+inline double double_cost(const GpuDevice &device) {
+    return device.double_slowness / 2.0;
+}
 
 #define DECLARE_ALGORITHM(name, backend, tier, has_block) extern const GpuAlgorithm gpu_##name;
 GPU_ALGORITHMS(DECLARE_ALGORITHM)

@@ -3,6 +3,15 @@
 
 #include "runtime/runtime.cuh"
 
+template <typename Sample>
+__host__ __device__ constexpr SampleType type_of() {
+    constexpr bool IS_REAL = (Sample)0.5 != 0;
+    return sizeof(Sample) == 1   ? IMGCONV_U8
+           : sizeof(Sample) == 2 ? IMGCONV_U16
+           : sizeof(Sample) == 4 ? (IS_REAL ? IMGCONV_F32 : IMGCONV_I32)
+                                 : (IS_REAL ? IMGCONV_F64 : IMGCONV_I64);
+}
+
 struct AnySample; /* its type is looked up at run time, for the rare pairings */
 
 template <typename SampleOfImage, typename WeightOfKernel, typename SumOfProducts>

@@ -34,21 +34,23 @@ inline bool is_bytes_to_bytes(const Pass &pass) {
            make_finisher(pass).narrow;
 }
 
-/* Finishes four adjacent samples, the first in the lowest byte. The caller has applied `absolute`. */
-__device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a, int b, int c, int d) {
+/* Clamps four adjacent samples to bytes, the first in the lowest. */
+__device__ __forceinline__ unsigned pack_word(int a, int b, int c, int d) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720
-    const auto byte = [&](int sum) { return (unsigned)min(max((int)divide_narrow(finisher, sum), 0), 255); };
+    const auto byte = [](int value) { return (unsigned)min(max(value, 0), 255); };
     return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
 #else
     unsigned upper, word;
-    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;"
-        : "=r"(upper)
-        : "r"(divide_narrow(finisher, d)), "r"(divide_narrow(finisher, c)));
-    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"
-        : "=r"(word)
-        : "r"(divide_narrow(finisher, b)), "r"(divide_narrow(finisher, a)), "r"(upper));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(upper) : "r"(d), "r"(c));
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(b), "r"(a), "r"(upper));
     return word;
 #endif
+}
+
+/* The caller has applied `absolute`. */
+__device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a, int b, int c, int d) {
+    return pack_word(divide_narrow(finisher, a), divide_narrow(finisher, b), divide_narrow(finisher, c),
+                     divide_narrow(finisher, d));
 }
 
 /* Calls change(element) on every element of an array of any rank, unrolled so that it stays in registers. */

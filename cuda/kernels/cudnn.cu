@@ -9,10 +9,7 @@
 #include <cudnn.h>
 
 #include "kernels/arithmetic.cuh"
-
-extern "C" {
-#include "core/dynlib.h"
-}
+#include "runtime/library.cuh"
 
 #define CUDNN_FUNCTIONS(X)                                                                                   \
     X(cudnnCreate)                                                                                           \
@@ -29,10 +26,6 @@ extern "C" {
     X(cudnnSetConvolution2dDescriptor)                                                                       \
     X(cudnnSetConvolutionMathType)                                                                           \
     X(cudnnDestroyConvolutionDescriptor) X(cudnnGetConvolutionForwardAlgorithm_v7) X(cudnnConvolutionForward)
-#define DECLARE(name) decltype(&::name) name; /* NOLINT(bugprone-macro-parentheses): a declaration */
-#define LIST(name) {#name, (void *)&api.name},
-#define TEXT(value) #value
-#define SONAME(major) "libcudnn.so." TEXT(major)
 
 namespace {
 
@@ -40,7 +33,7 @@ constexpr int THREADS = 256;
 constexpr size_t LARGEST_WORKSPACE = 2UL << 30;
 
 struct {
-    CUDNN_FUNCTIONS(DECLARE)
+    CUDNN_FUNCTIONS(DECLARE_FUNCTION)
     bool loaded;
     Error failure;
 } api;
@@ -48,8 +41,8 @@ struct {
 pthread_once_t load_once = PTHREAD_ONCE_INIT;
 
 void load_api() {
-    const Symbol symbols[] = {CUDNN_FUNCTIONS(LIST)};
-    api.loaded = dynlib_load(SONAME(CUDNN_MAJOR), symbols, COUNT_OF(symbols), &api.failure);
+    const Symbol symbols[] = {CUDNN_FUNCTIONS(LIST_FUNCTION)};
+    api.loaded = dynlib_load(SONAME("libcudnn", CUDNN_MAJOR), symbols, COUNT_OF(symbols), &api.failure);
 }
 
 bool cudnn_ok(cudnnStatus_t status, Error *error) {

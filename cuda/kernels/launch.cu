@@ -28,21 +28,40 @@ Geometry make_geometry(const Pass &across, const Pass &down) {
     return geometry;
 }
 
+bool geometry_keep_alpha(Geometry &geometry, int x, int y) {
+    const int channels = geometry.pixel_bytes;
+    if ((channels != 2 && channels != 4) || x * channels % 4 != 0 || geometry.out_samples % 4 != 0) {
+        return false;
+    }
+    geometry.kept_mask = channels == 4 ? 0xff000000 : 0xff00ff00;
+    geometry.kept_x = x * channels;
+    geometry.kept_y = y;
+    return true;
+}
+
 void launch_fold_alpha(Launch &launch) {
     const Convolution &convolution = *launch.convolution;
-    const ImageFormat &in = first_pass(&convolution)->in;
-    auto &geometry = launch.as<Geometry>();
     /* A first pass is too early. A second never gets here by itself, since its samples are wider than the
      * bytes that these kernels take. */
     const bool is_whole_convolution = launch.pass != split_pass(&convolution, 0);
-    const int x = convolution.alpha_x * in.channels;
-    if (convolution.keep_alpha && is_whole_convolution && (in.channels == 2 || in.channels == 4) &&
-        x % 4 == 0 && geometry.out_samples % 4 == 0) {
-        geometry.kept_mask = in.channels == 4 ? 0xff000000 : 0xff00ff00;
-        launch.keeps_alpha = true;
-        geometry.kept_x = x;
-        geometry.kept_y = convolution.alpha_y;
+    launch.keeps_alpha = convolution.keep_alpha && is_whole_convolution &&
+                         geometry_keep_alpha(launch.as<Geometry>(), convolution.alpha_x, convolution.alpha_y);
+}
+
+/* Each tile pays for its halo, and the last wave of blocks should be a full one. */
+int segment_rows(const Launch &launch, const Rows &out, int step_rows, int spare_steps) {
+    constexpr int LONGEST = 48;
+    const auto &geometry = launch.as<Geometry>();
+    const int steps = CEIL_DIV(CEIL_DIV(MIN(out.count, GRID_ROWS), geometry.dilation), step_rows);
+    int best_length = 1;
+    int64_t least = INT64_MAX;
+    for (int length = 1; length <= MIN(steps, LONGEST); length++) {
+        const int64_t blocks = (int64_t)geometry.tiles_across * CEIL_DIV(steps, length) * geometry.dilation;
+        const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + spare_steps + 1);
+        best_length = cost < least ? length : best_length;
+        least = MIN(least, cost);
     }
+    return tune("SEG", best_length) * step_rows;
 }
 
 static bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out,

@@ -37,6 +37,9 @@ struct Geometry {
 /* `across` and `down` are the same pass unless the launch does both. */
 Geometry make_geometry(const Pass &across, const Pass &down);
 
+/* Makes store_words copy alpha from the pixel at (x, y) from each output; false if it cannot. */
+bool geometry_keep_alpha(Geometry &geometry, int x, int y);
+
 /* Lets a kernel that stores with store_words do the convolution's keep_alpha, where it can. */
 void launch_fold_alpha(Launch &launch);
 
@@ -54,3 +57,7 @@ bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error);
 /* With launch.persistent, the grid is one wave of blocks, which share out the tiles themselves. */
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
                  Error *error);
+
+/* For a kernel whose blocks walk down their tiles `step_rows` at a time, and take `spare_steps` more for the
+ * halo: the height of tile that ends soonest. */
+int segment_rows(const Launch &launch, const Rows &out, int step_rows, int spare_steps);

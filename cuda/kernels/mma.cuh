@@ -1,4 +1,4 @@
-/* The two tensor-core instructions in use, and where their operands' elements lie. Code for older
+/* The tensor-core instructions in use, and where their operands' elements lie. Code for older
  * cards traps in their place, so that a kernel chosen by mistake fails rather than gives zeros. */
 #pragma once
 
@@ -101,6 +101,48 @@ __device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[
         IMGCONV_MMA("u8.s8");
     } else {
         IMGCONV_MMA("u8.u8");
+    }
+#else
+    __trap();
+#endif
+}
+
+/* CUDA 12.5 brought the form that newer cards need for their full speed. */
+#if CUDART_VERSION >= 12050
+#define IMGCONV_SPARSE "mma.sp::ordered_metadata"
+#else
+#define IMGCONV_SPARSE "mma.sp"
+#endif
+
+#define IMGCONV_SPARSE_MMA(types)                                                                            \
+    asm volatile(IMGCONV_SPARSE                                                                              \
+                 ".sync.aligned.m16n8k64.row.col.s32." types                                                 \
+                 ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, 0;"    \
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                                \
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y), "r"(b.z), "r"(b.w),           \
+                   "r"(picks))
+
+/* The sparse product is twice as deep. Element (m, k) of A multiplies row 2k of B if picks_second(m, k) is
+ * false, and otherwise row 2k + 1. This is a lane's share of those choices. */
+template <typename PicksSecond>
+__device__ __forceinline__ unsigned sparse_picks(PicksSecond picks_second) {
+    const int lane = (int)threadIdx.x, m = lane / 4 + lane % 2 * 8;
+    unsigned picks = 0;
+    for (int i = 0; i < MMA_DEPTH / 2; i++) {
+        picks |= (i % 2 * 2U + picks_second(m, lane / 2 % 2 * (MMA_DEPTH / 2) + i)) << 2 * i;
+    }
+    return picks;
+}
+
+template <Signed SIGNED>
+__device__ __forceinline__ void
+multiply_add_sparse([[maybe_unused]] int (&sums)[4], [[maybe_unused]] const uint4 &a,
+                    [[maybe_unused]] const uint4 &b, [[maybe_unused]] unsigned picks) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (SIGNED == SIGNED_A) {
+        IMGCONV_SPARSE_MMA("s8.u8");
+    } else {
+        IMGCONV_SPARSE_MMA("u8.u8");
     }
 #else
     __trap();

@@ -1,8 +1,9 @@
 /* gpu-shared for a pass of a wide Gaussian: the few taps and running sums of filter/running.h.
  *
- * Down, the warps of a block share out the taps of 32 rows, and one of them runs the sums through those.
- * Across, a warp walks one channel of a row, 32 pixels at a time, and its running sums are scans. Lines are
- * cut into segments where there are too few to fill the GPU; each segment first has to cross a window. */
+ * A line is a column of samples, or one channel of a row. A warp walks along one, a chunk at a time, with the
+ * last window of samples in a ring in shared memory. A lane sums the taps for a run of outputs, and then each
+ * running sum is a scan. Where lines are too few to fill the GPU they are cut into segments, each of which
+ * first has to cross a window. */
 #include <stdio.h>
 
 #include "kernels/algorithm.cuh"
@@ -13,234 +14,305 @@ extern "C" {
 
 namespace {
 
-constexpr int WARPS = 8, THREADS = WARPS * WARP, BATCH = 4, ROUND = WARPS * BATCH;
-constexpr int GROUP = RUNNING_ORDER + 1, MOST_TAPS = 64, LAG_SLOTS = 256, BLOCKS_WANTED = 1024;
+constexpr int RUN = 15; /* odd, so that the lanes' runs begin in different banks */
+constexpr int CHUNK = RUN * WARP, MOST_LINES = 8, MOST_TAPS = 64, LONGEST_LAG = CHUNK, WARPS_WANTED = 4096;
 constexpr unsigned ALL_LANES = ~0U;
 
 struct Arguments {
     Pass pass; /* without its weights */
     Rows in, out;
     int segment; /* outputs along a line */
-    /* They go in groups of four. The first has the single and the edges, and taps of no weight fill any gap.
-     */
-    int tap_count;
-    RunningTap taps[MOST_TAPS];
+    /* A ring is whole chunks, and then its first WARP samples again, so that no run has to wrap. */
+    int ring_length, ring_pitch;
+    int singles, pairs;
+    RunningTap taps[MOST_TAPS]; /* their positions count back from the newest sample of a window */
 };
 
-/* The lagging sum takes the pairs, and the others follow from it and the edges. All wrap. */
-struct TapSums {
-    uint64_t pairs = 0, edges = 0;
+/* The line that a thread copies in and out. Down, neighbouring threads take neighbouring lines instead of
+ * their warp's, since those are adjacent in memory. */
+template <typename Sample, bool DOWN>
+struct Line {
+    const Arguments &arguments;
+    int index, place; /* in the block, and this thread's first position in a chunk */
+    bool exists;
+    int first, count; /* of the segment's outputs */
+    const uint8_t *in;
+    uint8_t *out;
+    unsigned in_step;
+    size_t out_step;
 
-    __device__ __forceinline__ void add(bool in_first_group, int place, int64_t weight, int near, int far) {
-        if (in_first_group && place > 0) {
-            edges += weight * (near - far);
-        } else {
-            pairs += weight * (in_first_group ? near : near + far);
-        }
+    __device__ __forceinline__ explicit Line(const Arguments &given) : arguments(given) {
+        const Pass &pass = arguments.pass;
+        const int thread = (int)(threadIdx.y * WARP + threadIdx.x), channels = pass.in.channels;
+        const int out_bytes = (int)sample_size(pass.out.type);
+        index = DOWN ? thread % (int)blockDim.y : (int)threadIdx.y;
+        place = DOWN ? thread / (int)blockDim.y : (int)threadIdx.x;
+        const int64_t line = (int64_t)blockIdx.x * blockDim.y + index;
+        exists = line < (int64_t)(DOWN ? pass.out.width : arguments.out.count) * channels;
+        first = (int)blockIdx.y * arguments.segment;
+        count = MIN(arguments.segment, (DOWN ? arguments.out.count : pass.out.width) - first);
+        const int row = DOWN || !exists ? 0 : (int)(line / channels),
+                  sample = !exists ? 0 : (int)(DOWN ? line : line % channels);
+        in = (DOWN ? arguments.in.data : row_at(&arguments.in, arguments.out.first + row, pass.in.height)) +
+             sample * sizeof(Sample);
+        in_step = DOWN ? (unsigned)arguments.in.stride : channels * sizeof(Sample);
+        out_step = DOWN ? arguments.out.stride : (size_t)channels * out_bytes;
+        out = arguments.out.data + row * arguments.out.stride + (size_t)sample * out_bytes + first * out_step;
     }
-};
 
-/* Calls visit(first tap, whether it is the first group), with the latter a constant. */
-template <typename Visit>
-__device__ __forceinline__ void for_each_group(const Arguments &arguments, Visit visit) {
-    visit(0, true);
-#pragma unroll 1
-    for (int base = GROUP; base < arguments.tap_count; base += GROUP) {
-        visit(base, false);
-    }
-}
-
-/* The place in the image of a position in a segment that begins at `start`; -1 for a zero. */
-__device__ __forceinline__ int place_of(int position, int start, int extent, Border border) {
-    return position < 0 ? -1 : border_index(start + position, extent, border);
-}
-
-__device__ __forceinline__ void store_sum(const Pass &pass, uint8_t *row, int i, uint64_t wrapped) {
-    const Finish &finish = pass.finish;
-    const auto sum = (int64_t)wrapped;
-    const int64_t value =
-        ((finish.absolute && sum < 0 ? -sum : sum) + finish.offset) >> (__ffsll(finish.divisor) - 1);
-    store_whole(row, pass.out.type, i, MIN(MAX(value, finish.low), finish.high));
-}
-
-/* For BATCH steps. All lanes read the same rows, so each works out those of one tap and step for the others.
- */
-template <typename Sample>
-__device__ __forceinline__ void sum_taps_down(const Arguments &arguments, const uint8_t *column, int start,
-                                              int step, TapSums (&sums)[BATCH]) {
-    static_assert(2 * GROUP * BATCH == WARP, "a lane for each load");
-    const int lane = (int)threadIdx.x % WARP, height = arguments.pass.in.height;
-    for_each_group(arguments, [&](int base, bool is_first) {
-        const RunningTap own = arguments.taps[base + lane / (2 * BATCH)];
-        const int y = place_of(step + lane / 2 % BATCH + (lane % 2 ? own.far : own.near), start, height,
-                               arguments.pass.border);
-        const int row = y - arguments.in.first + (y < arguments.in.first ? height : 0);
-        const int wanted = y >= 0 && row < arguments.in.count ? row : -1;
-        int samples[WARP];
+    /* Positions count from the first tap of the segment's first output. */
+    __device__ __forceinline__ void load(int position, int (&samples)[RUN]) const {
+        const Pass &pass = arguments.pass;
+        const int extent = DOWN ? pass.in.height : pass.in.width, held_first = DOWN ? arguments.in.first : 0,
+                  held = DOWN ? arguments.in.count : extent;
+        const int start = position + first + (DOWN ? arguments.out.first - pass.top : -pass.left);
+        if (start >= held_first && start + CHUNK <= MIN(held_first + held, extent)) {
 #pragma unroll
-        for (int i = 0; i < WARP; i++) {
-            const int its = __shfl_sync(ALL_LANES, wanted, i);
+            for (int i = 0; i < RUN; i++) {
+                samples[i] =
+                    __ldg((const Sample *)(in + (size_t)(unsigned)(start - held_first + place + i * WARP) *
+                                                    in_step));
+            }
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            const int at = border_index(start + place + i * WARP, extent, pass.border);
+            const int slot = at - held_first + (at < held_first ? extent : 0);
             samples[i] =
-                its < 0 ? 0 : (int)__ldg((const Sample *)(column + (unsigned)its * arguments.in.stride));
+                at >= 0 && slot < held ? __ldg((const Sample *)(in + (size_t)(unsigned)slot * in_step)) : 0;
         }
-#pragma unroll
-        for (int i = 0; i < WARP / 2; i++) {
-            sums[i % BATCH].add(is_first, i / BATCH, arguments.taps[base + i / BATCH].weight, samples[2 * i],
-                                samples[2 * i + 1]);
-        }
-    });
-}
-
-template <typename Sample>
-__global__ __launch_bounds__(THREADS) void spline_down(const GRID_CONSTANT Arguments arguments) {
-    __shared__ uint64_t pairs[ROUND][WARP], edges[ROUND][WARP], results[ROUND][WARP];
-    const Pass &pass = arguments.pass;
-    const int lane = (int)threadIdx.x % WARP, own_rows = (int)threadIdx.x / WARP * BATCH;
-    const int samples = (int)row_samples(&pass.out), x = (int)blockIdx.x * WARP + lane;
-    const int first = (int)blockIdx.y * arguments.segment,
-              count = MIN(arguments.segment, arguments.out.count - first);
-    const uint8_t *column = arguments.in.data + MIN(x, samples - 1) * sizeof(Sample);
-    uint64_t lagging[LAG_SLOTS], third = 0, second = 0, sum = 0;
-    for (int i = 0; own_rows == 0 && i < pass.lag; i++) {
-        lagging[i] = 0;
     }
-    for (int base = 1 - pass.height, slot = 0; base < count; base += ROUND) {
-        TapSums sums[BATCH];
-        sum_taps_down<Sample>(arguments, column, arguments.out.first + first - pass.top, base + own_rows,
-                              sums);
+
+    template <typename Out>
+    __device__ __forceinline__ void store_as(int output, const int *results) const {
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) {
-            pairs[own_rows + i][lane] = sums[i].pairs;
-            edges[own_rows + i][lane] = sums[i].edges;
-        }
-        __syncthreads();
-#pragma unroll 8
-        for (int i = 0; own_rows == 0 && i < ROUND; i++, slot = slot + 1 == pass.lag ? 0 : slot + 1) {
-            third += (lagging[slot] += pairs[i][lane]) + edges[i][lane];
-            results[i][lane] = sum += second += third;
-        }
-        __syncthreads();
-        for (int i = own_rows; i < own_rows + BATCH; i++) {
-            if (base + i >= 0 && base + i < count && x < samples) {
-                store_sum(pass, arguments.out.data + (size_t)(first + base + i) * arguments.out.stride, x,
-                          results[i][lane]);
+        for (int i = 0; i < RUN; i++) {
+            const int at = output + place + i * WARP;
+            if ((unsigned)at < (unsigned)count) {
+                *(Out *)(out + (unsigned)at * out_step) = (Out)results[place + i * WARP];
             }
         }
     }
-}
 
-/* Each lane gains the lanes that lie a multiple of `distance` before it. */
-__device__ __forceinline__ uint64_t scan(uint64_t value, int distance) {
-#pragma unroll
-    for (int round = 0; round < 5 && distance < WARP; round++, distance *= 2) {
-        const uint64_t before = __shfl_up_sync(ALL_LANES, value, distance);
-        value += (int)threadIdx.x % WARP >= distance ? before : 0;
+    __device__ __forceinline__ void store(int output, const int *results) const {
+        switch (arguments.pass.out.type) {
+        case IMGCONV_U8: store_as<uint8_t>(output, results); break;
+        case IMGCONV_U16: store_as<uint16_t>(output, results); break;
+        case IMGCONV_I32: store_as<int32_t>(output, results); break;
+        default: store_as<int64_t>(output, results); break;
+        }
     }
-    return value;
+};
+
+using Sums = uint64_t[RUN]; /* all may wrap */
+
+/* Adds weight * (near + FAR_SIGN * far) for some of the taps. `newest` is this lane's place in the ring. */
+template <int FAR_SIGN>
+__device__ __forceinline__ void add_taps(const Arguments &arguments, int first, int count, const int *ring,
+                                         int newest, Sums &sums) {
+    const auto run_at = [&](int back) {
+        return ring + (newest - back + (newest < back ? arguments.ring_length : 0));
+    };
+#pragma unroll 1
+    for (int t = first; t < first + count; t++) {
+        const RunningTap tap = arguments.taps[t];
+        const int *near = run_at(tap.near), *far = run_at(tap.far);
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            sums[i] += (int64_t)tap.weight * (FAR_SIGN ? near[i] + FAR_SIGN * far[i] : near[i]);
+        }
+    }
 }
 
-template <typename Sample>
-__global__ __launch_bounds__(THREADS) void spline_across(const GRID_CONSTANT Arguments arguments) {
-    __shared__ uint64_t rings[WARPS][LAG_SLOTS];
+/* Each sum gains all before it in the chunk, and `carry` from the chunks before. */
+__device__ __forceinline__ void accumulate(Sums &sums, uint64_t &carry) {
+    uint64_t own = 0;
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        own += sums[i];
+    }
+    uint64_t through = own;
+#pragma unroll
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        const uint64_t before = __shfl_up_sync(ALL_LANES, through, distance);
+        through += (int)threadIdx.x >= distance ? before : 0;
+    }
+    uint64_t running = carry + through - own;
+    carry += __shfl_sync(ALL_LANES, through, WARP - 1);
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        sums[i] = running += sums[i];
+    }
+}
+
+/* Each sum gains the one `lag` before it. `history` holds the last `lag` of them, and has room for a chunk.
+ */
+__device__ __forceinline__ void accumulate_lagging(Sums &sums, uint64_t *history, int lag) {
+    uint64_t *chunk = history + lag, *own = chunk + threadIdx.x * RUN;
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        own[i] = sums[i];
+    }
+    __syncwarp();
+    for (int phase = (int)threadIdx.x; phase < lag; phase += WARP) {
+        uint64_t running = history[phase];
+#pragma unroll 4
+        for (int i = phase; i < CHUNK; i += lag) {
+            chunk[i] = running += chunk[i];
+        }
+    }
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        sums[i] = own[i];
+    }
+    for (int i = (int)threadIdx.x; i < lag; i += WARP) {
+        history[i] = history[CHUNK + i];
+    }
+}
+
+__device__ __forceinline__ void finish_run(const Finish &finish, const Sums &sums, int *results) {
+    const int shift = __ffsll(finish.divisor) - 1, low = (int)MAX(finish.low, INT32_MIN),
+              high = (int)MIN(finish.high, INT32_MAX);
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        const auto sum = (int64_t)sums[i];
+        results[i] =
+            min(max((int)(((finish.absolute && sum < 0 ? -sum : sum) + finish.offset) >> shift), low), high);
+    }
+}
+
+/* Results leave through the ring's oldest chunk, which the next samples then replace. */
+template <typename Sample, bool DOWN>
+__global__ __launch_bounds__(MOST_LINES *WARP, 3) void spline_lines(const GRID_CONSTANT Arguments arguments) {
+    extern __shared__ __align__(16) int rings[];
     const Pass &pass = arguments.pass;
-    const int lane = (int)threadIdx.x % WARP, channels = pass.in.channels;
-    const int64_t line = (int64_t)blockIdx.x * WARPS + threadIdx.x / WARP;
-    if (line >= (int64_t)arguments.out.count * channels) {
-        return;
+    const Line<Sample, DOWN> line(arguments);
+    const int lane = (int)threadIdx.x, window = pass.width * pass.height, lag = pass.lag;
+    int *copied = rings + line.index * arguments.ring_pitch,
+        *ring = rings + threadIdx.y * arguments.ring_pitch;
+    auto *history = (uint64_t *)(rings + blockDim.y * arguments.ring_pitch) + threadIdx.y * (lag + CHUNK);
+    const auto meet = [] { DOWN ? __syncthreads() : __syncwarp(); };
+    for (int i = CHUNK + line.place; i < arguments.ring_length; i += WARP) {
+        copied[i] = 0;
     }
-    const int row = (int)(line / channels), channel = (int)(line % channels);
-    const int first = (int)blockIdx.y * arguments.segment,
-              count = MIN(arguments.segment, pass.out.width - first);
-    const Sample *in =
-        (const Sample *)row_at(&arguments.in, arguments.out.first + row, pass.in.height) + channel;
-    uint64_t *lagging = rings[threadIdx.x / WARP], carries[RUNNING_ORDER] = {};
-    for (int i = lane; i < LAG_SLOTS; i += WARP) {
-        lagging[i] = 0;
+    for (int i = lane; lag > 1 && i < lag; i += WARP) {
+        history[i] = 0;
     }
-    for (int base = 1 - pass.width; base < count; base += WARP) {
-        const int step = base + lane, start = first - pass.left, earliest = base - pass.lag - RUNNING_ORDER;
-        TapSums sums;
-        const auto sum_taps = [&](auto sample) {
-            for_each_group(arguments, [&](int first_tap, bool is_first) {
+    uint64_t carries[RUNNING_ORDER + 1] = {};
+    int samples[RUN];
+    line.load(0, samples);
+    for (int output = 1 - window, head = 0; output < line.count; output += CHUNK) {
 #pragma unroll
-                for (int i = 0; i < GROUP; i++) {
-                    const RunningTap &tap = arguments.taps[first_tap + i];
-                    sums.add(is_first, i, tap.weight, sample(step + tap.near), sample(step + tap.far));
-                }
-            });
-        };
-        if (earliest >= MAX(-start, 0) && start + base + WARP + pass.width <= pass.in.width) {
-            sum_taps([&](int position) { return (int)__ldg(in + (start + position) * channels); });
+        for (int i = 0; i < RUN; i++) {
+            copied[head + line.place + i * WARP] = samples[i];
+        }
+        if (head == 0) {
+            copied[arguments.ring_length + line.place] = samples[0];
+        }
+        meet();
+        if (output + CHUNK < line.count) {
+            line.load(output + window - 1 + CHUNK, samples);
+        }
+        const int newest = head + lane * RUN;
+        Sums sums = {};
+        add_taps<0>(arguments, 0, arguments.singles, ring, newest, sums);
+        add_taps<1>(arguments, arguments.singles, arguments.pairs, ring, newest, sums);
+        if (lag == 1) {
+            accumulate(sums, carries[RUNNING_ORDER]);
         } else {
-            sum_taps([&](int position) {
-                const int x = place_of(position, start, pass.in.width, pass.border);
-                return x < 0 ? 0 : (int)__ldg(in + x * channels);
-            });
+            accumulate_lagging(sums, history, lag);
         }
-        __syncwarp();
-        uint64_t sum =
-            scan(sums.pairs + (lane < pass.lag ? lagging[(step - pass.lag) & (LAG_SLOTS - 1)] : 0), pass.lag);
-        __syncwarp();
-        lagging[step & (LAG_SLOTS - 1)] = sum;
-        sum += sums.edges;
+        add_taps<-1>(arguments, arguments.singles + arguments.pairs, RUNNING_ORDER, ring, newest, sums);
 #pragma unroll
-        for (uint64_t &carry : carries) {
-            sum = scan(sum, 1) + carry;
-            carry = __shfl_sync(ALL_LANES, sum, WARP - 1);
+        for (int order = 0; order < RUNNING_ORDER; order++) {
+            accumulate(sums, carries[order]);
         }
-        if (step >= 0 && step < count) {
-            store_sum(pass, arguments.out.data + (size_t)row * arguments.out.stride,
-                      (first + step) * channels + channel, sum);
+        head = head + CHUNK == arguments.ring_length ? 0 : head + CHUNK;
+        __syncwarp();
+        finish_run(pass.finish, sums, ring + head + lane * RUN);
+        meet();
+        if (line.exists) {
+            line.store(output, copied + head);
         }
     }
+}
+
+size_t line_count(const Pass &pass, int rows) {
+    return (size_t)(pass.height > 1 ? pass.out.width : rows) * pass.in.channels;
+}
+
+int segment_count(const Pass &pass, int rows) {
+    const int length = pass.height > 1 ? rows : pass.out.width;
+    return MIN((int)CEIL_DIV(WARPS_WANTED, line_count(pass, rows)),
+               CEIL_DIV(length, MAX(pass.width * pass.height, CHUNK)));
 }
 
 bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
     Arguments arguments = launch.as<Arguments>();
     const Pass &pass = arguments.pass;
-    const bool is_down = pass.height > 1;
-    const int length = is_down ? out.count : pass.out.width, window = pass.width * pass.height;
-    const size_t blocks = is_down ? CEIL_DIV(row_samples(&pass.out), WARP)
-                                  : CEIL_DIV((size_t)out.count * pass.in.channels, WARPS);
-    const int segments = MIN((int)CEIL_DIV(BLOCKS_WANTED, blocks), CEIL_DIV(length, window));
+    const int length = pass.height > 1 ? out.count : pass.out.width;
     arguments.in = in;
     arguments.out = out;
-    arguments.segment = CEIL_DIV(length, segments);
-    const dim3 grid((unsigned)blocks, CEIL_DIV(length, arguments.segment));
-    return queue_kernel(stream, launch.kernel, grid, THREADS, 0, &arguments, error);
+    arguments.segment = CEIL_DIV(length, segment_count(pass, out.count));
+    const dim3 grid((unsigned)CEIL_DIV(line_count(pass, out.count), launch.block.y),
+                    CEIL_DIV(length, arguments.segment));
+    return queue_kernel(stream, launch.kernel, grid, launch.block, launch.shared_bytes, &arguments, error);
+}
+
+int ring_length(const Pass &pass) {
+    return ROUND_UP(pass.width * pass.height + pass.lag + RUNNING_ORDER + CHUNK, CHUNK);
+}
+
+/* The spare four put the neighbouring lines of a pass down in different banks. */
+int ring_pitch(const Pass &pass) {
+    return ring_length(pass) + WARP + 4;
+}
+
+size_t line_bytes(const Pass &pass) {
+    return ring_pitch(pass) * sizeof(int) + (pass.lag > 1 ? (pass.lag + CHUNK) * sizeof(uint64_t) : 0);
 }
 
 double cost(const Task &task) {
-    constexpr double FIXED = 130, TAP = 14;
+    constexpr double FIXED = 35, TAP = 3;
+    const Pass &pass = *task.pass;
     RunningSums sums = {};
-    const bool suits = task.pass->lag > 0 && task.pass->lag <= LAG_SLOTS &&
-                       running_sums_list(task.pass, &sums) && GROUP + sums.pairs <= MOST_TAPS;
+    const bool suits = pass.lag > 0 && pass.lag <= LONGEST_LAG && running_sums_list(&pass, &sums) &&
+                       running_tap_count(&sums) <= MOST_TAPS &&
+                       line_bytes(pass) <= task.device->shared_memory_limit;
     return suits ? FIXED + TAP * running_tap_count(&sums) : INFINITY;
 }
 
 template <typename Sample>
 const void *kernel_for(const Pass &pass) {
-    return pass.height > 1 ? (const void *)spline_down<Sample> : (const void *)spline_across<Sample>;
+    return (const void *)(pass.height > 1 ? spline_lines<Sample, true> : spline_lines<Sample, false>);
 }
 
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     Arguments &arguments = launch.as<Arguments>();
-    arguments.pass = pass;
-    RunningTap taps[MOST_TAPS];
     RunningSums sums = {};
-    sums.taps = taps;
+    sums.taps = arguments.taps;
     running_sums_list(&pass, &sums);
-    memcpy(arguments.taps, taps, sums.singles * sizeof *taps);
-    memcpy(arguments.taps + 1, taps + sums.singles + sums.pairs, RUNNING_ORDER * sizeof *taps);
-    memcpy(arguments.taps + GROUP, taps + sums.singles, sums.pairs * sizeof *taps);
-    arguments.tap_count = GROUP + sums.pairs;
+    const int last = pass.width * pass.height - 1;
+    for (int i = 0; i < running_tap_count(&sums); i++) {
+        arguments.taps[i] = {last - sums.taps[i].near, last - sums.taps[i].far, sums.taps[i].weight};
+    }
+    arguments.pass = pass;
+    arguments.ring_length = ring_length(pass);
+    arguments.ring_pitch = ring_pitch(pass);
+    arguments.singles = sums.singles;
+    arguments.pairs = sums.pairs;
+    const size_t lines = MIN(launch.device->shared_memory_limit / line_bytes(pass), (size_t)MOST_LINES);
+    launch.block = dim3(WARP, (unsigned)lines);
+    launch.shared_bytes = lines * line_bytes(pass);
     launch.kernel = pass.in.type == IMGCONV_U8    ? kernel_for<uint8_t>(pass)
                     : pass.in.type == IMGCONV_U16 ? kernel_for<uint16_t>(pass)
                                                   : kernel_for<int32_t>(pass);
     launch.run = run;
     snprintf(launch.name, sizeof launch.name, "running sums of a spline");
-    return load_kernel(launch.kernel, error);
+    return load_with_shared_memory(launch.kernel, *launch.device, error);
 }
 
 } // namespace

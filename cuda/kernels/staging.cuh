@@ -158,3 +158,28 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
         take(tile);
     }
 }
+
+/* For a kernel that does both passes: walks down a tall tile from column x, `step_rows` at a time, with one
+ * buffer filling while the other is read. across(rows, slot) sums them into one of the `slots` of a ring.
+ * Once that is full, down(oldest slot, first row) makes as many rows of the tile. */
+template <typename Across, typename Down>
+__device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &tile, int step_rows,
+                                          int slots, int x, uint8_t *buffers, Across across, Down down) {
+    const int steps = CEIL_DIV(tile.rows, step_rows) + slots - 1,
+              buffer_bytes = step_rows * geometry.staging.pitch;
+    for (int next = 0, slot = 0; next <= steps; next++) {
+        await_tile();
+        const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
+        if (next_rows > 0) {
+            stage_tile<16>(geometry, buffers + next % 2 * buffer_bytes, x,
+                           tile.y + next * step_rows * geometry.dilation, next_rows);
+        }
+        if (next > 0) {
+            across(buffers + (next - 1) % 2 * buffer_bytes, slot);
+            slot = slot + 1 == slots ? 0 : slot + 1;
+        }
+        if (next >= slots) {
+            down(slot, (next - slots) * step_rows);
+        }
+    }
+}

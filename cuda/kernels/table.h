@@ -17,7 +17,16 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(shared_box, "gpu-shared", TIER_SHARED, true)                                                         \
     ROW(shared_spline, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_alpha, "gpu-shared", TIER_SHARED, true)                                                       \
+    ROW(shared_separable, "gpu-shared", TIER_SHARED, true)                                                   \
+    ROW(shared_separable_stage, "gpu-shared", TIER_SHARED, true)                                             \
+    ROW(shared_gradient, "gpu-shared", TIER_SHARED, true)                                                    \
+    ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
+    ROW(cufft, "gpu-shared", TIER_SHARED, true)                                                              \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
     ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \
+    ROW(tensor_sparse, "gpu-tensor", TIER_TENSOR, false)                                                     \
+    ROW(tensor_short, "gpu-tensor", TIER_TENSOR, false)                                                      \
+    ROW(tensor_short_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
     ROW(tensor_split, "gpu-tensor", TIER_TENSOR, false)                                                      \
+    ROW(tensor_split_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
     ROW(cudnn, "cudnn", TIER_ALONE, false)

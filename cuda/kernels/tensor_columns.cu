@@ -3,7 +3,10 @@
  * Along a row only every third byte is a tap, so a banded matrix for a kernel row is mostly zeros. Down a
  * column every byte is one. Here the tile is transposed, A is one kernel column laid out as a banded matrix
  * from 32 input rows to 16 output rows, and B is 32 rows of 8 columns that lie 16 bytes apart. A warp makes
- * 16 such products side by side; stepping to the next kernel column just shifts which registers they read. */
+ * 16 such products side by side; stepping to the next kernel column just shifts which registers they read.
+ *
+ * A kernel of 18 to 32 rows would take two products for each column. But no output has taps on both row k and
+ * row k + 32, so with those rows side by side in B, one sparse product does. */
 #include <stdio.h>
 
 #include "kernels/bytes.cuh"
@@ -15,7 +18,8 @@ constexpr int WARPS = 4, RUN = 16, TILE_BYTES = 8 * RUN, WARP_ROWS = 16, TILE_RO
 constexpr int LEAST_TAP_BYTES = 2, MOST_TAP_BYTES = 4;
 constexpr size_t MOST_SHARED_BYTES = 112 << 10;
 
-/* The transposed tile is made of units of 16 rows of one column. In each run of 16 columns the even ones come
+/* The transposed tile is made of units of 16 rows of one column: adjacent rows, or for sparse products 8 and
+ * the 8 that lie MMA_DEPTH below. In each run of 16 columns the even ones come
  * first, and a spare unit follows, so that neither writing nor reading meets bank conflicts. */
 constexpr int UNIT_BYTES = 16, RUN_BYTES = (RUN + 1) * UNIT_BYTES;
 
@@ -26,54 +30,65 @@ __host__ __device__ constexpr int unit_offset(int column) {
 struct Arguments {
     Geometry geometry;
     const uint4 *bands; /* [limb, top first][depth][kernel column][lane] */
-    int limbs, depths;  /* a warp reads `depths` times MMA_DEPTH rows */
+    int limbs, depths;  /* products for each kernel column, MMA_DEPTH rows apart */
     int margin, runs;   /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
-    int raw_bytes, slab_bytes; /* a slab is 16 rows of the transposed tile */
+    int raw_rows, raw_bytes, slab_bytes; /* a slab is a unit of each column */
 };
 
 /* The first tap's column lands at the start of the slab's second run. */
+template <bool SPARSE>
 __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int rows) {
+    constexpr unsigned EVEN = SPARSE ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
     const Geometry &geometry = arguments.geometry;
-    const unsigned lane = threadIdx.x, column = lane / 4 * 2 + RUN - (arguments.margin - geometry.left_bytes);
-    uint8_t *even = shared + arguments.raw_bytes + unit_offset((int)column) + lane % 4 * 4;
-    uint8_t *odd = shared + arguments.raw_bytes + unit_offset((int)column + 1) + lane % 4 * 4;
-    unsigned from = shared_address(shared) + lane * geometry.staging.pitch;
+    const int lane = (int)threadIdx.x, column = lane / 4 * 2 + RUN - (arguments.margin - geometry.left_bytes);
+    uint8_t *even = shared + arguments.raw_bytes + unit_offset(column) + lane % 4 * 4;
+    uint8_t *odd = shared + arguments.raw_bytes + unit_offset(column + 1) + lane % 4 * 4;
+    const int own_row = SPARSE ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * MMA_DEPTH : lane;
+    const int end = SPARSE ? min(rows, TILE_ROWS + arguments.depths * MMA_DEPTH - WARP_ROWS) : rows;
 #pragma unroll 1
-    for (int row = 0; row < rows; row += WARP, from += WARP * geometry.staging.pitch) {
+    for (int row = 0, slab = 0; row < end;
+         row += SPARSE ? WARP / 2 : WARP, slab += 2 * arguments.slab_bytes) {
+        const unsigned from =
+            shared_address(shared) + min(row + own_row, arguments.raw_rows - 1) * geometry.staging.pitch;
 #pragma unroll 1
         for (int run = (int)threadIdx.y; run < arguments.runs; run += WARPS) {
             const uint4 pairs = load_matrices<true>(from + run * RUN); /* each: two rows of two columns */
-            const int to = run * RUN_BYTES + row / WARP_ROWS * arguments.slab_bytes;
-            *(unsigned *)(even + to) = __byte_perm(pairs.x, pairs.y, 0x6420);
-            *(unsigned *)(odd + to) = __byte_perm(pairs.x, pairs.y, 0x7531);
-            *(unsigned *)(even + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, 0x6420);
-            *(unsigned *)(odd + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, 0x7531);
+            const int to = slab + run * RUN_BYTES;
+            *(unsigned *)(even + to) = __byte_perm(pairs.x, pairs.y, EVEN);
+            *(unsigned *)(odd + to) = __byte_perm(pairs.x, pairs.y, ODD);
+            *(unsigned *)(even + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, EVEN);
+            *(unsigned *)(odd + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, ODD);
         }
     }
 }
 
 /* RUN kernel columns move the window by whole runs, so all offsets are constants. */
-template <Signed SIGNED, int TAP_BYTES>
+template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
 __device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned address, BandReader &bands,
-                                            int count) {
+                                            unsigned picks, int count) {
+    constexpr int PER_LOAD = SPARSE ? 1 : 2; /* columns */
     for (;; address += TAP_BYTES * RUN_BYTES) {
-        uint4 pairs[(RUN + (RUN - 1) * TAP_BYTES + 1) / 2]; /* B of an even column and the next */
+        uint4 loads[CEIL_DIV(RUN + (RUN - 1) * TAP_BYTES, PER_LOAD)];
 #pragma unroll
         for (int b = 0; b < RUN; b++) {
             const uint4 band = bands.next();
 #pragma unroll
-            for (int pair = 0; pair < (int)COUNT_OF(pairs); pair++) {
+            for (int i = 0; i < (int)COUNT_OF(loads); i++) {
                 const int newest = RUN - 1 + b * TAP_BYTES;
-                if (2 * pair <= newest && (b == 0 || 2 * pair > newest - TAP_BYTES)) {
-                    pairs[pair] = load_matrices(address + unit_offset(2 * pair));
+                if (PER_LOAD * i <= newest && (b == 0 || PER_LOAD * i > newest - TAP_BYTES)) {
+                    loads[i] = load_matrices(address + unit_offset(PER_LOAD * i));
                 }
             }
 #pragma unroll
             for (int j = 0; j < RUN; j++) {
                 const int column = j + b * TAP_BYTES;
-                const uint4 &pair = pairs[column / 2];
-                multiply_add<SIGNED>(sums[j], band, column % 2 ? pair.z : pair.x,
-                                     column % 2 ? pair.w : pair.y);
+                const uint4 &load = loads[column / PER_LOAD];
+                if constexpr (SPARSE) {
+                    multiply_add_sparse<SIGNED>(sums[j], band, load, picks);
+                } else {
+                    multiply_add<SIGNED>(sums[j], band, column % 2 ? load.z : load.x,
+                                         column % 2 ? load.w : load.y);
+                }
             }
             if (--count == 0) {
                 return;
@@ -82,29 +97,29 @@ __device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned addres
     }
 }
 
-template <Signed SIGNED, int TAP_BYTES>
+template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
 __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
-                                         BandReader &bands) {
-    const int width = arguments.geometry.width;
+                                         BandReader &bands, unsigned picks) {
     int depth = 0;
 #pragma unroll 1
     do {
-
-        add_columns<SIGNED, TAP_BYTES>(sums, address + 2 * depth * arguments.slab_bytes, bands, width);
+        add_columns<SIGNED, TAP_BYTES, SPARSE>(sums,
+                                               address + (SPARSE ? 4 : 2) * depth * arguments.slab_bytes,
+                                               bands, picks, arguments.geometry.width);
     } while (++depth < arguments.depths);
 }
 
-template <int TAP_BYTES>
+template <int TAP_BYTES, bool SPARSE>
 __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
-                                            BandReader &bands) {
+                                            BandReader &bands, unsigned picks) {
     const Geometry &geometry = arguments.geometry;
     int sums[RUN][4] = {};
     bands.start_over(arguments.bands);
-    add_limb<SIGNED_A, TAP_BYTES>(arguments, sums, address, bands);
+    add_limb<SIGNED_A, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks);
 #pragma unroll 1
     for (int limb = 1; limb < arguments.limbs; limb++) {
         make_room_for_limb(sums);
-        add_limb<SIGNED_NONE, TAP_BYTES>(arguments, sums, address, bands);
+        add_limb<SIGNED_NONE, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks);
     }
     apply_absolute(geometry.finisher, sums);
     unsigned words[2][8];
@@ -122,15 +137,17 @@ __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned
 }
 
 /* The raw tile is free once it is transposed, so the next one arrives while this one is filtered. */
-template <int TAP_BYTES>
-__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
+template <int TAP_BYTES, bool SPARSE>
+__global__ __launch_bounds__(WARPS *WARP,
+                             SPARSE ? 3 : 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     /* Column n of B is run n / 2 + 4 (n % 2), so that the four lanes of a row store adjacent runs. */
     const unsigned lane = threadIdx.x, run = lane % 8 / 2 + lane % 2 * 4;
-    const unsigned address = shared_address(shared) + arguments.raw_bytes +
-                             (threadIdx.y + lane / 8 % 2) * arguments.slab_bytes + (run + 1) * RUN_BYTES +
-                             lane / 16 * unit_offset(1);
+    const unsigned slab = SPARSE ? 2 * threadIdx.y + lane / 8 : threadIdx.y + lane / 8 % 2;
+    const unsigned address = shared_address(shared) + arguments.raw_bytes + slab * arguments.slab_bytes +
+                             (run + 1) * RUN_BYTES + (SPARSE ? 0 : lane / 16 * unit_offset(1));
+    const unsigned picks = sparse_picks([](int output, int row) { return row < output; });
     BandReader bands(arguments.bands);
     walk_tiles(
         geometry,
@@ -139,50 +156,54 @@ __global__ __launch_bounds__(WARPS *WARP, 4) void tensor_columns(const GRID_CONS
                            tile.rows + geometry.height - 1);
         },
         [&](const Tile &tile) {
-            transpose_tile(arguments, shared, tile.rows + geometry.height - 1);
+            transpose_tile<SPARSE>(arguments, shared, tile.rows + geometry.height - 1);
             __syncthreads();
         },
-        [&](const Tile &tile) { filter_tile<TAP_BYTES>(arguments, address, tile, bands); });
+        [&](const Tile &tile) { filter_tile<TAP_BYTES, SPARSE>(arguments, address, tile, bands, picks); });
 }
 
-Arguments lay_out(const Pass &pass) {
+Arguments lay_out(const Pass &pass, bool sparse) {
     Arguments arguments = {};
     Geometry &geometry = arguments.geometry = make_geometry(pass, pass);
     geometry.tile_bytes = TILE_BYTES;
     geometry.tile_rows = TILE_ROWS;
     arguments.limbs = count_limbs(pass, false);
-    arguments.depths = CEIL_DIV(WARP_ROWS + pass.height - 1, MMA_DEPTH);
+    arguments.depths = CEIL_DIV(pass.height + (sparse ? 0 : WARP_ROWS - 1), MMA_DEPTH);
     arguments.margin = ROUND_UP(geometry.left_bytes, RUN);
     arguments.runs = CEIL_DIV(
         arguments.margin - geometry.left_bytes + TILE_BYTES + (pass.width - 1) * geometry.tap_bytes, RUN);
-    arguments.raw_bytes =
-        ROUND_UP(TILE_ROWS + pass.height - 1, WARP) * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
+    arguments.raw_rows = TILE_ROWS + pass.height - 1;
+    arguments.raw_bytes = arguments.raw_rows * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
     arguments.slab_bytes = (arguments.runs + 1) * RUN_BYTES;
     return arguments;
 }
 
-size_t shared_bytes(const Arguments &arguments) {
-    const int written = ROUND_UP(TILE_ROWS + arguments.geometry.height - 1, WARP) / WARP_ROWS,
+size_t shared_bytes(const Arguments &arguments, bool sparse) {
+    const int written = ROUND_UP(arguments.raw_rows, WARP) / WARP_ROWS,
               read = WARPS - 1 + 2 * arguments.depths;
-    return (size_t)arguments.raw_bytes + (size_t)MAX(written, read) * arguments.slab_bytes;
+    return (size_t)arguments.raw_bytes +
+           (size_t)(sparse ? 2 * read : MAX(written, read)) * arguments.slab_bytes;
 }
 
+template <bool SPARSE>
 double cost(const Task &task) {
-    constexpr double FIXED = 10, BAND = 0.8;
+    constexpr double FIXED = 10, BAND = SPARSE ? 1.15 : 0.8;
     const Pass &pass = *task.pass;
     const int tap_bytes = make_geometry(pass, pass).tap_bytes;
     if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES) {
         return INFINITY;
     }
-    const Arguments arguments = lay_out(pass);
-    const bool fits = arguments.limbs <= MAX_LIMBS &&
-                      shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
+    const Arguments arguments = lay_out(pass, SPARSE);
+    const bool fits =
+        arguments.limbs <= MAX_LIMBS &&
+        shared_bytes(arguments, SPARSE) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
     return fits ? FIXED + BAND * arguments.limbs * arguments.depths * pass.width : INFINITY;
 }
 
+template <bool SPARSE>
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
-    Arguments &arguments = launch.as<Arguments>() = lay_out(pass);
+    Arguments &arguments = launch.as<Arguments>() = lay_out(pass, SPARSE);
     const int bands = arguments.limbs * arguments.depths * pass.width;
     const size_t bytes = (bands + 1) * BAND_BYTES;
     auto *table = (uint8_t *)allocate_zeroed(bytes, 1, error);
@@ -191,7 +212,8 @@ bool prepare(Launch &launch, Error *error) {
         const int b = band % pass.width, depth = band / pass.width % arguments.depths;
         const int limb = arguments.limbs - 1 - band / pass.width / arguments.depths;
         fill_operand_a(table + i * BAND_BYTES, [&](int output, int k) {
-            const int a = depth * MMA_DEPTH + paired_row(k) - output;
+            const int a =
+                depth * MMA_DEPTH + (SPARSE ? (k - output) & (MMA_DEPTH - 1) : paired_row(k) - output);
             return a >= 0 && a < pass.height ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
         });
     }
@@ -199,18 +221,21 @@ bool prepare(Launch &launch, Error *error) {
     arguments.bands = (const uint4 *)launch.weights;
     launch.persistent = true;
     launch_fold_alpha(launch);
-    snprintf(launch.name, sizeof launch.name, "int8 tensor cores by columns, %d-bit weights",
-             8 * arguments.limbs);
+    snprintf(launch.name, sizeof launch.name, "%sint8 tensor cores by columns, %d-bit weights",
+             SPARSE ? "sparse " : "", 8 * arguments.limbs);
     const int tap_bytes = arguments.geometry.tap_bytes;
-    const auto kernel = tap_bytes == 2   ? tensor_columns<2>
-                        : tap_bytes == 3 ? tensor_columns<3>
-                                         : tensor_columns<4>;
+    const auto kernel = tap_bytes == 2   ? tensor_columns<2, SPARSE>
+                        : tap_bytes == 3 ? tensor_columns<3, SPARSE>
+                                         : tensor_columns<4, SPARSE>;
     return uploaded &&
-           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments),
+           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments, SPARSE),
                              error) &&
            launch_use_staging(launch, (arguments.runs | 1) * RUN, 16, error);
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_columns = {ONE_PASS, prepare, cost, nullptr, nullptr, lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_columns = {ONE_PASS, prepare<false>, cost<false>,
+                                         nullptr,  nullptr,        lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_sparse = {ONE_PASS, prepare<true>, cost<true>,
+                                        nullptr,  nullptr,       lacks_tensor_cores};

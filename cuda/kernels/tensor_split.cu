@@ -6,29 +6,18 @@
  * their rows are due. */
 #include <stdio.h>
 
-#include "kernels/bytes.cuh"
-#include "kernels/mma.cuh"
+#include "kernels/planes.cuh"
 
 namespace {
 
 constexpr int WARPS = 4, SIDE = 32, TILE_BYTES = WARPS * SIDE, GROUPS = 4;
 constexpr size_t SLOT_BYTES = sizeof(uint4) * GROUPS * WARP, MOST_SHARED_BYTES = 112 << 10;
 
-struct Arguments {
-    Geometry geometry;
+struct Arguments : PlaneArguments {
     /* A operands: [depth or slot][half of the 32 outputs][limb, lowest first][lane]. */
     const uint4 *across, *down;
-    int limbs, depths, slots, margin, pitch;
-    int between_offset, between_shift;
+    int depths, slots, margin, pitch;
 };
-
-/* Cuts four 16-bit values into their low bytes and their high bytes. */
-__device__ __forceinline__ void split_planes(const int (&first)[2], const int (&second)[2], unsigned &low,
-                                             unsigned &high) {
-    const unsigned a = __byte_perm(first[0], first[1], 0x5140), b = __byte_perm(second[0], second[1], 0x5140);
-    low = __byte_perm(a, b, 0x5410);
-    high = __byte_perm(a, b, 0x7632);
-}
 
 /* Leaves in slot[group] the B operands of a group of 8 columns: low plane in x and y, high plane in z and w.
  */
@@ -70,11 +59,29 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, unsigned
     }
 }
 
+/* The input under a lane's outputs has left the tile by now, but is still in the cache. */
+__device__ __forceinline__ void load_sources(const Arguments &arguments, WordPlace place,
+                                             unsigned (&sources)[2][2]) {
+    const Geometry &geometry = arguments.geometry;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const int y = geometry.out.first + place.first + i / 2 * place.row_step, x = place.x + i % 2 * 4;
+        if (i / 2 < place.rows && x < geometry.out_samples) {
+            sources[i / 2][i % 2] =
+                __ldg((const unsigned *)(row_at(&geometry.in, y, geometry.in_height) + x));
+        }
+    }
+}
+
 /* Makes 16 output rows, the upper or lower `half` of those that begin at ring slot `oldest`. */
-template <int LIMBS>
+template <int LIMBS, bool SHARPENS>
 __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint4 *ring, int oldest, int half,
                                           WordPlace place) {
     const Geometry &geometry = arguments.geometry;
+    unsigned sources[2][2] = {};
+    if constexpr (SHARPENS) {
+        load_sources(arguments, place, sources);
+    }
     int sums[LIMBS + 1][GROUPS][4] = {}; /* by power of 256 */
     const uint4 *weights = arguments.down + half * LIMBS * WARP + threadIdx.x;
     int slots = (16 * half + 14 + geometry.height) / SIDE + 1;
@@ -110,12 +117,12 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const int *left = sums[0][i % 2 * 2] + i / 2 * 2, *right = sums[0][i % 2 * 2 + 1] + i / 2 * 2;
-        words[i / 2][i % 2] = finish_word(geometry.finisher, left[0], left[1], right[0], right[1]);
+        words[i / 2][i % 2] = finish_planes<SHARPENS>(arguments, sources[i / 2][i % 2], left, right);
     }
     store_words<2, 0>(geometry, words, place);
 }
 
-template <int LIMBS>
+template <int LIMBS, bool SHARPENS>
 __global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
@@ -125,45 +132,35 @@ __global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const GRID_CONSTA
     }
     const int lane = (int)threadIdx.x, warp = (int)threadIdx.y, buffer_bytes = SIDE * arguments.pitch;
     uint4 *ring = (uint4 *)(shared + 2 * buffer_bytes) + warp * arguments.slots * GROUPS * WARP + lane;
-    const unsigned address = shared_address(shared) + (lane / 16 * 8 + lane % 8) * arguments.pitch +
-                             lane / 8 % 2 * 16 + warp * SIDE;
-    const int steps = CEIL_DIV(tile.rows, SIDE) + arguments.slots - 1;
-    /* While one buffer is filtered the other fills; step -1 only starts the first. */
-    for (int step = -1, slot = 0; step < steps; step++) {
-        await_tile();
-        const int next = step + 1, next_rows = min(tile.rows + geometry.height - 1 - next * SIDE, SIDE);
-        if (next_rows > 0) {
-            stage_tile<16>(geometry, shared + next % 2 * buffer_bytes, tile.x - arguments.margin,
-                           tile.y + next * SIDE * geometry.dilation, next_rows);
-        }
-        if (step < 0) {
-            continue;
-        }
-        pass_across<LIMBS>(arguments, address + step % 2 * buffer_bytes, ring + slot * GROUPS * WARP);
-        slot = slot + 1 == arguments.slots ? 0 : slot + 1;
+    const unsigned offset = (lane / 16 * 8 + lane % 8) * arguments.pitch + lane / 8 % 2 * 16 + warp * SIDE;
+    walk_down(
+        geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
+        [&](const uint8_t *staged, int slot) {
+            pass_across<LIMBS>(arguments, shared_address(staged) + offset, ring + slot * GROUPS * WARP);
+        },
+        [&](int oldest, int first_row) {
 #pragma unroll 1
-        for (int half = 0; half < 2 && next >= arguments.slots; half++) {
-            const int row = (next - arguments.slots) * SIDE + 16 * half + lane / 4;
-            pass_down<LIMBS>(arguments, ring, slot, half,
-                             {tile.x + warp * SIDE + 8 * (lane % 4), tile.first + row * geometry.dilation,
-                              8 * geometry.dilation, (tile.rows - row + 7) >> 3});
-        }
-    }
+            for (int half = 0; half < 2; half++) {
+                const int row = first_row + 16 * half + lane / 4;
+                pass_down<LIMBS, SHARPENS>(arguments, ring, oldest, half,
+                                           {tile.x + warp * SIDE + 8 * (lane % 4),
+                                            tile.first + row * geometry.dilation, 8 * geometry.dilation,
+                                            (tile.rows - row + 7) >> 3});
+            }
+        });
 }
 
-Arguments lay_out(const Convolution &convolution) {
+Arguments lay_out(const Task &task, bool sharpens) {
     Arguments arguments = {};
-    const Geometry &geometry = arguments.geometry = make_geometry(convolution.across, convolution.down);
+    (PlaneArguments &)arguments = make_plane_arguments(task, sharpens);
+    const Geometry &geometry = arguments.geometry;
     arguments.geometry.tile_bytes = TILE_BYTES;
-    arguments.limbs = MAX(convolution.across.weight_bound, convolution.down.weight_bound) > UINT8_MAX ? 2 : 1;
     arguments.margin = ROUND_UP(geometry.left_bytes, 16);
     arguments.depths = CEIL_DIV(
         arguments.margin - geometry.left_bytes + (geometry.width - 1) * geometry.tap_bytes + SIDE, MMA_DEPTH);
     arguments.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
     arguments.pitch =
         TILE_BYTES - SIDE + arguments.depths * MMA_DEPTH + 16; /* an odd multiple avoids bank conflicts */
-    arguments.between_offset = (int)convolution.across.finish.offset;
-    arguments.between_shift = __builtin_ctzll(convolution.across.finish.divisor);
     return arguments;
 }
 
@@ -171,65 +168,26 @@ size_t shared_bytes(const Arguments &arguments) {
     return (size_t)2 * SIDE * arguments.pitch + SLOT_BYTES * WARPS * arguments.slots;
 }
 
-bool has_unsigned_16_bit_weights(const Pass &pass) {
-    bool fits = pass.whole != nullptr;
-    for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
-        fits = pass.whole[i] >= 0 && pass.whole[i] <= UINT16_MAX;
-    }
-    return fits;
-}
-
-/* Writes the A operands of `count` depths or slots; tap_of(depth, output, k) is the tap that joins them, if
- * any. */
-template <typename TapOf>
-uint8_t *fill_bands(uint8_t *table, const Pass &pass, int count, int limbs, TapOf tap_of) {
-    for (int band = 0; band < count * 2 * limbs; band++, table += BAND_BYTES) {
-        fill_operand_a(table, [&](int m, int k) {
-            const int tap = tap_of(band / limbs / 2, band / limbs % 2 * 16 + m, k);
-            return tap >= 0 && tap < (int)pass_weight_count(&pass)
-                       ? weight_limb(pass.whole[tap], band % limbs, false)
-                       : 0;
-        });
-    }
-    return table;
-}
-
-/* Each segment of a column pays for the ring's first filling, and the last wave of blocks should be a full
- * one. */
 bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
-    constexpr int LONGEST = 48;
-    const auto &arguments = launch.as<Arguments>();
-    const int dilation = arguments.geometry.dilation,
-              steps = CEIL_DIV(CEIL_DIV(MIN(out.count, GRID_ROWS), dilation), SIDE);
-    int best_length = 1;
-    int64_t least = INT64_MAX;
-    for (int length = 1; length <= MIN(steps, LONGEST); length++) {
-        const int64_t blocks = (int64_t)arguments.geometry.tiles_across * CEIL_DIV(steps, length) * dilation;
-        const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + arguments.slots);
-        best_length = cost < least ? length : best_length;
-        least = MIN(least, cost);
-    }
-    return queue_tiles(launch, stream, in, out, best_length * SIDE, error);
+    return queue_tiles(launch, stream, in, out,
+                       segment_rows(launch, out, SIDE, launch.as<Arguments>().slots - 1), error);
 }
 
+template <bool SHARPENS>
 double cost(const Task &task) {
-    constexpr double FIXED = 8, BAND = 1.4;
-    const Pass &across = task.convolution->across, &down = task.convolution->down;
-    const bool suits = task.convolution->has_split && across.in.type == IMGCONV_U8 &&
-                       across.out.type == IMGCONV_U16 && down.out.type == IMGCONV_U8 &&
-                       has_unsigned_16_bit_weights(across) && has_unsigned_16_bit_weights(down) &&
-                       across.sum_bound < 1 << 30 && make_finisher(down).narrow;
-    if (!suits) {
+    constexpr double FIXED = SHARPENS ? 14 : 8, BAND = 1.4;
+    if (!suits_byte_planes(task, SHARPENS)) {
         return INFINITY;
     }
-    const Arguments arguments = lay_out(*task.convolution);
+    const Arguments arguments = lay_out(task, SHARPENS);
     const bool fits = shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
     return fits ? FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots) : INFINITY;
 }
 
+template <bool SHARPENS>
 bool prepare(Launch &launch, Error *error) {
     const Convolution &convolution = *launch.convolution;
-    Arguments &arguments = launch.as<Arguments>() = lay_out(convolution);
+    Arguments &arguments = launch.as<Arguments>() = lay_out(launch, SHARPENS);
     const Geometry &geometry = arguments.geometry;
     const size_t bands_per_step = (size_t)2 * arguments.limbs * WARP;
     const size_t bytes = (arguments.depths + arguments.slots) * bands_per_step * sizeof(uint4);
@@ -238,18 +196,20 @@ bool prepare(Launch &launch, Error *error) {
         /* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as
          * split_planes leaves them. */
         uint8_t *rest = fill_bands(
-            table, convolution.across, arguments.depths, arguments.limbs, [&](int depth, int output, int k) {
-                const int column = output % 8 / 2 * 8 + output / 8 * 2 + output % 2;
-                const int offset = depth * MMA_DEPTH + k - (arguments.margin - geometry.left_bytes) - column;
-                return offset % geometry.tap_bytes ? -1 : offset / geometry.tap_bytes;
+            table, convolution.across, 2 * arguments.depths, arguments.limbs, [&](int band, int m, int k) {
+                const int column = m % 8 / 2 * 8 + band % 2 * 4 + m / 8 * 2 + m % 2;
+                return tap_across(geometry, band / 2 * MMA_DEPTH + k - arguments.margin - column);
             });
-        fill_bands(rest, convolution.down, arguments.slots, arguments.limbs,
-                   [](int slot, int output, int k) { return slot * SIDE + paired_row(k) - output; });
+        fill_bands(rest, convolution.down, 2 * arguments.slots, arguments.limbs, [](int band, int m, int k) {
+            return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m;
+        });
     }
     launch_fold_alpha(launch);
-    snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes, %d-bit weights",
-             8 * arguments.limbs);
-    const auto kernel = arguments.limbs == 1 ? tensor_split<1> : tensor_split<2>;
+    snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, %d-bit weights",
+             SHARPENS ? " and unsharp" : "", 8 * arguments.limbs);
+    const auto kernel = SHARPENS               ? tensor_split<2, true>
+                        : arguments.limbs == 1 ? tensor_split<1, false>
+                                               : tensor_split<2, false>;
     if (!launch_upload(launch, table, bytes, error) ||
         !launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments), error)) {
         return false;
@@ -262,4 +222,7 @@ bool prepare(Launch &launch, Error *error) {
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_split = {BOTH_PASSES, prepare, cost, nullptr, nullptr, lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_split = {BOTH_PASSES, prepare<false>, cost<false>,
+                                       nullptr,     nullptr,        lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_split_unsharp = {WHOLE_STAGE, prepare<true>, cost<true>,
+                                               nullptr,     nullptr,       lacks_tensor_cores};

@@ -124,7 +124,10 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     if (index >= count) {
         return FAIL_UNAVAILABLE(error, "there is no GPU %d; the %d here count from 0", index, count);
     }
-    if (!cuda_ok(cudaGetDeviceProperties(&properties, index), "describe the GPU", error)) {
+    if (!cuda_ok(cudaGetDeviceProperties(&properties, index), "describe the GPU", error) ||
+        !cuda_ok(cudaDeviceGetAttribute(&device->double_slowness, cudaDevAttrSingleToDoublePrecisionPerfRatio,
+                                        index),
+                 "describe the GPU", error)) {
         return false;
     }
     device->index = index;

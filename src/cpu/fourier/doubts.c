@@ -1,8 +1,5 @@
 #include "cpu/fourier/doubts.h"
 
-/* Half of what is promised, which leaves room for the later roundings. */
-static const double F32_TOLERANCE = 0.5e-5, F64_TOLERANCE = 0.5e-12;
-
 /* With one nonzero sample in this many, adding those alone is faster than the vector sums of all. */
 enum { SPARSE_SHARE = 64 };
 
@@ -61,7 +58,7 @@ void checker_release(Checker *checker) {
 /* Neither a sum nor its term under the largest weight can exceed sum |w x|. */
 Doubts begin_doubts(const Checker *checker, const Tile *tile, double error) {
     const Pass *pass = checker->stencil.pass;
-    const double least = error / (pass->out.type == IMGCONV_F32 ? F32_TOLERANCE : F64_TOLERANCE);
+    const double least = error / real_tolerance(pass->out.type);
     return (Doubts){checker, tile, least + error, .least_peak = least / fabs(pass->real[checker->peak])};
 }
 

@@ -2,14 +2,9 @@
 
 #include "cpu/algorithms/finisher.h"
 
-enum { FEWEST_TAPS = 100 /* below which direct sums always win */ };
-
 static const size_t tile_sides[] = {32,  64,  96,   128,  160,  192,  256,  320,  384,  512,
                                     640, 768, 1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384};
 static const double MAX_TILE_BYTES = 512e6, MOST_POINTS = 2048 * 2048;
-
-/* Whole numbers below this can be cut into limbs as doubles. */
-#define WHOLE_LIMIT ((int64_t)1 << 51)
 
 static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, const FourierPlan *plan) {
     const LimbCounts limbs = plan->limbs.count;
@@ -76,17 +71,14 @@ static void try_whole_limbs(const Pass *pass, const InstructionSet *set, Fourier
 
 FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set) {
     FourierPlan best = {.nanoseconds = INFINITY};
-    if (pass->bank || pass_weight_count(pass) < FEWEST_TAPS) {
-        return best;
-    }
-    FourierPlan plan = {.sizes = measure_weights(pass), .sum = IMGCONV_F64};
-    if (!(plan.sizes.norm > 1 / WILD_SIZE && plan.sizes.norm < WILD_SIZE)) {
+    FourierPlan plan = {.sum = IMGCONV_F64};
+    if (!suits_fourier(pass, &plan.sizes)) {
         return best;
     }
     if (pass->real) {
         plan.limbs.count = count_real_limbs(pass);
         try_tiles(pass, set, plan, 0, &best);
-    } else if (pass->weight_bound < WHOLE_LIMIT && pass->sample_bound < WHOLE_LIMIT) {
+    } else {
         try_whole_limbs(pass, set, plan, &best);
     }
     return best;

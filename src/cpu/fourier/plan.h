@@ -1,7 +1,7 @@
 /* The tile size and the limbs that do a dense kernel fastest by FFT. */
 #pragma once
 
-#include "cpu/fourier/limbs.h"
+#include "cpu/isa/kernels.h"
 
 typedef struct {
     size_t rows, columns; /* of a tile, in dilations */

@@ -137,7 +137,7 @@ static void store_weights(const Transform *kernel, const Pass *pass, const Limbs
             for (size_t b = 0; b < width; b++) {
                 /* `lanes` is a power of two. */
                 store_real(row, IMGCONV_F64, b + (b & ~(lanes - 1)),
-                           weight_limb(limbs, weight_of(pass, a * width + b), limb));
+                           fourier_weight_limb(limbs, weight_of(pass, a * width + b), limb));
             }
         }
     }

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "cpu/cpu.h"
+#include "filter/limbs.h"
 
 enum { LAST_RADIX = 8 }; /* of every transform; that stage has no twiddle factors */
-enum { MOST_SAMPLE_LIMBS = 3, MOST_WEIGHT_LIMBS = 4, MOST_RESULTS = 6 };
-
-/* Limb 0 is the highest. Sample limb i times weight limb j adds to result i + j, or else to the last. */
-typedef struct {
-    size_t samples, weights, results;
-} LimbCounts;
 
 /* Butterflies of radix 3, 4, 5 or 8 on consecutive elements, in place. */
 typedef struct {
@@ -40,12 +35,6 @@ typedef struct {
     size_t count; /* a multiple of LAST_RADIX */
 } LineProduct;
 
-/* Adding this and taking it away again rounds a number below 2^51 units to whole units, which are a power of
- * two. A unit of 0 rounds nothing. */
-static inline double rounder(double unit) {
-    return 0x1.8p52 * unit;
-}
-
 /* One part of a row of results, to be rounded and added up. */
 typedef struct {
     const uint8_t *row; /* at that part */
@@ -55,10 +44,6 @@ typedef struct {
     uint8_t *sums;
     size_t count;
 } ResultRow;
-
-/* A wild sample is a NaN, an infinity, or so large that a transform might overflow. */
-#define WILD_SIZE 0x1p300
-enum { HOLDS_NONZERO = 1, HOLDS_WILD = 2, HOLDS_NAN = 4 };
 
 /* Up to GRAIN sums, and what is known of their windows. */
 typedef struct {

@@ -1,7 +1,8 @@
-/* The FFT path gives the exact sums. */
+/* The FFTs of the CPU and the GPU give the exact sums. */
 #include "cpu_job.h"
 
 #include "filter/plain_sum.h"
+#include "gpu_fourier.h"
 
 enum { CHECKED_SAMPLES = 1500 };
 
@@ -20,6 +21,9 @@ static void check_large(Pass pass, Rows in, const char *algorithm) {
         plain_sum(&pass, &in, row_at(&expected, y, pass.out.height), x, y, i % pass.out.channels);
     }
     sets_give(&convolution, &in, &expected, algorithm);
+    const bool ran = run_gpu_fourier(&pass, &in, &out);
+    CHECK(ran == (has_gpu_fourier && pass.dilation == 1 && strcmp(algorithm, "direct") != 0));
+    CHECK(!ran || memcmp(out.data, expected.data, image_bytes(&pass.out)) == 0);
     free(pass.whole);
     free(in.data);
     free(out.data);
@@ -135,6 +139,7 @@ static void every_length_of_transform(void) {
 }
 
 int main(void) {
+    look_for_gpu_fourier();
     RUN(every_border_anchor_and_dilation);
     RUN(every_length_of_transform);
     RUN(large_weights_are_split_into_limbs);

@@ -1,8 +1,9 @@
-/* With real weights, the FFT keeps the promises of float results at every sample. */
+/* With real weights, the FFTs of the CPU and the GPU keep the promises of float results at every sample. */
 #include <float.h>
 
 #include "cpu_job.h"
 #include "filter/plain_sum.h"
+#include "gpu_fourier.h"
 
 typedef struct {
     Pass pass;
@@ -115,6 +116,18 @@ static bool is_as_promised(const Pass *pass, double got, double expected, double
     return fabs(got - expected) <= tolerance * (magnitude + fabs(pass->finish.real_bias));
 }
 
+static void check_result(const Pass *pass, const char *subject, const Rows *out, const double *expected,
+                         const double *magnitudes) {
+    for (size_t i = 0; i < row_samples(&pass->out) * (size_t)out->count; i++) {
+        const double got = load_real(out->data, pass->out.type, i);
+        if (!CHECK(is_as_promised(pass, got, expected[i], magnitudes[i]))) {
+            printf("%s, %s to %s: sample %zu is %.17g, not %.17g\n", subject, sample_type_name(pass->in.type),
+                   sample_type_name(pass->out.type), i, got, expected[i]);
+            return;
+        }
+    }
+}
+
 /* Also frees the job. */
 static void check_job(const Job *job) {
     const Pass *pass = &job->pass;
@@ -122,15 +135,10 @@ static void check_job(const Job *job) {
     const Rows out = blank_image(&pass->out);
     for (int set = 0; cpu_instruction_set(set); set++) {
         run_fft(job, set, NULL, &out);
-        for (size_t i = 0; i < row_samples(&pass->out) * (size_t)out.count; i++) {
-            const double got = load_real(out.data, pass->out.type, i);
-            if (!CHECK(is_as_promised(pass, got, expected[i], magnitudes[i]))) {
-                printf("%s, %s to %s: sample %zu is %.17g, not %.17g\n", cpu_instruction_set_name(set),
-                       sample_type_name(pass->in.type), sample_type_name(pass->out.type), i, got,
-                       expected[i]);
-                break;
-            }
-        }
+        check_result(pass, cpu_instruction_set_name(set), &out, expected, magnitudes);
+    }
+    if (has_gpu_fourier && pass->dilation == 1 && CHECK(run_gpu_fourier(pass, &job->in, &out))) {
+        check_result(pass, "gpu", &out, expected, magnitudes);
     }
     free(expected);
     free(magnitudes);
@@ -288,6 +296,7 @@ static void a_step_follows_every_kind_of_sum(void) {
 }
 
 int main(void) {
+    look_for_gpu_fourier();
     RUN_ON_FLOATS(outliers_stay_in_their_windows);
     RUN_ON_FLOATS(a_slope_of_thirty_decades);
     RUN_ON_FLOATS(nans_stay_in_their_windows);

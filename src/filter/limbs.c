@@ -1,17 +1,16 @@
-#include "cpu/fourier/limbs.h"
+#include "filter/limbs.h"
+
+#include "core/memory.h"
 
 /* An error below half a unit is rounded away. The margin pays for the rounding of the bound itself. */
 static const double EXACT_ERROR = 0.49;
 
-enum { MOST_LIMB_BITS = 30 };
+enum { MOST_LIMB_BITS = 30, FEWEST_TAPS = 100 /* below which direct sums always win */ };
 
-/* The most that rounding can move a sum, over the product of the 2-norms of a tile and of the weights. */
-static double relative_error(double points) {
-    const double transform = 4 * log2(points) + 16;
-    return (3 * transform + 8) * 0x1p-53;
-}
+/* Whole numbers below this can be cut into limbs as doubles. */
+#define WHOLE_LIMIT ((int64_t)1 << 51)
 
-WeightSizes measure_weights(const Pass *pass) {
+static WeightSizes measure_weights(const Pass *pass) {
     WeightSizes sizes = {0};
     double squares = 0, largest = 0;
     for (size_t i = 0; i < pass_weight_count(pass); i++) {
@@ -27,7 +26,16 @@ WeightSizes measure_weights(const Pass *pass) {
     return sizes;
 }
 
-double weight_limb(const Limbs *limbs, double weight, size_t limb) {
+bool suits_fourier(const Pass *pass, WeightSizes *sizes) {
+    if (pass->bank || pass_weight_count(pass) < FEWEST_TAPS) {
+        return false;
+    }
+    *sizes = measure_weights(pass);
+    return sizes->norm > 1 / WILD_SIZE && sizes->norm < WILD_SIZE &&
+           (pass->real || (pass->weight_bound < WHOLE_LIMIT && pass->sample_bound < WHOLE_LIMIT));
+}
+
+double fourier_weight_limb(const Limbs *limbs, double weight, size_t limb) {
     double part = 0;
     for (size_t i = 0; i <= limb; i++) {
         weight -= part;
@@ -89,11 +97,6 @@ LimbCounts count_real_limbs(const Pass *pass) {
     return (LimbCounts){sample_size(pass->in.type) <= 2 ? 1 : 2, 2, 2};
 }
 
-/* A power of two. `count` numbers of this norm, rounded to it, have a norm of at most `room` units. */
-static double unit_within(double room, double norm, double count) {
-    return ldexp(2, ilogb(norm / (room - sqrt(count) / 2)));
-}
-
 RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double points, Limbs *limbs) {
     RealBound bound = {points, {sizes->norm}, 0};
     if (limbs->count.weights == 1) {
@@ -109,30 +112,11 @@ RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double p
     for (size_t limb = 0; limb < 2; limb++) {
         double squares = 0;
         for (size_t i = 0; i < pass_weight_count(pass); i++) {
-            const double weight = weight_limb(limbs, pass->real[i], limb);
+            const double weight = fourier_weight_limb(limbs, pass->real[i], limb);
             squares += weight * weight;
         }
         /* The addition makes up for squares that underflow. */
         bound.weight_norms[limb] = sqrt(squares) + sizes->norm * 0x1p-100;
     }
     return bound;
-}
-
-/* The addition makes up for all that underflows, in the squares and in the transforms. */
-static double sample_norm(double squares) {
-    return sqrt(squares) + 1 / WILD_SIZE;
-}
-
-void fit_real_samples(const RealBound *bound, double squares, Limbs *limbs) {
-    limbs->samples[0] = unit_within(bound->sample_room, sample_norm(squares), 2 * bound->points);
-    limbs->results[0] = limbs->samples[0] * limbs->weights[0];
-}
-
-double real_error(const RealBound *bound, double squares, const Limbs *limbs) {
-    const double norm = sample_norm(squares), *weights = bound->weight_norms;
-    if (limbs->count.samples == 1) {
-        return relative_error(bound->points) * norm * weights[limbs->count.weights - 1];
-    }
-    const double low = MIN(norm, limbs->samples[0] * sqrt(2 * bound->points) / 2);
-    return relative_error(bound->points) * ((norm + low) * weights[1] + low * (weights[0] + weights[1]));
 }

@@ -1,0 +1,91 @@
+#include "fourier/transform.cuh"
+
+#if __has_include(<cufft.h>)
+#include <cufft.h>
+#include <pthread.h>
+
+#include "runtime/library.cuh"
+
+#define CUFFT_FUNCTIONS(X)                                                                                   \
+    X(cufftCreate)                                                                                           \
+    X(cufftDestroy)                                                                                          \
+    X(cufftSetAutoAllocation) X(cufftMakePlanMany) X(cufftSetStream) X(cufftSetWorkArea) X(cufftExecZ2Z)
+
+namespace {
+
+struct {
+    CUFFT_FUNCTIONS(DECLARE_FUNCTION)
+    bool loaded;
+    Error failure;
+} api;
+
+pthread_once_t load_once = PTHREAD_ONCE_INIT;
+
+/* A plan holds its stream and work area from one call to the next. */
+pthread_mutex_t queueing = PTHREAD_MUTEX_INITIALIZER;
+
+void load_api() {
+    const Symbol symbols[] = {CUFFT_FUNCTIONS(LIST_FUNCTION)};
+    api.loaded = dynlib_load(SONAME("libcufft", CUFFT_VER_MAJOR), symbols, COUNT_OF(symbols), &api.failure);
+}
+
+bool cufft_ok(cufftResult status, Error *error) {
+    return status == CUFFT_ALLOC_FAILED
+               ? cuda_ok(cudaErrorMemoryAllocation, "plan an FFT", error)
+               : status == CUFFT_SUCCESS ||
+                     FAIL_UNAVAILABLE(error, "cuFFT failed with status %d", (int)status);
+}
+
+} // namespace
+
+const char *transform_load() {
+    pthread_once(&load_once, load_api);
+    return api.loaded ? nullptr : api.failure.message;
+}
+
+bool transform_prepare(Transform &transform, int rows, int columns, int batch, Error *error) {
+    int sides[] = {rows, columns};
+    transform.is_planned = cufft_ok(api.cufftCreate(&transform.plan), error);
+    return transform.is_planned && cufft_ok(api.cufftSetAutoAllocation(transform.plan, 0), error) &&
+           cufft_ok(api.cufftMakePlanMany(transform.plan, 2, sides, nullptr, 1, 0, nullptr, 1, 0, CUFFT_Z2Z,
+                                          batch, &transform.work_bytes),
+                    error);
+}
+
+void transform_release(const Transform &transform) {
+    if (transform.is_planned) {
+        api.cufftDestroy(transform.plan);
+    }
+}
+
+bool transform_queue(const Transform &transform, GpuStream *stream, double2 *tiles, Error *error) {
+    void *work = stream_memory(stream, SLOT_WORK_B, transform.work_bytes, error);
+    if (!work || stream->rehearsing) {
+        return work != nullptr;
+    }
+    pthread_mutex_lock(&queueing);
+    const bool queued = cufft_ok(api.cufftSetStream(transform.plan, stream->handle), error) &&
+                        cufft_ok(api.cufftSetWorkArea(transform.plan, work), error) &&
+                        cufft_ok(api.cufftExecZ2Z(transform.plan, tiles, tiles, CUFFT_FORWARD), error);
+    pthread_mutex_unlock(&queueing);
+    return queued;
+}
+
+#else
+
+const char *transform_load() {
+    return "this build was made without cuFFT's header";
+}
+
+bool transform_prepare(Transform &, int, int, int, Error *error) {
+    return FAIL_UNAVAILABLE(error, "%s", transform_load());
+}
+
+void transform_release(const Transform &) {
+}
+
+bool transform_queue(const Transform &, GpuStream *, double2 *, Error *error) {
+    return FAIL_UNAVAILABLE(error, "%s", transform_load());
+}
+
+#endif

@@ -1,0 +1,452 @@
+/* gpu-shared for separable kernels on floats, deep samples and colour that is weighted by alpha: both passes,
+ * and the steps around them, in one kernel.
+ *
+ * A block walks down a strip, 32 rows at a time. In the pass across a lane is a row, and its sums go into a
+ * ring of rows in shared memory. In the pass down a lane is a column. Either way a thread makes 16 outputs in
+ * a line from a window that slides through its registers, so each load feeds 16 multiply-adds. */
+#include <stdio.h>
+
+#include "kernels/arithmetic.cuh"
+#include "kernels/staging.cuh"
+#include "kernels/unpremultiply.cuh"
+
+namespace {
+
+constexpr int RUN = 16, STEP_ROWS = 2 * RUN, MOST_WARPS = 8, MOST_TAPS = 400;
+constexpr int RING_PITCH = MOST_WARPS * RUN + 1; /* odd, so that rows lie in different banks */
+
+struct Rounding {
+    int64_t offset;
+    int shift;
+};
+
+struct Arguments {
+    Geometry geometry;
+    Pointwise after;
+    Unpremultiplier unpremultiplier;
+    Rounding across, down;
+    double unscale; /* takes the gain out of a blur for --unsharp */
+    int step;       /* samples from one tap to the next */
+    int skip, slots, buffer_bytes;
+    union { /* those across, then those down, and one spare for reading ahead */
+        float singles[MOST_TAPS + 1];
+        double doubles[MOST_TAPS + 1];
+    };
+};
+
+template <typename SampleOfImage, typename SumOfProducts>
+struct Reals {
+    using Sample = SampleOfImage;
+    using Sum = SumOfProducts;
+    using Between = Sum;
+    static constexpr bool WEIGHTS_ALPHA = false;
+
+    static __device__ __forceinline__ Sum start(Rounding) {
+        return 0;
+    }
+
+    template <typename Number>
+    static __device__ __forceinline__ Sum operand(Number number) {
+        return number;
+    }
+
+    static __device__ __forceinline__ Sum result(Sum sum) {
+        return sum;
+    }
+
+    static __device__ __forceinline__ Between rounded(Sum sum, Rounding) {
+        return sum;
+    }
+};
+
+/* A whole number below 2^53, taken as the bits of a double, is that many of the smallest denormal. So are its
+ * sums under whole weights that are not negative. They are exact, and need no conversion either way. */
+template <typename SampleOfImage, bool WEIGHTED = false>
+struct Wholes {
+    using Sample = SampleOfImage;
+    using Sum = double;
+    using Between = unsigned;
+    static constexpr bool WEIGHTS_ALPHA = WEIGHTED;
+
+    static __device__ __forceinline__ Sum start(Rounding rounding) {
+        return __longlong_as_double(rounding.offset);
+    }
+
+    static __device__ __forceinline__ Sum operand(unsigned number) {
+        return __hiloint2double(0, (int)number);
+    }
+
+    static __device__ __forceinline__ int64_t result(Sum sum) {
+        return __double_as_longlong(sum);
+    }
+
+    static __device__ __forceinline__ Between rounded(Sum sum, Rounding rounding) {
+        return (unsigned)(result(sum) >> rounding.shift);
+    }
+};
+
+/* Adds weight `first` + t times sample r + t to sum r, for each t below `taps`. next(i) gives the samples in
+ * turn, where i counts them modulo RUN. */
+template <typename Sum, typename Next>
+__device__ __forceinline__ void add_taps(const Arguments &arguments, Sum (&sums)[RUN], int first, int taps,
+                                         Next next) {
+    const auto weight_at = [&](int i) -> Sum {
+        return sizeof(Sum) == sizeof(float) ? (Sum)arguments.singles[i] : (Sum)arguments.doubles[i];
+    };
+    Sum window[RUN], ahead = weight_at(first);
+#pragma unroll
+    for (int i = 0; i < RUN - 1; i++) {
+        window[i] = next(i);
+    }
+    for (;; first += RUN, taps -= RUN) {
+#pragma unroll
+        for (int t = 0; t < RUN; t++) {
+            const Sum weight = ahead;
+            window[(t + RUN - 1) % RUN] = next((t + RUN - 1) % RUN);
+            ahead = weight_at(first + t + 1);
+#pragma unroll
+            for (int r = 0; r < RUN; r++) {
+                sums[r] = fma(weight, window[(t + r) % RUN], sums[r]);
+            }
+            if (taps == t + 1) {
+                return;
+            }
+        }
+    }
+}
+
+template <typename Math>
+__device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int column,
+                                            typename Math::Between *out) {
+    typename Math::Sum sums[RUN];
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        sums[r] = Math::start(arguments.across);
+    }
+    const uint8_t *tap =
+        line + (Math::WEIGHTS_ALPHA ? column / 4 * 4 : column * (int)sizeof(typename Math::Sample));
+    const unsigned factor =
+        0x5550 + (column % 4 < 3 ? column % 4 : 4); /* picks the colour, or else the gain */
+    add_taps(arguments, sums, 0, arguments.geometry.width, [&](int) {
+        const uint8_t *at = tap;
+        tap += arguments.geometry.tap_bytes;
+        if constexpr (Math::WEIGHTS_ALPHA) {
+            const unsigned pixel = *(const unsigned *)at;
+            return Math::operand(__byte_perm(pixel, arguments.unpremultiplier.gain, factor) * (pixel >> 24));
+        } else {
+            return Math::operand(*(const typename Math::Sample *)at);
+        }
+    });
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        out[column + r * arguments.step] = Math::rounded(sums[r], arguments.across);
+    }
+}
+
+/* Where a thread's outputs go: sample x of `count` rows from `first`. */
+struct Column {
+    int x, first, count;
+};
+
+template <typename Sample>
+__device__ __forceinline__ const Sample *source_of(const Arguments &arguments, Column column, int r) {
+    const Geometry &geometry = arguments.geometry;
+    const int y = geometry.out.first + column.first + r * geometry.dilation + arguments.after.source_y;
+    return (const Sample *)row_at(&geometry.in, y, geometry.in_height) +
+           (column.x + arguments.after.source_x * arguments.after.source.channels);
+}
+
+/* The four channels of a pixel are in neighbouring lanes. */
+__device__ __forceinline__ int alpha_sum(int sum) {
+    return __shfl_sync(~0U, sum, (int)threadIdx.x | 3);
+}
+
+template <typename Math>
+__device__ __forceinline__ void store_unpremultiplied(const Arguments &arguments, uint8_t *out, size_t step,
+                                                      Column column, const double (&sums)[RUN]) {
+    const Unpremultiplier &how = arguments.unpremultiplier;
+    const bool is_alpha = threadIdx.x % 4 == 3;
+    const unsigned gain = is_alpha ? 1 : how.gain;
+    unsigned clear_rows = 0;
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        const int sum = (int)Math::rounded(sums[r], arguments.down), alpha = alpha_sum(sum);
+        const int divisor = is_alpha ? (int)how.divisor : alpha;
+        const unsigned value =
+            rounded_quotient(sum, gain, divisor, __fdividef((float)gain, (float)divisor), how.high);
+        clear_rows |= divisor == 0 ? 1U << r : 0;
+        if (r < column.count) {
+            out[r * step] = (uint8_t)value;
+        }
+    }
+#pragma unroll 1
+    for (int r = 0; clear_rows >> r && r < column.count; r++) {
+        if (clear_rows >> r & 1) {
+            out[r * step] = *source_of<uint8_t>(arguments, column, r);
+        }
+    }
+}
+
+/* The definition of the step, with all that is known here made constant. */
+template <typename Math>
+__device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint8_t *out, size_t step,
+                                                Column column, const typename Math::Sum (&sums)[RUN]) {
+    using Sample = typename Math::Sample;
+    Pointwise after = arguments.after;
+    after.source.type = after.out.type = type_of<Sample>();
+    after.sum_type = IMGCONV_F64;
+    after.weights_alpha = Math::WEIGHTS_ALPHA;
+    after.gain = Math::WEIGHTS_ALPHA ? after.gain : 1;
+    after.finish.real_divisor = 1;
+    const bool is_kept = after.keep_alpha && column.x % after.out.channels == after.out.channels - 1;
+    Sample sources[RUN];
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        sources[r] = r < column.count ? __ldg(source_of<Sample>(arguments, column, r)) : 0;
+    }
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        const auto sum = Math::rounded(sums[r], arguments.down);
+        const double blur[] = {sum * arguments.unscale,
+                               Math::WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
+        Sample result;
+        const PointRows rows = {(const uint8_t *)&sources[r], (const uint8_t *)blur, nullptr,
+                                (uint8_t *)&result};
+        point_unsharp(&after, &rows, 0, 1);
+        if (r < column.count) {
+            *(Sample *)(out + r * step) = is_kept ? sources[r] : result;
+        }
+    }
+}
+
+/* `group` is the ring's group of RUN rows that holds the first tap. */
+template <typename Math, int AFTER>
+__device__ __forceinline__ void pass_down(const Arguments &arguments, const typename Math::Between *ring,
+                                          int group, Column column) {
+    const Geometry &geometry = arguments.geometry;
+    typename Math::Sum sums[RUN];
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        sums[r] = Math::start(arguments.down);
+    }
+    add_taps(arguments, sums, geometry.width, geometry.height, [&](int i) {
+        const auto sample = ring[(group * RUN + i) * RING_PITCH];
+        if (i == RUN - 1) {
+            group = group + 1 == 2 * arguments.slots ? 0 : group + 1;
+        }
+        return Math::operand(sample);
+    });
+    uint8_t *out = geometry.out.data + (size_t)column.first * geometry.out.stride +
+                   (size_t)column.x * geometry.out_sample_bytes;
+    const size_t step = geometry.dilation * geometry.out.stride;
+    if constexpr (AFTER == POINT_UNPREMULTIPLY) {
+        store_unpremultiplied<Math>(arguments, out, step, column, sums);
+    } else if constexpr (AFTER == POINT_UNSHARP) {
+        store_sharpened<Math>(arguments, out, step, column, sums);
+    } else {
+        decltype(Math::result(0)) results[RUN];
+#pragma unroll
+        for (int r = 0; r < RUN; r++) {
+            results[r] = Math::result(sums[r]);
+        }
+        store_sums(geometry.finisher, out, step, column.count, results);
+    }
+}
+
+template <typename Math, int AFTER>
+__global__ __launch_bounds__(MOST_WARPS *WARP,
+                             sizeof(typename Math::Sum) == sizeof(float)
+                                 ? 3
+                                 : 2) void shared_separable(const GRID_CONSTANT Arguments arguments) {
+    extern __shared__ __align__(16) uint8_t shared[];
+    const Geometry &geometry = arguments.geometry;
+    const Tile tile = locate_tile(geometry);
+    if (tile.rows <= 0) {
+        return;
+    }
+    auto *ring = (typename Math::Between *)(shared + 2 * arguments.buffer_bytes);
+    const int lane = (int)threadIdx.x, warp = (int)threadIdx.y, columns = (int)blockDim.y * RUN;
+    const int run_start = warp / arguments.step * arguments.step * RUN + warp % arguments.step;
+    const int half = thread_index() >= columns, column = thread_index() - half * columns;
+    const int x = tile.x / (int)sizeof(typename Math::Sample) + column;
+    walk_down(
+        geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
+        [&](const uint8_t *staged, int slot) {
+            pass_across<Math>(arguments, staged + lane * geometry.staging.pitch + arguments.skip, run_start,
+                              ring + (slot * STEP_ROWS + lane) * RING_PITCH);
+        },
+        [&](int oldest, int first_row) {
+            __syncthreads();
+            const int row = first_row + half * RUN;
+            pass_down<Math, AFTER>(
+                arguments, ring + column, 2 * oldest + half,
+                {x, tile.first + row * geometry.dilation, x < geometry.out_samples ? tile.rows - row : 0});
+        });
+}
+
+struct Layout {
+    const void *kernel; /* nullptr for a task that this is not made for */
+    bool in_doubles;
+    int warps, pitch;
+    size_t between_bytes;
+};
+
+template <typename Math, int AFTER>
+Layout use() {
+    return {(const void *)shared_separable<Math, AFTER>, sizeof(typename Math::Sum) == sizeof(double), 0, 0,
+            sizeof(typename Math::Between)};
+}
+
+template <typename Math>
+Layout use(bool sharpens) {
+    return sharpens ? use<Math, POINT_UNSHARP>() : use<Math, POINT_NONE>();
+}
+
+bool has_denormal_sums(const Pass &pass) {
+    bool fits = pass.sum_bound + (pass.out.type > IMGCONV_U16 ? MAX(pass.finish.offset, 0) : 0) < (int64_t)1
+                                                                                                      << 53;
+    for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
+        fits = pass.whole[i] >= 0;
+    }
+    return fits;
+}
+
+Layout kernel_for_wholes(const Task &task, bool whole_stage) {
+    const Pass &across = task.convolution->across, &down = task.convolution->down;
+    const Pointwise &after = task.stage->after;
+    if (!has_denormal_sums(across) || !has_denormal_sums(down) || across.out.type > IMGCONV_I32 ||
+        (whole_stage && down.out.type > IMGCONV_I32)) {
+        return {};
+    }
+    if (whole_stage && task.stage->before.operation == POINT_PREMULTIPLY) {
+        const bool is_rgba8 = after.source.type == IMGCONV_U8 && after.source.channels == 4;
+        return unpremultiplier_accepts(after) ? use<Wholes<uint8_t, true>, POINT_UNPREMULTIPLY>()
+               : is_rgba8 && after.operation == POINT_UNSHARP ? use<Wholes<uint8_t, true>, POINT_UNSHARP>()
+                                                              : Layout{};
+    }
+    return across.in.type == IMGCONV_U8    ? use<Wholes<uint8_t>>(whole_stage)
+           : across.in.type == IMGCONV_U16 ? use<Wholes<uint16_t>>(whole_stage)
+                                           : Layout{};
+}
+
+Layout kernel_for_reals(const Task &task, bool whole_stage) {
+    const Pass &across = task.convolution->across, &down = task.convolution->down;
+    const size_t taps = (size_t)across.width + down.height;
+    if (whole_stage && task.stage->before.operation != POINT_NONE) {
+        return {};
+    }
+    if (across.out.type == IMGCONV_F32) {
+        return may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
+                   ? use<Reals<float, float>>(whole_stage)
+                   : Layout{};
+    }
+    if (across.in.type == IMGCONV_F64) {
+        return use<Reals<double, double>>(whole_stage);
+    }
+    switch (whole_stage ? IMGCONV_I64 : across.in.type) {
+    case IMGCONV_U8: return use<Reals<uint8_t, double>, POINT_NONE>();
+    case IMGCONV_U16: return use<Reals<uint16_t, double>, POINT_NONE>();
+    case IMGCONV_F32: return use<Reals<float, double>, POINT_NONE>();
+    default: return {};
+    }
+}
+
+bool may_fuse(const Pointwise &after) {
+    const bool scales_exactly = after.weights_alpha || (after.gain & (after.gain - 1)) == 0;
+    return after.operation == POINT_UNPREMULTIPLY ||
+           (after.operation == POINT_UNSHARP && after.out.type == after.source.type &&
+            after.finish.real_divisor == 1 && scales_exactly);
+}
+
+Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
+    const Convolution &convolution = *task.convolution;
+    const Pointwise &after = task.stage->after;
+    Pass across = convolution.across, down = convolution.down;
+    const int step = across.in.channels * across.dilation;
+    if (!convolution.has_split || convolution.down_first || step > MOST_WARPS ||
+        across.width + down.height > MOST_TAPS || (whole_stage && !may_fuse(after))) {
+        return {};
+    }
+    Layout layout = across.whole ? kernel_for_wholes(task, whole_stage) : kernel_for_reals(task, whole_stage);
+    const auto rounding_of = [](const Finish &finish) {
+        return Rounding{finish.offset, __builtin_ctzll(finish.divisor)};
+    };
+    arguments.across = rounding_of(across.finish);
+    if (whole_stage) {
+        arguments.down = rounding_of(down.finish);
+        arguments.after = after;
+        arguments.unpremultiplier = make_unpremultiplier(after);
+        arguments.unscale = after.weights_alpha ? 1 : 1 / (double)after.gain;
+        across.in = after.source;
+        down.out = after.out;
+    }
+    Geometry &geometry = arguments.geometry = make_geometry(across, down);
+    layout.warps = MOST_WARPS / step * step;
+    geometry.tile_bytes = layout.warps * RUN * (int)sample_size(across.in.type);
+    arguments.step = step;
+    arguments.skip = -geometry.left_bytes & 15;
+    arguments.slots = CEIL_DIV(STEP_ROWS + geometry.height - 1, STEP_ROWS);
+    layout.pitch =
+        ROUND_UP(arguments.skip + geometry.tile_bytes + (geometry.width - 1) * geometry.tap_bytes, 16) | 16;
+    arguments.buffer_bytes = STEP_ROWS * layout.pitch;
+    return layout;
+}
+
+size_t shared_bytes(const Arguments &arguments, const Layout &layout) {
+    return 2 * (size_t)arguments.buffer_bytes +
+           layout.between_bytes * RING_PITCH * STEP_ROWS * arguments.slots;
+}
+
+template <bool WHOLE>
+double cost(const Task &task) {
+    constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, STEP = 10;
+    Arguments arguments = {};
+    const Layout layout = lay_out(task, WHOLE, arguments);
+    if (!layout.kernel || shared_bytes(arguments, layout) > task.device->shared_memory_limit) {
+        return INFINITY;
+    }
+    const Geometry &geometry = arguments.geometry;
+    const double tap = layout.in_doubles ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
+    const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
+    return FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
+}
+
+bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    return queue_tiles(launch, stream, in, out,
+                       segment_rows(launch, out, STEP_ROWS, launch.as<Arguments>().slots - 1), error);
+}
+
+template <bool WHOLE>
+bool prepare(Launch &launch, Error *error) {
+    const Pass &across = launch.convolution->across, &down = launch.convolution->down;
+    auto &arguments = launch.as<Arguments>();
+    const Layout layout = lay_out(launch, WHOLE, arguments);
+    for (int i = 0; i < across.width + down.height; i++) {
+        const double weight = i < across.width
+                                  ? Arithmetic<double, double, double>::weight(across, i)
+                                  : Arithmetic<double, double, double>::weight(down, i - across.width);
+        if (layout.in_doubles) {
+            arguments.doubles[i] = weight;
+        } else {
+            arguments.singles[i] = (float)weight;
+        }
+    }
+    snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s sums",
+             !WHOLE                                           ? ""
+             : launch.stage->after.operation == POINT_UNSHARP ? " and unsharp"
+                                                              : " weighted by alpha",
+             across.whole        ? "exact f64"
+             : layout.in_doubles ? "f64"
+                                 : "f32");
+    const bool loaded = launch_use_kernel(launch, layout.kernel, dim3(WARP, layout.warps),
+                                          shared_bytes(arguments, layout), error);
+    launch.run = run_segments;
+    return loaded && launch_use_staging(launch, layout.pitch, 16, error);
+}
+
+constexpr const char *MERIT = "one kernel for both passes moves the fewest bytes";
+
+} // namespace
+
+const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES, prepare<false>, cost<false>, MERIT};
+const GpuAlgorithm gpu_shared_separable_stage = {WHOLE_STAGE, prepare<true>, cost<true>, MERIT};
