@@ -28,7 +28,7 @@ struct Launch : Task {
     const void *kernel;
     dim3 block;
     size_t shared_bytes;
-    int resident_blocks;
+    int resident_blocks, step_rows, ring_slots;
     bool persistent, starts_early;
     alignas(16) uint8_t arguments[ARGUMENT_BYTES];
 

@@ -75,8 +75,24 @@ __device__ __forceinline__ void apply_absolute(const Finisher &finisher, Sums &s
 
 /* Limbs are added from the top down. Sums may wrap around on the way, as the final ones fit. */
 template <typename Sums>
-__device__ __forceinline__ void make_room_for_limb(Sums &sums) {
-    for_all(sums, [](int &sum) { sum = (int)((unsigned)sum << 8); });
+__device__ __forceinline__ void make_room_for_limb(Sums &sums, int addend = 0) {
+    for_all(sums, [&](int &sum) { sum = (int)((unsigned)sum * 256 + addend); });
+}
+
+/* What to add to each sum before finish_sums. */
+__device__ __forceinline__ int early_offset(const Finisher &finisher) {
+    return finisher.reciprocal != 0 ? (int)finisher.exact.offset : 0;
+}
+
+/* Leaves only the clamping to do. */
+template <typename Sums>
+__device__ __forceinline__ void finish_sums(const Finisher &finisher, Sums &sums) {
+    if (finisher.reciprocal != 0) {
+        for_all(sums, [&](int &sum) { sum = divide_small(finisher, sum); });
+    } else {
+        apply_absolute(finisher, sums);
+        for_all(sums, [&](int &sum) { sum = divide_narrow(finisher, sum); });
+    }
 }
 
 /* Where a thread's words go: words[r] to row first + r * row_step, for r < rows, from column x on. */

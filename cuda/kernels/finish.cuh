@@ -14,6 +14,7 @@ struct Finisher {
     bool narrow;
     int factor, shift, high;
     int64_t addend;
+    float reciprocal; /* for divide_small, where that may be used; else 0 */
 };
 
 inline Finisher make_finisher(const Pass &pass) {
@@ -39,12 +40,27 @@ inline Finisher make_finisher(const Pass &pass) {
     finisher.factor = (int)CEIL_DIV((uint64_t)1 << finisher.shift, divisor);
     finisher.addend = finisher.narrow ? finish.offset * finisher.factor : 0;
     finisher.high = (int)finish.high;
+    if (finisher.narrow && !finish.absolute && largest < 1 << 30 &&
+        (finish.high + 1) * finish.divisor <= 1 << 23) {
+        const float nearest = 1 / (float)divisor;
+        finisher.reciprocal = (double)nearest * (double)divisor < 1 ? nextafterf(nearest, 1) : nearest;
+    }
     return finisher;
 }
 
 /* Without the clamp, and without `absolute`. */
 __device__ inline int divide_narrow(const Finisher &finisher, int sum) {
     return (int)(((int64_t)sum * finisher.factor + finisher.addend) >> finisher.shift);
+}
+
+/* The same in one instruction, for a sum that holds its offset already. Below 2^23 a whole number, taken as
+ * the bits of a float, is that many of the smallest denormal, and the reciprocal is too close to carry it
+ * past the next multiple. Larger numbers give large results, and negative ones are negative or NaN, and so
+ * give 0. */
+__device__ inline int divide_small(const Finisher &finisher, int sum) {
+    float quotient;
+    asm("mul.rm.sat.f32 %0, %1, %2;" : "=f"(quotient) : "f"(__int_as_float(sum)), "f"(finisher.reciprocal));
+    return __float_as_int(quotient);
 }
 
 __device__ inline int finish_narrow(const Finisher &finisher, int sum) {

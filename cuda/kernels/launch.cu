@@ -49,19 +49,26 @@ void launch_fold_alpha(Launch &launch) {
 }
 
 /* Each tile pays for its halo, and the last wave of blocks should be a full one. */
-int segment_rows(const Launch &launch, const Rows &out, int step_rows, int spare_steps) {
+static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out,
+                         Error *error) {
     constexpr int LONGEST = 48;
     const auto &geometry = launch.as<Geometry>();
-    const int steps = CEIL_DIV(CEIL_DIV(MIN(out.count, GRID_ROWS), geometry.dilation), step_rows);
+    const int steps = CEIL_DIV(CEIL_DIV(MIN(out.count, GRID_ROWS), geometry.dilation), launch.step_rows);
     int best_length = 1;
     int64_t least = INT64_MAX;
     for (int length = 1; length <= MIN(steps, LONGEST); length++) {
         const int64_t blocks = (int64_t)geometry.tiles_across * CEIL_DIV(steps, length) * geometry.dilation;
-        const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + spare_steps + 1);
+        const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + launch.ring_slots);
         best_length = cost < least ? length : best_length;
         least = MIN(least, cost);
     }
-    return tune("SEG", best_length) * step_rows;
+    return queue_tiles(launch, stream, in, out, tune("SEG", best_length) * launch.step_rows, error);
+}
+
+void launch_walk_down(Launch &launch, int step_rows, int slots) {
+    launch.run = run_segments;
+    launch.step_rows = step_rows;
+    launch.ring_slots = slots;
 }
 
 static bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out,

@@ -58,6 +58,6 @@ bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error);
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
                  Error *error);
 
-/* For a kernel whose blocks walk down their tiles `step_rows` at a time, and take `spare_steps` more for the
- * halo: the height of tile that ends soonest. */
-int segment_rows(const Launch &launch, const Rows &out, int step_rows, int spare_steps);
+/* Call this after launch_use_kernel, for a kernel that uses walk_down. Each run then chooses its tiles'
+ * height. */
+void launch_walk_down(Launch &launch, int step_rows, int slots);

@@ -1,5 +1,5 @@
-/* What the two tensor-core kernels for separable blurs of bytes share. Both cut the 16-bit sums across into a
- * plane of low bytes and one of high bytes, and both can end in the step of --unsharp. */
+/* What the tensor-core kernels for separable blurs share. They cut the sums across into planes of bytes for
+ * the pass down. The two for 8-bit images can also end in the step of --unsharp. */
 #pragma once
 
 #include "kernels/bytes.cuh"
@@ -7,17 +7,28 @@
 
 struct PlaneArguments {
     Geometry geometry;
-    int limbs, between_offset, between_shift;
-    /* For --unsharp, whose blur and threshold are in 256ths of a level. */
-    int blur_offset, blur_shift, amount, threshold;
+    int limbs, between_offset, between_shift, down_offset, down_shift;
+    int amount, threshold; /* of --unsharp, whose blur and threshold are in 256ths of a level */
 };
 
-inline bool has_unsigned_16_bit_weights(const Pass &pass) {
-    bool fits = pass.whole != nullptr;
+inline bool has_unsigned_weights(const Pass &pass, int bits) {
+    bool fits = pass.whole != nullptr && bits > 0;
     for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
-        fits = pass.whole[i] >= 0 && pass.whole[i] <= UINT16_MAX;
+        fits = pass.whole[i] >= 0 && pass.whole[i] >> bits == 0;
     }
     return fits;
+}
+
+/* A shift by whole bytes is free. Scaling the weights and the offset by this many bits makes the pass's
+ * division one by at least 2^shift, with the same results. */
+inline int scale_bits(const Pass &pass, int shift) {
+    return MAX(shift - __builtin_ctzll(pass.finish.divisor), 0);
+}
+
+inline bool scales_to_shift(const Pass &pass, int shift, int limbs) {
+    const Finish &finish = pass.finish;
+    return (finish.divisor & (finish.divisor - 1)) == 0 && finish.offset >= 0 &&
+           has_unsigned_weights(pass, 8 * limbs - scale_bits(pass, shift));
 }
 
 /* Then every step of point_unsharp is exact, and fits 32 bits. */
@@ -33,8 +44,8 @@ inline bool suits_byte_planes(const Task &task, bool sharpens) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     return task.convolution->has_split && across.in.type == IMGCONV_U8 && across.out.type == IMGCONV_U16 &&
            (sharpens ? sharpens_in_words(task.stage->after) : down.out.type == IMGCONV_U8) &&
-           has_unsigned_16_bit_weights(across) && has_unsigned_16_bit_weights(down) &&
-           across.sum_bound < 1 << 30 && make_finisher(down).narrow;
+           has_unsigned_weights(across, 16) && has_unsigned_weights(down, 16) && across.sum_bound < 1 << 30 &&
+           make_finisher(down).narrow;
 }
 
 inline PlaneArguments make_plane_arguments(const Task &task, bool sharpens) {
@@ -45,10 +56,10 @@ inline PlaneArguments make_plane_arguments(const Task &task, bool sharpens) {
     arguments.limbs = sharpens || MAX(across.weight_bound, down.weight_bound) > UINT8_MAX ? 2 : 1;
     arguments.between_offset = (int)across.finish.offset;
     arguments.between_shift = __builtin_ctzll(across.finish.divisor);
+    arguments.down_offset = (int)down.finish.offset;
+    arguments.down_shift = __builtin_ctzll(down.finish.divisor);
     if (sharpens) {
         arguments.geometry.finisher.high = (int)after.finish.high;
-        arguments.blur_offset = (int)down.finish.offset;
-        arguments.blur_shift = __builtin_ctzll(down.finish.divisor);
         arguments.amount = (int)ldexp(after.amount, AMOUNT_BITS);
         arguments.threshold = (int)ceil(MIN(after.threshold, 256) * 256);
     }
@@ -61,44 +72,45 @@ inline int tap_across(const Geometry &geometry, int bytes) {
     return offset % geometry.tap_bytes ? -1 : offset / geometry.tap_bytes;
 }
 
+/* The column for row m of A that leaves each lane with four adjacent ones after the pass down. */
+inline int column_in_fours(int m) {
+    return m % 8 / 2 * 4 + m / 8 * 2 + m % 2;
+}
+
 /* Writes `count` A operands, each in every limb from the lowest; tap_of(operand, m, k) may be out of range.
  */
 template <typename TapOf>
-uint8_t *fill_bands(uint8_t *table, const Pass &pass, int count, int limbs, TapOf tap_of) {
+uint8_t *fill_bands(uint8_t *table, const Pass &pass, int scale_bits, int count, int limbs, TapOf tap_of) {
     for (int band = 0; band < count * limbs; band++, table += BAND_BYTES) {
         fill_operand_a(table, [&](int m, int k) {
             const int tap = tap_of(band / limbs, m, k);
             return tap >= 0 && tap < (int)pass_weight_count(&pass)
-                       ? weight_limb(pass.whole[tap], band % limbs, false)
+                       ? weight_limb(pass.whole[tap] << scale_bits, band % limbs, false)
                        : 0;
         });
     }
     return table;
 }
 
-/* Cuts four 16-bit values into their low bytes and their high bytes. */
+/* Cuts four 16-bit values, which begin at byte FIRST of their words, into low bytes and high bytes. */
+template <int FIRST = 0>
 __device__ __forceinline__ void split_planes(const int *first, const int *second, unsigned &low,
                                              unsigned &high) {
-    const unsigned a = __byte_perm(first[0], first[1], 0x5140), b = __byte_perm(second[0], second[1], 0x5140);
+    constexpr unsigned PICK = 0x5140 + FIRST * 0x1111;
+    const unsigned a = __byte_perm(first[0], first[1], PICK), b = __byte_perm(second[0], second[1], PICK);
     low = __byte_perm(a, b, 0x5410);
     high = __byte_perm(a, b, 0x7632);
 }
 
-/* The output word of two pairs of sums down, given the input word in its place. */
-template <bool SHARPENS>
-__device__ __forceinline__ unsigned finish_planes(const PlaneArguments &arguments, unsigned source,
-                                                  const int *left, const int *right) {
-    if constexpr (SHARPENS) {
-        constexpr int SHIFT = AMOUNT_BITS + 8;
-        const auto sharpen = [&](int byte, int sum) {
-            const int value = (int)__byte_perm(source, 0, 0x4404 + (byte << 4));
-            const int detail = value - ((sum + arguments.blur_offset) >> arguments.blur_shift);
-            const int same = (value << AMOUNT_BITS) + (1 << (SHIFT - 1));
-            return (abs(detail) < arguments.threshold ? same : same + arguments.amount * detail) >> SHIFT;
-        };
-        return pack_word(sharpen(0, left[0]), sharpen(1, left[1]), sharpen(2, right[0]),
-                         sharpen(3, right[1]));
-    } else {
-        return finish_word(arguments.geometry.finisher, left[0], left[1], right[0], right[1]);
-    }
+/* blur(i) is that of byte i of the input word. */
+template <typename Blur>
+__device__ __forceinline__ unsigned sharpen_word(const PlaneArguments &arguments, unsigned source,
+                                                 Blur blur) {
+    constexpr int SHIFT = AMOUNT_BITS + 8;
+    const auto sharpen = [&](int i) {
+        const int value = (int)__byte_perm(source, 0, 0x4404 + (i << 4)), detail = value - blur(i);
+        const int same = (value << AMOUNT_BITS) + (1 << (SHIFT - 1));
+        return (abs(detail) < arguments.threshold ? same : same + arguments.amount * detail) >> SHIFT;
+    };
+    return pack_word(sharpen(0), sharpen(1), sharpen(2), sharpen(3));
 }

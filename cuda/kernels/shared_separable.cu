@@ -411,11 +411,6 @@ double cost(const Task &task) {
     return FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
 }
 
-bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
-    return queue_tiles(launch, stream, in, out,
-                       segment_rows(launch, out, STEP_ROWS, launch.as<Arguments>().slots - 1), error);
-}
-
 template <bool WHOLE>
 bool prepare(Launch &launch, Error *error) {
     const Pass &across = launch.convolution->across, &down = launch.convolution->down;
@@ -440,7 +435,7 @@ bool prepare(Launch &launch, Error *error) {
                                  : "f32");
     const bool loaded = launch_use_kernel(launch, layout.kernel, dim3(WARP, layout.warps),
                                           shared_bytes(arguments, layout), error);
-    launch.run = run_segments;
+    launch_walk_down(launch, STEP_ROWS, arguments.slots);
     return loaded && launch_use_staging(launch, layout.pitch, 16, error);
 }
 

@@ -44,20 +44,24 @@ __device__ inline unsigned shared_address(const void *pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-/* Copies GRAIN bytes, 8 or 16, without passing through registers where the card can. */
+#define IMGCONV_COPY(cache, bytes)                                                                           \
+    asm volatile("{ .reg .pred wanted; setp.ne.s32 wanted, %2, 0; @wanted cp.async." cache                   \
+                 ".shared.global [%0], [%1], " bytes "; }" ::"r"(shared_address(to)),                        \
+                 "l"(from), "r"((int)is_wanted)                                                              \
+                 : "memory")
+
+/* Copies GRAIN bytes, 8 or 16, without passing through registers or branching where the card can. */
 template <int GRAIN>
-__device__ __forceinline__ void copy_grain(uint8_t *to, const uint8_t *from) {
+__device__ __forceinline__ void copy_grain(uint8_t *to, const uint8_t *from, bool is_wanted) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (GRAIN == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
-                     : "memory");
+        IMGCONV_COPY("cg", "16");
     } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(shared_address(to)), "l"(from)
-                     : "memory");
+        IMGCONV_COPY("ca", "8");
     }
 #else
 #pragma unroll
-    for (int i = 0; i < GRAIN / 8; i++) {
+    for (int i = 0; is_wanted && i < GRAIN / 8; i++) {
         ((uint2 *)to)[i] = ((const uint2 *)from)[i];
     }
 #endif
@@ -85,13 +89,30 @@ __device__ inline const uint8_t *source_row(const Geometry &geometry, int y) {
     return index < 0 ? nullptr : geometry.in.data + index * geometry.in.stride;
 }
 
+/* Copies every staging.groups-th of `rows` rows. Four at a time cost little more than one. */
+template <int GRAIN>
+__device__ __forceinline__ void copy_column(const Geometry &geometry, uint8_t *to, const uint8_t *from,
+                                            unsigned stride, int rows) {
+    const Staging &staging = geometry.staging;
+    const size_t from_step = (size_t)stride * (unsigned)(staging.groups * geometry.dilation);
+    const int to_step = staging.groups * staging.pitch;
+#pragma unroll 1
+    do {
+#pragma unroll
+        for (int i = 0; i < 4; i++, to += to_step, from += from_step) {
+            copy_grain<GRAIN>(to, from, i * staging.groups < rows);
+        }
+    } while ((rows -= 4 * staging.groups) > 0);
+}
+
 /* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of GRAIN) and row y; await_tile
  * ends it. Columns that no window reaches are left as they were. */
 template <int GRAIN>
 __device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *shared, int x, int y,
                                            int rows) {
     const Staging &staging = geometry.staging;
-    const int last_y = y + (rows - 1) * geometry.dilation;
+    const bool rows_are_inside =
+        y >= geometry.in.first && y + (rows - 1) * geometry.dilation < geometry.in_height;
     for_each_column<GRAIN>(staging, [&](int column, int first_row) {
         const uint8_t *from = geometry.in.data + x + column;
         auto stride = (unsigned)geometry.in.stride;
@@ -107,24 +128,16 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *sh
             stride = staging.margin_stride;
         }
         uint8_t *to = shared + first_row * staging.pitch + column;
-        const int to_step = staging.groups * staging.pitch, row_step = staging.groups * geometry.dilation;
-        int row = y + first_row * geometry.dilation;
-        if (y >= geometry.in.first && last_y < geometry.in_height) {
-#pragma unroll 1
-            for (row -= geometry.in.first; row <= last_y - geometry.in.first;
-                 row += 2 * row_step, to += 2 * to_step) {
-                copy_grain<GRAIN>(to, from + (size_t)(unsigned)row * stride);
-                if (row + row_step <= last_y - geometry.in.first) {
-                    copy_grain<GRAIN>(to + to_step, from + (size_t)(unsigned)(row + row_step) * stride);
-                }
-            }
+        if (rows_are_inside) {
+            const unsigned index = y - geometry.in.first + first_row * geometry.dilation;
+            copy_column<GRAIN>(geometry, to, from + (size_t)index * stride, stride, rows - first_row);
             return;
         }
 #pragma unroll 1
-        for (; row <= last_y; row += row_step, to += to_step) {
-            const int index = source_index(geometry, geometry.in, row);
+        for (int row = first_row; row < rows; row += staging.groups, to += staging.groups * staging.pitch) {
+            const int index = source_index(geometry, geometry.in, y + row * geometry.dilation);
             if (index >= 0) {
-                copy_grain<GRAIN>(to, from + (size_t)(unsigned)index * stride);
+                copy_grain<GRAIN>(to, from + (size_t)(unsigned)index * stride, true);
             } else {
                 ((uint2 *)to)[0] = ((uint2 *)to)[GRAIN / 8 - 1] = {0, 0};
             }

@@ -29,4 +29,6 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(tensor_short_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
     ROW(tensor_split, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(tensor_split_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
+    ROW(tensor_deep, "gpu-tensor", TIER_TENSOR, false)                                                       \
+    ROW(tensor_deep_alpha, "gpu-tensor", TIER_TENSOR, false)                                                 \
     ROW(cudnn, "cudnn", TIER_ALONE, false)

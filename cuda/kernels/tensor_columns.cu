@@ -32,102 +32,129 @@ struct Arguments {
     const uint4 *bands; /* [limb, top first][depth][kernel column][lane] */
     int limbs, depths;  /* products for each kernel column, MMA_DEPTH rows apart */
     int margin, runs;   /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
+    int band_count;
     int raw_rows, raw_bytes, slab_bytes; /* a slab is a unit of each column */
 };
 
-/* The first tap's column lands at the start of the slab's second run. */
+/* Where a lane puts its part of the first run that its warp transposes: for an even and an odd column. The
+ * first tap's column lands at the start of the slab's second run. */
+__device__ __forceinline__ int2 transposed_places(const Arguments &arguments) {
+    const int lane = (int)threadIdx.x,
+              column = lane / 4 * 2 + RUN - (arguments.margin - arguments.geometry.left_bytes);
+    const int start = arguments.raw_bytes + (int)threadIdx.y * RUN_BYTES + lane % 4 * 4;
+    int2 places = {start + unit_offset(column), start + unit_offset(column + 1)};
+    asm volatile("" : "+r"(places.x), "+r"(places.y)); /* or they would be worked out again for each tile */
+    return places;
+}
+
 template <bool SPARSE>
-__device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int rows) {
+__device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int2 places,
+                                               int rows) {
     constexpr unsigned EVEN = SPARSE ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
-    const Geometry &geometry = arguments.geometry;
-    const int lane = (int)threadIdx.x, column = lane / 4 * 2 + RUN - (arguments.margin - geometry.left_bytes);
-    uint8_t *even = shared + arguments.raw_bytes + unit_offset(column) + lane % 4 * 4;
-    uint8_t *odd = shared + arguments.raw_bytes + unit_offset(column + 1) + lane % 4 * 4;
+    constexpr int AT_ONCE = 3; /* runs; no tile has fewer than 2 for each warp */
+    const int lane = (int)threadIdx.x, warp = (int)threadIdx.y;
     const int own_row = SPARSE ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * MMA_DEPTH : lane;
     const int end = SPARSE ? min(rows, TILE_ROWS + arguments.depths * MMA_DEPTH - WARP_ROWS) : rows;
+    const auto transpose = [&](unsigned from, uint8_t *slab) {
+        const uint4 pairs = load_matrices<true>(from); /* each: two rows of two columns */
+        *(unsigned *)(slab + places.x) = __byte_perm(pairs.x, pairs.y, EVEN);
+        *(unsigned *)(slab + places.y) = __byte_perm(pairs.x, pairs.y, ODD);
+        *(unsigned *)(slab + arguments.slab_bytes + places.x) = __byte_perm(pairs.z, pairs.w, EVEN);
+        *(unsigned *)(slab + arguments.slab_bytes + places.y) = __byte_perm(pairs.z, pairs.w, ODD);
+    };
+    uint8_t *slab = shared;
 #pragma unroll 1
-    for (int row = 0, slab = 0; row < end;
-         row += SPARSE ? WARP / 2 : WARP, slab += 2 * arguments.slab_bytes) {
-        const unsigned from =
-            shared_address(shared) + min(row + own_row, arguments.raw_rows - 1) * geometry.staging.pitch;
+    for (int row = 0; row < end; row += SPARSE ? WARP / 2 : WARP, slab += 2 * arguments.slab_bytes) {
+        const unsigned from = shared_address(shared) + warp * RUN +
+                              min(row + own_row, arguments.raw_rows - 1) * arguments.geometry.staging.pitch;
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            if (i < 2 || warp + i * WARPS < arguments.runs) {
+                transpose(from + i * WARPS * RUN, slab + i * WARPS * RUN_BYTES);
+            }
+        }
 #pragma unroll 1
-        for (int run = (int)threadIdx.y; run < arguments.runs; run += WARPS) {
-            const uint4 pairs = load_matrices<true>(from + run * RUN); /* each: two rows of two columns */
-            const int to = slab + run * RUN_BYTES;
-            *(unsigned *)(even + to) = __byte_perm(pairs.x, pairs.y, EVEN);
-            *(unsigned *)(odd + to) = __byte_perm(pairs.x, pairs.y, ODD);
-            *(unsigned *)(even + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, EVEN);
-            *(unsigned *)(odd + to + arguments.slab_bytes) = __byte_perm(pairs.z, pairs.w, ODD);
+        for (int run = AT_ONCE * WARPS; warp + run < arguments.runs; run += WARPS) {
+            transpose(from + run * RUN, slab + run * RUN_BYTES);
         }
     }
 }
 
-/* RUN kernel columns move the window by whole runs, so all offsets are constants. */
+/* Adds up to RUN kernel columns, which move the window by whole runs, so all offsets are constants. */
 template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
-__device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned address, BandReader &bands,
+__device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned address, const uint4 *bands,
                                             unsigned picks, int count) {
     constexpr int PER_LOAD = SPARSE ? 1 : 2; /* columns */
-    for (;; address += TAP_BYTES * RUN_BYTES) {
-        uint4 loads[CEIL_DIV(RUN + (RUN - 1) * TAP_BYTES, PER_LOAD)];
+    uint4 loads[CEIL_DIV(RUN + (RUN - 1) * TAP_BYTES, PER_LOAD)];
 #pragma unroll
-        for (int b = 0; b < RUN; b++) {
-            const uint4 band = bands.next();
+    for (int b = 0; b < RUN; b++) {
+        const uint4 band = __ldg(bands + b * WARP);
 #pragma unroll
-            for (int i = 0; i < (int)COUNT_OF(loads); i++) {
-                const int newest = RUN - 1 + b * TAP_BYTES;
-                if (PER_LOAD * i <= newest && (b == 0 || PER_LOAD * i > newest - TAP_BYTES)) {
-                    loads[i] = load_matrices(address + unit_offset(PER_LOAD * i));
-                }
+        for (int i = 0; i < (int)COUNT_OF(loads); i++) {
+            const int newest = RUN - 1 + b * TAP_BYTES;
+            if (PER_LOAD * i <= newest && (b == 0 || PER_LOAD * i > newest - TAP_BYTES)) {
+                loads[i] = load_matrices(address + unit_offset(PER_LOAD * i));
             }
+        }
 #pragma unroll
-            for (int j = 0; j < RUN; j++) {
-                const int column = j + b * TAP_BYTES;
-                const uint4 &load = loads[column / PER_LOAD];
-                if constexpr (SPARSE) {
-                    multiply_add_sparse<SIGNED>(sums[j], band, load, picks);
-                } else {
-                    multiply_add<SIGNED>(sums[j], band, column % 2 ? load.z : load.x,
-                                         column % 2 ? load.w : load.y);
-                }
+        for (int j = 0; j < RUN; j++) {
+            const int column = j + b * TAP_BYTES;
+            const uint4 &load = loads[column / PER_LOAD];
+            if constexpr (SPARSE) {
+                multiply_add_sparse<SIGNED>(sums[j], band, load, picks);
+            } else {
+                multiply_add<SIGNED>(sums[j], band, column % 2 ? load.z : load.x,
+                                     column % 2 ? load.w : load.y);
             }
-            if (--count == 0) {
-                return;
-            }
+        }
+        if (count == b + 1) {
+            return;
         }
     }
 }
 
+/* From kernel column `first` of the first depth. */
 template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
 __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
-                                         BandReader &bands, unsigned picks) {
-    int depth = 0;
+                                         const uint4 *bands, unsigned picks, int first) {
+    const int width = arguments.geometry.width;
 #pragma unroll 1
-    do {
-        add_columns<SIGNED, TAP_BYTES, SPARSE>(sums,
-                                               address + (SPARSE ? 4 : 2) * depth * arguments.slab_bytes,
-                                               bands, picks, arguments.geometry.width);
-    } while (++depth < arguments.depths);
+    for (int depth = 0; depth < arguments.depths; depth++, first = 0) {
+#pragma unroll 1
+        for (int b = first; b < width; b += RUN) {
+            add_columns<SIGNED, TAP_BYTES, SPARSE>(sums,
+                                                   address + (SPARSE ? 4 : 2) * depth * arguments.slab_bytes +
+                                                       b / RUN * TAP_BYTES * RUN_BYTES,
+                                                   bands + (depth * width + b) * WARP, picks, width - b);
+        }
+    }
 }
 
 template <int TAP_BYTES, bool SPARSE>
 __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
-                                            BandReader &bands, unsigned picks) {
+                                            unsigned picks) {
     const Geometry &geometry = arguments.geometry;
-    int sums[RUN][4] = {};
-    bands.start_over(arguments.bands);
-    add_limb<SIGNED_A, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks);
+    const uint4 *bands = arguments.bands + threadIdx.x;
+    int sums[RUN][4];
+    for_all(sums, [&](int &sum) { sum = arguments.limbs == 1 ? early_offset(geometry.finisher) : 0; });
+    /* The first columns come by themselves, so that the starting values need no registers. */
+    add_columns<SIGNED_A, TAP_BYTES, SPARSE>(sums, address, bands, picks, geometry.width);
+    if (arguments.band_count > min(geometry.width, RUN)) {
+        add_limb<SIGNED_A, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks, RUN);
 #pragma unroll 1
-    for (int limb = 1; limb < arguments.limbs; limb++) {
-        make_room_for_limb(sums);
-        add_limb<SIGNED_NONE, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks);
+        for (int limb = 1; limb < arguments.limbs; limb++) {
+            make_room_for_limb(sums, limb + 1 == arguments.limbs ? early_offset(geometry.finisher) : 0);
+            add_limb<SIGNED_NONE, TAP_BYTES, SPARSE>(
+                arguments, sums, address, bands + limb * arguments.depths * geometry.width * WARP, picks, 0);
+        }
     }
-    apply_absolute(geometry.finisher, sums);
+    finish_sums(geometry.finisher, sums);
     unsigned words[2][8];
 #pragma unroll
     for (int i = 0; i < 16; i++) {
         const int j = i % 4 * 4, element = i / 4;
-        words[i / 8][i % 8] = finish_word(geometry.finisher, sums[j][element], sums[j + 1][element],
-                                          sums[j + 2][element], sums[j + 3][element]);
+        words[i / 8][i % 8] =
+            pack_word(sums[j][element], sums[j + 1][element], sums[j + 2][element], sums[j + 3][element]);
     }
     const int row = (int)(threadIdx.y * WARP_ROWS + threadIdx.x / 4);
     store_words<4, TILE_BYTES / 2>(geometry, words,
@@ -148,7 +175,7 @@ __global__ __launch_bounds__(WARPS *WARP,
     const unsigned address = shared_address(shared) + arguments.raw_bytes + slab * arguments.slab_bytes +
                              (run + 1) * RUN_BYTES + (SPARSE ? 0 : lane / 16 * unit_offset(1));
     const unsigned picks = sparse_picks([](int output, int row) { return row < output; });
-    BandReader bands(arguments.bands);
+    const int2 places = transposed_places(arguments);
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
@@ -156,10 +183,10 @@ __global__ __launch_bounds__(WARPS *WARP,
                            tile.rows + geometry.height - 1);
         },
         [&](const Tile &tile) {
-            transpose_tile<SPARSE>(arguments, shared, tile.rows + geometry.height - 1);
+            transpose_tile<SPARSE>(arguments, shared, places, tile.rows + geometry.height - 1);
             __syncthreads();
         },
-        [&](const Tile &tile) { filter_tile<TAP_BYTES, SPARSE>(arguments, address, tile, bands, picks); });
+        [&](const Tile &tile) { filter_tile<TAP_BYTES, SPARSE>(arguments, address, tile, picks); });
 }
 
 Arguments lay_out(const Pass &pass, bool sparse) {
@@ -204,14 +231,13 @@ template <bool SPARSE>
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     Arguments &arguments = launch.as<Arguments>() = lay_out(pass, SPARSE);
-    const int bands = arguments.limbs * arguments.depths * pass.width;
-    const size_t bytes = (bands + 1) * BAND_BYTES;
+    const int bands = arguments.band_count = arguments.limbs * arguments.depths * pass.width;
+    const size_t bytes = bands * BAND_BYTES;
     auto *table = (uint8_t *)allocate_zeroed(bytes, 1, error);
-    for (int i = 0; table && i <= bands; i++) {
-        const int band = i % bands;
+    for (int band = 0; table && band < bands; band++) {
         const int b = band % pass.width, depth = band / pass.width % arguments.depths;
         const int limb = arguments.limbs - 1 - band / pass.width / arguments.depths;
-        fill_operand_a(table + i * BAND_BYTES, [&](int output, int k) {
+        fill_operand_a(table + band * BAND_BYTES, [&](int output, int k) {
             const int a =
                 depth * MMA_DEPTH + (SPARSE ? (k - output) & (MMA_DEPTH - 1) : paired_row(k) - output);
             return a >= 0 && a < pass.height ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;

@@ -29,6 +29,28 @@ struct Arguments {
     bool two_byte_samples;
 };
 
+/* Reads a table of bands in order, one ahead. The table ends with its first band again, so that a block that
+ * starts over for its next tile has that in hand already. */
+class BandReader {
+  public:
+    __device__ explicit BandReader(const uint4 *bands) : address(bands + threadIdx.x), ahead(__ldg(address)) {
+    }
+
+    __device__ uint4 next() {
+        const uint4 band = ahead;
+        ahead = __ldg(address += WARP);
+        return band;
+    }
+
+    __device__ void start_over(const uint4 *bands) {
+        address = bands + threadIdx.x;
+    }
+
+  private:
+    const uint4 *address;
+    uint4 ahead;
+};
+
 template <int ROWS>
 using Sums = int[ROWS][2][4];
 

@@ -1,7 +1,10 @@
 /* gpu-tensor for separable blurs of 8-bit images that are at most 17 rows high.
  *
  * The method is that of tensor_split.cu. But 16 output rows then need only two slabs of 16 input rows, so the
- * weights and the sums across all stay in registers. A warp owns four strips of 16 byte columns. */
+ * weights and the sums across all stay in registers. A warp owns four strips of 16 byte columns.
+ *
+ * Weights of one byte are exact, and have any divisor. Those of two are scaled so that both passes divide by
+ * dropping whole bytes. */
 #include <stdio.h>
 
 #include "kernels/planes.cuh"
@@ -9,7 +12,9 @@
 namespace {
 
 constexpr int WARPS = 4, SIDE = 16, STRIPS = 4, WARP_BYTES = STRIPS * SIDE, TILE_BYTES = WARPS * WARP_BYTES;
-constexpr int TILE_ROWS = 64, MOST_DEPTHS = 3, EXCHANGE_PITCH = WARP_BYTES + 16;
+constexpr int TILE_ROWS = 48, MOST_DEPTHS = 3, EXCHANGE_PITCH = WARP_BYTES + 16;
+
+constexpr int ACROSS_SHIFT = 8, DOWN_SHIFT = 24, BLUR_SHIFT = 16;
 
 struct Arguments : PlaneArguments {
     const uint4 *bands; /* A operands: [each depth across, then down][limb, lowest first][lane] */
@@ -40,23 +45,24 @@ struct Passes {
         int sums[2][4] = {};
 #pragma unroll
         for (int limb = LIMBS - 1; limb >= 0; limb--) {
-            for_all(sums, [&](int &sum) { sum = sum * 256 + (limb ? 0 : arguments.between_offset); });
+            for_all(sums, [&](int &sum) {
+                sum = sum * 256 + (limb == 0 && LIMBS > 1 ? arguments.between_offset : 0);
+            });
 #pragma unroll
             for (int depth = 0; depth < DEPTHS; depth++) {
                 multiply_add<SIGNED_NONE>(sums[0], bands[depth][limb], samples[depth].x, samples[depth].y);
                 multiply_add<SIGNED_NONE>(sums[1], bands[depth][limb], samples[depth].z, samples[depth].w);
             }
         }
-        for_all(sums, [&](int &sum) { sum >>= arguments.between_shift; });
-        split_planes(sums[0], sums[1], slab[0][0], slab[0][1]);
-        split_planes(sums[0] + 2, sums[1] + 2, slab[1][0], slab[1][1]);
+        split_planes<LIMBS - 1>(sums[0], sums[1], slab[0][0], slab[0][1]);
+        split_planes<LIMBS - 1>(sums[0] + 2, sums[1] + 2, slab[1][0], slab[1][1]);
     }
 
     /* By powers of 256, from the highest. */
     __device__ __forceinline__ void down(const Slab &upper, const Slab &lower, int (&sums)[2][4]) const {
 #pragma unroll
         for (int power = LIMBS; power >= 0; power--) {
-            make_room_for_limb(sums);
+            make_room_for_limb(sums, power == 0 && LIMBS > 1 ? arguments.down_offset : 0);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const int plane = i / 2, half = i % 2, limb = power - plane;
@@ -68,6 +74,22 @@ struct Passes {
         }
     }
 };
+
+/* The output word of two pairs of sums, given the input word in its place. */
+template <bool SHARPENS, int LIMBS>
+__device__ __forceinline__ unsigned finish_pairs(const Arguments &arguments, const unsigned *source,
+                                                 const int *left, const int *right) {
+    if constexpr (SHARPENS) {
+        return sharpen_word(arguments, *source, [&](int i) {
+            return (int)((unsigned)(i < 2 ? left : right)[i % 2] >> BLUR_SHIFT);
+        });
+    } else if constexpr (LIMBS > 1) {
+        return __byte_perm(__byte_perm(left[0], left[1], 0x73), __byte_perm(right[0], right[1], 0x73),
+                           0x5410);
+    } else {
+        return finish_word(arguments.geometry.finisher, left[0], left[1], right[0], right[1]);
+    }
+}
 
 template <bool SHARPENS, int LIMBS, int DEPTHS>
 __device__ __forceinline__ void filter_tile(const Passes<LIMBS, DEPTHS> &passes, const uint8_t *staged,
@@ -95,10 +117,9 @@ __device__ __forceinline__ void filter_tile(const Passes<LIMBS, DEPTHS> &passes,
             memcpy(upper[strip], lower, sizeof lower);
 #pragma unroll
             for (int r = 0; r < 2; r++) {
-                const unsigned under =
-                    SHARPENS ? *(const unsigned *)(source + 8 * r * pitch + strip * SIDE) : 0;
+                const auto *under = (const unsigned *)(source + 8 * r * pitch + strip * SIDE);
                 ((unsigned *)(own_row + 8 * r * EXCHANGE_PITCH + strip * SIDE))[lane % 4] =
-                    finish_planes<SHARPENS>(arguments, under, sums[0] + 2 * r, sums[1] + 2 * r);
+                    finish_pairs<SHARPENS, LIMBS>(arguments, under, sums[0] + 2 * r, sums[1] + 2 * r);
             }
         }
         /* Lanes swap a word of each strip for all four of one, which they store at once. */
@@ -164,6 +185,12 @@ Arguments lay_out(const Task &task, bool sharpens) {
     return arguments;
 }
 
+/* Then nothing needs clamping either. */
+bool drops_whole_bytes(const Pass &pass, int shift) {
+    return scales_to_shift(pass, shift, 2) && pass.finish.divisor <= 1 << shift &&
+           (pass.sum_bound + pass.finish.offset) << scale_bits(pass, shift) <= UINT32_MAX;
+}
+
 template <bool SHARPENS>
 double cost(const Task &task) {
     constexpr double FIXED = SHARPENS ? 14 : 10, BAND = 0.8;
@@ -172,8 +199,13 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const Arguments arguments = lay_out(task, SHARPENS);
-    return arguments.depths <= MOST_DEPTHS ? FIXED + BAND * arguments.limbs * (arguments.depths + 2)
-                                           : INFINITY;
+    const bool divides = arguments.limbs == 1
+                             ? arguments.between_shift == 0
+                             : drops_whole_bytes(task.convolution->across, ACROSS_SHIFT) &&
+                                   drops_whole_bytes(*task.pass, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT);
+    return divides && arguments.depths <= MOST_DEPTHS
+               ? FIXED + BAND * arguments.limbs * (arguments.depths + 2)
+               : INFINITY;
 }
 
 template <bool SHARPENS, int LIMBS>
@@ -187,16 +219,21 @@ template <bool SHARPENS>
 bool prepare(Launch &launch, Error *error) {
     const Convolution &convolution = *launch.convolution;
     Arguments &arguments = launch.as<Arguments>() = lay_out(launch, SHARPENS);
+    const int across_scale = arguments.limbs > 1 ? scale_bits(convolution.across, ACROSS_SHIFT) : 0,
+              down_scale =
+                  arguments.limbs > 1 ? scale_bits(convolution.down, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT) : 0;
+    arguments.between_offset <<= across_scale;
+    arguments.down_offset = (int)((unsigned)arguments.down_offset << down_scale);
     const size_t bytes = BAND_BYTES * (arguments.depths + 1) * arguments.limbs;
     auto *table = (uint8_t *)allocate(bytes, 1, error);
     if (table) {
-        /* The columns are ordered so that a lane ends up with four adjacent bytes. */
-        uint8_t *rest = fill_bands(
-            table, convolution.across, arguments.depths, arguments.limbs, [&](int depth, int m, int k) {
-                const int column = m % 8 / 2 * 4 + m / 8 * 2 + m % 2;
-                return tap_across(arguments.geometry, depth * MMA_DEPTH + k - arguments.margin - column);
-            });
-        fill_bands(rest, convolution.down, 1, arguments.limbs,
+        uint8_t *rest =
+            fill_bands(table, convolution.across, across_scale, arguments.depths, arguments.limbs,
+                       [&](int depth, int m, int k) {
+                           return tap_across(arguments.geometry,
+                                             depth * MMA_DEPTH + k - arguments.margin - column_in_fours(m));
+                       });
+        fill_bands(rest, convolution.down, down_scale, 1, arguments.limbs,
                    [](int, int m, int k) { return paired_row(k) - m; });
     }
     const bool uploaded = launch_upload(launch, table, bytes, error);

@@ -117,7 +117,11 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const int *left = sums[0][i % 2 * 2] + i / 2 * 2, *right = sums[0][i % 2 * 2 + 1] + i / 2 * 2;
-        words[i / 2][i % 2] = finish_planes<SHARPENS>(arguments, sources[i / 2][i % 2], left, right);
+        const auto blur = [&](int byte) {
+            return ((byte < 2 ? left : right)[byte % 2] + arguments.down_offset) >> arguments.down_shift;
+        };
+        words[i / 2][i % 2] = SHARPENS ? sharpen_word(arguments, sources[i / 2][i % 2], blur)
+                                       : finish_word(geometry.finisher, left[0], left[1], right[0], right[1]);
     }
     store_words<2, 0>(geometry, words, place);
 }
@@ -168,11 +172,6 @@ size_t shared_bytes(const Arguments &arguments) {
     return (size_t)2 * SIDE * arguments.pitch + SLOT_BYTES * WARPS * arguments.slots;
 }
 
-bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
-    return queue_tiles(launch, stream, in, out,
-                       segment_rows(launch, out, SIDE, launch.as<Arguments>().slots - 1), error);
-}
-
 template <bool SHARPENS>
 double cost(const Task &task) {
     constexpr double FIXED = SHARPENS ? 14 : 8, BAND = 1.4;
@@ -196,13 +195,13 @@ bool prepare(Launch &launch, Error *error) {
         /* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as
          * split_planes leaves them. */
         uint8_t *rest = fill_bands(
-            table, convolution.across, 2 * arguments.depths, arguments.limbs, [&](int band, int m, int k) {
+            table, convolution.across, 0, 2 * arguments.depths, arguments.limbs, [&](int band, int m, int k) {
                 const int column = m % 8 / 2 * 8 + band % 2 * 4 + m / 8 * 2 + m % 2;
                 return tap_across(geometry, band / 2 * MMA_DEPTH + k - arguments.margin - column);
             });
-        fill_bands(rest, convolution.down, 2 * arguments.slots, arguments.limbs, [](int band, int m, int k) {
-            return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m;
-        });
+        fill_bands(
+            rest, convolution.down, 0, 2 * arguments.slots, arguments.limbs,
+            [](int band, int m, int k) { return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m; });
     }
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, %d-bit weights",
@@ -216,7 +215,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     arguments.across = (const uint4 *)launch.weights;
     arguments.down = arguments.across + arguments.depths * bands_per_step;
-    launch.run = run_segments;
+    launch_walk_down(launch, SIDE, arguments.slots);
     return launch_use_staging(launch, arguments.pitch, 16, error);
 }
 

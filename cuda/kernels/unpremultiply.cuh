@@ -28,13 +28,19 @@ __device__ inline unsigned rounded_quotient(int sum, unsigned gain, unsigned div
     return min(estimate + (positive * gain + divisor / 2 - estimate * divisor >= divisor), high);
 }
 
-/* A pixel that nothing opaque reached takes its colour from `*source`. */
-__device__ inline unsigned unpremultiply(const Unpremultiplier &how, int4 sums, const unsigned *source) {
-    if (sums.w <= 0) {
-        return *source & 0xffffff;
-    }
+/* Means nothing unless the sum of alpha is positive. */
+__device__ inline unsigned unpremultiply_visible(const Unpremultiplier &how, int4 sums) {
     const float scale = __fdividef((float)how.gain, (float)sums.w);
     const auto colour = [&](int sum) { return rounded_quotient(sum, how.gain, sums.w, scale, how.high); };
     return colour(sums.x) + (colour(sums.y) << 8) + (colour(sums.z) << 16) +
            (rounded_quotient(sums.w, 1, how.divisor, how.reciprocal, how.high) << 24);
+}
+
+/* A pixel that nothing opaque reached keeps its colour. */
+__device__ inline unsigned clear_pixel(const unsigned *source) {
+    return *source & 0xffffff;
+}
+
+__device__ inline unsigned unpremultiply(const Unpremultiplier &how, int4 sums, const unsigned *source) {
+    return sums.w <= 0 ? clear_pixel(source) : unpremultiply_visible(how, sums);
 }

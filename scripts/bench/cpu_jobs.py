@@ -49,7 +49,7 @@ class Filter:
         if self.kind == "sobel":
             words = ["--sobel"]
         elif self.weights is not None:
-            words = ["-k", save_kernel(folder / f"{self}.txt", self.weights), "--normalize"]
+            words = ["--kernel", save_kernel(folder / f"{self}.txt", self.weights), "--normalize"]
         return [*words, "--border", "replicate"]
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races imgconv's GPU back ends against NPP, cuDNN, CuPy and a plain device copy, on random data.
+"""Races imgconv's GPU back ends against CV-CUDA, NPP, cuDNN, CuPy and a device copy, on random data.
 
 Prints Markdown tables of median times in ms. No time is shown for an output that has not been checked.
 """
@@ -17,7 +17,7 @@ from gpu_peers import PEERS, Peer
 
 RUNS, SLOW_RUNS = 31, 5
 BACKENDS = {"--no-shared": "gpu-global", "--shared": "gpu-shared", "--gpu": "gpu"}
-RACED_SECTIONS = ("main", "float")
+RACED_SECTIONS = ("main", "float", "deep", "large")
 # Peers truncate, some of them after each pass.
 PEER_LEVELS = 2
 
@@ -36,17 +36,17 @@ def matches(result: Array, expected: Array) -> bool:
     return bool(np.array_equal(result, expected))
 
 
-def peer_matches(result: Array, expected: Array) -> bool:
-    """On every 16th row. Where imgconv clamps, a peer may wrap around or overshoot."""
-    result, expected = result[::16], expected[::16]
+def peer_matches(result: Array, expected: Array, margin: int) -> bool:
+    """On every 16th row, within the margin. Where imgconv clamps, a peer may wrap around or overshoot."""
+    result, expected = (image[margin:-margin:16, margin:-margin] for image in (result, expected))
     if expected.dtype.kind == "f":
         return bool(np.abs(result - expected).max() <= 1e-3)
-    unclamped = (expected > PEER_LEVELS) & (expected < 255 - PEER_LEVELS)
+    unclamped = (expected > PEER_LEVELS) & (expected < np.iinfo(expected.dtype).max - PEER_LEVELS)
     return bool(np.abs(result.astype(np.float32) - expected)[unclamped].max() <= PEER_LEVELS)
 
 
 def time_peer(driver: Driver, peer: Peer, case: Case, image: Array, expected: Array) -> float | str:
-    contestant = peer.enter(case, image)
+    contestant = peer.enter(case, image) if case.is_linear else None
     if not contestant:
         return ""
     queue, fetch = contestant
@@ -55,7 +55,7 @@ def time_peer(driver: Driver, peer: Peer, case: Case, image: Array, expected: Ar
     except RuntimeError as error:
         print(f"{peer.name}, {case.name}: {error}", file=sys.stderr)
         return "failed"
-    return driver.median_ms(queue, SLOW_RUNS) if peer_matches(fetch(), expected) else "wrong"
+    return driver.median_ms(queue, SLOW_RUNS) if peer_matches(fetch(), expected, case.side // 2) else "wrong"
 
 
 def race(
@@ -68,6 +68,9 @@ def race(
     result = DeviceImage(driver, image.shape, image.dtype)
     row: dict[str, float | str] = {"Job": case.name, "Copy": source.copy_ms(RUNS)}
     for flag in backends:
+        if flag == "--no-shared" and case.is_wide:
+            row[f"`{flag}`"] = ""
+            continue
         result.poison()
         runs = SLOW_RUNS if flag == "--no-shared" else RUNS
         report = imgconv.filter(

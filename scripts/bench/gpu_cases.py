@@ -12,37 +12,56 @@ from gpu_driver import Array, Options
 @dataclass(frozen=True)
 class Case:
     name: str
-    kind: str  # box, dense or gaussian
-    size: int  # radius, side or sigma
+    kind: str  # box, dense, gaussian, unsharp or sobel
+    size: float  # radius, side or sigma
     weight_bits: int = 8
     shape: tuple[int, int, int] = (6000, 8000, 3)
     dtype: str = "u1"
     border: str = "replicate"
     alpha: str = "auto"
 
+    @property
+    def side(self) -> int:
+        if self.kind in ("dense", "sobel"):
+            return int(self.size)
+        return 2 * math.ceil(self.size if self.kind == "box" else 3 * self.size) + 1
+
+    @property
+    def is_linear(self) -> bool:
+        """If so, it is what the peers' functions compute."""
+        return self.kind in ("box", "dense", "gaussian") and (
+            self.shape[2] != 4 or self.alpha == "independent"
+        )
+
+    @property
+    def is_wide(self) -> bool:
+        """If so, summing a whole window for each sample would take seconds."""
+        return self.side > 63
+
     def whole_weights(self) -> Array:
         """A dense kernel that is not separable; about a fifth of its weights are negative."""
         top = 2 ** (self.weight_bits - 1) - 1
-        weights = np.random.default_rng(self.size).integers(
-            -top // 4, top, (self.size, self.size), endpoint=True
+        weights = np.random.default_rng(self.side).integers(
+            -top // 4, top, (self.side, self.side), endpoint=True
         )
-        weights[self.size // 2, self.size // 2], weights[0, 0] = top, -top // 4
+        weights[self.side // 2, self.side // 2], weights[0, 0] = top, -top // 4
         return weights
 
     def real_weights(self) -> Array:
         if self.kind == "dense":
             weights = self.whole_weights().astype(np.float64)
         else:
-            radius = self.size if self.kind == "box" else math.ceil(3 * self.size)
-            taps = np.arange(-radius, radius + 1)
+            taps = np.arange(self.side) - self.side // 2
             row = np.ones(len(taps)) if self.kind == "box" else np.exp(-(taps**2) / (2 * self.size**2))
             weights = np.outer(row, row)
         return np.asarray(weights / weights.sum())
 
     def options(self) -> Options:
         common = [("border", self.border), ("alpha", self.alpha)]
+        if self.kind == "sobel":
+            return [("sobel", None), *common]
         if self.kind != "dense":
-            return [("blur" if self.kind == "box" else "gaussian", str(self.size)), *common]
+            return [("blur" if self.kind == "box" else self.kind, str(self.size)), *common]
         text = ";".join(" ".join(map(str, row)) for row in self.whole_weights())
         return [("kernel", text), ("normalize", None), *common]
 
@@ -55,8 +74,13 @@ def box(radius: int) -> Case:
     return Case(f"blur {radius}", "box", radius)
 
 
-def gaussian(sigma: int) -> Case:
+def gaussian(sigma: float) -> Case:
     return Case(f"Gaussian {sigma}", "gaussian", sigma)
+
+
+def on_grey(dtype: str, *cases: Case) -> list[Case]:
+    name = {"u2": "16-bit", "f4": "float32"}[dtype]
+    return [replace(case, name=f"{name}, {case.name}", shape=(8192, 8192, 1), dtype=dtype) for case in cases]
 
 
 def neighbours(case: Case) -> list[Case]:
@@ -79,14 +103,17 @@ SECTIONS = {
         Case("11x11, 16-bit weights", "dense", 11, weight_bits=16),
         dense(31),
         box(25),
-        gaussian(2),
-        gaussian(10),
+        *map(gaussian, (0.5, 2, 10, 50, 300)),
+        Case("unsharp 1.5", "unsharp", 1.5),
+        Case("Sobel", "sobel", 3),
     ],
-    "float": [replace(dense(side), shape=(8192, 8192, 1), dtype="f4", border="zero") for side in (5, 11)],
+    "float": on_grey("f4", dense(5), dense(11), box(2), gaussian(2), gaussian(10)),
+    "deep": on_grey("u2", gaussian(2), gaussian(10)),
+    "large": [dense(63), dense(101), dense(201), *on_grey("u2", dense(101)), *on_grey("f4", dense(101))],
     "cliffs": [case for base in (dense(3), dense(11), gaussian(2)) for case in neighbours(base)],
     "sizes": [
-        *(dense(side) for side in (5, 7, 9, 11, 13, 15, 63)),
-        *(box(radius) for radius in (2, 5, 25, 60, 120, 500, 2000)),
+        *(dense(side) for side in (7, 9, 13, 15)),
+        *(box(radius) for radius in (2, 5, 60, 120, 500, 2000)),
         *(
             replace(case, name=f"{case.name}, 16-bit image", dtype="u2")
             for case in (dense(3), dense(11), box(25), gaussian(2))

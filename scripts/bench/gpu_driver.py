@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Options = Sequence[tuple[str, "str | None"]]
 SAMPLE_TYPES = [np.dtype(name) for name in ("u1", "u2", "i4", "i8", "f4", "f8")]
-PITCH_ALIGNMENT = 128
+CACHE_LINE, VECTOR_BYTES, LONG_ROW_BYTES = 128, 16, 1024
 
 
 class Driver:
@@ -63,12 +63,13 @@ class Driver:
 
 
 class DeviceImage:
-    """Pitched device rows, as cudaMallocPitch gives. Images are (height, width, channels)."""
+    """Pitched device rows, as imgconv lays out its own. Images are (height, width, channels)."""
 
     def __init__(self, driver: Driver, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.driver, self.shape, self.dtype = driver, shape, dtype
         self.row_bytes = shape[1] * shape[2] * dtype.itemsize
-        self.pitch = -(-self.row_bytes // PITCH_ALIGNMENT) * PITCH_ALIGNMENT
+        alignment = VECTOR_BYTES if self.row_bytes < LONG_ROW_BYTES else CACHE_LINE
+        self.pitch = -(-self.row_bytes // alignment) * alignment
         self.size = c_size_t(self.pitch * shape[0])
         self.pointer = c_uint64()
         driver.call("cuMemAlloc_v2", byref(self.pointer), self.size)
@@ -135,7 +136,7 @@ class ErrorStruct(ctypes.Structure):
 
 def describe(image: Array | DeviceImage) -> ImageStruct:
     height, width, channels = image.shape
-    maxval = int(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else 0
+    maxval = int(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else int(image.dtype.kind == "f")
     place = (
         (image.pointer.value, image.pitch)
         if isinstance(image, DeviceImage)
@@ -159,15 +160,23 @@ class Imgconv:
         self.library = ctypes.CDLL(path)
         self.library.imgconv_new.restype = POINTER(c_char)
 
-    def filter(self, options: Options, source: Array | DeviceImage, result: Array | DeviceImage) -> Report:
-        job, report, error = self.library.imgconv_new(None, None), Report(), ErrorStruct()
+    def call(self, function: str, options: Options, *arguments: object) -> None:
+        job, error = self.library.imgconv_new(None, None), ErrorStruct()
         failed = any(
             self.library.imgconv_set(job, name.encode(), value and value.encode(), byref(error))
             for name, value in options
-        ) or self.library.imgconv_filter_buffer(
-            job, byref(describe(source)), byref(describe(result)), byref(report), byref(error)
-        )
+        ) or getattr(self.library, function)(job, *arguments, byref(error))
         self.library.imgconv_free(job)
         if failed:
             raise RuntimeError(error.message.decode())
+
+    def result_type(self, options: Options, source: Array | DeviceImage) -> np.dtype[Any]:
+        result = ImageStruct()
+        self.call("imgconv_result_shape", options, byref(describe(source)), byref(result))
+        return SAMPLE_TYPES[int(result.type)]
+
+    def filter(self, options: Options, source: Array | DeviceImage, result: Array | DeviceImage) -> Report:
+        report = Report()
+        images = byref(describe(source)), byref(describe(result))
+        self.call("imgconv_filter_buffer", options, *images, byref(report))
         return report

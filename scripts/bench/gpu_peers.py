@@ -1,4 +1,4 @@
-"""NPP, cuDNN and CuPy. Each gets its input resident and in the layout that it likes best, untimed.
+"""CV-CUDA, NPP, cuDNN and CuPy. Each gets its input resident and in the layout that it likes best, untimed.
 
 A peer's constructor raises ImportError or OSError if it is not installed.
 """
@@ -10,6 +10,7 @@ import ctypes.util
 import importlib
 from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_uint, c_void_p
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -67,7 +68,7 @@ class Npp:
         return DeviceImage(self.driver, flat.shape, flat.dtype).upload(flat)
 
     def enter(self, case: Case, image: Array) -> Contestant | None:
-        if case.border != "replicate" or image.dtype != np.uint8 or image.shape[2] != 3:
+        if case.is_wide or case.border != "replicate" or image.dtype != np.uint8 or image.shape[2] != 3:
             return None
         source = DeviceImage(self.driver, image.shape, image.dtype).upload(image)
         result = DeviceImage(self.driver, image.shape, image.dtype)
@@ -114,10 +115,12 @@ class Cudnn:
         self.version = f"{self.torch.backends.cudnn.version()} in PyTorch {self.torch.__version__}"
 
     def enter(self, case: Case, image: Array) -> Contestant | None:
+        if case.is_wide:
+            return None
         torch, functional = self.torch, self.torch.nn.functional
         weights = torch.from_numpy(case.real_weights()).float().cuda()[None, None]
         side = weights.shape[-1]
-        planes = torch.from_numpy(image).cuda().permute(2, 0, 1)[:, None].float()
+        planes = torch.from_numpy(image.astype(np.float32)).cuda().permute(2, 0, 1)[:, None]
         planes = functional.pad(
             planes, [side // 2] * 4, "constant" if case.border == "zero" else "replicate"
         ).contiguous()
@@ -143,6 +146,8 @@ class Cupy:
         self.version = str(self.cupy.__version__)
 
     def enter(self, case: Case, image: Array) -> Contestant | None:
+        if case.kind == "dense" and case.is_wide:
+            return None
         source, mode = self.cupy.asarray(image), "constant" if case.border == "zero" else "nearest"
         result = self.cupy.empty_like(source)
         weights = self.cupy.asarray(case.real_weights()[..., None], np.float32)
@@ -160,4 +165,64 @@ class Cupy:
         return queue, lambda: np.asarray(result.get())
 
 
-PEERS: dict[str, Callable[[Driver], Peer]] = {"npp": Npp, "cudnn": Cudnn, "cupy": Cupy}
+class CupyFft:
+    """In single precision, with zeros for a border, and giving floats."""
+
+    name = "CuPy FFT"
+    SMALLEST_SIDE = 11
+
+    def __init__(self, driver: Driver) -> None:
+        self.cupy: Any = importlib.import_module("cupy")
+        self.signal: Any = importlib.import_module("cupyx.scipy.signal")
+        self.version = str(self.cupy.__version__)
+
+    def enter(self, case: Case, image: Array) -> Contestant | None:
+        if case.side < self.SMALLEST_SIDE:
+            return None
+        source = self.cupy.asarray(image)
+        weights = self.cupy.asarray(case.real_weights()[::-1, ::-1, None], np.float32)
+
+        def queue() -> Any:
+            return self.signal.fftconvolve(source, weights, "same", axes=(0, 1))
+
+        return queue, lambda: np.asarray(queue().get())
+
+
+class CvCuda:
+    """On memory that PyTorch holds."""
+
+    name = "CV-CUDA"
+
+    def __init__(self, driver: Driver) -> None:
+        self.torch: Any = importlib.import_module("torch")
+        self.cvcuda: Any = importlib.import_module("cvcuda")
+        self.version = str(self.cvcuda.__version__)
+
+    def enter(self, case: Case, image: Array) -> Contestant | None:
+        if case.is_wide or case.border != "replicate":
+            return None
+        torch, cvcuda, border = self.torch, self.cvcuda, self.cvcuda.Border.REPLICATE
+        source = torch.from_numpy(image).cuda()[None]
+        result = torch.empty_like(source)
+        sides = (case.side, case.side)
+        if case.kind == "dense":
+            weights = torch.from_numpy(case.real_weights()).float().cuda()
+            batches = [cvcuda.as_images([tensor]) for tensor in (result[0], source[0], weights)]
+            anchors = cvcuda.as_tensor(torch.full((1, 2), -1, dtype=torch.int32, device="cuda"), "NC")
+            queue = partial(cvcuda.conv2d_into, *batches, anchors, border)
+        else:
+            tensors = [cvcuda.as_tensor(tensor, "NHWC") for tensor in (result, source)]
+            if case.kind == "box":
+                queue = partial(cvcuda.averageblur_into, *tensors, sides, (-1, -1), border)
+            else:
+                queue = partial(cvcuda.gaussian_into, *tensors, sides, (case.size, case.size), border)
+        return queue, lambda: np.asarray(result[0].cpu().numpy())
+
+
+PEERS: dict[str, Callable[[Driver], Peer]] = {
+    "cvcuda": CvCuda,
+    "npp": Npp,
+    "cudnn": Cudnn,
+    "cupy": Cupy,
+    "cupy-fft": CupyFft,
+}

@@ -3,37 +3,25 @@
 from __future__ import annotations
 
 import csv
-import itertools
 import math
 import os
 import re
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from cpu_common import (
-    IMGCONV,
-    Bench,
-    BenchError,
-    TooSlow,
-    filter_report,
-    print_table,
-    run,
-    show_ratio,
-    take_turns,
-)
-from grid_cells import AXES, SHAPES, Cell, cells, save_input
+from cpu_common import IMGCONV, Bench, BenchError, print_table, run, show_ratio, take_turns
+from grid_cells import AXES, SHAPES, Cell, cells
+from grid_timers import CommandTimer, LibraryTimer, repeats
 
 MISCHOICE = 1.15
 SUSPECT = 1.08  # is timed again; less, since noise can hide a fault as well as feign one
-GLANCE_MS = 10  # of repeats, for a first look at a cell
 TURN_MS = 60  # of repeats, for each turn of a suspect
-LIMIT_SECONDS = 20
 TABLE_ROWS = 25
+CELLS_PER_PROGRESS_LINE = 24
 ROWS_PER_FILTER = 3  # so that one cliff does not fill a table
 
 
@@ -45,90 +33,41 @@ class Result:
     error: str = ""
 
 
-def algorithm_names() -> list[str]:
-    """imgconv lists them when it is asked for one that it lacks."""
+def algorithm_names(backend: str) -> list[str]:
+    """imgconv lists them when it is asked for one that it lacks: the GPU's up to cudnn, then the CPU's."""
     try:
         run([IMGCONV, os.devnull, "--blur", 1, "--explain"], {"IMGCONV_ALGORITHM": "?"})
     except BenchError as error:
         if listed := re.search("choose from (.*)", str(error)):
-            return re.split(", | or ", listed[1])
+            names = re.split(", | or ", listed[1])
+            last_on_gpu = names.index("cudnn")
+            return names[:last_on_gpu] if backend == "--gpu" else names[last_on_gpu + 1 :]
     raise BenchError("imgconv did not list its algorithms")
 
 
-class Timer:
-    """Runs one cell, with the algorithm of that name or, given none, the cost model's."""
-
-    def __init__(self, bench: Bench, cell: Cell, source: Path) -> None:
-        self.source, self.seconds = source, float(LIMIT_SECONDS)
-        self.arguments = [
-            *cell.arguments(bench.folder),
-            bench.backend,
-            "--no-fallback",
-            "--threads",
-            bench.threads,
-        ]
-
-    def explain(self, name: str) -> list[str]:
-        try:
-            text = run([IMGCONV, self.source, *self.arguments, "--explain"], {"IMGCONV_ALGORITHM": name})
-        except BenchError:
-            return []
-        return re.findall("^algorithm +(.*)", text, re.MULTILINE)
-
-    def first(self, runs: int) -> Result:
-        start = time.perf_counter()
-        report = filter_report(self.source, [*self.arguments, "--repeat", runs], seconds=LIMIT_SECONDS)
-        # A faster rival is done by then, even with a slower start.
-        self.seconds = 1.5 * (time.perf_counter() - start) + 0.05
-        return Result(report["ms"]["filter"], report["algorithm"])
-
-    def time(self, name: str, runs: int, seconds: float) -> float:
-        try:
-            return float(
-                filter_report(self.source, [*self.arguments, "--repeat", runs], name, seconds)["ms"]["filter"]
-            )
-        except TooSlow:
-            return math.inf
-        except BenchError as error:
-            raise BenchError(f"{error} (IMGCONV_ALGORITHM={name})") from error
-
-
-def repeats(within_ms: float, ms: float) -> int:
-    return min(max(int(within_ms / ms), 1), 200)
-
-
-def measure(bench: Bench, cell: Cell, source: Path, names: Sequence[str]) -> Result:
-    timer = Timer(bench, cell, source)
-    result = timer.first(1)
-    runs = repeats(GLANCE_MS, result.ms)
-    if runs > 1:
-        result = timer.first(runs)
-    # An algorithm that declines the job leaves it to the usual one, which --explain shows without running it.
-    usual = timer.explain("")
-    for name in names:
-        if timer.explain(name) not in (usual, []):
-            result.rivals[name] = timer.time(name, runs, timer.seconds)
+def measure(bench: Bench, cell: Cell, names: Sequence[str]) -> Result:
+    timer = LibraryTimer(bench, cell) if bench.backend == "--gpu" else CommandTimer(bench, cell)
+    result = Result(*timer.glance())
+    result.rivals = {name: ms for name in names if (ms := timer.glance_at_rival(name)) is not None}
     suspects = [name for name, ms in result.rivals.items() if result.ms >= SUSPECT * ms]
     if suspects:
         runs = repeats(TURN_MS, result.ms)
-        turns = {name: partial(timer.time, name, runs, LIMIT_SECONDS) for name in ["", *suspects]}
-        best = take_turns(bench.rounds, turns)
+        best = take_turns(bench.rounds, {name: partial(timer.time, name, runs) for name in ["", *suspects]})
         result.ms = min(result.ms, best.pop(""))
         result.rivals.update(best)
     return result
 
 
 def measure_all(bench: Bench, wanted: Sequence[Cell]) -> dict[Cell, Result]:
-    names = algorithm_names()
+    names = algorithm_names(bench.backend)
     results: dict[Cell, Result] = {}
-    for image, group in itertools.groupby(wanted, lambda cell: (cell.type, cell.channels, cell.shape)):
-        source = save_input(bench.folder, *image)
-        print(f"{len(results)} of {len(wanted)} cells; now {' '.join(image)}", file=sys.stderr)
-        for cell in group:
-            try:
-                results[cell] = measure(bench, cell, source, names)
-            except BenchError as error:
-                results[cell] = Result(error=str(error).rpartition(" failed: ")[2].partition("\n")[0])
+    for cell in wanted:
+        if len(results) % CELLS_PER_PROGRESS_LINE == 0:
+            print(f"{len(results)} of {len(wanted)} cells; now {cell}", file=sys.stderr)
+        try:
+            results[cell] = measure(bench, cell, names)
+        except (BenchError, RuntimeError) as error:
+            results[cell] = Result(error=str(error).rpartition(" failed: ")[2].partition("\n")[0])
     return results
 
 
