@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "kernels/algorithm.cuh"
-#include "kernels/mma.cuh"
+#include "parts/mma.cuh"
 
 struct GpuStage {
     bool whole;
@@ -17,9 +17,9 @@ namespace {
 /* Kernels count columns in 32-bit bytes, with room for a border on each side. */
 constexpr size_t WIDEST_ROW_BYTES = 1 << 29;
 
-/* The costs of pointwise steps in kernels of their own, with the wide samples that pass between them, and of
+/* The costs of a pointwise step in a kernel of its own, with the wide samples that it passes on, and of
  * an algorithm that states none. */
-constexpr double SEPARATE_STEPS_COST = 70, LAST_RESORT_COST = 1e12;
+constexpr double STEP_COST = 70, LAST_RESORT_COST = 1e12;
 
 #define ENTRY(name, backend, tier, has_block) {&gpu_##name, #name, backend, tier},
 
@@ -102,7 +102,8 @@ struct Chooser {
     /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
-        Candidate best = {SEPARATE_STEPS_COST};
+        const int steps = (stage.before.operation != POINT_NONE) + (stage.after.operation != POINT_NONE);
+        Candidate best = {steps * (STEP_COST + launch_cost(stage.out))};
         for (int i = stage.convolution_count - 1; i >= 0; i--) {
             chosen[i] = best_for(stage.convolutions[i]);
             best.cost += chosen[i].cost;
@@ -151,11 +152,13 @@ bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_
     if (pass_weight_count(&first) > INT32_MAX) {
         return FAIL_UNAVAILABLE(error, "it handles up to %d weights", INT32_MAX);
     }
-    Chooser chooser = {task, wishes, TIER_TENSOR};
+    Chooser chooser = {task, wishes, TIER_FOURIER};
     for (const Row &row : table) {
-        chooser.tier = same(row.backend, wishes.backend) ? row.tier : chooser.tier;
+        if (same(row.backend, wishes.backend)) {
+            chooser.tier = row.tier == TIER_FOURIER ? TIER_ALONE : row.tier;
+        }
     }
-    if (wishes.backend && chooser.tier == TIER_TENSOR && !suits_tensor_cores(first)) {
+    if (chooser.tier == TIER_TENSOR && !suits_tensor_cores(first)) {
         return FAIL_UNAVAILABLE(error,
                                 "it handles 8- and 16-bit samples without banks (--gpu takes everything)");
     }

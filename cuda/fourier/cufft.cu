@@ -39,14 +39,16 @@ double cost_of_tiles(const Tiles &tiles, const GpuDevice &device) {
         transforms * (MAX(traffic, DOUBLES_PER_BIT * log2(points) * double_cost(device)) + OTHER_TRAFFIC / 2);
     const ImageFormat &out = tiles.pass.out;
     const int64_t tile_count = CEIL_DIV(tiles.part_count(out.height), 2);
-    return per_point * points * (double)tile_count / ((double)row_samples(&out) * out.height);
+    const double launches = (tiles.pass.real ? 4 : 3) + 2 * transforms;
+    return per_point * points * (double)tile_count / ((double)row_samples(&out) * out.height) +
+           launches * launch_cost(out);
 }
 
 /* Fills in the pass, the sides and the limbs of the cheapest tiles, and returns their cost. */
 double choose_tiles(const Task &task, WeightSizes &sizes, Tiles &best) {
     const Pass &pass = *task.pass;
     double least = INFINITY;
-    if (pass.dilation > 1 || !suits_fourier(&pass, &sizes)) {
+    if (!suits_fourier(&pass, &sizes)) {
         return least;
     }
     Tiles tiles = {};
@@ -73,9 +75,19 @@ double choose_tiles(const Task &task, WeightSizes &sizes, Tiles &best) {
     return least;
 }
 
+const char *objection(const Task &task) {
+    return task.pass->bank || task.pass->dilation > 1 ? "it takes neither filter banks nor a dilation"
+                                                      : nullptr;
+}
+
+/* Small kernels are spared the search, since they come here only if asked to. */
 double cost(const Task &task) {
+    constexpr double NEVER_CHEAPEST = 1e11;
     WeightSizes sizes;
     Tiles tiles;
+    if (pass_weight_count(task.pass) < FEWEST_FOURIER_TAPS) {
+        return suits_fourier(task.pass, &sizes) ? NEVER_CHEAPEST : INFINITY;
+    }
     return choose_tiles(task, sizes, tiles);
 }
 
@@ -175,7 +187,9 @@ bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     auto &tiles = launch.as<Tiles>();
     WeightSizes sizes;
-    choose_tiles(launch, sizes, tiles);
+    if (!isfinite(choose_tiles(launch, sizes, tiles))) {
+        return FAIL_UNAVAILABLE(error, "no tile keeps these sums exact");
+    }
     const size_t results = tiles.limbs.count.results;
     const auto count = (size_t)CEIL_DIV(tiles.part_count(pass.out.height), 2),
                most = MIN(CEIL_DIV((size_t)tune("MB", BATCH_BYTES >> 20) << 20,
@@ -200,5 +214,5 @@ bool prepare(Launch &launch, Error *error) {
 } // namespace
 
 const GpuAlgorithm gpu_cufft = {
-    ONE_PASS, prepare, cost,          "for a kernel this large an FFT takes the fewest operations",
-    nullptr,  nullptr, transform_load};
+    ONE_PASS,  prepare, cost,          "for a kernel this large an FFT takes the fewest operations",
+    objection, nullptr, transform_load};

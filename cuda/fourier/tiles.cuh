@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fourier/transform.cuh"
-#include "kernels/finish.cuh"
+#include "parts/finish.cuh"
 
 extern "C" {
 #include "filter/limbs.h"

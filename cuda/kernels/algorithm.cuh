@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "kernels/finish.cuh"
+#include "kernels/cost.cuh"
+#include "parts/finish.cuh"
 
 struct Task {
     const GpuDevice *device;
@@ -60,11 +61,6 @@ struct GpuAlgorithm {
     /* Loads a library, or says why it cannot. That is slow, so it waits until the algorithm is chosen. */
     const char *(*load)() = nullptr;
 };
-
-/* The cost of a multiply-add of doubles. */
-inline double double_cost(const GpuDevice &device) {
-    return device.double_slowness / 2.0;
-}
 
 #define DECLARE_ALGORITHM(name, backend, tier, has_block) extern const GpuAlgorithm gpu_##name;
 GPU_ALGORITHMS(DECLARE_ALGORITHM)

@@ -3,12 +3,12 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "kernels/staging.cuh"
+#include "parts/staging.cuh"
 
 #if __has_include(<cudnn.h>)
 #include <cudnn.h>
 
-#include "kernels/arithmetic.cuh"
+#include "parts/arithmetic.cuh"
 #include "runtime/library.cuh"
 
 #define CUDNN_FUNCTIONS(X)                                                                                   \

@@ -3,8 +3,8 @@
  */
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
-#include "kernels/staging.cuh"
+#include "parts/arithmetic.cuh"
+#include "parts/staging.cuh"
 
 namespace {
 
@@ -73,6 +73,32 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
     }
 }
 
+/* The square that was asked for, or for an image thinner than that, as many threads in the image's shape. */
+dim3 block_for(const Task &task) {
+    const ImageFormat &out = task.pass->out;
+    const int side = task.block_side, threads = side * side;
+    const int width = out.height < side && out.width >= side ? threads / out.height : MIN(out.width, side);
+    return {(unsigned)width, (unsigned)(threads / width)};
+}
+
+/* It wins only on images too small or too thin for a tile. There most windows cross the border. */
+double cost(const Task &task) {
+    constexpr double FIXED = 15, BYTE_MOVED = 4, TAP = 7, BORDER_TAP = 18;
+    const Pass &pass = *task.pass;
+    const dim3 block = block_for(task);
+    const auto inside = [&](int taps, int extent, int threads) {
+        return MAX(1 - ((taps - 1.0) * pass.dilation + (taps > 1) * threads) / extent, 0);
+    };
+    const double tap = BORDER_TAP - (BORDER_TAP - TAP) * inside(pass.width, pass.out.width, (int)block.x) *
+                                        inside(pass.height, pass.out.height, 0);
+    const double taps = (double)pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1);
+    const bool in_doubles = pass.real && !may_sum_in_floats(pass, (size_t)taps);
+    const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
+    return tiled_cost(*task.device, pass,
+                      FIXED + BYTE_MOVED * bytes + taps * (tap + in_doubles * double_cost(*task.device)),
+                      {(int)block.x * pass.out.channels, (int)block.y, 4}, 1);
+}
+
 template <typename Sample, typename Number, int CHANNELS = 1>
 bool prepare_as(Launch &launch, Error *error) {
     static_assert(CHANNELS == 1 || sizeof(Number) == sizeof(int), "several channels at a time are bytes");
@@ -90,11 +116,11 @@ bool prepare_as(Launch &launch, Error *error) {
                                                      pass.out.channels,
                                                      pass.out.width,
                                                      pass.bank};
-    arguments.geometry.tile_bytes = launch.block_side * arguments.geometry.pixel_bytes;
-    arguments.geometry.tile_rows = launch.block_side;
+    const dim3 block = block_for(launch);
+    arguments.geometry.tile_bytes = (int)block.x * arguments.geometry.pixel_bytes;
+    arguments.geometry.tile_rows = (int)block.y;
     snprintf(launch.name, sizeof launch.name, "one thread per pixel");
-    return launch_use_kernel(launch, (const void *)thread_per_pixel<Math, CHANNELS>,
-                             dim3(launch.block_side, launch.block_side), 0, error);
+    return launch_use_kernel(launch, (const void *)thread_per_pixel<Math, CHANNELS>, block, 0, error);
 }
 
 bool prepare(Launch &launch, Error *error) {
@@ -121,4 +147,5 @@ bool prepare(Launch &launch, Error *error) {
 
 } // namespace
 
-const GpuAlgorithm gpu_global = {ONE_PASS, prepare};
+const GpuAlgorithm gpu_global = {ONE_PASS, prepare, cost,
+                                 "on an image this small or thin, tiles would be mostly empty"};

@@ -1,6 +1,6 @@
 /* The pointwise steps. They run the shared definitions, with the common cases' types fixed at compile time.
  */
-#include "kernels/unpremultiply.cuh"
+#include "parts/unpremultiply.cuh"
 
 namespace {
 
@@ -12,16 +12,20 @@ struct Arguments {
     Unpremultiplier unpremultiplier;
 };
 
-__device__ inline PointRows rows_of_block(const Arguments &arguments) {
+__device__ inline int own_row() {
+    return (int)(blockIdx.y * blockDim.y + threadIdx.y);
+}
+
+__device__ inline PointRows rows_of_thread(const Arguments &arguments) {
     return point_rows(&arguments.step, &arguments.source, arguments.a.data ? &arguments.a : nullptr,
                       arguments.b.data ? &arguments.b : nullptr, &arguments.out,
-                      arguments.out.first + (int)blockIdx.y);
+                      arguments.out.first + own_row());
 }
 
 __global__ __launch_bounds__(THREADS) void any_samples(const GRID_CONSTANT Arguments arguments) {
-    const unsigned i = blockIdx.x * THREADS + threadIdx.x, channels = arguments.step.out.channels;
-    if (i < row_samples(&arguments.step.out)) {
-        const PointRows rows = rows_of_block(arguments);
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, channels = arguments.step.out.channels;
+    if (i < row_samples(&arguments.step.out) && own_row() < arguments.out.count) {
+        const PointRows rows = rows_of_thread(arguments);
         point_sample(&arguments.step, &rows, i, i - i % channels + channels - 1);
     }
 }
@@ -36,8 +40,8 @@ template <int OPERATION, int SUMS, int OUT> /* clang-tidy does not follow the va
 __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Arguments arguments) {
     using Sums = Block<SUMS == IMGCONV_U16 ? 8 : 16>;
     using Out = Block<OUT == IMGCONV_U16 ? 8 : 4>;
-    const unsigned i = blockIdx.x * THREADS + threadIdx.x;
-    if (4 * i >= row_samples(&arguments.step.out)) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (4 * i >= row_samples(&arguments.step.out) || own_row() >= arguments.out.count) {
         return;
     }
     Pointwise step = arguments.step;
@@ -46,7 +50,7 @@ __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Argu
     step.sum_type = (SampleType)SUMS;
     step.out.type = (SampleType)OUT;
     step.weights_alpha = SUMS != IMGCONV_U16 && step.weights_alpha;
-    const PointRows rows = rows_of_block(arguments);
+    const PointRows rows = rows_of_thread(arguments);
     const Block<4> source = ((const Block<4> *)rows.source)[i];
     const Sums a = OPERATION == POINT_PREMULTIPLY ? Sums{} : ((const Sums *)rows.a)[i];
     const Sums b = OPERATION == POINT_MAGNITUDE ? ((const Sums *)rows.b)[i] : Sums{};
@@ -60,9 +64,9 @@ __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Argu
 }
 
 __global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const GRID_CONSTANT Arguments arguments) {
-    const unsigned i = blockIdx.x * THREADS + threadIdx.x;
-    if (i < (unsigned)arguments.step.out.width) {
-        const PointRows rows = rows_of_block(arguments);
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < (unsigned)arguments.step.out.width && own_row() < arguments.out.count) {
+        const PointRows rows = rows_of_thread(arguments);
         ((unsigned *)rows.out)[i] = unpremultiply(arguments.unpremultiplier, ((const int4 *)rows.a)[i],
                                                   (const unsigned *)rows.source + i);
     }
@@ -99,12 +103,13 @@ bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source,
     }
     const Kernel by_four = four_sample_kernel(*step);
     const size_t threads = row_samples(&step->out) / (by_four ? 4 : 1);
+    const auto width = (unsigned)MIN(threads, (size_t)THREADS), height = THREADS / width;
     bool launched = true;
-    for (int skipped = 0; launched && skipped < out->count; skipped += GRID_ROWS) {
-        arguments.out = grid_rows(*out, skipped);
-        launched = queue_kernel(stream, by_four ? by_four : any_samples,
-                                dim3(CEIL_DIV(threads, THREADS), arguments.out.count), THREADS, 0, &arguments,
-                                error);
+    for (int skipped = 0; launched && skipped < out->count; skipped += arguments.out.count) {
+        arguments.out = rows_part(out, skipped, GRID_ROWS * (int)height);
+        const dim3 grid((unsigned)CEIL_DIV(threads, width), CEIL_DIV(arguments.out.count, height));
+        launched = queue_kernel(stream, by_four ? by_four : any_samples, grid, dim3(width, height), 0,
+                                &arguments, error);
     }
     return launched;
 }

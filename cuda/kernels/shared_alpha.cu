@@ -3,8 +3,8 @@
  * separate kernels, the wide products and sums would move eight times the bytes. */
 #include <stdio.h>
 
-#include "kernels/pieces.cuh"
-#include "kernels/unpremultiply.cuh"
+#include "parts/pieces.cuh"
+#include "parts/unpremultiply.cuh"
 
 namespace {
 
@@ -173,8 +173,10 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const double rows_per_output = 1 + (layout.second_height - 1.0) / layout.tile_rows;
-    return FIXED + (layout.wide_sums ? WIDE_TAP : TAP) *
-                       (rows_per_output * (layout.taps - layout.second_height) + layout.second_height);
+    const double per_sample =
+        FIXED + (layout.wide_sums ? WIDE_TAP : TAP) *
+                    (rows_per_output * (layout.taps - layout.second_height) + layout.second_height);
+    return tiled_cost(*task.device, *task.pass, per_sample, {4 * TILE_PIXELS, layout.tile_rows, 1});
 }
 
 bool prepare(Launch &launch, Error *error) {

@@ -2,8 +2,8 @@
  * share each sample and store side by side. */
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
-#include "kernels/staging.cuh"
+#include "parts/arithmetic.cuh"
+#include "parts/staging.cuh"
 
 namespace {
 

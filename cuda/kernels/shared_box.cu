@@ -2,7 +2,7 @@
  * each column of their differences. Prefix sums may wrap around, as their differences fit 32 bits. */
 #include <stdio.h>
 
-#include "kernels/staging.cuh"
+#include "parts/staging.cuh"
 
 namespace {
 
@@ -133,9 +133,20 @@ bool run_box(const Launch &launch, GpuStream *stream, const Rows &in, const Rows
     return launched;
 }
 
+int segment_rows(const Pass &down) {
+    return ROUND_UP(MAX(LEAST_SEGMENT, down.height), WARP);
+}
+
 double cost(const Task &task) {
-    constexpr double FIXED = 105;
-    return task.convolution->box && task.convolution->across.in.type <= IMGCONV_U16 ? FIXED : INFINITY;
+    constexpr double PREFIX = 45, ROW = 45, HALO_ROW = 15;
+    const Pass &across = task.convolution->across, &down = task.convolution->down;
+    if (!task.convolution->box || across.in.type > IMGCONV_U16) {
+        return INFINITY;
+    }
+    const int rows = MIN(segment_rows(down), down.out.height),
+              padded = ROUND_UP(down.out.width + across.width, WARP * PER_LANE);
+    return PREFIX * padded / down.out.width +
+           tiled_cost(*task.device, down, ROW + HALO_ROW * down.height / rows, {THREADS, rows, 4});
 }
 
 bool prepare(Launch &launch, Error *error) {
@@ -147,7 +158,7 @@ bool prepare(Launch &launch, Error *error) {
                               across.left,
                               padded_width,
                               ROUND_UP(padded_width + 1, PER_LANE),
-                              ROUND_UP(MAX(LEAST_SEGMENT, down.height), WARP)};
+                              segment_rows(down)};
     snprintf(launch.name, sizeof launch.name, "running sums");
     const auto prefixes = across.in.type == IMGCONV_U8 ? box_prefixes<uint8_t> : box_prefixes<uint16_t>;
     const bool loaded =

@@ -3,8 +3,8 @@
  * channels. */
 #include <stdio.h>
 
-#include "kernels/bytes.cuh"
-#include "kernels/pieces.cuh"
+#include "parts/bytes.cuh"
+#include "parts/pieces.cuh"
 
 namespace {
 
@@ -165,7 +165,8 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const int pieces = CEIL_DIV(pass.height, PIECE_ROWS);
-    return FIXED + count_limbs(pass, true) * pass.width * (pass.height + 3.0 * pieces) / 4;
+    const double per_sample = FIXED + count_limbs(pass, true) * pass.width * (pass.height + 3.0 * pieces) / 4;
+    return tiled_cost(*task.device, *task.pass, per_sample, {4 * MOST_ACROSS, 4 * THREAD_ROWS, 1});
 }
 
 bool prepare(Launch &launch, Error *error) {

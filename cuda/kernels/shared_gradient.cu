@@ -3,8 +3,8 @@
 #include <cuda_fp16.h>
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
-#include "kernels/bytes.cuh"
+#include "parts/arithmetic.cuh"
+#include "parts/bytes.cuh"
 
 namespace {
 
@@ -81,6 +81,8 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
 }
 
 constexpr int WORDS = 4, THREAD_ROWS = 8, LANES_ACROSS = 16, BYTE_MARGIN = 16;
+constexpr int BYTE_TILE_BYTES = LANES_ACROSS * WORDS * 4,
+              BYTE_TILE_ROWS = THREADS / LANES_ACROSS * THREAD_ROWS;
 
 /* A byte, taken as the bits of a half, is that many times 2^-24. Sums up to 2048 such units are exact. */
 __device__ __forceinline__ __half2 two_halves(unsigned word, int pair) {
@@ -176,7 +178,10 @@ double any_cost(const Task &task) {
                        stage.after.sum_type == (sample_is_float(type) ? type : IMGCONV_I32) &&
                        type != IMGCONV_I32 && type != IMGCONV_I64;
     const auto bytes = (double)(sample_size(type) + sample_size(stage.out.type));
-    return suits ? FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device) : INFINITY;
+    return suits ? tiled_cost(*task.device, *task.pass,
+                              FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
+                              {THREADS, COLUMN_ROWS, 4})
+                 : INFINITY;
 }
 
 template <typename Sample, typename Sum>
@@ -232,7 +237,8 @@ double byte_cost(const Task &task) {
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
                        (!stage.after.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
-    return suits ? FIXED : INFINITY;
+    return suits ? tiled_cost(*task.device, *task.pass, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 2})
+                 : INFINITY;
 }
 
 bool prepare_bytes(Launch &launch, Error *error) {
@@ -242,8 +248,8 @@ bool prepare_bytes(Launch &launch, Error *error) {
         geometry_keep_alpha(geometry, 0, 0);
     }
     geometry.finisher.high = (int)arguments.step.finish.high;
-    geometry.tile_bytes = LANES_ACROSS * WORDS * 4;
-    geometry.tile_rows = THREADS / LANES_ACROSS * THREAD_ROWS;
+    geometry.tile_bytes = BYTE_TILE_BYTES;
+    geometry.tile_rows = BYTE_TILE_ROWS;
     const int pitch = geometry.tile_bytes + 2 * BYTE_MARGIN;
     arguments.tile_size = (geometry.tile_rows + SIDE - 1) * pitch;
     launch.persistent = true;

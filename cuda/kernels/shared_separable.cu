@@ -6,9 +6,9 @@
  * a line from a window that slides through its registers, so each load feeds 16 multiply-adds. */
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
-#include "kernels/staging.cuh"
-#include "kernels/unpremultiply.cuh"
+#include "parts/arithmetic.cuh"
+#include "parts/staging.cuh"
+#include "parts/unpremultiply.cuh"
 
 namespace {
 
@@ -408,7 +408,9 @@ double cost(const Task &task) {
     const Geometry &geometry = arguments.geometry;
     const double tap = layout.in_doubles ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
     const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
-    return FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
+    const double per_sample =
+        FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
+    return tiled_cost(*task.device, *task.pass, per_sample, {layout.warps * RUN, STEP_ROWS, arguments.slots});
 }
 
 template <bool WHOLE>

@@ -281,7 +281,17 @@ double cost(const Task &task) {
     const bool suits = pass.lag > 0 && pass.lag <= LONGEST_LAG && running_sums_list(&pass, &sums) &&
                        running_tap_count(&sums) <= MOST_TAPS &&
                        line_bytes(pass) <= task.device->shared_memory_limit;
-    return suits ? FIXED + TAP * running_tap_count(&sums) : INFINITY;
+    if (!suits) {
+        return INFINITY;
+    }
+    const ImageFormat &out = pass.out;
+    const int segments = segment_count(pass, out.height),
+              length = CEIL_DIV(pass.height > 1 ? out.height : out.width, segments);
+    const size_t warps = MAX(ROUND_UP(line_count(pass, out.height), MOST_LINES) * segments,
+                             (size_t)MOST_LINES * task.device->multiprocessors);
+    const auto steps = (double)warps * ROUND_UP(length + pass.width * pass.height, CHUNK);
+    return (FIXED + TAP * running_tap_count(&sums)) * steps / ((double)row_samples(&out) * out.height) +
+           launch_cost(out);
 }
 
 template <typename Sample>

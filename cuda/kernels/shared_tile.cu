@@ -2,8 +2,8 @@
  * thread in registers, so that each sample read feeds up to eight multiply-adds. */
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
-#include "kernels/pieces.cuh"
+#include "parts/arithmetic.cuh"
+#include "parts/pieces.cuh"
 
 namespace {
 
@@ -120,20 +120,29 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
                             shared_bytes(arguments.layout), error);
 }
 
+bool sums_in_floats(const Pass &pass) {
+    return may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS);
+}
+
 double cost(const Task &task) {
-    constexpr double FIXED = 10, BYTE_MOVED = 5, TAP = 1.1, TAP_WITH_OWN_LOAD = 2, WIDE_TAP = 2.2;
+    constexpr double FIXED = 10, BYTE_MOVED = 4, FLOAT_TAP = 0.65, TAP = 1.1, WIDE_TAP = 2.2, OWN_LOAD = 1.2;
     const Pass &pass = *task.pass;
-    const double tap = pass.whole && pass.sum_bound > INT32_MAX ? WIDE_TAP
-                       : pass.height == 1                       ? TAP_WITH_OWN_LOAD
-                                                                : TAP;
+    const bool is_wide = pass.real ? !sums_in_floats(pass) : pass.sum_bound > INT32_MAX;
+    const double tap = !is_wide    ? (pass.real ? FLOAT_TAP : TAP)
+                       : pass.real ? MAX(WIDE_TAP, double_cost(*task.device))
+                                   : WIDE_TAP;
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
-    return pass.bank ? INFINITY : FIXED + BYTE_MOVED * bytes + tap * pass.width * pass.height;
+    const double per_sample =
+        FIXED + BYTE_MOVED * bytes + (tap + (pass.height == 1) * OWN_LOAD) * pass.width * pass.height;
+    return pass.bank ? INFINITY
+                     : tiled_cost(*task.device, pass, per_sample,
+                                  {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 1});
 }
 
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     const SampleType type = pass.in.type;
-    if (may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS)) {
+    if (sums_in_floats(pass)) {
         return prepare_as<float, float, float>(launch, "f32", error);
     }
     if (pass.real) {

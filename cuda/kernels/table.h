@@ -5,8 +5,9 @@
  * end. Rows of one back end stand together, and of two with the same cost the earlier is taken. */
 #pragma once
 
-/* --gpu chooses among all tiers but TIER_ALONE. A back end uses lower tiers for what its own cannot do. */
-typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
+/* --gpu chooses among all tiers but TIER_ALONE. A back end uses lower tiers for what its own cannot do,
+ * except the FFT's, whose time would then not be an FFT's. */
+typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER } GpuTier;
 
 #define GPU_ALGORITHMS(ROW)                                                                                  \
     ROW(global, "gpu-global", TIER_GLOBAL, true)                                                             \
@@ -21,7 +22,6 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(shared_separable_stage, "gpu-shared", TIER_SHARED, true)                                             \
     ROW(shared_gradient, "gpu-shared", TIER_SHARED, true)                                                    \
     ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
-    ROW(cufft, "gpu-shared", TIER_SHARED, true)                                                              \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
     ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \
     ROW(tensor_sparse, "gpu-tensor", TIER_TENSOR, false)                                                     \
@@ -31,4 +31,5 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR } GpuTier;
     ROW(tensor_split_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
     ROW(tensor_deep, "gpu-tensor", TIER_TENSOR, false)                                                       \
     ROW(tensor_deep_alpha, "gpu-tensor", TIER_TENSOR, false)                                                 \
+    ROW(cufft, "cufft", TIER_FOURIER, false)                                                                 \
     ROW(cudnn, "cudnn", TIER_ALONE, false)

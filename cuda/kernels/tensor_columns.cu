@@ -9,8 +9,8 @@
  * row k + 32, so with those rows side by side in B, one sparse product does. */
 #include <stdio.h>
 
-#include "kernels/bytes.cuh"
-#include "kernels/mma.cuh"
+#include "parts/bytes.cuh"
+#include "parts/mma.cuh"
 
 namespace {
 
@@ -224,7 +224,10 @@ double cost(const Task &task) {
     const bool fits =
         arguments.limbs <= MAX_LIMBS &&
         shared_bytes(arguments, SPARSE) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? FIXED + BAND * arguments.limbs * arguments.depths * pass.width : INFINITY;
+    return fits ? tiled_cost(*task.device, *task.pass,
+                             FIXED + BAND * arguments.limbs * arguments.depths * pass.width,
+                             {TILE_BYTES, TILE_ROWS, 2})
+                : INFINITY;
 }
 
 template <bool SPARSE>

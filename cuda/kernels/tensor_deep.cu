@@ -5,8 +5,8 @@
  * walks down four strips of 16 columns, which lie side by side or are the channels of 16 pixels. */
 #include <stdio.h>
 
-#include "kernels/planes.cuh"
-#include "kernels/unpremultiply.cuh"
+#include "parts/planes.cuh"
+#include "parts/unpremultiply.cuh"
 
 namespace {
 
@@ -321,7 +321,10 @@ double cost(const Task &task) {
     }
     const Arguments arguments = lay_out<RGBA>(task);
     return shared_bytes(arguments) <= task.device->shared_memory_limit
-               ? FIXED + DEPTH_ACROSS * arguments.depths + DEPTH_DOWN * CEIL_DIV(arguments.slots, 2)
+               ? tiled_cost(*task.device, *task.pass,
+                            FIXED + DEPTH_ACROSS * arguments.depths +
+                                DEPTH_DOWN * CEIL_DIV(arguments.slots, 2),
+                            {WARPS * STRIPS * SIDE, SIDE, arguments.slots + 1})
                : INFINITY;
 }
 

@@ -6,8 +6,8 @@
  * keeps several output rows in registers so that each window is loaded once for all of them. */
 #include <stdio.h>
 
-#include "kernels/bytes.cuh"
-#include "kernels/mma.cuh"
+#include "parts/bytes.cuh"
+#include "parts/mma.cuh"
 
 namespace {
 
@@ -294,10 +294,12 @@ double cost(const Task &task) {
     }
     const double bytes = (double)sample_size(pass.in.type),
                  bands = (double)arguments.limbs * arguments.bands_per_limb;
-    return suits_byte_kernel(pass, arguments)
-               ? FIXED + BAND * bands
-               : WIDE_FIXED + BYTE_READ * bytes + BYTE_WRITTEN * (double)sample_size(pass.out.type) +
-                     BAND * bands * bytes;
+    const double per_sample = suits_byte_kernel(pass, arguments)
+                                  ? FIXED + BAND * bands
+                                  : WIDE_FIXED + BYTE_READ * bytes +
+                                        BYTE_WRITTEN * (double)sample_size(pass.out.type) +
+                                        BAND * bands * bytes;
+    return tiled_cost(*task.device, *task.pass, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
 }
 
 bool prepare(Launch &launch, Error *error) {

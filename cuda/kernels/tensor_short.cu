@@ -7,7 +7,7 @@
  * dropping whole bytes. */
 #include <stdio.h>
 
-#include "kernels/planes.cuh"
+#include "parts/planes.cuh"
 
 namespace {
 
@@ -204,7 +204,8 @@ double cost(const Task &task) {
                              : drops_whole_bytes(task.convolution->across, ACROSS_SHIFT) &&
                                    drops_whole_bytes(*task.pass, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT);
     return divides && arguments.depths <= MOST_DEPTHS
-               ? FIXED + BAND * arguments.limbs * (arguments.depths + 2)
+               ? tiled_cost(*task.device, *task.pass, FIXED + BAND * arguments.limbs * (arguments.depths + 2),
+                            {TILE_BYTES, TILE_ROWS, 2})
                : INFINITY;
 }
 

@@ -6,7 +6,7 @@
  * their rows are due. */
 #include <stdio.h>
 
-#include "kernels/planes.cuh"
+#include "parts/planes.cuh"
 
 namespace {
 
@@ -180,7 +180,10 @@ double cost(const Task &task) {
     }
     const Arguments arguments = lay_out(task, SHARPENS);
     const bool fits = shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots) : INFINITY;
+    return fits ? tiled_cost(*task.device, *task.pass,
+                             FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots),
+                             {TILE_BYTES, SIDE, 2 * arguments.slots})
+                : INFINITY;
 }
 
 template <bool SHARPENS>

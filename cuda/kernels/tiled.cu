@@ -3,8 +3,8 @@
  * docs/ladder.md compares it with the other kernels, and says how to make your own from it. */
 #include <stdio.h>
 
-#include "kernels/arithmetic.cuh"
 #include "kernels/constant.cuh"
+#include "parts/arithmetic.cuh"
 
 namespace {
 

@@ -1,7 +1,7 @@
 /* Measuring a card's ceilings, for the performance model. */
 #include <stdio.h>
 
-#include "kernels/mma.cuh"
+#include "parts/mma.cuh"
 
 namespace {
 

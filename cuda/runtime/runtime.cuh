@@ -52,7 +52,7 @@ inline bool load_kernel(const void *kernel, Error *error) {
     return cuda_ok(cudaFuncGetAttributes(&attributes, kernel), "load a kernel", error);
 }
 
-/* A launch covers at most this many rows, which keeps grids within their limits. */
+/* A launch covers at most this many rows, of samples or of blocks, which keeps grids within their limits. */
 constexpr int GRID_ROWS = 65024;
 
 inline Rows grid_rows(const Rows &rows, int skipped) {

@@ -5,7 +5,7 @@
 /* An error below half a unit is rounded away. The margin pays for the rounding of the bound itself. */
 static const double EXACT_ERROR = 0.49;
 
-enum { MOST_LIMB_BITS = 30, FEWEST_TAPS = 100 /* below which direct sums always win */ };
+enum { MOST_LIMB_BITS = 30 };
 
 /* Whole numbers below this can be cut into limbs as doubles. */
 #define WHOLE_LIMIT ((int64_t)1 << 51)
@@ -27,7 +27,7 @@ static WeightSizes measure_weights(const Pass *pass) {
 }
 
 bool suits_fourier(const Pass *pass, WeightSizes *sizes) {
-    if (pass->bank || pass_weight_count(pass) < FEWEST_TAPS) {
+    if (pass->bank) {
         return false;
     }
     *sizes = measure_weights(pass);

@@ -1,5 +1,6 @@
 """Every filter, border, modifier, alpha mode and sample type against the oracle, on each back end."""
 
+import json
 import math
 import os
 import random
@@ -425,6 +426,48 @@ class PlainTile(CliTest):
             (["in.ppm", "--blur", 1, "--dilation", 900], "does not fit in shared memory"),
         ]:
             self.refused(*arguments, *self.tiled, status=3, naming=["gpu-tiled cannot run", reason])
+
+
+class Cufft(CliTest):
+    def setUp(self):
+        super().setUp()
+        self.need_gpu()
+        self.image = noise(90, 70, 3)
+        write_pam("in.ppm", self.image)
+        if b"cannot run" in self.imgconv("in.ppm", "-b", 1, "--backend", "cufft", "-o", "out.ppm").stderr:
+            self.skipTest("there is no cuFFT")
+        write_pam("deep.pgm", noise(600, 500, 1, 65535))
+        write_npy("large.npy", (151, 151), [i * i % 9973 for i in range(151 * 151)], "i4")
+
+    def backend_of(self, *arguments, **options):
+        done = self.imgconv(*arguments, "--no-fallback", "--timings", "-", "-q", **options)
+        return json.loads(done.stdout)["backend"], done.stderr
+
+    def test_takes_even_a_small_kernel_when_asked(self):
+        backend, _ = self.backend_of("in.ppm", "-k", "1 -2 3;4 5 -6", "--backend", "cufft", "-o", "out.ppm")
+        self.assertEqual(backend, "cufft")
+        self.assert_same_image(
+            read_pam("out.ppm"), rounded(convolved(self.image, Kernel(rows_of("1 -2 3;4 5 -6"))))
+        )
+
+    def test_declines_a_dilation(self):
+        arguments = "in.ppm", "-b", 1, "--dilation", 2, "--backend", "cufft", "--no-fallback"
+        self.refused(*arguments, status=3, naming=["cufft cannot run", "dilation"])
+
+    def test_is_loaded_only_when_chosen(self):
+        for filter, loads in (["--gaussian", 20], False), (["-k", "large.npy", "--normalize"], True):
+            _, trace = self.backend_of("deep.pgm", *filter, "--gpu", env={"LD_DEBUG": "files"})
+            self.assertEqual(b"libcufft" in trace, loads)
+
+    def test_without_it_the_direct_sum_gives_the_same_bytes(self):
+        job = "deep.pgm", "-k", "large.npy", "--normalize", "--gpu"
+        self.assertEqual(self.backend_of(*job, "-o", "fft.pgm")[0], "cufft")
+        for major in range(10, 20):
+            Path(f"libcufft.so.{major}").touch()
+        hidden = {"LD_LIBRARY_PATH": f"{os.getcwd()}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+        backend, notes = self.backend_of(*job, "-o", "direct.pgm", env=hidden)
+        self.assertEqual((backend[:4], notes), ("gpu-", b""))
+        self.assertEqual(Path("fft.pgm").read_bytes(), Path("direct.pgm").read_bytes())
 
 
 class Oracle(unittest.TestCase):

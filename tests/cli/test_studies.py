@@ -152,7 +152,7 @@ class SelftestTest(StudyTest):
     def test_names_what_ran_and_what_was_skipped(self):
         text = self.imgconv("selftest", env=NO_GPU).stdout.decode()
         self.assertRegex(text, r"(?m)^cpu +passed (\d+) of \1 ")
-        for backend in "gpu-global", "gpu-tiled", "gpu-shared", "gpu-tensor", "cudnn":
+        for backend in "gpu-global", "gpu-tiled", "gpu-shared", "gpu-tensor", "cufft", "cudnn":
             self.assertRegex(text, rf"(?m)^{backend} +skipped: \w")
         self.assertTrue(text.endswith("\nTest PASSED\n"))
 

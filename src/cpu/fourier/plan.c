@@ -72,7 +72,7 @@ static void try_whole_limbs(const Pass *pass, const InstructionSet *set, Fourier
 FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set) {
     FourierPlan best = {.nanoseconds = INFINITY};
     FourierPlan plan = {.sum = IMGCONV_F64};
-    if (!suits_fourier(pass, &plan.sizes)) {
+    if (pass_weight_count(pass) < FEWEST_FOURIER_TAPS || !suits_fourier(pass, &plan.sizes)) {
         return best;
     }
     if (pass->real) {

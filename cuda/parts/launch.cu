@@ -1,4 +1,4 @@
-#include "kernels/launch.cuh"
+#include "parts/launch.cuh"
 
 #include <stdlib.h>
 
@@ -53,7 +53,7 @@ static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in
                          Error *error) {
     constexpr int LONGEST = 48;
     const auto &geometry = launch.as<Geometry>();
-    const int steps = CEIL_DIV(CEIL_DIV(MIN(out.count, GRID_ROWS), geometry.dilation), launch.step_rows);
+    const int steps = CEIL_DIV(CEIL_DIV(out.count, geometry.dilation), launch.step_rows);
     int best_length = 1;
     int64_t least = INT64_MAX;
     for (int length = 1; length <= MIN(steps, LONGEST); length++) {

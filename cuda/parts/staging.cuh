@@ -1,7 +1,7 @@
 /* Bringing a tile of the image, with its halo and border, into shared memory. */
 #pragma once
 
-#include "kernels/launch.cuh"
+#include "parts/launch.cuh"
 
 /* A block's output rows. They lie `dilation` apart, so that to a tile the kernel's rows are adjacent. */
 struct Tile {

@@ -1,7 +1,7 @@
 /* What the 8-bit kernels share: weights cut into bytes, and outputs stored four to a word. */
 #pragma once
 
-#include "kernels/staging.cuh"
+#include "parts/staging.cuh"
 
 constexpr int MAX_LIMBS = 4;
 

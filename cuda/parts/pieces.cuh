@@ -2,7 +2,7 @@
  * columns, and takes a kernel column in pieces of up to PIECE_ROWS taps, fully unrolled. */
 #pragma once
 
-#include "kernels/staging.cuh"
+#include "parts/staging.cuh"
 
 constexpr int THREAD_ROWS = 8, PIECE_ROWS = 8, MAX_BLOCK_THREADS = 1024;
 

@@ -2,8 +2,8 @@
  * the pass down. The two for 8-bit images can also end in the step of --unsharp. */
 #pragma once
 
-#include "kernels/bytes.cuh"
-#include "kernels/mma.cuh"
+#include "parts/bytes.cuh"
+#include "parts/mma.cuh"
 
 struct PlaneArguments {
     Geometry geometry;

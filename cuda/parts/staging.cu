@@ -1,6 +1,6 @@
 /* Launching kernels that work in tiles. A small kernel first writes out the columns beside the image, so that
  * a tile on the edge is staged with the same wide copies as any other, whatever the border and the width. */
-#include "kernels/staging.cuh"
+#include "parts/staging.cuh"
 
 namespace {
 
@@ -68,14 +68,16 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count; skipped += GRID_ROWS) {
-        geometry.out = grid_rows(out, skipped);
+    const int most_rows = GRID_ROWS * tile_rows;
+    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
+         skipped += geometry.out.count) {
+        geometry.out = rows_part(&out, skipped, most_rows);
         const int rows = geometry.out.count, down = CEIL_DIV(CEIL_DIV(rows, geometry.dilation), tile_rows);
         dim3 grid(geometry.tiles_across, down, MIN(geometry.dilation, rows));
         if (launch.persistent) {
             grid = dim3((unsigned)MIN((size_t)grid.x * down, (size_t)launch.resident_blocks), 1, grid.z);
         }
-        const bool starts_early = has_margins && launch.starts_early && out.count <= GRID_ROWS;
+        const bool starts_early = has_margins && launch.starts_early && out.count <= most_rows;
         const cudaLaunchConfig_t configuration = {grid,           launch.block, launch.shared_bytes,
                                                   stream->handle, &early,       starts_early};
         launched = cuda_ok(cudaLaunchKernelExC(&configuration, launch.kernel, argument_list),

@@ -1,0 +1,33 @@
+/* What the algorithms' costs have in common. They are per output sample, and a unit is the time of one 32-bit
+ * multiply-add: 0.078 ps on an H100, where a byte read or written takes 4.5 of them. */
+#pragma once
+
+#include "runtime/runtime.cuh"
+
+/* The cost of a multiply-add of doubles. */
+inline double double_cost(const GpuDevice &device) {
+    return device.double_slowness / 2.0;
+}
+
+/* Of starting a kernel, which counts on small images. */
+inline double launch_cost(const ImageFormat &out) {
+    constexpr double LAUNCH = 3e7;
+    return LAUNCH / ((double)row_samples(&out) * out.height);
+}
+
+/* The outputs that a block makes at a time, and how many blocks keep a multiprocessor busy. */
+struct TileShape {
+    int samples, rows, to_fill;
+};
+
+/* A kernel pays for whole tiles, however thin the image, and for a full GPU, however small. */
+inline double tiled_cost(const GpuDevice &device, const Pass &pass, double per_sample, TileShape tile,
+                         int launches = 2) {
+    const size_t samples = row_samples(&pass.out);
+    const int phases = MIN(pass.dilation, pass.out.height);
+    const size_t tiles = CEIL_DIV(samples, tile.samples) * phases *
+                         CEIL_DIV(CEIL_DIV(pass.out.height, pass.dilation), tile.rows);
+    const auto paid = (double)MAX(tiles, (size_t)tile.to_fill * device.multiprocessors);
+    return per_sample * paid * tile.samples * tile.rows / ((double)samples * pass.out.height) +
+           launches * launch_cost(pass.out);
+}

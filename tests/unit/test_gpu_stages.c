@@ -1,0 +1,169 @@
+/* The fused and the wide kernels on images of many tiles, with the options that the random jobs seldom put
+ * together. The CPU back end supplies the expected samples. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "check.h"
+#include "gpu.h"
+#include "random_job.h"
+
+#ifdef HAVE_CUDA
+
+#define KERNEL_ROW(name, backend, tier, has_block) #name,
+static const char *const row_names[] = {GPU_ALGORITHMS(KERNEL_ROW)};
+
+typedef struct {
+    const char *algorithm, *described_as;
+    SampleType type;
+    int channels;
+    const char *settings[7]; /* names and values in turn */
+} Case;
+
+static char heavy_kernel[2048], tall_kernel[4096];
+
+static const Case cases[] = {
+    {"tensor_short", "short", IMGCONV_U8, 3, {"gaussian", "2"}},
+    {"tensor_short", "short", IMGCONV_U8, 1, {"gaussian", "0.5", "dilation", "3"}},
+    {"tensor_short", "short", IMGCONV_U8, 4, {"blur", "8", "alpha", "keep"}},
+    {"tensor_short_unsharp", "short", IMGCONV_U8, 3, {"unsharp", "1.5,2"}},
+    {"tensor_short_unsharp", "short", IMGCONV_U8, 1, {"unsharp", "2.5,-2,30.3"}},
+    {"tensor_split_unsharp", "unsharp", IMGCONV_U8, 3, {"unsharp", "7,0.7,4"}},
+    {"tensor_deep", "24-bit", IMGCONV_U16, 1, {"gaussian", "0.5"}},
+    {"tensor_deep", "24-bit", IMGCONV_U16, 3, {"gaussian", "10"}},
+    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "2"}},
+    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "11", "dilation", "2"}},
+    {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "32767"}},
+    {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "3", "bias", "-999999"}},
+    {"tensor_sparse", "sparse", IMGCONV_U8, 3, {"kernel", tall_kernel, "normalize", NULL}},
+    {"shared_sobel", "halves", IMGCONV_U8, 3, {"sobel", NULL}},
+    {"shared_sobel", "halves", IMGCONV_U8, 4, {"sobel", NULL}},
+    {"shared_gradient", "gradients", IMGCONV_U16, 4, {"sobel", NULL, "divisor", "3"}},
+    {"shared_gradient", "gradients", IMGCONV_F32, 1, {"sobel", NULL}},
+    {"shared_separable", "ring", IMGCONV_U16, 3, {"gaussian", "6"}},
+    {"shared_separable", "ring", IMGCONV_F32, 1, {"gaussian", "9"}},
+    {"shared_separable_stage", "ring", IMGCONV_U8, 4, {"blur", "20"}},
+    {"shared_separable_stage", "ring", IMGCONV_U8, 4, {"unsharp", "2,1.5,3"}},
+    {"shared_separable_stage", "ring", IMGCONV_U16, 1, {"unsharp", "2,3"}},
+    {"shared_separable_stage", "ring", IMGCONV_F32, 3, {"unsharp", "2"}},
+    {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
+    {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
+    {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
+    {"cufft", "cuFFT", IMGCONV_U16, 3, {"kernel", tall_kernel, "normalize", NULL}},
+    {"cufft", "cuFFT", IMGCONV_F32, 1, {"gaussian", "40"}},
+};
+
+static void write_kernel(char *text, int width, int height, int low, int high) {
+    uint64_t seed = 1;
+    for (int i = 0; i < width * height; i++) {
+        text += sprintf(text, "%s%d", i == 0 ? "" : i % width ? " " : ";", random_between(&seed, low, high));
+    }
+}
+
+static size_t sample_count(const imgconv_image *image) {
+    return (size_t)image->width * (size_t)image->height * (size_t)image->channels;
+}
+
+/* Noise, with a white patch, a smooth one and a black or clear one. */
+static imgconv_image patchwork(const Case *test, int width, int height) {
+    const int white = sample_white(test->type);
+    imgconv_image image = {NULL, 0, width, height, test->channels, test->type, white, test->channels == 4, 0};
+    image.pixels = must(allocate(sample_count(&image), sample_size(test->type), &setup_error));
+    uint64_t seed = 2;
+    for (size_t i = 0; i < sample_count(&image); i++) {
+        const size_t pixel = i / (size_t)test->channels,
+                     patch = pixel % (size_t)width / 100 + pixel / (size_t)width / 100;
+        const double noise = random_bits(&seed) / (double)UINT32_MAX;
+        const double level = patch == 1                 ? 1
+                             : patch == 3               ? noise / 8
+                             : patch == 5 && i % 4 == 3 ? 0
+                             : patch == 7               ? 0
+                                                        : noise;
+        if (sample_is_float(test->type)) {
+            store_real(image.pixels, test->type, i, level);
+        } else {
+            store_whole(image.pixels, test->type, i, llround(level * white));
+        }
+    }
+    return image;
+}
+
+static imgconv_image filter(const Case *test, const char *border, const char *backend,
+                            const imgconv_image *in, imgconv_report *report) {
+    imgconv_job *job = must(imgconv_new(NULL, NULL));
+    for (int i = 0; test->settings[i]; i += 2) {
+        CHECK(imgconv_set(job, test->settings[i], test->settings[i + 1], NULL) == IMGCONV_OK);
+    }
+    imgconv_image out = *in;
+    out.pixels = must(allocate_zeroed(sample_count(in), sample_size(in->type), &setup_error));
+    if (!CHECK(!imgconv_set(job, "border", border, NULL) && !imgconv_set(job, "backend", backend, NULL) &&
+               !imgconv_set(job, "no-fallback", NULL, NULL) &&
+               !imgconv_filter_buffer(job, in, &out, report, &setup_error))) {
+        printf("%s\n", setup_error.message);
+    }
+    imgconv_free(job);
+    return out;
+}
+
+static bool agree(const imgconv_image *got, const imgconv_image *expected) {
+    const double tolerance = sample_is_float(got->type) ? 4e-5 : 0;
+    for (size_t i = 0; i < sample_count(got); i++) {
+        if (!(fabs(load_real(got->pixels, got->type, i) - load_real(expected->pixels, got->type, i)) <=
+              tolerance)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static const char *absence_of(const char *algorithm, const GpuDevice *device) {
+    int row = 0;
+    while (strcmp(row_names[row], algorithm) != 0) {
+        row++;
+    }
+    return gpu_algorithm_absence(row, device);
+}
+
+static void run_case(const Case *test) {
+    static const char *const borders[] = {"replicate", "zero", "wrap", "symmetric", "reflect101"};
+    CHECK(setenv("IMGCONV_ALGORITHM", test->algorithm, 1) == 0);
+    for (int i = 0; i < (int)COUNT_OF(borders); i++) {
+        const imgconv_image in = patchwork(test, 1101 + 53 * i, 1023 - 47 * i);
+        imgconv_report report = {0};
+        const imgconv_image expected = filter(test, borders[i], "cpu", &in, NULL),
+                            got = filter(test, borders[i], "gpu", &in, &report);
+        if (!CHECK(strstr(report.algorithm, test->described_as) && agree(&got, &expected))) {
+            printf("%s %.20s with border %s, by %s\n", test->settings[0],
+                   test->settings[1] ? test->settings[1] : "", borders[i], report.algorithm);
+        }
+        free(in.pixels);
+        free(expected.pixels);
+        free(got.pixels);
+    }
+}
+
+int main(void) {
+    write_kernel(heavy_kernel, 16, 16, 110, 127);
+    write_kernel(tall_kernel, 21, 32, -40, 127);
+    Error no_gpu;
+    const GpuDevice *device = gpu_open(0, &no_gpu);
+    for (const Case *test = cases; test < cases + COUNT_OF(cases); test++) {
+        const char *absence = device ? absence_of(test->algorithm, device) : no_gpu.message;
+        if (absence) {
+            check_skip(test->algorithm, absence);
+        } else {
+            run_case(test);
+        }
+        check_count(test->algorithm);
+    }
+    return check_summary();
+}
+
+#else
+
+int main(void) {
+    check_skip("the GPU's fused kernels", "this build has no CUDA");
+    check_count("gpu_stages");
+    return check_summary();
+}
+
+#endif
