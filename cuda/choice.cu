@@ -4,7 +4,12 @@
 #include "kernels/algorithm.cuh"
 #include "parts/mma.cuh"
 
+extern "C" {
+#include "filter/fold.h"
+}
+
 struct GpuStage {
+    Stage folded; /* if it is used, with weights of its own */
     bool whole;
     struct {
         int count;
@@ -171,6 +176,28 @@ bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_
                             chooser.reason ? chooser.reason : "it is not made for this filter");
 }
 
+/* The plan leaves a box as it is, for the sake of running sums. Those of a GPU pay for the whole window on
+ * every line, which is too much where the lines are far shorter. */
+bool is_box_beyond_image(const Stage &stage) {
+    constexpr int FAR = 4;
+    return stage.convolutions[0].box &&
+           (stage.window.width > FAR * stage.in.width || stage.window.height > FAR * stage.in.height);
+}
+
+bool fold_box(const Stage &stage, Stage &folded, Error *error) {
+    folded = stage;
+    Convolution &convolution = folded.convolutions[0];
+    Pass *passes[] = {&convolution.across, &convolution.down};
+    convolution.box = convolution.has_dense = false;
+    for (Pass *pass : passes) {
+        const int64_t *ones = pass->whole;
+        if ((pass->whole = (int64_t *)allocate(pass_weight_count(pass), sizeof *ones, error))) {
+            memcpy(pass->whole, ones, pass_weight_count(pass) * sizeof *ones);
+        }
+    }
+    return passes[0]->whole && passes[1]->whole && fold_pass(passes[0], error) && fold_pass(passes[1], error);
+}
+
 void name_launches(const Launch (&launches)[2], char *name, size_t size) {
     const bool differ = launches[1].run && !same(launches[0].name, launches[1].name);
     snprintf(name, size, "%s%s%s", launches[0].name,
@@ -190,10 +217,18 @@ const char *gpu_algorithm_absence(int row, const GpuDevice *device) {
 
 GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
                       Error *error) {
-    Candidate chosen[MOST_CONVOLUTIONS];
-    choice->declined = !choose({device, stage, nullptr, nullptr, wishes->block}, *wishes, chosen, error);
-    auto *prepared = choice->declined ? nullptr : (GpuStage *)allocate_zeroed(1, sizeof(GpuStage), error);
+    auto *prepared = (GpuStage *)allocate_zeroed(1, sizeof(GpuStage), error);
     if (!prepared) {
+        return nullptr;
+    }
+    const bool folds = is_box_beyond_image(*stage),
+               is_ready = !folds || fold_box(*stage, prepared->folded, error);
+    stage = folds ? &prepared->folded : stage;
+    Candidate chosen[MOST_CONVOLUTIONS];
+    choice->declined =
+        is_ready && !choose({device, stage, nullptr, nullptr, wishes->block}, *wishes, chosen, error);
+    if (!is_ready || choice->declined) {
+        gpu_release(prepared);
         return nullptr;
     }
     const Row *highest = chosen[0].rows[0];
@@ -235,6 +270,8 @@ void gpu_release(GpuStage *prepared) {
             }
         }
     }
+    free(prepared->folded.convolutions[0].across.whole);
+    free(prepared->folded.convolutions[0].down.whole);
     free(prepared);
 }
 

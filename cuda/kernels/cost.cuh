@@ -18,6 +18,7 @@ inline double launch_cost(const ImageFormat &out) {
 /* The outputs that a block makes at a time, and how many blocks keep a multiprocessor busy. */
 struct TileShape {
     int samples, rows, to_fill;
+    int least_rows = 0; /* that a tile costs, if the kernel skips the rest below a flat image */
 };
 
 /* A kernel pays for whole tiles, however thin the image, and for a full GPU, however small. */
@@ -28,6 +29,7 @@ inline double tiled_cost(const GpuDevice &device, const Pass &pass, double per_s
     const size_t tiles = CEIL_DIV(samples, tile.samples) * phases *
                          CEIL_DIV(CEIL_DIV(pass.out.height, pass.dilation), tile.rows);
     const auto paid = (double)MAX(tiles, (size_t)tile.to_fill * device.multiprocessors);
-    return per_sample * paid * tile.samples * tile.rows / ((double)samples * pass.out.height) +
+    const int rows = tile.least_rows ? MIN(MAX(pass.out.height, tile.least_rows), tile.rows) : tile.rows;
+    return per_sample * paid * tile.samples * rows / ((double)samples * pass.out.height) +
            launches * launch_cost(pass.out);
 }

@@ -83,7 +83,7 @@ dim3 block_for(const Task &task) {
 
 /* It wins only on images too small or too thin for a tile. There most windows cross the border. */
 double cost(const Task &task) {
-    constexpr double FIXED = 15, BYTE_MOVED = 4, TAP = 7, BORDER_TAP = 18;
+    constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26;
     const Pass &pass = *task.pass;
     const dim3 block = block_for(task);
     const auto inside = [&](int taps, int extent, int threads) {

@@ -176,7 +176,8 @@ double cost(const Task &task) {
     const double per_sample =
         FIXED + (layout.wide_sums ? WIDE_TAP : TAP) *
                     (rows_per_output * (layout.taps - layout.second_height) + layout.second_height);
-    return tiled_cost(*task.device, *task.pass, per_sample, {4 * TILE_PIXELS, layout.tile_rows, 1});
+    return tiled_cost(*task.device, *task.pass, per_sample,
+                      {4 * TILE_PIXELS, layout.tile_rows, 1, CEIL_DIV(layout.tile_rows, 2)});
 }
 
 bool prepare(Launch &launch, Error *error) {

@@ -138,15 +138,18 @@ int segment_rows(const Pass &down) {
 }
 
 double cost(const Task &task) {
-    constexpr double PREFIX = 45, ROW = 45, HALO_ROW = 15;
+    constexpr double PREFIX = 45, ROW = 40, HALO_ROW = 11, STEP_LATENCY = 5.5e6;
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     if (!task.convolution->box || across.in.type > IMGCONV_U16) {
         return INFINITY;
     }
     const int rows = MIN(segment_rows(down), down.out.height),
               padded = ROUND_UP(down.out.width + across.width, WARP * PER_LANE);
-    return PREFIX * padded / down.out.width +
-           tiled_cost(*task.device, down, ROW + HALO_ROW * down.height / rows, {THREADS, rows, 4});
+    /* A row is one warp's, so a flat image waits for each of its steps. */
+    const double latency =
+        STEP_LATENCY * padded / (WARP * PER_LANE) / ((double)row_samples(&down.out) * down.out.height);
+    return MAX(PREFIX * padded / down.out.width, latency) +
+           tiled_cost(*task.device, down, ROW + HALO_ROW * down.height / rows, {THREADS, rows, 2});
 }
 
 bool prepare(Launch &launch, Error *error) {

@@ -166,7 +166,8 @@ double cost(const Task &task) {
     }
     const int pieces = CEIL_DIV(pass.height, PIECE_ROWS);
     const double per_sample = FIXED + count_limbs(pass, true) * pass.width * (pass.height + 3.0 * pieces) / 4;
-    return tiled_cost(*task.device, *task.pass, per_sample, {4 * MOST_ACROSS, 4 * THREAD_ROWS, 1});
+    return tiled_cost(*task.device, *task.pass, per_sample,
+                      {4 * MOST_ACROSS, 4 * THREAD_ROWS, 2, 2 * THREAD_ROWS});
 }
 
 bool prepare(Launch &launch, Error *error) {

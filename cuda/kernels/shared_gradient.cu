@@ -180,7 +180,7 @@ double any_cost(const Task &task) {
     const auto bytes = (double)(sample_size(type) + sample_size(stage.out.type));
     return suits ? tiled_cost(*task.device, *task.pass,
                               FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
-                              {THREADS, COLUMN_ROWS, 4})
+                              {THREADS, COLUMN_ROWS, 5, COLUMN_ROWS / 4})
                  : INFINITY;
 }
 
@@ -226,7 +226,7 @@ bool has_sobel_weights(const Stage &stage) {
 }
 
 double byte_cost(const Task &task) {
-    constexpr double FIXED = 13;
+    constexpr double FIXED = 12;
     const Stage &stage = *task.stage;
     const Finish &finish = stage.after.finish;
     if (!has_two_gradients(stage) || stage.in.type != IMGCONV_U8 || stage.out.type != IMGCONV_U8) {
@@ -237,7 +237,7 @@ double byte_cost(const Task &task) {
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
                        (!stage.after.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
-    return suits ? tiled_cost(*task.device, *task.pass, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 2})
+    return suits ? tiled_cost(*task.device, *task.pass, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 3})
                  : INFINITY;
 }
 

@@ -1,4 +1,4 @@
-/* gpu-shared for a pass of a wide Gaussian: the few taps and running sums of filter/running.h.
+/* gpu-shared for a pass of a wide Gaussian or box: the few taps and running sums of filter/running.h.
  *
  * A line is a column of samples, or one channel of a row. A warp walks along one, a chunk at a time, with the
  * last window of samples in a ring in shared memory. A lane sums the taps for a run of outputs, and then each
@@ -16,10 +16,12 @@ namespace {
 
 constexpr int RUN = 15; /* odd, so that the lanes' runs begin in different banks */
 constexpr int CHUNK = RUN * WARP, MOST_LINES = 8, MOST_TAPS = 64, LONGEST_LAG = CHUNK, WARPS_WANTED = 4096;
+constexpr int WARPS_TO_FILL = 16; /* a multiprocessor */
 constexpr unsigned ALL_LANES = ~0U;
 
 struct Arguments {
     Pass pass; /* without its weights */
+    Finisher finisher;
     Rows in, out;
     int segment; /* outputs along a line */
     /* A ring is whole chunks, and then its first WARP samples again, so that no run has to wrap. */
@@ -172,7 +174,15 @@ __device__ __forceinline__ void accumulate_lagging(Sums &sums, uint64_t *history
     }
 }
 
-__device__ __forceinline__ void finish_run(const Finish &finish, const Sums &sums, int *results) {
+__device__ __forceinline__ void finish_run(const Finisher &finisher, const Sums &sums, int *results) {
+    const Finish &finish = finisher.exact;
+    if (finish.divisor & (finish.divisor - 1)) {
+#pragma unroll
+        for (int i = 0; i < RUN; i++) {
+            results[i] = (int)finish_wide(finisher, (int64_t)sums[i]);
+        }
+        return;
+    }
     const int shift = __ffsll(finish.divisor) - 1, low = (int)MAX(finish.low, INT32_MIN),
               high = (int)MIN(finish.high, INT32_MAX);
 #pragma unroll
@@ -231,7 +241,7 @@ __global__ __launch_bounds__(MOST_LINES *WARP, 3) void spline_lines(const GRID_C
         }
         head = head + CHUNK == arguments.ring_length ? 0 : head + CHUNK;
         __syncwarp();
-        finish_run(pass.finish, sums, ring + head + lane * RUN);
+        finish_run(arguments.finisher, sums, ring + head + lane * RUN);
         meet();
         if (line.exists) {
             line.store(output, copied + head);
@@ -274,9 +284,26 @@ size_t line_bytes(const Pass &pass) {
     return ring_pitch(pass) * sizeof(int) + (pass.lag > 1 ? (pass.lag + CHUNK) * sizeof(uint64_t) : 0);
 }
 
+/* Weights that are all 1 are a spline too, with only edges. Its list needs a divisor that is a power of two,
+ * for the bound on its results alone. */
+Pass as_spline(const Pass &given) {
+    Pass pass = given;
+    const int64_t length = (int64_t)pass.width * pass.height;
+    bool is_box = pass.whole && !pass.bank && pass.dilation == 1 && MIN(pass.width, pass.height) == 1 &&
+                  length > 2 * RUNNING_ORDER && !sample_is_float(pass.out.type);
+    for (int64_t i = 0; is_box && i < length; i++) {
+        is_box = pass.whole[i] == 1;
+    }
+    if (is_box) {
+        pass.lag = 1;
+        pass.finish.divisor = (int64_t)1 << (63 - __builtin_clzll(pass.finish.divisor));
+    }
+    return pass;
+}
+
 double cost(const Task &task) {
-    constexpr double FIXED = 35, TAP = 3;
-    const Pass &pass = *task.pass;
+    constexpr double FIXED = 38, TAP = 4;
+    const Pass pass = as_spline(*task.pass);
     RunningSums sums = {};
     const bool suits = pass.lag > 0 && pass.lag <= LONGEST_LAG && running_sums_list(&pass, &sums) &&
                        running_tap_count(&sums) <= MOST_TAPS &&
@@ -290,7 +317,9 @@ double cost(const Task &task) {
     const size_t warps = MAX(ROUND_UP(line_count(pass, out.height), MOST_LINES) * segments,
                              (size_t)MOST_LINES * task.device->multiprocessors);
     const auto steps = (double)warps * ROUND_UP(length + pass.width * pass.height, CHUNK);
-    return (FIXED + TAP * running_tap_count(&sums)) * steps / ((double)row_samples(&out) * out.height) +
+    const size_t resident = MIN(task.device->shared_memory_limit / line_bytes(pass), (size_t)WARPS_TO_FILL);
+    return WARPS_TO_FILL / (double)resident * (FIXED + TAP * running_tap_count(&sums)) * steps /
+               ((double)row_samples(&out) * out.height) +
            launch_cost(out);
 }
 
@@ -300,7 +329,7 @@ const void *kernel_for(const Pass &pass) {
 }
 
 bool prepare(Launch &launch, Error *error) {
-    const Pass &pass = *launch.pass;
+    const Pass pass = as_spline(*launch.pass);
     Arguments &arguments = launch.as<Arguments>();
     RunningSums sums = {};
     sums.taps = arguments.taps;
@@ -310,6 +339,7 @@ bool prepare(Launch &launch, Error *error) {
         arguments.taps[i] = {last - sums.taps[i].near, last - sums.taps[i].far, sums.taps[i].weight};
     }
     arguments.pass = pass;
+    arguments.finisher = make_finisher(*launch.pass);
     arguments.ring_length = ring_length(pass);
     arguments.ring_pitch = ring_pitch(pass);
     arguments.singles = sums.singles;
@@ -321,10 +351,10 @@ bool prepare(Launch &launch, Error *error) {
                     : pass.in.type == IMGCONV_U16 ? kernel_for<uint16_t>(pass)
                                                   : kernel_for<int32_t>(pass);
     launch.run = run;
-    snprintf(launch.name, sizeof launch.name, "running sums of a spline");
+    snprintf(launch.name, sizeof launch.name, "running sums of a %s", launch.pass->lag ? "spline" : "line");
     return load_with_shared_memory(launch.kernel, *launch.device, error);
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_spline = {ONE_PASS, prepare, cost, "running sums take as long at any sigma"};
+const GpuAlgorithm gpu_shared_spline = {ONE_PASS, prepare, cost, "running sums take as long at any radius"};

@@ -124,19 +124,31 @@ bool sums_in_floats(const Pass &pass) {
     return may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS);
 }
 
+/* The rare pairings look up the type of each sample that they load. */
+bool takes_any_sample(const Pass &pass) {
+    const SampleType type = pass.in.type;
+    return pass.real ? !sample_is_float(type)
+                     : type == IMGCONV_I64 || pass.weight_bound > INT32_MAX ||
+                           (type == IMGCONV_U8 && pass.sum_bound > INT32_MAX);
+}
+
 double cost(const Task &task) {
-    constexpr double FIXED = 10, BYTE_MOVED = 4, FLOAT_TAP = 0.65, TAP = 1.1, WIDE_TAP = 2.2, OWN_LOAD = 1.2;
+    constexpr double FIXED = 10, BYTE_MOVED = 4, FLOAT_TAP = 0.6, TAP = 1.1, DOUBLE_TAP = 1.5, WIDE_TAP = 2.2;
+    constexpr double LOAD = 1.2, CONVERTING_LOAD = 4, ANY_LOAD = 13;
     const Pass &pass = *task.pass;
     const bool is_wide = pass.real ? !sums_in_floats(pass) : pass.sum_bound > INT32_MAX;
     const double tap = !is_wide    ? (pass.real ? FLOAT_TAP : TAP)
-                       : pass.real ? MAX(WIDE_TAP, double_cost(*task.device))
+                       : pass.real ? DOUBLE_TAP * double_cost(*task.device)
                                    : WIDE_TAP;
+    const double load = takes_any_sample(pass)                   ? ANY_LOAD
+                        : is_wide && pass.in.type == IMGCONV_F32 ? CONVERTING_LOAD
+                                                                 : LOAD;
+    const double loads =
+        (pass.height + (THREAD_ROWS - 1.0) * CEIL_DIV(pass.height, PIECE_ROWS)) / THREAD_ROWS;
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
-    const double per_sample =
-        FIXED + BYTE_MOVED * bytes + (tap + (pass.height == 1) * OWN_LOAD) * pass.width * pass.height;
-    return pass.bank ? INFINITY
-                     : tiled_cost(*task.device, pass, per_sample,
-                                  {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 1});
+    const double per_sample = FIXED + BYTE_MOVED * bytes + (tap * pass.height + load * loads) * pass.width;
+    const TileShape tile = {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 2, 3 * THREAD_ROWS};
+    return pass.bank ? INFINITY : tiled_cost(*task.device, pass, per_sample, tile);
 }
 
 bool prepare(Launch &launch, Error *error) {
@@ -146,8 +158,9 @@ bool prepare(Launch &launch, Error *error) {
         return prepare_as<float, float, float>(launch, "f32", error);
     }
     if (pass.real) {
-        return type == IMGCONV_F64 ? prepare_as<double, double, double>(launch, "f64", error)
-                                   : prepare_as<AnySample, double, double>(launch, "f64", error);
+        return type == IMGCONV_F64   ? prepare_as<double, double, double>(launch, "f64", error)
+               : type == IMGCONV_F32 ? prepare_as<float, double, double>(launch, "f64", error)
+                                     : prepare_as<AnySample, double, double>(launch, "f64", error);
     }
     if (type <= IMGCONV_U16 && pass.sum_bound <= INT32_MAX) {
         return type == IMGCONV_U8 ? prepare_as<uint8_t, int, int>(launch, "32-bit", error)

@@ -24,6 +24,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
     ROW(tensor_columns, "gpu-tensor", TIER_TENSOR, false)                                                    \
+    ROW(tensor_pairs, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(tensor_sparse, "gpu-tensor", TIER_TENSOR, false)                                                     \
     ROW(tensor_short, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(tensor_short_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \

@@ -5,8 +5,9 @@
  * from 32 input rows to 16 output rows, and B is 32 rows of 8 columns that lie 16 bytes apart. A warp makes
  * 16 such products side by side; stepping to the next kernel column just shifts which registers they read.
  *
- * A kernel of 18 to 32 rows would take two products for each column. But no output has taps on both row k and
- * row k + 32, so with those rows side by side in B, one sparse product does. */
+ * Most of such a matrix is still zeros. With at most GAP taps, no output has one on both row k and row
+ * k + GAP, so with those rows side by side in B a sparse product does the work of two. It takes a column of
+ * 32 taps, or two columns of 16. A GAP of 0 stands for dense products. */
 #include <stdio.h>
 
 #include "parts/bytes.cuh"
@@ -19,20 +20,25 @@ constexpr int LEAST_TAP_BYTES = 2, MOST_TAP_BYTES = 4;
 constexpr size_t MOST_SHARED_BYTES = 112 << 10;
 
 /* The transposed tile is made of units of 16 rows of one column: adjacent rows, or for sparse products 8 and
- * the 8 that lie MMA_DEPTH below. In each run of 16 columns the even ones come
- * first, and a spare unit follows, so that neither writing nor reading meets bank conflicts. */
+ * the 8 that lie GAP below. In each run of 16 columns the even ones come first, and a spare unit follows, so
+ * that neither writing nor reading meets bank conflicts. */
 constexpr int UNIT_BYTES = 16, RUN_BYTES = (RUN + 1) * UNIT_BYTES;
 
 __host__ __device__ constexpr int unit_offset(int column) {
     return column / RUN * RUN_BYTES + (column % RUN / 2 + column % 2 * RUN / 2) * UNIT_BYTES;
 }
 
+/* The kernel rows that one product takes. */
+__host__ __device__ constexpr int depth_rows(int gap) {
+    return gap ? gap : MMA_DEPTH;
+}
+
 struct Arguments {
     Geometry geometry;
-    const uint4 *bands; /* [limb, top first][depth][kernel column][lane] */
-    int limbs, depths;  /* products for each kernel column, MMA_DEPTH rows apart */
-    int margin, runs;   /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
-    int band_count;
+    const uint4 *bands;       /* [limb, top first][depth][step][lane] */
+    int limbs, depths, steps; /* a step is a kernel column */
+    int margin, runs;         /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
+    bool has_more;            /* than one run of steps */
     int raw_rows, raw_bytes, slab_bytes; /* a slab is a unit of each column */
 };
 
@@ -47,14 +53,14 @@ __device__ __forceinline__ int2 transposed_places(const Arguments &arguments) {
     return places;
 }
 
-template <bool SPARSE>
+template <int GAP>
 __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int2 places,
                                                int rows) {
-    constexpr unsigned EVEN = SPARSE ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
+    constexpr unsigned EVEN = GAP ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
     constexpr int AT_ONCE = 3; /* runs; no tile has fewer than 2 for each warp */
     const int lane = (int)threadIdx.x, warp = (int)threadIdx.y;
-    const int own_row = SPARSE ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * MMA_DEPTH : lane;
-    const int end = SPARSE ? min(rows, TILE_ROWS + arguments.depths * MMA_DEPTH - WARP_ROWS) : rows;
+    const int own_row = GAP ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * GAP : lane;
+    const int end = GAP ? min(rows, TILE_ROWS + arguments.depths * GAP - WARP_ROWS) : rows;
     const auto transpose = [&](unsigned from, uint8_t *slab) {
         const uint4 pairs = load_matrices<true>(from); /* each: two rows of two columns */
         *(unsigned *)(slab + places.x) = __byte_perm(pairs.x, pairs.y, EVEN);
@@ -64,7 +70,7 @@ __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8
     };
     uint8_t *slab = shared;
 #pragma unroll 1
-    for (int row = 0; row < end; row += SPARSE ? WARP / 2 : WARP, slab += 2 * arguments.slab_bytes) {
+    for (int row = 0; row < end; row += GAP ? WARP / 2 : WARP, slab += 2 * arguments.slab_bytes) {
         const unsigned from = shared_address(shared) + warp * RUN +
                               min(row + own_row, arguments.raw_rows - 1) * arguments.geometry.staging.pitch;
 #pragma unroll
@@ -80,72 +86,83 @@ __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8
     }
 }
 
-/* Adds up to RUN kernel columns, which move the window by whole runs, so all offsets are constants. */
-template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
-__device__ __forceinline__ void add_columns(int (&sums)[RUN][4], unsigned address, const uint4 *bands,
-                                            unsigned picks, int count) {
-    constexpr int PER_LOAD = SPARSE ? 1 : 2; /* columns */
-    uint4 loads[CEIL_DIV(RUN + (RUN - 1) * TAP_BYTES, PER_LOAD)];
+/* The B operands of a column, in units that lie a slab apart. Dense ones come two columns to a load. With a
+ * GAP of 16, the lanes that address the second half take the column under the next tap. */
+template <int TAP_BYTES, int GAP>
+__device__ __forceinline__ uint4 load_column(unsigned address, int column) {
+    const int to_next_tap = unit_offset(column + TAP_BYTES) - unit_offset(column);
+    return load_matrices(address + unit_offset(column) + (GAP == 16 ? threadIdx.x / 16 * to_next_tap : 0));
+}
+
+/* Adds up to RUN steps, which move the window by whole runs, so all offsets are constants.
+ *
+ * With a GAP of 16, step b holds kernel columns b - 1 and b. It is for every second pixel only, the odd and
+ * the even ones in turn, which halves the loads: both find their pairs of columns in the same places. */
+template <Signed SIGNED, int TAP_BYTES, int GAP>
+__device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address, BandReader &bands,
+                                          unsigned picks, int count) {
+    constexpr bool IN_PAIRS = GAP == 16;
+    uint4 loads[RUN + (RUN - 1) * TAP_BYTES];
 #pragma unroll
     for (int b = 0; b < RUN; b++) {
-        const uint4 band = __ldg(bands + b * WARP);
+        const uint4 band = bands.next(b);
+        const int first = (b - IN_PAIRS) * TAP_BYTES;
+        const auto is_used = [](int column) {
+            return !IN_PAIRS || (column >= 0 && column / TAP_BYTES % 2 == 0);
+        };
 #pragma unroll
-        for (int i = 0; i < (int)COUNT_OF(loads); i++) {
-            const int newest = RUN - 1 + b * TAP_BYTES;
-            if (PER_LOAD * i <= newest && (b == 0 || PER_LOAD * i > newest - TAP_BYTES)) {
-                loads[i] = load_matrices(address + unit_offset(PER_LOAD * i));
+        for (int column = first; column < first + RUN; column++) {
+            if ((b == 0 || column >= first + RUN - TAP_BYTES) && (GAP ? is_used(column) : column % 2 == 0)) {
+                loads[column] = load_column<TAP_BYTES, GAP>(address, column);
             }
         }
 #pragma unroll
         for (int j = 0; j < RUN; j++) {
-            const int column = j + b * TAP_BYTES;
-            const uint4 &load = loads[column / PER_LOAD];
-            if constexpr (SPARSE) {
-                multiply_add_sparse<SIGNED>(sums[j], band, load, picks);
-            } else {
-                multiply_add<SIGNED>(sums[j], band, column % 2 ? load.z : load.x,
-                                     column % 2 ? load.w : load.y);
+            const int column = first + j;
+            if constexpr (GAP == 0) {
+                const uint4 &two = loads[column / 2 * 2];
+                multiply_add<SIGNED>(sums[j], band, column % 2 ? two.z : two.x, column % 2 ? two.w : two.y);
+            } else if (is_used(column)) {
+                multiply_add_sparse<SIGNED>(sums[j], band, loads[column], picks);
             }
         }
-        if (count == b + 1) {
-            return;
+        if ((!IN_PAIRS || b % 2) && count == b + 1) {
+            break;
         }
     }
+    bands.skip(min(count, RUN));
 }
 
-/* From kernel column `first` of the first depth. */
-template <Signed SIGNED, int TAP_BYTES, bool SPARSE>
+/* From step `first` of the first depth. */
+template <Signed SIGNED, int TAP_BYTES, int GAP>
 __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
-                                         const uint4 *bands, unsigned picks, int first) {
-    const int width = arguments.geometry.width;
+                                         BandReader &bands, unsigned picks, int first) {
 #pragma unroll 1
-    for (int depth = 0; depth < arguments.depths; depth++, first = 0) {
+    for (int depth = 0; depth < arguments.depths;
+         depth++, first = 0, address += (GAP ? GAP / 8 : 2) * arguments.slab_bytes) {
 #pragma unroll 1
-        for (int b = first; b < width; b += RUN) {
-            add_columns<SIGNED, TAP_BYTES, SPARSE>(sums,
-                                                   address + (SPARSE ? 4 : 2) * depth * arguments.slab_bytes +
-                                                       b / RUN * TAP_BYTES * RUN_BYTES,
-                                                   bands + (depth * width + b) * WARP, picks, width - b);
+        for (int b = first; b < arguments.steps; b += RUN) {
+            add_steps<SIGNED, TAP_BYTES, GAP>(sums, address + b / RUN * TAP_BYTES * RUN_BYTES, bands, picks,
+                                              arguments.steps - b);
         }
     }
 }
 
-template <int TAP_BYTES, bool SPARSE>
+template <int TAP_BYTES, int GAP>
 __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
-                                            unsigned picks) {
+                                            BandReader &bands, unsigned picks) {
     const Geometry &geometry = arguments.geometry;
-    const uint4 *bands = arguments.bands + threadIdx.x;
+    bands.start_over(arguments.bands);
     int sums[RUN][4];
     for_all(sums, [&](int &sum) { sum = arguments.limbs == 1 ? early_offset(geometry.finisher) : 0; });
-    /* The first columns come by themselves, so that the starting values need no registers. */
-    add_columns<SIGNED_A, TAP_BYTES, SPARSE>(sums, address, bands, picks, geometry.width);
-    if (arguments.band_count > min(geometry.width, RUN)) {
-        add_limb<SIGNED_A, TAP_BYTES, SPARSE>(arguments, sums, address, bands, picks, RUN);
+    /* The first steps come by themselves, so that the starting values need no registers. */
+    add_steps<SIGNED_A, TAP_BYTES, GAP>(sums, address, bands, picks, arguments.steps);
+    if (arguments.has_more) {
+        add_limb<SIGNED_A, TAP_BYTES, GAP>(arguments, sums, address, bands, picks, RUN);
 #pragma unroll 1
         for (int limb = 1; limb < arguments.limbs; limb++) {
             make_room_for_limb(sums, limb + 1 == arguments.limbs ? early_offset(geometry.finisher) : 0);
-            add_limb<SIGNED_NONE, TAP_BYTES, SPARSE>(
-                arguments, sums, address, bands + limb * arguments.depths * geometry.width * WARP, picks, 0);
+            add_limb<SIGNED_NONE, TAP_BYTES, GAP>(arguments, sums, address, bands, picks, 0);
         }
     }
     finish_sums(geometry.finisher, sums);
@@ -164,17 +181,18 @@ __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned
 }
 
 /* The raw tile is free once it is transposed, so the next one arrives while this one is filtered. */
-template <int TAP_BYTES, bool SPARSE>
+template <int TAP_BYTES, int GAP>
 __global__ __launch_bounds__(WARPS *WARP,
-                             SPARSE ? 3 : 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
+                             GAP == 32 ? 3 : 4) void tensor_columns(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     /* Column n of B is run n / 2 + 4 (n % 2), so that the four lanes of a row store adjacent runs. */
     const unsigned lane = threadIdx.x, run = lane % 8 / 2 + lane % 2 * 4;
-    const unsigned slab = SPARSE ? 2 * threadIdx.y + lane / 8 : threadIdx.y + lane / 8 % 2;
+    const unsigned slab = (GAP ? 2 : 1) * threadIdx.y + lane / 8 % (GAP == 32 ? 4 : 2);
     const unsigned address = shared_address(shared) + arguments.raw_bytes + slab * arguments.slab_bytes +
-                             (run + 1) * RUN_BYTES + (SPARSE ? 0 : lane / 16 * unit_offset(1));
-    const unsigned picks = sparse_picks([](int output, int row) { return row < output; });
+                             (run + 1) * RUN_BYTES + (GAP ? 0 : lane / 16 * unit_offset(1));
+    const unsigned picks = sparse_picks([](int output, int row) { return row % depth_rows(GAP) < output; });
+    BandReader bands(arguments.bands);
     const int2 places = transposed_places(arguments);
     walk_tiles(
         geometry,
@@ -183,19 +201,21 @@ __global__ __launch_bounds__(WARPS *WARP,
                            tile.rows + geometry.height - 1);
         },
         [&](const Tile &tile) {
-            transpose_tile<SPARSE>(arguments, shared, places, tile.rows + geometry.height - 1);
+            transpose_tile<GAP>(arguments, shared, places, tile.rows + geometry.height - 1);
             __syncthreads();
         },
-        [&](const Tile &tile) { filter_tile<TAP_BYTES, SPARSE>(arguments, address, tile, picks); });
+        [&](const Tile &tile) { filter_tile<TAP_BYTES, GAP>(arguments, address, tile, bands, picks); });
 }
 
-Arguments lay_out(const Pass &pass, bool sparse) {
+Arguments lay_out(const Pass &pass, int gap) {
     Arguments arguments = {};
     Geometry &geometry = arguments.geometry = make_geometry(pass, pass);
     geometry.tile_bytes = TILE_BYTES;
     geometry.tile_rows = TILE_ROWS;
     arguments.limbs = count_limbs(pass, false);
-    arguments.depths = CEIL_DIV(pass.height + (sparse ? 0 : WARP_ROWS - 1), MMA_DEPTH);
+    arguments.depths = CEIL_DIV(pass.height + (gap ? 0 : WARP_ROWS - 1), depth_rows(gap));
+    arguments.steps = gap == 16 ? ROUND_UP(pass.width + 1, 2) : pass.width;
+    arguments.has_more = arguments.limbs > 1 || arguments.depths > 1 || arguments.steps > RUN;
     arguments.margin = ROUND_UP(geometry.left_bytes, RUN);
     arguments.runs = CEIL_DIV(
         arguments.margin - geometry.left_bytes + TILE_BYTES + (pass.width - 1) * geometry.tap_bytes, RUN);
@@ -205,66 +225,69 @@ Arguments lay_out(const Pass &pass, bool sparse) {
     return arguments;
 }
 
-size_t shared_bytes(const Arguments &arguments, bool sparse) {
+/* The last step may read one run further, under weights of zero. */
+size_t shared_bytes(const Arguments &arguments, int gap) {
     const int written = ROUND_UP(arguments.raw_rows, WARP) / WARP_ROWS,
-              read = WARPS - 1 + 2 * arguments.depths;
+              read = WARPS - 1 + arguments.depths * depth_rows(gap) / WARP_ROWS;
     return (size_t)arguments.raw_bytes +
-           (size_t)(sparse ? 2 * read : MAX(written, read)) * arguments.slab_bytes;
+           (size_t)(gap ? 2 * read : MAX(written, read)) * arguments.slab_bytes + RUN_BYTES;
 }
 
-template <bool SPARSE>
+template <int GAP>
 double cost(const Task &task) {
-    constexpr double FIXED = 10, BAND = SPARSE ? 1.15 : 0.8;
+    constexpr double FIXED = GAP ? 5.5 : 4.5, BAND = GAP == 0 ? 0.9 : GAP == 16 ? 0.62 : 1.22, LEAST = 12.2;
     const Pass &pass = *task.pass;
     const int tap_bytes = make_geometry(pass, pass).tap_bytes;
     if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES) {
         return INFINITY;
     }
-    const Arguments arguments = lay_out(pass, SPARSE);
+    const Arguments arguments = lay_out(pass, GAP);
     const bool fits =
         arguments.limbs <= MAX_LIMBS &&
-        shared_bytes(arguments, SPARSE) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
+        shared_bytes(arguments, GAP) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
     return fits ? tiled_cost(*task.device, *task.pass,
-                             FIXED + BAND * arguments.limbs * arguments.depths * pass.width,
-                             {TILE_BYTES, TILE_ROWS, 2})
+                             MAX(FIXED + BAND * arguments.limbs * arguments.depths * arguments.steps, LEAST),
+                             {TILE_BYTES, TILE_ROWS, 3})
                 : INFINITY;
 }
 
-template <bool SPARSE>
+template <int GAP>
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
-    Arguments &arguments = launch.as<Arguments>() = lay_out(pass, SPARSE);
-    const int bands = arguments.band_count = arguments.limbs * arguments.depths * pass.width;
-    const size_t bytes = bands * BAND_BYTES;
+    Arguments &arguments = launch.as<Arguments>() = lay_out(pass, GAP);
+    const int bands = arguments.limbs * arguments.depths * arguments.steps;
+    const size_t bytes = (bands + 1) * BAND_BYTES;
     auto *table = (uint8_t *)allocate_zeroed(bytes, 1, error);
-    for (int band = 0; table && band < bands; band++) {
-        const int b = band % pass.width, depth = band / pass.width % arguments.depths;
-        const int limb = arguments.limbs - 1 - band / pass.width / arguments.depths;
-        fill_operand_a(table + band * BAND_BYTES, [&](int output, int k) {
-            const int a =
-                depth * MMA_DEPTH + (SPARSE ? (k - output) & (MMA_DEPTH - 1) : paired_row(k) - output);
-            return a >= 0 && a < pass.height ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
+    for (int i = 0; table && i <= bands; i++) {
+        const int band = i % bands, step = band % arguments.steps,
+                  depth = band / arguments.steps % arguments.depths;
+        const int limb = arguments.limbs - 1 - band / arguments.steps / arguments.depths;
+        fill_operand_a(table + i * BAND_BYTES, [&](int output, int k) {
+            const int a = depth * depth_rows(GAP) + (GAP ? (k - output) & (GAP - 1) : paired_row(k) - output),
+                      b = GAP == 16 ? step - 1 + k / 16 : step;
+            const bool is_tap = a >= 0 && a < pass.height && b >= 0 && b < pass.width;
+            return is_tap ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
         });
     }
     const bool uploaded = launch_upload(launch, table, bytes, error);
     arguments.bands = (const uint4 *)launch.weights;
     launch.persistent = true;
     launch_fold_alpha(launch);
-    snprintf(launch.name, sizeof launch.name, "%sint8 tensor cores by columns, %d-bit weights",
-             SPARSE ? "sparse " : "", 8 * arguments.limbs);
+    snprintf(launch.name, sizeof launch.name, "%sint8 tensor cores by %scolumns, %d-bit weights",
+             GAP ? "sparse " : "", GAP == 16 ? "pairs of " : "", 8 * arguments.limbs);
     const int tap_bytes = arguments.geometry.tap_bytes;
-    const auto kernel = tap_bytes == 2   ? tensor_columns<2, SPARSE>
-                        : tap_bytes == 3 ? tensor_columns<3, SPARSE>
-                                         : tensor_columns<4, SPARSE>;
+    const auto kernel = tap_bytes == 2   ? tensor_columns<2, GAP>
+                        : tap_bytes == 3 ? tensor_columns<3, GAP>
+                                         : tensor_columns<4, GAP>;
     return uploaded &&
-           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments, SPARSE),
+           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments, GAP),
                              error) &&
            launch_use_staging(launch, (arguments.runs | 1) * RUN, 16, error);
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_columns = {ONE_PASS, prepare<false>, cost<false>,
-                                         nullptr,  nullptr,        lacks_tensor_cores};
-const GpuAlgorithm gpu_tensor_sparse = {ONE_PASS, prepare<true>, cost<true>,
-                                        nullptr,  nullptr,       lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_columns = {ONE_PASS, prepare<0>, cost<0>, nullptr, nullptr, lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_pairs = {ONE_PASS, prepare<16>, cost<16>, nullptr, nullptr, lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_sparse = {ONE_PASS, prepare<32>, cost<32>,
+                                        nullptr,  nullptr,     lacks_tensor_cores};

@@ -1,4 +1,4 @@
-/* gpu-tensor for Gaussians of 16-bit samples, and of RGBA8 pixels that are weighted by alpha.
+/* gpu-tensor for Gaussians of 16-bit samples, and blurs of RGBA8 pixels that are weighted by alpha.
  *
  * The method is that of tensor_split.cu, with longer numbers: samples have two bytes, weights three, and the
  * sums across four. Products of bytes are summed by their power of 256, and those sums then joined. A warp
@@ -257,16 +257,30 @@ __global__ __launch_bounds__(WARPS *WARP, 3) void tensor_deep(const GRID_CONSTAN
         });
 }
 
+/* The bits by which each pass's weights are scaled up. A box's sums are not rounded between the passes, so
+ * its pass across can take one bit for the pass down, whose weights would be too long by that. */
+struct Scales {
+    int carried, across, down;
+
+    explicit Scales(const Convolution &convolution)
+        : carried(convolution.across.finish.divisor == 1),
+          across(scale_bits(convolution.across, ACROSS_SHIFT + carried)),
+          down(scale_bits(convolution.down, DOWN_SHIFT - carried)) {
+    }
+};
+
 bool suits(const Task &task, bool rgba) {
     constexpr int MOST_TAPS = 1024; /* which keeps the sum for each power within 32 bits */
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     if (!task.convolution->has_split || task.convolution->down_first || across.in.type != IMGCONV_U16 ||
-        (rgba ? !unpremultiplier_accepts(task.stage->after) : down.out.type != IMGCONV_U16) ||
-        !scales_to_shift(across, ACROSS_SHIFT, LIMBS) || !scales_to_shift(down, DOWN_SHIFT, LIMBS)) {
+        (rgba ? !unpremultiplier_accepts(task.stage->after) : down.out.type != IMGCONV_U16)) {
         return false;
     }
-    const int scale = scale_bits(down, DOWN_SHIFT);
-    return MAX(across.width, down.height) <= MOST_TAPS && across.out.type <= IMGCONV_I32 &&
+    const Scales scales(*task.convolution);
+    const int scale = scales.down + scales.carried;
+    return scales_to_shift(across, ACROSS_SHIFT + scales.carried, LIMBS) &&
+           scales_to_shift(down, DOWN_SHIFT - scales.carried, LIMBS) &&
+           MAX(across.width, down.height) <= MOST_TAPS && across.out.type <= IMGCONV_I32 &&
            across.finish.divisor <= 1 << 16 && down.finish.divisor < (int64_t)1 << 46 &&
            down.finish.offset < (int64_t)1 << (45 - scale) &&
            (down.finish.offset << scale) % (1 << 16) == 0 &&
@@ -285,8 +299,9 @@ Arguments lay_out(const Task &task) {
     geometry.out_samples = down.out.width * geometry.pixel_bytes;
     geometry.finisher.high = UINT8_MAX;
     geometry.tile_bytes = WARPS * WARP_BYTES<RGBA>;
-    const int column_bytes = RGBA ? 4 : 2, across_scale = scale_bits(across, ACROSS_SHIFT),
-              down_scale = scale_bits(down, DOWN_SHIFT);
+    const Scales scales(*task.convolution);
+    const int column_bytes = RGBA ? 4 : 2, across_scale = scales.across - scales.carried,
+              down_scale = scales.down + scales.carried;
     arguments.margin = ROUND_UP(geometry.left_bytes, 16);
     arguments.depths = CEIL_DIV(
         (arguments.margin - geometry.left_bytes + (geometry.width - 1) * geometry.tap_bytes) / column_bytes +
@@ -332,18 +347,17 @@ template <bool RGBA>
 bool prepare(Launch &launch, Error *error) {
     const Pass &across = launch.convolution->across, &down = launch.convolution->down;
     Arguments &arguments = launch.as<Arguments>() = lay_out<RGBA>(launch);
+    const Scales scales(*launch.convolution);
     const int down_depths = CEIL_DIV(arguments.slots, 2);
     const size_t bytes = BAND_BYTES * LIMBS * (arguments.depths + down_depths);
     auto *table = (uint8_t *)allocate(bytes, 1, error);
     if (table) {
         uint8_t *rest =
-            fill_bands(table, across, scale_bits(across, ACROSS_SHIFT), arguments.depths, LIMBS,
-                       [&](int depth, int m, int k) {
-                           const int columns =
-                               depth * MMA_DEPTH + (RGBA ? k - m : sample_at_k(k) - column_in_fours(m));
-                           return tap_across(arguments.geometry, columns * (RGBA ? 4 : 2) - arguments.margin);
-                       });
-        fill_bands(rest, down, scale_bits(down, DOWN_SHIFT), down_depths, LIMBS,
+            fill_bands(table, across, scales.across, arguments.depths, LIMBS, [&](int depth, int m, int k) {
+                const int columns = depth * MMA_DEPTH + (RGBA ? k - m : sample_at_k(k) - column_in_fours(m));
+                return tap_across(arguments.geometry, columns * (RGBA ? 4 : 2) - arguments.margin);
+            });
+        fill_bands(rest, down, scales.down, down_depths, LIMBS,
                    [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
     }
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, 24-bit weights",

@@ -29,28 +29,6 @@ struct Arguments {
     bool two_byte_samples;
 };
 
-/* Reads a table of bands in order, one ahead. The table ends with its first band again, so that a block that
- * starts over for its next tile has that in hand already. */
-class BandReader {
-  public:
-    __device__ explicit BandReader(const uint4 *bands) : address(bands + threadIdx.x), ahead(__ldg(address)) {
-    }
-
-    __device__ uint4 next() {
-        const uint4 band = ahead;
-        ahead = __ldg(address += WARP);
-        return band;
-    }
-
-    __device__ void start_over(const uint4 *bands) {
-        address = bands + threadIdx.x;
-    }
-
-  private:
-    const uint4 *address;
-    uint4 ahead;
-};
-
 template <int ROWS>
 using Sums = int[ROWS][2][4];
 
@@ -282,7 +260,7 @@ void fill_table(const Pass &pass, const Arguments &arguments, uint8_t *table) {
 }
 
 double cost(const Task &task) {
-    constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, BAND = 0.8;
+    constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, BAND = 0.8, WIDE_BAND = 1;
     const Pass &pass = *task.pass;
     if (!pass.whole || pass.bank || pass.in.type > IMGCONV_U16 ||
         make_geometry(pass, pass).tap_bytes > WIDEST_TAP_BYTES) {
@@ -298,7 +276,7 @@ double cost(const Task &task) {
                                   ? FIXED + BAND * bands
                                   : WIDE_FIXED + BYTE_READ * bytes +
                                         BYTE_WRITTEN * (double)sample_size(pass.out.type) +
-                                        BAND * bands * bytes;
+                                        WIDE_BAND * bands * bytes;
     return tiled_cost(*task.device, *task.pass, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
 }
 

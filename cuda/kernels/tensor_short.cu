@@ -205,7 +205,7 @@ double cost(const Task &task) {
                                    drops_whole_bytes(*task.pass, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT);
     return divides && arguments.depths <= MOST_DEPTHS
                ? tiled_cost(*task.device, *task.pass, FIXED + BAND * arguments.limbs * (arguments.depths + 2),
-                            {TILE_BYTES, TILE_ROWS, 2})
+                            {TILE_BYTES, TILE_ROWS, 2, TILE_ROWS / 3})
                : INFINITY;
 }
 

@@ -60,6 +60,39 @@ __device__ __forceinline__ uint4 load_matrices([[maybe_unused]] unsigned address
     return matrices;
 }
 
+/* Reads a table of bands in order, one ahead. The table ends with its first band again, so that a block that
+ * starts over for its next tile has that in hand already. */
+class BandReader {
+  public:
+    __device__ explicit BandReader(const uint4 *bands) : address(bands + threadIdx.x), ahead(__ldg(address)) {
+    }
+
+    __device__ uint4 next() {
+        const uint4 band = ahead;
+        ahead = __ldg(address += WARP);
+        return band;
+    }
+
+    /* The same for the i-th band of a run whose length is not known yet; skip() ends the run. */
+    __device__ uint4 next(int i) {
+        const uint4 band = ahead;
+        ahead = __ldg(address + (i + 1) * WARP);
+        return band;
+    }
+
+    __device__ void skip(int count) {
+        address += count * WARP;
+    }
+
+    __device__ void start_over(const uint4 *bands) {
+        address = bands + threadIdx.x;
+    }
+
+  private:
+    const uint4 *address;
+    uint4 ahead;
+};
+
 #define IMGCONV_MMA(types)                                                                                   \
     asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types                                              \
                  ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \

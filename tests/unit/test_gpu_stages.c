@@ -32,8 +32,11 @@ static const Case cases[] = {
     {"tensor_deep", "24-bit", IMGCONV_U16, 3, {"gaussian", "10"}},
     {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "2"}},
     {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "11", "dilation", "2"}},
+    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"blur", "25"}},
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "32767"}},
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "3", "bias", "-999999"}},
+    {"tensor_pairs", "pairs", IMGCONV_U8, 3, {"kernel", heavy_kernel, "normalize", NULL}},
+    {"tensor_pairs", "pairs", IMGCONV_U8, 4, {"kernel", tall_kernel, "normalize", NULL}},
     {"tensor_sparse", "sparse", IMGCONV_U8, 3, {"kernel", tall_kernel, "normalize", NULL}},
     {"shared_sobel", "halves", IMGCONV_U8, 3, {"sobel", NULL}},
     {"shared_sobel", "halves", IMGCONV_U8, 4, {"sobel", NULL}},
@@ -48,6 +51,7 @@ static const Case cases[] = {
     {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
     {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
     {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
+    {"shared_spline", "running", IMGCONV_U16, 3, {"blur", "300"}},
     {"cufft", "cuFFT", IMGCONV_U16, 3, {"kernel", tall_kernel, "normalize", NULL}},
     {"cufft", "cuFFT", IMGCONV_F32, 1, {"gaussian", "40"}},
 };
