@@ -61,8 +61,6 @@ double choose_tiles(const Task &task, WeightSizes &sizes, Tiles &best) {
         for (tiles.rows = SHORTEST_SIDE; tiles.rows <= MIN(points / SHORTEST_SIDE, LONGEST_SIDE);
              tiles.rows *= 2) {
             tiles.columns = points / tiles.rows;
-            if (tiles.rows != tune("TR", tiles.rows) || tiles.columns != tune("TC", tiles.columns))
-                continue; /* TUNE */
             const bool fits = tiles.rows >= pass.height && tiles.columns >= pass.width &&
                               tiles.columns <= LONGEST_SIDE && tiles.part_count(pass.out.height) < INT32_MAX;
             const double cost = fits ? cost_of_tiles(tiles, *task.device) : INFINITY;
@@ -192,8 +190,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     const size_t results = tiles.limbs.count.results;
     const auto count = (size_t)CEIL_DIV(tiles.part_count(pass.out.height), 2),
-               most = MIN(CEIL_DIV((size_t)tune("MB", BATCH_BYTES >> 20) << 20,
-                                   sizeof(double2) * tiles.tile_points() * results),
+               most = MIN(CEIL_DIV(BATCH_BYTES, sizeof(double2) * tiles.tile_points() * results),
                           (size_t)MOST_TILES);
     tiles.batch = (int)CEIL_DIV(count, CEIL_DIV(count, most));
     tiles.finisher = make_finisher(pass);

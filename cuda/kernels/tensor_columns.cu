@@ -16,8 +16,13 @@
 namespace {
 
 constexpr int WARPS = 4, RUN = 16, TILE_BYTES = 8 * RUN, WARP_ROWS = 16, TILE_ROWS = WARPS * WARP_ROWS;
-constexpr int LEAST_TAP_BYTES = 2, MOST_TAP_BYTES = 4;
+constexpr int LEAST_TAP_BYTES = 2;
+constexpr int PAIRS_RUNS = 12; /* the widest tile with a GAP of 16 */
 constexpr size_t MOST_SHARED_BYTES = 112 << 10;
+
+/* Pairs of columns that lie further apart would take too many registers. */
+template <int GAP>
+constexpr int MOST_TAP_BYTES = GAP == 16 ? 3 : 4;
 
 /* The transposed tile is made of units of 16 rows of one column: adjacent rows, or for sparse products 8 and
  * the 8 that lie GAP below. In each run of 16 columns the even ones come first, and a spare unit follows, so
@@ -53,20 +58,25 @@ __device__ __forceinline__ int2 transposed_places(const Arguments &arguments) {
     return places;
 }
 
+/* Each of the two words holds two rows of two columns. */
+template <int GAP>
+__device__ __forceinline__ void store_transposed(uint8_t *slab, int2 places, unsigned upper, unsigned lower) {
+    constexpr unsigned EVEN = GAP ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
+    *(unsigned *)(slab + places.x) = __byte_perm(upper, lower, EVEN);
+    *(unsigned *)(slab + places.y) = __byte_perm(upper, lower, ODD);
+}
+
 template <int GAP>
 __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int2 places,
                                                int rows) {
-    constexpr unsigned EVEN = GAP ? 0x6240 : 0x6420, ODD = EVEN + 0x1111;
     constexpr int AT_ONCE = 3; /* runs; no tile has fewer than 2 for each warp */
-    const int lane = (int)threadIdx.x, warp = (int)threadIdx.y;
-    const int own_row = GAP ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * GAP : lane;
-    const int end = GAP ? min(rows, TILE_ROWS + arguments.depths * GAP - WARP_ROWS) : rows;
+    const unsigned lane = threadIdx.x, own_row = GAP ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * GAP : lane;
+    const int warp = (int)threadIdx.y,
+              end = GAP ? min(rows, TILE_ROWS + arguments.depths * GAP - WARP_ROWS) : rows;
     const auto transpose = [&](unsigned from, uint8_t *slab) {
-        const uint4 pairs = load_matrices<true>(from); /* each: two rows of two columns */
-        *(unsigned *)(slab + places.x) = __byte_perm(pairs.x, pairs.y, EVEN);
-        *(unsigned *)(slab + places.y) = __byte_perm(pairs.x, pairs.y, ODD);
-        *(unsigned *)(slab + arguments.slab_bytes + places.x) = __byte_perm(pairs.z, pairs.w, EVEN);
-        *(unsigned *)(slab + arguments.slab_bytes + places.y) = __byte_perm(pairs.z, pairs.w, ODD);
+        const uint4 pairs = load_matrices<true>(from);
+        store_transposed<GAP>(slab, places, pairs.x, pairs.y);
+        store_transposed<GAP>(slab + arguments.slab_bytes, places, pairs.z, pairs.w);
     };
     uint8_t *slab = shared;
 #pragma unroll 1
@@ -82,6 +92,30 @@ __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8
 #pragma unroll 1
         for (int run = AT_ONCE * WARPS; warp + run < arguments.runs; run += WARPS) {
             transpose(from + run * RUN, slab + run * RUN_BYTES);
+        }
+    }
+}
+
+/* Kernels this small spend much of their time here, so their tiles have a fixed size, and each row is loaded
+ * once for both of its places. */
+template <>
+__device__ __forceinline__ void transpose_tile<16>(const Arguments &arguments, uint8_t *shared, int2 places,
+                                                   int) {
+    const unsigned lane = threadIdx.x, pitch = arguments.geometry.staging.pitch;
+    const unsigned from = shared_address(shared) + threadIdx.y * RUN + lane * pitch,
+                   last = from + (2 * WARP - (lane & 16)) * pitch;
+#pragma unroll
+    for (int run = 0; run < PAIRS_RUNS; run += WARPS) {
+        if (run < 2 * WARPS || (int)threadIdx.y + run < arguments.runs) {
+            const uint4 a = load_matrices<true>(from + run * RUN),
+                        b = load_matrices<true>(from + WARP * pitch + run * RUN),
+                        c = load_matrices<true>(last + run * RUN);
+            const unsigned eights[] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, c.x, c.y};
+#pragma unroll
+            for (int slab = 0; slab < 2 * WARPS; slab++) {
+                store_transposed<16>(shared + (slab * (PAIRS_RUNS + 1) + run) * RUN_BYTES, places,
+                                     eights[slab], eights[slab + 2]);
+            }
         }
     }
 }
@@ -219,9 +253,9 @@ Arguments lay_out(const Pass &pass, int gap) {
     arguments.margin = ROUND_UP(geometry.left_bytes, RUN);
     arguments.runs = CEIL_DIV(
         arguments.margin - geometry.left_bytes + TILE_BYTES + (pass.width - 1) * geometry.tap_bytes, RUN);
-    arguments.raw_rows = TILE_ROWS + pass.height - 1;
+    arguments.raw_rows = TILE_ROWS + (gap == 16 ? gap : pass.height - 1);
     arguments.raw_bytes = arguments.raw_rows * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
-    arguments.slab_bytes = (arguments.runs + 1) * RUN_BYTES;
+    arguments.slab_bytes = ((gap == 16 ? PAIRS_RUNS : arguments.runs) + 1) * RUN_BYTES;
     return arguments;
 }
 
@@ -235,15 +269,16 @@ size_t shared_bytes(const Arguments &arguments, int gap) {
 
 template <int GAP>
 double cost(const Task &task) {
-    constexpr double FIXED = GAP ? 5.5 : 4.5, BAND = GAP == 0 ? 0.9 : GAP == 16 ? 0.62 : 1.22, LEAST = 12.2;
+    constexpr double FIXED = GAP ? 5.5 : 4.5, BAND = GAP == 0 ? 0.9 : GAP == 16 ? 0.68 : 1.22, LEAST = 12.2;
     const Pass &pass = *task.pass;
     const int tap_bytes = make_geometry(pass, pass).tap_bytes;
-    if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES) {
+    if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES<GAP>) {
         return INFINITY;
     }
     const Arguments arguments = lay_out(pass, GAP);
     const bool fits =
         arguments.limbs <= MAX_LIMBS &&
+        (GAP != 16 || (arguments.depths == 1 && arguments.runs <= PAIRS_RUNS)) &&
         shared_bytes(arguments, GAP) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
     return fits ? tiled_cost(*task.device, *task.pass,
                              MAX(FIXED + BAND * arguments.limbs * arguments.depths * arguments.steps, LEAST),
@@ -278,7 +313,7 @@ bool prepare(Launch &launch, Error *error) {
     const int tap_bytes = arguments.geometry.tap_bytes;
     const auto kernel = tap_bytes == 2   ? tensor_columns<2, GAP>
                         : tap_bytes == 3 ? tensor_columns<3, GAP>
-                                         : tensor_columns<4, GAP>;
+                                         : tensor_columns<MOST_TAP_BYTES<GAP>, GAP>;
     return uploaded &&
            launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments, GAP),
                              error) &&

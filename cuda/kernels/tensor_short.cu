@@ -177,10 +177,10 @@ Arguments lay_out(const Task &task, bool sharpens) {
                         MMA_DEPTH);
     };
     const int coarse = ROUND_UP(geometry.left_bytes, 16), fine = ROUND_UP(geometry.left_bytes, 8);
-    arguments.margin = tune("FINE", 1) && depths_from(fine) < depths_from(coarse) ? fine : coarse;
+    arguments.margin = depths_from(fine) < depths_from(coarse) ? fine : coarse;
     arguments.depths = depths_from(arguments.margin);
     geometry.tile_bytes = TILE_BYTES;
-    geometry.tile_rows = tune("ROWS", TILE_ROWS);
+    geometry.tile_rows = TILE_ROWS;
     arguments.tile_size = (geometry.tile_rows + SIDE) * pitch_for(arguments.depths);
     return arguments;
 }
@@ -193,7 +193,7 @@ bool drops_whole_bytes(const Pass &pass, int shift) {
 
 template <bool SHARPENS>
 double cost(const Task &task) {
-    constexpr double FIXED = SHARPENS ? 14 : 10, BAND = 0.8;
+    constexpr double FIXED = SHARPENS ? 14 : 10.5, BAND = 0.6;
     if (!suits_byte_planes(task, SHARPENS) || task.pass->height > SIDE + 1 ||
         (SHARPENS && task.pass->dilation > 1)) {
         return INFINITY;

@@ -26,24 +26,18 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, unsigned
     int sums[LIMBS][2][4][4] = {}; /* [limb][half of the columns][eighth row] */
 
     const uint4 *weights = arguments.across + threadIdx.x;
-    uint4 bands[2 * LIMBS]; /* each is replaced by the next depth's as soon as it has been used */
-#pragma unroll
-    for (int i = 0; i < 2 * LIMBS; i++, weights += WARP) {
-        bands[i] = __ldg(weights);
-    }
     int depth = 0;
 #pragma unroll 1
     do {
         const uint4 upper = load_matrices(address), lower = load_matrices(address + 16 * arguments.pitch);
 #pragma unroll
         for (int i = 0; i < 2 * LIMBS; i++, weights += WARP) {
-            const uint4 band = bands[i];
+            const uint4 band = __ldg(weights);
             auto &into = sums[i % LIMBS][i / LIMBS];
             multiply_add<SIGNED_NONE>(into[0], band, upper.x, upper.y);
             multiply_add<SIGNED_NONE>(into[1], band, upper.z, upper.w);
             multiply_add<SIGNED_NONE>(into[2], band, lower.x, lower.y);
             multiply_add<SIGNED_NONE>(into[3], band, lower.z, lower.w);
-            bands[i] = __ldg(weights);
         }
         address += MMA_DEPTH;
     } while (++depth < arguments.depths);

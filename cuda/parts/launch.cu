@@ -62,7 +62,7 @@ static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in
         best_length = cost < least ? length : best_length;
         least = MIN(least, cost);
     }
-    return queue_tiles(launch, stream, in, out, tune("SEG", best_length) * launch.step_rows, error);
+    return queue_tiles(launch, stream, in, out, best_length * launch.step_rows, error);
 }
 
 void launch_walk_down(Launch &launch, int step_rows, int slots) {

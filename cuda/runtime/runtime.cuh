@@ -12,11 +12,6 @@
 #define GRID_CONSTANT __grid_constant__
 #endif
 
-#include <stdlib.h>
-inline int tune(const char *name, int usual) {
-    return getenv(name) ? atoi(getenv(name)) : usual;
-} /* TUNE */
-
 constexpr int MAX_DEVICES = 64, WARP = 32;
 
 /* Turns a failure into an IMGCONV_UNAVAILABLE error that says what was being done. */

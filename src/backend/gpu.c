@@ -1,25 +1,30 @@
 /* The GPU back ends. The algorithms are in cuda/kernels. */
 #include "backend/table.h"
 
-/* What `auto` expects. The rates are about half an H100's, so a lesser card is rarely a bad choice. */
+/* What `auto` expects, before it knows the card. The rates are about half an H100's, so a lesser card is
+ * rarely a bad choice. That of an FFT is an eighth, since most cards are slow at doubles. */
 static const double JOB_MS = 0.5, TRANSFER_BYTES_PER_MS = 8e6, TENSOR_TAPS_PER_MS = 4e10,
-                    PLAIN_TAPS_PER_MS = 2e9;
-static const double BOX_TAPS = 20, SPLINE_TAPS = 100; /* that take as long as running sums */
+                    PLAIN_TAPS_PER_MS = 2e9, FOURIER_SAMPLES_PER_MS = 2e6;
+static const double BOX_TAPS = 20, SPLINE_TAPS = 60; /* that take as long as running sums */
+
+static double ms_per_sample(const Convolution *convolution) {
+    const Pass *first = first_pass(convolution);
+    if (convolution->down_first || convolution->box) {
+        return (convolution->box ? BOX_TAPS : SPLINE_TAPS) / PLAIN_TAPS_PER_MS;
+    }
+    const double planes = first->bank ? first->in.channels : 1;
+    const double taps = convolution->has_split ? convolution->across.width + convolution->down.height
+                                               : planes * first->width * first->height;
+    const bool tensor = first->whole && !first->bank && first->in.type == IMGCONV_U8;
+    const double direct = taps / (tensor ? TENSOR_TAPS_PER_MS : PLAIN_TAPS_PER_MS),
+                 fourier = (convolution->has_split ? 2 : 1) / FOURIER_SAMPLES_PER_MS;
+    return first->bank || first->dilation > 1 ? direct : MIN(direct, fourier);
+}
 
 static double estimate_ms(const Plan *plan, int runs) {
     double ms = 0;
-    for (int i = 0; i < plan->count; i++) {
-        const Convolution *convolution = &plan->stages[i].convolutions[0];
-        const Pass *first = first_pass(convolution), *last = last_pass(convolution);
-        const double planes = first->bank ? first->in.channels : 1;
-        const double taps = convolution->down_first  ? SPLINE_TAPS
-                            : convolution->box       ? BOX_TAPS
-                            : convolution->has_split ? convolution->across.width + convolution->down.height
-                                                     : planes * first->width * first->height;
-        const bool tensor =
-            first->whole && !first->bank && !convolution->down_first && first->in.type == IMGCONV_U8;
-        ms += taps * (double)row_samples(&last->out) * last->out.height /
-              (tensor ? TENSOR_TAPS_PER_MS : PLAIN_TAPS_PER_MS);
+    for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
+        ms += ms_per_sample(stage->convolutions) * (double)row_samples(&stage->out) * stage->out.height;
     }
     const double bytes = (double)image_bytes(&plan->in) + (double)image_bytes(&plan->out);
     return JOB_MS + bytes / TRANSFER_BYTES_PER_MS + ms * runs;

@@ -5,7 +5,10 @@
 #include "backend/table.h"
 #include "core/machine.h"
 
-static const double GPU_START_AND_EXIT_MS = 350;
+static const double GPU_START_AND_EXIT_MS = 230;
+
+/* The CPU's estimates are those of a fast core with its rows in the cache. A server's takes longer. */
+static const double CPU_SLOWDOWN = 1.75;
 
 /* Without a driver the start fails within this time, which a real start far outlasts. */
 enum { QUICK_FAILURE_NS = 10000000, SECOND_NS = 1000000000 };
@@ -25,7 +28,7 @@ static bool gpu_pays(Runner *runner) {
     /* The tall bands of an FFT may be too few for the threads. */
     const ProgramInfo *host = &runner->host.info;
     const int threads = MIN(options->threads, CEIL_DIV(plan->out.height, MAX(host->band_row_step, 1)));
-    const double cpu_ms = host->ms_per_row * plan->out.height / threads * options->runs;
+    const double cpu_ms = CPU_SLOWDOWN * host->ms_per_row * plan->out.height / threads * options->runs;
     const double gpu_ms = engine->estimate_ms(plan, options->runs);
     const double start_ms = gpu_is_started(runner) ? 0 : GPU_START_AND_EXIT_MS;
     snprintf(runner->reason, sizeof runner->reason,

@@ -297,6 +297,14 @@ class Reports(WithPicture):
         done = self.imgconv("large.ppm", "-b", 1, "--gpu", "--threads", 6, "--timings", "-")
         self.assertEqual(json.loads(done.stdout)["threads"], 6)
 
+    def test_auto_takes_the_gpu_for_heavy_work_only(self):
+        self.need_gpu()
+        with open("large.ppm", "wb") as file:
+            file.truncate(file.write(b"P6 8000 6000 255\n") + 8000 * 6000 * 3)
+        for filter, backend in (["--blur", 1], "cpu"), (["--gaussian", 100], "gpu"):
+            text = self.imgconv("large.ppm", *filter, "--threads", 2, "--explain").stdout.decode()
+            self.assertRegex(text, f"back end +{backend}")
+
     def test_missing_gpu_warns_once_or_exits_3(self):
         for backend in (
             ["--gpu"],

@@ -36,7 +36,7 @@ static const Case cases[] = {
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "32767"}},
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "3", "bias", "-999999"}},
     {"tensor_pairs", "pairs", IMGCONV_U8, 3, {"kernel", heavy_kernel, "normalize", NULL}},
-    {"tensor_pairs", "pairs", IMGCONV_U8, 4, {"kernel", tall_kernel, "normalize", NULL}},
+    {"tensor_pairs", "pairs", IMGCONV_U8, 2, {"kernel", "sharpen11"}},
     {"tensor_sparse", "sparse", IMGCONV_U8, 3, {"kernel", tall_kernel, "normalize", NULL}},
     {"shared_sobel", "halves", IMGCONV_U8, 3, {"sobel", NULL}},
     {"shared_sobel", "halves", IMGCONV_U8, 4, {"sobel", NULL}},
