@@ -45,6 +45,43 @@ struct Arguments {
     int margin, runs;         /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
     bool has_more;            /* than one run of steps */
     int raw_rows, raw_bytes, slab_bytes; /* a slab is a unit of each column */
+    int bands_at;                        /* in shared memory, after the slabs */
+};
+
+template <int GAP>
+struct Bands : BandReader {
+    __device__ Bands(const Arguments &arguments, uint8_t *) : BandReader(arguments.bands) {
+    }
+
+    __device__ void rewind(const Arguments &arguments) {
+        start_over(arguments.bands);
+    }
+};
+
+/* A load from global memory queues behind the copies of the next tile, which these short steps cannot hide.
+ * So their few bands go to shared memory, where the first tile's barrier makes them visible. */
+template <>
+struct Bands<16> {
+    const uint4 *first, *address = nullptr;
+
+    __device__ Bands(const Arguments &arguments, uint8_t *shared)
+        : first((const uint4 *)(shared + arguments.bands_at) + threadIdx.x) {
+        for (int i = thread_index(); i < arguments.limbs * arguments.steps * WARP; i += WARPS * WARP) {
+            ((uint4 *)(shared + arguments.bands_at))[i] = __ldg(arguments.bands + i);
+        }
+    }
+
+    __device__ void rewind(const Arguments &) {
+        address = first;
+    }
+
+    __device__ uint4 next(int i) const {
+        return address[i * WARP];
+    }
+
+    __device__ void skip(int count) {
+        address += count * WARP;
+    }
 };
 
 /* Where a lane puts its part of the first run that its warp transposes: for an even and an odd column. The
@@ -133,7 +170,7 @@ __device__ __forceinline__ uint4 load_column(unsigned address, int column) {
  * With a GAP of 16, step b holds kernel columns b - 1 and b. It is for every second pixel only, the odd and
  * the even ones in turn, which halves the loads: both find their pairs of columns in the same places. */
 template <Signed SIGNED, int TAP_BYTES, int GAP>
-__device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address, BandReader &bands,
+__device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address, Bands<GAP> &bands,
                                           unsigned picks, int count) {
     constexpr bool IN_PAIRS = GAP == 16;
     uint4 loads[RUN + (RUN - 1) * TAP_BYTES];
@@ -170,7 +207,7 @@ __device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address,
 /* From step `first` of the first depth. */
 template <Signed SIGNED, int TAP_BYTES, int GAP>
 __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
-                                         BandReader &bands, unsigned picks, int first) {
+                                         Bands<GAP> &bands, unsigned picks, int first) {
 #pragma unroll 1
     for (int depth = 0; depth < arguments.depths;
          depth++, first = 0, address += (GAP ? GAP / 8 : 2) * arguments.slab_bytes) {
@@ -184,9 +221,9 @@ __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)
 
 template <int TAP_BYTES, int GAP>
 __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
-                                            BandReader &bands, unsigned picks) {
+                                            Bands<GAP> &bands, unsigned picks) {
     const Geometry &geometry = arguments.geometry;
-    bands.start_over(arguments.bands);
+    bands.rewind(arguments);
     int sums[RUN][4];
     for_all(sums, [&](int &sum) { sum = arguments.limbs == 1 ? early_offset(geometry.finisher) : 0; });
     /* The first steps come by themselves, so that the starting values need no registers. */
@@ -226,7 +263,7 @@ __global__ __launch_bounds__(WARPS *WARP,
     const unsigned address = shared_address(shared) + arguments.raw_bytes + slab * arguments.slab_bytes +
                              (run + 1) * RUN_BYTES + (GAP ? 0 : lane / 16 * unit_offset(1));
     const unsigned picks = sparse_picks([](int output, int row) { return row % depth_rows(GAP) < output; });
-    BandReader bands(arguments.bands);
+    Bands<GAP> bands(arguments, shared);
     const int2 places = transposed_places(arguments);
     walk_tiles(
         geometry,
@@ -256,20 +293,25 @@ Arguments lay_out(const Pass &pass, int gap) {
     arguments.raw_rows = TILE_ROWS + (gap == 16 ? gap : pass.height - 1);
     arguments.raw_bytes = arguments.raw_rows * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
     arguments.slab_bytes = ((gap == 16 ? PAIRS_RUNS : arguments.runs) + 1) * RUN_BYTES;
+    const int written = ROUND_UP(arguments.raw_rows, WARP) / WARP_ROWS,
+              read = WARPS - 1 + arguments.depths * depth_rows(gap) / WARP_ROWS;
+    /* The last step may read one run further, under weights of zero. */
+    arguments.bands_at =
+        arguments.raw_bytes + (gap ? 2 * read : MAX(written, read)) * arguments.slab_bytes + RUN_BYTES;
     return arguments;
 }
 
-/* The last step may read one run further, under weights of zero. */
 size_t shared_bytes(const Arguments &arguments, int gap) {
-    const int written = ROUND_UP(arguments.raw_rows, WARP) / WARP_ROWS,
-              read = WARPS - 1 + arguments.depths * depth_rows(gap) / WARP_ROWS;
-    return (size_t)arguments.raw_bytes +
-           (size_t)(gap ? 2 * read : MAX(written, read)) * arguments.slab_bytes + RUN_BYTES;
+    return arguments.bands_at + (gap == 16 ? BAND_BYTES * arguments.limbs * arguments.steps : 0);
 }
 
 template <int GAP>
 double cost(const Task &task) {
-    constexpr double FIXED = GAP ? 5.5 : 4.5, BAND = GAP == 0 ? 0.9 : GAP == 16 ? 0.68 : 1.22, LEAST = 12.2;
+    constexpr double FIXED = GAP == 32 ? 5.5 : 4.5,
+                     BAND = GAP == 0    ? 0.9
+                            : GAP == 16 ? 0.66
+                                        : 1.22,
+                     LEAST = GAP == 16 ? 12.1 : 12.5;
     const Pass &pass = *task.pass;
     const int tap_bytes = make_geometry(pass, pass).tap_bytes;
     if (!is_bytes_to_bytes(pass) || tap_bytes < LEAST_TAP_BYTES || tap_bytes > MOST_TAP_BYTES<GAP>) {

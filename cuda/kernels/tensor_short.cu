@@ -193,7 +193,7 @@ bool drops_whole_bytes(const Pass &pass, int shift) {
 
 template <bool SHARPENS>
 double cost(const Task &task) {
-    constexpr double FIXED = SHARPENS ? 14 : 10.5, BAND = 0.6;
+    constexpr double FIXED = SHARPENS ? 14 : 10, BAND = 0.55;
     if (!suits_byte_planes(task, SHARPENS) || task.pass->height > SIDE + 1 ||
         (SHARPENS && task.pass->dilation > 1)) {
         return INFINITY;
