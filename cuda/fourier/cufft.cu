@@ -9,7 +9,9 @@ namespace {
 
 /* Sides are powers of two, for which cuFFT needs only plain butterflies. */
 constexpr int SHORTEST_SIDE = 32, LONGEST_SIDE = 16384, MOST_POINTS = 2048 * 2048, MOST_TILES = 4096;
-constexpr size_t BATCH_BYTES = 128 << 20;
+
+/* Larger batches gain little, and a band pays for a whole one however few tiles it has. */
+constexpr size_t BATCH_BYTES = 32 << 20;
 
 /* Per point of a tile. A transform is bound by memory or by arithmetic, and a long side takes one more pass.
  */

@@ -181,7 +181,7 @@ Arguments lay_out(const Task &task, bool sharpens) {
     arguments.depths = depths_from(arguments.margin);
     geometry.tile_bytes = TILE_BYTES;
     geometry.tile_rows = TILE_ROWS;
-    arguments.tile_size = (geometry.tile_rows + SIDE) * pitch_for(arguments.depths);
+    arguments.tile_size = (geometry.tile_rows + SIDE) * pitch_for(MIN(arguments.depths, MOST_DEPTHS));
     return arguments;
 }
 
@@ -193,7 +193,7 @@ bool drops_whole_bytes(const Pass &pass, int shift) {
 
 template <bool SHARPENS>
 double cost(const Task &task) {
-    constexpr double FIXED = SHARPENS ? 14 : 10, BAND = 0.55;
+    constexpr double FIXED = SHARPENS ? 14 : 10, BAND = 0.55, FINE_COPIES = 2;
     if (!suits_byte_planes(task, SHARPENS) || task.pass->height > SIDE + 1 ||
         (SHARPENS && task.pass->dilation > 1)) {
         return INFINITY;
@@ -204,7 +204,9 @@ double cost(const Task &task) {
                              : drops_whole_bytes(task.convolution->across, ACROSS_SHIFT) &&
                                    drops_whole_bytes(*task.pass, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT);
     return divides && arguments.depths <= MOST_DEPTHS
-               ? tiled_cost(*task.device, *task.pass, FIXED + BAND * arguments.limbs * (arguments.depths + 2),
+               ? tiled_cost(*task.device, *task.pass,
+                            FIXED + (arguments.margin % 16 ? FINE_COPIES : 0) +
+                                BAND * arguments.limbs * (arguments.depths + 2),
                             {TILE_BYTES, TILE_ROWS, 2, TILE_ROWS / 3})
                : INFINITY;
 }

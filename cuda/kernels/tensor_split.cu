@@ -14,25 +14,26 @@ constexpr int WARPS = 4, SIDE = 32, TILE_BYTES = WARPS * SIDE, GROUPS = 4;
 constexpr size_t SLOT_BYTES = sizeof(uint4) * GROUPS * WARP, MOST_SHARED_BYTES = 112 << 10;
 
 struct Arguments : PlaneArguments {
-    /* A operands: [depth or slot][half of the 32 outputs][limb, lowest first][lane]. */
-    const uint4 *across, *down;
+    /* A operands: [each depth across, then each slot down][half of the 32 outputs][limb, lowest first][lane].
+     */
+    const uint4 *bands;
     int depths, slots, margin, pitch;
+    int shared_bands; /* the length of their copy in shared memory, if there is room for one */
 };
 
 /* Leaves in slot[group] the B operands of a group of 8 columns: low plane in x and y, high plane in z and w.
  */
 template <int LIMBS>
-__device__ __forceinline__ void pass_across(const Arguments &arguments, unsigned address, uint4 *slot) {
+__device__ __forceinline__ void pass_across(const Arguments &arguments, const uint4 *weights,
+                                            unsigned address, uint4 *slot) {
     int sums[LIMBS][2][4][4] = {}; /* [limb][half of the columns][eighth row] */
-
-    const uint4 *weights = arguments.across + threadIdx.x;
     int depth = 0;
 #pragma unroll 1
     do {
         const uint4 upper = load_matrices(address), lower = load_matrices(address + 16 * arguments.pitch);
 #pragma unroll
         for (int i = 0; i < 2 * LIMBS; i++, weights += WARP) {
-            const uint4 band = __ldg(weights);
+            const uint4 band = *weights;
             auto &into = sums[i % LIMBS][i / LIMBS];
             multiply_add<SIGNED_NONE>(into[0], band, upper.x, upper.y);
             multiply_add<SIGNED_NONE>(into[1], band, upper.z, upper.w);
@@ -75,15 +76,15 @@ __device__ __forceinline__ void load_sources(const Arguments &arguments, WordPla
 
 /* Makes 16 output rows, the upper or lower `half` of those that begin at ring slot `oldest`. */
 template <int LIMBS, bool SHARPENS>
-__device__ __forceinline__ void pass_down(const Arguments &arguments, const uint4 *ring, int oldest, int half,
-                                          WordPlace place) {
+__device__ __forceinline__ void pass_down(const Arguments &arguments, const uint4 *weights, const uint4 *ring,
+                                          int oldest, int half, WordPlace place) {
     const Geometry &geometry = arguments.geometry;
     unsigned sources[2][2] = {};
     if constexpr (SHARPENS) {
         load_sources(arguments, place, sources);
     }
     int sums[LIMBS + 1][GROUPS][4] = {}; /* by power of 256 */
-    const uint4 *weights = arguments.down + half * LIMBS * WARP + threadIdx.x;
+    weights += (2 * arguments.depths + half) * LIMBS * WARP;
     int slots = (16 * half + 14 + geometry.height) / SIDE + 1;
     int slot = oldest;
 #pragma unroll 1
@@ -91,7 +92,7 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
         uint4 bands[LIMBS];
 #pragma unroll
         for (int limb = 0; limb < LIMBS; limb++) {
-            bands[limb] = __ldg(weights + limb * WARP);
+            bands[limb] = weights[limb * WARP];
         }
 #pragma unroll
         for (int group = 0; group < GROUPS; group++) {
@@ -136,17 +137,24 @@ __global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const GRID_CONSTA
     }
     const int lane = (int)threadIdx.x, warp = (int)threadIdx.y, buffer_bytes = SIDE * arguments.pitch;
     uint4 *ring = (uint4 *)(shared + 2 * buffer_bytes) + warp * arguments.slots * GROUPS * WARP + lane;
+    /* A load from global memory would queue behind the copies of the next rows. */
+    uint4 *copy = (uint4 *)(shared + 2 * buffer_bytes + SLOT_BYTES * WARPS * arguments.slots);
+    for (int i = thread_index(); i < arguments.shared_bands; i += WARPS * WARP) {
+        copy[i] = arguments.bands[i];
+    }
+    const uint4 *bands = (arguments.shared_bands ? copy : arguments.bands) + lane;
     const unsigned offset = (lane / 16 * 8 + lane % 8) * arguments.pitch + lane / 8 % 2 * 16 + warp * SIDE;
     walk_down(
         geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
         [&](const uint8_t *staged, int slot) {
-            pass_across<LIMBS>(arguments, shared_address(staged) + offset, ring + slot * GROUPS * WARP);
+            pass_across<LIMBS>(arguments, bands, shared_address(staged) + offset,
+                               ring + slot * GROUPS * WARP);
         },
         [&](int oldest, int first_row) {
 #pragma unroll 1
             for (int half = 0; half < 2; half++) {
                 const int row = first_row + 16 * half + lane / 4;
-                pass_down<LIMBS, SHARPENS>(arguments, ring, oldest, half,
+                pass_down<LIMBS, SHARPENS>(arguments, bands, ring, oldest, half,
                                            {tile.x + warp * SIDE + 8 * (lane % 4),
                                             tile.first + row * geometry.dilation, 8 * geometry.dilation,
                                             (tile.rows - row + 7) >> 3});
@@ -169,7 +177,8 @@ Arguments lay_out(const Task &task, bool sharpens) {
 }
 
 size_t shared_bytes(const Arguments &arguments) {
-    return (size_t)2 * SIDE * arguments.pitch + SLOT_BYTES * WARPS * arguments.slots;
+    return (size_t)2 * SIDE * arguments.pitch + SLOT_BYTES * WARPS * arguments.slots +
+           arguments.shared_bands * sizeof(uint4);
 }
 
 template <bool SHARPENS>
@@ -193,6 +202,10 @@ bool prepare(Launch &launch, Error *error) {
     const Geometry &geometry = arguments.geometry;
     const size_t bands_per_step = (size_t)2 * arguments.limbs * WARP;
     const size_t bytes = (arguments.depths + arguments.slots) * bands_per_step * sizeof(uint4);
+    constexpr size_t LEAST_BLOCKS = 3; /* on a multiprocessor */
+    if (LEAST_BLOCKS * (shared_bytes(arguments) + bytes) <= launch.device->shared_memory_limit) {
+        arguments.shared_bands = (int)(bytes / sizeof(uint4));
+    }
     auto *table = (uint8_t *)allocate(bytes, 1, error);
     if (table) {
         /* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as
@@ -216,8 +229,7 @@ bool prepare(Launch &launch, Error *error) {
         !launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments), error)) {
         return false;
     }
-    arguments.across = (const uint4 *)launch.weights;
-    arguments.down = arguments.across + arguments.depths * bands_per_step;
+    arguments.bands = (const uint4 *)launch.weights;
     launch_walk_down(launch, SIDE, arguments.slots);
     return launch_use_staging(launch, arguments.pitch, 16, error);
 }

@@ -68,7 +68,7 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    const int most_rows = GRID_ROWS * tile_rows;
+    const int most_rows = GRID_ROWS * (geometry.dilation > GRID_ROWS ? 1 : tile_rows);
     for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
          skipped += geometry.out.count) {
         geometry.out = rows_part(&out, skipped, most_rows);

@@ -124,6 +124,13 @@ static void more_bands_than_lanes(void) {
 
 static void taller_than_one_launch(void) {
     compare_families(7, 140001, 3);
+    compare_families(1, 2200001, 1);
+    static const Settings widest_dilation = {"kernel", "1 2;3 4", "dilation", "65536", "divisor", "10"};
+    const Trial trial = trial_begin(widest_dilation, 8, 70000, 1);
+    CHECK(filter(widest_dilation, (Settings){"backend", "gpu", "no-fallback"}, &trial.in, &trial.out, NULL) ==
+              IMGCONV_OK &&
+          trial_matches(&trial));
+    trial_end(&trial);
 }
 
 enum { CONCURRENT_JOBS = 4 };

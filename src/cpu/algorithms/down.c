@@ -6,10 +6,6 @@ static SumKind stacking_for(const Pass *pass, const InstructionSet *set) {
     return choose_arithmetic(pass, set).kind == SUM_BYTE_QUADS ? SUM_STACKED_QUADS : SUM_STACKED_PAIRS;
 }
 
-static double weight_in_row(const Pass *pass, int row) {
-    return pass->real ? pass->real[row] : (double)pass->whole[row];
-}
-
 static size_t row_pairs(const Pass *pass) {
     return (size_t)pass->height / 2 + 1;
 }
@@ -17,10 +13,10 @@ static size_t row_pairs(const Pass *pass) {
 static bool is_symmetric(const Pass *pass) {
     bool symmetric = pass->width == 1 && pass->height % 2 == 1 && pass->height > 1;
     for (int a = 0; symmetric && a < pass->height / 2; a++) {
-        symmetric = weight_in_row(pass, a) == weight_of(pass, pass->height - 1 - a) &&
-                    isfinite(2 * weight_of(pass, a));
+        symmetric =
+            weight_of(pass, a) == weight_of(pass, pass->height - 1 - a) && isfinite(2 * weight_of(pass, a));
     }
-    return symmetric && isfinite(2 * weight_in_row(pass, pass->height / 2));
+    return symmetric && isfinite(2 * weight_of(pass, pass->height / 2));
 }
 
 static bool suits(const Pass *pass, DownKind kind, const InstructionSet *set) {
@@ -76,7 +72,7 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
 static bool only_truncates(const Pass *pass, bool is_unsigned) {
     const Finish *finish = &pass->finish;
     for (int a = 0; is_unsigned && a < pass->height; a++) {
-        is_unsigned = weight_in_row(pass, a) >= 0;
+        is_unsigned = weight_of(pass, a) >= 0;
     }
     return pass->whole && is_unsigned && (pass->out.type == IMGCONV_U16 || pass->out.type == IMGCONV_I32) &&
            finish->offset >= 0 && (finish->divisor & (finish->divisor - 1)) == 0 &&
@@ -116,7 +112,7 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsig
     /* Real weights are doubled, since those of the pass across were halved. */
     const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {
-        store_real(down->folded.weights, type, (size_t)a, weight_in_row(pass, a) * scale);
+        store_real(down->folded.weights, type, (size_t)a, weight_of(pass, a) * scale);
     }
     return down->folded.weights != NULL;
 }
