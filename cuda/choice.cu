@@ -191,7 +191,8 @@ bool fold_box(const Stage &stage, Stage &folded, Error *error) {
     convolution.box = convolution.has_dense = false;
     for (Pass *pass : passes) {
         const int64_t *ones = pass->whole;
-        if ((pass->whole = (int64_t *)allocate(pass_weight_count(pass), sizeof *ones, error))) {
+        pass->whole = (int64_t *)allocate(pass_weight_count(pass), sizeof *ones, error);
+        if (pass->whole) {
             memcpy(pass->whole, ones, pass_weight_count(pass) * sizeof *ones);
         }
     }

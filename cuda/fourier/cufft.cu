@@ -11,11 +11,11 @@ namespace {
 constexpr int SHORTEST_SIDE = 32, LONGEST_SIDE = 16384, MOST_POINTS = 2048 * 2048, MOST_TILES = 4096;
 
 /* Larger batches gain little, and a band pays for a whole one however few tiles it has. */
-constexpr size_t BATCH_BYTES = 32 << 20;
+constexpr size_t BATCH_BYTES = 32 << 20; /* of each limb */
 
 /* Per point of a tile. A transform is bound by memory or by arithmetic, and a long side takes one more pass.
  */
-constexpr double TRANSFORM_TRAFFIC = 300, LONG_SIDE_TRAFFIC = 150, DOUBLES_PER_BIT = 4, OTHER_TRAFFIC = 300;
+constexpr double TRANSFORM_TRAFFIC = 300, LONG_SIDE_TRAFFIC = 150, DOUBLES_PER_BIT = 4, OTHER_TRAFFIC = 220;
 constexpr int LONG_SIDE = 2048;
 
 /* The fewest transforms that give exact sums; false if none do. */
@@ -41,7 +41,8 @@ double cost_of_tiles(const Tiles &tiles, const GpuDevice &device) {
         transforms * (MAX(traffic, DOUBLES_PER_BIT * log2(points) * double_cost(device)) + OTHER_TRAFFIC / 2);
     const ImageFormat &out = tiles.pass.out;
     const int64_t tile_count = CEIL_DIV(tiles.part_count(out.height), 2);
-    const double launches = (tiles.pass.real ? 4 : 3) + 2 * transforms;
+    const double batches = ceil((double)tile_count * points * sizeof(double2) / BATCH_BYTES);
+    const double launches = batches * ((tiles.pass.real ? 4 : 3) + 2 * transforms);
     return per_point * points * (double)tile_count / ((double)row_samples(&out) * out.height) +
            launches * launch_cost(out);
 }
@@ -192,8 +193,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     const size_t results = tiles.limbs.count.results;
     const auto count = (size_t)CEIL_DIV(tiles.part_count(pass.out.height), 2),
-               most = MIN(CEIL_DIV(BATCH_BYTES, sizeof(double2) * tiles.tile_points() * results),
-                          (size_t)MOST_TILES);
+               most = MIN(CEIL_DIV(BATCH_BYTES, sizeof(double2) * tiles.tile_points()), (size_t)MOST_TILES);
     tiles.batch = (int)CEIL_DIV(count, CEIL_DIV(count, most));
     tiles.finisher = make_finisher(pass);
     if (pass.real) {

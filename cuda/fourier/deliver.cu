@@ -15,7 +15,7 @@ __device__ double sum_directly(const Tiles &tiles, const Part &part, const uint8
     const int lane = (int)threadIdx.x;
     double sum = 0;
     for (int a = 0; a < pass.height; a++) {
-        if (!__any_sync(ALL_LANES, flags[(size_t)a * tiles.columns] & nonzero)) {
+        if (!__any_sync(ALL_LANES, (flags[(size_t)a * tiles.columns] & nonzero) != 0)) {
             continue;
         }
         const uint8_t *input = part.input_row(tiles, row + a);

@@ -83,7 +83,7 @@ __global__ __launch_bounds__(THREADS) void load_rows(const GRID_CONSTANT Tiles t
         }
         const int words = tiles.columns / 4;
         const unsigned *of_windows = spread(flags, words, tiles.pass.width);
-        for (int i = (int)threadIdx.x; i < words; i += threads) {
+        for (unsigned i = threadIdx.x; i < (unsigned)words; i += blockDim.x) {
             ((unsigned *)tiles.flags)[line * words + i] = of_windows[i];
         }
     }

@@ -56,7 +56,7 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     step.sum_type = type_of<Sum>();
     step.finish.real_divisor = DIVIDES ? step.finish.real_divisor : 1;
     const uint8_t *taps = shared + arguments.margin - geometry.left_bytes + threadIdx.x * sizeof(Sample);
-    Sum window[SIDE][SIDE];
+    Sum window[SIDE][SIDE] = {};
 #pragma unroll 3
     for (int row = 1 - SIDE; row < tile.rows; row++, taps += geometry.staging.pitch) {
         Sum sums[2] = {};

@@ -134,7 +134,7 @@ bool takes_any_sample(const Pass &pass) {
 
 double cost(const Task &task) {
     constexpr double FIXED = 10, BYTE_MOVED = 4, FLOAT_TAP = 0.6, TAP = 1.1, DOUBLE_TAP = 1.5, WIDE_TAP = 2.2;
-    constexpr double LOAD = 1.2, CONVERTING_LOAD = 4, ANY_LOAD = 13;
+    constexpr double LOAD = 1.2, CONVERTING_LOAD = 4, ANY_LOAD = 11.5;
     const Pass &pass = *task.pass;
     const bool is_wide = pass.real ? !sums_in_floats(pass) : pass.sum_bound > INT32_MAX;
     const double tap = !is_wide    ? (pass.real ? FLOAT_TAP : TAP)
@@ -143,8 +143,8 @@ double cost(const Task &task) {
     const double load = takes_any_sample(pass)                   ? ANY_LOAD
                         : is_wide && pass.in.type == IMGCONV_F32 ? CONVERTING_LOAD
                                                                  : LOAD;
-    const double loads =
-        (pass.height + (THREAD_ROWS - 1.0) * CEIL_DIV(pass.height, PIECE_ROWS)) / THREAD_ROWS;
+    const int pieces = CEIL_DIV(pass.height, PIECE_ROWS);
+    const double loads = (pass.height + (THREAD_ROWS - 1.0) * pieces) / THREAD_ROWS;
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
     const double per_sample = FIXED + BYTE_MOVED * bytes + (tap * pass.height + load * loads) * pass.width;
     const TileShape tile = {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 2, 3 * THREAD_ROWS};

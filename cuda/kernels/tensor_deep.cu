@@ -300,7 +300,7 @@ Arguments lay_out(const Task &task) {
     geometry.finisher.high = UINT8_MAX;
     geometry.tile_bytes = WARPS * WARP_BYTES<RGBA>;
     const Scales scales(*task.convolution);
-    const int column_bytes = RGBA ? 4 : 2, across_scale = scales.across - scales.carried,
+    const int column_bytes = RGBA ? 4 : 2, across_scale = scale_bits(across, ACROSS_SHIFT),
               down_scale = scales.down + scales.carried;
     arguments.margin = ROUND_UP(geometry.left_bytes, 16);
     arguments.depths = CEIL_DIV(
@@ -335,10 +335,10 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const Arguments arguments = lay_out<RGBA>(task);
+    const int down_depths = CEIL_DIV(arguments.slots, 2);
     return shared_bytes(arguments) <= task.device->shared_memory_limit
                ? tiled_cost(*task.device, *task.pass,
-                            FIXED + DEPTH_ACROSS * arguments.depths +
-                                DEPTH_DOWN * CEIL_DIV(arguments.slots, 2),
+                            FIXED + DEPTH_ACROSS * arguments.depths + DEPTH_DOWN * down_depths,
                             {WARPS * STRIPS * SIDE, SIDE, arguments.slots + 1})
                : INFINITY;
 }

@@ -47,7 +47,7 @@ typedef struct {
 } WeightSizes;
 
 static inline double weight_of(const Pass *pass, size_t index) {
-    return pass->whole ? (double)pass->whole[index] : pass->real[index];
+    return pass->real ? pass->real[index] : (double)pass->whole[index];
 }
 
 /* If so, this also measures the weights. */
