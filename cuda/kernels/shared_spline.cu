@@ -316,9 +316,9 @@ double cost(const Task &task) {
               length = CEIL_DIV(pass.height > 1 ? out.height : out.width, segments);
     const size_t warps = MAX(ROUND_UP(line_count(pass, out.height), MOST_LINES) * segments,
                              (size_t)MOST_LINES * task.device->multiprocessors);
-    const auto steps = (double)(warps * ROUND_UP(length + pass.width * pass.height, CHUNK));
+    const size_t steps = warps * ROUND_UP(length + pass.width * pass.height, CHUNK);
     const size_t resident = MIN(task.device->shared_memory_limit / line_bytes(pass), (size_t)WARPS_TO_FILL);
-    return WARPS_TO_FILL / (double)resident * (FIXED + TAP * running_tap_count(&sums)) * steps /
+    return WARPS_TO_FILL / (double)resident * (FIXED + TAP * running_tap_count(&sums)) * (double)steps /
                ((double)row_samples(&out) * out.height) +
            launch_cost(out);
 }
