@@ -166,7 +166,7 @@ class Cupy:
 
 
 class CupyFft:
-    """In single precision, with zeros for a border, and giving floats."""
+    """On planes, in single precision, with zeros for a border, and giving floats."""
 
     name = "CuPy FFT"
     SMALLEST_SIDE = 11
@@ -179,13 +179,13 @@ class CupyFft:
     def enter(self, case: Case, image: Array) -> Contestant | None:
         if case.side < self.SMALLEST_SIDE:
             return None
-        source = self.cupy.asarray(image)
-        weights = self.cupy.asarray(case.real_weights()[::-1, ::-1, None], np.float32)
+        source = self.cupy.asarray(np.ascontiguousarray(image.transpose(2, 0, 1)))
+        weights = self.cupy.asarray(case.real_weights()[None, ::-1, ::-1], np.float32)
 
         def queue() -> Any:
-            return self.signal.fftconvolve(source, weights, "same", axes=(0, 1))
+            return self.signal.fftconvolve(source, weights, "same", axes=(1, 2))
 
-        return queue, lambda: np.asarray(queue().get())
+        return queue, lambda: np.asarray(queue().get()).transpose(1, 2, 0)
 
 
 class CvCuda:
