@@ -13,7 +13,7 @@ import sys
 import numpy as np
 from gpu_cases import SECTIONS, Case
 from gpu_driver import Array, DeviceImage, Driver, Imgconv
-from gpu_peers import PEERS, Peer
+from gpu_peers import PEERS, CupyFft, Peer
 
 RUNS, SLOW_RUNS = 31, 5
 BACKENDS = {"--no-shared": "gpu-global", "--shared": "gpu-shared", "--gpu": "gpu"}
@@ -38,7 +38,9 @@ def matches(result: Array, expected: Array) -> bool:
 
 def peer_matches(result: Array, expected: Array, margin: int) -> bool:
     """On every 16th row, within the margin. Where imgconv clamps, a peer may wrap around or overshoot."""
-    result, expected = (image[margin:-margin:16, margin:-margin] for image in (result, expected))
+    result, expected = (
+        image[margin : -margin or None : 16, margin : -margin or None] for image in (result, expected)
+    )
     if expected.dtype.kind == "f":
         return bool(np.abs(result - expected).max() <= 1e-3)
     unclamped = (expected > PEER_LEVELS) & (expected < np.iinfo(expected.dtype).max - PEER_LEVELS)
@@ -55,7 +57,8 @@ def time_peer(driver: Driver, peer: Peer, case: Case, image: Array, expected: Ar
     except RuntimeError as error:
         print(f"{peer.name}, {case.name}: {error}", file=sys.stderr)
         return "failed"
-    return driver.median_ms(queue, SLOW_RUNS) if peer_matches(fetch(), expected, case.side // 2) else "wrong"
+    margin = case.side // 2 if isinstance(peer, CupyFft) else 0  # it has no border but zeros
+    return driver.median_ms(queue, SLOW_RUNS) if peer_matches(fetch(), expected, margin) else "wrong"
 
 
 def race(
