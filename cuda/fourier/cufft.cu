@@ -8,7 +8,7 @@
 namespace {
 
 /* Sides are powers of two, for which cuFFT needs only plain butterflies. */
-constexpr int SHORTEST_SIDE = 32, LONGEST_SIDE = 16384, MOST_POINTS = 2048 * 2048, MOST_TILES = 4096;
+constexpr int SHORTEST_SIDE = 32, LONGEST_SIDE = 16384, MOST_POINTS = 2048 * 2048;
 
 /* Larger batches gain little, and a band pays for a whole one however few tiles it has. */
 constexpr size_t BATCH_BYTES = 32 << 20; /* of each limb */
@@ -193,7 +193,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     const size_t results = tiles.limbs.count.results;
     const auto count = (size_t)CEIL_DIV(tiles.part_count(pass.out.height), 2),
-               most = MIN(CEIL_DIV(BATCH_BYTES, sizeof(double2) * tiles.tile_points()), (size_t)MOST_TILES);
+               most = CEIL_DIV(BATCH_BYTES, sizeof(double2) * tiles.tile_points());
     tiles.batch = (int)CEIL_DIV(count, CEIL_DIV(count, most));
     tiles.finisher = make_finisher(pass);
     if (pass.real) {

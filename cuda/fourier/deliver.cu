@@ -5,7 +5,6 @@
 namespace {
 
 constexpr int WARPS = 8, ROWS = 4;
-constexpr unsigned ALL_LANES = ~0U;
 
 /* The plain sums of a warp's 32 outputs in a row, without their terms of zero. That makes stars on black
  * cheap. */

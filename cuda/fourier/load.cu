@@ -9,7 +9,7 @@ constexpr int THREADS = 256;
 __device__ RowSurvey add_over_block(RowSurvey own) {
     __shared__ double of_warps[THREADS / WARP];
     for (int distance = WARP / 2; distance > 0; distance /= 2) {
-        own.squares += __shfl_down_sync(~0U, own.squares, distance);
+        own.squares += __shfl_down_sync(ALL_LANES, own.squares, distance);
     }
     if (threadIdx.x % WARP == 0) {
         of_warps[threadIdx.x / WARP] = own.squares;

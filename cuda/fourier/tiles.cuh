@@ -92,10 +92,6 @@ struct Part {
     }
 };
 
-__device__ __forceinline__ double round_to_unit(double value, double unit) {
-    return value + rounder(unit) - rounder(unit);
-}
-
 /* Queue the kernels before the first transforms, between the two, and after the second. */
 bool queue_loading(GpuStream *stream, Tiles &tiles, Error *error);
 bool queue_products(GpuStream *stream, Tiles &tiles, Error *error);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "kernels/cost.cuh"
+#include "parts/cost.cuh"
 #include "parts/finish.cuh"
 
 struct Task {

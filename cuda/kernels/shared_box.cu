@@ -51,11 +51,11 @@ __global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Argu
         unsigned through = sums[PER_LANE];
 #pragma unroll
         for (int distance = 1; distance < WARP; distance *= 2) {
-            const unsigned earlier = __shfl_up_sync(~0U, through, distance);
+            const unsigned earlier = __shfl_up_sync(ALL_LANES, through, distance);
             through += lane >= distance ? earlier : 0;
         }
         const unsigned before = carried + through - sums[PER_LANE];
-        carried += __shfl_sync(~0U, through, WARP - 1);
+        carried += __shfl_sync(ALL_LANES, through, WARP - 1);
 #pragma unroll
         for (int i = 0; i < PER_LANE && first < arguments.length; i += 4) {
             *(uint4 *)(out + first + i) = {before + sums[i], before + sums[i + 1], before + sums[i + 2],
@@ -81,7 +81,7 @@ __global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Argum
         return lane < count ? source_index(geometry, arguments.prefixes, y + lane) : -1;
     };
     const auto row_sum = [&](int indices, int i) {
-        const int index = __shfl_sync(~0U, indices, i);
+        const int index = __shfl_sync(ALL_LANES, indices, i);
         const unsigned *prefixes = column + (size_t)(unsigned)max(index, 0) *
                                                 (unsigned)(arguments.prefixes.stride / sizeof(unsigned));
         const int sum = (int)(__ldg(prefixes + geometry.width) - __ldg(prefixes));

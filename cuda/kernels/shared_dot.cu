@@ -23,15 +23,6 @@ struct Arguments {
     WeightTable<int> weights; /* [limb, top first][piece][kernel column][PIECE_WORDS] */
 };
 
-__device__ __forceinline__ void transpose(unsigned &a, unsigned &b, unsigned &c, unsigned &d) {
-    const unsigned ab_low = __byte_perm(a, b, 0x5140), ab_high = __byte_perm(a, b, 0x7362);
-    const unsigned cd_low = __byte_perm(c, d, 0x5140), cd_high = __byte_perm(c, d, 0x7362);
-    a = __byte_perm(ab_low, cd_low, 0x5410);
-    b = __byte_perm(ab_low, cd_low, 0x7632);
-    c = __byte_perm(ab_high, cd_high, 0x5410);
-    d = __byte_perm(ab_high, cd_high, 0x7632);
-}
-
 __device__ __forceinline__ void transpose_tile(const Staging &staging, const uint8_t *tile, int rows,
                                                unsigned *words) {
     for_each_column<16>(staging, [&](int column, int first_quad) {
@@ -42,10 +33,10 @@ __device__ __forceinline__ void transpose_tile(const Staging &staging, const uin
             for (int i = 0; i < 4; i++) {
                 block[i] = *(const uint4 *)(tile + (4 * quad + i) * staging.pitch + column);
             }
-            transpose(block[0].x, block[1].x, block[2].x, block[3].x);
-            transpose(block[0].y, block[1].y, block[2].y, block[3].y);
-            transpose(block[0].z, block[1].z, block[2].z, block[3].z);
-            transpose(block[0].w, block[1].w, block[2].w, block[3].w);
+            transpose_bytes(block[0].x, block[1].x, block[2].x, block[3].x);
+            transpose_bytes(block[0].y, block[1].y, block[2].y, block[3].y);
+            transpose_bytes(block[0].z, block[1].z, block[2].z, block[3].z);
+            transpose_bytes(block[0].w, block[1].w, block[2].w, block[3].w);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 *(uint4 *)(words + quad * QUAD_WORDS + i * PLANE_WORDS + column / 4) = block[i];

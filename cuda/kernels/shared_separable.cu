@@ -158,7 +158,7 @@ __device__ __forceinline__ const Sample *source_of(const Arguments &arguments, C
 
 /* The four channels of a pixel are in neighbouring lanes. */
 __device__ __forceinline__ int alpha_sum(int sum) {
-    return __shfl_sync(~0U, sum, (int)threadIdx.x | 3);
+    return __shfl_sync(ALL_LANES, sum, (int)threadIdx.x | 3);
 }
 
 template <typename Math>

@@ -17,7 +17,6 @@ namespace {
 constexpr int RUN = 15; /* odd, so that the lanes' runs begin in different banks */
 constexpr int CHUNK = RUN * WARP, MOST_LINES = 8, MOST_TAPS = 64, LONGEST_LAG = CHUNK, WARPS_WANTED = 4096;
 constexpr int WARPS_TO_FILL = 16; /* a multiprocessor */
-constexpr unsigned ALL_LANES = ~0U;
 
 struct Arguments {
     Pass pass; /* without its weights */

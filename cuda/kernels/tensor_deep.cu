@@ -66,17 +66,6 @@ __device__ __forceinline__ void sum_powers(Powers<PLANES> &sums, int offset, con
     }
 }
 
-/* Byte j of out[i] is byte i of word j. */
-__device__ __forceinline__ void transpose_bytes(unsigned a, unsigned b, unsigned c, unsigned d,
-                                                unsigned (&out)[4]) {
-    const unsigned low[] = {__byte_perm(a, b, 0x5140), __byte_perm(c, d, 0x5140)},
-                   high[] = {__byte_perm(a, b, 0x7362), __byte_perm(c, d, 0x7362)};
-    out[0] = __byte_perm(low[0], low[1], 0x5410);
-    out[1] = __byte_perm(low[0], low[1], 0x7632);
-    out[2] = __byte_perm(high[0], high[1], 0x5410);
-    out[3] = __byte_perm(high[0], high[1], 0x7632);
-}
-
 /* Two channels at a time are multiplied by alpha, in the halves of a word. */
 __device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned gain,
                                             Operands<SAMPLE_PLANES> &operands) {
@@ -87,8 +76,8 @@ __device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned gain,
         const auto pair = [&](unsigned pixel) {
             return __byte_perm(pixel, gain, odd ? 0x5451 : 0x5250) * (pixel >> 24);
         };
-        unsigned planes[4];
-        transpose_bytes(pair(pixels.x), pair(pixels.y), pair(pixels.z), pair(pixels.w), planes);
+        unsigned planes[] = {pair(pixels.x), pair(pixels.y), pair(pixels.z), pair(pixels.w)};
+        transpose_bytes(planes[0], planes[1], planes[2], planes[3]);
 #pragma unroll
         for (int j = 0; j < 4; j++) {
             operands[j / 2 * 2 + odd][half][j % 2] = planes[j];
@@ -145,8 +134,8 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
 #pragma unroll
     for (int i = 0; i < 2 * STRIPS; i++) {
         const unsigned *upper = values[0][i / 2] + i % 2 * 2, *lower = values[1][i / 2] + i % 2 * 2;
-        unsigned planes[BETWEEN_PLANES];
-        transpose_bytes(upper[0], upper[1], lower[0], lower[1], planes);
+        unsigned planes[BETWEEN_PLANES] = {upper[0], upper[1], lower[0], lower[1]};
+        transpose_bytes(planes[0], planes[1], planes[2], planes[3]);
 #pragma unroll
         for (int plane = 0; plane < BETWEEN_PLANES; plane++) {
             ((unsigned *)(slot + block_of<RGBA>(i / 2, i % 2) * BLOCK_BYTES +

@@ -34,6 +34,16 @@ inline bool is_bytes_to_bytes(const Pass &pass) {
            make_finisher(pass).narrow;
 }
 
+/* Byte j of word i changes places with byte i of word j. */
+__device__ __forceinline__ void transpose_bytes(unsigned &a, unsigned &b, unsigned &c, unsigned &d) {
+    const unsigned ab_low = __byte_perm(a, b, 0x5140), ab_high = __byte_perm(a, b, 0x7362);
+    const unsigned cd_low = __byte_perm(c, d, 0x5140), cd_high = __byte_perm(c, d, 0x7362);
+    a = __byte_perm(ab_low, cd_low, 0x5410);
+    b = __byte_perm(ab_low, cd_low, 0x7632);
+    c = __byte_perm(ab_high, cd_high, 0x5410);
+    d = __byte_perm(ab_high, cd_high, 0x7632);
+}
+
 /* Clamps four adjacent samples to bytes, the first in the lowest. */
 __device__ __forceinline__ unsigned pack_word(int a, int b, int c, int d) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 720

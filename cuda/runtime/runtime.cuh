@@ -13,6 +13,7 @@
 #endif
 
 constexpr int MAX_DEVICES = 64, WARP = 32;
+constexpr unsigned ALL_LANES = ~0U;
 
 /* Turns a failure into an IMGCONV_UNAVAILABLE error that says what was being done. */
 bool cuda_ok(cudaError_t status, const char *doing, Error *error);

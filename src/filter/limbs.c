@@ -39,7 +39,7 @@ double fourier_weight_limb(const Limbs *limbs, double weight, size_t limb) {
     double part = 0;
     for (size_t i = 0; i <= limb; i++) {
         weight -= part;
-        part = weight + rounder(limbs->weights[i]) - rounder(limbs->weights[i]);
+        part = round_to_unit(weight, limbs->weights[i]);
     }
     return part;
 }

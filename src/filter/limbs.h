@@ -20,6 +20,10 @@ SHARED_INLINE double rounder(double unit) {
     return 0x1.8p52 * unit;
 }
 
+SHARED_INLINE double round_to_unit(double value, double unit) {
+    return value + rounder(unit) - rounder(unit);
+}
+
 /* A wild sample is a NaN, an infinity, or so large that a transform might overflow. */
 #define WILD_SIZE 0x1p300
 enum { HOLDS_NONZERO = 1, HOLDS_WILD = 2, HOLDS_NAN = 4 };

@@ -3,25 +3,15 @@
 
 #include <string.h>
 
-#include "backend/table.h"
 #include "check.h"
+#include "gpu_rows.h"
 
 static bool has_gpu_fourier;
 
 /* Call this first. Without a GPU or cuFFT it counts as a skipped test. */
 static inline void look_for_gpu_fourier(void) {
     Error no_gpu;
-    const char *absence = no_gpu.message;
-    if (gpu_describe(0, &(GpuDevice){0}, &no_gpu)) {
-#ifdef HAVE_CUDA
-        int row = 0;
-        while (strcmp(algorithm_name(row), "cufft") != 0) {
-            row++;
-        }
-        const GpuDevice *device = gpu_open(0, &no_gpu);
-        absence = device ? gpu_algorithm_absence(row, device) : absence;
-#endif
-    }
+    const char *absence = gpu_row_absence("cufft", &no_gpu);
     has_gpu_fourier = !absence;
     if (absence) {
         check_skip("the same tests on a GPU", absence);

@@ -4,13 +4,8 @@
 #include <string.h>
 
 #include "check.h"
-#include "gpu.h"
+#include "gpu_rows.h"
 #include "random_job.h"
-
-#ifdef HAVE_CUDA
-
-#define KERNEL_ROW(name, backend, tier, has_block) #name,
-static const char *const row_names[] = {GPU_ALGORITHMS(KERNEL_ROW)};
 
 typedef struct {
     const char *algorithm, *described_as;
@@ -119,14 +114,6 @@ static bool agree(const imgconv_image *got, const imgconv_image *expected) {
     return true;
 }
 
-static const char *absence_of(const char *algorithm, const GpuDevice *device) {
-    int row = 0;
-    while (strcmp(row_names[row], algorithm) != 0) {
-        row++;
-    }
-    return gpu_algorithm_absence(row, device);
-}
-
 static void run_case(const Case *test) {
     static const char *const borders[] = {"replicate", "zero", "wrap", "symmetric", "reflect101"};
     CHECK(setenv("IMGCONV_ALGORITHM", test->algorithm, 1) == 0);
@@ -149,9 +136,8 @@ int main(void) {
     write_kernel(heavy_kernel, 16, 16, 110, 127);
     write_kernel(tall_kernel, 21, 32, -40, 127);
     Error no_gpu;
-    const GpuDevice *device = gpu_open(0, &no_gpu);
     for (const Case *test = cases; test < cases + COUNT_OF(cases); test++) {
-        const char *absence = device ? absence_of(test->algorithm, device) : no_gpu.message;
+        const char *absence = gpu_row_absence(test->algorithm, &no_gpu);
         if (absence) {
             check_skip(test->algorithm, absence);
         } else {
@@ -161,13 +147,3 @@ int main(void) {
     }
     return check_summary();
 }
-
-#else
-
-int main(void) {
-    check_skip("the GPU's fused kernels", "this build has no CUDA");
-    check_count("gpu_stages");
-    return check_summary();
-}
-
-#endif
