@@ -108,7 +108,7 @@ struct Chooser {
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
         const int steps = (stage.before.operation != POINT_NONE) + (stage.after.operation != POINT_NONE);
-        Candidate best = {steps * (STEP_COST + launch_cost(stage.out))};
+        Candidate best = {steps * (STEP_COST + launch_cost(stage.out) / task.images)};
         for (int i = stage.convolution_count - 1; i >= 0; i--) {
             chosen[i] = best_for(stage.convolutions[i]);
             best.cost += chosen[i].cost;
@@ -159,6 +159,10 @@ bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_
     }
     Chooser chooser = {task, wishes, TIER_FOURIER};
     for (const Row &row : table) {
+        if (same(row.backend, wishes.backend) && row.tier == TIER_ALONE && task.is_for_guest) {
+            return FAIL_UNAVAILABLE(error, "%s waits for other work, so it cannot be queued; use gpu",
+                                    row.backend);
+        }
         if (same(row.backend, wishes.backend)) {
             chooser.tier = row.tier == TIER_FOURIER ? TIER_ALONE : row.tier;
         }
@@ -208,6 +212,15 @@ void name_launches(const Launch (&launches)[2], char *name, size_t size) {
              differ ? launches[1].name : "");
 }
 
+bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    const GpuStack stack = stream->stack;
+    bool queued = true;
+    for (int i = 0; queued && i < (launch.takes_stacks ? 1 : stack.images); i++) {
+        queued = launch.run(launch, stream, rows_of_image(in, stack, i), rows_of_image(out, stack, i), error);
+    }
+    return queued;
+}
+
 } // namespace
 
 const char *gpu_algorithm_absence(int row, const GpuDevice *device) {
@@ -225,9 +238,15 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWish
     const bool folds = is_box_beyond_image(*stage),
                is_ready = !folds || fold_box(*stage, prepared->folded, error);
     stage = folds ? &prepared->folded : stage;
+    const Task task = {device,
+                       stage,
+                       nullptr,
+                       nullptr,
+                       wishes->block,
+                       MAX(wishes->queued_images, 1),
+                       wishes->queued_images > 0};
     Candidate chosen[MOST_CONVOLUTIONS];
-    choice->declined =
-        is_ready && !choose({device, stage, nullptr, nullptr, wishes->block}, *wishes, chosen, error);
+    choice->declined = is_ready && !choose(task, *wishes, chosen, error);
     if (!is_ready || choice->declined) {
         gpu_release(prepared);
         return nullptr;
@@ -238,8 +257,9 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWish
         for (; convolution.count < chosen[i].count; convolution.count++) {
             const Row *row = chosen[i].rows[convolution.count];
             Launch &launch = convolution.launches[convolution.count];
-            (Task &)launch = {device, stage, &stage->convolutions[i], chosen[i].passes[convolution.count],
-                              wishes->block};
+            (Task &)launch = task;
+            launch.convolution = &stage->convolutions[i];
+            launch.pass = chosen[i].passes[convolution.count];
             if (!row->algorithm->prepare(launch, error)) {
                 gpu_release(prepared);
                 return nullptr;
@@ -267,7 +287,7 @@ void gpu_release(GpuStage *prepared) {
                 launch.release(launch);
             }
             if (launch.weights) {
-                cudaFree(launch.weights);
+                device_free(*launch.device, launch.is_for_guest, launch.weights);
             }
         }
     }
@@ -290,13 +310,13 @@ bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const 
         }
         const int piece_count = rows_cut_at_end(&operand, last.pass->in.height, pieces);
         for (int i = 0; i < piece_count; i++) {
-            if (!launches[0].run(launches[0], stream, *in, pieces[i], error)) {
+            if (!run(launches[0], stream, *in, pieces[i], error)) {
                 return false;
             }
         }
     }
     const Pointwise step = keep_alpha_step(&convolution);
-    return last.run(last, stream, operand, *out, error) &&
+    return run(last, stream, operand, *out, error) &&
            (!convolution.keep_alpha || last.keeps_alpha ||
             gpu_pointwise(stream, &step, in, nullptr, nullptr, out, error));
 }

@@ -7,6 +7,8 @@ extern "C" {
 #endif
 
 #include "core/memory.h"
+#include "core/steps.h"
+#include "filter/depth.h"
 #include "filter/stage.h"
 #include "imgconv_tool.h"
 #include "kernels/table.h"
@@ -23,6 +25,8 @@ typedef struct {
     int multiprocessors;
     int double_slowness; /* against floats: 2 on an H100, and 32 or 64 on most cards */
     size_t memory, shared_memory_limit;
+    bool has_pools; /* from which memory is taken and given back without a wait */
+    void *chores;   /* once it is open: a stream for that and for uploads, which follows no other */
 } GpuDevice;
 
 /* Starts CUDA on a device the first time, which takes some tenths of a second. Safe from any thread. */
@@ -32,10 +36,15 @@ bool gpu_is_open(int index);
 /* Needs the driver, but starts no context. */
 bool gpu_describe(int index, GpuDevice *device, Error *error);
 
+typedef struct {
+    void *context;
+    int capture_mode;
+} GpuCaller;
+
 /* The calls below go between these two, which make the device current on this thread and then give the
- * caller's own CUDA context back. */
-bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error);
-void gpu_leave(void *callers_context);
+ * caller's own CUDA state back. In between, allocating does not spoil a graph that is being captured. */
+bool gpu_enter(const GpuDevice *device, GpuCaller *caller, Error *error);
+void gpu_leave(const GpuCaller *caller);
 
 /* Threads queue work, pin and allocate one at a time, or one would hold up what another is timing. */
 void gpu_lock(const GpuDevice *device);
@@ -55,6 +64,7 @@ typedef struct {
     const char *backend;   /* NULL for the fastest */
     const char *algorithm; /* to take wherever it accepts; or NULL */
     int block;             /* the side of a thread block */
+    int queued_images;     /* in each launch on a guest stream; 0 for a stream of our own */
 } GpuWishes;
 
 /* Start from {0}. */
@@ -89,6 +99,16 @@ enum { GPU_SLOTS = 8, GPU_MARKS = 34 };
 GpuStream *gpu_stream_open(const GpuDevice *device, Error *error);
 void gpu_stream_close(GpuStream *stream);
 
+/* Images that are filtered together. Rows describe the first, and in every buffer each further one starts
+ * `rows` rows after the one before. If there are several, all Rows begin at row 0. */
+typedef struct {
+    int images, rows;
+} GpuStack;
+
+enum { GPU_MOST_STACKED = 32768 };
+
+void gpu_set_stack(GpuStream *stream, GpuStack stack);
+
 /* Gives `rows`, whose count is set, device memory and a stride. */
 bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error);
 
@@ -101,10 +121,26 @@ static inline bool gpu_rows_aligned(const Rows *rows) {
 bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
               size_t bytes_per_row, int count, Error *error);
 
+/* Copies the stack's images on the device, from any steps to any others. `change` may be NULL. */
+bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Steps *to_steps,
+                   const uint8_t *from, const Steps *from_steps, const DepthChange *change, Error *error);
+
 bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
 bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
                    const Rows *out, Error *error);
+
+/* ---- Guests on the caller's streams ---- */
+
+/* Has buffers, but no stream until it visits one. Close it only once it is idle. */
+GpuStream *gpu_guest_open(const GpuDevice *device, Error *error);
+
+/* Work between these two goes to the caller's cudaStream_t, after that of earlier visits. */
+bool gpu_guest_arrive(GpuStream *guest, void *callers_stream, Error *error);
+bool gpu_guest_depart(GpuStream *guest, Error *error);
+
+/* Whether its work is over, and no graph holds any of it. */
+bool gpu_guest_is_idle(GpuStream *guest);
 
 /* ---- Timing ---- */
 

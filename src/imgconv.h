@@ -51,7 +51,8 @@ typedef struct {
     } ms;
     char backend[16], device[128], algorithm[256], border[64];
     char checksum[352]; /* with "checksum": the sum of all samples, in decimal */
-    char reserved[256];
+    char stand_in[96];  /* slower codecs that took the place of missing ones: "stb for libjpeg" */
+    char reserved[160];
 } imgconv_report;
 
 /* Filters and options. Once they are set, any number of threads may run the job at once. */
@@ -69,8 +70,16 @@ IMGCONV_API void imgconv_free(imgconv_job *job);
 IMGCONV_API imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value,
                                        imgconv_error *error);
 
+/* Adds a kernel, as ("kernel", ...) does, and copies its weights. `shape` has 1, 2 or 4 `axes`: a row's
+ * width; height and width; or a bank's outputs, inputs, height and width. The last varies fastest. */
+IMGCONV_API imgconv_status imgconv_set_kernel(imgconv_job *job, const double *weights, int axes,
+                                              const int *shape, imgconv_error *error);
+
 /* Reads the kernels and checks the options now, which the first run does otherwise. */
 IMGCONV_API imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error);
+
+/* How far from a pixel its result may look, up or down and to either side: the overlap that tiles need. */
+IMGCONV_API imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_error *error);
 
 /* "-" is standard input or output. A NULL `output` writes nothing. */
 IMGCONV_API imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const char *output,
@@ -84,6 +93,31 @@ IMGCONV_API imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_
 IMGCONV_API imgconv_status imgconv_filter_buffer(imgconv_job *job, const imgconv_image *in,
                                                  const imgconv_image *out, imgconv_report *report,
                                                  imgconv_error *error);
+
+/* Bytes from a sample to the one in the next image, row, pixel and channel. In an input they may be 0, and
+ * anywhere they may be negative. */
+typedef struct {
+    ptrdiff_t image, row, pixel, channel;
+} imgconv_steps;
+
+/* A job made ready for a batch of images of one shape. Any number of threads may run it. */
+typedef struct imgconv_plan imgconv_plan;
+
+/* Plans for `count` images like `image`, whose `pixels` are not used. Steps that are NULL mean interleaved
+ * images, one after the other, the inputs with the stride of `image`. The job cannot be changed while it has
+ * plans, but it may be freed before them. */
+IMGCONV_API imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, int count,
+                                            const imgconv_steps *in, const imgconv_steps *out,
+                                            imgconv_plan **plan, imgconv_error *error);
+
+/* `in` and `out` point at the first samples. With `on_device` the work is only queued, on `stream`, a
+ * cudaStream_t that may be capturing a graph. On the host, `stream` is NULL and the call returns when done.
+ */
+IMGCONV_API imgconv_status imgconv_plan_run(imgconv_plan *plan, const void *in, void *out, void *stream,
+                                            imgconv_error *error);
+
+/* Does not wait. Work that is queued, and graphs that captured the plan, stay valid. */
+IMGCONV_API void imgconv_plan_free(imgconv_plan *plan);
 
 #ifdef __cplusplus
 }

@@ -162,14 +162,17 @@ bool upload(Launch &launch, Tiles &tiles, Error *error) {
     const Pass &pass = *launch.pass;
     const size_t points = tiles.tile_points() * tiles.limbs.count.weights,
                  real_bytes = pass.real ? pass_weight_count(&pass) * sizeof(double) : 0;
-    if (!cuda_ok(cudaMalloc(&launch.weights, points * sizeof(double2) + real_bytes), "upload the weights",
-                 error)) {
+    if (!device_allocate(*launch.device, launch.is_for_guest, &launch.weights,
+                         points * sizeof(double2) + real_bytes, "upload the weights", error)) {
         return false;
     }
     auto *spectra = (double2 *)launch.weights;
     tiles.spectra = spectra;
     tiles.pass.real = pass.real ? (double *)(spectra + points) : nullptr;
     GpuStream *stream = gpu_stream_open(launch.device, error);
+    if (stream) {
+        stream->is_pooled = launch.is_for_guest;
+    }
     bool made = stream && reserve(stream, tiles, error) &&
                 (!pass.real || gpu_copy(stream, (uint8_t *)tiles.pass.real, real_bytes,
                                         (const uint8_t *)pass.real, real_bytes, real_bytes, 1, error));

@@ -5,11 +5,12 @@ bool launch_upload(Launch &launch, void *table, size_t bytes, Error *error) {
     launch.serial = __atomic_add_fetch(&uploads, 1, __ATOMIC_RELAXED);
     launch.weight_bytes = bytes;
     const char *doing = "upload the weights";
+    auto *chores = (cudaStream_t)launch.device->chores;
     const bool uploaded =
-        table && cuda_ok(cudaMalloc(&launch.weights, bytes), doing, error) &&
-        cuda_ok(cudaMemcpyAsync(launch.weights, table, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
-                doing, error) &&
-        cuda_ok(cudaStreamSynchronize(cudaStreamPerThread), doing, error);
+        table && device_allocate(*launch.device, launch.is_for_guest, &launch.weights, bytes, doing, error) &&
+        cuda_ok(cudaMemcpyAsync(launch.weights, table, bytes, cudaMemcpyHostToDevice, chores), doing,
+                error) &&
+        cuda_ok(cudaStreamSynchronize(chores), doing, error);
     free(table);
     return uploaded;
 }

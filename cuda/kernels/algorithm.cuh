@@ -6,14 +6,6 @@
 #include "parts/cost.cuh"
 #include "parts/finish.cuh"
 
-struct Task {
-    const GpuDevice *device;
-    const Stage *stage;
-    const Convolution *convolution;
-    const Pass *pass; /* for an algorithm that does more than one, the last */
-    int block_side;
-};
-
 /* Kernel arguments live in constant memory, up to 4 KB; weights that fit travel in them. */
 constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3712;
 
@@ -23,6 +15,7 @@ struct Launch : Task {
     bool (*run)(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error);
     void (*release)(const Launch &launch); /* of anything but `weights`; or nullptr */
     bool keeps_alpha;                      /* it does the convolution's keep_alpha too */
+    bool takes_stacks;                     /* else `run` is called for each image of the stream's stack */
     void *weights;                         /* on the device; freed with the launch */
     size_t weight_bytes;
     uint64_t serial; /* of the upload, unlike any other's */

@@ -45,7 +45,8 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
                 }
             };
             if (inside) {
-                const uint8_t *line = geometry.in.data + (y - geometry.in.first) * geometry.in.stride +
+                const uint8_t *line = geometry.in.data +
+                                      (tile.above + y - geometry.in.first) * geometry.in.stride +
                                       (left * geometry.pixel_bytes + offset);
                 for (int a = 0; a < geometry.height; a++, line += geometry.dilation * geometry.in.stride) {
                     const uint8_t *pixel = line;
@@ -62,7 +63,8 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
                     const int u =
                         border_index(left + b * geometry.dilation, geometry.in_width, geometry.border);
                     if (line && u >= 0) {
-                        add(line + (u * geometry.pixel_bytes + offset), *weights);
+                        add(line + tile.above * geometry.in.stride + (u * geometry.pixel_bytes + offset),
+                            *weights);
                     }
                 }
             }
@@ -94,7 +96,7 @@ double cost(const Task &task) {
     const double taps = (double)pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1);
     const bool in_doubles = pass.real && !may_sum_in_floats(pass, (size_t)taps);
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
-    return tiled_cost(*task.device, pass,
+    return tiled_cost(task,
                       FIXED + BYTE_MOVED * bytes + taps * (tap + in_doubles * double_cost(*task.device)),
                       {(int)block.x * pass.out.channels, (int)block.y, 4}, 1);
 }

@@ -105,8 +105,9 @@ bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source,
     const size_t threads = row_samples(&step->out) / (by_four ? 4 : 1);
     const auto width = (unsigned)MIN(threads, (size_t)THREADS), height = THREADS / width;
     bool launched = true;
-    for (int skipped = 0; launched && skipped < out->count; skipped += arguments.out.count) {
-        arguments.out = rows_part(out, skipped, GRID_ROWS * (int)height);
+    const Rows all = stacked(stream, *out);
+    for (int skipped = 0; launched && skipped < all.count; skipped += arguments.out.count) {
+        arguments.out = rows_part(&all, skipped, GRID_ROWS * (int)height);
         const dim3 grid((unsigned)CEIL_DIV(threads, width), CEIL_DIV(arguments.out.count, height));
         launched = queue_kernel(stream, by_four ? by_four : any_samples, grid, dim3(width, height), 0,
                                 &arguments, error);

@@ -95,7 +95,7 @@ __global__ __launch_bounds__(THREADS, sizeof(Sum) > sizeof(int)
     const Tile tile = locate_tile(geometry);
     const int thread = (int)threadIdx.x, pitch = geometry.staging.pitch;
     int4 *between = (int4 *)(shared + arguments.staged_bytes);
-    stage_tile<16>(geometry, shared, tile.x - geometry.left_bytes - arguments.skip, tile.y,
+    stage_tile<16>(geometry, tile, shared, tile.x - geometry.left_bytes - arguments.skip, tile.y,
                    tile.rows + geometry.height - 1);
     await_tile();
 
@@ -176,7 +176,7 @@ double cost(const Task &task) {
     const double per_sample =
         FIXED + (layout.wide_sums ? WIDE_TAP : TAP) *
                     (rows_per_output * (layout.taps - layout.second_height) + layout.second_height);
-    return tiled_cost(*task.device, *task.pass, per_sample,
+    return tiled_cost(task, per_sample,
                       {4 * TILE_PIXELS, layout.tile_rows, 1, CEIL_DIV(layout.tile_rows, 2)});
 }
 

@@ -27,7 +27,7 @@ __global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const GRID_CONSTA
         return;
     }
     const int skip = (tile.x - geometry.left_bytes) & 15, lanes = (int)blockDim.x;
-    stage_tile<16>(geometry, shared, tile.x - geometry.left_bytes - skip, tile.y,
+    stage_tile<16>(geometry, tile, shared, tile.x - geometry.left_bytes - skip, tile.y,
                    tile.rows + geometry.height - 1);
     await_tile();
     const int64_t first_sample = (int64_t)(blockIdx.x * blockDim.y + threadIdx.y) * arguments.outputs;

@@ -14,6 +14,10 @@ struct Arguments {
     int channels, left, padded_width, length, segment;
 };
 
+__device__ inline size_t image_offset(const Geometry &geometry, const Rows &rows) {
+    return (size_t)blockIdx.z * geometry.stack_rows * rows.stride;
+}
+
 /* Each warp makes the prefix sums of one channel of one row. */
 template <typename Sample>
 __global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Arguments arguments) {
@@ -25,10 +29,12 @@ __global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Argu
         return;
     }
     const Sample *source =
-        (const Sample *)row_at(&geometry.in, (arguments.prefixes.first + row) % geometry.in_height,
-                               geometry.in_height) +
+        (const Sample *)(row_at(&geometry.in, (arguments.prefixes.first + row) % geometry.in_height,
+                                geometry.in_height) +
+                         image_offset(geometry, geometry.in)) +
         channel;
-    unsigned *out = (unsigned *)(arguments.prefixes.data + row * arguments.prefixes.stride) +
+    unsigned *out = (unsigned *)(arguments.prefixes.data + image_offset(geometry, arguments.prefixes) +
+                                 row * arguments.prefixes.stride) +
                     (size_t)channel * arguments.length;
     unsigned carried = 0;
     for (int start = 0; start < arguments.length; start += WARP * PER_LANE) {
@@ -73,9 +79,9 @@ __global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Argum
     const int first = (int)blockIdx.y * arguments.segment,
               rows = min(arguments.segment, geometry.out.count - first);
     const int top = geometry.out.first + first - geometry.top, halo = geometry.height - 1;
-    const unsigned *column = (const unsigned *)arguments.prefixes.data +
-                             (size_t)(sample % arguments.channels) * arguments.length +
-                             sample / arguments.channels;
+    const unsigned *column =
+        (const unsigned *)(arguments.prefixes.data + image_offset(geometry, arguments.prefixes)) +
+        (size_t)(sample % arguments.channels) * arguments.length + sample / arguments.channels;
     const auto look_up = [&](int y, int count) {
         const int lane = (int)threadIdx.x % WARP;
         return lane < count ? source_index(geometry, arguments.prefixes, y + lane) : -1;
@@ -95,8 +101,8 @@ __global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Argum
             sum += row_sum(indices, i);
         }
     }
-    uint8_t *out =
-        geometry.out.data + (size_t)first * geometry.out.stride + (size_t)sample * geometry.out_sample_bytes;
+    uint8_t *out = geometry.out.data + image_offset(geometry, geometry.out) +
+                   (size_t)first * geometry.out.stride + (size_t)sample * geometry.out_sample_bytes;
     for (int row = 0; row < rows; row += WARP) {
         const int entering = look_up(top + halo + row, rows - row), leaving = look_up(top + row, rows - row);
 #pragma unroll 1
@@ -116,18 +122,20 @@ __global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Argum
 bool run_box(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
     Arguments arguments = launch.as<Arguments>();
     arguments.geometry.in = in;
+    arguments.geometry.stack_rows = stream->stack.rows;
     Rows &prefixes = arguments.prefixes = pass_input_rows(launch.pass, out.first, out.count);
     if (!gpu_reserve_rows(stream, SLOT_WORK_A, sizeof(unsigned) * arguments.channels * arguments.length,
                           &prefixes, error)) {
         return false;
     }
     const auto runs = (size_t)prefixes.count * arguments.channels;
-    bool launched = queue_kernel(stream, launch.kernel, CEIL_DIV(runs, launch.block.y), launch.block, 0,
-                                 &arguments, error);
+    bool launched = queue_kernel(stream, launch.kernel,
+                                 dim3((unsigned)CEIL_DIV(runs, launch.block.y), 1, stream->stack.images),
+                                 launch.block, 0, &arguments, error);
     for (int skipped = 0; launched && skipped < out.count; skipped += GRID_ROWS) {
         arguments.geometry.out = grid_rows(out, skipped);
         const dim3 grid(CEIL_DIV(arguments.geometry.out_samples, THREADS),
-                        CEIL_DIV(arguments.geometry.out.count, arguments.segment));
+                        CEIL_DIV(arguments.geometry.out.count, arguments.segment), stream->stack.images);
         launched = queue_kernel(stream, box_columns, grid, THREADS, 0, &arguments, error);
     }
     return launched;
@@ -146,10 +154,10 @@ double cost(const Task &task) {
     const int rows = MIN(segment_rows(down), down.out.height),
               padded = ROUND_UP(down.out.width + across.width, WARP * PER_LANE);
     /* A row is one warp's, so a flat image waits for each of its steps. */
-    const double latency =
-        STEP_LATENCY * padded / (WARP * PER_LANE) / ((double)row_samples(&down.out) * down.out.height);
+    const double latency = STEP_LATENCY * padded / (WARP * PER_LANE) /
+                           ((double)row_samples(&down.out) * down.out.height * task.images);
     return MAX(PREFIX * padded / down.out.width, latency) +
-           tiled_cost(*task.device, down, ROW + HALO_ROW * down.height / rows, {THREADS, rows, 2});
+           tiled_cost(task, ROW + HALO_ROW * down.height / rows, {THREADS, rows, 2});
 }
 
 bool prepare(Launch &launch, Error *error) {

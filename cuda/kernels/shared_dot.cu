@@ -77,8 +77,9 @@ __device__ __forceinline__ void add_piece(const Arguments &arguments, const Chun
     }
 }
 
-__device__ __forceinline__ void stage_words(const Arguments &arguments, const Chunk &chunk, uint8_t *shared) {
-    stage_tile<16>(arguments.geometry, shared, chunk.x, chunk.y, chunk.rows);
+__device__ __forceinline__ void stage_words(const Arguments &arguments, const Tile &tile, const Chunk &chunk,
+                                            uint8_t *shared) {
+    stage_tile<16>(arguments.geometry, tile, shared, chunk.x, chunk.y, chunk.rows);
     await_tile();
     transpose_tile(arguments.geometry.staging, shared, chunk.rows,
                    (unsigned *)(shared + arguments.raw_bytes));
@@ -97,7 +98,7 @@ __global__ __launch_bounds__(MAX_BLOCK_THREADS) void shared_dot(const GRID_CONST
     }
     const Chunk first_chunk = locate_chunk(geometry, layout, tile, 0, 0);
     if (SMALL) {
-        stage_words(arguments, first_chunk, shared);
+        stage_words(arguments, tile, first_chunk, shared);
     }
     const int across = thread_index() & (layout.threads_across - 1),
               row = (thread_index() >> arguments.across_shift) * THREAD_ROWS;
@@ -120,7 +121,7 @@ __global__ __launch_bounds__(MAX_BLOCK_THREADS) void shared_dot(const GRID_CONST
         for (int a = 0; !SMALL && a < geometry.height; a += layout.chunk_height) {
             for (int b = 0; b < geometry.width; b += layout.chunk_width) {
                 const Chunk chunk = locate_chunk(geometry, layout, tile, a, b);
-                stage_words(arguments, chunk, shared);
+                stage_words(arguments, tile, chunk, shared);
                 add_chunk(chunk, limb);
             }
         }
@@ -157,8 +158,7 @@ double cost(const Task &task) {
     }
     const int pieces = CEIL_DIV(pass.height, PIECE_ROWS);
     const double per_sample = FIXED + count_limbs(pass, true) * pass.width * (pass.height + 3.0 * pieces) / 4;
-    return tiled_cost(*task.device, *task.pass, per_sample,
-                      {4 * MOST_ACROSS, 4 * THREAD_ROWS, 2, 2 * THREAD_ROWS});
+    return tiled_cost(task, per_sample, {4 * MOST_ACROSS, 4 * THREAD_ROWS, 2, 2 * THREAD_ROWS});
 }
 
 bool prepare(Launch &launch, Error *error) {

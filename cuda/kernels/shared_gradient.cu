@@ -44,7 +44,7 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     if (tile.rows <= 0) {
         return;
     }
-    stage_tile<16>(geometry, shared, tile.x - arguments.margin, tile.y, tile.rows + SIDE - 1);
+    stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin, tile.y, tile.rows + SIDE - 1);
     await_tile();
     const int x = tile.x / (int)sizeof(Sample) + (int)threadIdx.x, channels = arguments.step.out.channels;
     if (x >= geometry.out_samples) {
@@ -146,7 +146,8 @@ __global__ __launch_bounds__(THREADS, 5) void byte_sobel(const GRID_CONSTANT Arg
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
-            stage_tile<16>(geometry, shared + filling, tile.x - BYTE_MARGIN, tile.y, tile.rows + SIDE - 1);
+            stage_tile<16>(geometry, tile, shared + filling, tile.x - BYTE_MARGIN, tile.y,
+                           tile.rows + SIDE - 1);
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
         [&](const Tile &tile) { filter_bytes(geometry, shared + arguments.tile_size - filling, tile); });
@@ -178,8 +179,7 @@ double any_cost(const Task &task) {
                        stage.after.sum_type == (sample_is_float(type) ? type : IMGCONV_I32) &&
                        type != IMGCONV_I32 && type != IMGCONV_I64;
     const auto bytes = (double)(sample_size(type) + sample_size(stage.out.type));
-    return suits ? tiled_cost(*task.device, *task.pass,
-                              FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
+    return suits ? tiled_cost(task, FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
                               {THREADS, COLUMN_ROWS, 5, COLUMN_ROWS / 4})
                  : INFINITY;
 }
@@ -237,8 +237,7 @@ double byte_cost(const Task &task) {
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
                        (!stage.after.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
-    return suits ? tiled_cost(*task.device, *task.pass, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 3})
-                 : INFINITY;
+    return suits ? tiled_cost(task, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 3}) : INFINITY;
 }
 
 bool prepare_bytes(Launch &launch, Error *error) {

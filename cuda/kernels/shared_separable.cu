@@ -410,7 +410,7 @@ double cost(const Task &task) {
     const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
     const double per_sample =
         FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
-    return tiled_cost(*task.device, *task.pass, per_sample, {layout.warps * RUN, STEP_ROWS, arguments.slots});
+    return tiled_cost(task, per_sample, {layout.warps * RUN, STEP_ROWS, arguments.slots});
 }
 
 template <bool WHOLE>

@@ -22,6 +22,7 @@ struct Arguments {
     Pass pass; /* without its weights */
     Finisher finisher;
     Rows in, out;
+    GpuStack stack;
     int segment; /* outputs along a line */
     /* A ring is whole chunks, and then its first WARP samples again, so that no run has to wrap. */
     int ring_length, ring_pitch;
@@ -54,11 +55,13 @@ struct Line {
         count = MIN(arguments.segment, (DOWN ? arguments.out.count : pass.out.width) - first);
         const int row = DOWN || !exists ? 0 : (int)(line / channels),
                   sample = !exists ? 0 : (int)(DOWN ? line : line % channels);
-        in = (DOWN ? arguments.in.data : row_at(&arguments.in, arguments.out.first + row, pass.in.height)) +
+        const Rows own_in = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.z);
+        in = (DOWN ? own_in.data : row_at(&own_in, arguments.out.first + row, pass.in.height)) +
              sample * sizeof(Sample);
         in_step = DOWN ? (unsigned)arguments.in.stride : channels * sizeof(Sample);
         out_step = DOWN ? arguments.out.stride : (size_t)channels * out_bytes;
-        out = arguments.out.data + row * arguments.out.stride + (size_t)sample * out_bytes + first * out_step;
+        out = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.z).data +
+              row * arguments.out.stride + (size_t)sample * out_bytes + first * out_step;
     }
 
     /* Positions count from the first tap of the segment's first output. */
@@ -252,9 +255,9 @@ size_t line_count(const Pass &pass, int rows) {
     return (size_t)(pass.height > 1 ? pass.out.width : rows) * pass.in.channels;
 }
 
-int segment_count(const Pass &pass, int rows) {
+int segment_count(const Pass &pass, int rows, int images) {
     const int length = pass.height > 1 ? rows : pass.out.width;
-    return MIN((int)CEIL_DIV(WARPS_WANTED, line_count(pass, rows)),
+    return MIN((int)CEIL_DIV(WARPS_WANTED, line_count(pass, rows) * images),
                CEIL_DIV(length, MAX(pass.width * pass.height, CHUNK)));
 }
 
@@ -264,9 +267,10 @@ bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &ou
     const int length = pass.height > 1 ? out.count : pass.out.width;
     arguments.in = in;
     arguments.out = out;
-    arguments.segment = CEIL_DIV(length, segment_count(pass, out.count));
+    arguments.segment = CEIL_DIV(length, segment_count(pass, out.count, stream->stack.images));
+    arguments.stack = stream->stack;
     const dim3 grid((unsigned)CEIL_DIV(line_count(pass, out.count), launch.block.y),
-                    CEIL_DIV(length, arguments.segment));
+                    CEIL_DIV(length, arguments.segment), stream->stack.images);
     return queue_kernel(stream, launch.kernel, grid, launch.block, launch.shared_bytes, &arguments, error);
 }
 
@@ -311,15 +315,15 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const ImageFormat &out = pass.out;
-    const int segments = segment_count(pass, out.height),
+    const int segments = segment_count(pass, out.height, task.images),
               length = CEIL_DIV(pass.height > 1 ? out.height : out.width, segments);
-    const size_t warps = MAX(ROUND_UP(line_count(pass, out.height), MOST_LINES) * segments,
+    const size_t warps = MAX(ROUND_UP(line_count(pass, out.height), MOST_LINES) * segments * task.images,
                              (size_t)MOST_LINES * task.device->multiprocessors);
     const size_t steps = warps * ROUND_UP(length + pass.width * pass.height, CHUNK);
     const size_t resident = MIN(task.device->shared_memory_limit / line_bytes(pass), (size_t)WARPS_TO_FILL);
     return WARPS_TO_FILL / (double)resident * (FIXED + TAP * running_tap_count(&sums)) * (double)steps /
-               ((double)row_samples(&out) * out.height) +
-           launch_cost(out);
+               ((double)row_samples(&out) * out.height * task.images) +
+           launch_cost(out) / task.images;
 }
 
 template <typename Sample>
@@ -350,6 +354,7 @@ bool prepare(Launch &launch, Error *error) {
                     : pass.in.type == IMGCONV_U16 ? kernel_for<uint16_t>(pass)
                                                   : kernel_for<int32_t>(pass);
     launch.run = run;
+    launch.takes_stacks = true;
     snprintf(launch.name, sizeof launch.name, "running sums of a %s", launch.pass->lag ? "spline" : "line");
     return load_with_shared_memory(launch.kernel, *launch.device, error);
 }

@@ -63,7 +63,7 @@ __launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Argume
             if (a || b) {
                 __syncthreads();
             }
-            stage_tile<16>(geometry, shared, chunk.x, chunk.y, chunk.rows);
+            stage_tile<16>(geometry, tile, shared, chunk.x, chunk.y, chunk.rows);
             await_tile();
             for (int top = 0; top < chunk.height && row < tile.rows; top += PIECE_ROWS) {
                 with_piece_height(chunk.height - top, [&](auto height) {
@@ -148,7 +148,7 @@ double cost(const Task &task) {
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
     const double per_sample = FIXED + BYTE_MOVED * bytes + (tap * pass.height + load * loads) * pass.width;
     const TileShape tile = {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 2, 3 * THREAD_ROWS};
-    return pass.bank ? INFINITY : tiled_cost(*task.device, pass, per_sample, tile);
+    return pass.bank ? INFINITY : tiled_cost(task, per_sample, tile);
 }
 
 bool prepare(Launch &launch, Error *error) {

@@ -268,7 +268,7 @@ __global__ __launch_bounds__(WARPS *WARP,
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
-            stage_tile<16>(geometry, shared, tile.x - arguments.margin, tile.y,
+            stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin, tile.y,
                            tile.rows + geometry.height - 1);
         },
         [&](const Tile &tile) {
@@ -322,7 +322,7 @@ double cost(const Task &task) {
         arguments.limbs <= MAX_LIMBS &&
         (GAP != 16 || (arguments.depths == 1 && arguments.runs <= PAIRS_RUNS)) &&
         shared_bytes(arguments, GAP) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? tiled_cost(*task.device, *task.pass,
+    return fits ? tiled_cost(task,
                              MAX(FIXED + BAND * arguments.limbs * arguments.depths * arguments.steps, LEAST),
                              {TILE_BYTES, TILE_ROWS, 3})
                 : INFINITY;

@@ -326,8 +326,7 @@ double cost(const Task &task) {
     const Arguments arguments = lay_out<RGBA>(task);
     const int down_depths = CEIL_DIV(arguments.slots, 2);
     return shared_bytes(arguments) <= task.device->shared_memory_limit
-               ? tiled_cost(*task.device, *task.pass,
-                            FIXED + DEPTH_ACROSS * arguments.depths + DEPTH_DOWN * down_depths,
+               ? tiled_cost(task, FIXED + DEPTH_ACROSS * arguments.depths + DEPTH_DOWN * down_depths,
                             {WARPS * STRIPS * SIDE, SIDE, arguments.slots + 1})
                : INFINITY;
 }

@@ -114,7 +114,7 @@ __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
-            stage_tile<GRAIN>(geometry, shared + filling, tile.x - arguments.margin, tile.y,
+            stage_tile<GRAIN>(geometry, tile, shared + filling, tile.x - arguments.margin, tile.y,
                               tile.rows + geometry.height - 1);
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
@@ -140,7 +140,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             const int height = min(geometry.height - a, CHUNK_ROWS),
                       halves = min(arguments.halves - half, CHUNK_HALVES);
             __syncthreads();
-            stage_tile<16>(geometry, shared, tile.x - arguments.margin + half * HALF_BYTES,
+            stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin + half * HALF_BYTES,
                            tile.y + a * geometry.dilation, tile.rows + height - 1);
             await_tile();
             for (int limb = 0; limb < arguments.limbs; limb++) {
@@ -277,7 +277,7 @@ double cost(const Task &task) {
                                   : WIDE_FIXED + BYTE_READ * bytes +
                                         BYTE_WRITTEN * (double)sample_size(pass.out.type) +
                                         WIDE_BAND * bands * bytes;
-    return tiled_cost(*task.device, *task.pass, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
+    return tiled_cost(task, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
 }
 
 bool prepare(Launch &launch, Error *error) {

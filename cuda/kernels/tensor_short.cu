@@ -151,9 +151,9 @@ __global__ __launch_bounds__(WARPS *WARP, 4) void tensor_short(const GRID_CONSTA
         [&](const Tile &tile) {
             const int x = tile.x - arguments.margin, rows = tile.rows + geometry.height - 1;
             if (geometry.staging.grain == 8) {
-                stage_tile<8>(geometry, tiles + filling, x, tile.y, rows);
+                stage_tile<8>(geometry, tile, tiles + filling, x, tile.y, rows);
             } else {
-                stage_tile<16>(geometry, tiles + filling, x, tile.y, rows);
+                stage_tile<16>(geometry, tile, tiles + filling, x, tile.y, rows);
             }
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
@@ -204,7 +204,7 @@ double cost(const Task &task) {
                              : drops_whole_bytes(task.convolution->across, ACROSS_SHIFT) &&
                                    drops_whole_bytes(*task.pass, SHARPENS ? BLUR_SHIFT : DOWN_SHIFT);
     return divides && arguments.depths <= MOST_DEPTHS
-               ? tiled_cost(*task.device, *task.pass,
+               ? tiled_cost(task,
                             FIXED + (arguments.margin % 16 ? FINE_COPIES : 0) +
                                 BAND * arguments.limbs * (arguments.depths + 2),
                             {TILE_BYTES, TILE_ROWS, 2, TILE_ROWS / 3})

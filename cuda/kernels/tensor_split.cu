@@ -189,8 +189,7 @@ double cost(const Task &task) {
     }
     const Arguments arguments = lay_out(task, SHARPENS);
     const bool fits = shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? tiled_cost(*task.device, *task.pass,
-                             FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots),
+    return fits ? tiled_cost(task, FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots),
                              {TILE_BYTES, SIDE, arguments.slots + 1})
                 : INFINITY;
 }

@@ -2,7 +2,7 @@
  * multiply-add: 0.078 ps on an H100, where a byte read or written takes 4.5 of them. */
 #pragma once
 
-#include "runtime/runtime.cuh"
+#include "parts/task.cuh"
 
 /* The cost of a multiply-add of doubles. */
 inline double double_cost(const GpuDevice &device) {
@@ -22,14 +22,15 @@ struct TileShape {
 };
 
 /* A kernel pays for whole tiles, however thin the image, and for a full GPU, however small. */
-inline double tiled_cost(const GpuDevice &device, const Pass &pass, double per_sample, TileShape tile,
-                         int launches = 2) {
+inline double tiled_cost(const Task &task, double per_sample, TileShape tile, int launches = 2) {
+    const Pass &pass = *task.pass;
     const size_t samples = row_samples(&pass.out);
     const int phases = MIN(pass.dilation, pass.out.height);
-    const size_t tiles = CEIL_DIV(samples, tile.samples) * phases *
+    const size_t tiles = CEIL_DIV(samples, tile.samples) * phases * task.images *
                          CEIL_DIV(CEIL_DIV(pass.out.height, pass.dilation), tile.rows);
-    const auto paid = (double)MAX(tiles, (size_t)tile.to_fill * device.multiprocessors);
+    const auto paid = (double)MAX(tiles, (size_t)tile.to_fill * task.device->multiprocessors);
     const int rows = tile.least_rows ? MIN(MAX(pass.out.height, tile.least_rows), tile.rows) : tile.rows;
-    return per_sample * paid * tile.samples * rows / ((double)samples * pass.out.height) +
-           launches * launch_cost(pass.out);
+    return (per_sample * paid * tile.samples * rows / ((double)samples * pass.out.height) +
+            launches * launch_cost(pass.out)) /
+           task.images;
 }

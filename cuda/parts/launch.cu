@@ -57,7 +57,8 @@ static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in
     int best_length = 1;
     int64_t least = INT64_MAX;
     for (int length = 1; length <= MIN(steps, LONGEST); length++) {
-        const int64_t blocks = (int64_t)geometry.tiles_across * CEIL_DIV(steps, length) * geometry.dilation;
+        const int64_t blocks = (int64_t)geometry.tiles_across * CEIL_DIV(steps, length) * geometry.dilation *
+                               stream->stack.images;
         const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + launch.ring_slots);
         best_length = cost < least ? length : best_length;
         least = MIN(least, cost);
@@ -79,6 +80,7 @@ static bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, c
 bool launch_use_kernel(Launch &launch, const void *kernel, dim3 block, size_t shared_bytes, Error *error) {
     auto &geometry = launch.as<Geometry>();
     launch.run = run_tiles;
+    launch.takes_stacks = true;
     launch.kernel = kernel;
     launch.block = block;
     launch.shared_bytes = shared_bytes;

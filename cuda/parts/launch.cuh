@@ -26,6 +26,10 @@ struct Geometry {
     int left_bytes, tap_bytes; /* from an output back to its first tap, and from one tap to the next */
 
     int tiles_across;
+    /* Also set at each launch. The images of a stack have tiles_down rows of tiles each, and tile_lines in
+     * all. The reciprocal is 2^31 / tiles_down, or 0 for one image. */
+    int stack_rows, tiles_down, tile_lines;
+    unsigned down_reciprocal;
     int tile_bytes, tile_rows; /* one block's outputs, the width counted in input bytes */
     /* The bytes of each output word that are copied from the input instead, and where those lie. */
     unsigned kept_mask;

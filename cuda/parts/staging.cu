@@ -6,6 +6,9 @@ namespace {
 
 constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 90;
 
+/* With this many rows of tiles, they fit a grid, and dividing by a reciprocal is exact. */
+constexpr int MOST_STACKED_LINES = 32768;
+
 /* One thread per byte column, for MARGIN_ROWS rows. */
 __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
 #if __CUDA_ARCH__ >= 900
@@ -32,13 +35,48 @@ __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTA
     }
 }
 
-bool queue_margins(GpuStream *stream, Geometry &geometry, Error *error) {
+bool queue_margins(GpuStream *stream, Geometry &geometry, int images, Error *error) {
+    Geometry all = geometry;
+    all.in.count += (images - 1) * geometry.stack_rows;
     const auto stride = (size_t)geometry.staging.margin_stride;
-    const size_t threads = stride * CEIL_DIV(geometry.in.count, MARGIN_ROWS);
-    return (geometry.staging.margins =
-                stream_memory(stream, SLOT_WORK_A, stride * geometry.in.count, error)) &&
-           queue_kernel(stream, fill_margins, CEIL_DIV(threads, MARGIN_THREADS), MARGIN_THREADS, 0, &geometry,
-                        error);
+    const size_t threads = stride * CEIL_DIV(all.in.count, MARGIN_ROWS);
+    geometry.staging.margins = all.staging.margins =
+        stream_memory(stream, SLOT_WORK_A, stride * all.in.count, error);
+    return all.staging.margins && queue_kernel(stream, fill_margins, CEIL_DIV(threads, MARGIN_THREADS),
+                                               MARGIN_THREADS, 0, &all, error);
+}
+
+int tiles_down(const Geometry &geometry, int rows) {
+    return CEIL_DIV(CEIL_DIV(rows, geometry.dilation), geometry.tile_rows);
+}
+
+/* `geometry` begins the kernel's arguments, and has the input of the first image. */
+bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, const Rows &out, int images,
+                  Error *error) {
+    void *argument_list[] = {&geometry};
+    const bool has_margins = geometry.staging.grain && geometry.staging.margin_stride;
+    bool launched = !has_margins || queue_margins(stream, geometry, images, error);
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const int most_rows = GRID_ROWS * (geometry.dilation > GRID_ROWS ? 1 : geometry.tile_rows);
+    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
+         skipped += geometry.out.count) {
+        geometry.out = rows_part(&out, skipped, most_rows);
+        geometry.tiles_down = tiles_down(geometry, geometry.out.count);
+        geometry.tile_lines = geometry.tiles_down * images;
+        geometry.down_reciprocal = images > 1 ? CEIL_DIV(1U << 31, (unsigned)geometry.tiles_down) : 0;
+        dim3 grid(geometry.tiles_across, geometry.tile_lines, MIN(geometry.dilation, geometry.out.count));
+        if (launch.persistent) {
+            grid = dim3((unsigned)MIN((size_t)grid.x * grid.y, (size_t)launch.resident_blocks), 1, grid.z);
+        }
+        const bool starts_early = has_margins && launch.starts_early && out.count <= most_rows;
+        const cudaLaunchConfig_t configuration = {grid,           launch.block, launch.shared_bytes,
+                                                  stream->handle, &early,       starts_early};
+        launched = cuda_ok(cudaLaunchKernelExC(&configuration, launch.kernel, argument_list),
+                           "launch a kernel", error);
+    }
+    return launched;
 }
 
 } // namespace
@@ -59,29 +97,17 @@ bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error) {
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
                  Error *error) {
     alignas(16) uint8_t arguments[ARGUMENT_BYTES];
-    void *argument_list[] = {memcpy(arguments, launch.arguments, sizeof arguments)};
-    Geometry &geometry = *(Geometry *)arguments;
-    geometry.in = in;
+    Geometry &geometry = *(Geometry *)memcpy(arguments, launch.arguments, sizeof arguments);
+    const GpuStack stack = stream->stack;
     geometry.tile_rows = tile_rows;
-    const bool has_margins = geometry.staging.grain && geometry.staging.margin_stride;
-    bool launched = !has_margins || queue_margins(stream, geometry, error);
-    cudaLaunchAttribute early = {};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const int most_rows = GRID_ROWS * (geometry.dilation > GRID_ROWS ? 1 : tile_rows);
-    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
-         skipped += geometry.out.count) {
-        geometry.out = rows_part(&out, skipped, most_rows);
-        const int rows = geometry.out.count, down = CEIL_DIV(CEIL_DIV(rows, geometry.dilation), tile_rows);
-        dim3 grid(geometry.tiles_across, down, MIN(geometry.dilation, rows));
-        if (launch.persistent) {
-            grid = dim3((unsigned)MIN((size_t)grid.x * down, (size_t)launch.resident_blocks), 1, grid.z);
-        }
-        const bool starts_early = has_margins && launch.starts_early && out.count <= most_rows;
-        const cudaLaunchConfig_t configuration = {grid,           launch.block, launch.shared_bytes,
-                                                  stream->handle, &early,       starts_early};
-        launched = cuda_ok(cudaLaunchKernelExC(&configuration, launch.kernel, argument_list),
-                           "launch a kernel", error);
+    geometry.stack_rows = stack.rows;
+    const int at_once =
+        out.count > GRID_ROWS ? 1 : MAX(MOST_STACKED_LINES / tiles_down(geometry, out.count), 1);
+    bool launched = true;
+    for (int image = 0; launched && image < stack.images; image += at_once) {
+        geometry.in = rows_of_image(in, stack, image);
+        launched = queue_images(launch, stream, geometry, rows_of_image(out, stack, image),
+                                MIN(at_once, stack.images - image), error);
     }
     return launched;
 }

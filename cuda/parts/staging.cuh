@@ -6,17 +6,20 @@
 /* A block's output rows. They lie `dilation` apart, so that to a tile the kernel's rows are adjacent. */
 struct Tile {
     int x;     /* first column, in input bytes */
-    int first; /* index of the first row in geometry.out */
+    int first; /* index of the first row in geometry.out, counted through the stack */
     int rows;  /* may be 0 or less at the bottom */
-    int y;     /* the input row under the first tap */
+    int y;     /* the input row under the first tap, in the tile's own image */
+    int above; /* rows of the stack before that image */
 };
 
-__device__ inline Tile locate_tile(const Geometry &geometry, int across, int down) {
-    const int dilation = geometry.dilation, first = (int)blockIdx.z + down * geometry.tile_rows * dilation;
-    const int left = geometry.out.count - first;
-    return {across * geometry.tile_bytes, first,
+__device__ inline Tile locate_tile(const Geometry &geometry, int across, int line) {
+    const int image = (int)__umulhi(2 * line, geometry.down_reciprocal), above = image * geometry.stack_rows;
+    const int dilation = geometry.dilation, down = line - image * geometry.tiles_down;
+    const int first = (int)blockIdx.z + down * geometry.tile_rows * dilation,
+              left = geometry.out.count - first;
+    return {across * geometry.tile_bytes, above + first,
             min(geometry.tile_rows, dilation == 1 ? left : CEIL_DIV(left, dilation)),
-            geometry.out.first + first - geometry.top};
+            geometry.out.first + first - geometry.top, above};
 }
 
 __device__ inline Tile locate_tile(const Geometry &geometry) {
@@ -105,11 +108,11 @@ __device__ __forceinline__ void copy_column(const Geometry &geometry, uint8_t *t
     } while ((rows -= 4 * staging.groups) > 0);
 }
 
-/* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of GRAIN) and row y; await_tile
- * ends it. Columns that no window reaches are left as they were. */
+/* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of GRAIN) and row y of the tile's
+ * image; await_tile ends it. Columns that no window reaches are left as they were. */
 template <int GRAIN>
-__device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *shared, int x, int y,
-                                           int rows) {
+__device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile &tile, uint8_t *shared, int x,
+                                           int y, int rows) {
     const Staging &staging = geometry.staging;
     const bool rows_are_inside =
         y >= geometry.in.first && y + (rows - 1) * geometry.dilation < geometry.in_height;
@@ -129,7 +132,7 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *sh
         }
         uint8_t *to = shared + first_row * staging.pitch + column;
         if (rows_are_inside) {
-            const unsigned index = y - geometry.in.first + first_row * geometry.dilation;
+            const unsigned index = tile.above + y - geometry.in.first + first_row * geometry.dilation;
             copy_column<GRAIN>(geometry, to, from + (size_t)index * stride, stride, rows - first_row);
             return;
         }
@@ -137,7 +140,7 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, uint8_t *sh
         for (int row = first_row; row < rows; row += staging.groups, to += staging.groups * staging.pitch) {
             const int index = source_index(geometry, geometry.in, y + row * geometry.dilation);
             if (index >= 0) {
-                copy_grain<GRAIN>(to, from + (size_t)(unsigned)index * stride, true);
+                copy_grain<GRAIN>(to, from + (size_t)(unsigned)(tile.above + index) * stride, true);
             } else {
                 ((uint2 *)to)[0] = ((uint2 *)to)[GRAIN / 8 - 1] = {0, 0};
             }
@@ -154,13 +157,13 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
     int across = (int)blockIdx.x % tiles, down = (int)blockIdx.x / tiles;
     for (Tile tile = {};;) {
         const Tile next = locate_tile(geometry, across, down);
-        if (next.rows > 0) {
+        if (down < geometry.tile_lines && next.rows > 0) {
             stage(next);
         }
         if (tile.rows > 0) {
             filter(tile);
         }
-        if (next.rows <= 0) {
+        if (down >= geometry.tile_lines) {
             return;
         }
         tile = next;
@@ -184,7 +187,7 @@ __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &
         await_tile();
         const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
         if (next_rows > 0) {
-            stage_tile<16>(geometry, buffers + next % 2 * buffer_bytes, x,
+            stage_tile<16>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
                            tile.y + next * step_rows * geometry.dilation, next_rows);
         }
         if (next > 0) {

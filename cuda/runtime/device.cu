@@ -70,14 +70,18 @@ size_t shared_memory_of(int capability) {
 }
 
 bool start(int index, GpuDevice *device, Error *error) {
-    void *callers_context = nullptr;
+    GpuCaller caller;
     if (!gpu_describe(index, device, error) || !load_driver_calls(error) ||
-        !gpu_enter(device, &callers_context, error)) {
+        !gpu_enter(device, &caller, error)) {
         return false;
     }
     cudaFuncAttributes attributes = {};
-    const bool started = cuda_ok(cudaFuncGetAttributes(&attributes, probe), "start the GPU", error);
-    gpu_leave(callers_context);
+    cudaStream_t chores = nullptr;
+    const bool started =
+        cuda_ok(cudaFuncGetAttributes(&attributes, probe), "start the GPU", error) &&
+        cuda_ok(cudaStreamCreateWithFlags(&chores, cudaStreamNonBlocking), "start the GPU", error);
+    gpu_leave(&caller);
+    device->chores = chores;
     device->code_capability = attributes.ptxVersion;
     device->shared_memory_limit = MIN(device->shared_memory_limit, shared_memory_of(attributes.ptxVersion));
     return started;
@@ -135,6 +139,7 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     device->capability = 10 * properties.major + properties.minor;
     device->multiprocessors = properties.multiProcessorCount;
     device->memory = properties.totalGlobalMem;
+    device->has_pools = properties.memoryPoolsSupported;
     device->shared_memory_limit = properties.sharedMemPerBlockOptin;
     return true;
 }
@@ -164,20 +169,25 @@ bool gpu_is_open(int index) {
            __atomic_load_n(&opened[index].is_open, __ATOMIC_ACQUIRE);
 }
 
-bool gpu_enter(const GpuDevice *device, void **callers_context, Error *error) {
-    if (!cuda_ok(get_context(callers_context), "look up the current context", error)) {
+bool gpu_enter(const GpuDevice *device, GpuCaller *caller, Error *error) {
+    if (!cuda_ok(get_context(&caller->context), "look up the current context", error)) {
         return false;
     }
-    const bool entered = cuda_ok(cudaSetDevice(device->index), "start the GPU", error);
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    const bool entered = cuda_ok(cudaSetDevice(device->index), "start the GPU", error) &&
+                         cuda_ok(cudaThreadExchangeStreamCaptureMode(&mode), "start the GPU", error);
+    caller->capture_mode = mode;
     if (!entered) {
-        gpu_leave(*callers_context);
+        set_context(caller->context);
     }
     return entered;
 }
 
 /* This fails only if the caller has destroyed that context meanwhile. */
-void gpu_leave(void *callers_context) {
-    set_context(callers_context);
+void gpu_leave(const GpuCaller *caller) {
+    auto mode = (cudaStreamCaptureMode)caller->capture_mode;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    set_context(caller->context);
 }
 
 void gpu_lock(const GpuDevice *device) {

@@ -84,8 +84,8 @@ bool measure(GpuStream *stream, GpuPeaks *peaks, Error *error) {
 
 bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
     const GpuDevice *device = gpu_open(index, error);
-    void *callers_context = nullptr;
-    if (!device || !gpu_enter(device, &callers_context, error)) {
+    GpuCaller caller;
+    if (!device || !gpu_enter(device, &caller, error)) {
         return false;
     }
     *peaks = {};
@@ -95,6 +95,6 @@ bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
     const bool measured = stream && measure(stream, peaks, error);
     gpu_stream_close(stream);
     gpu_unlock(device);
-    gpu_leave(callers_context);
+    gpu_leave(&caller);
     return measured;
 }

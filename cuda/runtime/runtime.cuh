@@ -35,7 +35,30 @@ struct GpuStream {
     bool rehearsing;
     double layout_ms;
     void *cudnn;
+    GpuStack stack;
+    bool is_pooled; /* its slots */
+    /* Only a guest has these. Its `handle` is the caller's during a visit. */
+    cudaEvent_t departure;
+    bool is_captured;
+    int graphs; /* that hold its work; CUDA lowers this from a thread of its own */
 };
+
+/* Memory for the use of a guest is `pooled` where the card can do that, since freeing other memory waits for
+ * all work on the device. Freeing pooled memory waits for nothing, so it must be out of use by then. */
+bool device_allocate(const GpuDevice &device, bool pooled, void **data, size_t bytes, const char *doing,
+                     Error *error);
+cudaError_t device_free(const GpuDevice &device, bool pooled, void *data);
+
+/* The rows of all images in the stack as one run, with any gaps between them. */
+inline Rows stacked(const GpuStream *stream, Rows rows) {
+    rows.count += (stream->stack.images - 1) * stream->stack.rows;
+    return rows;
+}
+
+SHARED_INLINE Rows rows_of_image(Rows rows, GpuStack stack, int image) {
+    rows.data += (size_t)image * (size_t)stack.rows * rows.stride;
+    return rows;
+}
 
 /* Device memory that stays with the stream; its contents do not survive growing. */
 uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error);

@@ -3,18 +3,43 @@
 
 #include "runtime/runtime.cuh"
 
-GpuStream *gpu_stream_open(const GpuDevice *device, Error *error) {
+bool device_allocate(const GpuDevice &device, bool pooled, void **data, size_t bytes, const char *doing,
+                     Error *error) {
+    auto *chores = (cudaStream_t)device.chores;
+    return pooled && device.has_pools ? cuda_ok(cudaMallocAsync(data, bytes, chores), doing, error) &&
+                                            cuda_ok(cudaStreamSynchronize(chores), doing, error)
+                                      : cuda_ok(cudaMalloc(data, bytes), doing, error);
+}
+
+cudaError_t device_free(const GpuDevice &device, bool pooled, void *data) {
+    return !data                        ? cudaSuccess
+           : pooled && device.has_pools ? cudaFreeAsync(data, (cudaStream_t)device.chores)
+                                        : cudaFree(data);
+}
+
+static GpuStream *open_stream(const GpuDevice *device, bool is_guest, Error *error) {
     auto *stream = (GpuStream *)allocate_zeroed(1, sizeof(GpuStream), error);
     if (!stream) {
         return nullptr;
     }
     stream->device = device;
-    if (!cuda_ok(cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking), "create a stream",
-                 error)) {
+    stream->stack.images = 1;
+    stream->is_pooled = is_guest;
+    if (!cuda_ok(is_guest ? cudaEventCreateWithFlags(&stream->departure, cudaEventDisableTiming)
+                          : cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking),
+                 "create a stream", error)) {
         free(stream);
         return nullptr;
     }
     return stream;
+}
+
+GpuStream *gpu_stream_open(const GpuDevice *device, Error *error) {
+    return open_stream(device, false, error);
+}
+
+GpuStream *gpu_guest_open(const GpuDevice *device, Error *error) {
+    return open_stream(device, true, error);
 }
 
 /* Failures are ignored here: the work is over, and nothing could be done about them. */
@@ -25,11 +50,13 @@ void gpu_stream_close(GpuStream *stream) {
     cudnn_close_stream(stream);
     timing_close_stream(stream);
     for (const Allocation &slot : stream->slots) {
-        if (slot.data) {
-            cudaFree(slot.data);
-        }
+        device_free(*stream->device, stream->is_pooled, slot.data);
     }
-    cudaStreamDestroy(stream->handle);
+    if (stream->departure) {
+        cudaEventDestroy(stream->departure);
+    } else {
+        cudaStreamDestroy(stream->handle);
+    }
     free(stream);
 }
 
@@ -44,8 +71,8 @@ uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error) 
     /* Bands differ by a few rows, which should not cost a second allocation. */
     const size_t size = size_sum(bytes, MIN(bytes / 4 + 1, (size_t)1 << 20));
     void *data = nullptr;
-    if ((!old.data || cuda_ok(cudaFree(old.data), doing, error)) &&
-        cuda_ok(cudaMalloc(&data, size), doing, error)) {
+    if (cuda_ok(device_free(*stream->device, stream->is_pooled, old.data), doing, error) &&
+        device_allocate(*stream->device, stream->is_pooled, &data, size, doing, error)) {
         held = {(uint8_t *)data, size};
     }
     return held.data;
@@ -60,10 +87,15 @@ void gpu_unpin(void *pages) {
     cudaHostUnregister(pages);
 }
 
+void gpu_set_stack(GpuStream *stream, GpuStack stack) {
+    stream->stack = stack;
+}
+
 bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error) {
     const size_t alignment = bytes_per_row < 1024 ? 16 : 128; /* a cache line, unless that wastes much */
     rows->stride = ROUND_UP(bytes_per_row, alignment);
-    rows->data = stream_memory(stream, slot, size_product(rows->stride, (size_t)rows->count), error);
+    rows->data =
+        stream_memory(stream, slot, size_product(rows->stride, (size_t)stacked(stream, *rows).count), error);
     return rows->data != nullptr;
 }
 

@@ -33,17 +33,17 @@ static double estimate_ms(const Plan *plan, int runs) {
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
     const BackendOptions *options = &program->options;
     const GpuDevice *device = program->device = gpu_open(options->device, error);
-    void *callers_context;
-    if (!device || !gpu_enter(device, &callers_context, error)) {
+    GpuCaller caller;
+    if (!device || !gpu_enter(device, &caller, error)) {
         return false;
     }
     const GpuWishes wishes = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,
-                              options->block};
+                              options->block, options->queued_images};
     GpuChoice choice = {0};
     gpu_lock(device);
     *prepared = gpu_prepare(device, stage, &wishes, &choice, error);
     gpu_unlock(device);
-    gpu_leave(callers_context);
+    gpu_leave(&caller);
     ProgramInfo *info = &program->info;
     info->declined = choice.declined;
     if (!*prepared) {
@@ -63,14 +63,14 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
 }
 
 static void release(const Program *program, void *prepared) {
-    void *callers_context;
+    GpuCaller caller;
     Error ignored;
-    const bool entered = gpu_enter(program->device, &callers_context, &ignored);
+    const bool entered = gpu_enter(program->device, &caller, &ignored);
     gpu_lock(program->device);
     gpu_release(prepared);
     gpu_unlock(program->device);
     if (entered) {
-        gpu_leave(callers_context);
+        gpu_leave(&caller);
     }
 }
 

@@ -18,16 +18,16 @@ typedef struct {
 
 /* A device that cannot be entered has lost its pins and streams already. */
 static void unpin(Workspace *workspace, HostBand *host, bool close_stream) {
-    void *callers_context;
+    GpuCaller caller;
     Error ignored;
-    if (gpu_enter(workspace->device, &callers_context, &ignored)) {
+    if (gpu_enter(workspace->device, &caller, &ignored)) {
         gpu_lock(workspace->device);
         if (host->pinned) {
             gpu_unpin(host->pages.data);
         }
         gpu_stream_close(close_stream ? workspace->stream : NULL);
         gpu_unlock(workspace->device);
-        gpu_leave(callers_context);
+        gpu_leave(&caller);
     }
     host->pinned = false;
     workspace->stream = close_stream ? NULL : workspace->stream;
@@ -186,12 +186,12 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
         workspace->unpin = unpin;
     }
     Trip trip = {program, program->plan, program->device, workspace, band, .error = error};
-    void *callers_context;
-    if (!gpu_enter(trip.device, &callers_context, error)) {
+    GpuCaller caller;
+    if (!gpu_enter(trip.device, &caller, error)) {
         return false;
     }
     const bool done =
         make_trip(&trip, times) && repeat_filter(&trip, band->repeats, times->filter, band->repeat_ms);
-    gpu_leave(callers_context);
+    gpu_leave(&caller);
     return done;
 }

@@ -1,5 +1,5 @@
 /* Stands in for gpu.c and the CUDA code in a build without nvcc. No program gets past `prepare`. */
-#include "backend/program.h"
+#include "backend/queue.h"
 
 bool gpu_describe(int index, GpuDevice *device, Error *error) {
     (void)index, (void)device;
@@ -27,3 +27,20 @@ static double estimate_ms(const Plan *plan, int runs) {
 }
 
 const Engine gpu_engine = {prepare, .on_gpu = true, .is_started = is_started, .estimate_ms = estimate_ms};
+
+Queue *queue_open(Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
+    (void)batch;
+    plan_free(plan);
+    gpu_describe(options.device, NULL, error);
+    return NULL;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the real one writes there */
+bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Error *error) {
+    (void)queue, (void)in, (void)out, (void)stream;
+    return gpu_describe(0, NULL, error);
+}
+
+void queue_close(Queue *queue) {
+    (void)queue;
+}

@@ -68,7 +68,8 @@ typedef struct {
     const InstructionSet *instruction_set;
     const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
     int device, block;
-    size_t memory; /* that the job may use; or 0 for any */
+    size_t memory;     /* that the job may use; or 0 for any */
+    int queued_images; /* as in GpuWishes */
 } BackendOptions;
 
 typedef struct {

@@ -129,11 +129,14 @@ void runner_end(Runner *runner) {
 }
 
 bool runner_expects_gpu(Runner *runner) {
+    if (!runner->starting) {
+        return runner->on_gpu && runner->gpu.prepared;
+    }
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     const long nanoseconds = deadline.tv_nsec + QUICK_FAILURE_NS;
     deadline = (struct timespec){deadline.tv_sec + nanoseconds / SECOND_NS, nanoseconds % SECOND_NS};
-    runner->starting = runner->starting && pthread_timedjoin_np(runner->starter, NULL, &deadline) != 0;
+    runner->starting = pthread_timedjoin_np(runner->starter, NULL, &deadline) != 0;
     return runner->on_gpu && (runner->starting || runner->gpu.prepared);
 }
 

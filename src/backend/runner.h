@@ -51,7 +51,8 @@ void runner_end(Runner *runner);
 /* The program for the CPU, whether or not it is the one to use. */
 const Program *runner_host(Runner *runner, Error *error);
 
-/* Whether the work is meant for a GPU that has not failed, though it may still be starting. */
+/* Whether the work is meant for a GPU that has not failed, though it may still be starting. After
+ * runner_program, threads may share this too. */
 bool runner_expects_gpu(Runner *runner);
 
 /* Only the functions from here on may be called by several threads at once. */

@@ -31,6 +31,9 @@ void timings_print_table(const imgconv_job *job, const char *input, const char *
                 report->height, report->channels, sample_type_name(report->type), frames);
     fprintf(stderr, "  back end   %s (%s)\n  algorithm  %s\n", report->backend, report->device,
             report->algorithm);
+    if (report->stand_in[0]) {
+        fprintf(stderr, "  stand-in   %s (slower)\n", report->stand_in);
+    }
     tool_describe_filters(job, console_table_line, NULL);
     for (int stage = 0; stage < STAGES; stage++) {
         const double ms = stage_ms(report, stage),

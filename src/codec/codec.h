@@ -57,6 +57,7 @@ typedef struct {
     Metadata metadata;
     ReadAccess access;
     uint8_t *pixels;
+    const char *stand_in;  /* "stb for libjpeg", if a slower codec takes a missing one's place; or NULL */
     bool size_is_unproven; /* a header on a pipe may claim rows that never come */
 } ImageInfo;
 
@@ -102,6 +103,8 @@ void writer_share_memory(Writer *writer, size_t used_by_others);
  * formats that can, where this one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
 
+const char *writer_stand_in(const Writer *writer); /* as in ImageInfo */
+
 /* What writing the current frame asks of its bands. */
 typedef struct {
     /* They start at multiples of this many rows. It depends on the image alone, so that the file's bytes do
@@ -137,3 +140,7 @@ bool kernel_read_file(const char *path, int width, int height, const Notes *note
 /* `name` stands for the text in messages. */
 bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
                       Error *error);
+
+/* From weights in memory, with 1, 2 or 4 axes. Wrong ones are a wrong call. */
+bool kernel_copy(const char *name, const double *weights, int axes, const int *shape, KernelData *kernel,
+                 Error *error);

@@ -95,6 +95,7 @@ struct Writer {
     uint8_t *pixels; /* see writer_hold_pixels */
     WriterNeeds needs;
     size_t used_by_others;
+    const char *stand_in; /* as in ImageInfo */
     char name[];
 };
 

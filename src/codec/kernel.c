@@ -1,4 +1,4 @@
-/* Kernels from text, .npy arrays and grey images. */
+/* Kernels from text, .npy arrays, grey images and memory. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "codec/npy/npy.h"
 #include "codec/text/matrix.h"
 
-enum { MAX_FILE_KERNEL_SIDE = 1023, MAX_LINE_KERNEL = 2 * 4096 + 1, KERNEL_MEMORY = 1 << 30 };
+enum { MAX_FILE_KERNEL_SIDE = 1023, MAX_LINE_KERNEL = 2 * 4096 + 1, KERNEL_MEMORY = 1 << 30, MOST_AXES = 4 };
 
 static size_t weight_count(const KernelData *kernel) {
     return (size_t)kernel->width * (size_t)kernel->height * (size_t)MAX(kernel->outputs, 1) *
@@ -49,29 +49,31 @@ static bool from_text(Input *input, const char *name, int width, int height, con
     return ok;
 }
 
-static bool from_npy(Input *input, int width, int height, KernelData *kernel, Error *error) {
-    NpyArray array;
-    if (!npy_read_header(input, &array, error)) {
-        return false;
+/* For an array of up to four axes. `width` and `height` shape one that has a single axis, or are 0. */
+static bool allocate_for_axes(int axes, const int64_t *shape, int width, int height, KernelData *kernel,
+                              Error *error) {
+    if (axes < 1 || axes > MOST_AXES || (axes == 3 && shape[2] != 1)) {
+        return FAIL(error, "a kernel is (h, w) and a bank (K, C, h, w), but this array has %d axes", axes);
     }
-    const int64_t *shape = array.shape;
-    if (array.axes == 0 || (array.axes == 3 && shape[2] != 1)) {
-        return FAIL(error, "a kernel is (h, w) and a bank (K, C, h, w), but this array has %d axes",
-                    array.axes);
-    }
-    if (array.axes == 4) {
+    if (axes == MOST_AXES) {
         if (MAX(shape[0], shape[1]) > MAX_CHANNELS) {
             return FAIL(error, "the bank is over the limit of %d channels", MAX_CHANNELS);
         }
         kernel->outputs = (int)*shape++;
         kernel->inputs = (int)*shape++;
     }
-    if (array.axes == 1 && width > 0 && (int64_t)width * height != shape[0]) {
+    if (axes == 1 && width > 0 && (int64_t)width * height != shape[0]) {
         return FAIL(error, "holds %" PRId64 " numbers, which --kernel-size %dx%d does not fit", shape[0],
                     width, height);
     }
-    const int64_t rows = array.axes > 1 ? shape[0] : MAX(height, 1);
-    return allocate_weights(kernel, array.axes > 1 ? shape[1] : shape[0] / rows, rows, error) &&
+    const int64_t rows = axes > 1 ? shape[0] : MAX(height, 1);
+    return allocate_weights(kernel, axes > 1 ? shape[1] : shape[0] / rows, rows, error);
+}
+
+static bool from_npy(Input *input, int width, int height, KernelData *kernel, Error *error) {
+    NpyArray array;
+    return npy_read_header(input, &array, error) &&
+           allocate_for_axes(array.axes, array.shape, width, height, kernel, error) &&
            npy_read_all(input, &array, IMGCONV_F64, kernel->weights, error);
 }
 
@@ -164,4 +166,24 @@ bool kernel_read_text(const char *name, const char *text, int width, int height,
         error_prefix(error, name);
     }
     return conclude(ok, name, kernel, error);
+}
+
+bool kernel_copy(const char *name, const double *weights, int axes, const int *shape, KernelData *kernel,
+                 Error *error) {
+    *kernel = plain_kernel;
+    int64_t lengths[MOST_AXES] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < MIN(axes, MOST_AXES); i++) {
+        ok = (lengths[i] = shape[i]) > 0 || FAIL(error, "an axis has %d weights", shape[i]);
+    }
+    ok = ok && allocate_for_axes(axes, lengths, 0, 0, kernel, error);
+    if (ok) {
+        memcpy(kernel->weights, weights, weight_count(kernel) * sizeof *weights);
+    } else {
+        error_prefix(error, name);
+    }
+    if (!conclude(ok, name, kernel, error)) {
+        error->status = IMGCONV_BAD_CALL;
+    }
+    return kernel->weights != NULL;
 }

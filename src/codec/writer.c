@@ -39,6 +39,10 @@ Writer *writer_open(const char *path, const FileFormat *format, const WriteOptio
     return writer;
 }
 
+const char *writer_stand_in(const Writer *writer) {
+    return writer->stand_in;
+}
+
 bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata, Error *error) {
     if (encoder != writer->encoder) {
         release_encoder(writer);

@@ -2,28 +2,17 @@
 
 #include "core/memory.h"
 
-static int anchor_on_axis(const Filter *filter, int given, int from_file, int side) {
-    if (filter->modifiers.has_anchor) {
-        return given;
-    }
-    if (filter->kernel.weights && from_file >= 0) {
-        return filter->modifiers.flip ? side - 1 - from_file : from_file;
-    }
-    return side / 2;
-}
-
 static bool fit_window(Draft *draft, const PlanOptions *last, Error *error) {
     const Filter *filter = draft->stage->filter;
     Pass *shape = &draft->request.shape;
     shape->in = shape->out = draft->stage->in;
-    shape->width = filter_width(filter);
-    shape->height = filter_height(filter);
-    shape->dilation = MAX(filter->modifiers.dilation, 1);
-    shape->border = filter_border(filter);
-    shape->left = shape->dilation *
-                  anchor_on_axis(filter, filter->modifiers.anchor_x, filter->kernel.anchor_x, shape->width);
-    shape->top = shape->dilation *
-                 anchor_on_axis(filter, filter->modifiers.anchor_y, filter->kernel.anchor_y, shape->height);
+    const Window window = filter_window(filter);
+    shape->width = window.width;
+    shape->height = window.height;
+    shape->left = window.left;
+    shape->top = window.top;
+    shape->dilation = window.dilation;
+    shape->border = window.border;
     if (shape->border == BORDER_VALID) {
         draft->source_x = shape->left;
         draft->source_y = shape->top;

@@ -35,6 +35,28 @@ int filter_height(const Filter *filter) {
     return filter->kernel.weights ? filter->kernel.height : 2 * filter->radius + 1;
 }
 
+static int anchor_on_axis(const Filter *filter, int given, int from_file, int side) {
+    if (filter->modifiers.has_anchor) {
+        return given;
+    }
+    if (filter->kernel.weights && from_file >= 0) {
+        return filter->modifiers.flip ? side - 1 - from_file : from_file;
+    }
+    return side / 2;
+}
+
+Window filter_window(const Filter *filter) {
+    const Modifiers *modifiers = &filter->modifiers;
+    const int width = filter_width(filter), height = filter_height(filter),
+              dilation = MAX(modifiers->dilation, 1);
+    return (Window){width,
+                    height,
+                    dilation * anchor_on_axis(filter, modifiers->anchor_x, filter->kernel.anchor_x, width),
+                    dilation * anchor_on_axis(filter, modifiers->anchor_y, filter->kernel.anchor_y, height),
+                    dilation,
+                    filter_border(filter)};
+}
+
 double filter_bias(const Filter *filter) {
     return filter->modifiers.has_bias ? filter->modifiers.bias : filter->kernel.bias;
 }

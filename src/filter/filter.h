@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/parse.h"
-#include "filter/border.h"
 #include "filter/kernel.h"
+#include "filter/pass.h"
 
 enum { MAX_RADIUS = 4096, MAX_KERNEL_SIDE = 1023, MAX_KERNEL_SPAN = 1 << 16 };
 
@@ -57,6 +57,7 @@ const char *border_name(int border); /* NULL past the last */
 Border filter_border(const Filter *filter);
 int filter_width(const Filter *filter);
 int filter_height(const Filter *filter);
+Window filter_window(const Filter *filter); /* around its anchor, whatever the border */
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 

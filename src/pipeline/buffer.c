@@ -4,23 +4,16 @@
 #include "pipeline/convert.h"
 #include "pipeline/frame.h"
 
-/* The result's type follows from the input's type alone, except that the values of an I64 matrix have to be
- * looked at to know that its sums fit. */
 static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, Error *error) {
-    ImageFormat format;
-    Source source;
-    if (!REQUIRE(in, error) || !job_prepare(job, error) || !format_of_image(in, &format, error)) {
+    Source source = {0};
+    int64_t magnitude;
+    if (!REQUIRE(in, error) || !job_prepare(job, error) || !format_of_image(in, &source.format, error) ||
+        (in->type == IMGCONV_I64 && in->pixels && !source_of_image(in, &source, error))) {
         return false;
     }
-    if (format.type != IMGCONV_I64) {
-        return (*prepared = job_take_plan(job, &format, 0, NULL, error)) != NULL;
-    }
-    if (in->on_device) {
-        return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
-    }
-    return source_of_image(in, &source, error) &&
-           (*prepared = job_take_plan(job, &format, MAX(source_magnitude(&source), -(int64_t)INT32_MIN), NULL,
-                                      error));
+    source.on_device = in->on_device;
+    return source_bound(&source, &magnitude, error) &&
+           (*prepared = job_take_plan(job, &source.format, magnitude, NULL, error));
 }
 
 imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,
@@ -39,11 +32,9 @@ imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, i
     return job_leave(job, planned, &failure, error);
 }
 
-static bool overlap(const Source *a, const Source *b) {
-    const uintptr_t a_start = (uintptr_t)a->whole.data, b_start = (uintptr_t)b->whole.data;
-    const size_t a_bytes = a->whole.stride * (size_t)(a->format.height - 1) + row_bytes(&a->format);
-    const size_t b_bytes = b->whole.stride * (size_t)(b->format.height - 1) + row_bytes(&b->format);
-    return a_start < b_start + b_bytes && b_start < a_start + a_bytes;
+static Span span_of(const Source *image) {
+    return (Span){
+        0, (ptrdiff_t)(image->whole.stride * (size_t)(image->format.height - 1) + row_bytes(&image->format))};
 }
 
 static bool check_buffers(const Job *job, const Source *in, const Source *out, const Sink *sink,
@@ -54,7 +45,7 @@ static bool check_buffers(const Job *job, const Source *in, const Source *out, c
         return FAIL_CALL(error, "the output must be %dx%d with %d %s channels, as imgconv_result_shape says",
                          wanted->width, wanted->height, wanted->channels, sample_type_name(wanted->type));
     }
-    if (overlap(in, out)) {
+    if (spans_overlap(in->whole.data, span_of(in), out->whole.data, span_of(out))) {
         return FAIL_CALL(error, "the output overlaps the input");
     }
     const bool needs_host = job->verify || job->checksum || !job->backend.backend->engine->on_gpu ||
@@ -64,23 +55,11 @@ static bool check_buffers(const Job *job, const Source *in, const Source *out, c
                      "device memory rules out the CPU back ends, verify, checksum and a change of depth");
 }
 
-/* Sums are given just enough bits for samples up to maxval. */
-static bool check_samples(const Source *in, Error *error) {
-    const ImageFormat *format = &in->format;
-    const int most = format->type == IMGCONV_U8 ? UINT8_MAX : format->type == IMGCONV_U16 ? UINT16_MAX : 0;
-    if (in->on_device || format->maxval == 0 || format->maxval >= most) {
-        return true;
-    }
-    const int64_t largest = source_magnitude(in);
-    return largest <= format->maxval ||
-           FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, format->maxval);
-}
-
 static bool filter_planned(Job *job, Runner *runner, const imgconv_image *in, const imgconv_image *out,
                            bool is_untimed, imgconv_report *report, Error *error) {
     Source source, target;
     if (!source_of_image(in, &source, error) || !source_of_image(out, &target, error) ||
-        !check_samples(&source, error)) {
+        !source_check_samples(&source, error)) {
         return false;
     }
     const Plan *plan = runner->plan;

@@ -1,6 +1,6 @@
 #include "pipeline/convert.h"
 
-#include "filter/assembly.h"
+#include "filter/depth.h"
 
 enum { MOST_COLOUR_CHANNELS = 4 };
 
@@ -40,23 +40,12 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
     return true;
 }
 
-static void store(const ImageFormat *to, const Finish *range, uint8_t *out, size_t i, double value) {
-    if (sample_is_float(to->type)) {
-        store_real(out, to->type, i, value);
-    } else {
-        store_whole(out, to->type, i, round_into_range(range, isnan(value) ? 0 : value));
-    }
-}
-
 void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *to, uint8_t *out) {
-    const double white = from->maxval ? from->maxval : to->maxval ? to->maxval : 1;
-    const double new_white = to->maxval ? to->maxval : white;
-    Finish range;
-    finish_set_range(&range, to);
+    const DepthChange change = depth_change(from, to);
+    const double white = change.white, new_white = change.new_white;
     if (from->channels == to->channels) {
         for (size_t i = 0; i < row_samples(from); i++) {
-            const double value = load_real(in, from->type, i);
-            store(to, &range, out, i, rescales(from, to) ? value * new_white / white : value);
+            depth_convert(&change, in, out, i);
         }
         return;
     }
@@ -75,10 +64,10 @@ void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *
         for (int c = 0; c < to_colours && c < 3; c++) {
             const double value =
                 ends_in_alpha(to) ? colour[c] : (colour[c] * alpha + white * (white - alpha)) / white;
-            store(to, &range, out, target + c, value * new_white / white);
+            depth_store(&change, out, target + c, value * new_white / white);
         }
         if (ends_in_alpha(to)) {
-            store(to, &range, out, target + to_colours, alpha * new_white / white);
+            depth_store(&change, out, target + to_colours, alpha * new_white / white);
         }
     }
 }

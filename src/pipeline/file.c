@@ -1,5 +1,6 @@
 #include "pipeline/file.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "core/machine.h"
@@ -134,6 +135,13 @@ static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Err
     return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
 }
 
+static void name_stand_in(const char *stand_in, imgconv_report *report) {
+    const size_t used = strlen(report->stand_in);
+    if (stand_in && !strstr(report->stand_in, stand_in)) {
+        snprintf(report->stand_in + used, sizeof report->stand_in - used, "%s%s", used ? ", " : "", stand_in);
+    }
+}
+
 static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
     const RunnerOptions options = job_runner_options(run->job);
     Runner *runner = &run->prepared->runner;
@@ -142,6 +150,8 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
     double start = now_ms();
     done = done && begin_output(run, &reader_info(run->reader)->metadata, &sink, error);
     report->ms.write += now_ms() - start;
+    name_stand_in(reader_info(run->reader)->stand_in, report);
+    name_stand_in(run->writer ? writer_stand_in(run->writer) : NULL, report);
     done = done && frame_run(run->job, &run->source, runner, &sink, report, error);
     runner_end(runner);
     start = now_ms();

@@ -91,7 +91,7 @@ imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv
     }
     if (job) {
         pthread_mutex_lock(&job->lock);
-        const bool is_last = --job->calls == 0 && job->is_abandoned;
+        const bool is_last = --job->calls == 0 && job->plans == 0 && job->is_abandoned;
         pthread_mutex_unlock(&job->lock);
         if (is_last) {
             destroy(job);
@@ -100,11 +100,17 @@ imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv
     return succeeded ? IMGCONV_OK : failure->status;
 }
 
-bool job_is_running(Job *job) {
+bool job_may_change(Job *job, const char *name, Error *error) {
     pthread_mutex_lock(&job->lock);
-    const bool running = job->calls > 1;
+    const char *obstacle = job->calls > 1 ? "is running" : job->plans ? "has plans" : NULL;
     pthread_mutex_unlock(&job->lock);
-    return running;
+    return !obstacle || FAIL_CALL(error, "--%s cannot be set while the job %s", name, obstacle);
+}
+
+void job_count_plans(Job *job, int more) {
+    pthread_mutex_lock(&job->lock);
+    job->plans += more;
+    pthread_mutex_unlock(&job->lock);
 }
 
 void imgconv_free(imgconv_job *job) {
@@ -179,6 +185,21 @@ imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error) {
     return job_leave(job, job_enter(job, &failure) && job_prepare(job, &failure), &failure, error);
 }
 
+imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_error *error) {
+    Error failure;
+    const bool known = job_enter(job, &failure) && REQUIRE(rows, &failure) && REQUIRE(columns, &failure) &&
+                       job_prepare(job, &failure);
+    if (known) {
+        *rows = *columns = 0;
+        for (int i = 0; i < job->filter_count; i++) {
+            const Window window = filter_window(&job->filters[i]);
+            *rows += MAX(window.top, (window.height - 1) * window.dilation - window.top);
+            *columns += MAX(window.left, (window.width - 1) * window.dilation - window.left);
+        }
+    }
+    return job_leave(job, known, &failure, error);
+}
+
 int job_threads(const Job *job) {
     return MAX(job->threads / job->files_at_once, 1);
 }
@@ -187,14 +208,18 @@ size_t job_memory(const Job *job) {
     return job->max_memory / (size_t)job->files_at_once;
 }
 
+PlanOptions job_plan_options(const Job *job, const FileFormat *file_format) {
+    return (PlanOptions){.alpha = job->alpha,
+                         .as_data = job->has_type ? job->type >= IMGCONV_I32
+                                                  : file_format && format_holds_data(file_format),
+                         .has_type = job->has_type,
+                         .type = job->type,
+                         .crop = job->crop};
+}
+
 Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
                         Error *error) {
-    const PlanOptions options = {.alpha = job->alpha,
-                                 .as_data = job->has_type ? job->type >= IMGCONV_I32
-                                                          : file_format && format_holds_data(file_format),
-                                 .has_type = job->has_type,
-                                 .type = job->type,
-                                 .crop = job->crop};
+    const PlanOptions options = job_plan_options(job, file_format);
     return shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, &options, error);
 }
 

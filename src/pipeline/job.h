@@ -38,7 +38,8 @@ struct imgconv_job {
     pthread_mutex_t prepare_lock, lock;
     bool prepared;
     int calls;         /* in progress */
-    bool is_abandoned; /* imgconv_free was called during one, so the last frees the job */
+    int plans;         /* the caller's, not yet freed */
+    bool is_abandoned; /* imgconv_free was called, so the last of these frees the job */
     atomic_uint forks; /* the fork_count of the process that the locks and workers belong to */
     Worker *idle_workers;
     Shelf shelf;
@@ -52,6 +53,8 @@ bool job_prepare(Job *job, Error *error);
 /* One file's share. */
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
+
+PlanOptions job_plan_options(const Job *job, const FileFormat *file_format);
 
 /* The plan for an input, which goes back when the image is done. `file_format` is the output's, or NULL. */
 Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
@@ -70,7 +73,10 @@ void job_return_worker(Job *job, Worker *worker);
 bool job_enter(Job *job, Error *error);
 imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers);
 
-/* Whether a call other than the present one is in progress. */
-bool job_is_running(Job *job);
+/* Refuses to set `name` while another call is in progress or the caller has plans. */
+bool job_may_change(Job *job, const char *name, Error *error);
+
+/* During a call. */
+void job_count_plans(Job *job, int more);
 
 #define REQUIRE(argument, error) ((argument) || FAIL_CALL(error, "the argument `%s` is NULL", #argument))

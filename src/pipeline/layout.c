@@ -108,13 +108,14 @@ static void fit_threads(Layout *layout, int wanted, size_t spare) {
 }
 
 /* Gives up threads, then the second copy of a sequential source's rows, then band height, until all fits. */
-bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
+bool layout_choose(Layout *layout, size_t used, Error *error) {
     const Source *source = layout->source;
     const Sink *sink = layout->sink;
-    const size_t spare = job_memory(job) - MIN(used, job_memory(job));
-    layout->input =
-        source->whole.data && (!layout->for_gpu || source->on_device) ? INPUT_IN_PLACE : INPUT_COPIED;
-    layout->threads = layout->for_gpu ? MIN(job_threads(job), GPU_THREADS) : job_threads(job);
+    const size_t spare = layout->most_memory - MIN(used, layout->most_memory);
+    layout->input = source->whole.data && !source->steps && (!layout->for_gpu || source->on_device)
+                        ? INPUT_IN_PLACE
+                        : INPUT_COPIED;
+    layout->threads = layout->for_gpu ? MIN(layout->most_threads, GPU_THREADS) : layout->most_threads;
     set_band_rows(layout, preferred_band_rows(layout));
     fit_threads(layout, layout->threads, spare);
     if (layout->threads == 1 && source_is_sequential(source) && (!layout->for_gpu || layout->bytes > spare)) {
@@ -129,10 +130,10 @@ bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error) {
     if (layout->for_gpu && writer_needs(sink->writer).order) {
         /* Pieces are appended in order, so only the foremost band's helpers get far. Each band needs a full
          * set. */
-        const int helpers = (job_threads(job) - 1) * layout->threads;
+        const int helpers = (layout->most_threads - 1) * layout->threads;
         layout->encoders +=
             add_threads(layout, helpers, sink_encoding_bytes(sink, layout->piece_rows), spare) /
             layout->threads;
     }
-    return memory_check(size_sum(used, layout->bytes), job_memory(job), error);
+    return memory_check(size_sum(used, layout->bytes), layout->most_memory, error);
 }

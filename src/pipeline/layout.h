@@ -16,6 +16,8 @@ typedef struct {
     const Plan *plan;
     const ProgramInfo *host; /* all zero if the CPU is not expected to filter */
     bool for_gpu;
+    int most_threads;
+    size_t most_memory;
 
     InputMode input;
     int band_rows, band_count, threads;
@@ -25,8 +27,8 @@ typedef struct {
     size_t bytes; /* of all their buffers */
 } Layout;
 
-/* Fills in all but the first five members. `used` of the job's memory is taken already. */
-bool layout_choose(Layout *layout, const Job *job, size_t used, Error *error);
+/* Fills in the second group of members. `used` of most_memory is taken already. */
+bool layout_choose(Layout *layout, size_t used, Error *error);
 
 /* The `first` and `count` of a band's rows. */
 Rows layout_output(const Layout *layout, int band);

@@ -1,5 +1,6 @@
 /* The library's options. One row gives imgconv_set its name, the command its parsing, and --help its text. */
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -292,9 +293,27 @@ static bool apply(Job *job, const char *name, const char *value, Error *error) {
 
 imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value, imgconv_error *error) {
     Error failure;
-    const bool applied =
-        job_enter(job, &failure) && REQUIRE(name, &failure) &&
-        (!job_is_running(job) || FAIL_CALL(&failure, "--%s cannot be set while the job is running", name)) &&
-        apply(job, name, value, &failure);
+    const bool applied = job_enter(job, &failure) && REQUIRE(name, &failure) &&
+                         job_may_change(job, name, &failure) && apply(job, name, value, &failure);
     return job_leave(job, applied, &failure, error);
+}
+
+imgconv_status imgconv_set_kernel(imgconv_job *job, const double *weights, int axes, const int *shape,
+                                  imgconv_error *error) {
+    static const char name[] = "the kernel";
+    Error failure;
+    KernelData kernel = {0};
+    const bool added = job_enter(job, &failure) && REQUIRE(weights, &failure) && REQUIRE(shape, &failure) &&
+                       job_may_change(job, "kernel", &failure) &&
+                       kernel_copy(name, weights, axes, shape, &kernel, &failure) &&
+                       apply(job, "kernel", name, &failure);
+    if (added) {
+        Filter *filter = &job->filters[job->filter_count - 1];
+        free(filter->kernel_source);
+        filter->kernel_source = NULL;
+        filter->kernel = kernel;
+    } else {
+        free(kernel.weights);
+    }
+    return job_leave(job, added, &failure, error);
 }

@@ -89,8 +89,12 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     }
 }
 
+static bool has_rows(const Sink *sink) {
+    return sink->memory.data && !sink->steps;
+}
+
 bool sink_is_direct(const Sink *sink) {
-    return sink->memory.data && !conversion_is_needed(&sink->from, &sink->to);
+    return has_rows(sink) && !conversion_is_needed(&sink->from, &sink->to);
 }
 
 bool sink_needs_order(const Sink *sink) {
@@ -98,7 +102,7 @@ bool sink_needs_order(const Sink *sink) {
 }
 
 size_t sink_encoding_bytes(const Sink *sink, int rows) {
-    const bool converts = conversion_is_needed(&sink->from, &sink->to) && !sink->memory.data;
+    const bool converts = conversion_is_needed(&sink->from, &sink->to) && !has_rows(sink);
     return size_product((converts ? row_bytes(&sink->to) : 0) + writer_needs(sink->writer).per_row,
                         (size_t)rows);
 }
@@ -110,7 +114,7 @@ size_t sink_memory(const Sink *sink) {
 static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *error) {
     const int height = sink->to.height;
     Rows converted = {.stride = row_bytes(&sink->to), .first = rows->first, .count = rows->count};
-    if (sink->memory.data) {
+    if (has_rows(sink)) {
         converted.data = row_at(&sink->memory, rows->first, height);
         converted.stride = sink->memory.stride;
     } else if (buffer_reserve(&worker->converted, size_product(converted.stride, (size_t)rows->count),
@@ -135,6 +139,11 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
     }
     if (sink->watches_limits) {
         watch_limits(sink, rows);
+    }
+    const Steps packed = steps_of_rows(&sink->to, rows->stride, 0);
+    for (int i = 0; sink->steps && i < rows->count; i++) {
+        steps_copy_row(&sink->to, sink->memory.data + (rows->first + i) * sink->steps->row, sink->steps,
+                       rows->data + i * packed.row, &packed);
     }
     return !sink->writer || writer_encode(sink->writer, rows, &worker->encoded, error);
 }

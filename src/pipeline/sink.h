@@ -14,8 +14,9 @@ void checksum_format(const Checksum *checksum, char *text, size_t size);
 
 typedef struct {
     ImageFormat from, to;
-    Writer *writer; /* or NULL */
-    Rows memory;    /* the caller's rows, if `data` is set */
+    Writer *writer;     /* or NULL */
+    Rows memory;        /* the caller's rows, if `data` is set */
+    const Steps *steps; /* as in a Source */
     bool on_device;
     Checksum *checksum; /* or NULL */
     double clip_level;  /* if positive, samples of `from` that reach it are counted */

@@ -7,6 +7,16 @@ Source source_of_rows(const ImageFormat *format, Rows whole) {
     return (Source){.format = *format, .whole = whole};
 }
 
+Source source_at_steps(const ImageFormat *format, const uint8_t *first, const Steps *steps) {
+    Source source = source_of_rows(format, (Rows){(uint8_t *)first, (size_t)steps->row, 0, format->height});
+    source.steps = steps_are_rows(steps, format) ? NULL : steps;
+    return source;
+}
+
+static Steps steps_of(const Source *source) {
+    return source->steps ? *source->steps : steps_of_rows(&source->format, source->whole.stride, 0);
+}
+
 bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error) {
     if (!image_check_size(image->width, image->height, image->channels, error)) {
         error->status = IMGCONV_BAD_CALL;
@@ -85,15 +95,42 @@ bool source_load(Source *source, size_t used, size_t max_memory, Error *error) {
 }
 
 int64_t source_magnitude(const Source *source) {
+    const ImageFormat *format = &source->format;
+    const Steps steps = steps_of(source);
     int64_t magnitude = 1;
-    for (int y = 0; y < source->format.height; y++) {
-        const uint8_t *row = row_at(&source->whole, y, source->format.height);
-        for (size_t i = 0; i < row_samples(&source->format); i++) {
-            const int64_t value = load_whole(row, source->format.type, i);
-            magnitude = MAX(magnitude, value == INT64_MIN ? INT64_MAX : llabs(value));
+    for (ptrdiff_t y = 0; y < format->height; y++) {
+        for (ptrdiff_t c = 0; c < format->channels; c++) {
+            const uint8_t *first = source->whole.data + y * steps.row + c * steps.channel;
+            for (ptrdiff_t x = 0; x < format->width; x++) {
+                const int64_t value = load_whole(first + x * steps.pixel, format->type, 0);
+                magnitude = MAX(magnitude, value == INT64_MIN ? INT64_MAX : llabs(value));
+            }
         }
     }
     return magnitude;
+}
+
+bool source_bound(const Source *source, int64_t *magnitude, Error *error) {
+    *magnitude = 0;
+    if (source->format.type != IMGCONV_I64) {
+        return true;
+    }
+    if (source->on_device) {
+        return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
+    }
+    const int64_t largest = source->whole.data ? source_magnitude(source) : 0;
+    *magnitude = MAX(largest, -(int64_t)INT32_MIN);
+    return true;
+}
+
+bool source_check_samples(const Source *source, Error *error) {
+    const ImageFormat *format = &source->format;
+    if (source->on_device || format->maxval == 0 || format->maxval >= sample_white(format->type)) {
+        return true;
+    }
+    const int64_t largest = source_magnitude(source);
+    return largest <= format->maxval ||
+           FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, format->maxval);
 }
 
 bool source_keep_history(Source *source, int rows, Error *error) {
@@ -129,9 +166,10 @@ static bool read_in_order(Source *source, const Rows *rows, Error *error) {
 bool source_read(Source *source, const Rows *rows, Error *error) {
     const int height = source->format.height;
     if (source->whole.data) {
+        const Steps from = steps_of(source), to = steps_of_rows(&source->format, rows->stride, 0);
         for (int i = 0; i < rows->count; i++) {
-            memcpy(rows->data + (size_t)i * rows->stride,
-                   row_at(&source->whole, (rows->first + i) % height, height), row_bytes(&source->format));
+            steps_copy_row(&source->format, rows->data + i * to.row, &to,
+                           source->whole.data + (rows->first + i) % height * from.row, &from);
         }
         return true;
     }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "codec/codec.h"
+#include "core/steps.h"
 
 typedef struct {
     ImageFormat format;
     Reader *reader;
-    Rows whole; /* `data` is set once all of the image is in memory */
+    Rows whole;         /* `data` is set once all of the image is in memory */
+    const Steps *steps; /* of an image in memory that `whole` cannot describe, but for its `data`; or NULL */
     bool on_device;
     uint8_t *loaded;
     /* A sequential reader gives each row once, so the last rows are kept for the bands that overlap them. */
@@ -16,6 +18,7 @@ typedef struct {
 
 Source source_of_reader(Reader *reader);
 Source source_of_rows(const ImageFormat *format, Rows whole);
+Source source_at_steps(const ImageFormat *format, const uint8_t *first, const Steps *steps);
 void source_free(Source *source);
 
 /* These check a caller's description. The second also views the pixels; nothing is copied. */
@@ -32,6 +35,13 @@ bool source_load(Source *source, size_t used, size_t max_memory, Error *error);
 
 /* The largest magnitude in a loaded integer image, at least 1. */
 int64_t source_magnitude(const Source *source);
+
+/* The magnitude to plan a caller's image for. Its type alone decides, except that the values of an I64 matrix
+ * have to be looked at to know that its sums fit. One without pixels counts as small. */
+bool source_bound(const Source *source, int64_t *magnitude, Error *error);
+
+/* Refuses a caller's picture with samples above its maxval, since sums are given just enough bits. */
+bool source_check_samples(const Source *source, Error *error);
 
 /* Gives a sequential source room for this many rows, which serve one of the next two functions. */
 bool source_keep_history(Source *source, int rows, Error *error);

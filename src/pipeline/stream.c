@@ -203,7 +203,7 @@ static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
     Sink *sink = stream->sink;
     layout->source = stream->source;
     layout->sink = sink;
-    if (!layout_choose(layout, stream->job, used_memory, error) ||
+    if (!layout_choose(layout, used_memory, error) ||
         (layout->history_rows && !source_keep_history(stream->source, layout->history_rows, error))) {
         return false;
     }
@@ -224,16 +224,19 @@ static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
 
 bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
                   StreamTimes *times, Error *error) {
-    Stream stream = {
-        job,
-        source,
-        runner,
-        filter_band,
-        sink,
-        .layout = {.plan = runner->plan, .host = &runner->host.info, .for_gpu = runner_expects_gpu(runner)}};
+    Stream stream = {job,
+                     source,
+                     runner,
+                     filter_band,
+                     sink,
+                     .layout = {.plan = runner->plan,
+                                .host = &runner->host.info,
+                                .for_gpu = runner_expects_gpu(runner),
+                                .most_threads = runner->options.threads,
+                                .most_memory = runner->options.backend.memory}};
     const Layout *layout = &stream.layout;
     const bool needs_host = !layout->for_gpu || (!runner->options.no_fallback &&
-                                                 job_memory(job) < size_sum(used_memory, ROOMY_BYTES));
+                                                 layout->most_memory < size_sum(used_memory, ROOMY_BYTES));
     if ((needs_host && !runner_host(runner, error)) || !run_stream(&stream, used_memory, error)) {
         return false;
     }
@@ -247,8 +250,15 @@ bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t u
 bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory, double *write_ms,
                        Error *error) {
     const Plan nothing = {.in = source->format, .out = source->format};
-    Stream stream = {job,       source, NULL,
-                     view_band, sink,   .layout = {.plan = &nothing, .host = &(ProgramInfo){0}}};
+    Stream stream = {job,
+                     source,
+                     NULL,
+                     view_band,
+                     sink,
+                     .layout = {.plan = &nothing,
+                                .host = &(ProgramInfo){0},
+                                .most_threads = job_threads(job),
+                                .most_memory = job_memory(job)}};
     const bool done = run_stream(&stream, used_memory, error);
     *write_ms += stream.busy.write;
     return done;

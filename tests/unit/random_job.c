@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/table.h"
 #include "check.h"
 #include "core/memory.h"
 #include "filter/weights.h"
@@ -243,6 +244,8 @@ static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int6
         options.crop.width = up_to(state, format.width);
         options.crop.height = up_to(state, format.height);
     }
+    job->options = options;
+    job->magnitude = *magnitude;
     Error error;
     return plan_create(&job->plan, job->filters, job->filter_count, &format, *magnitude, &options, &error) &&
            plan_work(&job->plan) <= WORK_LIMIT && is_comparable(&job->plan);
@@ -268,4 +271,24 @@ void random_job_free(RandomJob *job) {
     for (int i = 0; i < job->filter_count; i++) {
         free(job->filters[i].kernel.weights);
     }
+}
+
+bool random_job_agrees(const RandomJob *job, const uint8_t *got, const uint8_t *expected, size_t i) {
+    const SampleType type = job->plan.out.type;
+    if (job->tolerance == 0) {
+        return memcmp(got + i * sample_size(type), expected + i * sample_size(type), sample_size(type)) == 0;
+    }
+    return fabs(load_real(got, type, i) - load_real(expected, type, i)) <= job->tolerance;
+}
+
+void random_job_expect(const RandomJob *job, Rows image, Rows result) {
+    Program reference;
+    Workspace workspace = {0};
+    const bool done =
+        program_prepare(&reference, &job->plan, &(BackendOptions){.backend = backend_named("reference")},
+                        &setup_error) &&
+        program_filter(&reference, &workspace, &(Band){.in = image, .out = result}, &setup_error);
+    must(done ? result.data : NULL);
+    workspace_free(&workspace);
+    program_release(&reference);
 }

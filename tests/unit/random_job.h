@@ -8,6 +8,8 @@ enum { MOST_RANDOM_FILTERS = 3 };
 typedef struct {
     Filter filters[MOST_RANDOM_FILTERS];
     int filter_count;
+    PlanOptions options;
+    int64_t magnitude;
     Plan plan;
     Rows image;
     double tolerance; /* 0 where the bytes must be equal */
@@ -16,6 +18,12 @@ typedef struct {
 
 void random_job_create(RandomJob *job, uint64_t seed);
 void random_job_free(RandomJob *job);
+
+/* Whether sample i of two rows is the same, within the job's tolerance. */
+bool random_job_agrees(const RandomJob *job, const uint8_t *got, const uint8_t *expected, size_t i);
+
+/* The reference back end's result, for the job's image or another like it. */
+void random_job_expect(const RandomJob *job, Rows image, Rows result);
 
 /* For steps that set a test up: ends the program with setup_error's message if `pointer` is NULL. */
 extern Error setup_error;

@@ -46,20 +46,12 @@ static bool guards_intact(const Guarded *guarded, const ImageFormat *format) {
     return true;
 }
 
-static bool samples_agree(const RandomJob *job, const uint8_t *got, const uint8_t *expected, size_t i) {
-    const SampleType type = job->plan.out.type;
-    if (job->tolerance == 0) {
-        return memcmp(got + i * sample_size(type), expected + i * sample_size(type), sample_size(type)) == 0;
-    }
-    return fabs(load_real(got, type, i) - load_real(expected, type, i)) <= job->tolerance;
-}
-
 static bool band_agrees(const RandomJob *job, const Rows *got, const Rows *expected, Error *error) {
     const ImageFormat *format = &job->plan.out;
     for (int y = got->first; y < got->first + got->count; y++) {
         const uint8_t *a = row_at(got, y, format->height), *b = row_at(expected, y, format->height);
         for (size_t i = 0; i < row_samples(format); i++) {
-            if (!samples_agree(job, a, b, i)) {
+            if (!random_job_agrees(job, a, b, i)) {
                 return FAIL(error, "row %d (band from %d) sample %zu is %.17g, not %.17g", y, got->first, i,
                             load_real(a, format->type, i), load_real(b, format->type, i));
             }
@@ -91,18 +83,6 @@ static bool run_band(Subject *subject, const Program *program, const RandomJob *
     return right;
 }
 
-static void work_out_expected(const RandomJob *job, Guarded *expected) {
-    *expected = guarded_rows(&job->plan.out, (Rows){.count = job->plan.out.height}, 0);
-    Program reference;
-    Workspace workspace = {0};
-    CHECK(program_prepare(&reference, &job->plan, &(BackendOptions){.backend = backend_named("reference")},
-                          &setup_error) &&
-          program_filter(&reference, &workspace, &(Band){.in = job->image, .out = expected->rows},
-                         &setup_error));
-    workspace_free(&workspace);
-    program_release(&reference);
-}
-
 static void run_subject(Subject *subject, const RandomJob *job, Guarded *expected, uint64_t seed) {
     uint64_t state = seed;
     subject->options.block = random_between(&state, 0, 2) ? random_between(&state, 4, 32) : 16;
@@ -117,7 +97,8 @@ static void run_subject(Subject *subject, const RandomJob *job, Guarded *expecte
         return;
     }
     if (!expected->block) {
-        work_out_expected(job, expected);
+        *expected = guarded_rows(&job->plan.out, (Rows){.count = job->plan.out.height}, 0);
+        random_job_expect(job, job->image, expected->rows);
     }
     const int height = job->plan.out.height;
     for (int first = 0, count; right && first < height; first += count) {

@@ -11,6 +11,10 @@ enum { ADLER_MODULUS = 65521, MAX_QUICK_EFFORT = 3 };
  * BLANK_RATIO is little but runs, which zlib's lowest effort codes best. */
 enum { FLAT_RATIO = 10, FLAT_EFFORT = 6, BLANK_RATIO = 150 };
 
+const char *deflate_stand_in(void) {
+    return isal_deflater() ? NULL : zlib_deflater() ? "zlib for ISA-L" : "stb for ISA-L";
+}
+
 const Deflater *fastest_deflater(void) {
     const Deflater *isal = isal_deflater();
     return isal ? isal : zlib_deflater();

@@ -38,6 +38,8 @@ const Deflater *isal_deflater(void);
 const Deflater *zlib_deflater(void);
 const Deflater *fastest_deflater(void);
 
+const char *deflate_stand_in(void); /* as in ImageInfo */
+
 uint32_t checksum_crc(const uint8_t *bytes, size_t size);
 uint32_t checksum_join_adler(uint32_t first, uint32_t second, uint64_t second_size);
 

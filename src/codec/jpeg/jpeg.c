@@ -12,6 +12,8 @@ enum { HUFFMAN_HEAD = 17, MAX_HUFFMAN_CODES = 256 };
 /* The standard's luminance table, which is quality 50, adds up to this. */
 #define STANDARD_TABLE_SUM 3688.0
 
+static const char stand_in[] = "stb for libjpeg";
+
 bool jpeg_recognises(const uint8_t *head, size_t size) {
     return BEGINS_WITH(head, size, "\xff\xd8\xff");
 }
@@ -61,6 +63,7 @@ static bool open_jpeg(Reader *reader, Error *error) {
     if (libjpeg_decoder()) {
         return reader_use(reader, libjpeg_decoder(), error);
     }
+    reader->info.stand_in = stand_in;
     const Buffer *file = &reader->input.window;
     return input_load(&reader->input, reader->options.max_memory, error) && vet_for_stb(file, error) &&
            stb_decode(reader, file->data, file->size, error);
@@ -85,6 +88,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     if (libjpeg_encoder()) {
         return writer_use(writer, libjpeg_encoder(), metadata, error);
     }
+    writer->stand_in = stand_in;
     int *quality = writer->state;
     *quality = writer->options.quality > 0     ? writer->options.quality
                : metadata->jpeg_components > 0 ? nearest_quality(metadata->jpeg_tables[0])

@@ -142,6 +142,7 @@ static bool open_png(Reader *reader, Error *error) {
     const bool is_common = header.depth >= 8 && !(header.colour_type & PNG_HAS_PALETTE) &&
                            !header.interlaced && !header.has_transparency;
     const Decoder *decoder = is_common && fastest_deflater() ? &png_stream_decoder : libpng_decoder();
+    reader->info.stand_in = !decoder ? "stb for libpng" : is_common ? deflate_stand_in() : NULL;
     return decoder ? reader_use(reader, decoder, error) : decode_with_stb(reader, at, error);
 }
 

@@ -76,6 +76,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
                  metadata->x_dpi,
                  metadata->y_dpi,
                  {0}};
+    writer->stand_in = page.effort > 0 ? deflate_stand_in() : NULL;
     if (!buffer_append(&page.icc, metadata->icc.data, metadata->icc.size, error) ||
         !buffer_append(&tiff->pages, &page, sizeof page, error)) {
         buffer_free(&page.icc);

@@ -1,0 +1,104 @@
+#include "core/steps.h"
+
+#include <string.h>
+
+#include "core/memory.h"
+
+enum { AXES = 4 };
+
+Steps steps_of_rows(const ImageFormat *format, size_t stride, int rows) {
+    const ptrdiff_t size = (ptrdiff_t)sample_size(format->type);
+    return (Steps){(ptrdiff_t)MIN(size_product(stride, (size_t)rows), PTRDIFF_MAX),
+                   (ptrdiff_t)MIN(stride, PTRDIFF_MAX), size * format->channels, size};
+}
+
+bool steps_pack_pixels(const Steps *steps, const ImageFormat *format) {
+    const Steps packed = steps_of_rows(format, 0, 0);
+    return (format->width == 1 || steps->pixel == packed.pixel) &&
+           (format->channels == 1 || steps->channel == packed.channel);
+}
+
+bool steps_are_rows(const Steps *steps, const ImageFormat *format) {
+    return steps_pack_pixels(steps, format) && steps->row >= (ptrdiff_t)row_bytes(format);
+}
+
+typedef struct {
+    size_t step, reach; /* in bytes, to the next sample and to the last */
+    bool runs_backwards;
+} Axis;
+
+static Axis axis_at(int index, const Steps *steps, const ImageFormat *format, int count) {
+    const int lengths[AXES] = {count, format->height, format->width, format->channels};
+    const ptrdiff_t given[AXES] = {steps->image, steps->row, steps->pixel, steps->channel};
+    const size_t step = lengths[index] <= 1 ? 0
+                        : given[index] < 0  ? -(size_t)given[index]
+                                            : (size_t)given[index];
+    return (Axis){step, size_product(step, (size_t)MAX(lengths[index] - 1, 0)), given[index] < 0};
+}
+
+bool steps_span(const Steps *steps, const ImageFormat *format, int count, Span *span, Error *error) {
+    const size_t size = sample_size(format->type);
+    size_t before = 0, after = size;
+    for (int i = 0; i < AXES; i++) {
+        const Axis axis = axis_at(i, steps, format, count);
+        size_t *side = axis.runs_backwards ? &before : &after;
+        *side = size_sum(*side, axis.reach);
+        if (size_sum(before, after) >= PTRDIFF_MAX) {
+            return FAIL_CALL(error, "the images reach further than memory does");
+        }
+        if (axis.step % size) {
+            return FAIL_CALL(error, "a step of %zu bytes is not a whole number of %s samples", axis.step,
+                             sample_type_name(format->type));
+        }
+    }
+    *span = (Span){-(ptrdiff_t)before, (ptrdiff_t)after};
+    return true;
+}
+
+bool spans_overlap(const void *a, Span a_span, const void *b, Span b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span.start < (uintptr_t)b + (uintptr_t)b_span.end &&
+           (uintptr_t)b + (uintptr_t)b_span.start < (uintptr_t)a + (uintptr_t)a_span.end;
+}
+
+/* Each step must clear all that the shorter ones reach. */
+bool steps_keep_apart(const Steps *steps, const ImageFormat *format, int count) {
+    const int lengths[AXES] = {count, format->height, format->width, format->channels};
+    for (int i = 0; i < AXES; i++) {
+        const size_t step = axis_at(i, steps, format, count).step;
+        size_t inside = sample_size(format->type);
+        for (int j = 0; j < AXES; j++) {
+            const Axis other = axis_at(j, steps, format, count);
+            inside += j != i && other.step <= step ? other.reach : 0;
+        }
+        if (lengths[i] > 1 && step < inside) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline void copy_samples(uint8_t *to, ptrdiff_t to_step, const uint8_t *from, ptrdiff_t from_step,
+                                int count, size_t size) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        memcpy(to + i * to_step, from + i * from_step, size);
+    }
+}
+
+void steps_copy_row(const ImageFormat *format, uint8_t *to, const Steps *to_steps, const uint8_t *from,
+                    const Steps *from_steps) {
+    if (steps_pack_pixels(to_steps, format) && steps_pack_pixels(from_steps, format)) {
+        memcpy(to, from, row_bytes(format));
+        return;
+    }
+    for (ptrdiff_t c = 0; c < format->channels; c++) {
+        uint8_t *target = to + c * to_steps->channel;
+        const uint8_t *source = from + c * from_steps->channel;
+        /* A constant size makes each copy one instruction. */
+        switch (sample_size(format->type)) {
+        case 1: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 1); break;
+        case 2: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 2); break;
+        case 4: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 4); break;
+        default: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 8); break;
+        }
+    }
+}

@@ -1,0 +1,26 @@
+/* Changing the type of samples. CUDA code includes this too. */
+#pragma once
+
+#include "filter/pass.h"
+
+typedef struct {
+    SampleType from, to;
+    double white, new_white; /* equal unless both sides have a maxval */
+    Finish range;
+} DepthChange;
+
+DepthChange depth_change(const ImageFormat *from, const ImageFormat *to);
+
+SHARED_INLINE void depth_store(const DepthChange *change, uint8_t *out, size_t i, double value) {
+    if (sample_is_float(change->to)) {
+        store_real(out, change->to, i, value);
+    } else {
+        store_whole(out, change->to, i, round_into_range(&change->range, isnan(value) ? 0 : value));
+    }
+}
+
+SHARED_INLINE void depth_convert(const DepthChange *change, const uint8_t *in, uint8_t *out, size_t i) {
+    const double value = load_real(in, change->from, i);
+    depth_store(change, out, i,
+                change->white == change->new_white ? value : value * change->new_white / change->white);
+}

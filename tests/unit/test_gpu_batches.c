@@ -1,0 +1,243 @@
+/* Every GPU algorithm that can be queued, on batches of the seeded random jobs in device memory, against the
+ * reference. usage: test_gpu_batches [JOBS [FIRST_SEED]] */
+#include <stdlib.h>
+
+#include "backend/queue.h"
+#include "check.h"
+#include "core/dynlib.h"
+#include "gpu_rows.h"
+#include "random_job.h"
+
+enum {
+    DEFAULT_JOBS = 600,
+    MOST_EXTRA_JOBS = 5000,
+    MOST_IMAGES = 5,
+    GUARD = 0xa5,
+    MARGIN = 256,
+    MOST_REPORTS = 4
+};
+
+typedef struct {
+    const char *backend, *algorithm;
+    GpuTier tier;
+    bool is_present;
+    int ran, wrong;
+} Subject;
+
+#define SUBJECT(algorithm, backend, tier, has_block) {backend, #algorithm, tier, false, 0, 0},
+static Subject subjects[] = {GPU_ALGORITHMS(SUBJECT)};
+
+#ifdef HAVE_CUDA
+
+/* Images between guard bytes, on the host and on the device. */
+typedef struct {
+    Steps steps;
+    size_t first, size;
+    uint8_t *host, *device;
+} Block;
+
+typedef struct {
+    RandomJob job;
+    Batch batch;
+    Block in, out;
+    uint8_t *expected; /* packed */
+} Trial;
+
+static GpuStream *stream;
+
+/* The driver's copy, which follows the default stream. The runs go there. */
+static int (*download)(void *to, const void *from, size_t size);
+
+static uint8_t *sample_in(const Block *block, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x, ptrdiff_t c) {
+    const Steps *steps = &block->steps;
+    return block->host + block->first + image * steps->image + y * steps->row + x * steps->pixel +
+           c * steps->channel;
+}
+
+/* Half are aligned rows, which the kernels use in place. The others are packed, planar or backwards. */
+static Block lay_out(const ImageFormat *format, int count, int slot, Span *span, uint64_t *state) {
+    const int kind = random_between(state, 0, 5);
+    const ptrdiff_t size = (ptrdiff_t)sample_size(format->type);
+    Steps steps = steps_of_rows(format, ROUND_UP(row_bytes(format), kind < 3 ? 16 : 1), format->height);
+    if (kind == 4) {
+        steps = (Steps){steps.image, size * format->width, size, size * format->width * format->height};
+    } else if (kind == 5) {
+        steps = (Steps){-steps.image - size, -steps.row, -steps.pixel, -size};
+    }
+    CHECK(steps_span(&steps, format, count, span, &setup_error));
+    Block block = {steps, (size_t)(MARGIN - span->start + (kind == 3 ? size : 0)),
+                   .size = (size_t)(span->end - span->start) + 2 * (size_t)MARGIN};
+    block.host = memset(must(malloc(block.size)), GUARD, block.size);
+    Rows room = {.count = 1};
+    block.device = must(gpu_reserve_rows(stream, slot, block.size, &room, &setup_error) ? room.data : NULL);
+    return block;
+}
+
+static bool copy(uint8_t *to, const uint8_t *from, size_t size) {
+    return gpu_copy(stream, to, size, from, size, size, 1, &setup_error) &&
+           gpu_wait(stream, 0, NULL, &setup_error);
+}
+
+/* Each image is the job's, rolled on by some pixels. */
+static void fill_images(Trial *trial) {
+    const ImageFormat *in = &trial->batch.in, *out = &trial->batch.out;
+    const size_t size = sample_size(in->type), bytes = image_bytes(in), channels = (size_t)in->channels;
+    uint8_t *image = must(malloc(bytes));
+    for (int n = 0; n < trial->batch.count; n++) {
+        const size_t shift = (size_t)n * (row_bytes(in) + 3 * channels * size) % bytes;
+        memcpy(image, trial->job.image.data + shift, bytes - shift);
+        memcpy(image + bytes - shift, trial->job.image.data, shift);
+        random_job_expect(&trial->job, (Rows){image, row_bytes(in), 0, in->height},
+                          (Rows){trial->expected + n * image_bytes(out), row_bytes(out), 0, out->height});
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)(bytes / size); i++) {
+            const ptrdiff_t pixel = i / in->channels;
+            memcpy(sample_in(&trial->in, n, pixel / in->width, pixel % in->width, i % in->channels),
+                   image + i * size, size);
+        }
+    }
+    free(image);
+}
+
+static void begin_trial(Trial *trial, uint64_t *state) {
+    const Plan *plan = &trial->job.plan;
+    Batch *batch = &trial->batch;
+    trial->in = lay_out(&plan->in, batch->count, 0, &batch->in_span, state);
+    trial->out = lay_out(&plan->out, batch->count, 1, &batch->out_span, state);
+    batch->in_steps = trial->in.steps;
+    batch->out_steps = trial->out.steps;
+    trial->expected = must(allocate(image_bytes(&plan->out), (size_t)batch->count, &setup_error));
+    fill_images(trial);
+    CHECK(copy(trial->in.device, trial->in.host, trial->in.size));
+}
+
+/* Turns each sample that it has compared back into guard bytes, so that only those should remain. */
+static bool result_agrees(const Trial *trial, Error *error) {
+    const ImageFormat *out = &trial->batch.out;
+    const size_t size = sample_size(out->type);
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)(image_bytes(out) / size) * trial->batch.count; i++) {
+        const ptrdiff_t pixel = i / out->channels, row = pixel / out->width;
+        uint8_t *got = sample_in(&trial->out, row / out->height, row % out->height, pixel % out->width,
+                                 i % out->channels);
+        if (!random_job_agrees(&trial->job, got, trial->expected + i * size, 0)) {
+            return FAIL(error, "image %td, row %td, pixel %td is %.17g, not %.17g", row / out->height,
+                        row % out->height, pixel % out->width, load_real(got, out->type, 0),
+                        load_real(trial->expected, out->type, (size_t)i));
+        }
+        memset(got, GUARD, size);
+    }
+    for (size_t i = 0; i < trial->out.size; i++) {
+        if (trial->out.host[i] != GUARD) {
+            return FAIL(error, "a byte outside the images was written");
+        }
+    }
+    return true;
+}
+
+static bool run_batch(const Trial *trial, BackendOptions options, Error *error) {
+    const RandomJob *job = &trial->job;
+    const Block *in = &trial->in, *out = &trial->out;
+    Plan plan;
+    Queue *queue = plan_create(&plan, job->filters, job->filter_count, &job->plan.in, job->magnitude,
+                               &job->options, error)
+                       ? queue_open(&plan, &trial->batch, options, error)
+                       : NULL;
+    const bool right = queue && CHECK(copy(out->device, memset(out->host, GUARD, out->size), out->size)) &&
+                       queue_run(queue, in->device + in->first, out->device + out->first, NULL, error);
+    queue_close(queue);
+    return right && CHECK(download(out->host, out->device, out->size) == 0) && result_agrees(trial, error);
+}
+
+static bool takes_job(const Trial *trial, const BackendOptions *options) {
+    Program program;
+    const bool takes = program_prepare(&program, &trial->job.plan, options, &setup_error)
+                           ? program.info.took_asked_algorithm
+                           : !program.info.declined;
+    program_release(&program);
+    return takes;
+}
+
+/* Returns whether any subject had fewer than `most_runs` runs, and so was offered the job. */
+static bool run_job(uint64_t seed, int most_runs) {
+    uint64_t state = seed;
+    Trial trial = {0};
+    bool offered = false;
+    random_job_create(&trial.job, seed);
+    trial.batch =
+        (Batch){trial.job.plan.in, trial.job.plan.out, .count = random_between(&state, 1, MOST_IMAGES)};
+    for (Subject *subject = subjects; subject < subjects + COUNT_OF(subjects); subject++) {
+        const BackendOptions options = {backend_named(subject->backend), .algorithm = subject->algorithm,
+                                        .block = random_between(&state, 4, 32),
+                                        .queued_images = trial.batch.count};
+        const bool is_wanted = subject->is_present && subject->ran < most_runs;
+        offered = offered || is_wanted;
+        if (!is_wanted || !takes_job(&trial, &options)) {
+            continue;
+        }
+        if (!trial.expected) {
+            begin_trial(&trial, &state);
+        }
+        Error error = {0};
+        subject->ran++;
+        if (!run_batch(&trial, options, &error) && subject->wrong++ < MOST_REPORTS) {
+            printf("%s, seed %llu, %d of %s: %s\n", subject->algorithm, (unsigned long long)seed,
+                   trial.batch.count, trial.job.description, error.message);
+        }
+    }
+    free(trial.in.host);
+    free(trial.out.host);
+    free(trial.expected);
+    random_job_free(&trial.job);
+    return offered;
+}
+
+static void run_jobs(uint64_t first, uint64_t jobs) {
+    const Symbol symbol = {"cuMemcpy", (void *)&download};
+    const GpuDevice *device = must((void *)gpu_open(0, &setup_error));
+    GpuCaller caller;
+    if (!CHECK(gpu_enter(device, &caller, &setup_error) &&
+               dynlib_load("libcuda.so.1", &symbol, 1, &setup_error))) {
+        return;
+    }
+    stream = must(gpu_stream_open(device, &setup_error));
+    for (uint64_t done = 0;
+         done < jobs + MOST_EXTRA_JOBS && run_job(first + done, done < jobs ? INT32_MAX : 1);) {
+        done++;
+    }
+    gpu_stream_close(stream);
+    gpu_leave(&caller);
+}
+
+#else
+
+static void run_jobs(uint64_t first, uint64_t jobs) {
+    (void)first, (void)jobs;
+}
+
+#endif
+
+int main(int argc, char **argv) {
+    const char *asked = argc > 1 ? argv[1] : getenv("TEST_JOBS");
+    bool any = false;
+    for (Subject *subject = subjects; subject < subjects + COUNT_OF(subjects); subject++) {
+        Error no_gpu;
+        const char *absence =
+            subject->tier == TIER_ALONE ? NULL : gpu_row_absence(subject->algorithm, &no_gpu);
+        any |= subject->is_present = subject->tier != TIER_ALONE && !absence;
+        if (absence) {
+            check_skip(subject->algorithm, absence);
+            check_count(subject->algorithm);
+        }
+    }
+    if (any) {
+        run_jobs(argc > 2 ? strtoull(argv[2], NULL, 10) : 0,
+                 asked ? strtoull(asked, NULL, 10) : DEFAULT_JOBS);
+    }
+    for (Subject *subject = subjects; subject < subjects + COUNT_OF(subjects); subject++) {
+        if (subject->is_present) {
+            printf("%s: %d batches, %d wrong\n", subject->algorithm, subject->ran, subject->wrong);
+            CHECK(subject->ran > 0 && subject->wrong == 0);
+            check_count(subject->algorithm);
+        }
+    }
+    return check_summary();
+}
