@@ -201,22 +201,22 @@ class CvCuda:
     def enter(self, case: Case, image: Array) -> Contestant | None:
         if case.is_wide or case.border != "replicate":
             return None
+        source = self.torch.from_numpy(image).cuda()[None]
+        result = self.torch.empty_like(source)
+        return self.queue_batch(case, source, result), lambda: np.asarray(result[0].cpu().numpy())
+
+    def queue_batch(self, case: Case, source: Any, result: Any) -> Callable[[], object]:
         torch, cvcuda, border = self.torch, self.cvcuda, self.cvcuda.Border.REPLICATE
-        source = torch.from_numpy(image).cuda()[None]
-        result = torch.empty_like(source)
         sides = (case.side, case.side)
         if case.kind == "dense":
-            weights = torch.from_numpy(case.real_weights()).float().cuda()
-            batches = [cvcuda.as_images([tensor]) for tensor in (result[0], source[0], weights)]
-            anchors = cvcuda.as_tensor(torch.full((1, 2), -1, dtype=torch.int32, device="cuda"), "NC")
-            queue = partial(cvcuda.conv2d_into, *batches, anchors, border)
-        else:
-            tensors = [cvcuda.as_tensor(tensor, "NHWC") for tensor in (result, source)]
-            if case.kind == "box":
-                queue = partial(cvcuda.averageblur_into, *tensors, sides, (-1, -1), border)
-            else:
-                queue = partial(cvcuda.gaussian_into, *tensors, sides, (case.size, case.size), border)
-        return queue, lambda: np.asarray(result[0].cpu().numpy())
+            weights = [torch.from_numpy(case.real_weights()).float().cuda()] * len(source)
+            batches = [cvcuda.as_images(list(tensors)) for tensors in (result, source, weights)]
+            anchors = torch.full((len(source), 2), -1, dtype=torch.int32, device="cuda")
+            return partial(cvcuda.conv2d_into, *batches, cvcuda.as_tensor(anchors, "NC"), border)
+        tensors = [cvcuda.as_tensor(tensor, "NHWC") for tensor in (result, source)]
+        if case.kind == "box":
+            return partial(cvcuda.averageblur_into, *tensors, sides, (-1, -1), border)
+        return partial(cvcuda.gaussian_into, *tensors, sides, (case.size, case.size), border)
 
 
 PEERS: dict[str, Callable[[Driver], Peer]] = {

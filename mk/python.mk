@@ -1,0 +1,34 @@
+# The Python package. pip builds it through `wheel-parts`; `make wheel` also bundles the codec libraries.
+PYTHON ?= python3
+WHEEL_PARTS := $(BUILD)/wheel
+EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
+CODEC_LIBRARIES := $(patsubst lib%,%,$(patsubst zlib,z,$(filter-out stb,$(FOUND_CODECS))))
+
+.PHONY: wheel wheel-parts wheel-parts-folder python-test
+$(EXTENSION_OBJECTS): FILE_FLAGS += -DPY_SSIZE_T_CLEAN -DPy_LIMITED_API=0x030B0000 \
+	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+# As in the shared library, pooled threads outlive their calls.
+$(WHEEL_PARTS)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/internal.a
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -s -shared -Wl,-z,nodelete,--exclude-libs,ALL $^ $(LIBS) -o $@
+
+# Unlike the newer RUNPATH, an RPATH also serves the libraries that the codecs need in turn.
+$(WHEEL_PARTS)/imgconv: $(call objects,$(CLI_SOURCES)) $(BUILD)/internal.a
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/imgconv' \
+		$^ $(LIBS) -o $@
+
+wheel-parts: $(WHEEL_PARTS)/_core.abi3.so $(WHEEL_PARTS)/imgconv
+	@rm -rf $(WHEEL_PARTS)/codecs
+	$(if $(BUNDLE_CODECS),CC='$(CC)' packaging/bundle_codecs.sh $(WHEEL_PARTS)/codecs $(CODEC_LIBRARIES))
+
+wheel-parts-folder:
+	@echo $(abspath $(WHEEL_PARTS))
+
+wheel: $(WHEEL_PARTS)/_core.abi3.so $(WHEEL_PARTS)/imgconv
+	BUNDLE_CODECS=1 $(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir '$(DIST)' .
+
+# Against whichever imgconv $(PYTHON) has installed.
+python-test:
+	$(PYTHON) tests/run.py --no-cli $(wildcard tests/python/test_*.py)

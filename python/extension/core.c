@@ -1,0 +1,192 @@
+/* imgconv._core: the C API, call for call. Jobs and plans are capsules; _core.pyi has the signatures. */
+#include "describe.h"
+#include "imgconv.h"
+
+#include <string.h>
+
+static const char JOB[] = "imgconv_job", PLAN[] = "imgconv_plan";
+
+static PyObject *raise_error(const imgconv_error *error) {
+    PyObject *type = error->status == IMGCONV_UNAVAILABLE                        ? PyExc_RuntimeError
+                     : strstr(error->message, "out of memory") == error->message ? PyExc_MemoryError
+                                                                                 : PyExc_ValueError;
+    return PyErr_Format(type, "%s", error->message);
+}
+
+/* Notes come on any of the library's threads. They wait in a list until the caller can warn of them. */
+static void keep_note(void *notes, const char *line) {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *text = PyUnicode_FromFormat("%s", line);
+    if (!text || PyList_Append(notes, text) != 0) {
+        PyErr_WriteUnraisable(notes);
+    }
+    Py_XDECREF(text);
+    PyGILState_Release(state);
+}
+
+/* The capsule keeps `needed` alive, and its destructor lets go of that. */
+static PyObject *wrap(void *pointer, const char *name, PyCapsule_Destructor destroy, PyObject *needed) {
+    PyObject *capsule = PyCapsule_New(pointer, name, destroy);
+    if (capsule) {
+        PyCapsule_SetContext(capsule, Py_NewRef(needed));
+    }
+    return capsule;
+}
+
+static void destroy_job(PyObject *capsule) {
+    imgconv_free(PyCapsule_GetPointer(capsule, JOB));
+    Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
+}
+
+static void destroy_plan(PyObject *capsule) {
+    imgconv_plan_free(PyCapsule_GetPointer(capsule, PLAN));
+    Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
+}
+
+static int to_job(PyObject *capsule, imgconv_job **job) {
+    return (*job = PyCapsule_GetPointer(capsule, JOB)) != NULL;
+}
+
+static int to_plan(PyObject *capsule, imgconv_plan **plan) {
+    return (*plan = PyCapsule_GetPointer(capsule, PLAN)) != NULL;
+}
+
+static int to_address(PyObject *number, void **address) {
+    return (*address = PyLong_AsVoidPtr(number)) || !PyErr_Occurred();
+}
+
+static int to_image(PyObject *tuple, imgconv_image *image) {
+    int type = 0;
+    *image = (imgconv_image){0};
+    const int parsed = PyArg_ParseTuple(tuple, "iiiiipp", &image->height, &image->width, &image->channels,
+                                        &type, &image->maxval, &image->has_alpha, &image->on_device);
+    image->type = (imgconv_type)type;
+    return parsed;
+}
+
+static int to_steps(PyObject *tuple, imgconv_steps *steps) {
+    return PyArg_ParseTuple(tuple, "nnnn", &steps->image, &steps->row, &steps->pixel, &steps->channel);
+}
+
+static PyObject *new_job(PyObject *module, PyObject *notes) {
+    (void)module;
+    imgconv_job *job = imgconv_new(keep_note, notes);
+    PyObject *capsule = job ? wrap(job, JOB, destroy_job, notes) : PyErr_NoMemory();
+    if (!capsule) {
+        imgconv_free(job);
+    }
+    return capsule;
+}
+
+static PyObject *set(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_job *job;
+    const char *name, *value;
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&sz", to_job, &job, &name, &value)) {
+        return NULL;
+    }
+    return imgconv_set(job, name, value, &error) ? raise_error(&error) : Py_NewRef(Py_None);
+}
+
+static PyObject *set_kernel(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_job *job;
+    const char *weights;
+    Py_ssize_t bytes;
+    int axes, shape[4];
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&y#i(iiii)", to_job, &job, &weights, &bytes, &axes, &shape[0],
+                          &shape[1], &shape[2], &shape[3])) {
+        return NULL;
+    }
+    return imgconv_set_kernel(job, (const double *)weights, axes, shape, &error) ? raise_error(&error)
+                                                                                 : Py_NewRef(Py_None);
+}
+
+static PyObject *halo(PyObject *module, PyObject *capsule) {
+    (void)module;
+    imgconv_job *job;
+    int rows, columns;
+    imgconv_error error;
+    if (!to_job(capsule, &job)) {
+        return NULL;
+    }
+    return imgconv_halo(job, &rows, &columns, &error) ? raise_error(&error)
+                                                      : Py_BuildValue("ii", rows, columns);
+}
+
+static PyObject *result_shape(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_job *job;
+    imgconv_image in, out;
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_job, &job, to_image, &in)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    const imgconv_status status = imgconv_result_shape(job, &in, &out, &error);
+    PyEval_RestoreThread(thread);
+    return status ? raise_error(&error)
+                  : Py_BuildValue("iiii", out.height, out.width, out.channels, (int)out.type);
+}
+
+static PyObject *new_plan(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_job *job;
+    imgconv_image image;
+    int count;
+    imgconv_steps in, out;
+    imgconv_plan *plan;
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&O&iO&O&", to_job, &job, to_image, &image, &count, to_steps, &in,
+                          to_steps, &out)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    const imgconv_status status = imgconv_plan_new(job, &image, count, &in, &out, &plan, &error);
+    PyEval_RestoreThread(thread);
+    PyObject *capsule =
+        status ? raise_error(&error) : wrap(plan, PLAN, destroy_plan, PyTuple_GetItem(arguments, 0));
+    if (!capsule) {
+        imgconv_plan_free(plan);
+    }
+    return capsule;
+}
+
+static PyObject *run(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_plan *plan;
+    void *in, *out, *stream;
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&", to_plan, &plan, to_address, &in, to_address, &out,
+                          to_address, &stream)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    const imgconv_status status = imgconv_plan_run(plan, in, out, stream, &error);
+    PyEval_RestoreThread(thread);
+    return status ? raise_error(&error) : Py_NewRef(Py_None);
+}
+
+static PyMethodDef functions[] = {{"describe", describe_array, METH_O, NULL},
+                                  {"new_job", new_job, METH_O, NULL},
+                                  {"set", set, METH_VARARGS, NULL},
+                                  {"set_kernel", set_kernel, METH_VARARGS, NULL},
+                                  {"halo", halo, METH_O, NULL},
+                                  {"result_shape", result_shape, METH_VARARGS, NULL},
+                                  {"new_plan", new_plan, METH_VARARGS, NULL},
+                                  {"run", run, METH_VARARGS, NULL},
+                                  {0}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "imgconv._core", .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddStringConstant(module, "VERSION", IMGCONV_VERSION) != 0) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

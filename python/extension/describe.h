@@ -1,0 +1,8 @@
+/* Finding the samples of an array, through the buffer protocol or DLPack. */
+#pragma once
+
+#include <Python.h>
+
+/* Returns (address, is_writable, (device, type, shape, strides)). The device is -1 for the host, the type is
+ * named as in NumPy, and strides are in bytes. The address holds for as long as `exported` lives. */
+PyObject *describe_array(PyObject *module, PyObject *exported);

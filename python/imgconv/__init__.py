@@ -1,0 +1,83 @@
+"""Fast, exact image convolution on NumPy, PyTorch, CuPy and JAX arrays, on the CPU or an NVIDIA GPU.
+
+    soft = imgconv.gaussian(image, 2)
+    job = imgconv.Filter().gaussian(1.5).correlate(kernel, normalize=True, border="replicate")
+    job(batch, out=result, layout="nchw")
+
+Each function runs one filter. It takes the arguments of the `Filter` method of its name, and those of calling
+a `Filter`. Wrong arguments raise ValueError or TypeError, and a GPU that fails RuntimeError.
+"""
+
+import functools
+from typing import Any, Unpack
+
+from ._core import VERSION
+from ._filter import Array, Filter, Layout, Modifiers, as_kernel
+from ._job import Note
+
+__version__ = VERSION
+__all__ = ["Filter", "Modifiers", "Note", "blur", "convolve", "correlate", "gaussian", "sobel", "unsharp"]
+
+_KEPT_FILTERS = 16
+
+
+class _Options(Modifiers, total=False):
+    out: Any
+    layout: Layout | None
+    alpha: bool
+    dtype: Any
+    threads: int | None
+    stream: Any
+
+
+_OF_THE_CALL = _Options.__optional_keys__ - Modifiers.__optional_keys__
+
+
+@functools.lru_cache(_KEPT_FILTERS)
+def _filter_of(method: str, *arguments: Any, **modifiers: Any) -> Filter:
+    chain: Filter = getattr(Filter(), method)(*arguments, **modifiers)
+    return chain
+
+
+def _run(method: str, array: Array, arguments: tuple[Any, ...], options: Any) -> Array:
+    call = {name: options.pop(name) for name in _OF_THE_CALL.intersection(options)}
+    modifiers = {name: _plain(value) for name, value in options.items()}
+    return _filter_of(method, *map(_plain, arguments), **modifiers)(array, **call)
+
+
+def _plain(value: Any) -> Any:
+    """A value that can be a key: lists cannot, and a tensor may change without changing its hash."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, list) else value
+
+
+def blur(array: Array, radius: int, **options: Unpack[_Options]) -> Array:
+    """The mean of a box; a radius of 1 is 3x3. The border is zero by default."""
+    return _run("blur", array, (radius,), options)
+
+
+def gaussian(array: Array, sigma: float, radius: int | None = None, **options: Unpack[_Options]) -> Array:
+    """A Gaussian blur, cut at `radius`, by default ceil(3 sigma). The border is replicated by default."""
+    return _run("gaussian", array, (sigma, radius), options)
+
+
+def unsharp(
+    array: Array, sigma: float, amount: float = 1, threshold: float = 0, **options: Unpack[_Options]
+) -> Array:
+    """The input + amount * (input - Gaussian), wherever that difference reaches `threshold`."""
+    return _run("unsharp", array, (sigma, amount, threshold), options)
+
+
+def sobel(array: Array, **options: Unpack[_Options]) -> Array:
+    """The magnitude of the Sobel gradient."""
+    return _run("sobel", array, (), options)
+
+
+def correlate(array: Array, kernel: Any, **options: Unpack[_Options]) -> Array:
+    """A weighted sum, with the kernel laid over the image as it stands. The border is zero by default."""
+    return _run("correlate", array, (as_kernel(kernel),), options)
+
+
+def convolve(array: Array, kernel: Any, **options: Unpack[_Options]) -> Array:
+    """A true convolution: `correlate` with `flip`."""
+    return _run("convolve", array, (as_kernel(kernel),), options)

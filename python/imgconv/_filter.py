@@ -1,0 +1,194 @@
+"""A chain of filters, and calling it on an array."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
+
+import numpy as np
+
+from . import _core
+from ._arrays import Jax, library_of, stream_handle
+from ._job import Job, Setting, Weights, make_job, warn
+
+Array = TypeVar("Array")
+Layout = Literal["hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
+KEPT_JOBS = 8
+
+
+class Modifiers(TypedDict, total=False):
+    """The command's modifiers, with its defaults. `anchor` is (column, row)."""
+
+    border: Literal["zero", "replicate", "symmetric", "reflect101", "wrap", "valid"]
+    normalize: bool
+    divisor: float | None
+    abs: bool
+    bias: float | None
+    flip: bool
+    dilation: int
+    anchor: tuple[int, int] | None
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(as_text, value))
+    return str(value.item() if hasattr(value, "item") else value)
+
+
+def as_settings(name: str, value: str | Weights | None, modifiers: Mapping[str, Any]) -> tuple[Setting, ...]:
+    settings: list[Setting] = [(name, value)]
+    for modifier, given in modifiers.items():
+        if modifier not in Modifiers.__annotations__:
+            raise TypeError(f"there is no modifier {modifier!r}, only {', '.join(Modifiers.__annotations__)}")
+        is_flag = Modifiers.__annotations__[modifier] is bool
+        if given if is_flag else given is not None:
+            settings.append((modifier, None if is_flag else as_text(given)))
+    return tuple(settings)
+
+
+def as_kernel(kernel: Any) -> str | Weights:
+    if isinstance(kernel, Weights):
+        return kernel
+    if isinstance(kernel, str | os.PathLike):
+        return os.fsdecode(kernel)
+    # tolist() also brings weights back from a GPU.
+    weights = np.asarray(
+        kernel if isinstance(kernel, np.ndarray) or not hasattr(kernel, "tolist") else kernel.tolist()
+    )
+    return Weights(weights.astype(np.float64, casting="same_kind").tobytes(), weights.shape)
+
+
+class Filter:
+    """A chain of filters. Each method returns a longer chain, and calling one runs it on an array.
+
+    A Filter is immutable, can be pickled, and may be called from many threads. It keeps what it prepared for
+    the last few shapes, so make it once and call it often.
+    """
+
+    __slots__ = "_job_for", "_settings"
+
+    def __init__(self, _settings: tuple[Setting, ...] = ()) -> None:
+        self._settings = _settings
+        self._job_for = functools.lru_cache(KEPT_JOBS)(functools.partial(Job, _settings))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Filter, (self._settings,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Filter) and self._settings == other._settings
+
+    def __hash__(self) -> int:
+        return hash(self._settings)
+
+    def __repr__(self) -> str:
+        texts = (
+            (name, "x".join(map(str, value.shape)) if isinstance(value, Weights) else value)
+            for name, value in self._settings
+        )
+        return (
+            "<imgconv.Filter"
+            + "".join(f" --{name} {text}" if text else f" --{name}" for name, text in texts)
+            + ">"
+        )
+
+    def _then(self, settings: tuple[Setting, ...]) -> "Filter":
+        notes: list[str] = []
+        _core.halo(make_job(settings, notes))  # so that a wrong filter is refused where it is written
+        warn(notes)
+        return Filter(self._settings + settings)
+
+    def blur(self, radius: int, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds the mean of a box; a radius of 1 is 3x3. The border is zero by default."""
+        return self._then(as_settings("blur", as_text(radius), modifiers))
+
+    def gaussian(self, sigma: float, radius: int | None = None, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds a Gaussian blur, cut at `radius`, by default ceil(3 sigma). The border is replicated by default."""
+        return self._then(
+            as_settings("gaussian", as_text(sigma if radius is None else (sigma, radius)), modifiers)
+        )
+
+    def unsharp(
+        self, sigma: float, amount: float = 1, threshold: float = 0, **modifiers: Unpack[Modifiers]
+    ) -> "Filter":
+        """Adds input + amount * (input - Gaussian), wherever that difference reaches `threshold`."""
+        return self._then(as_settings("unsharp", as_text((sigma, amount, threshold)), modifiers))
+
+    def sobel(self, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds the magnitude of the Sobel gradient."""
+        return self._then(as_settings("sobel", None, modifiers))
+
+    def correlate(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds a weighted sum, with the kernel laid over the image as it stands. The border is zero by default.
+
+        The kernel is a row, a matrix, or a bank of shape (outputs, inputs, height, width), and is copied. A
+        string is the name of a built-in kernel or a file, as for the command's -k.
+        """
+        return self._then(as_settings("kernel", as_kernel(kernel), modifiers))
+
+    def convolve(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds a true convolution: `correlate` with `flip`."""
+        return self.correlate(kernel, **cast(Modifiers, {**modifiers, "flip": True}))
+
+    @property
+    def halo(self) -> tuple[int, int]:
+        """How many rows and columns away from a pixel its result may look: the overlap that tiles need."""
+        return _core.halo(make_job(self._settings, [])) if self._settings else (0, 0)
+
+    def __call__(
+        self,
+        array: Array,
+        *,
+        out: Any = None,
+        layout: Layout | None = None,
+        alpha: bool = False,
+        dtype: Any = None,
+        threads: int | None = None,
+        stream: Any = None,
+    ) -> Array:
+        """Filters an image or a batch, and returns the same kind of array on the same device.
+
+        array: of NumPy, PyTorch, CuPy or JAX, or anything with the buffer protocol or DLPack, with any strides.
+        out: where to put the result. It may not overlap the input.
+        layout: the axes. By default "hw" or "hwc"; a batch needs one with a leading "n".
+        alpha: whether the last channel is opacity, not premultiplied.
+        dtype: of the result; by default the input's. Values are rounded and clamped to fit, never rescaled.
+        threads: for an array in host memory; by default all that are allowed.
+        stream: for a CUDA array; by default its library's current one. The call does not wait for the work.
+        """
+        library = library_of(array)
+        queue = library.current_stream(array)
+        if stream is not None:
+            if queue is None or isinstance(library, Jax):
+                raise ValueError("stream is for arrays on a GPU, and not for JAX's, which chooses its own")
+            queue = stream_handle(stream)
+        source = library.export(array, queue)
+        source_address, _, source_form = _core.describe(source)
+        job = self._job_for(source_form, layout, alpha, dtype, threads)
+
+        if out is None:
+            result = library.empty(array, job.shape, job.dtype)
+            # Work on the library's current stream may still be using that memory.
+            target = (library.export if stream is None else library.export_in_order)(result, queue)
+        else:
+            result, owner = out, library_of(out)
+            if isinstance(owner, Jax):
+                raise ValueError("out is read-only, as all of JAX's arrays are")
+            if queue is not None and isinstance(library, Jax):
+                raise ValueError("JAX cannot order its work with that on another library's out")
+            target = owner.export(out, queue) if owner is library else export_foreign(out, queue)
+        target_address, is_writable, target_form = _core.describe(target)
+        if out is not None and not is_writable:
+            raise ValueError("out is read-only")
+
+        _core.run(job.plan_for(target_form, queue), source_address, target_address, queue or 0)
+        result = library.hand_over(array, result) if out is None else out
+        if job.notes:
+            warn(job.notes)
+        return cast(Array, result)
+
+
+def export_foreign(out: Any, queue: int | None) -> object:
+    """An output of another library than the input's has a current stream of its own to wait for."""
+    owner = library_of(out)
+    on_gpu = queue is not None and owner.current_stream(out) is not None
+    return owner.export_in_order(out, queue) if on_gpu else owner.export(out, None)

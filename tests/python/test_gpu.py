@@ -1,0 +1,226 @@
+"""Arrays on a GPU. Where SciPy would be slow, the expected bytes are the CPU's, which test_filters checks."""
+
+import gc
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from common import KERNEL, MODES, ArrayTest, library, mean, noise, stored, sums, views
+
+import imgconv
+
+START = imgconv.Filter()
+JOB = START.correlate(KERNEL, normalize=True)
+LONG_WAIT_CYCLES = 2_000_000_000  # a second or so
+
+
+def setUpModule():
+    global torch
+    torch = library("torch")
+    if not torch.cuda.is_available():
+        raise unittest.SkipTest("there is no GPU")
+
+
+def on_gpu(array):
+    return torch.from_numpy(np.ascontiguousarray(array)).cuda()
+
+
+def on_host(tensor):
+    return tensor.cpu().numpy()
+
+
+def hold(stream):
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(LONG_WAIT_CYCLES)
+
+
+class Results(ArrayTest):
+    def test_every_image_has_its_own_border(self):
+        for border in MODES:
+            for layout, shape in ("nhwc", (5, 50, 64, 3)), ("nchw", (5, 3, 50, 64)), ("nhw", (4, 7, 33)):
+                for dtype in np.uint8, np.uint16, np.int32, np.float32:
+                    with self.subTest(border=border, layout=layout, dtype=dtype):
+                        batch = noise(*shape, dtype=dtype)
+                        got = imgconv.correlate(
+                            on_gpu(batch), KERNEL, normalize=True, border=border, layout=layout
+                        )
+                        self.assert_same(on_host(got), mean(batch, border=border, layout=layout))
+
+    def test_large_batches(self):
+        dense = noise(11, 11).astype(int) - 60
+        jobs = (
+            *(JOB, START.blur(1), START.blur(40), START.blur(150), START.gaussian(2), START.gaussian(10)),
+            *(
+                START.gaussian(60),
+                START.unsharp(1.5).sobel(),
+                START.correlate(dense, normalize=True, dilation=2),
+            ),
+            START.correlate(dense, normalize=True).gaussian(1, border="valid").blur(1, border="wrap"),
+        )
+        for layout, shape in (
+            ("nhwc", (64, 224, 224, 3)),
+            ("nchw", (64, 3, 224, 224)),
+            ("nhwc", (9, 301, 333, 4)),
+        ):
+            batch, options = noise(*shape), {"layout": layout, "alpha": shape[-1] == 4}
+            for job in jobs:
+                with self.subTest(job=job, shape=shape):
+                    self.assert_same(on_host(job(on_gpu(batch), **options)), job(batch, **options))
+
+    def test_more_than_one_launch_holds(self):
+        for shape in (70_000, 5, 16), (900, 3000, 16), (2, 70_000, 16), (3, 600_000, 1):
+            with self.subTest(shape=shape):
+                batch = noise(*shape)
+                self.assert_same(on_host(JOB(on_gpu(batch), layout="nhw")), JOB(batch, layout="nhw"))
+
+    def test_dtype(self):
+        for given, wanted in (
+            ("u1", "f4"),
+            ("u1", "i4"),
+            ("u1", "u2"),
+            ("f4", "u1"),
+            ("f8", "f4"),
+            ("f4", "i8"),
+        ):
+            with self.subTest(given=given, wanted=wanted):
+                batch = noise(3, 9, 16).astype(given)
+                got = imgconv.correlate(
+                    on_gpu(batch), KERNEL, divisor=61, bias=-60, dtype=wanted, layout="nhw"
+                )
+                self.assert_same(on_host(got), stored(sums(batch, layout="nhw") / 61 - 60, wanted))
+
+    def test_cupy_with_any_strides(self):
+        cupy = library("cupy")
+        for dtype in np.uint8, np.float32:
+            batch = noise(3, 17, 32, 3, dtype=dtype)
+            for i, view in enumerate(views(cupy.asarray(batch), cupy.flip)):
+                with self.subTest(dtype=dtype, view=i):
+                    room, want = cupy.zeros(batch.shape, dtype), np.zeros_like(batch)
+                    part = list(views(want, np.flip))[i]
+                    part[...] = mean(view.get(), layout="nhwc")
+                    JOB(view, out=list(views(room, cupy.flip))[i], layout="nhwc")
+                    self.assert_same(room.get(), want)
+                    self.assert_same(JOB(view, layout="nhwc").get(), part)
+
+    def test_one_plan_takes_any_address(self):
+        image, room = noise(40, 64), torch.empty(2, 4096, dtype=torch.uint8, device="cuda")
+        for offset in 0, 1, 16, 4:
+            source, out = (line[offset : offset + image.size].view(image.shape) for line in room)
+            self.assert_same(on_host(JOB(source.copy_(on_gpu(image)), out=out)), mean(image))
+
+    def test_wrong_calls_write_nothing(self):
+        image = noise(8, 16)
+        tensor, out = on_gpu(image), on_gpu(np.full_like(image, 7))
+        for error, text, array, options in (
+            (ValueError, "out is on GPU 0", image, {}),
+            (ValueError, "out is in host memory", tensor, {"out": image}),
+            (ValueError, "out is in host memory", tensor, {"out": tensor.cpu()}),
+            (ValueError, "overlaps the input", out, {}),
+            (ValueError, "overlaps itself", tensor, {"out": out[:1].expand(8, 16)}),
+            (ValueError, "host memory", tensor.long(), {}),
+            (TypeError, "stream", tensor, {"stream": "side"}),
+        ):
+            with self.subTest(text), self.assertRaisesRegex(error, text):
+                JOB(array, **{"out": out, **options})
+        self.assertTrue((out == 7).all())
+
+
+class Streams(ArrayTest):
+    def setUp(self):
+        self.image = noise(300, 400, 3)
+        self.tensor, self.out = on_gpu(self.image), on_gpu(0 * self.image)
+        self.side = torch.cuda.Stream()
+        self.addCleanup(torch.cuda.synchronize)
+        JOB(self.tensor)  # loads the kernels, for which CUDA itself may wait
+        torch.cuda.synchronize()
+
+    def assert_in_order(self, call):
+        """The input arrives, and the output is taken, by work that waits on the side stream."""
+        source, taken = torch.zeros_like(self.tensor), torch.zeros_like(self.tensor)
+        torch.cuda.synchronize()
+        hold(self.side)
+        with torch.cuda.stream(self.side):
+            source.copy_(self.tensor)
+        result = call(source)
+        self.assertFalse(self.side.query(), "the call waited")
+        with torch.cuda.stream(self.side):
+            taken.copy_(result)
+        self.side.synchronize()
+        self.assert_same(on_host(taken), mean(self.image))
+
+    def test_torchs_current_stream(self):
+        def call(source):
+            with torch.cuda.stream(self.side):
+                return JOB(source, out=self.out)
+
+        self.assert_in_order(call)
+
+    def test_cupys_current_stream(self):
+        cupy = library("cupy")
+        out = cupy.from_dlpack(self.out)
+
+        def call(source):
+            with cupy.cuda.Stream.from_external(self.side):
+                JOB(cupy.from_dlpack(source), out=out)
+            return self.out
+
+        self.assert_in_order(call)
+
+    def test_a_given_stream(self):
+        self.assert_in_order(lambda source: JOB(source, stream=self.side))
+
+    def test_a_filter_may_be_dropped_with_its_work_queued(self):
+        def call(source):
+            for _ in range(3):
+                START.correlate(KERNEL, normalize=True)(source, out=self.out, stream=self.side.cuda_stream)
+            START.correlate(-KERNEL)(source, out=spare, stream=self.side)
+            return self.out
+
+        spare = torch.empty_like(self.out)
+        self.assert_in_order(call)
+
+    def test_other_streams_are_not_waited_for(self):
+        hold(torch.cuda.current_stream())
+        for job in JOB, START.correlate(KERNEL, normalize=True), JOB:
+            job(self.tensor, out=self.out, stream=self.side)
+        del job
+        self.side.synchronize()
+        self.assertFalse(torch.cuda.current_stream().query())
+        self.assert_same(on_host(self.out), mean(self.image))
+
+    def test_a_graph_outlives_its_filter(self):
+        wide = noise(201, 201).astype(int)
+        for make in lambda: JOB.gaussian(2).unsharp(1), lambda: START.correlate(wide, normalize=True):
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                make()(self.tensor, out=self.out)
+            gc.collect()
+            for seed in 2, 3:
+                image = noise(*self.image.shape, seed=seed)
+                START.gaussian(seed).correlate(-KERNEL)(self.tensor.copy_(on_gpu(image)))
+                graph.replay()
+                self.assert_same(on_host(self.out), make()(image))
+
+    def test_threads_on_their_own_streams_and_on_one(self):
+        job = JOB.gaussian(3)
+
+        def work(seed):
+            image = noise(300, 400, 3, seed=seed)
+            with torch.cuda.stream(torch.cuda.Stream() if seed % 2 else self.side):
+                tensor = on_gpu(image)
+                return image, [on_host(result) for result in [job(tensor) for _ in range(20)]]
+
+        with ThreadPoolExecutor(6) as pool:
+            for image, results in pool.map(work, range(6)):
+                self.assert_same(np.stack(results), np.stack([job(image)] * 20))
+
+    def test_memory_stays_flat(self):
+        def used_after(calls):
+            for i in range(calls):
+                imgconv.gaussian(self.tensor, 2 + (i / calls / 4 if i % 20 == 0 else 0), out=self.out)
+            torch.cuda.synchronize()
+            with open("/proc/self/statm") as pages:
+                return np.array([4096 * int(pages.read().split()[1]), -torch.cuda.mem_get_info()[0]])
+
+        before = used_after(10_000)
+        self.assertLess((used_after(100_000) - before).max(), 4 << 20)
