@@ -1,6 +1,7 @@
 # make              build ./imgconv (with CUDA if nvcc is found); installs nothing
 # make setup demo   install what is missing, build, and run two examples
 # make setup test   the same, then run the tests; ONLY='batch api' picks some
+# make wheel        a wheel with the Python package, the command and its codecs
 # make install      under PREFIX (/usr/local) and DESTDIR; also uninstall, dist and deb
 #
 # CUDA=0 builds for the CPU only. CUDA_ARCHS=90 builds for one GPU generation, which is faster.

@@ -1,5 +1,6 @@
 """Filters an array that is too large for one machine: dask_tiles.py SCHEDULER IN.zarr OUT.zarr"""
 
+# mypy: allow-untyped-calls
 import sys
 from typing import Any
 

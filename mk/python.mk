@@ -4,7 +4,7 @@ WHEEL_PARTS := $(BUILD)/wheel
 EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
 CODEC_LIBRARIES := $(patsubst lib%,%,$(patsubst zlib,z,$(filter-out stb,$(FOUND_CODECS))))
 
-.PHONY: wheel wheel-parts wheel-parts-folder python-test
+.PHONY: wheel wheel-parts wheel-parts-folder python-test wheel-test
 $(EXTENSION_OBJECTS): FILE_FLAGS += -DPY_SSIZE_T_CLEAN -DPy_LIMITED_API=0x030B0000 \
 	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
@@ -32,3 +32,10 @@ wheel: $(WHEEL_PARTS)/_core.abi3.so $(WHEEL_PARTS)/imgconv
 # Against whichever imgconv $(PYTHON) has installed.
 python-test:
 	$(PYTHON) tests/run.py --no-cli $(wildcard tests/python/test_*.py)
+
+wheel-test: DIST := $(BUILD)/dist
+wheel-test: wheel
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && $(PYTHON) -m venv "$$folder" && \
+		"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+			$$(ls -t $(DIST)/imgconv-*.whl | head -n 1) --requirement tests/python/requirements.txt && \
+		$(MAKE) --no-print-directory python-test PYTHON="$$folder/bin/python"

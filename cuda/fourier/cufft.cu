@@ -209,7 +209,7 @@ bool prepare(Launch &launch, Error *error) {
     launch.release = release;
     snprintf(launch.name, sizeof launch.name, "cuFFT, %dx%d tiles, %zu limb%s", tiles.columns, tiles.rows,
              results, results == 1 ? "" : "s");
-    return transform_prepare(tiles.transform, tiles.rows, tiles.columns, tiles.batch, error) &&
+    return transform_prepare(tiles.transform, launch, tiles.rows, tiles.columns, tiles.batch, error) &&
            upload(launch, tiles, error);
 }
 

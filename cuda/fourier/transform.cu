@@ -3,6 +3,7 @@
 #if __has_include(<cufft.h>)
 #include <cufft.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "runtime/library.cuh"
 
@@ -43,17 +44,49 @@ const char *transform_load() {
     return api.loaded ? nullptr : api.failure.message;
 }
 
-bool transform_prepare(Transform &transform, int rows, int columns, int batch, Error *error) {
+static bool make_plan(Transform &transform, int rows, int columns, int batch, Error *error) {
     int sides[] = {rows, columns};
-    transform.is_planned = cufft_ok(api.cufftCreate(&transform.plan), error);
-    return transform.is_planned && cufft_ok(api.cufftSetAutoAllocation(transform.plan, 0), error) &&
+    transform.owns_plan = cufft_ok(api.cufftCreate(&transform.plan), error);
+    return transform.owns_plan && cufft_ok(api.cufftSetAutoAllocation(transform.plan, 0), error) &&
            cufft_ok(api.cufftMakePlanMany(transform.plan, 2, sides, nullptr, 1, 0, nullptr, 1, 0, CUFFT_Z2Z,
                                           batch, &transform.work_bytes),
                     error);
 }
 
+/* Destroying a plan waits for all work on the device. So those for guests, which are small and of few shapes,
+ * are shared and never destroyed. */
+static bool share_plan(Transform &transform, int device, int rows, int columns, int batch, Error *error) {
+    static struct Shared {
+        int key[4];
+        Transform transform;
+        Shared *next;
+    } * first;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const Shared wanted = {{device, rows, columns, batch}, {}, nullptr};
+    pthread_mutex_lock(&lock);
+    Shared **link = &first;
+    while (*link && memcmp((*link)->key, wanted.key, sizeof wanted.key) != 0) {
+        link = &(*link)->next;
+    }
+    if (!*link && make_plan(transform, rows, columns, batch, error) &&
+        (*link = (Shared *)allocate(1, sizeof wanted, error))) {
+        **link = wanted;
+        (*link)->transform = {false, transform.plan, transform.work_bytes};
+    }
+    const bool found = *link != nullptr;
+    transform = found ? (*link)->transform : transform;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+bool transform_prepare(Transform &transform, const Task &task, int rows, int columns, int batch,
+                       Error *error) {
+    return task.is_for_guest ? share_plan(transform, task.device->index, rows, columns, batch, error)
+                             : make_plan(transform, rows, columns, batch, error);
+}
+
 void transform_release(const Transform &transform) {
-    if (transform.is_planned) {
+    if (transform.owns_plan) {
         api.cufftDestroy(transform.plan);
     }
 }
@@ -77,7 +110,7 @@ const char *transform_load() {
     return "this build was made without cuFFT's header";
 }
 
-bool transform_prepare(Transform &, int, int, int, Error *error) {
+bool transform_prepare(Transform &, const Task &, int, int, int, Error *error) {
     return FAIL_UNAVAILABLE(error, "%s", transform_load());
 }
 

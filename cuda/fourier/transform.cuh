@@ -2,20 +2,21 @@
  */
 #pragma once
 
-#include "runtime/runtime.cuh"
+#include "parts/task.cuh"
 
 /* Why cuFFT cannot be used, or nullptr. */
 const char *transform_load();
 
 /* Streams share one. */
 struct Transform {
-    bool is_planned;
+    bool owns_plan;
     int plan;
     size_t work_bytes;
 };
 
 /* Fills a zeroed Transform, which is to be released even after a failure. */
-bool transform_prepare(Transform &transform, int rows, int columns, int batch, Error *error);
+bool transform_prepare(Transform &transform, const Task &task, int rows, int columns, int batch,
+                       Error *error);
 void transform_release(const Transform &transform);
 
 /* Its work area is the stream's SLOT_WORK_B. */

@@ -33,7 +33,7 @@ class _Options(Modifiers, total=False):
 _OF_THE_CALL = _Options.__optional_keys__ - Modifiers.__optional_keys__
 
 
-@functools.lru_cache(_KEPT_FILTERS)
+@functools.lru_cache(_KEPT_FILTERS, typed=True)
 def _filter_of(method: str, *arguments: Any, **modifiers: Any) -> Filter:
     chain: Filter = getattr(Filter(), method)(*arguments, **modifiers)
     return chain

@@ -41,6 +41,9 @@ class Library:
         """What the caller gets for an array from `empty`, once the work on it is queued."""
         return result
 
+    def note_write(self, out: Any) -> None:
+        """Called once work that overwrites the caller's array is queued."""
+
 
 class Buffers(Library):
     def current_stream(self, array: Any) -> None:
@@ -52,7 +55,9 @@ class Buffers(Library):
         try:
             return memoryview(array)
         except TypeError:
-            raise TypeError(f"a {type(array).__name__} is not an array; try numpy.asarray") from None
+            raise TypeError(
+                f"{type(array).__name__!r} is not an array in memory; try numpy.asarray or Dask's map_overlap"
+            ) from None
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
@@ -71,6 +76,8 @@ class Torch(Library):
     def export(self, array: Any, stream: int | None) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise ValueError("imgconv computes no gradients; pass tensor.detach()")
+        if array.is_neg():
+            raise ValueError("the tensor is a negated view; pass tensor.resolve_neg()")
         # Unlike __dlpack__, this takes a tensor on any device, not only the current one.
         return self.torch.utils.dlpack.to_dlpack(array)
 
@@ -78,6 +85,9 @@ class Torch(Library):
         if like.shape == shape:  # which keeps channels_last
             return self.torch.empty_like(like, dtype=getattr(self.torch, dtype))
         return like.new_empty(shape, dtype=getattr(self.torch, dtype))
+
+    def note_write(self, out: Any) -> None:
+        self.torch.autograd.graph.increment_version(out)  # or a gradient might use the new values
 
 
 class CuPy(Library):
@@ -104,8 +114,15 @@ class Jax(Library):
         self.in_flight: dict[int, tuple[Any, Any]] = {}
 
     def current_stream(self, array: Any) -> int | None:
+        if isinstance(array, self.jax.core.Tracer):
+            raise TypeError("imgconv cannot be traced; call it outside jit, grad and vmap")
         on_gpu = super().current_stream(array) is not None
         return int(array.device.get_stream_for_external_ready_events()) if on_gpu else None
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        if self.jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise TypeError(f"JAX has no {dtype} unless jax_enable_x64 is set")
+        return super().empty(like, shape, dtype)
 
     def hand_over(self, source: Any, result: Any) -> Any:
         if self.current_stream(source) is None:
@@ -148,4 +165,4 @@ def stream_handle(stream: Any) -> int:
 
 
 def type_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else np.dtype(dtype).name
+    return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else str(np.dtype(dtype))

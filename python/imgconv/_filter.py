@@ -35,6 +35,14 @@ def as_text(value: Any) -> str:
     return str(value.item() if hasattr(value, "item") else value)
 
 
+def as_numbers(**values: Any) -> str:
+    """A pair is refused, since it would pass for two of the option's numbers."""
+    for name, value in values.items():
+        if not (hasattr(value, "__float__") or (value is None and name == "radius")):
+            raise TypeError(f"{name} is one number, not {value!r}")
+    return as_text([value for value in values.values() if value is not None])
+
+
 def as_settings(name: str, value: str | Weights | None, modifiers: Mapping[str, Any]) -> tuple[Setting, ...]:
     settings: list[Setting] = [(name, value)]
     for modifier, given in modifiers.items():
@@ -50,7 +58,11 @@ def as_kernel(kernel: Any) -> str | Weights:
     if isinstance(kernel, Weights):
         return kernel
     if isinstance(kernel, str | os.PathLike):
-        return os.fsdecode(kernel)
+        if not isinstance(kernel, str) or os.path.isfile(kernel):  # which could change under the Filter
+            raise TypeError(
+                f"{kernel} is a file; pass its weights, as numpy.loadtxt or numpy.load gives them"
+            )
+        return kernel
     # tolist() also brings weights back from a GPU.
     weights = np.asarray(
         kernel if isinstance(kernel, np.ndarray) or not hasattr(kernel, "tolist") else kernel.tolist()
@@ -99,29 +111,29 @@ class Filter:
 
     def blur(self, radius: int, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the mean of a box; a radius of 1 is 3x3. The border is zero by default."""
-        return self._then(as_settings("blur", as_text(radius), modifiers))
+        return self._then(as_settings("blur", as_numbers(radius=radius), modifiers))
 
     def gaussian(self, sigma: float, radius: int | None = None, **modifiers: Unpack[Modifiers]) -> "Filter":
-        """Adds a Gaussian blur, cut at `radius`, by default ceil(3 sigma). The border is replicated by default."""
-        return self._then(
-            as_settings("gaussian", as_text(sigma if radius is None else (sigma, radius)), modifiers)
-        )
+        """Adds a Gaussian blur. The defaults are a radius of ceil(3 sigma) and a replicated border."""
+        return self._then(as_settings("gaussian", as_numbers(sigma=sigma, radius=radius), modifiers))
 
     def unsharp(
         self, sigma: float, amount: float = 1, threshold: float = 0, **modifiers: Unpack[Modifiers]
     ) -> "Filter":
         """Adds input + amount * (input - Gaussian), wherever that difference reaches `threshold`."""
-        return self._then(as_settings("unsharp", as_text((sigma, amount, threshold)), modifiers))
+        return self._then(
+            as_settings("unsharp", as_numbers(sigma=sigma, amount=amount, threshold=threshold), modifiers)
+        )
 
     def sobel(self, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the magnitude of the Sobel gradient."""
         return self._then(as_settings("sobel", None, modifiers))
 
     def correlate(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
-        """Adds a weighted sum, with the kernel laid over the image as it stands. The border is zero by default.
+        """Adds a weighted sum, with the kernel as it stands. The border is zero by default.
 
         The kernel is a row, a matrix, or a bank of shape (outputs, inputs, height, width), and is copied. A
-        string is the name of a built-in kernel or a file, as for the command's -k.
+        string names one of the command's built-in kernels.
         """
         return self._then(as_settings("kernel", as_kernel(kernel), modifiers))
 
@@ -147,7 +159,7 @@ class Filter:
     ) -> Array:
         """Filters an image or a batch, and returns the same kind of array on the same device.
 
-        array: of NumPy, PyTorch, CuPy or JAX, or anything with the buffer protocol or DLPack, with any strides.
+        array: of NumPy, PyTorch, CuPy or JAX, or any with the buffer protocol or DLPack; any strides.
         out: where to put the result. It may not overlap the input.
         layout: the axes. By default "hw" or "hwc"; a batch needs one with a leading "n".
         alpha: whether the last channel is opacity, not premultiplied.
@@ -181,7 +193,10 @@ class Filter:
             raise ValueError("out is read-only")
 
         _core.run(job.plan_for(target_form, queue), source_address, target_address, queue or 0)
-        result = library.hand_over(array, result) if out is None else out
+        if out is None:
+            result = library.hand_over(array, result)
+        else:
+            owner.note_write(out)
         if job.notes:
             warn(job.notes)
         return cast(Array, result)

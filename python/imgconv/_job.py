@@ -71,17 +71,6 @@ def check_layout(layout: str | None, shape: tuple[int, ...]) -> str:
     return layout
 
 
-def choose_maxval(given: str, wanted: str, alpha: bool) -> int:
-    """The library rescales a picture into another depth, but keeps the values of a matrix, whose maxval is 0."""
-    if wanted == given or wanted not in ("uint8", "uint16"):
-        return WHITES.get(given, 0)
-    if alpha:
-        raise ValueError(
-            f"alpha would lose its scale from {given} to {wanted}; filter first and then convert"
-        )
-    return 0
-
-
 def along(layout: str, numbers: tuple[int, ...], missing: int) -> tuple[int, ...]:
     return tuple(numbers[layout.index(axis)] if axis in layout else missing for axis in "nhwc")
 
@@ -106,10 +95,12 @@ class Job:
         axes = check_layout(layout, shape)
         check_type(given, "the array")
         self.dtype = given if dtype is None else check_type(type_name(dtype), "dtype")
-        maxval = choose_maxval(given, self.dtype, alpha)
+        maxval = WHITES.get(given, 0)
+        if alpha and not maxval:
+            raise TypeError(f"{given} has no value that means opaque, so it cannot have alpha")
         settings += (("backend", "cpu") if device == HOST else ("device", str(device)),)
         if self.dtype != given or not maxval:
-            settings += (("type", TYPES[self.dtype]),)
+            settings += ("type", TYPES[self.dtype]), ("no-rescale", None)
         if threads is not None:
             settings += (("threads", str(threads)),)
         self.notes: list[str] = []

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "core/memory.h"
-#include "core/threads.h"
 
 enum { PATH_SIZE = 1024 };
 
@@ -80,22 +79,34 @@ double cgroup_limit(const char *list, const char *root, const char *controller) 
     return limit;
 }
 
-static double own_limit(const char *controller) {
-    return cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", controller);
+typedef struct {
+    _Atomic double value, expiry_ms;
+} Limit;
+
+/* Reading takes longer than filtering a small image, and a program may make a job for each. */
+static double own_limit(const char *controller, Limit *known) {
+    enum { FRESH_MS = 1000 };
+    if (now_ms() >= known->expiry_ms) {
+        known->value = cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", controller);
+        known->expiry_ms = now_ms() + FRESH_MS;
+    }
+    return known->value;
 }
 
 int machine_threads(void) {
     cpu_set_t allowed;
     const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                            : sysconf(_SC_NPROCESSORS_ONLN);
-    const double quota = own_limit("cpu");
+    static Limit known;
+    const double quota = own_limit("cpu", &known);
     const double threads = tighter(quota + (quota > 0 ? 0.999 : 0), (double)MIN(cores, MAX_THREADS));
     return threads < 1 ? 1 : (int)threads;
 }
 
 size_t machine_memory(void) {
     const double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (size_t)tighter(own_limit("memory"), physical);
+    static Limit known;
+    return (size_t)tighter(own_limit("memory", &known), physical);
 }
 
 double now_ms(void) {

@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+enum { MAX_THREADS = 1024 };
+
 int machine_threads(void);   /* what affinity and the cgroup's quota allow */
 size_t machine_memory(void); /* the smaller of physical memory and the cgroup's limit */
 double now_ms(void);         /* monotonic */

@@ -1,15 +1,23 @@
 #include "core/threads.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "core/machine.h"
+
 enum { STACK_BYTES = 1 << 20 };
+
+/* Waking a thread takes about this long, which is much of the time for a small image. */
+static const double WATCH_MS = 0.05;
 
 typedef struct Team {
     void (*work)(void *context, int index);
     void *context;
-    int count, started, finished;
+    int count, started;
+    atomic_int finished;
     pthread_cond_t done;
     struct Team *next;
 } Team;
@@ -18,7 +26,8 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wanted;
     Team *waiting; /* teams with calls that nobody has started */
-    int free_threads, unstarted_calls;
+    int free_threads;
+    atomic_int unstarted_calls;
 } Pool;
 
 static Pool pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER};
@@ -48,6 +57,19 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(process_lock, process_unlock, start_child);
 }
 
+/* Waits a moment, without sleeping, for `number` to reach `least`. Entered and left with the lock held. */
+static void watch(const atomic_int *number, int least) {
+    if (*number < least) {
+        pthread_mutex_unlock(&pool.lock);
+        for (const double end = now_ms() + WATCH_MS; now_ms() < end; sched_yield()) {
+            if (*number >= least && pthread_mutex_trylock(&pool.lock) == 0) {
+                return;
+            }
+        }
+        pthread_mutex_lock(&pool.lock);
+    }
+}
+
 /* Entered and left with the lock held. */
 static void run_next_call(Team *team) {
     const int index = team->started++;
@@ -71,6 +93,7 @@ static void *serve(void *unused) {
     (void)unused;
     pthread_mutex_lock(&pool.lock);
     for (;;) {
+        watch(&pool.unstarted_calls, 1);
         while (!pool.waiting) {
             pthread_cond_wait(&pool.wanted, &pool.lock);
         }
@@ -111,6 +134,7 @@ void run_in_parallel(int count, void (*work)(void *context, int index), void *co
     while (team.started < count) {
         run_next_call(&team);
     }
+    watch(&team.finished, count);
     while (team.finished < count) {
         pthread_cond_wait(&team.done, &pool.lock);
     }

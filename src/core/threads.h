@@ -1,8 +1,6 @@
 /* Running one function on several threads, in a process that may fork. */
 #pragma once
 
-enum { MAX_THREADS = 1024 };
-
 /* Calls work(context, i) for every i below `count` and returns when all are done. The caller takes i = 0
  * and pooled threads take the rest; where no thread can be had the caller runs those calls afterwards, so
  * one call must never wait for another to start. Calls may nest. */

@@ -159,6 +159,9 @@ static bool prepare(Job *job, Error *error) {
     if (job->filter_count == 0) {
         return FAIL_CALL(error, "no filter given; add one, such as --blur 1 or -k sharpen");
     }
+    if (job->no_rescale && !job->has_type) {
+        return FAIL_CALL(error, "--no-rescale needs a --type to store the values in");
+    }
     for (int i = 0; i < job->filter_count; i++) {
         if ((job->filters[i].kernel_source && !load_kernel(&job->filters[i], &job->notes, error)) ||
             !filter_check(&job->filters[i], &job->notes, error)) {
@@ -209,10 +212,11 @@ size_t job_memory(const Job *job) {
 }
 
 PlanOptions job_plan_options(const Job *job, const FileFormat *file_format) {
+    const bool is_wide = job->has_type && job->type >= IMGCONV_I32;
     return (PlanOptions){.alpha = job->alpha,
-                         .as_data = job->has_type ? job->type >= IMGCONV_I32
+                         .as_data = job->has_type ? is_wide || job->no_rescale
                                                   : file_format && format_holds_data(file_format),
-                         .has_type = job->has_type,
+                         .has_type = is_wide,
                          .type = job->type,
                          .crop = job->crop};
 }

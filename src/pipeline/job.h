@@ -26,7 +26,7 @@ struct imgconv_job {
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;
-    bool has_type, no_fallback, verify, checksum, is_untimed;
+    bool has_type, no_rescale, no_fallback, verify, checksum, is_untimed;
     SampleType type;
     int quality, compression;
     Size matrix_size, crop;

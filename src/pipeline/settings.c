@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "backend/table.h"
-#include "core/threads.h"
+#include "core/machine.h"
 #include "pipeline/job.h"
 
 enum { MAX_REPEAT = 1000000, MAX_DEVICE = 63, MIN_BLOCK = 4, MAX_BLOCK = 32 };
@@ -169,6 +169,10 @@ static const Row rows[] = {
 
     {GROUP_OUTPUT, {"format", 0, "EXT", "output format, whatever the output's name"}, .set = set_format},
     {GROUP_OUTPUT, {"type", 0, "TYPE", "output samples: u8, u16, i32, i64, f32 or f64"}, .set = set_type},
+    {GROUP_OUTPUT,
+     {"no-rescale", 0, NULL, "with --type u8 or u16: keep the values, rounded and clamped"},
+     set_flag,
+     JOB(no_rescale)},
     {GROUP_OUTPUT,
      {"quality", 0, "Q", "JPEG quality, 1 to 100; default that of the input"},
      set_int,

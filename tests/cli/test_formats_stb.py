@@ -82,3 +82,19 @@ class StbFormats(FormatTest):
 
     def test_whole_images_obey_the_memory_limit(self):
         self.assert_refused(tga((1024, 1024), 11, 8, b"\xff\0" * 8192), "--max-memory", "--max-memory", "1M")
+
+
+class StandIns(FormatTest):
+    def table_of(self, output, without):
+        self.imgconv("generate", "card", "--size", "40x30", "-o", "in.jpg")
+        return self.imgconv(
+            "in.jpg", "-b", 1, "-o", output, env={"IMGCONV_WITHOUT": without}, text=True
+        ).stderr
+
+    def test_the_timing_table_names_each_once(self):
+        self.assertIn("stand-in   stb for libjpeg (slower)\n", self.table_of("out.jpg", "libjpeg"))
+        self.assertIn("stb for libjpeg, stb for ISA-L (", self.table_of("out.png", "libjpeg,isal,zlib"))
+
+    def test_a_codec_that_is_not_used_is_not_missed(self):
+        self.need("libjpeg")
+        self.assertNotIn("stand-in", self.table_of("out.ppm", "isal"))

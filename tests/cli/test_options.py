@@ -210,6 +210,14 @@ class Outputs(WithPicture):
             self.converted(Image(2, 1, 1, 255, (1, 255)), "b.pgm", "--type", "u16"), (257, 65535)
         )
 
+    def test_no_rescale_keeps_the_values(self):
+        write_pam("a.pam", Image(2, 1, 1, 255, (1, 255)))
+        self.imgconv("a.pam", "-k", "2.5", "--type", "u16", "--no-rescale", "-o", "b.pgm")
+        self.assertEqual(read_pam("b.pgm"), Image(2, 1, 1, 65535, (3, 638)))
+        self.imgconv("b.pgm", "-b", 0, "--type", "u8", "--no-rescale", "-o", "c.pgm")
+        self.assertEqual(read_pam("c.pgm"), Image(2, 1, 1, 255, (3, 255)))
+        self.refused("a.pam", "-b", 0, "--no-rescale", naming=["--type"])
+
     def test_a_matrix_becomes_a_picture_by_clamping(self):
         Path("m.txt").write_text("-5 2.5\n300 7\n")
         self.assertIn(b"clamped", self.imgconv("m.txt", "-b", 0, "-o", "m.pgm").stderr)

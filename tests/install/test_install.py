@@ -12,7 +12,10 @@ from support import ROOT, CliTest, needs_programs
 
 BUILD = os.environ.get("BUILD", "build")
 BLURRED = "40 60 40\n60 90 60\n40 60 40\n"
-API = {f"imgconv_{name}" for name in "new free set prepare filter_file result_shape filter_buffer".split()}
+FUNCTIONS = (
+    "new free set set_kernel prepare halo filter_file result_shape filter_buffer plan_new plan_run plan_free"
+)
+API = {f"imgconv_{name}" for name in FUNCTIONS.split()}
 
 
 class Installed(CliTest):
@@ -21,11 +24,14 @@ class Installed(CliTest):
         self.assertEqual(done.returncode, 0, done.stdout[-2000:] + done.stderr[-2000:])
         return done.stdout
 
-    def make_in_copy(self, *goals):
-        """In a copy of the tree and its finished build, which is then removed."""
+    def copy_checkout(self):
+        """With its finished build."""
         os.mkdir("checkout")
         tracked = self.sh("git", "-C", ROOT, "ls-files", "-z").split("\0")[:-1]
         self.sh("cp", "-a", "--parents", *tracked, BUILD, Path("checkout").resolve(), cwd=ROOT)
+
+    def make_in_copy(self, *goals):
+        self.copy_checkout()
         self.sh("make", "-C", "checkout", *goals)
         shutil.rmtree("checkout")
 
@@ -129,6 +135,30 @@ class Installed(CliTest):
     def test_clone(self):
         self.sh("git", "clone", "--quiet", ROOT.as_uri(), "clone")
         self.build_from_source("clone")
+
+    def pip_install(self, source, **variables):
+        self.sh(
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--target",
+            "site",
+            source,
+            env={**os.environ, **variables},
+        )
+        shutil.rmtree("checkout", ignore_errors=True)
+        self.assert_main_job_runs("site/bin/imgconv")
+        script = "import imgconv, numpy; print(*imgconv.blur(numpy.full((3, 3), 90, 'u1'), 1).flat)"
+        self.assertEqual(self.sh(sys.executable, "-c", script, cwd="site").split(), BLURRED.split())
+
+    def test_pip_from_a_folder(self):
+        self.copy_checkout()
+        self.pip_install("./checkout")
+
+    def test_pip_from_git(self):
+        self.pip_install(f"git+{ROOT.as_uri()}", CUDA="0", CFLAGS="-O1")
+        self.assertIn("built without CUDA", self.sh("site/bin/imgconv", "info"))
 
 
 class Setup(CliTest):

@@ -75,6 +75,18 @@ class Arrays(ArrayTest):
         with self.assertRaisesRegex(TypeError, "bfloat16"):
             JOB(torch.ones(5, 5, dtype=torch.bfloat16))
 
+    def test_torch_is_not_misled(self):
+        torch = library("torch")
+        weights, out = torch.ones(5, 5, requires_grad=True), torch.ones(5, 5)
+        loss = (weights * out).sum()
+        JOB(torch.ones(5, 5), out=out)
+        with self.assertRaisesRegex(RuntimeError, "inplace"):
+            loss.backward()
+        with self.assertRaisesRegex(ValueError, "resolve_neg"):
+            JOB(torch.complex(out, out).conj().imag)
+        with torch.inference_mode():
+            self.assertEqual(JOB(torch.ones(5, 5), out=torch.zeros(5, 5)).round().sum(), 25)
+
     def test_wrong_calls_write_nothing(self):
         image, out = noise(8, 9, 3), np.full((8, 9, 3), 7, np.uint8)
         frozen, folded = out.view(), np.lib.stride_tricks.as_strided(out, strides=(3, 3, 1))
@@ -98,7 +110,8 @@ class Arrays(ArrayTest):
             (ValueError, "read-only", image, {"out": OnlyDlpack(frozen)}),
             (ValueError, "stream", image, {"stream": 1}),
             (ValueError, "threads", image, {"threads": 0}),
-            (ValueError, "alpha", image.astype(np.float32), {"alpha": True, "dtype": np.uint8}),
+            (TypeError, "alpha", image.astype(np.int32), {"alpha": True}),
+            (TypeError, "byte order", image, {"dtype": np.dtype("f4").newbyteorder()}),
         ):
             with self.subTest(text), self.assertRaisesRegex(error, text):
                 JOB(array, **{"out": out, **options})

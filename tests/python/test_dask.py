@@ -1,6 +1,9 @@
 """The Dask example, on worker processes that talk over the loopback interface."""
 
 import runpy
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +11,35 @@ from common import KERNEL, ArrayTest, library, noise
 
 import imgconv
 
+EXAMPLE = Path(__file__).parents[2] / "examples/dask_tiles.py"
+START = imgconv.Filter()
+
 
 class Dask(ArrayTest):
+    @classmethod
+    def setUpClass(cls):
+        options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        cls.client = cls.enterClassContext(library("distributed").Client(**options))
+
+    def tiles_of(self, image):
+        return library("dask.array").from_array(image, chunks=(100, 128, -1)[: image.ndim])
+
     def test_tiles_give_the_bytes_of_one_call(self):
-        distributed, dask_array = library("distributed"), library("dask.array")
-        filter_tiles = runpy.run_path(Path(__file__).parents[2] / "examples/dask_tiles.py")["filter_tiles"]
-        start = imgconv.Filter()
-        jobs = (
-            start.gaussian(2).sobel(),
-            start.correlate(KERNEL, normalize=True, anchor=(0, 2), dilation=3, border="symmetric").blur(4),
-            start.unsharp(12, border="reflect101"),
-        )
-        with distributed.Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
-            for image in noise(301, 403, 3), noise(250, 300, dtype=np.uint16):
-                tiles = dask_array.from_array(image, chunks=(100, 128, -1)[: image.ndim])
-                for job in jobs:
-                    with self.subTest(job=job, shape=image.shape):
-                        self.assert_same(filter_tiles(job, tiles).compute(), job(image))
+        filter_tiles = runpy.run_path(EXAMPLE)["filter_tiles"]
+        for image in noise(301, 403, 3), noise(250, 300, dtype=np.uint16):
+            for job in (
+                START.correlate(KERNEL, normalize=True, anchor=(0, 2), dilation=3, border="symmetric").blur(
+                    4
+                ),
+                START.unsharp(12, border="reflect101"),
+            ):
+                with self.subTest(job=job, shape=image.shape):
+                    self.assert_same(filter_tiles(job, self.tiles_of(image)).compute(), job(image))
+
+    def test_from_store_to_store(self):
+        zarr, image = library("zarr"), noise(330, 403, 3)
+        with tempfile.TemporaryDirectory() as folder:
+            self.tiles_of(image).to_zarr(f"{folder}/in.zarr")
+            stores = f"{folder}/in.zarr", f"{folder}/out.zarr"
+            subprocess.run([sys.executable, EXAMPLE, self.client.scheduler.address, *stores], check=True)
+            self.assert_same(zarr.open(stores[1])[:], START.gaussian(2).sobel()(image))

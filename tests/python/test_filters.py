@@ -77,6 +77,10 @@ class Filters(ArrayTest):
                     got = imgconv.correlate(image, KERNEL, divisor=61, bias=-60, dtype=wanted)
                     self.assert_same(got, stored(sums(image) / 61 - 60, wanted))
 
+    def test_dtype_leaves_the_rest_of_a_chain_alone(self):
+        job, row = imgconv.Filter().correlate([2]).correlate([3]), np.array([[200, 0, 0]], np.uint8)
+        self.assertEqual([job(row, dtype=dtype)[0, 0] for dtype in TYPES], [255] + [3 * 255] * 5)
+
     def test_large_whole_numbers_stay_exact(self):
         job = imgconv.Filter().correlate([1, 1, 1])
         for value in 5, 2**60 + 1:
@@ -87,6 +91,7 @@ class Filters(ArrayTest):
         job = imgconv.Filter().correlate([1, 1, 1], normalize=True)
         self.assertEqual(job(image, alpha=True)[0, 1].tolist(), [150, 170])
         self.assertEqual(job(image)[0, 1].tolist(), [100, 170])
+        self.assertEqual(job(image, alpha=True, dtype=np.uint16)[0, 1].tolist(), [150, 170])
         planar = np.ascontiguousarray(image.transpose(2, 0, 1))
         self.assertEqual(job(planar, alpha=True, layout="chw")[:, 0, 1].tolist(), [150, 170])
 
@@ -110,6 +115,8 @@ class Filters(ArrayTest):
         start = imgconv.Filter()
         for error, text, make in (
             (ValueError, "gaussian", lambda: start.gaussian(-1)),
+            (TypeError, "one number", lambda: start.gaussian((1, 3))),
+            (TypeError, "is a file", lambda: start.correlate(__file__)),
             (ValueError, "symmetric", lambda: start.blur(1, border="mirror")),
             (TypeError, "backend", lambda: start.blur(1, backend="gpu")),
             (ValueError, "finite", lambda: start.correlate([1, np.nan])),

@@ -190,6 +190,7 @@ class Streams(ArrayTest):
 
     def test_a_graph_outlives_its_filter(self):
         wide = noise(201, 201).astype(int)
+        START.correlate(wide, normalize=True)(self.tensor)  # cuFFT is not known to start during a capture
         for make in lambda: JOB.gaussian(2).unsharp(1), lambda: START.correlate(wide, normalize=True):
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):

@@ -26,3 +26,10 @@ class Jax(ArrayTest):
         array = library("jax").numpy.ones((5, 5))
         with self.assertRaisesRegex(ValueError, "read-only"):
             JOB(array, out=array + 1)
+
+    def test_what_it_cannot_do_is_named(self):
+        jax = library("jax")
+        with self.assertRaisesRegex(TypeError, "outside jit"):
+            jax.jit(JOB.__call__)(jax.numpy.ones((5, 5)))
+        with self.assertRaisesRegex(TypeError, "jax_enable_x64"):
+            JOB(jax.numpy.ones((5, 5)), dtype=np.float64)

@@ -240,6 +240,27 @@ static void any_allocation_may_fail(void) {
     }
 }
 
+/* Then, with all of them granted, a further run asks for none. */
+static void any_allocation_of_a_plan_may_fail(void) {
+    uint8_t in[2][3][8][8] = {0}, out[sizeof in];
+    const imgconv_image image = {NULL, 0, 8, 8, 3, IMGCONV_U8, 255, 0, 0};
+    const imgconv_steps planar = {sizeof in[0], sizeof in[0][0][0], 1, sizeof in[0][0]};
+    for (int spared = 0, none_failed = false; !none_failed; spared++) {
+        imgconv_job *job = job_with("unsharp", "1", NULL, NULL);
+        imgconv_plan *plan = NULL;
+        allocations_left = spared + 1;
+        const bool done = !imgconv_set_kernel(job, (double[]){1, 2}, 1, (int[]){2}, NULL) &&
+                          !imgconv_plan_new(job, &image, 2, &planar, NULL, &plan, NULL) &&
+                          !imgconv_plan_run(plan, in, out, NULL, NULL);
+        none_failed = atomic_exchange(&allocations_left, 1) > 0;
+        CHECK(!none_failed ||
+              (done && !imgconv_plan_run(plan, in, out, NULL, NULL) && allocations_left == 1));
+        allocations_left = 0;
+        imgconv_plan_free(plan);
+        imgconv_free(job);
+    }
+}
+
 int main(void) {
     enter_scratch_folder();
     char picture[11 + 9 * 9 * 3] = "P6 9 9 255\n";
@@ -250,6 +271,7 @@ int main(void) {
     RUN(a_callback_may_call_its_job);
     RUN(the_checksum_ignores_the_locale);
     RUN(any_allocation_may_fail);
+    RUN(any_allocation_of_a_plan_may_fail);
     RUN(a_child_of_fork_goes_on);
     return check_summary();
 }

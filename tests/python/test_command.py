@@ -1,0 +1,40 @@
+"""The command that comes with the package."""
+
+import importlib.metadata
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import imgconv
+
+FILES = {file.name: Path(file.locate()).resolve() for file in importlib.metadata.files("imgconv")}
+CODECS = r"lib(jpeg|png|tiff|isal|z|zstd|webp|lzma|jbig|Lerc|deflate)\d*\.so"
+
+
+def run(*words, **variables):
+    command, environment = [FILES["imgconv"], *words], {**os.environ, **variables}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+
+
+class Command(unittest.TestCase):
+    def test_versions_agree(self):
+        self.assertEqual(run("--version").stdout.split()[1], imgconv.__version__)
+        self.assertEqual(importlib.metadata.version("imgconv"), imgconv.__version__)
+
+    def test_it_loads_the_wheels_codecs_and_no_others(self):
+        if "libisal.so.2" not in FILES:
+            self.skipTest("only `make wheel` bundles codecs")
+        with tempfile.TemporaryDirectory() as folder:
+            loaded = set()
+            for name in f"{folder}/a.jpg", f"{folder}/a.png", f"{folder}/a.tif":
+                run("generate", "card", "-o", name)
+                said = run(name, "--blur", "1", LD_DEBUG="libs").stderr
+                self.assertNotIn("stand-in", said)
+                loaded.update(
+                    Path(found[0]).resolve() for found in re.findall(rf"calling init: (.*/{CODECS}.*)", said)
+                )
+        self.assertLessEqual(loaded, set(FILES.values()))
+        self.assertLessEqual({"libjpeg", "libtiff", "libisal"}, {path.name.split(".")[0] for path in loaded})
