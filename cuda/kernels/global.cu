@@ -58,13 +58,13 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
                 continue;
             }
             for (int a = 0; a < geometry.height; a++) {
-                const uint8_t *line = source_row(geometry, y + a * geometry.dilation);
+                const int index = source_index(geometry, geometry.in, y + a * geometry.dilation);
+                const uint8_t *line = geometry.in.data + (tile.above + index) * geometry.in.stride;
                 for (int b = 0; b < geometry.width; b++, weights++) {
                     const int u =
                         border_index(left + b * geometry.dilation, geometry.in_width, geometry.border);
-                    if (line && u >= 0) {
-                        add(line + tile.above * geometry.in.stride + (u * geometry.pixel_bytes + offset),
-                            *weights);
+                    if (index >= 0 && u >= 0) {
+                        add(line + (u * geometry.pixel_bytes + offset), *weights);
                     }
                 }
             }

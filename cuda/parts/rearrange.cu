@@ -3,7 +3,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, THREAD_ROWS = 8;
+constexpr int THREADS = 256, THREAD_ROWS = 8, WORD = sizeof(unsigned);
 
 struct Arguments {
     uint8_t *to;
@@ -11,6 +11,7 @@ struct Arguments {
     Steps to_steps, from_steps;
     unsigned columns, channels;
     int height;
+    int64_t row_bytes;
     DepthChange change;
 };
 
@@ -56,16 +57,45 @@ __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT A
     });
 }
 
-/* Rows that are unbroken on both sides move in the largest units that their alignment allows. */
-size_t widen_units(Arguments &arguments, size_t bytes_per_row) {
-    Steps &to = arguments.to_steps, &from = arguments.from_steps;
-    const size_t bits = (uintptr_t)arguments.to | (uintptr_t)arguments.from | bytes_per_row |
-                        (size_t)(to.image | to.row | from.image | from.row) | sizeof(uint64_t);
-    const size_t unit = bits & -bits;
-    to.pixel = from.pixel = (ptrdiff_t)unit;
-    arguments.columns = (unsigned)(bytes_per_row / unit);
-    arguments.channels = 1;
-    return unit;
+/* For rows that are unbroken on both sides, at any alignment. A column is an aligned word of the target,
+ * which is cut from two of the source. At the ends of a row it goes byte by byte. */
+__global__ __launch_bounds__(THREADS) void copy_words(const GRID_CONSTANT Arguments arguments) {
+    const int64_t column = blockIdx.x * blockDim.x + threadIdx.x;
+    const auto before = (int)min(WORD * column, (int64_t)2 * WORD),
+               after = (int)min(arguments.row_bytes - WORD * column, (int64_t)2 * WORD);
+    const auto in_row = [&](int start, int bytes) { return start >= -before && start + bytes <= after; };
+    for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
+        unsigned words[THREAD_ROWS] = {};
+#pragma unroll
+        for (int i = 0; i < THREAD_ROWS; i++) {
+            const int skew = (int)((uintptr_t)(to + i * arguments.to_steps.row) % WORD);
+            const uint8_t *first = from + i * arguments.from_steps.row - skew;
+            const int shift = (int)((uintptr_t)first % WORD);
+            if (i < rows && in_row(-skew - shift, 2 * WORD)) {
+                const auto *pair = (const unsigned *)(first - shift);
+                words[i] = __funnelshift_r(pair[0], pair[1], 8 * shift);
+            } else if (i < rows) {
+#pragma unroll
+                for (int k = 0; k < WORD; k++) {
+                    words[i] |= in_row(k - skew, 1) ? (unsigned)first[k] << 8 * k : 0;
+                }
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < THREAD_ROWS; i++, to += arguments.to_steps.row) {
+            const int skew = (int)((uintptr_t)to % WORD);
+            if (i < rows && in_row(-skew, WORD)) {
+                *(unsigned *)(to - skew) = words[i];
+            } else if (i < rows) {
+#pragma unroll
+                for (int k = 0; k < WORD; k++) {
+                    if (in_row(k - skew, 1)) {
+                        to[k - skew] = (uint8_t)(words[i] >> 8 * k);
+                    }
+                }
+            }
+        }
+    });
 }
 
 } // namespace
@@ -79,11 +109,18 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
                            (unsigned)row_samples(format),
                            (unsigned)format->channels,
                            format->height,
+                           (int64_t)row_bytes(format),
                            change ? *change : DepthChange{}};
     const bool is_packed =
         !change && steps_pack_pixels(to_steps, format) && steps_pack_pixels(from_steps, format);
-    const size_t unit = is_packed ? widen_units(arguments, row_bytes(format)) : sample_size(format->type);
+    if (is_packed) {
+        arguments.to_steps.pixel = arguments.from_steps.pixel = WORD;
+        arguments.columns = (unsigned)CEIL_DIV(arguments.row_bytes + WORD - 1, WORD);
+        arguments.channels = 1;
+    }
+    const size_t unit = sample_size(format->type);
     const auto kernel = change      ? convert_samples
+                        : is_packed ? copy_words
                         : unit == 1 ? copy_units<uint8_t>
                         : unit == 2 ? copy_units<uint16_t>
                         : unit == 4 ? copy_units<uint32_t>
