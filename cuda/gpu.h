@@ -161,6 +161,9 @@ bool gpu_mark(GpuStream *stream, int mark, Error *error);
 /* Waits for the stream; ms[i] is then the time from mark i to mark i + 1, for each i below `intervals`. */
 bool gpu_wait(GpuStream *stream, int intervals, double *ms, Error *error);
 
+/* After a wait: the time from this mark to the next. */
+bool gpu_read_mark(GpuStream *stream, int mark, double *ms, Error *error);
+
 /* Time spent, since the last call, rearranging samples for cuDNN rather than filtering them. */
 double gpu_take_layout_ms(GpuStream *stream);
 

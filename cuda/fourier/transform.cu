@@ -68,10 +68,12 @@ static bool share_plan(Transform &transform, int device, int rows, int columns, 
     while (*link && memcmp((*link)->key, wanted.key, sizeof wanted.key) != 0) {
         link = &(*link)->next;
     }
-    if (!*link && make_plan(transform, rows, columns, batch, error) &&
-        (*link = (Shared *)allocate(1, sizeof wanted, error))) {
-        **link = wanted;
-        (*link)->transform = {false, transform.plan, transform.work_bytes};
+    if (!*link && make_plan(transform, rows, columns, batch, error)) {
+        *link = (Shared *)allocate(1, sizeof wanted, error);
+        if (*link) {
+            **link = wanted;
+            (*link)->transform = {false, transform.plan, transform.work_bytes};
+        }
     }
     const bool found = *link != nullptr;
     transform = found ? (*link)->transform : transform;

@@ -82,14 +82,19 @@ bool gpu_mark(GpuStream *stream, int mark, Error *error) {
            cuda_ok(cudaEventRecord(stream->marks[mark], stream->handle), "record an event", error);
 }
 
+bool gpu_read_mark(GpuStream *stream, int mark, double *ms, Error *error) {
+    float elapsed = 0;
+    const bool read = cuda_ok(cudaEventElapsedTime(&elapsed, stream->marks[mark], stream->marks[mark + 1]),
+                              "read an event", error);
+    *ms = elapsed;
+    return read;
+}
+
 bool gpu_wait(GpuStream *stream, int intervals, double *ms, Error *error) {
     open_gate(stream);
     bool done = cuda_ok(cudaStreamSynchronize(stream->handle), "run a kernel", error);
     for (int i = 0; done && i < intervals; i++) {
-        float elapsed = 0;
-        done = cuda_ok(cudaEventElapsedTime(&elapsed, stream->marks[i], stream->marks[i + 1]),
-                       "read an event", error);
-        ms[i] = elapsed;
+        done = gpu_read_mark(stream, i, &ms[i], error);
     }
     return done;
 }

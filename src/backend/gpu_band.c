@@ -80,7 +80,7 @@ static bool rehearse(const Trip *trip) {
 static bool copy_rows(const Trip *trip, const Rows *to, const Rows *from, const Rows *which,
                       const ImageFormat *format) {
     Rows pieces[2];
-    const int count = to->data == from->data ? 0 : rows_cut_at_end(which, format->height, pieces);
+    const int count = rows_cut_at_end(which, format->height, pieces);
     bool queued = true;
     for (int i = 0; queued && i < count; i++) {
         const int y = pieces[i].first;
@@ -127,17 +127,26 @@ static bool make_trip(Trip *trip, BandTimes *times) {
         return false;
     }
     GpuStream *stream = trip->workspace->stream;
-    double ms[2 * GPU_TURNS - 1] = {0}; /* every second one lies between two turns */
-    if (!queue_turn(trip, GPU_UPLOAD) || !queue_turn(trip, GPU_FILTER) || !queue_turn(trip, GPU_DOWNLOAD) ||
-        !gpu_wait(stream, timed ? (int)COUNT_OF(ms) : 0, ms, trip->error)) {
+    const bool has_work[GPU_TURNS] = {trip->in.data != trip->band->in.data, true,
+                                      trip->out.data != trip->band->out.data};
+    double ms[GPU_TURNS] = {0};
+    bool done = true;
+    for (int turn = 0; done && turn < GPU_TURNS; turn++) {
+        done = !has_work[turn] || queue_turn(trip, (GpuTurn)turn);
+    }
+    done = done && gpu_wait(stream, 0, NULL, trip->error);
+    for (int turn = 0; done && timed && turn < GPU_TURNS; turn++) {
+        done = !has_work[turn] || gpu_read_mark(stream, 2 * turn, &ms[turn], trip->error);
+    }
+    if (!done) {
         Error ignored; /* nothing may still be writing to the band when the caller reuses it */
         gpu_wait(stream, 0, NULL, &ignored);
         return false;
     }
     const double layout = gpu_take_layout_ms(stream);
-    times->upload += ms[0] + layout;
-    times->filter += ms[2] - layout;
-    times->download += ms[4];
+    times->upload += ms[GPU_UPLOAD] + layout;
+    times->filter += ms[GPU_FILTER] - layout;
+    times->download += ms[GPU_DOWNLOAD];
     return true;
 }
 
