@@ -3,11 +3,13 @@
 
 namespace {
 
-constexpr int THREADS = 256, THREAD_ROWS = 8, WORD = sizeof(unsigned);
+__extension__ using Block = unsigned __int128;
+
+constexpr int THREADS = 256, THREAD_ROWS = 4, BLOCK_BYTES = sizeof(Block);
 
 struct Arguments {
     uint8_t *to;
-    const uint8_t *from;
+    const uint8_t *from, *from_end;
     Steps to_steps, from_steps;
     unsigned columns, channels;
     int height;
@@ -31,18 +33,18 @@ __device__ __forceinline__ void for_own_rows(const Arguments &arguments, Move mo
     }
 }
 
-template <typename Unit>
-__global__ __launch_bounds__(THREADS) void copy_units(const GRID_CONSTANT Arguments arguments) {
+template <typename Sample>
+__global__ __launch_bounds__(THREADS) void copy_samples(const GRID_CONSTANT Arguments arguments) {
     for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
-        Unit units[THREAD_ROWS];
+        Sample samples[THREAD_ROWS];
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
-            units[i] = i < rows ? *(const Unit *)(from + i * arguments.from_steps.row) : 0;
+            samples[i] = i < rows ? *(const Sample *)(from + i * arguments.from_steps.row) : 0;
         }
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
             if (i < rows) {
-                *(Unit *)(to + i * arguments.to_steps.row) = units[i];
+                *(Sample *)(to + i * arguments.to_steps.row) = samples[i];
             }
         }
     });
@@ -57,42 +59,66 @@ __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT A
     });
 }
 
-/* For rows that are unbroken on both sides, at any alignment. A column is an aligned word of the target,
- * which is cut from two of the source. At the ends of a row it goes byte by byte. */
-__global__ __launch_bounds__(THREADS) void copy_words(const GRID_CONSTANT Arguments arguments) {
-    const int64_t column = blockIdx.x * blockDim.x + threadIdx.x;
-    const auto before = (int)min(WORD * column, (int64_t)2 * WORD),
-               after = (int)min(arguments.row_bytes - WORD * column, (int64_t)2 * WORD);
-    const auto in_row = [&](int start, int bytes) { return start >= -before && start + bytes <= after; };
+/* The last block may reach past the end of the caller's memory. */
+__device__ __forceinline__ Block load_block(const uint8_t *start, const uint8_t *end) {
+    if (start + BLOCK_BYTES <= end) {
+        return *(const Block *)start;
+    }
+    Block block = 0;
+#pragma unroll 1
+    while (end > start) {
+        block = block << 8 | *--end;
+    }
+    return block;
+}
+
+__device__ __forceinline__ void store_bytes(uint8_t *start, Block block, int first, int end) {
+    if (end - first == BLOCK_BYTES) {
+        *(Block *)start = block;
+        return;
+    }
+    const unsigned wanted = (1U << end) - (1U << first);
+#pragma unroll
+    for (int i = 0; i < BLOCK_BYTES; i++) {
+        if (wanted >> i & 1) {
+            start[i] = (uint8_t)(block >> 8 * i);
+        }
+    }
+}
+
+/* For rows that are unbroken on both sides, at any alignment. A column is an aligned block of the target,
+ * which is cut from two of the source. All loads are under way before the first is used. */
+__global__ __launch_bounds__(THREADS) void copy_blocks(const GRID_CONSTANT Arguments arguments) {
+    const int64_t x = (int64_t)(blockIdx.x * blockDim.x + threadIdx.x) * BLOCK_BYTES;
+    const auto left = (int)MIN(arguments.row_bytes - x, BLOCK_BYTES);
     for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
-        unsigned words[THREAD_ROWS] = {};
+        struct {
+            int skew, shift; /* of the target and the source, past a block's start */
+            int first, end;  /* the block's bytes that belong to the row */
+            Block low, high;
+        } parts[THREAD_ROWS] = {};
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
-            const int skew = (int)((uintptr_t)(to + i * arguments.to_steps.row) % WORD);
-            const uint8_t *first = from + i * arguments.from_steps.row - skew;
-            const int shift = (int)((uintptr_t)first % WORD);
-            if (i < rows && in_row(-skew - shift, 2 * WORD)) {
-                const auto *pair = (const unsigned *)(first - shift);
-                words[i] = __funnelshift_r(pair[0], pair[1], 8 * shift);
-            } else if (i < rows) {
-#pragma unroll
-                for (int k = 0; k < WORD; k++) {
-                    words[i] |= in_row(k - skew, 1) ? (unsigned)first[k] << 8 * k : 0;
-                }
+            auto &part = parts[i];
+            part.skew = (int)((uintptr_t)(to + i * arguments.to_steps.row) % BLOCK_BYTES);
+            part.first = x == 0 ? part.skew : 0;
+            part.end = i < rows ? min(left + part.skew, BLOCK_BYTES) : 0;
+            const uint8_t *source = from + i * arguments.from_steps.row - part.skew;
+            part.shift = (int)((uintptr_t)source % BLOCK_BYTES);
+            if (part.first < part.end && part.shift + part.first < BLOCK_BYTES) {
+                part.low = load_block(source - part.shift, arguments.from_end);
+            }
+            if (part.shift + part.end > BLOCK_BYTES) {
+                part.high = load_block(source - part.shift + BLOCK_BYTES, arguments.from_end);
             }
         }
 #pragma unroll
-        for (int i = 0; i < THREAD_ROWS; i++, to += arguments.to_steps.row) {
-            const int skew = (int)((uintptr_t)to % WORD);
-            if (i < rows && in_row(-skew, WORD)) {
-                *(unsigned *)(to - skew) = words[i];
-            } else if (i < rows) {
-#pragma unroll
-                for (int k = 0; k < WORD; k++) {
-                    if (in_row(k - skew, 1)) {
-                        to[k - skew] = (uint8_t)(words[i] >> 8 * k);
-                    }
-                }
+        for (int i = 0; i < THREAD_ROWS; i++) {
+            const auto &part = parts[i];
+            if (part.first < part.end) {
+                store_bytes(to + i * arguments.to_steps.row - part.skew,
+                            part.low >> 8 * part.shift | part.high << 8 << 8 * (BLOCK_BYTES - 1 - part.shift),
+                            part.first, part.end);
             }
         }
     });
@@ -102,8 +128,13 @@ __global__ __launch_bounds__(THREADS) void copy_words(const GRID_CONSTANT Argume
 
 bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Steps *to_steps,
                    const uint8_t *from, const Steps *from_steps, const DepthChange *change, Error *error) {
+    Span span;
+    if (!steps_span(from_steps, format, stream->stack.images, &span, error)) {
+        return false;
+    }
     Arguments arguments = {to,
                            from,
+                           from + span.end,
                            *to_steps,
                            *from_steps,
                            (unsigned)row_samples(format),
@@ -114,17 +145,17 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
     const bool is_packed =
         !change && steps_pack_pixels(to_steps, format) && steps_pack_pixels(from_steps, format);
     if (is_packed) {
-        arguments.to_steps.pixel = arguments.from_steps.pixel = WORD;
-        arguments.columns = (unsigned)CEIL_DIV(arguments.row_bytes + WORD - 1, WORD);
+        arguments.to_steps.pixel = arguments.from_steps.pixel = BLOCK_BYTES;
+        arguments.columns = (unsigned)CEIL_DIV(arguments.row_bytes + BLOCK_BYTES - 1, BLOCK_BYTES);
         arguments.channels = 1;
     }
-    const size_t unit = sample_size(format->type);
+    const size_t size = sample_size(format->type);
     const auto kernel = change      ? convert_samples
-                        : is_packed ? copy_words
-                        : unit == 1 ? copy_units<uint8_t>
-                        : unit == 2 ? copy_units<uint16_t>
-                        : unit == 4 ? copy_units<uint32_t>
-                                    : copy_units<uint64_t>;
+                        : is_packed ? copy_blocks
+                        : size == 1 ? copy_samples<uint8_t>
+                        : size == 2 ? copy_samples<uint16_t>
+                        : size == 4 ? copy_samples<uint32_t>
+                                    : copy_samples<uint64_t>;
     const unsigned width = MIN(arguments.columns, (unsigned)THREADS), height = THREADS / width;
     const dim3 grid(CEIL_DIV(arguments.columns, width),
                     MIN(CEIL_DIV(format->height, (int)height * THREAD_ROWS), GRID_ROWS),
