@@ -128,6 +128,6 @@ if __name__ == "__main__":
     if len(sys.argv) == 1:
         race_on_cpu()
     for path in sys.argv[1:]:
-        for shape in (1, 1080, 1920, 3), (256, 224, 224, 3):
+        for shape in (1, 1080, 1920, 3), (1, 1080, 1921, 3), (256, 224, 224, 3), (256, 225, 225, 3):
             for case in CASES:
                 race_on_gpu(Imgconv(path).library, shape, case)
