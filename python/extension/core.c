@@ -127,8 +127,7 @@ static PyObject *result_shape(PyObject *module, PyObject *arguments) {
     PyThreadState *thread = PyEval_SaveThread();
     const imgconv_status status = imgconv_result_shape(job, &in, &out, &error);
     PyEval_RestoreThread(thread);
-    return status ? raise_error(&error)
-                  : Py_BuildValue("iiii", out.height, out.width, out.channels, (int)out.type);
+    return status ? raise_error(&error) : Py_BuildValue("iii", out.height, out.width, out.channels);
 }
 
 static PyObject *new_plan(PyObject *module, PyObject *arguments) {

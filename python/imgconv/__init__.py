@@ -12,8 +12,8 @@ import functools
 from typing import Any, Unpack
 
 from ._core import VERSION
-from ._filter import Array, Filter, Layout, Modifiers, as_kernel
-from ._job import Note
+from ._filter import Array, Filter, Modifiers, as_kernel
+from ._job import Layout, Note
 
 __version__ = VERSION
 __all__ = ["Filter", "Modifiers", "Note", "blur", "convolve", "correlate", "gaussian", "sobel", "unsharp"]

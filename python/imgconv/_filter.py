@@ -9,10 +9,9 @@ import numpy as np
 
 from . import _core
 from ._arrays import Jax, library_of, stream_handle
-from ._job import Job, Setting, Weights, make_job, warn
+from ._job import Job, Layout, Setting, Weights, make_job, warn
 
 Array = TypeVar("Array")
-Layout = Literal["hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
 KEPT_JOBS = 8
 
 

@@ -3,13 +3,14 @@
 import functools
 import inspect
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from . import _core
 from ._arrays import type_name
 
 HOST = -1
-LAYOUTS = "hw", "hwc", "chw", "nhw", "nhwc", "nchw"
+Layout = Literal["hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
+LAYOUTS = get_args(Layout)
 TYPES = {"uint8": "u8", "uint16": "u16", "int32": "i32", "int64": "i64", "float32": "f32", "float64": "f64"}
 WHITES = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
 KEPT_PLANS = 8
@@ -108,7 +109,7 @@ class Job:
 
         count, height, width, channels = along(axes, shape, 1)
         image = height, width, channels, list(TYPES).index(given), maxval, alpha, device != HOST
-        result = dict(zip("nhwc", (count, *_core.result_shape(job, image)[:3])))
+        result = dict(zip("nhwc", (count, *_core.result_shape(job, image))))
         result_axes = axes if "c" in axes or result["c"] == 1 else axes + "c"
         self.shape = tuple(result[axis] for axis in result_axes)
         self.notes.clear()  # those on the filters were given when they were added

@@ -23,6 +23,7 @@ bool steps_are_rows(const Steps *steps, const ImageFormat *format) {
 }
 
 typedef struct {
+    int length;
     size_t step, reach; /* in bytes, to the next sample and to the last */
     bool runs_backwards;
 } Axis;
@@ -33,7 +34,8 @@ static Axis axis_at(int index, const Steps *steps, const ImageFormat *format, in
     const size_t step = lengths[index] <= 1 ? 0
                         : given[index] < 0  ? -(size_t)given[index]
                                             : (size_t)given[index];
-    return (Axis){step, size_product(step, (size_t)MAX(lengths[index] - 1, 0)), given[index] < 0};
+    return (Axis){lengths[index], step, size_product(step, (size_t)MAX(lengths[index] - 1, 0)),
+                  given[index] < 0};
 }
 
 bool steps_span(const Steps *steps, const ImageFormat *format, int count, Span *span, Error *error) {
@@ -62,15 +64,14 @@ bool spans_overlap(const void *a, Span a_span, const void *b, Span b_span) {
 
 /* Each step must clear all that the shorter ones reach. */
 bool steps_keep_apart(const Steps *steps, const ImageFormat *format, int count) {
-    const int lengths[AXES] = {count, format->height, format->width, format->channels};
     for (int i = 0; i < AXES; i++) {
-        const size_t step = axis_at(i, steps, format, count).step;
+        const Axis axis = axis_at(i, steps, format, count);
         size_t inside = sample_size(format->type);
         for (int j = 0; j < AXES; j++) {
             const Axis other = axis_at(j, steps, format, count);
-            inside += j != i && other.step <= step ? other.reach : 0;
+            inside += j != i && other.step <= axis.step ? other.reach : 0;
         }
-        if (lengths[i] > 1 && step < inside) {
+        if (axis.length > 1 && axis.step < inside) {
             return false;
         }
     }

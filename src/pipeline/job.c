@@ -22,7 +22,7 @@ imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
                      .notes = {notebook_add, &job->notebook},
                      .notebook = {.listener = {on_note, context}, .lock = PTHREAD_MUTEX_INITIALIZER},
                      .forks = fork_count(),
-                     .shelf = {.lock = PTHREAD_MUTEX_INITIALIZER},
+                     .shelf = shelf_empty(),
                      .prepare_lock = PTHREAD_MUTEX_INITIALIZER,
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     }
@@ -58,7 +58,7 @@ static void destroy(Job *job) {
 }
 
 /* In a child of fork(), the parent's other threads are gone, with whatever they had locked or half changed.
- * Its workers and plans are left alone too, since what they hold on a GPU does not exist here. */
+ * Its workers are left alone too, since what they hold on a GPU does not exist here. */
 static void adopt_after_fork(Job *job) {
     process_lock();
     if (job->forks != fork_count()) {
@@ -66,7 +66,6 @@ static void adopt_after_fork(Job *job) {
         job->notebook.waiting = (Buffer){0};
         job->notebook.holds = job->calls = 0;
         job->idle_workers = NULL;
-        job->shelf = (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER};
         job->forks = fork_count();
     }
     process_unlock();

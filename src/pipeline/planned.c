@@ -1,16 +1,14 @@
 /* The caller's plans: checking how a batch lies in memory, and handing it to the threads or to a GPU. */
 #include <stdlib.h>
 
-#include "core/threads.h"
 #include "pipeline/many.h"
 #include "pipeline/source.h"
 
 struct imgconv_plan {
     Job *job;
     Batch batch;
-    Queue *queue; /* for images on a GPU; the rest is for those on the host */
-    Shelf shelf;
-    atomic_uint forks; /* as in the job */
+    Queue *queue; /* for images on a GPU */
+    Shelf shelf;  /* for those on the host */
 };
 
 /* Whether the planes of all images follow each other at one step, as if each were a grey image. */
@@ -88,19 +86,6 @@ static Queue *open_queue(Job *job, const Batch *batch, Error *error) {
                : NULL;
 }
 
-/* A child of fork() leaves its parent's plans alone, as adopt_after_fork in job.c does. */
-static Shelf *own_shelf(imgconv_plan *plan) {
-    if (plan->forks != fork_count()) {
-        process_lock();
-        if (plan->forks != fork_count()) {
-            plan->shelf = (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER};
-            plan->forks = fork_count();
-        }
-        process_unlock();
-    }
-    return &plan->shelf;
-}
-
 imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, int count,
                                 const imgconv_steps *in, const imgconv_steps *out, imgconv_plan **plan,
                                 imgconv_error *error) {
@@ -111,8 +96,7 @@ imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, in
                  describe_batch(job, image, count, in, out, &batch, &failure) &&
                  (made = allocate(1, sizeof *made, &failure));
     if (ready) {
-        *made =
-            (imgconv_plan){job, batch, .shelf = {.lock = PTHREAD_MUTEX_INITIALIZER}, .forks = fork_count()};
+        *made = (imgconv_plan){job, batch, .shelf = shelf_empty()};
         job_count_plans(job, 1);
         ready = image->on_device ? (made->queue = open_queue(job, &batch, &failure)) != NULL
                                  : filter_many(job, &made->shelf, &batch, NULL, NULL, &failure);
@@ -141,7 +125,7 @@ static bool run_plan(imgconv_plan *plan, const void *in, void *out, void *stream
         return queue_run(plan->queue, in, out, stream, error);
     }
     return stream ? FAIL_CALL(error, "a stream is for images on a GPU, and these are in host memory")
-                  : filter_many(plan->job, own_shelf(plan), batch, in, out, error);
+                  : filter_many(plan->job, &plan->shelf, batch, in, out, error);
 }
 
 imgconv_status imgconv_plan_run(imgconv_plan *plan, const void *in, void *out, void *stream,
@@ -158,7 +142,7 @@ void imgconv_plan_free(imgconv_plan *plan) {
     if (plan && job_enter(plan->job, &failure)) {
         Job *job = plan->job;
         queue_close(plan->queue);
-        shelf_clear(own_shelf(plan));
+        shelf_clear(&plan->shelf);
         pthread_mutex_destroy(&plan->shelf.lock);
         free(plan);
         job_count_plans(job, -1);

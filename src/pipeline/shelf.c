@@ -2,10 +2,31 @@
 
 #include <stdlib.h>
 
+#include "core/threads.h"
+
 /* A new shape displaces an old one once there are this many: enough for upright and level photographs. */
 enum { KEPT_SHAPES = 2 };
 
 enum { BYTES_PER_WEIGHT = 32 }; /* in the plan, and again as an engine packs it */
+
+Shelf shelf_empty(void) {
+    return (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER, .forks = fork_count()};
+}
+
+/* A child of fork() starts afresh: its parent may have held the lock, and what the plans hold on a GPU does
+ * not exist here. */
+static void adopt_after_fork(Shelf *shelf) {
+    if (shelf->forks == fork_count()) {
+        return;
+    }
+    process_lock();
+    if (shelf->forks != fork_count()) {
+        shelf->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        shelf->first = NULL;
+        shelf->forks = fork_count();
+    }
+    process_unlock();
+}
 
 static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnitude, bool as_data) {
     const ImageFormat *own = &prepared->plan.in;
@@ -22,6 +43,7 @@ static void destroy(Prepared *prepared) {
 
 Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
                      const PlanOptions *options, Error *error) {
+    adopt_after_fork(shelf);
     pthread_mutex_lock(&shelf->lock);
     Prepared **link = &shelf->first;
     for (int seen = 1;
@@ -65,6 +87,7 @@ void shelf_return(Shelf *shelf, Prepared *prepared, size_t most_bytes) {
 }
 
 void shelf_clear(Shelf *shelf) {
+    adopt_after_fork(shelf);
     for (Prepared *prepared; (prepared = shelf->first);) {
         shelf->first = prepared->next;
         destroy(prepared);

@@ -14,8 +14,11 @@ typedef struct Prepared {
 
 typedef struct {
     pthread_mutex_t lock;
-    Prepared *first; /* the one that was used last */
+    Prepared *first;   /* the one that was used last */
+    atomic_uint forks; /* the fork_count of the process that the lock and the plans belong to */
 } Shelf;
+
+Shelf shelf_empty(void);
 
 /* Takes a plan off the shelf, or else makes it as plan_create does. The filters, and all options but as_data,
  * must be the same until shelf_clear. */

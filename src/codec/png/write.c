@@ -57,8 +57,8 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
         (int)MIN(MAX(GRANULE_BYTES / size, MIN_GRANULE_ROWS), MAX_GRANULE_BYTES / size);
     writer->needs.per_row = DEFLATE_COPIES * size;
     writer->needs.per_thread = DEFLATE_TABLE_BYTES;
-    /* stb's deflate makes whole streams only. */
     writer->stand_in = deflate_stand_in();
+    /* stb's deflate makes whole streams only. */
     if (!fastest_deflater() && !writer_hold_pixels(writer, size_product(image_bytes(image), 3), error)) {
         return false;
     }
