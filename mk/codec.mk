@@ -1,6 +1,6 @@
 # Codec libraries are loaded at run time, so the build needs only their headers and takes those it finds.
 # CODECS=stb builds with stb alone; CODECS="stb zlib libjpeg" names any other choice.
-CODECS ?= stb zlib isal libpng libjpeg libtiff
+CODECS ?= stb zlib isal libpng libjpeg libtiff libwebp cfitsio
 FOUND_CODECS := $(filter $(CODECS),$(shell $(CC) $(CPPFLAGS) -E -P -x c mk/codec_probe.in))
 INCLUDES += $(addprefix -DHAVE_,$(FOUND_CODECS))
 

@@ -14,7 +14,7 @@ fuzzers:
 
 $(FUZZ_TARGETS): fuzz-%: fuzzers
 	python3 tests/fuzz/make_seeds.py $* $(FUZZ_BUILD)/corpus/$*
-	$(FUZZ_BUILD)/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -print_final_stats=1 \
+	$(FUZZ_BUILD)/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -max_len=$(if $(filter pictures,$*),12000,4096) -print_final_stats=1 \
 		-artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/corpus/$*
 
 $(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(call objects,$(call layer_sources,core codec))

@@ -2,7 +2,8 @@
 PYTHON ?= python3
 WHEEL_PARTS := $(BUILD)/wheel
 EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
-CODEC_LIBRARIES := $(patsubst lib%,%,$(patsubst zlib,z,$(filter-out stb,$(FOUND_CODECS))))
+# CFITSIO would bring thirty network and encryption libraries with it, so the system's is used.
+CODEC_LIBRARIES := $(patsubst lib%,%,$(patsubst zlib,z,$(filter-out stb cfitsio,$(FOUND_CODECS))))
 
 .PHONY: wheel wheel-parts wheel-parts-folder python-test wheel-test
 $(EXTENSION_OBJECTS): FILE_FLAGS += -DPY_SSIZE_T_CLEAN -DPy_LIMITED_API=0x030B0000 \

@@ -17,6 +17,8 @@ needs=(
     "libpng-dev|c:png.h|every kind of PNG"
     "libjpeg-dev|c:jpeglib.h|fast JPEG"
     "libtiff-dev|c:tiffio.h|TIFF"
+    "libwebp-dev|c:webp/encode.h|WebP"
+    "libcfitsio-dev|c:fitsio.h|FITS"
 )
 
 is_there() {

@@ -112,18 +112,20 @@ static void work(void *context, int thread) {
     }
 }
 
-static void print_summary(const Batch *batch, size_t skipped, double ms) {
-    char others[96] = "";
+static void print_summary(const Batch *batch, const Search *search, size_t skipped, double ms) {
+    char others[96] = "", passed[PASSED_TEXT_SIZE];
+    search_describe_passed(search, passed, sizeof passed);
     const int used = batch->failed ? snprintf(others, sizeof others, ", %zu failed", batch->failed) : 0;
     if (skipped) {
         snprintf(others + used, sizeof others - (size_t)used, ", %zu already there", skipped);
     }
-    console_say("%zu file%s done%s in %.2f s (%.1f files/s, %.0f Mpixel/s)", batch->written,
+    console_say("%zu file%s done%s in %.2f s (%.1f files/s, %.0f Mpixel/s)%s", batch->written,
                 batch->written == 1 ? "" : "s", others, ms / 1e3, (double)batch->written * 1e3 / ms,
-                batch->pixels / ms / 1e3);
+                batch->pixels / ms / 1e3, passed);
 }
 
-int batch_run(imgconv_job *job, const Tasks *tasks, size_t skipped, bool quiet, TimingsFile *timings) {
+int batch_run(imgconv_job *job, const Tasks *tasks, const Search *search, size_t skipped, bool quiet,
+              TimingsFile *timings) {
     const double start = now_ms();
     const int at_once = (int)MAX(MIN((size_t)tool_files_at_once(job), tasks->count), 1);
     Error error;
@@ -154,7 +156,7 @@ int batch_run(imgconv_job *job, const Tasks *tasks, size_t skipped, bool quiet, 
     progress_end();
     free(run_alone);
     if (batch.is_batch && !quiet && !batch.stopped) {
-        print_summary(&batch, skipped, now_ms() - start);
+        print_summary(&batch, search, skipped, now_ms() - start);
     }
     return batch.status;
 }

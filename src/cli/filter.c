@@ -7,6 +7,7 @@
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/folders.h"
 #include "cli/options.h"
 #include "cli/outputs.h"
 #include "core/path.h"
@@ -22,6 +23,7 @@ typedef struct {
     const char *output, *format, *timings;
     bool null, skip_existing, quiet, explain, version, checksum;
     int shard, shards;
+    Search search;
 } Call;
 
 static bool exists(const char *path) {
@@ -63,6 +65,9 @@ static const struct {
      {"output", 'o', "OUT",
       "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT"},
      CALL(output)},
+    {GROUP_BATCHES,
+     {"recursive", 'r', NULL, "search folders to any depth, and mirror them in the output"},
+     CALL(search.recursive)},
     {GROUP_BATCHES,
      {"files-from", 0, "LIST", "read input names, one a line, from LIST or -"},
      .take = take_list},
@@ -174,13 +179,26 @@ static bool check_call(const Call *call, Error *error) {
     return imgconv_prepare(call->job, error) == IMGCONV_OK;
 }
 
-static bool list_tasks(const Call *call, Tasks *tasks, Error *error) {
+/* A sole input that is also the output is filtered in place, as it is without --recursive. */
+static void find_output_folder(Call *call) {
+    struct stat *output = &call->search.output, input;
+    if (!call->output || !outputs_find_folder(call->output, output) ||
+        (call->input_count == 1 && !call->list_count && stat(call->inputs[0], &input) == 0 &&
+         input.st_ino == output->st_ino && input.st_dev == output->st_dev)) {
+        output->st_ino = 0;
+    }
+}
+
+static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
+    if (call->search.recursive) {
+        find_output_folder(call);
+    }
     bool listed = true;
     for (int i = 0; listed && i < call->input_count; i++) {
-        listed = tasks_add(tasks, call->inputs[i], error);
+        listed = search_add(&call->search, tasks, call->inputs[i], error);
     }
     for (int i = 0; listed && i < call->list_count; i++) {
-        listed = tasks_add_list(tasks, call->lists[i], call->null ? '\0' : '\n', error);
+        listed = search_add_list(&call->search, tasks, call->lists[i], call->null ? '\0' : '\n', error);
     }
     const bool writes = call->output || !call->checksum;
     /* Collisions are sought among all inputs, not only this shard's. */
@@ -216,7 +234,7 @@ static int filter_tasks(const Call *call, Tasks *tasks) {
         !timings_open(&timings, call->timings, call->skip_existing, &error)) {
         return console_fail(&error);
     }
-    const int status = batch_run(call->job, tasks, skipped, call->quiet, &timings);
+    const int status = batch_run(call->job, tasks, &call->search, skipped, call->quiet, &timings);
     const int timings_status = timings_close(&timings, &error) ? IMGCONV_OK : console_fail(&error);
     return MAX(status, timings_status);
 }
@@ -238,7 +256,7 @@ static int run_call(Call *call, int argc, char **argv) {
                        : call->explain ? explain_tasks(call, &tasks)
                                        : filter_tasks(call, &tasks);
     tasks_free(&tasks);
-    return status;
+    return MAX(status, call->search.unlisted ? IMGCONV_FAILED : IMGCONV_OK);
 }
 
 int filter_command(int argc, char **argv) {

@@ -1,8 +1,9 @@
 #include "cli/outputs.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "core/path.h"
 #include "imgconv_tool.h"
@@ -27,11 +28,23 @@ static char *fill_pattern(const char *pattern, const char *name, size_t name_len
     return (char *)text.data;
 }
 
-static char *output_for(const char *input, const char *target, bool to_folder, const char *format,
+/* The start of `target` that is the same for all inputs, up to its last slash. */
+static size_t fixed_folder_length(const char *target) {
+    const char *placeholder = strstr(target, PLACEHOLDER),
+               *end = placeholder ? placeholder : target + strlen(target);
+    while (end > target && end[-1] != '/') {
+        end--;
+    }
+    return (size_t)(end - target);
+}
+
+/* A file from a tree keeps its folders, which come after the fixed ones of the target. */
+static char *output_for(const Task *task, const char *target, bool to_folder, const char *format,
                         Error *error) {
-    const bool from_pipe = strcmp(input, "-") == 0;
-    const char *name = from_pipe ? "stdin" : path_base(input), *extension = path_extension(name);
+    const bool from_pipe = strcmp(task->input, "-") == 0;
+    const char *name = from_pipe ? "stdin" : path_base(task->input), *extension = path_extension(name);
     const int name_length = (int)(extension - name) - (*extension != '\0');
+    const int inner_length = (int)(path_base(task->below) - task->below);
     if (format) {
         extension = format + (*format == '.');
     } else if (tool_reads_extension(extension) && !tool_writes_extension(extension)) {
@@ -42,16 +55,29 @@ static char *output_for(const char *input, const char *target, bool to_folder, c
     const char *dot = *extension ? "." : "";
     if (!target) {
         return from_pipe ? copy_text("-", error)
-                         : format_text(error, "%.*s_out%s%s", name_length, name, dot, extension);
+                         : format_text(error, "%.*s%.*s_out%s%s", inner_length, task->below, name_length,
+                                       name, dot, extension);
     }
-    char *filled = fill_pattern(target, name, (size_t)name_length, error);
-    if (!filled || !to_folder) {
-        return filled;
+    if (!to_folder && !strstr(target, PLACEHOLDER)) {
+        return copy_text(target, error);
     }
-    char *path = format_text(error, "%s%s%.*s%s%s", filled, ends_in_slash(filled) ? "" : "/", name_length,
-                             name, dot, extension);
-    free(filled);
+    char *pattern = format_text(error, "%s%s", target, to_folder && !ends_in_slash(target) ? "/" : "");
+    const int fixed = pattern ? (int)fixed_folder_length(pattern) : 0;
+    char *rest = pattern ? fill_pattern(pattern + fixed, name, (size_t)name_length, error) : NULL;
+    char *path = rest ? format_text(error, "%.*s%.*s%s%.*s%s%s", fixed, pattern, inner_length, task->below,
+                                    rest, to_folder ? name_length : 0, name, to_folder ? dot : "",
+                                    to_folder ? extension : "")
+                      : NULL;
+    free(pattern);
+    free(rest);
     return path;
+}
+
+bool outputs_find_folder(const char *target, struct stat *folder) {
+    char path[PATH_MAX];
+    const size_t length = is_folder(target) ? strlen(target) : fixed_folder_length(target);
+    snprintf(path, sizeof path, "%.*s", (int)length, target);
+    return stat(path, folder) == 0;
 }
 
 bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *error) {
@@ -60,7 +86,7 @@ bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *e
     }
     const bool to_folder = target && (ends_in_slash(target) || is_folder(target));
     for (size_t i = 0; i < tasks->count; i++) {
-        if (!(tasks->items[i].output = output_for(tasks->items[i].input, target, to_folder, format, error))) {
+        if (!(tasks->items[i].output = output_for(&tasks->items[i], target, to_folder, format, error))) {
             return false;
         }
     }
@@ -185,15 +211,19 @@ static bool make_parents(char *path, Error *error) {
 }
 
 bool outputs_make_folders(const Tasks *tasks, const char *target, Error *error) {
-    const char *placeholder = target ? strstr(target, PLACEHOLDER) : NULL;
-    if (!target || (!placeholder && !ends_in_slash(target))) {
-        return true;
-    }
-    const size_t distinct = placeholder && strchr(placeholder, '/') ? tasks->count : MIN(tasks->count, 1);
-    for (size_t i = 0; i < distinct; i++) {
-        if (!make_parents(tasks->items[i].output, error)) {
+    const bool names_folders = target && (strstr(target, PLACEHOLDER) || ends_in_slash(target));
+    const char *last = "";
+    for (size_t i = 0; i < tasks->count; i++) {
+        const Task *task = &tasks->items[i];
+        if (!task->output ||
+            !(names_folders || (strchr(task->below, '/') && (!target || is_folder(target))))) {
+            continue;
+        }
+        const size_t length = (size_t)(path_base(task->output) - task->output);
+        if (strncmp(last, task->output, length) != 0 && !make_parents(task->output, error)) {
             return false;
         }
+        last = task->output;
     }
     return true;
 }

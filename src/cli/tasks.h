@@ -5,6 +5,7 @@
 
 typedef struct {
     char *input, *output; /* `output` may be NULL */
+    const char *below;    /* the end of `input`: its path below the folder that was named, or else its name */
 } Task;
 
 typedef struct {
@@ -19,13 +20,9 @@ bool is_folder(const char *path); /* never for "-" */
  */
 bool is_image_name(const char *path);
 
-/* A folder adds the images in it, sorted by name. */
-bool tasks_add(Tasks *tasks, const char *path, Error *error);
+bool tasks_add(Tasks *tasks, const char *path, size_t root_length, Error *error);
 
-/* Adds the names in a file ("-" is standard input), each ended by `separator`. */
-bool tasks_add_list(Tasks *tasks, const char *list, char separator, Error *error);
-
-/* Keeps share `index` (from 1) of `count`. A file's share depends on its own name alone. */
+/* Keeps share `index` (from 1) of `count`. A file's share depends on `below` alone. */
 void tasks_keep_shard(Tasks *tasks, int index, int count);
 
 /* Drops the tasks whose output file is there, and returns how many. */

@@ -1,20 +1,8 @@
 /* Reading and writing images. Every error from here already names its file. */
 #pragma once
 
-#include "core/image.h"
-#include "core/memory.h"
+#include "codec/metadata/metadata.h"
 #include "filter/kernel.h"
-
-/* What travels from input to output beside the pixels. A zero means unknown. */
-typedef struct {
-    Buffer icc;
-    Buffer exif; /* TIFF-structured, with the orientation reset */
-    double x_dpi, y_dpi;
-    /* Of a JPEG: its quantisation tables in natural order, and each component's sampling factors. */
-    int jpeg_components;
-    uint16_t jpeg_tables[3][64];
-    uint8_t jpeg_sampling[3][2];
-} Metadata;
 
 /* ---- Formats ---- */
 
@@ -27,6 +15,7 @@ const FileFormat *format_of_standard_input(Error *error); /* which is left to be
 const char *format_extension(const FileFormat *format);
 bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
 bool format_is_writable(const FileFormat *format);
+bool format_wants_alpha_last(const FileFormat *format);
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
 void format_describe(const FileFormat *format, char *text, size_t size);
@@ -41,6 +30,9 @@ typedef struct {
     int width, height; /* shape of a one-line matrix, or 0 */
     size_t max_memory; /* for whatever must be held whole */
     const Notes *notes;
+    bool planes_first;     /* an array of three axes is (channels, height, width) */
+    bool layout_is_given;  /* so there is no doubt of that */
+    bool keeps_band_order; /* alpha that is not the last channel counts as a plain band */
 } ReadOptions;
 
 typedef enum {
@@ -67,6 +59,9 @@ typedef struct Reader Reader;
 Reader *reader_open(const char *path, const ReadOptions *options, Error *error);
 const ImageInfo *reader_info(const Reader *reader); /* of the current frame */
 
+/* The current frame's metadata, made true of its result. Call it once for a frame. */
+const Metadata *reader_fit_metadata(Reader *reader, const Change *change);
+
 /* What the reader holds for the current frame, apart from small buffers of a fixed size. */
 size_t reader_memory(const Reader *reader);
 
@@ -76,18 +71,19 @@ bool reader_read(Reader *reader, const Rows *rows, Error *error);
 /* Checks what is left of the frame (unread rows, checksums). It never waits for a following frame. */
 bool reader_finish_frame(Reader *reader, Error *error);
 
-/* Moves to the next frame of a Netpbm stream or page of a TIFF; `*found` is false at the end. */
+/* Moves to the next frame of a stream, page of a TIFF or plane of a cube; `*found` is false at the end. */
 bool reader_next_frame(Reader *reader, bool *found, Error *error);
 void reader_close(Reader *reader);
 
 /* ---- Writing ---- */
 
 typedef struct {
-    int quality;     /* JPEG, 1..100; 0 keeps a JPEG input's, else takes the default */
-    int compression; /* PNG and TIFF, 0..9; -1 for the default */
+    int quality;     /* JPEG and WebP, 1..100; 0 follows the input, or else takes the default */
+    int compression; /* PNG, TIFF and WebP, 0..9; -1 for the default */
     size_t max_memory;
     const Notes *notes;
     bool size_is_unproven; /* as in ImageInfo; no disk space is then set aside */
+    bool planes_first;     /* as in ReadOptions */
 } WriteOptions;
 
 typedef struct Writer Writer;
@@ -99,8 +95,9 @@ Writer *writer_open(const char *path, const FileFormat *format, const WriteOptio
 /* Says how much of max_memory others are using, which the writer then does without. */
 void writer_share_memory(Writer *writer, size_t used_by_others);
 
-/* `image` is one that format_nearest returned; `metadata` may be NULL. A second frame fails, naming the
- * formats that can, where this one holds a single image. */
+/* `image` is one that format_nearest returned; `metadata` is fitted to it and lasts the frame, or is NULL; a
+ * note names what the format does not carry. A second frame fails, naming the formats that can, where this
+ * one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
 
 const char *writer_stand_in(const Writer *writer); /* as in ImageInfo */

@@ -15,8 +15,10 @@ typedef struct {
     /* Fills reader->info from the header, and the pixels too if it calls reader_hold_pixels. */
     bool (*open)(Reader *reader, Error *error);
     bool (*read)(Reader *reader, const Rows *rows, Error *error);
-    bool (*finish)(Reader *reader, Error *error);            /* after the frame's last row */
-    bool (*next)(Reader *reader, bool *found, Error *error); /* as `open`, for the following frame */
+    bool (*finish)(Reader *reader, Error *error); /* after the frame's last row */
+    /* As `open`, for the following frame. It is the format's own decoder that is asked, even after
+     * reader_use. */
+    bool (*next)(Reader *reader, bool *found, Error *error);
     void (*close)(Reader *reader);
 } Decoder;
 
@@ -26,13 +28,16 @@ struct Reader {
     ImageInfo info;
     const Decoder *decoder;
     void *state;        /* the decoder's, zeroed at first */
-    int orientation;    /* as in EXIF; the reader turns the image if a decoder sets this above 1 */
+    bool is_piped;      /* as it was opened */
     bool rows_can_fail; /* unread rows of a random-access frame may hide damage */
     _Atomic int rows_read;
     bool finished;
     size_t working_bytes; /* see reader_claim */
     bool has_more_frames; /* the file has frames that the decoder skips */
     Error failure;        /* of a sequential decoder, which cannot go on after one */
+    /* These outlast a frame. */
+    int attached_images; /* that follow it and belong to it, by its own account */
+    Size photo_size;     /* of a frame from a camera, which may append other pictures unannounced */
     char name[];
 };
 
@@ -41,6 +46,12 @@ Reader *reader_open_input(Input *input, const char *name, const ReadOptions *opt
 
 /* Hands the file to another decoder, from within `open`. */
 bool reader_use(Reader *reader, const Decoder *decoder, Error *error);
+
+/* A `next` for formats whose files can follow each other, perhaps with padding. */
+bool reader_next_file(Reader *reader, bool *found, Error *error);
+
+/* Says that the colours or samples were converted from those of the file. */
+void reader_note_conversion(const Reader *reader, const char *what);
 
 /* Shows the next `size` bytes of the input, which may move those shown before. */
 bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *error);
@@ -62,8 +73,8 @@ Rows reader_all_rows(const Reader *reader);
 /* Makes the frame resident and fills it through the decoder's `read`. */
 bool reader_read_whole(Reader *reader, Error *error);
 
-/* Replaces the pixels of a resident image by the displayed ones. `orientation` is EXIF's, 1 to 8. */
-bool orient_image(ImageInfo *info, int orientation, Error *error);
+/* Replaces the pixels of a resident image by the displayed ones. */
+bool orient_image(ImageInfo *info, Error *error);
 
 /* Every function may be NULL. Without `append`, what `encode` left in the buffer is written. */
 typedef struct {
@@ -81,6 +92,8 @@ typedef struct {
     uint64_t position;
     size_t row_size;
     bool big_endian, bottom_up, packed_bits;
+    bool planar;     /* all the rows of one channel, then those of the next */
+    bool flips_sign; /* big-endian unsigned samples are stored as signed ones, less half their range */
 } Raster;
 
 struct Writer {
@@ -91,6 +104,7 @@ struct Writer {
     void *state; /* the encoder's, zeroed at first */
     int frames;  /* begun so far */
     ImageFormat image;
+    const Metadata *metadata;
     Raster raster;
     uint8_t *pixels; /* see writer_hold_pixels */
     WriterNeeds needs;
@@ -101,6 +115,9 @@ struct Writer {
 
 /* Hands the file to another encoder, from within `begin`. */
 bool writer_use(Writer *writer, const Encoder *encoder, const Metadata *metadata, Error *error);
+
+/* For metadata of a kind that the format carries. */
+void writer_note_loss(const Writer *writer, const char *label, const char *cause);
 
 /* Counts `bytes` as all that the writer holds, if there is room for them. */
 bool writer_claim(Writer *writer, size_t bytes, Error *error);
@@ -128,7 +145,9 @@ enum {
     HOLDS_F32 = 1 << 7,
     HOLDS_ANY_TYPE = 1 << 8,
     HOLDS_DATA = 1 << 9,
-    HOLDS_FRAMES = 1 << 10
+    HOLDS_FRAMES = 1 << 10,
+    HOLDS_ALPHA_ANYWHERE = 1 << 11,
+    FORMS_STREAMS = 1 << 12 /* whole files may follow each other, though most programs read only the first */
 };
 
 typedef bool Recogniser(const uint8_t *head, size_t size);
@@ -137,6 +156,7 @@ typedef void Describer(char *text, size_t size);
 struct FileFormat {
     const char *extension;
     unsigned holds;
+    unsigned carries;       /* the kinds of metadata that its encoder writes */
     Recogniser *recognises; /* NULL for a second name of the same content */
     const Decoder *decoder;
     const Encoder *encoder;
@@ -153,10 +173,10 @@ static inline bool writes(const Writer *writer, const char *extension) {
 }
 
 extern const Decoder netpbm_decoder, npy_decoder, text_decoder, png_decoder, jpeg_decoder, tiff_decoder,
-    bmp_decoder, tga_decoder, gif_decoder, hdr_decoder;
+    bmp_decoder, tga_decoder, gif_decoder, hdr_decoder, webp_decoder, fits_decoder;
 extern const Encoder netpbm_encoder, npy_encoder, text_encoder, png_encoder, jpeg_encoder, tiff_encoder,
-    stb_encoder, hdr_encoder;
+    bmp_encoder, tga_encoder, hdr_encoder, webp_encoder, fits_encoder;
 
 Recogniser netpbm_recognises, png_recognises, jpeg_recognises, tiff_recognises, bmp_recognises,
-    tga_recognises, gif_recognises, hdr_recognises;
-Describer png_describe, jpeg_describe, tiff_describe;
+    tga_recognises, gif_recognises, hdr_recognises, webp_recognises, fits_recognises;
+Describer png_describe, jpeg_describe, tiff_describe, webp_describe, fits_describe;

@@ -10,8 +10,20 @@ enum { NETPBM_MAGIC_SIZE = 3, HEAD_SIZE = 32 };
 enum {
     GREY_OR_COLOUR = HOLDS_GREY | HOLDS_COLOUR,
     NETPBM = HOLDS_16_BITS | HOLDS_ANY_MAXVAL | HOLDS_FRAMES,
-    TIFF = GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS | HOLDS_16_BITS | HOLDS_ANY_TYPE | HOLDS_FRAMES,
-    DATA = GREY_OR_COLOUR | HOLDS_ANY_CHANNELS | HOLDS_ANY_TYPE | HOLDS_DATA
+    NUMBERS = GREY_OR_COLOUR | HOLDS_ANY_CHANNELS | HOLDS_ANY_TYPE,
+    FITS = NUMBERS | HOLDS_16_BITS | HOLDS_FRAMES,
+    TIFF = FITS | HOLDS_ALPHA | HOLDS_ALPHA_ANYWHERE,
+    DATA = NUMBERS | HOLDS_DATA
+};
+
+enum {
+    IN_WEBP = CARRIES(BLOB_PROFILE) | CARRIES(BLOB_EXIF) | CARRIES(BLOB_XMP),
+    IN_PHOTOS = IN_WEBP | CARRIES(BLOB_IPTC) | CARRIES(BLOB_COMMENT) | CARRIES_RESOLUTION,
+    IN_PNG = IN_PHOTOS | CARRIES(BLOB_PNG_CHUNK),
+    IN_JPEG = IN_PHOTOS | CARRIES(BLOB_PHOTOSHOP),
+    IN_TIFF = IN_JPEG | CARRIES(BLOB_TIFF_FIELD) | CARRIES(BLOB_NO_DATA),
+    IN_FITS = CARRIES(BLOB_FITS_CARD) | CARRIES(BLOB_NO_DATA),
+    IN_BMP = CARRIES(BLOB_PROFILE) | CARRIES_RESOLUTION
 };
 
 static bool is_npy(const uint8_t *head, size_t size) {
@@ -23,29 +35,36 @@ static void describe_stb(char *text, size_t size) {
 }
 
 static const FileFormat formats[] = {
-    {"ppm", NETPBM | HOLDS_COLOUR, netpbm_recognises, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pgm", NETPBM | HOLDS_GREY, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pbm", HOLDS_GREY | HOLDS_1_BIT | HOLDS_FRAMES, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pnm", NETPBM | GREY_OR_COLOUR, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pam", NETPBM | GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS, NULL, &netpbm_decoder,
+    {"ppm", NETPBM | HOLDS_COLOUR, 0, netpbm_recognises, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pgm", NETPBM | HOLDS_GREY, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pbm", HOLDS_GREY | HOLDS_1_BIT | HOLDS_FRAMES, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pnm", NETPBM | GREY_OR_COLOUR, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pam", NETPBM | GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS, 0, NULL, &netpbm_decoder,
      &netpbm_encoder, NULL},
-    {"pfm", GREY_OR_COLOUR | HOLDS_F32 | HOLDS_FRAMES, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"png", GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_16_BITS, png_recognises, &png_decoder, &png_encoder,
-     png_describe},
-    {"jpg", GREY_OR_COLOUR, jpeg_recognises, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
-    {"jpeg", GREY_OR_COLOUR, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
-    {"tif", TIFF, tiff_recognises, &tiff_decoder, &tiff_encoder, tiff_describe},
-    {"tiff", TIFF, NULL, &tiff_decoder, &tiff_encoder, tiff_describe},
-    {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, bmp_recognises, &bmp_decoder, &stb_encoder, describe_stb},
-    {"gif", HOLDS_COLOUR | HOLDS_ALPHA, gif_recognises, &gif_decoder, NULL, describe_stb},
-    {"hdr", HOLDS_COLOUR | HOLDS_F32, hdr_recognises, &hdr_decoder, &hdr_encoder, describe_stb},
-    {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, tga_recognises, &tga_decoder, &stb_encoder, describe_stb},
-    {"npy", DATA, is_npy, &npy_decoder, &npy_encoder, NULL},
-    {"txt", DATA, NULL, &text_decoder, &text_encoder, NULL},
-    {"csv", DATA, NULL, &text_decoder, &text_encoder, NULL},
-    {"tsv", DATA, NULL, &text_decoder, &text_encoder, NULL},
-    {"in", DATA, NULL, &text_decoder, &text_encoder, NULL},
-    {"mat", DATA, NULL, &text_decoder, &text_encoder, NULL},
+    {"pfm", GREY_OR_COLOUR | HOLDS_F32 | HOLDS_FRAMES, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"png", GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_16_BITS | FORMS_STREAMS, IN_PNG, png_recognises,
+     &png_decoder, &png_encoder, png_describe},
+    {"jpg", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, jpeg_recognises, &jpeg_decoder, &jpeg_encoder,
+     jpeg_describe},
+    {"jpeg", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
+    {"tif", TIFF, IN_TIFF, tiff_recognises, &tiff_decoder, &tiff_encoder, tiff_describe},
+    {"tiff", TIFF, IN_TIFF, NULL, &tiff_decoder, &tiff_encoder, tiff_describe},
+    {"webp", HOLDS_COLOUR | HOLDS_ALPHA | FORMS_STREAMS, IN_WEBP, webp_recognises, &webp_decoder,
+     &webp_encoder, webp_describe},
+    {"fits", FITS, IN_FITS, fits_recognises, &fits_decoder, &fits_encoder, fits_describe},
+    {"fit", FITS, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
+    {"fts", FITS, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
+    {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, IN_BMP, bmp_recognises, &bmp_decoder, &bmp_encoder, describe_stb},
+    {"gif", HOLDS_COLOUR | HOLDS_ALPHA, 0, gif_recognises, &gif_decoder, NULL, describe_stb},
+    {"hdr", HOLDS_COLOUR | HOLDS_F32, CARRIES(BLOB_RADIANCE_LINE), hdr_recognises, &hdr_decoder, &hdr_encoder,
+     describe_stb},
+    {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, 0, tga_recognises, &tga_decoder, &tga_encoder, describe_stb},
+    {"npy", DATA, 0, is_npy, &npy_decoder, &npy_encoder, NULL},
+    {"txt", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
+    {"csv", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
+    {"tsv", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
+    {"in", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
+    {"mat", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
 };
 
 const FileFormat *format_at(int index) {
@@ -73,6 +92,10 @@ bool format_is_writable(const FileFormat *format) {
     return format->encoder != NULL;
 }
 
+bool format_wants_alpha_last(const FileFormat *format) {
+    return (format->holds & HOLDS_ALPHA) && !(format->holds & HOLDS_ALPHA_ANYWHERE);
+}
+
 void format_describe(const FileFormat *format, char *text, size_t size) {
     if (format->describe) {
         format->describe(text, size);
@@ -85,7 +108,7 @@ void format_describe(const FileFormat *format, char *text, size_t size) {
 static void fit_channels(unsigned holds, ImageFormat *image) {
     if (image->has_alpha && !(holds & HOLDS_ALPHA)) {
         image->has_alpha = false;
-        image->channels -= holds & HOLDS_DATA ? 0 : 1;
+        image->channels -= holds & HOLDS_ANY_CHANNELS ? 0 : 1;
     }
     if (holds & HOLDS_ANY_CHANNELS) {
         return;
@@ -133,14 +156,12 @@ static const char *foreign_format(const uint8_t *head, size_t size) {
     static const struct {
         size_t at;
         const char *magic, *name;
-    } foreign[] = {{8, "WEBP", "WebP"},
-                   {4, "ftyp", "HEIF, AVIF or video"},
+    } foreign[] = {{4, "ftyp", "HEIF, AVIF or video"},
                    {4, "JXL ", "JPEG XL"},
                    {4, "jP  ", "JPEG 2000"},
                    {0, "v/1\1", "OpenEXR"},
                    {0, "8BPS", "Photoshop"},
                    {0, "%PDF", "PDF"},
-                   {0, "SIMPLE  =", "FITS"},
                    {0, "MATLAB 5.0 MAT", "binary MATLAB"},
                    {0, "MATLAB 7.3 MAT", "binary MATLAB"},
                    {0, "PK\3\4", "ZIP (as in .npz and .xlsx)"},
@@ -169,6 +190,12 @@ const FileFormat *format_of_content(Input *input, const char *name, Error *error
     const char *foreign = foreign_format(head, size);
     if (size == 0) {
         error_set(error, IMGCONV_FAILED, "the file is empty");
+        return NULL;
+    }
+    if (BEGINS_WITH(head, size, "YUV4MPEG2")) {
+        error_set(
+            error, IMGCONV_FAILED,
+            "y4m (YUV4MPEG2) video is not supported; send frames as PPM: ffmpeg -f image2pipe -c:v ppm");
         return NULL;
     }
     if (foreign) {

@@ -74,7 +74,7 @@ static bool from_npy(Input *input, int width, int height, KernelData *kernel, Er
     NpyArray array;
     return npy_read_header(input, &array, error) &&
            allocate_for_axes(array.axes, array.shape, width, height, kernel, error) &&
-           npy_read_all(input, &array, IMGCONV_F64, kernel->weights, error);
+           npy_read_all(input, &array, false, IMGCONV_F64, kernel->weights, error);
 }
 
 /* Editors often save a grey picture as opaque RGB or RGBA, which is as good. */

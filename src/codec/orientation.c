@@ -15,9 +15,10 @@ static void copy_pixels(uint8_t *to, const uint8_t *from, ptrdiff_t step, int co
     }
 }
 
-bool orient_image(ImageInfo *info, int orientation, Error *error) {
+bool orient_image(ImageInfo *info, Error *error) {
+    const int orientation = info->metadata.orientation;
     ImageFormat *format = &info->format;
-    const bool transposed = orientation >= 5;
+    const bool transposed = is_transposed(&info->metadata);
     const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
     const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
     const int width = transposed ? format->height : format->width;
@@ -45,10 +46,5 @@ bool orient_image(ImageInfo *info, int orientation, Error *error) {
     info->pixels = turned;
     format->width = width;
     format->height = height;
-    if (transposed) {
-        const double x_dpi = info->metadata.x_dpi;
-        info->metadata.x_dpi = info->metadata.y_dpi;
-        info->metadata.y_dpi = x_dpi;
-    }
     return true;
 }

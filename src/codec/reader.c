@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
+#include "codec/metadata/fit.h"
 #include "core/path.h"
 
-enum { SCRATCH_BYTES = 256 << 10 };
+enum { SCRATCH_BYTES = 256 << 10, SIGNATURE_SIZE = 12 };
 
 static bool name_failure(const Reader *reader, Error *error) {
     if (reader->input.failure) {
@@ -23,12 +24,12 @@ static void release_decoder(Reader *reader) {
     reader->state = NULL;
 }
 
-static void release_frame(Reader *reader) {
+static void reset_frame(Reader *reader) {
     free(reader->info.pixels);
-    buffer_free(&reader->info.metadata.icc);
-    buffer_free(&reader->info.metadata.exif);
-    reader->info = (ImageInfo){.file_format = reader->info.file_format};
-    reader->orientation = 0;
+    metadata_free(&reader->info.metadata);
+    reader->info = (ImageInfo){
+        .file_format = reader->info.file_format,
+        .metadata = metadata_new(reader->name, reader->options.max_memory, reader->options.notes)};
     reader->rows_read = 0;
     reader->working_bytes = 0;
     reader->rows_can_fail = reader->finished = false;
@@ -61,7 +62,7 @@ size_t reader_memory(const Reader *reader) {
     const Input *input = &reader->input;
     const size_t whole_file = input->descriptor < 0 ? input->window.size : 0,
                  pixels = reader->info.pixels ? image_bytes(&reader->info.format) : 0;
-    return whole_file + pixels + reader->working_bytes;
+    return whole_file + pixels + reader->working_bytes + reader->info.metadata.size;
 }
 
 bool reader_check_memory(const Reader *reader, size_t more, Error *error) {
@@ -105,13 +106,13 @@ static bool finish_decoder(Reader *reader, Error *error) {
 
 static bool apply_orientation(Reader *reader, Error *error) {
     ImageInfo *info = &reader->info;
-    if (reader->orientation <= 1) {
+    if (!is_turned(&info->metadata)) {
         return true;
     }
     const size_t size = image_bytes(&info->format);
     return reader_check_memory(reader, size_product(size, info->pixels ? 1 : 2), error) &&
            (info->access == ACCESS_RESIDENT || reader_read_whole(reader, error)) &&
-           finish_decoder(reader, error) && orient_image(info, reader->orientation, error);
+           finish_decoder(reader, error) && orient_image(info, error);
 }
 
 Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error) {
@@ -125,6 +126,8 @@ Reader *reader_open_input(Input *input, const char *name, const ReadOptions *opt
     memcpy(reader->name, name, name_size);
     reader->options = *options;
     reader->input = *input;
+    reader->is_piped = !input->seekable;
+    reset_frame(reader);
     const FileFormat *format = reader->info.file_format = format_of_content(&reader->input, name, error);
     if (!format || !reader_use(reader, format->decoder, error) || !apply_orientation(reader, error) ||
         reader->input.failure) {
@@ -148,6 +151,15 @@ Reader *reader_open(const char *path, const ReadOptions *options, Error *error) 
 
 const ImageInfo *reader_info(const Reader *reader) {
     return &reader->info;
+}
+
+const Metadata *reader_fit_metadata(Reader *reader, const Change *change) {
+    metadata_fit(&reader->info.metadata, change);
+    return &reader->info.metadata;
+}
+
+void reader_note_conversion(const Reader *reader, const char *what) {
+    note(reader->options.notes, "%s: %s", reader->name, what);
 }
 
 bool reader_read(Reader *reader, const Rows *rows, Error *error) {
@@ -206,14 +218,27 @@ bool reader_finish_frame(Reader *reader, Error *error) {
     return finish_decoder(reader, error) || name_failure(reader, error);
 }
 
-/* Only for pipes: in a file, a second JPEG is usually a camera's preview or depth map. */
-static void note_dropped_frames(Reader *reader) {
-    const uint8_t *next;
-    if (!reader->input.seekable && input_peek(&reader->input, 1, &next) > 0) {
-        note(reader->options.notes,
-             "%s: all after the first image is ignored; a stream of frames must be Netpbm (ffmpeg -c:v ppm)",
-             reader->name);
+static void note_ignored_rest(const Reader *reader) {
+    note(reader->options.notes, "%s: what follows the image is no further frame, and is left out",
+         reader->name);
+}
+
+bool reader_next_file(Reader *reader, bool *found, Error *error) {
+    const FileFormat *format = reader->info.file_format;
+    const uint8_t *head;
+    bool skipped_text = false;
+    size_t size;
+    /* Cameras pad their frames, and those on a network put lines of text between them. */
+    while ((size = input_peek(&reader->input, SIGNATURE_SIZE, &head)) > 0 &&
+           !(*found = format->recognises(head, size)) && (head[0] <= '~' || head[0] == UINT8_MAX)) {
+        skipped_text |= head[0] > ' ' && head[0] <= '~';
+        input_advance(&reader->input, 1);
     }
+    if (!*found && (size > 0 || skipped_text)) {
+        note_ignored_rest(reader);
+    }
+    reader->info.metadata.is_streamed = true;
+    return !*found || reader_use(reader, format->decoder, error);
 }
 
 bool reader_next_frame(Reader *reader, bool *found, Error *error) {
@@ -221,13 +246,16 @@ bool reader_next_frame(Reader *reader, bool *found, Error *error) {
     if (!reader_finish_frame(reader, error)) {
         return false;
     }
-    if (!reader->decoder->next) {
-        note_dropped_frames(reader);
+    const Decoder *decoder = reader->info.file_format->decoder;
+    if (!decoder->next) {
+        const uint8_t *rest;
+        if (!reader->input.seekable && input_peek(&reader->input, 1, &rest) > 0) {
+            note_ignored_rest(reader);
+        }
         return true;
     }
-    release_frame(reader);
-    const bool ok =
-        reader->decoder->next(reader, found, error) && (!*found || apply_orientation(reader, error));
+    reset_frame(reader);
+    const bool ok = decoder->next(reader, found, error) && (!*found || apply_orientation(reader, error));
     if (!*found) {
         reader->finished = true;
     }
@@ -237,7 +265,7 @@ bool reader_next_frame(Reader *reader, bool *found, Error *error) {
 void reader_close(Reader *reader) {
     if (reader) {
         release_decoder(reader);
-        release_frame(reader);
+        reset_frame(reader);
         input_close(&reader->input);
         free(reader);
     }

@@ -3,10 +3,6 @@
 
 #include "codec/format.h"
 
-enum { PROFILE_SPACE_AT = 16 }; /* where an ICC profile names its colour space */
-#define MIN_DPI 0.02
-#define MAX_DPI 5e7
-
 static bool name_failure(const Writer *writer, Error *error) {
     error_prefix(error, writer->name);
     return false;
@@ -60,6 +56,10 @@ WriterNeeds writer_needs(const Writer *writer) {
     return writer ? writer->needs : (WriterNeeds){.row_multiple = 1};
 }
 
+void writer_note_loss(const Writer *writer, const char *label, const char *cause) {
+    note(writer->options.notes, "%s: %s is left out, since %s", writer->name, label, cause);
+}
+
 bool writer_claim(Writer *writer, size_t bytes, Error *error) {
     writer->needs.held = bytes;
     return memory_check(size_sum(writer->used_by_others, bytes), writer->options.max_memory, error);
@@ -75,43 +75,35 @@ bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
     return writer->pixels != NULL;
 }
 
-static bool check_frame(const Writer *writer, const ImageFormat *image, Error *error) {
+static bool check_frame(const Writer *writer, const ImageFormat *image, const Metadata *metadata,
+                        Error *error) {
     const FileFormat *format = writer->format;
     const int colours = image->channels - image->has_alpha;
-    if (writer->frames > 0 && !(format->holds & HOLDS_FRAMES)) {
-        return FAIL(error,
-                    ".%s holds one image and the input has more; .tif, .pam, .ppm and .pgm hold several",
-                    format->extension);
+    /* In a file, further images would lie unseen behind the first. */
+    const bool streams =
+        (format->holds & FORMS_STREAMS) && (metadata->is_streamed || !output_is_seekable(&writer->output));
+    if (writer->frames > 0 && !(format->holds & HOLDS_FRAMES) && !streams) {
+        return FAIL(
+            error,
+            ".%s holds one image and the input has more; .tif, .fits, .pam, .ppm and .pgm hold several",
+            format->extension);
     }
     return colours == 1 || colours == 3 || (format->holds & HOLDS_ANY_CHANNELS) ||
            FAIL(error, ".%s cannot hold %d channels; .npy, .tif and .pam can", format->extension,
                 image->channels);
 }
 
-/* Drops what no longer fits the picture, or what no format could state. The buffers are only borrowed. */
-static Metadata usable_metadata(const Metadata *given, const ImageFormat *image) {
-    Metadata metadata = given ? *given : (Metadata){0};
-    const int colours = image->channels - image->has_alpha;
-    if (metadata.icc.size < PROFILE_SPACE_AT + 4 || (colours != 1 && colours != 3) ||
-        memcmp(metadata.icc.data + PROFILE_SPACE_AT, colours == 1 ? "GRAY" : "RGB ", 4) != 0) {
-        metadata.icc = (Buffer){0};
-    }
-    if (!(metadata.x_dpi >= MIN_DPI && metadata.x_dpi <= MAX_DPI && metadata.y_dpi >= MIN_DPI &&
-          metadata.y_dpi <= MAX_DPI)) {
-        metadata.x_dpi = metadata.y_dpi = 0;
-    }
-    return metadata;
-}
-
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error) {
-    if (!check_frame(writer, image, error)) {
+    static const Metadata none;
+    metadata = metadata ? metadata : &none;
+    if (!check_frame(writer, image, metadata, error)) {
         return name_failure(writer, error);
     }
     writer->frames++;
     writer->image = *image;
     writer->needs = (WriterNeeds){.row_multiple = 1, .order = true, .per_row = row_bytes(image)};
-    const Metadata usable = usable_metadata(metadata, image);
-    return writer_use(writer, writer->format->encoder, &usable, error) || name_failure(writer, error);
+    writer->metadata = metadata;
+    return writer_use(writer, writer->format->encoder, metadata, error) || name_failure(writer, error);
 }
 
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
@@ -140,6 +132,10 @@ bool writer_end_frame(Writer *writer, Error *error) {
     const bool ok = !writer->encoder->end || writer->encoder->end(writer, error);
     free(writer->pixels);
     writer->pixels = NULL;
+    if (ok) {
+        metadata_note_losses(writer->metadata, writer->format->carries, writer->format->extension,
+                             writer->options.notes);
+    }
     return ok || name_failure(writer, error);
 }
 

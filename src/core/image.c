@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include <string.h>
+
 #include "core/memory.h"
 
 const char *sample_type_name(SampleType type) {
@@ -37,4 +39,15 @@ int rows_cut_at_end(const Rows *rows, int height, Rows pieces[2]) {
     }
     pieces[1] = (Rows){row_at(rows, 0, height), rows->stride, 0, rows->count - pieces[0].count};
     return 2;
+}
+
+void row_move_channel(const ImageFormat *format, uint8_t *row, int from, int to) {
+    const size_t size = sample_size(format->type), low = (size_t)MIN(from, to),
+                 between = (size_t)MAX(from, to) - low;
+    for (uint8_t *pixel = row; pixel < row + row_bytes(format); pixel += (size_t)format->channels * size) {
+        uint8_t moved[sizeof(double)];
+        memcpy(moved, pixel + (size_t)from * size, size);
+        memmove(pixel + (low + (from > to)) * size, pixel + (low + (from < to)) * size, between * size);
+        memcpy(pixel + (size_t)to * size, moved, size);
+    }
 }

@@ -110,6 +110,9 @@ SHARED_INLINE void store_real(void *row, SampleType type, size_t i, double value
     }
 }
 
+/* In each pixel, moves one channel to another place. Those between close up. */
+void row_move_channel(const ImageFormat *format, uint8_t *row, int from, int to);
+
 /* Cuts rows that run past the last row of the image into pieces that do not. Returns how many. */
 int rows_cut_at_end(const Rows *rows, int height, Rows pieces[2]);
 

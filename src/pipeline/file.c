@@ -65,10 +65,20 @@ static bool plan_frame(FileRun *run, Error *error) {
     return should_load ? plan_loaded_frame(run, error) : run->prepared != NULL;
 }
 
+/* A bank's weights go by the channels' numbers in the file. */
+static bool has_bank(const Job *job) {
+    bool found = false;
+    for (int i = 0; i < job->filter_count; i++) {
+        found |= job->filters[i].kernel.outputs > 0;
+    }
+    return found;
+}
+
 bool file_run_open(FileRun *run, Job *job, const char *input, const char *output, Error *error) {
     *run = (FileRun){.job = job, .input = input, .output = output, .format = job->format};
-    const ReadOptions options = {job->matrix_size.width, job->matrix_size.height, job_memory(job),
-                                 &job->notes};
+    const ReadOptions options = {
+        job->matrix_size.width, job->matrix_size.height, job_memory(job), &job->notes,
+        job->planes_first,      job->has_layout,         has_bank(job)};
     if ((output && !format_for_output(job, input, output, &run->format, error)) ||
         !(run->reader = reader_open(input, &options, error))) {
         return false;
@@ -117,19 +127,50 @@ ImageFormat file_stored_format(const Job *job, const FileFormat *format, const I
     return stored;
 }
 
-static bool begin_output(FileRun *run, const Metadata *metadata, Sink *sink, Error *error) {
+static const Metadata *fit_metadata(const FileRun *run, const ImageFormat *stored) {
+    const Job *job = run->job;
+    Change change = {reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
+                     .strips = job->strips};
+    for (int i = 0; i < job->filter_count; i++) {
+        const Window window = filter_window(&job->filters[i]);
+        change.left += window.border == BORDER_VALID ? window.left : 0;
+        change.top += window.border == BORDER_VALID ? window.top : 0;
+    }
+    return reader_fit_metadata(run->reader, &change);
+}
+
+/* For a file that said which of its channels are alpha. */
+static void place_alpha(const FileRun *run, const Metadata *metadata, Sink *sink) {
+    const Notes *notes = &run->job->notes;
+    const char *extension = format_extension(run->format);
+    if (metadata->alpha_at && format_wants_alpha_last(run->format)) {
+        note(notes, ".%s has alpha last, so the bands after it move up by one", extension);
+    } else {
+        sink->alpha_at = metadata->alpha_at;
+    }
+    if (metadata->colours && sink->to.has_alpha && !sink->from.has_alpha) {
+        note(notes, ".%s holds no further bands, so the last one is stored as alpha", extension);
+    }
+}
+
+static bool begin_output(FileRun *run, Sink *sink, Error *error) {
     Job *job = run->job;
     sink->to = file_stored_format(job, run->output ? run->format : NULL, &sink->from);
     if (!run->output) {
         return true;
     }
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
-    const WriteOptions options = {job->quality, job->compression, job_memory(job), &job->notes, unproven};
+    const WriteOptions options = {job->quality, job->compression, job_memory(job),
+                                  &job->notes,  unproven,         job->planes_first};
     const ImageFormat wanted = job_wanted_format(job, &sink->from),
                       stored = format_nearest(run->format, &wanted);
     if (!conversion_check(&wanted, &stored, format_extension(run->format), &job->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;
+    }
+    const Metadata *metadata = run->reader ? fit_metadata(run, &stored) : NULL;
+    if (metadata) {
+        place_alpha(run, metadata, sink);
     }
     writer_share_memory(run->writer, source_memory(&run->source));
     return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
@@ -148,7 +189,7 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
     Sink sink = {.from = runner->plan->out, .checksum = run->job->checksum ? checksum : NULL};
     bool done = runner_begin(runner, &options, error);
     double start = now_ms();
-    done = done && begin_output(run, &reader_info(run->reader)->metadata, &sink, error);
+    done = done && begin_output(run, &sink, error);
     report->ms.write += now_ms() - start;
     name_stand_in(reader_info(run->reader)->stand_in, report);
     name_stand_in(run->writer ? writer_stand_in(run->writer) : NULL, report);
@@ -215,7 +256,7 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
     }
     run.format = run.format ? run.format : format_named(image->maxval ? "pnm" : "txt");
     Sink sink = {.from = run.source.format};
-    const bool saved = begin_output(&run, NULL, &sink, error) &&
+    const bool saved = begin_output(&run, &sink, error) &&
                        stream_unfiltered(job, &run.source, &sink, sink_memory(&sink), &(double){0}, error) &&
                        writer_end_frame(run.writer, error) && writer_commit(run.writer, error);
     file_run_close(&run);

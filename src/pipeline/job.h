@@ -26,8 +26,9 @@ struct imgconv_job {
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;
-    bool has_type, no_rescale, no_fallback, verify, checksum, is_untimed;
+    bool has_type, no_rescale, strips, no_fallback, verify, checksum, is_untimed;
     SampleType type;
+    bool has_layout, planes_first;
     int quality, compression;
     Size matrix_size, crop;
     int threads, repeat, files_at_once;

@@ -115,6 +115,19 @@ static bool set_alpha(const Setting *s) {
     return known;
 }
 
+static const char *layout_name(int index) {
+    static const char *const names[] = {"hwc", "chw", NULL};
+    return names[index];
+}
+
+static bool set_layout(const Setting *s) {
+    int index = s->job->planes_first;
+    const bool known = parse_choice(s->name, s->value, layout_name, &index, s->error);
+    s->job->planes_first = index == 1;
+    s->job->has_layout |= known;
+    return known;
+}
+
 static const char *backend_name(int index) {
     return backend_at(index) ? backend_at(index)->name : NULL;
 }
@@ -174,12 +187,24 @@ static const Row rows[] = {
      set_flag,
      JOB(no_rescale)},
     {GROUP_OUTPUT,
-     {"quality", 0, "Q", "JPEG quality, 1 to 100; default that of the input"},
+     {"quality", 0, "Q", "JPEG and WebP quality, 1 to 100; by default it follows the input"},
      set_int,
      JOB(quality),
      1,
      100},
-    {GROUP_OUTPUT, {"compression", 0, "L", "PNG and TIFF effort, 0 to 9"}, set_int, JOB(compression), 0, 9},
+    {GROUP_OUTPUT,
+     {"compression", 0, "L", "PNG, TIFF and lossless WebP effort, 0 to 9"},
+     set_int,
+     JOB(compression),
+     0,
+     9},
+    {GROUP_OUTPUT,
+     {"strip", 0, NULL, "write no metadata but colour space and no-data value"},
+     set_flag,
+     JOB(strips)},
+    {GROUP_OUTPUT,
+     {"layout", 0, "AXES", "hwc or chw: the order of three axes in .npy; default hwc"},
+     .set = set_layout},
     {GROUP_OUTPUT,
      {"size", 0, "WxH", "shape of a matrix written on one line"},
      set_size,

@@ -89,12 +89,16 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     }
 }
 
+static bool converts(const Sink *sink) {
+    return conversion_is_needed(&sink->from, &sink->to) || sink->alpha_at > 0;
+}
+
 static bool has_rows(const Sink *sink) {
     return sink->memory.data && !sink->steps;
 }
 
 bool sink_is_direct(const Sink *sink) {
-    return has_rows(sink) && !conversion_is_needed(&sink->from, &sink->to);
+    return has_rows(sink) && !converts(sink);
 }
 
 bool sink_needs_order(const Sink *sink) {
@@ -102,8 +106,8 @@ bool sink_needs_order(const Sink *sink) {
 }
 
 size_t sink_encoding_bytes(const Sink *sink, int rows) {
-    const bool converts = conversion_is_needed(&sink->from, &sink->to) && !has_rows(sink);
-    return size_product((converts ? row_bytes(&sink->to) : 0) + writer_needs(sink->writer).per_row,
+    const bool needs_rows = converts(sink) && !has_rows(sink);
+    return size_product((needs_rows ? row_bytes(&sink->to) : 0) + writer_needs(sink->writer).per_row,
                         (size_t)rows);
 }
 
@@ -125,6 +129,9 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
     }
     for (int y = rows->first; y < rows->first + rows->count; y++) {
         convert_row(&sink->from, row_at(rows, y, height), &sink->to, row_at(&converted, y, height));
+        if (sink->alpha_at > 0) {
+            row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
+        }
     }
     *rows = converted;
     return true;
@@ -134,7 +141,7 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
     if (sink->clip_level > 0) {
         watch_clipping(sink, rows);
     }
-    if (conversion_is_needed(&sink->from, &sink->to) && !convert_band(sink, worker, rows, error)) {
+    if (converts(sink) && !convert_band(sink, worker, rows, error)) {
         return false;
     }
     if (sink->watches_limits) {

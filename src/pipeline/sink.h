@@ -14,6 +14,7 @@ void checksum_format(const Checksum *checksum, char *text, size_t size);
 
 typedef struct {
     ImageFormat from, to;
+    int alpha_at;       /* if not 0, the last channel goes back to this place */
     Writer *writer;     /* or NULL */
     Rows memory;        /* the caller's rows, if `data` is set */
     const Steps *steps; /* as in a Source */

@@ -1,13 +1,19 @@
 """What the tests of file formats share."""
 
+import functools
+import json
 import os
 import re
 import struct
+import subprocess
+import textwrap
+import unittest
 from pathlib import Path
 
 from support import CliTest, build_info
 
-STB_ONLY = {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg,libtiff"}
+STB_ONLY = {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg,libtiff,libwebp,cfitsio"}
+SYSTEM_PYTHON = "/usr/bin/python3"  # the one that Debian's packages are for
 
 
 def npy_file(dtype, shape, elements, fortran=False):
@@ -26,6 +32,16 @@ def profile(space, size=200):
     return (struct.pack(">I12x4s", size, space) + bytes(range(251)) * (size // 251 + 1))[:size]
 
 
+@functools.cache
+def has_module(name):
+    probe = [SYSTEM_PYTHON, "-c", f"import importlib.util as u; exit(not u.find_spec('{name}'))"]
+    return Path(SYSTEM_PYTHON).exists() and subprocess.run(probe, check=False).returncode == 0
+
+
+def needs_module(name):
+    return unittest.skipUnless(has_module(name), f"{name} not found")
+
+
 class FormatTest(CliTest):
     env = {}
 
@@ -41,6 +57,19 @@ class FormatTest(CliTest):
     def converted(self, content, extension, *options):
         self.convert(content, f"out.{extension}", *options)
         return Path(f"out.{extension}").read_bytes()
+
+    def notes(self, content, output, *options):
+        return self.convert(content, output, *options).stderr.decode()
+
+    def python(self, program):
+        """Runs a program that imports one of Debian's modules. Warnings fail it."""
+        done = self.command(SYSTEM_PYTHON, "-c", textwrap.dedent(program), text=True)
+        self.assertEqual(done.stderr, "")
+        return done.stdout
+
+    def exiftool(self, *arguments):
+        """The tags of each file."""
+        return json.loads(self.command("exiftool", "-json", "-n", "-G", *arguments).stdout)
 
     def assert_pixels(self, content, size, samples, maxval=255, tolerance=0):
         """`size` is (width, height, channels). The file is read from disk and from a pipe."""

@@ -38,6 +38,57 @@ class WithFolder(CliTest):
         return shown.decode()
 
 
+class Trees(CliTest):
+    NAMES = sorted(["1.pgm", "a/1.pgm", "a/b c/d/2.pgm", *(f"e{i}/1.pgm" for i in range(9))])
+
+    def setUp(self):
+        super().setUp()
+        for name in [*self.NAMES, ".git/3.pgm", "a/4.HEIC", "a/b c/5.heic"]:
+            Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("in", name).write_bytes(b"P5 1 1 255\n%c" % len(name))
+        os.symlink("..", "in/a/circle")
+
+    def assert_mirrored(self, folder, rename=str):
+        found = {str(path.relative_to(folder)): path.read_bytes()[-1] for path in Path(folder).rglob("*.p?m")}
+        self.assertEqual(found, {rename(name): 2 * len(name) for name in self.NAMES})
+
+    def test_folders_are_mirrored_and_the_rest_is_counted(self):
+        summary = self.imgconv("in", "-r", "-k", 2, "-o", "out/").stderr
+        self.assertRegex(summary, b"12 files done.*passed over: 1 hidden, 2 .heic, 1 linked folder\n")
+        self.assert_mirrored("out")
+        self.imgconv("in/", "-r", "-k", 2, "-o", "named/x-{name}.pam")
+        self.assert_mirrored("named", lambda name: name[:-5] + f"x-{name[-5]}.pam")
+        os.mkdir("here")
+        self.imgconv("../in", "-r", "-k", 2, cwd="here")
+        self.assert_mirrored("here", lambda name: name.replace(".", "_out."))
+
+    def test_output_folder_is_not_searched(self):
+        for _ in range(2):
+            self.imgconv("in", "-r", "-k", 2, "-o", "in/a/out/")
+            self.assert_mirrored("in/a/out")
+        self.assertIn(
+            b"1 output folder", self.imgconv("in/e0", "in/a/out", "-r", "-k", 2, "-o", "in/a/out").stderr
+        )
+
+    def test_shards_divide_files_of_one_name_and_resume(self):
+        counts = []
+        for shard in "1/2", "2/2":
+            summary = self.imgconv("in", "-r", "-k", 2, "-o", "out/", "--shard", shard).stderr
+            counts.append(int(summary.split()[1]))
+        self.assertEqual((sum(counts), min(counts) > 1), (12, True))
+        os.remove("out/a/1.pgm")
+        summary = self.imgconv("in", "-r", "-k", 2, "-o", "out", "--skip-existing").stderr
+        self.assertIn(b"1 file done, 11 already there", summary)
+        self.assert_mirrored("out")
+
+    def test_two_trees_that_collide_and_one_file_for_all(self):
+        self.refused("in/e0", "in/e1", "-r", "-k", 2, "-o", "out/", naming=["out/1.pgm"])
+        self.refused("in", "-r", "-k", 2, "-o", "all.pgm", naming=["all.pgm"])
+
+    def test_hint_where_all_images_lie_deeper(self):
+        self.refused("in/a/b c", "-k", 2, status=1, naming=["no image", "--recursive"])
+
+
 class Batches(WithFolder):
     def test_folder_gives_its_images_only(self):
         os.mkdir("in/nested.pgm")
@@ -45,7 +96,9 @@ class Batches(WithFolder):
             Path("in", name).write_text("not an image")
         for threads in 1, 5:
             summary = self.imgconv("in", "-b", 1, "--threads", threads, "-o", f"{threads}/").stderr
-            self.assertRegex(summary, rb"\Aimgconv: 24 files done in [\d.]+ s \(.*files/s.*\)\n\Z")
+            self.assertRegex(summary, rb"\Aimgconv: 24 files done in [\d.]+ s \(.*files/s.*\); [^\n]*\n\Z")
+            passed = b"1 hidden, 1 without extension, 1 folder (see --recursive), 1 .txt, 1 .csv"
+            self.assertEqual(summary.split(b"passed over: ")[1].strip(), passed)
             self.assert_blurred(str(threads), IMAGES)
 
     def test_empty_folder(self):
@@ -87,7 +140,7 @@ class Batches(WithFolder):
                 self.refused(*arguments.split(), "-b", 1, naming=texts)
 
     def test_what_concerns_every_file_is_said_once(self):
-        self.refused("in", "-b", 1, "-o", "{name}.webp", "--threads", 4, naming=[".webp"])
+        self.refused("in", "-b", 1, "-o", "{name}.heic", "--threads", 4, naming=[".heic"])
         self.refused("in", "-b", 1, "--gpu", "--no-fallback", "--threads", 4, status=3, env=NO_GPU)
         notes = self.imgconv("in", "-b", 1, "--gpu", "-q", "-o", "out/", env=NO_GPU).stderr
         self.assertEqual(len(notes.splitlines()), 1, notes)

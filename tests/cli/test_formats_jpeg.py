@@ -1,52 +1,12 @@
 """JPEG, from files of flat 8x8 blocks that are put together here."""
 
 import struct
+from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest, exif_block, profile
+from small_files import TABLE, jpeg, segment, segments_of
 
-TABLE = bytes(range(8, 72))  # a first step of 8 makes a block's DC value its level less 128
-
-
-def segment(marker, data):
-    return struct.pack(">BBH", 0xFF, marker, len(data) + 2) + data
-
-
-def scan(components, first, last, bits):
-    bits += "1" * (-len(bits) % 8)
-    data = int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
-    selectors = b"".join(bytes([component + 1, 0]) for component in components)
-    return segment(0xDA, bytes([len(components)]) + selectors + bytes([first, last, 0])) + data
-
-
-def jpeg(size, blocks, extra=b"", progressive=False):
-    """A block is its level in each component. DC codes are the length in 4 bits, and 0 ends a block."""
-    count = len(blocks[0])
-    frame = struct.pack(">BHHB", 8, size[1], size[0], count) + b"".join(
-        bytes([c + 1, 0x11, 0]) for c in range(count)
-    )
-    content = (
-        b"\xff\xd8" + extra + segment(0xDB, b"\0" + TABLE) + segment(0xC2 if progressive else 0xC0, frame)
-    )
-    content += segment(0xC4, b"\0\0\0\0\x0c" + bytes(12) + bytes(range(12)) + b"\x10\1" + bytes(16))
-    bits = ""
-    for block, before in zip(blocks, [[128] * count, *blocks]):
-        for step in (level - earlier for level, earlier in zip(block, before)):
-            length = abs(step).bit_length()
-            bits += f"{length:04b}" + (f"{(step - (step < 0)) % 2**length:0{length}b}" if length else "")
-            bits += "" if progressive else "0"
-    content += scan(range(count), 0, 0 if progressive else 63, bits)
-    for component in range(count if progressive else 0):
-        content += scan([component], 1, 63, "0" * len(blocks))
-    return content + b"\xff\xd9"
-
-
-def segments_of(content, marker):
-    found, at = [], 2
-    while content[at + 1] != 0xDA:
-        end = at + 2 + int.from_bytes(content[at + 2 : at + 4], "big")
-        found += [content[at + 4 : end]] * (content[at + 1] == marker)
-        at = end
-    return found
+XMP = b"http://ns.adobe.com/xap/1.0/\0"
 
 
 class Jpeg(FormatTest):
@@ -79,7 +39,49 @@ class Jpeg(FormatTest):
 
     def test_profile_for_inks_is_dropped(self):
         extra = segment(0xE2, b"ICC_PROFILE\0\1\1" + profile(b"CMYK"))
-        self.assertEqual(segments_of(self.converted(jpeg((1, 1), [[1, 2, 3, 4]], extra), "jpg"), 0xE2), [])
+        self.assertRegex(
+            self.notes(jpeg((1, 1), [[1, 2, 3, 4]], extra), "out.jpg"), "(?s)CMYK.*colour profile"
+        )
+        self.assertEqual(segments_of(Path("out.jpg").read_bytes(), 0xE2), [])
+
+    def test_no_kind_of_preview_survives(self):
+        inner = jpeg((1, 1), [[9]], segment(0xFE, b"unblurred"))
+        strips = (
+            exif_block(1, b"unblurred")
+            .replace(b"\2\1\0\4", b"\1\x11\0\4")
+            .replace(b"\2\2\0\4", b"\1\x17\0\4")
+        )
+        for extra in [
+            segment(0xE1, b"Exif\0\0" + strips),
+            segment(0xE1, b"Exif\0\0" + exif_block(1) + b"maker's own" + inner),
+            segment(0xE0, b"JFXX\0\x10" + inner),
+            segment(0xED, b"Photoshop 3.0\0" + b"8BIM\4\x0c\0\0\0\0\0\x0aunblurred."),
+            segment(0xE1, XMP + b"<a><xmp:Thumbnails><b>unblurred</b></xmp:Thumbnails></a>"),
+            segment(0xE1, XMP + b"<a GImage:Data='unblurred'/>"),
+            segment(0xE4, b"unblurred"),
+        ]:
+            with self.subTest(extra[:20]):
+                self.assertNotIn(b"unblurred", self.converted(jpeg((1, 1), [[9]], extra), "jpg"))
+
+    def test_attached_images_get_a_note_and_are_no_frames(self):
+        index = segment(0xE2, b"MPF\0MM\0*" + struct.pack(">IHHHIII", 8, 1, 0xB001, 4, 1, 2, 0))
+        pair = jpeg((2, 1), [[9]], index) + jpeg((2, 1), [[200]])
+        photo = jpeg((2, 1), [[9]], segment(0xE1, b"Exif\0\0" + exif_block(1)))
+        for content in pair, photo + jpeg((1, 1), [[200]]):
+            self.assertIn("attached image", self.notes(content, "out.pgm"))
+            self.assertEqual(Path("out.pgm").read_bytes(), b"P5\n2 1\n255\n\t\t")
+        piped = self.imgconv("-", "-b", 0, "--format", "pgm", input=pair * 2, env=self.env)
+        self.assertEqual(piped.stdout, b"P5\n2 1\n255\n\t\t" * 2)
+        self.assertEqual(self.converted(photo * 2, "pgm"), piped.stdout)
+        self.assertIn("what follows the image", self.notes(photo + b"\0\0\0\x18ftypmp42\x99", "out.png"))
+
+    def test_zero_padding_is_no_damage(self):
+        content = jpeg((9, 1), [[10], [90]], segment(0xE5, bytes(4)) + bytes(3))
+        for count in 1, 16, 70000:
+            padded = content[:-2] + bytes(count) + content[-2:] + bytes(count)
+            self.assert_pixels(padded, (9, 1, 1), [10] * 8 + [90])
+            self.assertEqual(self.notes(padded, "out.pgm"), "")
+        self.assert_refused(content[:-2] + bytes(16), "truncated")
 
     def test_written_file_reads_back(self):
         self.assert_pixels(
@@ -117,6 +119,13 @@ class JpegWithLibjpeg(FormatTest):
         changed = self.converted(content, "jpg", "--quality", 50)
         self.assertEqual(segments_of(changed, 0xDB)[0][1:4], bytes([16, 11, 12]))
         self.assertEqual(segments_of(self.converted(changed, "jpg"), 0xC0)[0][7::3], b"\x22\x11\x11")
+
+    def test_other_stray_bytes_get_a_note(self):
+        content = jpeg((1, 1), [[9]])
+        self.assertIn(
+            "stray bytes", self.notes(content[:-2] + b"left in the camera's buffer" + content[-2:], "out.pgm")
+        )
+        self.assertEqual(Path("out.pgm").read_bytes()[-1], 9)
 
     def test_scan_that_ends_early(self):
         self.assert_refused(jpeg((64, 64), [[9]] * 8), "premature end")

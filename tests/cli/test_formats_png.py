@@ -1,34 +1,15 @@
 """PNG, from files that are put together here."""
 
+import itertools
 import random
 import struct
 import zlib
+from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest, exif_block, profile
+from small_files import chunk, chunks_of, png
 
 CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
-
-
-def chunk(name, data=b""):
-    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-
-
-def png(size, depth, colour_type, rows, extra=b"", interlace=0, stream=None):
-    stream = stream or zlib.compress(rows)
-    header = chunk(b"IHDR", struct.pack(">IIBBxxB", *size, depth, colour_type, interlace))
-    pixels = b"".join(chunk(b"IDAT", part) for part in (stream[:1], b"", stream[1:-2], stream[-2:]))
-    return b"\x89PNG\r\n\x1a\n" + header + extra + pixels + chunk(b"IEND")
-
-
-def chunks_of(content):
-    found, at = {}, 8
-    while at < len(content):
-        size, name = struct.unpack_from(">I4s", content, at)
-        data = content[at + 8 : at + 8 + size]
-        assert content[at : at + size + 12] == chunk(name, data)
-        found[name] = found.get(name, b"") + data
-        at += size + 12
-    return found
 
 
 def unfilter(filtered, row_size, pixel_size):
@@ -105,10 +86,71 @@ class Png(FormatTest):
         self.assertEqual(written[b"pHYs"], struct.pack(">IIB", 3780, 11811, 1))
         self.assertEqual(written[b"eXIf"], exif_block(1))
 
+    def test_chunks_are_carried_from_either_side_of_the_pixels(self):
+        kept = {
+            b"gAMA": b"\0\1\x86\xa0",
+            b"cICP": b"\x0c\x08\0\1",
+            b"tEXt": b"Copyright\0\xa9",
+            b"prVt": b"own",
+        }
+        untrue = chunk(b"sBIT", b"\4") + chunk(b"tIME", bytes(7))
+        chunks = b"".join(chunk(*item) for item in kept.items()) + untrue
+        for depth, place in itertools.product([8, 4], ["extra", "late"]):
+            content = png((1, 1), depth, 0, b"\0a", **{place: chunks})
+            self.assertEqual(self.notes(content, "out.png"), "")
+            written = chunks_of(Path("out.png").read_bytes())
+            self.assertEqual({name: written[name] for name in written if name[:1].islower()}, kept)
+        self.assertEqual(list(chunks_of(self.converted(content, "png", "--strip")))[1:-2], [b"gAMA", b"cICP"])
+        self.assertIn("metadata: PNG colour chunks, PNG text, PNG chunks\n", self.notes(content, "out.jpg"))
+
+    def test_late_orientation_is_applied_or_on_a_pipe_named(self):
+        for depth, rows, pixels in (8, b"\0ab", b"ab"), (4, b"\0\x12", b"\x11\x22"):
+            content = png((2, 1), depth, 0, rows, late=chunk(b"eXIf", exif_block(6)))
+            self.assertEqual(self.converted(content, "pgm"), b"P5\n1 2\n255\n" + pixels)
+            piped = self.imgconv("-", "-b", 0, "-q", "--format", "pgm", input=content, env=self.env)
+            self.assertEqual(b"eXIf comes after" in piped.stderr, piped.stdout.startswith(b"P5\n2 1"))
+
+    def test_background_follows_the_colour_type_and_offset_the_pixels(self):
+        extra = (
+            chunk(b"PLTE", b"\1\2\3\4\5\6")
+            + chunk(b"bKGD", b"\1")
+            + chunk(b"oFFs", struct.pack(">iiB", -5, 7, 0))
+        )
+        content = png((3, 3), 8, 3, bytes(12), extra + chunk(b"prVT"))
+        self.assertIn("PNG chunk prVT", self.notes(content, "out.png", "-b", 1, "--border", "valid"))
+        written = chunks_of(Path("out.png").read_bytes())
+        self.assertEqual(
+            (written[b"bKGD"], written[b"oFFs"]), (b"\0\4\0\5\0\6", struct.pack(">iiB", -4, 8, 0))
+        )
+
+    def test_hidden_exif_in_text_loses_its_thumbnail(self):
+        block = b"Exif\0\0" + exif_block(1, b"unblurred")
+        text = zlib.compress(b"\nexif\n%8d\n%s\n" % (len(block), block.hex().encode()))
+        content = png((1, 1), 8, 0, b"\0a", chunk(b"zTXt", b"Raw profile type exif\0\0" + text))
+        written = chunks_of(self.converted(content, "png"))
+        self.assertEqual(
+            (b"zTXt" in written, written[b"eXIf"][:26], written[b"eXIf"][-9:]),
+            (False, exif_block(1), bytes(9)),
+        )
+
+    def test_bad_or_large_metadata_does_not_cost_the_picture(self):
+        for extra, cause in [
+            (chunk(b"tEXt", b"a\0b")[:-1] + b"?", "damaged"),
+            (chunk(b"iCCP", b"a\0\0nonsense"), "damaged"),
+            (chunk(b"eXIf", b"nonsense"), "damaged"),
+            (chunk(b"tEXt", b"a\0" + b"b" * 9000000), "over the limit of 1.049 MB"),
+            (chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(9000000))), "over the limit of 1.049 MB"),
+        ][: 3 if self.env == STB_ONLY else None]:
+            for depth, place in itertools.product([8, 4], ["extra", "late"]):
+                content = png((1, 1), depth, 0, b"\0\x11", **{place: extra})
+                self.assertIn(cause, self.notes(content, "out.pgm", "--max-memory", "8M"))
+                self.assertEqual(Path("out.pgm").read_bytes()[-1], 0x11)
+                self.imgconv("-", "-b", 0, "--max-memory", "8M", input=content, env=self.env)
+
     def test_faults(self):
-        good = png((2, 2), 8, 0, b"\0ab\0cd", chunk(b"tEXt", b"a\0b"))
+        good = png((2, 2), 8, 0, b"\0ab\0cd", chunk(b"tRNS", b"\0b"))
         for content, cause in [
-            (good.replace(b"a\0b", b"a\0c"), "CRC"),
+            (good.replace(b"tRNS\0b", b"tRNS\0c"), "CRC"),
             (good[:-1] + b"?", "CRC"),
             (good.replace(b"\r\n", b"\n", 1), "text mode"),
             (png((2, 2), 3, 2, b""), "no colour type 2 with 3 bits"),

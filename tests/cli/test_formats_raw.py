@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 
 from format_support import FormatTest, npy_file
+from support import read_npy, write_npy
 
 
 def pam(depth, kind, raster):
@@ -108,6 +109,24 @@ class Npy(FormatTest):
     def test_fortran_order(self):
         content = npy_file("|u1", (2, 2, 3), bytes(range(12)), fortran=True)
         self.assert_pixels(content, (2, 2, 3), [0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11])
+
+    def test_planes_first(self):
+        planes = npy_file("|u1", (3, 1, 2), b"abcdef")
+        for content in planes, npy_file("|u1", (3, 1, 2), b"acebdf", fortran=True):
+            self.assertEqual(self.converted(content, "ppm", "--layout", "chw")[-6:], b"acebdf")
+        for channels, height, width in (1, 2, 3), (5, 300, 70):
+            values = [i * 7 % 1000 for i in range(channels * height * width)]
+            write_npy("in.npy", (channels, height, width), values, "f8")
+            want = [v + (values[i + width] if (i // width + 1) % height else 0) for i, v in enumerate(values)]
+            write_npy("want.npy", (channels, height, width), want, "f8")
+            options = "-k", "0;1;1", "--layout", "chw", "-q"
+            self.imgconv("in.npy", *options, "-o", "out.npy")
+            self.assertEqual(read_npy("out.npy"), read_npy("want.npy"))
+            piped = self.imgconv("-", *options, input=Path("in.npy").read_bytes())
+            self.assertEqual((piped.stdout, piped.stderr), (Path("out.npy").read_bytes(), b""))
+        self.assertIn("--layout chw", self.notes(Path("in.npy").read_bytes(), "out.npy"))
+        self.assertEqual(self.notes(Path("in.npy").read_bytes(), "out.npy", "--layout", "hwc"), "")
+        self.assertEqual(self.notes(npy_file("|u1", (6, 1, 5), bytes(30)), "out.npy"), "")
 
     def test_written_header(self):
         written = self.converted(b"P3 1 2 300 1 2 3 4 5 300\n", "npy", "--type", "u16")

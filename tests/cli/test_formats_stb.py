@@ -60,6 +60,7 @@ class StbFormats(FormatTest):
             (tga((2, 2), 3, 8, b"abcd", 0x30), (2, 2, 1), b"badc"),
             (tga((3, 1), 10, 24, b"\x81abc\0def"), (3, 1, 3), b"cbacbafed"),
             (tga((1, 1), 2, 32, b"abc\0"), (1, 1, 4), b"cba\xff"),
+            (tga((2, 1), 2, 32, b"abc\0def\2"), (2, 1, 4), b"cba\xfffed\xff"),
             (tga((1, 1), 2, 32, b"abc\0", 8), (1, 1, 4), b"cba\0"),
         ])  # fmt: skip
         self.assertIn(b"65535", self.convert(b"P5 65537 1 255\n" + bytes(65537), "wide.tga", status=1).stderr)

@@ -1,13 +1,16 @@
 """Standard input and output, streams of frames, and pipelines with ffmpeg and netpbm."""
 
+import itertools
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
 from support import (
     IMGCONV,
+    ROOT,
     CliTest,
     build_info,
     needs_programs,
@@ -35,13 +38,28 @@ class Pipes(CliTest):
             self.assertEqual(pam_frames(done.stdout), blurred(FRAMES, border))
             self.assertIn(b"4 frames", done.stderr)
 
-    def test_a_stream_of_single_images_gets_a_note(self):
-        for kind in "png", "jpg":
-            image = self.imgconv("generate", "card", "--size", "40x30", "--format", kind, "-o", "-").stdout
-            if f"{kind}   read, write  stb" in build_info():
-                self.skipTest("stb reads the whole input at once")
-            self.assertEqual(self.imgconv("-", "-b", 1, "-q", input=image).stderr, b"")
-            self.assertIn(b"-c:v ppm", self.imgconv("-", "-b", 1, "-q", input=image * 2).stderr)
+    def test_every_frame_of_a_stream_of_whole_files(self):
+        kinds = ["png", "jpg"] + ["webp"] * ("libwebp\n" in build_info())
+        for kind, env in itertools.product(kinds, [{}, {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg"}]):
+            files = [
+                self.imgconv("-", "-b", 0, "--format", kind, input=pam_bytes(f)).stdout for f in FRAMES[:2]
+            ]
+            singles = [self.imgconv("-", "-b", 1, input=file, env=env).stdout for file in files]
+            for gap in b"", bytes(9), b"\r\n--frame\r\nContent-Type: image\r\n\r\n":
+                stream = gap.join(files * 2)
+                done = self.imgconv("-", "-b", 1, "-q", input=stream, env=env)
+                self.assertEqual((done.stdout, done.stderr), (b"".join(singles * 2), b""))
+            Path("film").write_bytes(stream)
+            self.imgconv("film", "-b", 1, "-o", f"out.{kind}", env=env)
+            self.assertEqual(Path(f"out.{kind}").read_bytes(), done.stdout)
+            self.assertIn(
+                b"truncated", self.imgconv("-", "-b", 1, input=stream[:-9], env=env, status=1).stderr
+            )
+
+    def test_y4m_is_named(self):
+        self.refused(
+            "-", "-b", 1, input=b"YUV4MPEG2 W2 H2 F25:1\nFRAME\nabcdef", status=1, naming=["y4m", "ppm"]
+        )
 
     def test_frames_keep_their_own_channels(self):
         frames = noise(3, 3, 3), noise(3, 3, 1), noise(3, 3, 4)
@@ -128,6 +146,30 @@ class Pipes(CliTest):
         )
         frames = blurred(pam_frames(Path("in.ppm").read_bytes()))
         self.assertEqual((len(frames), output), (5, b"".join(bytes(frame.samples) for frame in frames)))
+
+    @needs_programs("ffmpeg", "ffprobe")
+    def test_the_documented_video_recipe_keeps_colours_rate_format_and_sound(self):
+        recipe = re.search(r"(?s)```bash\n(.*?)```", (ROOT / "docs/batches.md").read_text())[1]
+        facts = "codec_type,r_frame_rate,nb_frames,pix_fmt,color_space,color_range,sample_aspect_ratio"
+        for matrix, rate, options in [
+            (
+                "bt709",
+                "30000/1001",
+                "-pix_fmt yuv420p -colorspace bt709 -color_primaries bt709 -color_trc bt709",
+            ),
+            ("bt601", "12", "-pix_fmt yuv422p10le -aspect 2"),
+            ("bt601:out_range=pc", "50", "-pix_fmt yuvj420p -colorspace smpte170m"),
+        ]:
+            self.shell(
+                f"rm -f out.mp4; ffmpeg -y -f lavfi -i color=0x20bd30:32x16:{rate}:d=0.25,format=rgb24 "
+                f"-f lavfi -i sine=d=0.25 -vf scale=out_color_matrix={matrix} {options} -crf 1 in.mp4"
+            )
+            self.shell('imgconv() { "$0" "$@"; }\n' + recipe)
+            probe = f"ffprobe -v error -show_entries stream={facts} -of flat "
+            self.assertEqual(self.shell(probe + "out.mp4"), self.shell(probe + "in.mp4"))
+            first = " -frames:v 1 -f rawvideo -pix_fmt rgb24 -"
+            before, after = (self.shell(f"ffmpeg -i {name}.mp4" + first) for name in ("in", "out"))
+            self.assertLessEqual(max(abs(a - b) for a, b in zip(before, after)), 2)
 
     @needs_programs("pnmtoplainpnm", "pamflip", "pamsplit")
     def test_between_netpbm_programs(self):

@@ -11,7 +11,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { FUZZ_MEMORY = 1 << 22, PIPE_CAPACITY = 4096 };
+enum { FUZZ_MEMORY = 1 << 22, PIPE_CAPACITY = 16384, MOST_FRAMES = 100 };
 
 #define REQUIRE(condition)                                                                                   \
     ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
@@ -21,7 +21,6 @@ static inline void require_one_line(const Error *error) {
             !strpbrk(error->message, "\r\n"));
 }
 
-/* Other formats' libraries have fuzzers of their own. */
 static inline bool is_read_by(const Decoder *decoder, const uint8_t *data, size_t size) {
     Input input;
     Error error;
@@ -73,13 +72,39 @@ static inline bool read_frame(Reader *reader, Error *error) {
     return ok;
 }
 
+static inline void write_everywhere(const ImageFormat *image, const Metadata *metadata) {
+    static const char *const extensions[] = {"jpg", "png", "tif", "webp", "fits", "bmp", "hdr"};
+    const WriteOptions options = {.max_memory = FUZZ_MEMORY};
+    for (size_t i = 0; metadata->size > 0 && i < COUNT_OF(extensions); i++) {
+        const FileFormat *format = format_named(extensions[i]);
+        const ImageFormat stored = format_nearest(format, image);
+        Error error;
+        Writer *writer = writer_open("/dev/null", format, &options, &error);
+        REQUIRE(writer);
+        if (stored.channels == image->channels && !writer_begin_frame(writer, &stored, metadata, &error)) {
+            require_one_line(&error);
+        }
+        writer_close(writer);
+    }
+}
+
+static inline void carry_metadata(Reader *reader) {
+    Change change = {
+        .before = reader_info(reader)->format, .after = reader_info(reader)->format, .left = 1, .top = 2};
+    change.after.width = change.after.height = 1;
+    write_everywhere(&change.after, reader_fit_metadata(reader, &change));
+}
+
 /* The size picks a file or a pipe, so that mutation reaches both. */
 static inline void read_as_image(const uint8_t *data, size_t size) {
     const Source source = source_open(data, size, size % 2);
     Error error;
     Reader *reader = reader_open(source.path, &(ReadOptions){.max_memory = FUZZ_MEMORY}, &error);
     bool ok = reader != NULL;
-    for (bool found = true; ok && found;) {
+    /* A compressed cube can have millions of planes. */
+    int frames = 0;
+    for (bool found = true; ok && found && frames++ < MOST_FRAMES;) {
+        carry_metadata(reader);
         ok = read_frame(reader, &error) && reader_next_frame(reader, &found, &error);
     }
     if (!ok) {

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes small valid files for a fuzz target to start from.
 
-usage: make_seeds.py netpbm|text|npy|exif FOLDER
+usage: make_seeds.py netpbm|text|npy|exif|pictures FOLDER
 """
 
 from __future__ import annotations
@@ -10,8 +10,12 @@ import itertools
 import math
 import struct
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "cli"))
+from small_files import chunk, fits, jpeg, page, png, segment, tiff
 
 
 def netpbm() -> Iterator[bytes]:
@@ -65,9 +69,93 @@ def exif() -> Iterator[bytes]:
         yield block + b"thumb"
 
 
+XMP = b"<a tiff:Orientation='6' GPano:CroppedAreaTopPixels=\"1\"><xmp:Thumbnails>b</xmp:Thumbnails></a>"
+RESOURCES = b"8BIM\4\4\0\0\0\0\0\3abc\0" + b"8BIM\7\xd0\1p\0\0\0\2ab"
+PROFILE = bytes(16) + b"GRAY"
+
+
+def photos() -> Iterator[bytes]:
+    block = next(exif())
+    segments = [
+        (0xE1, b"Exif\0\0" + block),
+        (0xE1, b"http://ns.adobe.com/xap/1.0/\0" + XMP),
+        (0xE2, b"ICC_PROFILE\0\1\1" + PROFILE),
+        (0xE2, b"MPF\0MM\0*" + struct.pack(">IHHHIII", 8, 1, 0xB001, 4, 1, 2, 0)),
+        (0xED, b"Photoshop 3.0\0" + RESOURCES),
+        (0xFE, b"words"),
+    ]
+    for marker, data in segments:
+        yield jpeg((2, 1), [[9]], segment(marker, data)) * 2
+    chunks = [
+        (b"eXIf", block),
+        (b"iCCP", b"a\0\0" + zlib.compress(PROFILE)),
+        (b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + XMP),
+        (b"zTXt", b"Comment\0\0" + zlib.compress(b"words")),
+        (b"tEXt", b"Raw profile type 8bim\0\n8bim\n9\n" + RESOURCES.hex().encode()),
+        (b"bKGD", b"\0\1"),
+        (b"oFFs", bytes(9)),
+    ]
+    for (name, data), depth in zip(chunks, itertools.cycle([8, 4])):
+        yield png((1, 1), depth, 0, b"\0a", chunk(name, data), late=chunk(name, data)) * 2
+    pixel = b"VP8L\x08\0\0\0\x2f\0\0\0\0\x88\x88\x08"
+    for body in pixel + b"XMP \2\0\0\0<>", b"ANMF\x20\0\0\0" + bytes(16) + pixel:
+        body = b"WEBPVP8X\x0a\0\0\0" + bytes(10) + body
+        yield b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+def tiffs() -> Iterator[bytes]:
+    ome = "<OME a='openmicroscopy.org/' UUID='1'><Pixels Type='uint8' SizeX='2'><UUID>1</UUID></Pixels></OME>"
+    labels = b"IJIJlabl\0\0\0\1rang\0\0\0\1roi \0\0\0\1\0a12345678xy"
+    for fields in [
+        {270: ome, 700: XMP, 34377: RESOURCES, 34675: PROFILE},
+        {
+            270: "ImageJ=1\nimages=2\nmin=1\nxorigin=2\n",
+            50838: [28, 2, 8, 2, 65536],
+            50839: labels + bytes(9),
+        },
+        {270: '{"shape": [2, 2, 2], "axes": "ZYX", "truncated": true}', 315: "name", 34665: 8},
+        {
+            33550: [1.0, 1, 0],
+            33922: [0.0] * 6,
+            42112: '<Item name="STATISTICS_" sample="0">1</Item>',
+            42113: "0",
+        },
+        {34264: [1.0] * 16, 50844: [1.0] * 4, 274: 6, 254: 1, 330: 8},
+        {262: 8, 277: 5, 338: [1, 0]},
+        {262: 5, 277: 5, 338: 1, 284: 2},
+        {262: 3, 258: 1, 320: [1, 2, 3, 4, 5, 6]},
+    ]:
+        yield tiff(page((2, 2), [bytes(20)], fields), order=">", big=len(fields) == 3)
+    for fields in {317: 2, 258: 16}, {317: 3, 258: 32, 339: 3}, {322: 16, 323: 16}:
+        yield tiff(*[page((2, 2), [zlib.compress(bytes(256))], {259: 8, **fields})] * 2)
+
+
+def pictures() -> Iterator[bytes]:
+    yield from photos()
+    yield from tiffs()
+    cards = [("CRPIX1", "1.5D0"), ("BLANK", 1), ("BZERO", 32768), "DATASEC = '[1:2]'"]
+    yield fits((2, 1, 2), "h", [1, 2, 3, 4], cards)
+    yield fits((), "B", []) + fits((1, 1), "f", [1], cards[:1], "XTENSION= 'IMAGE   '")
+    yield b"#?RADIANCE\nEXPOSURE=2\nVIEW=a\nFORMAT=32-bit_rle_rgbe\n\n-Y 1 +X 1\nabcd"
+    yield b"GIF89a\1\0\1\0\x80\0\0abcdef!\xfe\2wo\3rds\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+    yield (
+        b"\1\0\2"
+        + bytes(9)
+        + b"\1\0\1\0\x20\0wabcd"
+        + bytes(495)
+        + b"\x17"
+        + bytes(7)
+        + b"TRUEVISION-XFILE.\0"
+    )
+    header = struct.pack("<IiiHH", 124, 1, 1, 1, 24).ljust(56, b"\0") + b"DEBM".ljust(56, b"\0")
+    yield (
+        b"BM" + struct.pack("<3I", 162, 0, 138) + header + struct.pack("<3I", 128, 20, 0) + b"abc\0" + PROFILE
+    )
+
+
 def main(target: str, folder: str) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    seeds = {"netpbm": netpbm, "text": text, "npy": npy, "exif": exif}[target]
+    seeds = {"netpbm": netpbm, "text": text, "npy": npy, "exif": exif, "pictures": pictures}[target]
     for index, seed in enumerate(seeds()):
         Path(folder, f"seed-{index}").write_bytes(seed)
 

@@ -29,7 +29,7 @@ class Command(unittest.TestCase):
             self.skipTest("only `make wheel` bundles codecs")
         with tempfile.TemporaryDirectory() as folder:
             loaded = set()
-            for name in f"{folder}/a.jpg", f"{folder}/a.png", f"{folder}/a.tif":
+            for name in f"{folder}/a.jpg", f"{folder}/a.png", f"{folder}/a.tif", f"{folder}/a.webp":
                 run("generate", "card", "-o", name)
                 said = run(name, "--blur", "1", LD_DEBUG="libs").stderr
                 self.assertNotIn("stand-in", said)

@@ -9,7 +9,7 @@
 static void names_are_found_in_any_case(void) {
     CHECK(format_named("PnG") == format_named("png") &&
           strcmp(format_extension(format_named("JPG")), "jpg") == 0);
-    CHECK(!format_named("") && !format_named("webp") && !format_at(-1));
+    CHECK(!format_named("") && !format_named("heic") && !format_at(-1));
     CHECK(!format_is_writable(format_named("gif")) && format_holds_data(format_named("csv")));
 }
 

@@ -9,8 +9,9 @@
 
 enum { MAX_SAVES = 40 };
 
-static const char *const lossless[] = {"a.ppm", "a.pgm", "a.pbm", "a.pam", "a.pfm", "a.npy", "a.png", "a.tif",
-                                       "a.bmp", "a.tga", "a.txt", "a.csv", "a.tsv", "a.in",  "a.mat"};
+static const char *const lossless[] = {"a.ppm", "a.pgm", "a.pbm", "a.pam", "a.pfm",  "a.npy",
+                                       "a.png", "a.tif", "a.bmp", "a.tga", "a.webp", "a.txt",
+                                       "a.csv", "a.tsv", "a.in",  "a.mat"};
 
 static const FileFormat *format_of(const char *path) {
     return format_named(strrchr(path, '.') + 1);
@@ -152,8 +153,8 @@ static void run_for(void (*test)(const char *path), const char *name, const char
 
 static void run_all(void) {
     static const char *const binary[] = {"a.ppm", "a.pbm", "a.pam", "a.pfm", "a.npy", "a.png",
-                                         "a.jpg", "a.tif", "a.bmp", "a.tga", "a.hdr"};
-    static const char *const banded[] = {"a.pfm", "a.png", "a.jpg", "a.tif"};
+                                         "a.jpg", "a.tif", "a.bmp", "a.tga", "a.hdr", "a.webp"};
+    static const char *const banded[] = {"a.pfm", "a.png", "a.jpg", "a.tif", "a.fits"};
     static const char *const deflated[] = {"a.tif"};
     RUN_FOR(round_trips, lossless);
     RUN_FOR(bytes_do_not_depend_on_addresses, deflated);

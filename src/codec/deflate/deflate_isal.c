@@ -62,7 +62,7 @@ static bool deflate_blocks(const uint8_t *bytes, size_t size, int effort, Buffer
 }
 
 static void *inflate_open(Error *error) {
-    struct inflate_state *stream = allocate(1, sizeof *stream, error);
+    struct inflate_state *stream = allocate_briefly(1, sizeof *stream, error);
     if (stream) {
         api.isal_inflate_init(stream);
         stream->crc_flag = ISAL_ZLIB;

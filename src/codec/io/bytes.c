@@ -24,10 +24,36 @@ void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, 
         }
     } else if (size == 2) {
         swap_pairs(to, from, 2 * count);
-    } else {
-        for (size_t at = 0; at < count * size; at += size) {
-            store_number(to + at, size, true, load_number(from + at, size, false));
+    } else if (size == 4) {
+        for (size_t at = 0; at < 4 * count; at += 4) {
+            uint32_t word;
+            memcpy(&word, from + at, 4);
+            memcpy(to + at, &(uint32_t){__builtin_bswap32(word)}, 4);
         }
+    } else {
+        for (size_t at = 0; at < 8 * count; at += 8) {
+            uint64_t word;
+            memcpy(&word, from + at, 8);
+            memcpy(to + at, &(uint64_t){__builtin_bswap64(word)}, 8);
+        }
+    }
+}
+
+static inline void copy_sized(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
+                              size_t count, size_t size) {
+    for (size_t i = 0; i < count; i++) {
+        memcpy(to + i * to_step * size, from + i * from_step * size, size);
+    }
+}
+
+/* A constant size is copied inline. */
+void copy_samples(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step, size_t count,
+                  size_t size) {
+    switch (size) {
+    case 1: copy_sized(to, to_step, from, from_step, count, 1); break;
+    case 2: copy_sized(to, to_step, from, from_step, count, 2); break;
+    case 4: copy_sized(to, to_step, from, from_step, count, 4); break;
+    default: copy_sized(to, to_step, from, from_step, count, 8); break;
     }
 }
 

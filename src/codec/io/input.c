@@ -152,6 +152,34 @@ void input_seek(Input *input, uint64_t position) {
     }
 }
 
+bool input_skip_to(Input *input, uint64_t position, Error *error) {
+    if (input->seekable) {
+        input_seek(input, MIN(position, input->size));
+        return position <= input->size || FAIL_TRUNCATED(error);
+    }
+    const uint8_t *bytes;
+    for (size_t count; input_position(input) < position && (count = input_peek(input, 1, &bytes)) > 0;) {
+        input_advance(input, (size_t)MIN(count, position - input_position(input)));
+    }
+    return input_position(input) >= position || FAIL_TRUNCATED(error);
+}
+
+bool input_put_before(Input *input, const Buffer *bytes, Error *error) {
+    Buffer *window = &input->window;
+    const size_t lacking = bytes->size - MIN(input->cursor, bytes->size);
+    if (lacking > 0) {
+        if (!buffer_reserve(window, window->size + lacking, error)) {
+            return false;
+        }
+        memmove(window->data + lacking, window->data, window->size);
+        window->size += lacking;
+        input->window_position -= lacking;
+    }
+    input->cursor = input->cursor + lacking - bytes->size;
+    memcpy(window->data + input->cursor, bytes->data, bytes->size);
+    return true;
+}
+
 bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error) {
     if (!input->seekable) {
         return input_read(input, to, count, error);
@@ -196,7 +224,9 @@ bool input_load(Input *input, size_t max_memory, Error *error) {
         return false;
     }
     const uint8_t *bytes;
+    drop_taken_bytes(input);
     input->size = input_peek(input, size_sum(max_memory, 1), &bytes);
+    input->window_position = 0;
     input->seekable = true;
     close(input->descriptor);
     input->descriptor = -1;

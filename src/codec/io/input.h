@@ -20,6 +20,12 @@ bool input_open(Input *input, const char *path, Error *error);
 bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error);
 void input_close(Input *input);
 
+/* Borrows the bytes, and is not closed. */
+static inline Input input_view(const uint8_t *bytes, size_t size) {
+    return (Input){
+        .descriptor = -1, .seekable = true, .size = size, .window = {(uint8_t *)bytes, size, size}};
+}
+
 /* Keeps standard input, with what was peeked of it, for the next input_open. Only the command may do this. */
 void input_put_back(Input *input);
 
@@ -51,13 +57,20 @@ bool input_check_left(const Input *input, uint64_t count, Error *error);
 
 void input_seek(Input *input, uint64_t position); /* for seekable inputs */
 
+/* Moves forwards, in a pipe too. */
+bool input_skip_to(Input *input, uint64_t position, Error *error);
+
+/* Makes these the next bytes, in the place of at least as many that were taken. A library can so be shown a
+ * header without its metadata. */
+bool input_put_before(Input *input, const Buffer *bytes, Error *error);
+
 /* Reads a seekable input at `position`, from any number of threads. A pipe must already stand there. */
 bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error);
 
 /* The same for consecutive rows that take `size` bytes each in the file. */
 bool input_fetch_rows(Input *input, uint64_t position, size_t size, const Rows *rows, Error *error);
 
-/* Brings all of an input that nothing was taken from into the window, which makes it seekable. */
+/* Brings the rest of an input into the window, which makes it seekable. Positions then count from there. */
 bool input_load(Input *input, size_t max_memory, Error *error);
 
 #define FAIL_TRUNCATED(error) FAIL(error, "the file is truncated")

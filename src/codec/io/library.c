@@ -1,5 +1,6 @@
 #include "codec/io/library.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,4 +30,12 @@ bool library_load(Library *library) {
         process_unlock();
     }
     return library->loaded;
+}
+
+void library_describe(Library *library, const char *without, char *text, size_t size) {
+    if (library_load(library)) {
+        snprintf(text, size, "%s", library->name);
+    } else {
+        snprintf(text, size, "%s: %s", without, library->failure.message);
+    }
 }

@@ -34,3 +34,6 @@ typedef struct {
 
 /* Safe from any thread. Libraries whose names are in the variable IMGCONV_WITHOUT count as missing. */
 bool library_load(Library *library);
+
+/* Its name, or else `without` and why it is missing. */
+void library_describe(Library *library, const char *without, char *text, size_t size);

@@ -7,8 +7,6 @@
 
 enum { STB_OWN_SEGMENTS = 20 }; /* its SOI and JFIF, in bytes */
 
-enum { HUFFMAN_HEAD = 17, MAX_HUFFMAN_CODES = 256 };
-
 /* The standard's luminance table, which is quality 50, adds up to this. */
 #define STANDARD_TABLE_SUM 3688.0
 
@@ -18,58 +16,55 @@ bool jpeg_recognises(const uint8_t *head, size_t size) {
     return BEGINS_WITH(head, size, "\xff\xd8\xff");
 }
 
-/* stb overruns its arrays on a Huffman table of more than 256 codes. */
-static bool huffman_tables_fit(const uint8_t *data, size_t size) {
-    size_t at = 0;
-    while (at + HUFFMAN_HEAD <= size) {
-        size_t codes = 0;
-        for (size_t length = 1; length < HUFFMAN_HEAD; length++) {
-            codes += data[at + length];
-        }
-        if (codes > MAX_HUFFMAN_CODES) {
-            return false;
-        }
-        at += HUFFMAN_HEAD + codes;
+static bool decode_with_stb(Reader *reader, Error *error) {
+    Input *input = &reader->input;
+    reader->info.stand_in = stand_in;
+    if (!input_load(input, reader->options.max_memory, error)) {
+        return false;
     }
-    return at == size;
-}
-
-/* Walks the segments and the scans between them, to the end marker. */
-static bool vet_for_stb(const Buffer *file, Error *error) {
-    for (size_t at = 2; at + 2 <= file->size;) {
-        const uint8_t *marker = file->data + at;
-        if (marker[0] != 0xff || marker[1] == 0 || marker[1] == 0xff ||
-            (marker[1] >= RST0 && marker[1] <= RST7)) {
-            at++;
-            continue;
-        }
-        if (marker[1] == EOI) {
-            return true;
-        }
-        const size_t size = at + 4 <= file->size ? load_big(marker + 2, 2) : 2;
-        at += 2 + size;
-        if (at <= file->size &&
-            (size < 2 || (marker[1] == DHT && !huffman_tables_fit(marker + 4, size - 2)))) {
-            return FAIL(error, "the JPEG is damaged at byte %zu", at - 2 - size);
-        }
-    }
-    return FAIL_TRUNCATED(error);
+    const size_t start = input->cursor;
+    return jpeg_skip(input, error) &&
+           stb_decode(reader, input->window.data + start, input->cursor - start, error);
 }
 
 static bool open_jpeg(Reader *reader, Error *error) {
+    const ImageInfo *info = &reader->info;
+    reader->attached_images = 0;
     if (!jpeg_read_segments(reader, error)) {
         return false;
     }
-    if (libjpeg_decoder()) {
-        return reader_use(reader, libjpeg_decoder(), error);
-    }
-    reader->info.stand_in = stand_in;
-    const Buffer *file = &reader->input.window;
-    return input_load(&reader->input, reader->options.max_memory, error) && vet_for_stb(file, error) &&
-           stb_decode(reader, file->data, file->size, error);
+    const bool is_photo = !reader->is_piped && metadata_find(&info->metadata, BLOB_EXIF, 0);
+    reader->photo_size = is_photo ? (Size){info->format.width, info->format.height} : (Size){0};
+    return libjpeg_decoder() ? reader_use(reader, libjpeg_decoder(), error) : decode_with_stb(reader, error);
 }
 
-const Decoder jpeg_decoder = {.open = open_jpeg};
+static void note_attachment(const Reader *reader) {
+    note(reader->options.notes, "%s: an attached image (a gain map, a preview or a second view) is left out",
+         reader->name);
+}
+
+static bool next_jpeg(Reader *reader, bool *found, Error *error) {
+    Input *input = &reader->input;
+    const uint8_t *rest;
+    Error ignored;
+    for (int i = 0; i < reader->attached_images && input_peek(input, 1, &rest) > 0; i++) {
+        note_attachment(reader);
+        if (!jpeg_skip(input, &ignored)) {
+            return true;
+        }
+    }
+    const Size photo = reader->photo_size;
+    const bool opened = reader_next_file(reader, found, error);
+    const ImageFormat *next = &reader->info.format;
+    if (*found && photo.width > 0 && (next->width != photo.width || next->height != photo.height)) {
+        note_attachment(reader);
+        *found = false;
+        return true;
+    }
+    return opened;
+}
+
+const Decoder jpeg_decoder = {.open = open_jpeg, .next = next_jpeg};
 
 /* stb takes no tables, so the input's are matched by the quality that scales the standard one to their size.
  */

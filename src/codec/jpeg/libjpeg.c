@@ -48,6 +48,14 @@ typedef struct {
     jmp_buf failure;
 } Escape;
 
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    Escape escape;
+    struct jpeg_source_mgr source;
+    Reader *reader;
+    uint8_t *inks; /* a row of CMYK */
+} JpegReader;
+
 static void on_error(j_common_ptr jpeg) {
     Escape *escape = (Escape *)jpeg->err;
     char message[JMSG_LENGTH_MAX];
@@ -57,12 +65,25 @@ static void on_error(j_common_ptr jpeg) {
     longjmp(escape->failure, 1);
 }
 
+/* Bytes are left over once every block is decoded. Zeros are padding. Anything else is what many phones and
+ * webcams leave there, but also what is left when damage made the blocks come out short. */
+static void judge_padding(j_decompress_ptr jpeg) {
+    const Reader *reader = ((JpegReader *)jpeg)->reader;
+    const uint8_t *marker = jpeg->src->next_input_byte;
+    if (marker > reader->input.window.data && marker[-1] != 0) {
+        note(reader->options.notes,
+             "%s: stray bytes follow the JPEG's pixels; some cameras write them, but they can also mean "
+             "damage",
+             reader->name);
+    }
+}
+
 static void on_message(j_common_ptr jpeg, int level) {
     /* Cameras cause these without harming a pixel. */
     const int code = jpeg->err->msg_code;
-    const bool in_header = jpeg->is_decompressor && ((j_decompress_ptr)jpeg)->input_scan_number == 0;
-    if (level < 0 && code != JWRN_JFIF_MAJOR && code != JWRN_NOT_SEQUENTIAL &&
-        !(code == JWRN_EXTRANEOUS_DATA && in_header)) {
+    if (level < 0 && code == JWRN_EXTRANEOUS_DATA) {
+        judge_padding((j_decompress_ptr)jpeg);
+    } else if (level < 0 && code != JWRN_JFIF_MAJOR && code != JWRN_NOT_SEQUENTIAL) {
         on_error(jpeg);
     }
 }
@@ -77,22 +98,14 @@ static struct jpeg_error_mgr *prepare_escape(Escape *escape, Error *error) {
 
 /* ---- Reading ---- */
 
-typedef struct {
-    struct jpeg_decompress_struct jpeg;
-    Escape escape;
-    struct jpeg_source_mgr source;
-    Input *input;
-    uint8_t *inks; /* a row of CMYK */
-} JpegReader;
-
 static void leave_source_alone(j_decompress_ptr jpeg) {
     (void)jpeg;
 }
 
 static boolean on_fill(j_decompress_ptr jpeg) {
     JpegReader *state = (JpegReader *)jpeg;
-    state->source.bytes_in_buffer = input_peek(state->input, 1, &state->source.next_input_byte);
-    input_advance(state->input, state->source.bytes_in_buffer);
+    state->source.bytes_in_buffer = input_peek(&state->reader->input, 1, &state->source.next_input_byte);
+    input_advance(&state->reader->input, state->source.bytes_in_buffer);
     if (state->source.bytes_in_buffer == 0) {
         (void)FAIL_TRUNCATED(state->escape.error);
         longjmp(state->escape.failure, 1);
@@ -113,7 +126,7 @@ static void on_skip(j_decompress_ptr jpeg, long count) {
 static bool start_reading(Reader *reader, JpegReader *state, Error *error) {
     j_decompress_ptr jpeg = &state->jpeg;
     api.jpeg_CreateDecompress(jpeg, JPEG_LIB_VERSION, sizeof *jpeg);
-    state->input = &reader->input;
+    state->reader = reader;
     state->source = (struct jpeg_source_mgr){
         NULL, 0, leave_source_alone, on_fill, on_skip, api.jpeg_resync_to_restart, leave_source_alone};
     jpeg->src = &state->source;
@@ -172,7 +185,7 @@ static bool finish_reading(Reader *reader, Error *error) {
         return false;
     }
     api.jpeg_finish_decompress(&state->jpeg);
-    state->input->cursor -= state->source.bytes_in_buffer; /* what follows the image is not ours */
+    reader->input.cursor -= state->source.bytes_in_buffer; /* what follows the image is not ours */
     return true;
 }
 

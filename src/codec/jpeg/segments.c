@@ -1,22 +1,14 @@
-#include <math.h>
-
-#include "codec/exif.h"
+/* The segments of a JPEG that come before its first scan. */
+#include "codec/cmyk.h"
 #include "codec/jpeg/jpeg_codec.h"
 
-enum { MAX_SEGMENT = 65533, MAX_PROFILE_PARTS = 255, TABLES = 4, MAX_BLOCKS_IN_UNIT = 10 };
-enum { UNIT_INCH = 1, UNIT_CENTIMETRE = 2 };
-
-#define EXIF_LABEL "Exif\0\0"
-#define PROFILE_LABEL "ICC_PROFILE\0" /* then the part's number from 1, and the count of parts */
-enum { EXIF_HEAD = sizeof EXIF_LABEL - 1, PROFILE_HEAD = sizeof PROFILE_LABEL + 1 };
+enum { TABLES = 4, MAX_BLOCKS_IN_UNIT = 10, SEGMENT_HEAD = 4 };
 
 typedef struct {
     uint16_t tables[TABLES][64];
     uint8_t table_of[3];
-    struct {
-        size_t at, size;
-    } profile[MAX_PROFILE_PARTS + 1];
-    int profile_parts;
+    JpegParts parts;
+    Buffer needed; /* by the decoder */
 } Segments;
 
 /* Tables are stored along the antidiagonals, turning at each edge. */
@@ -45,6 +37,9 @@ static bool take_frame(Reader *reader, Segments *segments, const uint8_t *data, 
     if (data[0] != 8 || components == 2 || components > 4) {
         return FAIL(error, "JPEG with %zu components of %d bits is not supported", components, data[0]);
     }
+    if (components == 4) {
+        reader_note_conversion(reader, CMYK_CONVERSION);
+    }
     int blocks = 0;
     for (size_t c = 0; c < MIN(components, 3); c++) {
         const uint8_t *component = data + 6 + 3 * c;
@@ -60,116 +55,112 @@ static bool take_frame(Reader *reader, Segments *segments, const uint8_t *data, 
                               IMGCONV_U8, false, error);
 }
 
-static bool take_segment(Reader *reader, Segments *segments, int marker, const uint8_t *file, size_t at,
-                         size_t size, Error *error) {
-    Metadata *metadata = &reader->info.metadata;
-    const uint8_t *data = file + at;
-    if (marker >= SOF0 && marker <= SOF15 && marker != DHT && marker != DAC) {
-        return take_frame(reader, segments, data, size, error);
-    }
-    if (marker == APP1 && BEGINS_WITH(data, size, EXIF_LABEL)) {
-        return exif_adopt(metadata, data + EXIF_HEAD, size - EXIF_HEAD, &reader->orientation, error);
+static bool take_segment(Reader *reader, Segments *segments, const uint8_t *segment, size_t size,
+                         Error *error) {
+    const int marker = segment[1];
+    const uint8_t *data = segment + SEGMENT_HEAD;
+    if (((marker >= APP0 && marker <= APP15) || marker == COM) &&
+        !jpeg_take_metadata(reader, &segments->parts, marker, data, size - SEGMENT_HEAD)) {
+        return true;
     }
     if (marker == DQT) {
-        take_tables(segments, data, size);
-    } else if (marker == APP0 && BEGINS_WITH(data, size, "JFIF\0") && size >= 12 &&
-               (data[7] == UNIT_INCH || data[7] == UNIT_CENTIMETRE)) {
-        const double per_inch = data[7] == UNIT_INCH ? 1 : 100 * METRES_PER_INCH;
-        metadata->x_dpi = load_big(data + 8, 2) * per_inch;
-        metadata->y_dpi = load_big(data + 10, 2) * per_inch;
-    } else if (marker == APP2 && BEGINS_WITH(data, size, PROFILE_LABEL) && size > PROFILE_HEAD) {
-        segments->profile[data[PROFILE_HEAD - 2]].at = at + PROFILE_HEAD;
-        segments->profile[data[PROFILE_HEAD - 2]].size = size - PROFILE_HEAD;
-        segments->profile_parts = data[PROFILE_HEAD - 1];
+        take_tables(segments, data, size - SEGMENT_HEAD);
     }
-    return true;
+    const bool is_frame = marker >= SOF0 && marker <= SOF15 && marker != DHT && marker != DAC;
+    return (!is_frame || take_frame(reader, segments, data, size - SEGMENT_HEAD, error)) &&
+           reader_check_memory(reader, segments->needed.size + size, error) &&
+           buffer_append(&segments->needed, segment, size, error);
 }
 
-static bool gather(Reader *reader, const Segments *segments, const uint8_t *file, Error *error) {
+/* Moves to the next marker that starts a segment or ends the image, past scans and the padding that is common
+ * between segments. */
+static bool find_marker(Input *input, const uint8_t **at, Error *error) {
+    for (; input_peek(input, 2, at) >= 2; input_advance(input, 1)) {
+        const int marker = (*at)[1];
+        if (**at == 0xff && marker != 0xff && marker != 0 && (marker < RST0 || marker > RST7)) {
+            return true;
+        }
+    }
+    return FAIL_TRUNCATED(error);
+}
+
+static bool peek_segment(Input *input, const uint8_t **segment, size_t *size, Error *error) {
+    if (input_peek(input, SEGMENT_HEAD, segment) < SEGMENT_HEAD) {
+        return FAIL_TRUNCATED(error);
+    }
+    *size = 2 + load_big(*segment + 2, 2);
+    if (*size < SEGMENT_HEAD || (*segment)[1] == EOI) {
+        return FAIL(error, "the JPEG is damaged at byte %llu", (unsigned long long)input_position(input));
+    }
+    return input_peek(input, *size, segment) >= *size || FAIL_TRUNCATED(error);
+}
+
+static bool read_to_scan(Reader *reader, Segments *segments, Error *error) {
+    Input *input = &reader->input;
+    input_advance(input, 2);
+    const uint8_t *segment;
+    for (size_t size; find_marker(input, &segment, error); input_advance(input, size)) {
+        if (segment[1] == SOS) {
+            return reader->info.format.width > 0 || FAIL(error, "the JPEG has no frame header");
+        }
+        if (!peek_segment(input, &segment, &size, error) ||
+            !take_segment(reader, segments, segment, size, error)) {
+            return false;
+        }
+    }
+    return false;
+}
+
+bool jpeg_read_segments(Reader *reader, Error *error) {
     Metadata *metadata = &reader->info.metadata;
+    Segments segments = {0};
+    const bool ok = buffer_append(&segments.needed, "\xff\xd8", 2, error) &&
+                    read_to_scan(reader, &segments, error) &&
+                    input_put_before(&reader->input, &segments.needed, error);
+    buffer_free(&segments.needed);
+    jpeg_join_parts(metadata, &segments.parts);
     for (int c = 0; c < metadata->jpeg_components; c++) {
-        memcpy(metadata->jpeg_tables[c], segments->tables[segments->table_of[c]],
+        memcpy(metadata->jpeg_tables[c], segments.tables[segments.table_of[c]],
                sizeof metadata->jpeg_tables[c]);
         if (metadata->jpeg_tables[c][0] == 0) { /* it comes with a later scan */
             metadata->jpeg_components = 0;
         }
     }
-    for (int part = 1; part <= segments->profile_parts; part++) {
-        if (segments->profile[part].size == 0) {
-            note(reader->options.notes, "%s: the colour profile is incomplete and is left out", reader->name);
-            buffer_free(&metadata->icc);
-            break;
-        }
-        if (!buffer_append(&metadata->icc, file + segments->profile[part].at, segments->profile[part].size,
-                           error)) {
-            return false;
-        }
-    }
-    return reader->info.format.width > 0 || FAIL(error, "the JPEG has no frame header");
+    metadata->is_lossy = true;
+    return ok;
 }
 
-bool jpeg_read_segments(Reader *reader, Error *error) {
-    Segments segments = {0};
-    const uint8_t *file;
-    for (size_t at = 2; reader_peek(reader, at + 4, &file, error);) {
-        const int marker = file[at + 1];
-        if (file[at] != 0xff || marker == 0xff || marker == 0) { /* padding between segments is common */
-            at++;
-            continue;
+/* stb overruns its arrays on a Huffman table of more than 256 codes. */
+static bool huffman_tables_fit(const uint8_t *data, size_t size) {
+    enum { HEAD = 17, MOST_CODES = 256 };
+    size_t at = 0;
+    while (at + HEAD <= size) {
+        size_t codes = 0;
+        for (size_t length = 1; length < HEAD; length++) {
+            codes += data[at + length];
         }
-        if (marker == SOS) {
-            return gather(reader, &segments, file, error);
-        }
-        const size_t size = load_big(file + at + 2, 2);
-        if (size < 2 || marker == EOI) {
-            return FAIL(error, "the JPEG is damaged at byte %zu", at);
-        }
-        if (!reader_peek(reader, at + 2 + size, &file, error) ||
-            !take_segment(reader, &segments, marker, file, at + 4, size - 2, error)) {
+        if (codes > MOST_CODES) {
             return false;
         }
-        at += 2 + size;
+        at += HEAD + codes;
+    }
+    return at == size;
+}
+
+bool jpeg_skip(Input *input, Error *error) {
+    const uint8_t *segment;
+    for (size_t size; find_marker(input, &segment, error); input_advance(input, size)) {
+        size = 2;
+        if (segment[1] == EOI) {
+            input_advance(input, size);
+            return true;
+        }
+        if (segment[1] != SOI && !peek_segment(input, &segment, &size, error)) {
+            return false;
+        }
+        if (segment[1] == DHT && !huffman_tables_fit(segment + SEGMENT_HEAD, size - SEGMENT_HEAD)) {
+            return FAIL(error, "the JPEG has a damaged Huffman table");
+        }
     }
     return false;
-}
-
-static bool append_segment(Buffer *out, int marker, const void *label, size_t label_size, const uint8_t *data,
-                           size_t size, Error *error) {
-    uint8_t head[4] = {0xff, (uint8_t)marker};
-    store_number(head + 2, 2, true, 2 + label_size + size);
-    return buffer_append(out, head, sizeof head, error) && buffer_append(out, label, label_size, error) &&
-           buffer_append(out, data, size, error);
-}
-
-static bool append_jfif(Buffer *out, const Metadata *metadata, Error *error) {
-    const long x = lround(metadata->x_dpi), y = lround(metadata->y_dpi);
-    const bool known = MIN(x, y) >= 1 && MAX(x, y) <= UINT16_MAX;
-    uint8_t fields[9] = {1, 1, known ? UNIT_INCH : 0};
-    store_number(fields + 3, 2, true, known ? (uint64_t)x : 1);
-    store_number(fields + 5, 2, true, known ? (uint64_t)y : 1);
-    return append_segment(out, APP0, "JFIF", sizeof "JFIF", fields, sizeof fields, error);
-}
-
-bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error) {
-    const Buffer *icc = &metadata->icc, *exif = &metadata->exif;
-    const size_t part_size = MAX_SEGMENT - PROFILE_HEAD, parts = CEIL_DIV(icc->size, part_size);
-    const bool exif_fits = exif->size <= MAX_SEGMENT - EXIF_HEAD, profile_fits = parts <= MAX_PROFILE_PARTS;
-    if (!exif_fits || !profile_fits) {
-        note(writer->options.notes, "%s: the %s is too large for JPEG and is left out", writer->name,
-             exif_fits ? "colour profile" : "EXIF data");
-    }
-    Buffer out = {0};
-    bool ok = buffer_append(&out, "\xff\xd8", 2, error) && append_jfif(&out, metadata, error) &&
-              (exif->size == 0 || !exif_fits ||
-               append_segment(&out, APP1, EXIF_LABEL, EXIF_HEAD, exif->data, exif->size, error));
-    for (size_t part = 0; ok && profile_fits && part < parts; part++) {
-        uint8_t label[PROFILE_HEAD] = PROFILE_LABEL;
-        label[PROFILE_HEAD - 2] = (uint8_t)(part + 1);
-        label[PROFILE_HEAD - 1] = (uint8_t)parts;
-        ok = append_segment(&out, APP2, label, sizeof label, icc->data + part * part_size,
-                            MIN(part_size, icc->size - part * part_size), error);
-    }
-    ok = ok && output_write(&writer->output, out.data, out.size, error);
-    buffer_free(&out);
-    return ok;
 }

@@ -11,6 +11,7 @@ enum { WORD_SIZE = 64, MAX_DIGITS = 18 };
 
 typedef struct {
     Input *input;
+    Metadata *metadata;
     int last; /* the byte taken last */
     bool saw_bare_lf;
     char word[WORD_SIZE];
@@ -26,8 +27,26 @@ const FileFormat *netpbm_format(int kind) {
     return format_named(is_digit(kind) ? by_digit[kind - '1'] : "pfm");
 }
 
+/* Returns the line end that closes it. */
+static int take_comment(const Scanner *scanner) {
+    Buffer text = {0};
+    Error ignored;
+    bool is_kept = true;
+    int c;
+    while ((c = input_byte(scanner->input)) >= 0 && c != '\n' && c != '\r') {
+        is_kept = is_kept && metadata_has_room(scanner->metadata, text.size, "comment") &&
+                  ((c == ' ' && text.size == 0) || buffer_append(&text, &(uint8_t){(uint8_t)c}, 1, &ignored));
+    }
+    if (is_kept && text.size > 0) {
+        metadata_add(scanner->metadata, (Blob){.kind = BLOB_COMMENT}, text.data, text.size);
+    }
+    buffer_free(&text);
+    return c;
+}
+
 static int take(Scanner *scanner) {
-    const int c = netpbm_byte(scanner->input);
+    int c = input_byte(scanner->input);
+    c = c == '#' ? take_comment(scanner) : c;
     scanner->saw_bare_lf |= c == '\n' && scanner->last != '\r';
     return scanner->last = c;
 }
@@ -139,7 +158,7 @@ static bool take_fields(Scanner *scanner, NetpbmHeader *header, Error *error) {
                : strchr("14", header->kind) || take_count(scanner, "maxval", &header->maxval, error);
 }
 
-bool netpbm_read_header(Input *input, NetpbmHeader *header, Error *error) {
+bool netpbm_read_header(Input *input, NetpbmHeader *header, Metadata *metadata, Error *error) {
     const uint8_t *magic;
     const size_t size = input_peek(input, 3, &magic);
     if (!netpbm_recognises(magic, size)) {
@@ -147,7 +166,7 @@ bool netpbm_read_header(Input *input, NetpbmHeader *header, Error *error) {
     }
     *header = (NetpbmHeader){.kind = (char)magic[1]};
     input_advance(input, 2);
-    Scanner scanner = {.input = input};
+    Scanner scanner = {.input = input, .metadata = metadata};
     if (!take_fields(&scanner, header, error)) {
         return false;
     }

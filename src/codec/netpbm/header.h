@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codec/io/input.h"
+#include "codec/metadata/metadata.h"
 
 typedef struct {
     char kind; /* what follows the P */
@@ -11,8 +12,8 @@ typedef struct {
     bool ends_in_crlf; /* every line ended in CR LF, and the last LF is still unread */
 } NetpbmHeader;
 
-/* Leaves the input at the first sample. */
-bool netpbm_read_header(Input *input, NetpbmHeader *header, Error *error);
+/* Leaves the input at the first sample, and the comments in `metadata`. */
+bool netpbm_read_header(Input *input, NetpbmHeader *header, Metadata *metadata, Error *error);
 
 static inline bool netpbm_is_space(int c) {
     return c == ' ' || (c >= '\t' && c <= '\r');

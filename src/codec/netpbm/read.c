@@ -106,7 +106,7 @@ static bool read_cmyk_rows(Reader *reader, const Rows *rows, Error *error) {
     for (int y = 0; ok && y < rows->count; y++) {
         ok = read_raw_rows(reader, &(Rows){inks, netpbm->row_size, rows->first + y, 1}, error);
         if (ok) {
-            cmyk_to_rgb(rows->data + (size_t)y * rows->stride, inks, &netpbm->stored, false);
+            cmyk_to_rgb(rows->data + (size_t)y * rows->stride, inks, &reader->info.format, false);
         }
     }
     free(inks);
@@ -177,7 +177,7 @@ static bool open_raw(Reader *reader, Error *error) {
 static bool open_frame(Reader *reader, Error *error) {
     Netpbm *netpbm = reader->state;
     const NetpbmHeader *header = &netpbm->header;
-    if (!netpbm_read_header(&reader->input, &netpbm->header, error)) {
+    if (!netpbm_read_header(&reader->input, &netpbm->header, &reader->info.metadata, error)) {
         return false;
     }
     const SampleType type = header->scale != 0           ? IMGCONV_F32
@@ -189,7 +189,10 @@ static bool open_frame(Reader *reader, Error *error) {
     }
     reader->info.format.maxval = (int)header->maxval;
     netpbm->stored = reader->info.format;
-    reader->info.format.channels -= header->is_cmyk;
+    if (header->is_cmyk) {
+        reader->info.format.channels = 3;
+        reader_note_conversion(reader, CMYK_CONVERSION);
+    }
     reader->info.file_format = netpbm_format(header->kind);
     if (!is_plain(header)) {
         return open_raw(reader, error);

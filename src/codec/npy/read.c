@@ -1,9 +1,11 @@
 /* A .npy array as an image. */
+#include <stdlib.h>
+
 #include "codec/format.h"
 #include "codec/npy/npy.h"
 #include "codec/text/number_list.h"
 
-enum { SCAN_STEP = 4096 };
+enum { SCAN_STEP = 4096, PLANE_STEP_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 
 /* One pass over a file finds the true range, so that small values reach the narrow kernels. */
 static bool find_range(Input *input, const NpyArray *array, WholeRange *range, Error *error) {
@@ -22,6 +24,21 @@ static bool find_range(Input *input, const NpyArray *array, WholeRange *range, E
         range_include(range, values, step);
     }
     return true;
+}
+
+static bool has_planes(const Reader *reader) {
+    return reader->options.planes_first && ((const NpyArray *)reader->state)->axes == 3;
+}
+
+static void doubt_layout(const Reader *reader, const NpyArray *array) {
+    const int64_t *shape = array->shape;
+    if (!reader->options.layout_is_given && array->axes == 3 && shape[2] > MOST_COLOUR_CHANNELS &&
+        shape[2] > shape[0]) {
+        note(reader->options.notes,
+             "%s: (%d, %d, %d) is read as (height, width, channels); for a stack of %d planes add --layout "
+             "chw",
+             reader->name, (int)shape[0], (int)shape[1], (int)shape[2], (int)shape[0]);
+    }
 }
 
 static bool open_array(Reader *reader, Error *error) {
@@ -47,18 +64,47 @@ static bool open_array(Reader *reader, Error *error) {
         type = range_type(range);
         info->magnitude = range_magnitude(range);
     }
-    const int64_t *shape = array->shape;
+    doubt_layout(reader, array);
+    const bool planar = info->metadata.has_channel_axis = has_planes(reader);
+    const int64_t *shape = array->shape + planar;
     if (!reader_set_picture(reader, shape[array->axes > 1], array->axes > 1 ? shape[0] : 1,
-                            array->axes > 2 ? shape[2] : 1, type, false, error)) {
+                            array->axes > 2 ? array->shape[planar ? 0 : 2] : 1, type, false, error)) {
         return false;
     }
     info->format.maxval *= is_picture;
     info->access = reader->input.seekable ? ACCESS_RANDOM : ACCESS_SEQUENTIAL;
-    return !array->fortran_order || (reader_hold_pixels(reader, 0, error) &&
-                                     npy_read_all(&reader->input, array, type, info->pixels, error));
+    const bool is_held = array->fortran_order || (planar && !reader->input.seekable);
+    return !is_held || (reader_hold_pixels(reader, 0, error) &&
+                        npy_read_all(&reader->input, array, planar, type, info->pixels, error));
+}
+
+static bool read_planes(Reader *reader, const Rows *rows, Error *error) {
+    const ImageFormat *format = &reader->info.format;
+    const size_t width = (size_t)format->width, channels = (size_t)format->channels,
+                 size = sample_size(format->type);
+    const size_t step = MIN(CEIL_DIV(PLANE_STEP_BYTES, width * size), (size_t)rows->count);
+    uint8_t *plane = allocate_briefly(step * width, size, error);
+    bool ok = plane != NULL;
+    for (size_t top = 0; top < (size_t)rows->count; top += step) {
+        const size_t count = MIN(step, (size_t)rows->count - top);
+        for (size_t c = 0; ok && c < channels; c++) {
+            const uint64_t row = c * (uint64_t)format->height + (uint64_t)rows->first + top;
+            ok = npy_read_elements(&reader->input, reader->state, row * width, count * width, format->type,
+                                   plane, error);
+            for (size_t y = 0; ok && y < count; y++) {
+                copy_samples(rows->data + (top + y) * rows->stride + c * size, channels,
+                             plane + y * width * size, 1, width, size);
+            }
+        }
+    }
+    free(plane);
+    return ok;
 }
 
 static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
+    if (has_planes(reader)) {
+        return read_planes(reader, rows, error);
+    }
     const ImageFormat *format = &reader->info.format;
     const size_t samples = row_samples(format), count = (size_t)rows->count;
     const size_t together = rows->stride == row_bytes(format) ? count : 1;

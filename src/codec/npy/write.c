@@ -6,19 +6,20 @@
 enum { PREFIX_SIZE = 10, HEADER_SIZE = 128 };
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    (void)metadata;
     static const char *const types[] = {"|u1", "<u2", "<i4", "<i8", "<f4", "<f8"};
     const ImageFormat *image = &writer->image;
+    const bool planar = writer->options.planes_first;
     char channels[16] = "", fields[HEADER_SIZE - PREFIX_SIZE], header[HEADER_SIZE + 1] = "\x93NUMPY\1";
-    if (image->channels > 1) {
-        snprintf(channels, sizeof channels, ", %d", image->channels);
+    if (image->channels > 1 || metadata->has_channel_axis) {
+        snprintf(channels, sizeof channels, planar ? "%d, " : ", %d", image->channels);
     }
-    snprintf(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (%d, %d%s), }",
-             types[image->type], image->height, image->width, channels);
+    snprintf(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (%s%d, %d%s), }",
+             types[image->type], planar ? channels : "", image->height, image->width, planar ? "" : channels);
     header[PREFIX_SIZE - 2] = HEADER_SIZE - PREFIX_SIZE;
     snprintf(header + PREFIX_SIZE, sizeof header - PREFIX_SIZE, "%-*s\n", HEADER_SIZE - PREFIX_SIZE - 1,
              fields);
-    return raster_begin(writer, header, HEADER_SIZE, (Raster){.big_endian = false}, error);
+    return raster_begin(writer, header, HEADER_SIZE, (Raster){.planar = planar}, error);
 }
 
-const Encoder npy_encoder = {.begin = begin, .encode = raster_encode, .append = raster_append};
+const Encoder npy_encoder = {
+    .begin = begin, .encode = raster_encode, .append = raster_append, .end = raster_end};

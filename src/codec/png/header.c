@@ -1,48 +1,43 @@
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "codec/deflate/deflate.h"
-#include "codec/exif.h"
 #include "codec/png/png_codec.h"
 #include "codec/stb/stb.h"
 
-enum { IHDR_SIZE = 13, MAX_PROFILE = 16 << 20 };
-
-typedef struct {
-    int64_t width, height;
-    int depth, colour_type;
-    bool interlaced, has_transparency;
-} PngHeader;
+enum { IHDR_SIZE = 13, MAX_NEEDED_BYTES = 64 << 10 };
 
 bool png_recognises(const uint8_t *head, size_t size) {
     return BEGINS_WITH(head, size, "\x89PNG");
 }
 
-bool png_check_chunk_head(const uint8_t *chunk, Error *error) {
-    bool sound = chunk[0] < 128;
-    for (int i = 4; i < PNG_CHUNK_HEAD; i++) {
-        sound &= (chunk[i] | ' ') >= 'a' && (chunk[i] | ' ') <= 'z';
-    }
-    return sound || FAIL(error, "the PNG is damaged: a chunk has no valid name and length");
+static uint64_t chunk_size(const uint8_t *head) {
+    return (uint64_t)PNG_CHUNK_HEAD + load_big(head, 4) + PNG_CHUNK_CRC;
 }
 
-bool png_check_crc(const uint8_t *chunk, uint32_t computed, const uint8_t *stored, Error *error) {
-    return computed == load_big(stored, PNG_CHUNK_CRC) ||
-           FAIL(error, "the PNG is damaged: bad CRC in a chunk %.4s", (const char *)chunk + 4);
+static bool check_chunk(const uint8_t *chunk, Error *error) {
+    const size_t size = load_big(chunk, 4);
+    return png_check_crc(chunk, checksum_crc(chunk + 4, size + 4), chunk + PNG_CHUNK_HEAD + size, error);
 }
 
-/* Shows the chunk at `*at`, checked, and moves `*at` past it. */
-static const uint8_t *peek_chunk(Reader *reader, size_t *at, Error *error) {
-    const uint8_t *file;
-    if (!reader_peek(reader, *at + PNG_CHUNK_HEAD, &file, error) ||
-        !png_check_chunk_head(file + *at, error)) {
-        return NULL;
+/* Reads the chunk at `position`, where a pipe must stand, if it is wanted and there is room for it. */
+static void read_metadata(Reader *reader, const PngHeader *header, const uint8_t *head, uint64_t position) {
+    Metadata *metadata = &reader->info.metadata;
+    char label[16];
+    snprintf(label, sizeof label, "PNG chunk %.4s", (const char *)head + 4);
+    const uint64_t size = chunk_size(head);
+    if (!png_is_wanted(head) || !metadata_has_room(metadata, size, label)) {
+        return;
     }
-    const size_t start = *at, size = load_big(file + start, 4), end = start + PNG_CHUNK_HEAD + size;
-    *at = end + PNG_CHUNK_CRC;
-    return reader_peek(reader, *at, &file, error) &&
-                   png_check_crc(file + start, checksum_crc(file + start + 4, size + 4), file + end, error)
-               ? file + start
-               : NULL;
+    Error ignored;
+    uint8_t *chunk = allocate_briefly(size, 1, &ignored);
+    if (chunk && input_fetch(&reader->input, position, chunk, size, &ignored) &&
+        check_chunk(chunk, &ignored)) {
+        png_take_metadata(reader, header, chunk);
+    } else {
+        metadata_note_damage(metadata, label);
+    }
+    free(chunk);
 }
 
 static bool parse_ihdr(const uint8_t *chunk, PngHeader *header, Error *error) {
@@ -52,7 +47,7 @@ static bool parse_ihdr(const uint8_t *chunk, PngHeader *header, Error *error) {
     }
     const int depth = data[8], type = data[9];
     const int depths = type == 0 ? 31 : type == 3 ? 15 : type == 2 || type == 4 || type == 6 ? 24 : 0;
-    *header = (PngHeader){load_big(data, 4), load_big(data + 4, 4), depth, type, data[12] == 1, false};
+    *header = (PngHeader){load_big(data, 4), load_big(data + 4, 4), depth, type, .interlaced = data[12] == 1};
     if (!(depth & depths) || (depth & (depth - 1))) {
         return FAIL(error, "PNG has no colour type %d with %d bits", type, depth);
     }
@@ -60,74 +55,98 @@ static bool parse_ihdr(const uint8_t *chunk, PngHeader *header, Error *error) {
            FAIL(error, "the PNG uses an unknown coding method");
 }
 
-static bool take_metadata(Reader *reader, const uint8_t *chunk, Error *error) {
-    Metadata *metadata = &reader->info.metadata;
-    const uint8_t *data = chunk + PNG_CHUNK_HEAD;
-    const size_t size = load_big(chunk, 4);
-    if (png_chunk_is(chunk, "pHYs") && size == 9 && data[8] == 1) {
-        metadata->x_dpi = load_big(data, 4) * METRES_PER_INCH;
-        metadata->y_dpi = load_big(data + 4, 4) * METRES_PER_INCH;
-    } else if (png_chunk_is(chunk, "iCCP") && metadata->icc.size == 0) {
-        const size_t start = strnlen((const char *)data, size) + 2; /* after a name and a method */
-        if (start >= size || !zlib_expand(data + start, size - start, MAX_PROFILE, &metadata->icc, error)) {
-            note(reader->options.notes, "%s: the colour profile cannot be read and is left out",
-                 reader->name);
-        }
-    } else if (png_chunk_is(chunk, "acTL")) {
-        reader->has_more_frames = true;
-        note(reader->options.notes, "%s: only the still image of this animated PNG is used", reader->name);
-    } else if (png_chunk_is(chunk, "eXIf")) {
-        return exif_adopt(metadata, data, size, &reader->orientation, error);
+/* Takes a chunk that the decoder needs too. */
+static bool take_needed(Reader *reader, PngHeader *header, size_t size, Buffer *needed, Error *error) {
+    const uint8_t *chunk;
+    if (needed->size + size > MAX_NEEDED_BYTES) {
+        return FAIL(error, "the PNG is damaged: its header is too long");
     }
-    return true;
-}
-
-static bool read_header(Reader *reader, PngHeader *header, size_t *at, Error *error) {
-    const uint8_t *file;
-    if (!reader_peek(reader, PNG_SIGNATURE_SIZE, &file, error)) {
+    const bool is_first = needed->size == PNG_SIGNATURE_SIZE;
+    if (!reader_peek(reader, size, &chunk, error) || !check_chunk(chunk, error) ||
+        (is_first && !parse_ihdr(chunk, header, error))) {
         return false;
     }
-    if (!BEGINS_WITH(file, PNG_SIGNATURE_SIZE, PNG_FILE_SIGNATURE)) {
+    if (png_chunk_is(chunk, "PLTE")) {
+        memcpy(header->palette, chunk + PNG_CHUNK_HEAD, MIN(load_big(chunk, 4), sizeof header->palette));
+    } else if (png_chunk_is(chunk, "tRNS")) {
+        header->has_transparency = !(header->colour_type & PNG_HAS_ALPHA);
+    } else if (!is_first) {
+        return FAIL(error, "the PNG has a chunk %.4s where its pixels should be", (const char *)chunk + 4);
+    }
+    return buffer_append(needed, chunk, size, error);
+}
+
+/* Leaves the input at the first pixels. */
+static bool read_header(Reader *reader, PngHeader *header, Buffer *needed, Error *error) {
+    Input *input = &reader->input;
+    const uint8_t *head;
+    if (!reader_peek(reader, PNG_SIGNATURE_SIZE, &head, error)) {
+        return false;
+    }
+    if (!BEGINS_WITH(head, PNG_SIGNATURE_SIZE, PNG_FILE_SIGNATURE)) {
         return FAIL(error, "the PNG signature is damaged, perhaps by a transfer in text mode");
     }
-    const uint8_t *chunk = peek_chunk(reader, at, error);
-    if (!chunk || !parse_ihdr(chunk, header, error)) {
-        return false;
-    }
-    while (reader_peek(reader, *at + PNG_CHUNK_HEAD, &file, error)) {
-        if (png_chunk_is(file + *at, "IDAT")) {
+    bool ok = buffer_append(needed, head, PNG_SIGNATURE_SIZE, error);
+    input_advance(input, PNG_SIGNATURE_SIZE);
+    while (ok && reader_peek(reader, PNG_CHUNK_HEAD, &head, error) && png_check_chunk_head(head, error)) {
+        const bool is_first = needed->size == PNG_SIGNATURE_SIZE;
+        const uint64_t position = input_position(input), size = chunk_size(head);
+        if (png_chunk_is(head, "IDAT") && !is_first) {
             return true;
         }
-        chunk = peek_chunk(reader, at, error);
-        if (!chunk || !take_metadata(reader, chunk, error)) {
-            return false;
+        if (is_first || !png_is_ancillary(head) || png_chunk_is(head, "tRNS")) {
+            ok = take_needed(reader, header, size, needed, error);
+        } else if ((ok = input_check_left(input, size, error))) {
+            read_metadata(reader, header, head, position);
         }
-        if (!(chunk[4] & ' ') && !png_chunk_is(chunk, "PLTE")) { /* a capital marks what may not be skipped */
-            return FAIL(error, "the PNG has a chunk %.4s where its pixels should be",
-                        (const char *)chunk + 4);
-        }
-        header->has_transparency |= png_chunk_is(chunk, "tRNS") && !(header->colour_type & PNG_HAS_ALPHA);
+        ok = ok && input_skip_to(input, position + size, error);
     }
     return false;
 }
 
-/* stb checks no CRC, so every chunk is checked here first. */
-static bool decode_with_stb(Reader *reader, size_t at, Error *error) {
-    if (!input_load(&reader->input, reader->options.max_memory, error)) {
+/* Walks a seekable input from the pixels to the end of the image, and returns where that is, or 0. */
+static uint64_t read_late_metadata(Reader *reader, const PngHeader *header, uint64_t position, Error *error) {
+    uint8_t head[PNG_CHUNK_HEAD];
+    while (input_fetch(&reader->input, position, head, sizeof head, error) &&
+           png_check_chunk_head(head, error)) {
+        const uint64_t end = position + chunk_size(head);
+        if (end > reader->input.size) {
+            return FAIL_TRUNCATED(error);
+        }
+        if (png_chunk_is(head, "IEND")) {
+            return end;
+        }
+        read_metadata(reader, header, head, position);
+        position = end;
+    }
+    return 0;
+}
+
+/* stb checks no CRC, so that is done here first. */
+static bool decode_with_stb(Reader *reader, const PngHeader *header, size_t header_size, Error *error) {
+    Input *input = &reader->input;
+    if (!input_load(input, reader->options.max_memory, error)) {
         return false;
     }
-    for (const uint8_t *chunk; (chunk = peek_chunk(reader, &at, error));) {
-        if (png_chunk_is(chunk, "IEND")) {
-            return stb_decode(reader, reader->input.window.data, at, error);
+    const size_t start = input->cursor, end = read_late_metadata(reader, header, start + header_size, error);
+    const uint8_t *file = input->window.data;
+    for (size_t at = start + header_size; at < end; at += chunk_size(file + at)) {
+        if (!png_is_ancillary(file + at) && !check_chunk(file + at, error)) {
+            return false;
         }
     }
-    return false;
+    input_seek(input, end);
+    return end > 0 && stb_decode(reader, file + start, end - start, error);
 }
 
 static bool open_png(Reader *reader, Error *error) {
-    PngHeader header;
-    size_t at = PNG_SIGNATURE_SIZE;
-    if (!read_header(reader, &header, &at, error)) {
+    PngHeader header = {0};
+    Buffer needed = {0};
+    const bool has_header =
+        read_header(reader, &header, &needed, error) && input_put_before(&reader->input, &needed, error);
+    const size_t header_size = needed.size;
+    buffer_free(&needed);
+    if (!has_header) {
         return false;
     }
     const bool alpha = (header.colour_type & PNG_HAS_ALPHA) || header.has_transparency;
@@ -143,10 +162,18 @@ static bool open_png(Reader *reader, Error *error) {
                            !header.interlaced && !header.has_transparency;
     const Decoder *decoder = is_common && fastest_deflater() ? &png_stream_decoder : libpng_decoder();
     reader->info.stand_in = !decoder ? "stb for libpng" : is_common ? deflate_stand_in() : NULL;
-    return decoder ? reader_use(reader, decoder, error) : decode_with_stb(reader, at, error);
+    if (!decoder) {
+        return decode_with_stb(reader, &header, header_size, error);
+    }
+    if (reader->input.seekable) {
+        Error left_to_the_decoder;
+        read_late_metadata(reader, &header, input_position(&reader->input) + header_size,
+                           &left_to_the_decoder);
+    }
+    return reader_use(reader, decoder, error);
 }
 
-const Decoder png_decoder = {.open = open_png};
+const Decoder png_decoder = {.open = open_png, .next = reader_next_file};
 
 void png_describe(char *text, size_t size) {
     const Deflater *deflater = fastest_deflater();

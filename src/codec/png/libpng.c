@@ -11,6 +11,7 @@
     X(png_create_info_struct)                                                                                \
     X(png_destroy_read_struct)                                                                               \
     X(png_get_error_ptr)                                                                                     \
+    X(png_get_io_state)                                                                                      \
     X(png_set_read_fn)                                                                                       \
     X(png_set_user_limits)                                                                                   \
     X(png_set_crc_action)                                                                                    \
@@ -26,7 +27,7 @@ DEFINE_LIBRARY("libpng", "libpng" AS_TEXT(PNG_LIBPNG_VER_DLLNUM) ".so." AS_TEXT(
 typedef struct {
     png_structp png;
     png_infop info;
-    Input *input;
+    Reader *reader;
     Error *error; /* of the call in progress */
     jmp_buf failure;
 } Libpng;
@@ -46,8 +47,11 @@ static void on_warning(png_structp png, const char *message) {
 
 static void on_read(png_structp png, png_bytep to, size_t count) {
     Libpng *state = api.png_get_error_ptr(png);
-    if (!input_read(state->input, to, count, state->error)) {
+    if (!input_read(&state->reader->input, to, count, state->error)) {
         longjmp(state->failure, 1);
+    }
+    if ((api.png_get_io_state(png) & PNG_IO_CHUNK_HDR) && count == PNG_CHUNK_HEAD) {
+        png_pass_late_chunk(state->reader, to);
     }
 }
 
@@ -66,7 +70,7 @@ static bool start(Reader *reader, Libpng *state, Error *error) {
     }
     api.png_set_read_fn(png, state, on_read);
     api.png_set_user_limits(png, MAX_SIDE, MAX_SIDE);
-    api.png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    api.png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_WARN_DISCARD);
     api.png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1); /* the metadata is read already */
     api.png_read_info(png, state->info);
     api.png_set_expand(png);
@@ -93,7 +97,7 @@ static bool start(Reader *reader, Libpng *state, Error *error) {
 
 static bool open_png(Reader *reader, Error *error) {
     Libpng *state = reader->state;
-    state->input = &reader->input;
+    state->reader = reader;
     state->error = error;
     if (setjmp(state->failure)) {
         return false;

@@ -1,4 +1,4 @@
-/* PNG. header.c reads the chunks before the pixels and picks a decoder: our own over a fast inflate for
+/* PNG. header.c reads the chunks around the pixels and picks a decoder: our own over a fast inflate for
  * the common kinds, libpng for the rest, and stb where libpng is missing. */
 #pragma once
 
@@ -18,7 +18,35 @@ static inline bool png_chunk_is(const uint8_t *chunk, const char *name) {
 bool png_check_chunk_head(const uint8_t *chunk, Error *error);
 bool png_check_crc(const uint8_t *chunk, uint32_t computed, const uint8_t *stored, Error *error);
 
-/* These start from the untouched input, with reader->info already filled in. */
+/* A small letter marks a chunk that the pixels can do without. Of those, only tRNS changes them. */
+static inline bool png_is_ancillary(const uint8_t *chunk) {
+    return (chunk[4] & ' ') != 0;
+}
+
+typedef struct {
+    int64_t width, height;
+    int depth, colour_type;
+    bool interlaced, has_transparency;
+    uint8_t palette[256][3];
+} PngHeader;
+
+/* Whether a chunk holds metadata that is worth reading. */
+bool png_is_wanted(const uint8_t *chunk);
+
+/* Takes an ancillary chunk, whose CRC is right, into the reader's metadata. */
+void png_take_metadata(Reader *reader, const PngHeader *header, const uint8_t *chunk);
+
+/* For each chunk that a decoder passes after the pixels, where a pipe could not be searched beforehand. */
+void png_pass_late_chunk(const Reader *reader, const uint8_t *chunk);
+
+bool png_append_metadata(Buffer *out, const Metadata *metadata, const ImageFormat *image, Error *error);
+
+/* A chunk is begun, given its data, then ended. */
+bool png_begin_chunk(Buffer *out, const char *name, size_t *start, Error *error);
+bool png_end_chunk(Buffer *out, size_t start, Error *error);
+bool png_append_chunk(Buffer *out, const char *name, const void *data, size_t size, Error *error);
+
+/* These start from a header without metadata, with reader->info already filled in. */
 extern const Decoder png_stream_decoder;
 const Decoder *libpng_decoder(void); /* NULL if the library is missing */
 

@@ -1,4 +1,4 @@
-/* PNG of 8 or 16 bits with no palette, tRNS or interlacing, a row at a time. Every CRC and the Adler sum are
+/* PNG of 8 or 16 bits with no palette, tRNS or interlacing, a row at a time. Their CRCs and Adler sum are
  * checked. */
 #include <stdlib.h>
 
@@ -46,11 +46,14 @@ static bool end_chunk(Input *input, PngStream *png, Error *error) {
     }
     uint8_t stored[PNG_CHUNK_CRC];
     return input_read(input, stored, sizeof stored, error) &&
-           png_check_crc(png->chunk, png->crc, stored, error);
+           (png_is_ancillary(png->chunk) || png_check_crc(png->chunk, png->crc, stored, error));
 }
 
-static bool skip_to_chunk(Input *input, PngStream *png, const char *name, Error *error) {
+static bool skip_to_chunk(Reader *reader, const char *name, Error *error) {
+    Input *input = &reader->input;
+    PngStream *png = reader->state;
     while (!png_chunk_is(png->chunk, name)) {
+        png_pass_late_chunk(reader, png->chunk);
         if (!end_chunk(input, png, error) || !begin_chunk(input, png, error)) {
             return false;
         }
@@ -104,7 +107,7 @@ static bool open_stream(Reader *reader, Error *error) {
     png->above = png->row + padded;
     png->filtered = png->memory + 2 * padded;
     input_advance(&reader->input, PNG_SIGNATURE_SIZE);
-    return begin_chunk(&reader->input, png, error) && skip_to_chunk(&reader->input, png, "IDAT", error);
+    return begin_chunk(&reader->input, png, error) && skip_to_chunk(reader, "IDAT", error);
 }
 
 static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
@@ -138,7 +141,7 @@ static bool finish(Reader *reader, Error *error) {
             return false;
         }
     }
-    return skip_to_chunk(&reader->input, png, "IEND", error) && end_chunk(&reader->input, png, error);
+    return skip_to_chunk(reader, "IEND", error) && end_chunk(&reader->input, png, error);
 }
 
 static void close_stream(Reader *reader) {

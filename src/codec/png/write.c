@@ -1,5 +1,4 @@
 /* PNG output. Granules of rows are filtered and deflated apart from each other, so any thread can do any. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "codec/deflate/deflate.h"
@@ -13,41 +12,6 @@ enum { GRANULE_BYTES = 384 << 10, MIN_GRANULE_ROWS = 8, MAX_GRANULE_BYTES = 256 
 typedef struct {
     uint32_t adler;
 } PngWriter;
-
-/* A chunk is begun, given its data, then ended. */
-static bool begin_chunk(Buffer *out, const char *name, size_t *start, Error *error) {
-    *start = out->size;
-    return buffer_append(out, "\0\0\0", 4, error) && buffer_append(out, name, 4, error);
-}
-
-static bool end_chunk(Buffer *out, size_t start, Error *error) {
-    const size_t size = out->size - start - PNG_CHUNK_HEAD;
-    uint8_t crc[PNG_CHUNK_CRC];
-    store_number(out->data + start, 4, true, size);
-    store_number(crc, sizeof crc, true, checksum_crc(out->data + start + 4, size + 4));
-    return buffer_append(out, crc, sizeof crc, error);
-}
-
-static bool append_chunk(Buffer *out, const char *name, const void *data, size_t size, Error *error) {
-    size_t start;
-    return begin_chunk(out, name, &start, error) && buffer_append(out, data, size, error) &&
-           end_chunk(out, start, error);
-}
-
-static bool append_metadata(Buffer *out, const Metadata *metadata, Error *error) {
-    static const char profile_head[] = "ICC profile\0"; /* with its terminator: a name and method 0 */
-    const Buffer *icc = &metadata->icc, *exif = &metadata->exif;
-    uint8_t resolution[9] = {[8] = 1};
-    store_number(resolution, 4, true, (uint64_t)llround(metadata->x_dpi / METRES_PER_INCH));
-    store_number(resolution + 4, 4, true, (uint64_t)llround(metadata->y_dpi / METRES_PER_INCH));
-    size_t start;
-    return (icc->size == 0 || (begin_chunk(out, "iCCP", &start, error) &&
-                               buffer_append(out, profile_head, sizeof profile_head, error) &&
-                               zlib_compress(icc->data, icc->size, DEFAULT_EFFORT, out, error) &&
-                               end_chunk(out, start, error))) &&
-           (metadata->x_dpi == 0 || append_chunk(out, "pHYs", resolution, sizeof resolution, error)) &&
-           (exif->size == 0 || append_chunk(out, "eXIf", exif->data, exif->size, error));
-}
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     const ImageFormat *image = &writer->image;
@@ -69,8 +33,8 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     store_number(header + 4, 4, true, (uint64_t)image->height);
     Buffer out = {0};
     const bool ok = buffer_append(&out, PNG_FILE_SIGNATURE, PNG_SIGNATURE_SIZE, error) &&
-                    append_chunk(&out, "IHDR", header, sizeof header, error) &&
-                    append_metadata(&out, metadata, error) &&
+                    png_append_chunk(&out, "IHDR", header, sizeof header, error) &&
+                    png_append_metadata(&out, metadata, image, error) &&
                     output_write(&writer->output, out.data, out.size, error);
     buffer_free(&out);
     return ok;
@@ -148,9 +112,10 @@ static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
         const Rows granule = rows_part(rows, y, writer->needs.row_multiple);
         size_t start;
         uint32_t adler;
-        if (!begin_chunk(encoded, "IDAT", &start, error) ||
+        if (!png_begin_chunk(encoded, "IDAT", &start, error) ||
             (granule.first == 0 && !zlib_append_start(encoded, error)) ||
-            !deflate_granule(writer, &granule, encoded, &adler, error) || !end_chunk(encoded, start, error)) {
+            !deflate_granule(writer, &granule, encoded, &adler, error) ||
+            !png_end_chunk(encoded, start, error)) {
             return false;
         }
         band_adler =
@@ -184,9 +149,9 @@ static bool end(Writer *writer, Error *error) {
     Buffer out = {0};
     size_t start;
     const bool ok =
-        begin_chunk(&out, "IDAT", &start, error) &&
+        png_begin_chunk(&out, "IDAT", &start, error) &&
         (writer->pixels ? compress_whole(writer, &out, error) : zlib_append_end(&out, png->adler, error)) &&
-        end_chunk(&out, start, error) && append_chunk(&out, "IEND", NULL, 0, error) &&
+        png_end_chunk(&out, start, error) && png_append_chunk(&out, "IEND", NULL, 0, error) &&
         output_write(&writer->output, out.data, out.size, error);
     buffer_free(&out);
     return ok;

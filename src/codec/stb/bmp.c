@@ -4,8 +4,18 @@
 
 #include "codec/stb/stb.h"
 
-enum { FILE_HEADER = 14, OS2_HEADER = 12, INFO_HEADER = 40, V4_HEADER = 108, PALETTE_SIZE = 4 * 256 };
+enum {
+    FILE_HEADER = 14,
+    OS2_HEADER = 12,
+    INFO_HEADER = 40,
+    V4_HEADER = 108,
+    V5_HEADER = 124,
+    PALETTE_SIZE = 4 * 256
+};
 enum { CODING_NONE, CODING_RLE8, CODING_RLE4, CODING_MASKS, CODING_ALPHA_MASKS = 6 };
+
+/* Places in the later headers. */
+enum { SPACE_AT = 56, PRIMARIES_AT = 60, PROFILE_AT = 112, PROFILE_SIZE_AT = 116 };
 
 typedef struct {
     int64_t width, height; /* the height is negative when the top row comes first */
@@ -17,7 +27,25 @@ typedef struct {
 bool bmp_recognises(const uint8_t *head, size_t size) {
     const uint32_t header = size >= FILE_HEADER + 4 ? load_little(head + FILE_HEADER, 4) : 0;
     return BEGINS_WITH(head, size, "BM") &&
-           (header == OS2_HEADER || (header >= INFO_HEADER && header <= 124));
+           (header == OS2_HEADER || (header >= INFO_HEADER && header <= V5_HEADER));
+}
+
+static void take_colour_space(const Buffer *file, size_t header, Metadata *metadata) {
+    const uint8_t *info = file->data + FILE_HEADER;
+    if (header == V5_HEADER && memcmp(info + SPACE_AT, "DEBM", 4) == 0) { /* "embedded", backwards */
+        const size_t at = FILE_HEADER + (size_t)load_little(info + PROFILE_AT, 4),
+                     size = load_little(info + PROFILE_SIZE_AT, 4);
+        if (at <= file->size && size <= file->size - at) {
+            metadata_add(metadata, (Blob){.kind = BLOB_PROFILE}, file->data + at, size);
+        } else {
+            metadata_note_damage(metadata, "colour profile");
+        }
+    } else if (header == V5_HEADER && memcmp(info + SPACE_AT, "KNIL", 4) == 0) {
+        metadata_add_unfit(metadata, "a BMP's link to a colour profile");
+    } else if (header >= V4_HEADER && load_little(info + SPACE_AT, 4) == 0 &&
+               load_little(info + PRIMARIES_AT, 4) != 0) {
+        metadata_add_unfit(metadata, "a BMP's primaries and gamma");
+    }
 }
 
 static bool parse_header(const Buffer *file, Bmp *bmp, Metadata *metadata, Error *error) {
@@ -42,6 +70,7 @@ static bool parse_header(const Buffer *file, Bmp *bmp, Metadata *metadata, Error
         metadata->x_dpi = load_little(info + 24, 4) * METRES_PER_INCH;
         metadata->y_dpi = load_little(info + 28, 4) * METRES_PER_INCH;
     }
+    take_colour_space(file, header, metadata);
     const size_t before_pixels = bmp->pixels_at - FILE_HEADER;
     for (size_t i = 0; i < 256 && header + (i + 1) * entry <= before_pixels; i++) {
         memcpy(bmp->palette + 4 * i, info + header + i * entry, 3);
@@ -147,6 +176,12 @@ static bool open_bmp(Reader *reader, Error *error) {
     if (!input_check_left(&reader->input, has_runs ? 0 : size, error) ||
         !reader_check_memory(reader, size, error)) {
         return false;
+    }
+    const size_t stated_size = load_little(file->data + 2, 4);
+    if (stated_size > 0 && stated_size < file->size &&
+        bmp_recognises(file->data + stated_size, file->size - stated_size)) {
+        reader->has_more_frames = true;
+        note(reader->options.notes, "%s: only the first of several BMPs is used", reader->name);
     }
     const bool alpha = has_alpha(&bmp, stored, size);
     uint8_t *plain = allocate_zeroed(plain_at + size, 1, error);

@@ -2,7 +2,7 @@
  */
 #include "codec/stb/stb.h"
 
-enum { HEADER_SIZE = 13, DESCRIPTOR_SIZE = 10, LABEL_CONTROL = 0xf9 };
+enum { HEADER_SIZE = 13, DESCRIPTOR_SIZE = 10, LABEL_CONTROL = 0xf9, LABEL_COMMENT = 0xfe };
 
 typedef struct {
     int frames;
@@ -17,7 +17,25 @@ static size_t palette_size(uint8_t flags) {
     return flags & 128 ? (size_t)6 << (flags & 7) : 0;
 }
 
-static bool survey_blocks(const Buffer *file, Survey *survey, Error *error) {
+/* `extension` is its label and then blocks, each after its size. */
+static void take_extension(Metadata *metadata, const uint8_t *extension, size_t size) {
+    const uint8_t *end = extension + size;
+    if (BEGINS_WITH(extension, size, "\xff\x0bXMP") || BEGINS_WITH(extension, size, "\xff\x0bICC")) {
+        metadata_add_unfit(metadata, "a GIF's %.3s", (const char *)extension + 2);
+    }
+    Blob *comment = extension[0] == LABEL_COMMENT && size > 1
+                        ? metadata_add(metadata, (Blob){.kind = BLOB_COMMENT}, NULL, size)
+                        : NULL;
+    if (comment) {
+        comment->bytes.size = 0;
+        for (const uint8_t *block = extension + 1; block < end; block += 1 + *block) {
+            memcpy(comment->bytes.data + comment->bytes.size, block + 1, *block);
+            comment->bytes.size += *block;
+        }
+    }
+}
+
+static bool survey_blocks(const Buffer *file, Survey *survey, Metadata *metadata, Error *error) {
     const uint8_t *data = file->data;
     size_t at = file->size < HEADER_SIZE ? file->size : HEADER_SIZE + palette_size(data[10]);
     while (at < file->size && data[at] != ';') {
@@ -27,6 +45,7 @@ static bool survey_blocks(const Buffer *file, Survey *survey, Error *error) {
         if (file->size - at < (data[at] == ',' ? DESCRIPTOR_SIZE : 4)) {
             return FAIL_TRUNCATED(error);
         }
+        const size_t start = at;
         if (data[at] == ',') {
             survey->transparent |= survey->frames++ == 0 && memcmp(data + at + 5, data + 6, 4) != 0;
             at += DESCRIPTOR_SIZE + palette_size(data[at + 9]) + 1;
@@ -36,6 +55,9 @@ static bool survey_blocks(const Buffer *file, Survey *survey, Error *error) {
         }
         while (at < file->size && data[at] > 0) {
             at += 1u + data[at];
+        }
+        if (data[start] == '!' && at < file->size) {
+            take_extension(metadata, data + start + 1, at - start - 1);
         }
         at++;
     }
@@ -47,7 +69,7 @@ static bool open_gif(Reader *reader, Error *error) {
     const Buffer *file = &reader->input.window;
     Survey survey = {0};
     if (!input_load(&reader->input, reader->options.max_memory, error) ||
-        !survey_blocks(file, &survey, error) ||
+        !survey_blocks(file, &survey, &reader->info.metadata, error) ||
         !reader_set_picture(reader, load_little(file->data + 6, 2), load_little(file->data + 8, 2),
                             3 + survey.transparent, IMGCONV_U8, survey.transparent, error) ||
         !stb_decode(reader, file->data, file->size, error)) {

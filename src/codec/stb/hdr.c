@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "codec/stb/stb.h"
+#include "codec/text/number.h"
 
 enum { MIN_CODED_WIDTH = 8, MAX_CODED_WIDTH = 32767, MAX_SIZE_LINE = 64 };
 
@@ -27,6 +28,29 @@ static bool parse_size(const Buffer *file, int64_t *width, int64_t *height, size
     *width = strtoll(rest + 4, NULL, 10);
     *at = (size_t)(line_end + 1 - file->data);
     return true;
+}
+
+/* The lines between the first and the empty one. */
+static void take_header(const Buffer *file, Metadata *metadata) {
+    const char *line = (const char *)memchr(file->data, '\n', file->size) + 1;
+    for (size_t size; *line != '\n'; line += size + 1) {
+        size = (size_t)((const char *)memchr(line, '\n',
+                                             file->size - (size_t)(line - (const char *)file->data)) -
+                        line);
+        const bool is_exposure = BEGINS_WITH(line, size, "EXPOSURE=");
+        const bool is_essential =
+            is_exposure || BEGINS_WITH(line, size, "PRIMARIES=") || BEGINS_WITH(line, size, "COLORCORR=");
+        Number exposure = {0};
+        if (is_exposure) {
+            number_parse(line + strlen("EXPOSURE=") + strspn(line + strlen("EXPOSURE="), " "), '.',
+                         &exposure);
+        }
+        if (!BEGINS_WITH(line, size, "FORMAT=") && exposure.real != 1) {
+            const char *label = is_exposure ? "Radiance exposure" : NULL;
+            metadata_add(metadata, (Blob){BLOB_RADIANCE_LINE, .label = label, .is_essential = is_essential},
+                         line, size);
+        }
+    }
 }
 
 static bool starts_coded_row(const Buffer *file, size_t at) {
@@ -61,14 +85,29 @@ static bool open_hdr(Reader *reader, Error *error) {
     const Buffer *file = &reader->input.window;
     int64_t width = 0, height = 0;
     size_t at = 0;
-    return input_load(&reader->input, reader->options.max_memory, error) &&
-           parse_size(file, &width, &height, &at, error) &&
-           reader_set_picture(reader, width, height, 3, IMGCONV_F32, false, error) &&
+    if (!input_load(&reader->input, reader->options.max_memory, error) ||
+        !parse_size(file, &width, &height, &at, error)) {
+        return false;
+    }
+    take_header(file, &reader->info.metadata);
+    return reader_set_picture(reader, width, height, 3, IMGCONV_F32, false, error) &&
            check_rows(file, at, &reader->info.format, error) &&
            stb_decode(reader, file->data, file->size, error);
 }
 
 const Decoder hdr_decoder = {.open = open_hdr};
+
+static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
+    static const char first[] = "#?RADIANCE\n", last[] = "FORMAT=32-bit_rle_rgbe\n\n";
+    Output *output = &writer->output;
+    bool ok = stb_begin(writer, metadata, error) && output_write(output, first, strlen(first), error);
+    EACH_BLOB (line, metadata) {
+        ok = ok && (line->kind != BLOB_RADIANCE_LINE ||
+                    (output_write(output, line->bytes.data, line->bytes.size, error) &&
+                     output_write(output, "\n", 1, error)));
+    }
+    return ok && output_write(output, last, strlen(last), error);
+}
 
 static bool end(Writer *writer, Error *error) {
     /* The format has no sign, and stb would turn what it cannot hold into noise. */
@@ -88,4 +127,4 @@ static bool end(Writer *writer, Error *error) {
     return stb_end(writer, error);
 }
 
-const Encoder hdr_encoder = {.begin = stb_begin, .end = end};
+const Encoder hdr_encoder = {.begin = begin, .end = end};

@@ -85,7 +85,7 @@ bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error) 
 bool stb_begin(Writer *writer, const Metadata *metadata, Error *error) {
     (void)metadata;
     const ImageFormat *image = &writer->image;
-    const bool has_16_bit_sides = !writes(writer, "bmp") && !writes(writer, "hdr");
+    const bool has_16_bit_sides = !writes(writer, "hdr");
     if (has_16_bit_sides && MAX(image->width, image->height) > MAX_16_BIT_SIDE) {
         return FAIL(error, "%dx%d is over the limit of %d pixels a side for .%s", image->width, image->height,
                     MAX_16_BIT_SIDE, writer->format->extension);
@@ -98,6 +98,7 @@ typedef struct {
     Output *output;
     Buffer pending;
     size_t skipped;
+    bool skips_lines; /* up to an empty one */
     Error *error;
     bool ok;
 } Sink;
@@ -109,6 +110,11 @@ static void flush_sink(Sink *sink) {
 
 static void write_to_sink(void *context, void *bytes, int size) {
     Sink *sink = context;
+    if (sink->skips_lines) {
+        const uint8_t *empty = memmem(bytes, (size_t)size, "\n\n", 2);
+        sink->skipped = empty ? (size_t)(empty + 2 - (uint8_t *)bytes) : (size_t)size;
+        sink->skips_lines = !empty;
+    }
     const size_t skipped = MIN(sink->skipped, (size_t)size);
     sink->skipped -= skipped;
     sink->ok = sink->ok &&
@@ -125,8 +131,7 @@ static bool encode_into(Sink *sink, const Writer *writer, int quality) {
     const int width = writer->image.width, height = writer->image.height, channels = writer->image.channels;
     const void *pixels = writer->pixels;
     const int written =
-        writes(writer, "bmp")   ? stbi_write_bmp_to_func(write_to_sink, sink, width, height, channels, pixels)
-        : writes(writer, "tga") ? stbi_write_tga_to_func(write_to_sink, sink, width, height, channels, pixels)
+        writes(writer, "tga") ? stbi_write_tga_to_func(write_to_sink, sink, width, height, channels, pixels)
         : writes(writer, "hdr")
             ? stbi_write_hdr_to_func(write_to_sink, sink, width, height, channels, pixels)
             : stbi_write_jpg_to_func(write_to_sink, sink, width, height, channels, pixels, quality);
@@ -135,7 +140,11 @@ static bool encode_into(Sink *sink, const Writer *writer, int quality) {
 }
 
 bool stb_encode(Writer *writer, int quality, size_t skipped, Error *error) {
-    Sink sink = {.output = &writer->output, .skipped = skipped, .error = error, .ok = true};
+    Sink sink = {.output = &writer->output,
+                 .skipped = skipped,
+                 .skips_lines = writes(writer, "hdr"),
+                 .error = error,
+                 .ok = true};
     const bool encoded = encode_into(&sink, writer, quality);
     buffer_free(&sink.pending);
     return encoded;
@@ -192,5 +201,3 @@ bool stb_expand(const uint8_t *bytes, size_t size, uint8_t *out, size_t *room) {
 bool stb_end(Writer *writer, Error *error) {
     return stb_encode(writer, 0, 0, error);
 }
-
-const Encoder stb_encoder = {.begin = stb_begin, .end = stb_end};

@@ -9,12 +9,13 @@ const char *stb_description(void); /* "stb", or that this build lacks it */
 /* Makes the frame resident. reader->info.format says what to produce, and must be the file's size. */
 bool stb_decode(Reader *reader, const uint8_t *file, size_t size, Error *error);
 
-/* The parts of an encoder for BMP, TGA, HDR or JPEG, whichever the writer's format is. stb_begin checks the
+/* The parts of an encoder for TGA, HDR or JPEG, whichever the writer's format is. stb_begin checks the
  * limits of stb and of the format and gathers the frame, and stb_end writes it. */
 bool stb_begin(Writer *writer, const Metadata *metadata, Error *error);
 bool stb_end(Writer *writer, Error *error);
 
-/* As stb_end, with a JPEG's quality, and without the first `skipped` bytes of the file. */
+/* As stb_end, with a JPEG's quality, and without the first `skipped` bytes of the file. An HDR is always
+ * written from its size on. */
 bool stb_encode(Writer *writer, int quality, size_t skipped, Error *error);
 
 bool stb_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);

@@ -1,8 +1,14 @@
 #include "codec/tiff/samples.h"
 
+#include <math.h>
+
 #include "codec/cmyk.h"
 #include "codec/io/bytes.h"
 #include "core/memory.h"
+
+static bool has_inks(const TiffSamples *samples) {
+    return samples->colours == 4;
+}
 
 bool tiff_choose_type(TiffSamples *samples, Error *error) {
     ImageFormat *format = &samples->unpacked;
@@ -16,6 +22,7 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
     } else if (!samples->is_float &&
                (bits == 8 || bits == 16 || bits == 32 || (bits == 64 && samples->is_signed))) {
         format->type = bits == 64 || !samples->is_signed ? IMGCONV_I64 : IMGCONV_I32;
+        samples->alpha_at = 0;
         format->has_alpha = samples->premultiplied = samples->white_is_zero = false;
     } else {
         return FAIL(error, "TIFF with %d-bit %s samples is not supported", bits,
@@ -24,23 +31,27 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
                                          : "unsigned");
     }
     const bool is_whole_picture = format->type == IMGCONV_U8 || format->type == IMGCONV_U16;
-    return (!samples->palette[0] && !samples->is_cmyk) || is_whole_picture ||
+    return (!samples->palette[0] && !has_inks(samples)) || is_whole_picture ||
            FAIL(error, "TIFF with a palette or inks needs unsigned samples of up to 16 bits");
 }
 
-ImageFormat tiff_shown_format(const TiffSamples *samples) {
+ImageFormat tiff_shown_format(TiffSamples *samples) {
     ImageFormat shown = samples->unpacked;
     if (samples->palette[0]) {
-        bool is_8_bit = true; /* scaled by 257 or by 256, as writers differ */
+        /* It should have 16 bits. Writers of 8 scale them by 257, by 256 or not at all. */
+        bool is_scaled = true, is_small = true;
         for (int i = 0; i < 3 * (shown.maxval + 1); i++) {
             const int value = samples->palette[i % 3][i / 3];
-            is_8_bit &= value % 257 == 0 || value % 256 == 0;
+            is_scaled &= value % 257 == 0 || value % 256 == 0;
+            is_small &= value <= UINT8_MAX;
         }
+        const bool is_8_bit = is_scaled || is_small;
+        samples->palette_shift = is_scaled ? 8 : 0;
         shown.channels += 2;
         shown.type = is_8_bit ? IMGCONV_U8 : IMGCONV_U16;
         shown.maxval = is_8_bit ? UINT8_MAX : UINT16_MAX;
-    } else if (samples->is_cmyk) {
-        shown.channels = 3;
+    } else if (has_inks(samples)) {
+        shown.channels--;
     } else if (samples->bits < 8) {
         shown.maxval = UINT8_MAX; /* so that a blurred scan has greys to use */
     }
@@ -65,11 +76,13 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uin
         memcpy(to, stored, count * size);
         return;
     }
+    if (same_size) {
+        copy_samples(to, step, stored, 1, count, size);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
         if (!samples->is_float) {
             store_whole(to, type, i * step, stored_whole(samples, stored, i));
-        } else if (same_size) {
-            memcpy(to + i * step * size, stored + i * size, size);
         } else {
             store_real(to, type, i * step, half_to_double((uint16_t)stored_whole(samples, stored, i)));
         }
@@ -83,7 +96,7 @@ static void show_palette_row(const TiffSamples *samples, const ImageFormat *show
         const size_t in = x * (size_t)from->channels, out = x * (size_t)shown->channels;
         for (size_t c = 0; c < 3; c++) {
             const int value = samples->palette[c][load_whole(unpacked, from->type, in)];
-            store_whole(to, shown->type, out + c, shown->type == IMGCONV_U8 ? value >> 8 : value);
+            store_whole(to, shown->type, out + c, value >> samples->palette_shift);
         }
         for (size_t c = 1; c < (size_t)from->channels; c++) {
             store_whole(to, shown->type, out + 2 + c,
@@ -99,7 +112,7 @@ static void show_adjusted_row(const TiffSamples *samples, const ImageFormat *sho
     for (size_t i = 0; i < row_samples(shown); i++) {
         const size_t last = i - i % channels + channels - 1;
         double value = load_real(unpacked, shown->type, i), full = white;
-        if (!shown->has_alpha || i != last) {
+        if (i % channels < (size_t)samples->colours) {
             const double alpha = samples->premultiplied ? load_real(unpacked, shown->type, last) : 0;
             full = alpha > 0 ? alpha : white;
             value = samples->white_is_zero ? full - value : value;
@@ -113,16 +126,56 @@ static void show_adjusted_row(const TiffSamples *samples, const ImageFormat *sho
     }
 }
 
-void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to,
-                   const uint8_t *unpacked) {
+static double lab_to_linear(double root) {
+    return root > 6.0 / 29 ? root * root * root : (root - 4.0 / 29) * 108 / 841;
+}
+
+/* White stays white: the matrix takes X, Y and Z as shares of D50's to linear sRGB, by Bradford's adaptation.
+ */
+static void show_lab_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *row) {
+    static const double matrix[3][3] = {
+        {3.021727, -1.616867, -0.404860}, {-0.943748, 1.916141, 0.027607}, {0.069371, -0.228991, 1.159620}};
+    const int unit = (shown->maxval + 1) / 256, flip = samples->lab == LAB_SIGNED ? 128 * unit : 0;
+    const double white = samples->lab == LAB_SIGNED ? shown->maxval : 255 * unit;
+    for (size_t i = 0; i < row_samples(shown); i += (size_t)shown->channels) {
+        const double y = (load_real(row, shown->type, i) * 100 / white + 16) / 116;
+        const double a = (double)(load_whole(row, shown->type, i + 1) ^ flip) / unit - 128,
+                     b = (double)(load_whole(row, shown->type, i + 2) ^ flip) / unit - 128;
+        const double xyz[] = {lab_to_linear(y + a / 500), lab_to_linear(y), lab_to_linear(y - b / 200)};
+        for (size_t c = 0; c < 3; c++) {
+            const double light = matrix[c][0] * xyz[0] + matrix[c][1] * xyz[1] + matrix[c][2] * xyz[2];
+            const double level = light > 0.0031308 ? 1.055 * pow(light, 1 / 2.4) - 0.055 : 12.92 * light;
+            store_whole(row, shown->type, i + c, (int64_t)(MIN(MAX(level, 0), 1) * shown->maxval + 0.5));
+        }
+    }
+}
+
+void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to, uint8_t *unpacked) {
+    const ImageFormat *stored = &samples->unpacked;
+    if (samples->alpha_at > 0) {
+        row_move_channel(stored, unpacked, samples->alpha_at, stored->channels - 1);
+    }
     if (samples->palette[0]) {
         show_palette_row(samples, shown, to, unpacked);
-    } else if (samples->is_cmyk) {
+    } else if (has_inks(samples)) {
+        if (samples->premultiplied) {
+            show_adjusted_row(samples, stored, unpacked, unpacked);
+        }
         cmyk_to_rgb(to, unpacked, shown, false);
-    } else if (samples->white_is_zero || samples->premultiplied ||
-               shown->maxval != samples->unpacked.maxval) {
+    } else if (samples->lab != LAB_NONE) {
+        show_lab_row(samples, shown, memcpy(to, unpacked, row_bytes(shown)));
+    } else if (samples->white_is_zero || samples->premultiplied || shown->maxval != stored->maxval) {
         show_adjusted_row(samples, shown, to, unpacked);
     } else {
         memcpy(to, unpacked, row_bytes(shown));
     }
+}
+
+const char *tiff_conversion(const TiffSamples *samples) {
+    return samples->palette[0]                           ? "the palette's indices are converted to RGB"
+           : has_inks(samples)                           ? CMYK_CONVERSION
+           : samples->lab != LAB_NONE                    ? "Lab is converted to sRGB"
+           : samples->premultiplied                      ? "premultiplied colours are divided by their alpha"
+           : samples->white_is_zero && samples->bits > 1 ? "the levels are inverted, so that 0 is black"
+                                                         : NULL;
 }

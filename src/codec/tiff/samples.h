@@ -7,18 +7,25 @@ typedef struct {
     int bits;
     bool is_signed, is_float;
     ImageFormat unpacked; /* a whole sample for each stored one */
-    bool white_is_zero, is_cmyk, premultiplied;
-    const uint16_t *palette[3]; /* or NULL */
+    int colours;          /* the first channels; 4 are inks */
+    int alpha_at;         /* if not 0, the channel that is moved to the end */
+    bool white_is_zero, premultiplied;
+    enum { LAB_NONE, LAB_SIGNED, LAB_OFFSET } lab; /* by how a and b are stored */
+    const uint16_t *palette[3];                    /* or NULL */
+    int palette_shift;                             /* from its values to those shown */
 } TiffSamples;
 
 /* Completes `unpacked` from the bits and their meaning. */
 bool tiff_choose_type(TiffSamples *samples, Error *error);
 
 /* What the pixels will be. */
-ImageFormat tiff_shown_format(const TiffSamples *samples);
+ImageFormat tiff_shown_format(TiffSamples *samples);
 
 /* Unpacks `count` stored samples to every `step`th sample of `to`. */
 void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uint8_t *stored, size_t count);
 
-void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to,
-                   const uint8_t *unpacked);
+/* It may change `unpacked`. */
+void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to, uint8_t *unpacked);
+
+/* What showing converts, for a note; or NULL. */
+const char *tiff_conversion(const TiffSamples *samples);

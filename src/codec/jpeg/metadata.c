@@ -1,0 +1,187 @@
+/* The segments of a JPEG that describe it. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "codec/jpeg/jpeg_codec.h"
+#include "codec/metadata/exif.h"
+#include "codec/metadata/photoshop.h"
+
+#define XMP_LABEL "http://ns.adobe.com/xap/1.0/\0"
+#define MORE_XMP_LABEL "http://ns.adobe.com/xmp/extension/\0"
+#define PHOTOSHOP_LABEL "Photoshop 3.0\0"
+#define PROFILE_LABEL "ICC_PROFILE\0" /* then the part's number from 1, and the count of parts */
+#define INDEX_LABEL "MPF\0"           /* of the images in the file */
+#define LENGTH(label) (sizeof(label) - 1)
+
+enum { MAX_SEGMENT = 65533, PROFILE_HEAD = LENGTH(PROFILE_LABEL) + 2, JFIF_SIZE = 12 };
+enum { UNIT_INCH = 1, UNIT_CENTIMETRE = 2 };
+enum { TAG_IMAGE_COUNT = 0xb001, MOST_IMAGES = 1000 };
+
+static void take_resolution(Metadata *metadata, const uint8_t *jfif, size_t size) {
+    if (size >= JFIF_SIZE && (jfif[7] == UNIT_INCH || jfif[7] == UNIT_CENTIMETRE)) {
+        const double per_inch = jfif[7] == UNIT_INCH ? 1 : 100 * METRES_PER_INCH;
+        metadata->x_dpi = load_big(jfif + 8, 2) * per_inch;
+        metadata->y_dpi = load_big(jfif + 10, 2) * per_inch;
+    } else if (size >= JFIF_SIZE && memcmp(jfif + 8, jfif + 10, 2) != 0) {
+        metadata_add_unfit(metadata, "the pixels' aspect ratio");
+    }
+}
+
+static int count_attached_images(const uint8_t *index, size_t size) {
+    Input input = input_view(index, size);
+    TiffFile file;
+    Directory directory = {0};
+    Error ignored;
+    const uint64_t count =
+        tiff_file_open(&file, &input) && directory_read(&file, file.first_directory, &directory, &ignored)
+            ? directory_whole(&file, &directory, TAG_IMAGE_COUNT)
+            : 0;
+    free(directory.entries);
+    return (int)MIN(MAX(count, 1), MOST_IMAGES) - 1;
+}
+
+static void add_part(const Metadata *metadata, Buffer *part, const uint8_t *data, size_t size,
+                     JpegParts *parts) {
+    Error ignored;
+    parts->size += size;
+    parts->is_too_large |= parts->size > metadata->limit || !buffer_append(part, data, size, &ignored);
+}
+
+bool jpeg_take_metadata(Reader *reader, JpegParts *parts, int marker, const uint8_t *data, size_t size) {
+    Metadata *metadata = &reader->info.metadata;
+    if (marker == APP0 && BEGINS_WITH(data, size, "JFIF\0")) {
+        take_resolution(metadata, data, size);
+        return true;
+    }
+    if (marker == APP14 && BEGINS_WITH(data, size, "Adobe")) {
+        return true;
+    }
+    if (marker == APP1 && BEGINS_WITH(data, size, EXIF_LABEL)) {
+        exif_adopt(metadata, data, size);
+    } else if (marker == APP1 && BEGINS_WITH(data, size, XMP_LABEL)) {
+        metadata_add(metadata, (Blob){.kind = BLOB_XMP}, data + LENGTH(XMP_LABEL), size - LENGTH(XMP_LABEL));
+    } else if (marker == APP1 && BEGINS_WITH(data, size, MORE_XMP_LABEL)) {
+        metadata_add_unfit(metadata, "extended XMP"); /* where phones keep the unedited picture */
+    } else if (marker == APP2 && BEGINS_WITH(data, size, PROFILE_LABEL) && size > PROFILE_HEAD) {
+        Buffer *part = &parts->profile[data[PROFILE_HEAD - 2]];
+        part->size = 0;
+        parts->profile_parts = data[PROFILE_HEAD - 1];
+        add_part(metadata, part, data + PROFILE_HEAD, size - PROFILE_HEAD, parts);
+    } else if (marker == APP2 && BEGINS_WITH(data, size, INDEX_LABEL)) {
+        reader->attached_images =
+            count_attached_images(data + LENGTH(INDEX_LABEL), size - LENGTH(INDEX_LABEL));
+    } else if (marker == APP13 && BEGINS_WITH(data, size, PHOTOSHOP_LABEL)) {
+        add_part(metadata, &parts->photoshop, data + LENGTH(PHOTOSHOP_LABEL), size - LENGTH(PHOTOSHOP_LABEL),
+                 parts);
+    } else if (marker == COM && size > 0) {
+        metadata_add(metadata, (Blob){.kind = BLOB_COMMENT}, data, size - (data[size - 1] == 0));
+    } else if (marker != APP0 && size > 0 && (data[0] != 0 || memcmp(data, data + 1, size - 1) != 0)) {
+        /* Other APP0s are previews or speak of the coding, and zeros are padding. */
+        metadata_add_unfit(metadata, "JPEG segment APP%d", marker - APP0);
+    }
+    return false;
+}
+
+static void join_profile(Metadata *metadata, const JpegParts *parts) {
+    size_t size = 0;
+    for (int i = 1; i <= parts->profile_parts; i++) {
+        if (parts->profile[i].size == 0) {
+            metadata_note_damage(metadata, "colour profile");
+            return;
+        }
+        size += parts->profile[i].size;
+    }
+    const Blob *profile = size ? metadata_add(metadata, (Blob){.kind = BLOB_PROFILE}, NULL, size) : NULL;
+    for (int i = parts->profile_parts; profile && i > 0; i--) {
+        size -= parts->profile[i].size;
+        memcpy(profile->bytes.data + size, parts->profile[i].data, parts->profile[i].size);
+    }
+}
+
+void jpeg_join_parts(Metadata *metadata, JpegParts *parts) {
+    if (parts->is_too_large) {
+        metadata_has_room(metadata, UINT64_MAX, "colour profile and Photoshop resources");
+    } else {
+        join_profile(metadata, parts);
+        if (parts->photoshop.size > 0) {
+            photoshop_adopt(metadata, parts->photoshop.data, parts->photoshop.size);
+        }
+    }
+    for (int i = 0; i <= MAX_PROFILE_PARTS; i++) {
+        buffer_free(&parts->profile[i]);
+    }
+    buffer_free(&parts->photoshop);
+}
+
+static bool append_segment(Buffer *out, int marker, const void *label, size_t label_size, const uint8_t *data,
+                           size_t size, Error *error) {
+    uint8_t head[4] = {0xff, (uint8_t)marker};
+    store_number(head + 2, 2, true, 2 + label_size + size);
+    return buffer_append(out, head, sizeof head, error) && buffer_append(out, label, label_size, error) &&
+           buffer_append(out, data, size, error);
+}
+
+static bool append_jfif(Buffer *out, const Metadata *metadata, Error *error) {
+    const long x = lround(metadata->x_dpi), y = lround(metadata->y_dpi);
+    const bool known = MIN(x, y) >= 1 && MAX(x, y) <= UINT16_MAX;
+    uint8_t fields[9] = {1, 1, known ? UNIT_INCH : 0};
+    store_number(fields + 3, 2, true, known ? (uint64_t)x : 1);
+    store_number(fields + 5, 2, true, known ? (uint64_t)y : 1);
+    return append_segment(out, APP0, "JFIF", sizeof "JFIF", fields, sizeof fields, error);
+}
+
+/* What goes into segments of one kind. */
+typedef struct {
+    BlobKind kind;
+    int marker;
+    const char *label;
+    size_t label_size, most_parts;
+} Carrier;
+
+static bool append_parts(const Writer *writer, const Carrier *carrier, const Blob *blob, Buffer *out,
+                         Error *error) {
+    const Buffer *bytes = &blob->bytes;
+    const size_t head = carrier->kind == BLOB_PROFILE ? PROFILE_HEAD : carrier->label_size;
+    const size_t part_size = MAX_SEGMENT - head, parts = CEIL_DIV(bytes->size, part_size);
+    if (parts > carrier->most_parts) {
+        writer_note_loss(writer, blob_label(blob), "it is too large for JPEG");
+        return true;
+    }
+    bool ok = true;
+    for (size_t part = 0; ok && part < parts; part++) {
+        uint8_t label[sizeof XMP_LABEL];
+        memcpy(label, carrier->label, carrier->label_size);
+        if (carrier->kind == BLOB_PROFILE) {
+            label[PROFILE_HEAD - 2] = (uint8_t)(part + 1);
+            label[PROFILE_HEAD - 1] = (uint8_t)parts;
+        }
+        ok = append_segment(out, carrier->marker, label, head, bytes->data + part * part_size,
+                            MIN(part_size, bytes->size - part * part_size), error);
+    }
+    return ok;
+}
+
+bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error) {
+    static const Carrier carriers[] = {
+        {BLOB_EXIF, APP1, EXIF_LABEL, LENGTH(EXIF_LABEL), 1},
+        {BLOB_XMP, APP1, XMP_LABEL, LENGTH(XMP_LABEL), 1},
+        {BLOB_PROFILE, APP2, PROFILE_LABEL, LENGTH(PROFILE_LABEL), MAX_PROFILE_PARTS},
+        {BLOB_COMMENT, COM, "", 0, SIZE_MAX}};
+    static const Carrier photoshop = {BLOB_PHOTOSHOP, APP13, PHOTOSHOP_LABEL, LENGTH(PHOTOSHOP_LABEL),
+                                      SIZE_MAX};
+    Buffer out = {0};
+    bool ok = buffer_append(&out, "\xff\xd8", 2, error) && append_jfif(&out, metadata, error);
+    for (size_t i = 0; i < COUNT_OF(carriers); i++) {
+        EACH_BLOB (blob, metadata) {
+            ok = ok &&
+                 (blob->kind != carriers[i].kind || append_parts(writer, &carriers[i], blob, &out, error));
+        }
+    }
+    Blob resources = {.kind = BLOB_PHOTOSHOP};
+    ok = ok && photoshop_append(metadata, &resources.bytes, error) &&
+         append_parts(writer, &photoshop, &resources, &out, error) &&
+         output_write(&writer->output, out.data, out.size, error);
+    buffer_free(&resources.bytes);
+    buffer_free(&out);
+    return ok;
+}

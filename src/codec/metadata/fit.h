@@ -1,0 +1,7 @@
+/* Making metadata true of a filtered image. */
+#pragma once
+
+#include "codec/metadata/metadata.h"
+
+/* Corrects each blob, or marks it as unfit or erased. Call it once for an image. */
+void metadata_fit(Metadata *metadata, const Change *change);

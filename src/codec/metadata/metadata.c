@@ -1,0 +1,144 @@
+#include "codec/metadata/metadata.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_METADATA = 64 << 20, MEMORY_PARTS = 8, BLOB_OVERHEAD = 256, LABEL_SIZE = 64, LIST_SIZE = 600 };
+
+size_t metadata_limit(size_t max_memory) {
+    return MIN(MAX_METADATA, max_memory / MEMORY_PARTS);
+}
+
+Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes) {
+    return (Metadata){.limit = metadata_limit(max_memory), .notes = notes, .file = file};
+}
+
+void metadata_free(Metadata *metadata) {
+    EACH_BLOB (blob, metadata) {
+        buffer_free(&blob->bytes);
+    }
+    buffer_free(&metadata->blobs);
+}
+
+const char *blob_label(const Blob *blob) {
+    static const char *const labels[BLOB_ERASED + 1] = {[BLOB_PROFILE] = "colour profile",
+                                                        [BLOB_EXIF] = "EXIF",
+                                                        [BLOB_XMP] = "XMP",
+                                                        [BLOB_IPTC] = "IPTC",
+                                                        [BLOB_PHOTOSHOP] = "Photoshop resources",
+                                                        [BLOB_COMMENT] = "comment",
+                                                        [BLOB_NO_DATA] = "no-data value",
+                                                        [BLOB_PNG_CHUNK] = "PNG chunks",
+                                                        [BLOB_TIFF_FIELD] = "TIFF tags",
+                                                        [BLOB_FITS_CARD] = "FITS header",
+                                                        [BLOB_RADIANCE_LINE] = "Radiance header",
+                                                        [BLOB_ERASED] = ""};
+    return blob->label ? blob->label : blob->kind == BLOB_UNFIT ? blob_text(blob) : labels[blob->kind];
+}
+
+void blob_mark_unfit(Blob *blob) {
+    blob->label = blob_label(blob);
+    blob->kind = BLOB_UNFIT;
+}
+
+bool metadata_has_room(const Metadata *metadata, uint64_t size, const char *label) {
+    const size_t left = metadata->limit - MIN(metadata->size + BLOB_OVERHEAD, metadata->limit);
+    if (size >= left) {
+        note(metadata->notes, "%s: metadata over the limit of %.4g MB is left out: %s", metadata->file,
+             (double)metadata->limit / 1e6, label);
+    }
+    return size < left;
+}
+
+void metadata_note_damage(const Metadata *metadata, const char *label) {
+    note(metadata->notes, "%s: damaged metadata is left out: %s", metadata->file, label);
+}
+
+Blob *metadata_add(Metadata *metadata, Blob blob, const void *bytes, size_t size) {
+    const char *label = blob.kind == BLOB_UNFIT ? "further items" : blob_label(&blob);
+    if (!metadata_has_room(metadata, size, *label ? label : "further items")) {
+        return NULL;
+    }
+    Error error;
+    blob.bytes = (Buffer){allocate_zeroed(size + 1, 1, &error), size, size + 1};
+    if (!blob.bytes.data || !buffer_append(&metadata->blobs, &blob, sizeof blob, &error)) {
+        note(metadata->notes, "%s: metadata is left out for lack of memory: %s", metadata->file, label);
+        buffer_free(&blob.bytes);
+        return NULL;
+    }
+    if (bytes) {
+        memcpy(blob.bytes.data, bytes, size);
+    }
+    metadata->size += size + BLOB_OVERHEAD;
+    return (Blob *)(metadata->blobs.data + metadata->blobs.size) - 1;
+}
+
+void metadata_add_unfit(Metadata *metadata, const char *format, ...) {
+    char label[LABEL_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(label, sizeof label, format, arguments);
+    va_end(arguments);
+    metadata_add(metadata, (Blob){.kind = BLOB_UNFIT}, label, strlen(label));
+}
+
+Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag) {
+    EACH_BLOB (blob, metadata) {
+        if (blob->kind == kind && (tag == 0 || blob->tag == tag)) {
+            return blob;
+        }
+    }
+    return NULL;
+}
+
+bool blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size) {
+    Buffer *buffer = &blob->bytes;
+    const size_t rest = buffer->size - end;
+    Error error;
+    if (!buffer_reserve(buffer, start + size + rest + 1, &error)) {
+        blob_mark_unfit(blob);
+        return false;
+    }
+    memmove(buffer->data + start + size, buffer->data + end, rest);
+    if (size > 0) {
+        memcpy(buffer->data + start, bytes, size);
+    }
+    buffer->size = start + size + rest;
+    buffer->data[buffer->size] = '\0';
+    return true;
+}
+
+/* Each label stands in the list between ", " and ",". */
+static void add_once(char list[LIST_SIZE], const char *label) {
+    char item[LABEL_SIZE + 4];
+    snprintf(item, sizeof item, " %s,", label);
+    const size_t used = strlen(list);
+    for (const char *at = list; (at = strstr(at, item)); at++) {
+        if (at == list || at[-1] == ',') {
+            return;
+        }
+    }
+    snprintf(list + used, LIST_SIZE - used, "%s", *label ? item : "");
+}
+
+void metadata_note_losses(const Metadata *metadata, unsigned carried, const char *extension,
+                          const Notes *notes) {
+    char homeless[LIST_SIZE] = "", unfit[LIST_SIZE] = "";
+    EACH_BLOB (blob, metadata) {
+        if (blob->kind != BLOB_ERASED && !(carried & CARRIES(blob->kind))) {
+            add_once(blob->kind == BLOB_UNFIT ? unfit : homeless, blob_label(blob));
+        }
+    }
+    if (metadata->x_dpi > 0 && !(carried & CARRIES_RESOLUTION)) {
+        add_once(homeless, "resolution");
+    }
+    if (*homeless) {
+        note(notes, ".%s is written without this metadata:%.*s", extension, (int)strlen(homeless) - 1,
+             homeless);
+    }
+    if (*unfit) {
+        note(notes, "metadata that may be untrue of the result is left out:%.*s", (int)strlen(unfit) - 1,
+             unfit);
+    }
+}

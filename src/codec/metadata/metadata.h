@@ -1,0 +1,117 @@
+/* What travels from input to output beside the pixels: a list of tagged blobs. Readers fill it, metadata_fit
+ * corrects it for the result, and writers take the kinds that they know. Nothing here can fail: what is too
+ * large, or finds no memory, is left out with a note. */
+#pragma once
+
+#include "core/image.h"
+#include "core/memory.h"
+
+typedef enum {
+    BLOB_PROFILE, /* ICC */
+    BLOB_EXIF,    /* TIFF-structured */
+    BLOB_XMP,
+    BLOB_IPTC,
+    BLOB_PHOTOSHOP,     /* its image resources, but for those that are blobs of their own */
+    BLOB_COMMENT,       /* with a `type`, it is known not to be UTF-8 */
+    BLOB_NO_DATA,       /* the value that marks a missing sample, as text */
+    BLOB_PNG_CHUNK,     /* `tag` is its name */
+    BLOB_TIFF_FIELD,    /* with `tag` and `type`, in the machine's byte order */
+    BLOB_FITS_CARD,     /* `tag` is 1 in the header of an extension */
+    BLOB_RADIANCE_LINE, /* without its line end */
+    BLOB_UNFIT,         /* no writer takes it, since it may be untrue of the result; a note names it */
+    BLOB_ERASED         /* nor this, which nobody will miss */
+} BlobKind;
+
+enum { CARD_SIZE = 80, CARD_VALUE_AT = 10, CARD_NUMBER_END = 30 }; /* of FITS */
+
+typedef struct {
+    BlobKind kind;
+    uint32_t tag;
+    int type;
+    const char *label; /* for notes. NULL takes the kind's, and with "" no note is needed */
+    bool is_essential; /* it says what the samples mean, so --strip keeps it */
+    Buffer bytes;      /* a zero follows them */
+} Blob;
+
+/* A zero means unknown. */
+typedef struct {
+    Buffer blobs;
+    size_t size, limit; /* in bytes */
+    const Notes *notes;
+    const char *file;
+
+    int orientation; /* as in EXIF; above 1, the reader turns the image */
+    double x_dpi, y_dpi;
+    int colours;           /* 1 or 3: the first channels are grey or RGB, and the others are further bands */
+    int alpha_at;          /* if not 0, alpha was this channel before the reader moved it to the end */
+    bool has_new_channels; /* the reader made them from a palette or from inks */
+    bool is_lossy;
+    bool is_streamed;      /* whole files of this format followed each other */
+    bool has_channel_axis; /* of an array, even one with a single channel */
+    /* Of a JPEG: its quantisation tables in natural order, and each component's sampling factors. */
+    int jpeg_components;
+    uint16_t jpeg_tables[3][64];
+    uint8_t jpeg_sampling[3][2];
+} Metadata;
+
+/* How a result differs from the image that was read. */
+typedef struct {
+    ImageFormat before, after;
+    int left, top;   /* where the result's first pixel lay */
+    bool is_cropped; /* to a fixed size, whatever the input's */
+    bool strips;
+} Change;
+
+/* The most that is kept for an image. */
+size_t metadata_limit(size_t max_memory);
+
+Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes);
+void metadata_free(Metadata *metadata);
+
+/* Adding a blob moves the others. */
+#define EACH_BLOB(blob, metadata)                                                                            \
+    for (Blob *blob = (Blob *)(metadata)->blobs.data;                                                        \
+         blob && blob < (Blob *)((metadata)->blobs.data + (metadata)->blobs.size); blob++)
+
+/* Whether `size` more bytes can be kept. If not, a note says that `label` is left out. */
+bool metadata_has_room(const Metadata *metadata, uint64_t size, const char *label);
+
+/* Copies the bytes, or leaves them to the caller if `bytes` is NULL. Returns NULL if the blob is left out. */
+Blob *metadata_add(Metadata *metadata, Blob blob, const void *bytes, size_t size);
+
+/* Records by name something that the file holds and no output gets. */
+void metadata_add_unfit(Metadata *metadata, const char *format, ...) PRINTF_LIKE(2);
+
+void metadata_note_damage(const Metadata *metadata, const char *label);
+
+/* The first that matches, or NULL. A `tag` of 0 matches any. */
+Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag);
+
+/* Names, in one note for each cause, what the kinds in the mask `carried` do not cover. */
+void metadata_note_losses(const Metadata *metadata, unsigned carried, const char *extension,
+                          const Notes *notes);
+
+#define CARRIES(kind) (1u << (kind))
+#define CARRIES_RESOLUTION CARRIES(BLOB_ERASED + 1)
+
+const char *blob_label(const Blob *blob);
+void blob_mark_unfit(Blob *blob);
+
+/* Puts `size` bytes in the place of those from `start` to `end`. Without memory, the blob becomes unfit. */
+bool blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size);
+
+static inline char *blob_text(const Blob *blob) {
+    return (char *)blob->bytes.data;
+}
+
+static inline bool is_turned(const Metadata *metadata) {
+    return metadata->orientation > 1;
+}
+
+static inline bool is_transposed(const Metadata *metadata) {
+    return metadata->orientation >= 5;
+}
+
+static inline bool is_resized(const Change *change) {
+    return change->before.width != change->after.width || change->before.height != change->after.height;
+}

@@ -1,0 +1,261 @@
+#include "codec/metadata/stacks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "codec/io/bytes.h"
+#include "codec/metadata/xml.h"
+#include "codec/text/number.h"
+
+#define SHAPE_KEY "\"shape\": ["
+#define AXES_KEY "\"axes\": \""
+#define TRUNCATED_KEY "\"truncated\": true"
+
+enum { MOST_AXES = 32, VALUE_SIZE = 64 };
+
+typedef enum { STACK_NONE, STACK_OME, STACK_IMAGEJ, STACK_TIFFFILE } StackKind;
+
+static StackKind stack_kind(const char *description) {
+    const size_t size = strlen(description);
+    return BEGINS_WITH(description, size, "ImageJ=")                                   ? STACK_IMAGEJ
+           : *description == '{' && strstr(description, SHAPE_KEY)                     ? STACK_TIFFFILE
+           : strstr(description, "OME>") && strstr(description, "openmicroscopy.org/") ? STACK_OME
+                                                                                       : STACK_NONE;
+}
+
+const char *stack_label(const char *description) {
+    static const char *const labels[] = {NULL, "OME description", "ImageJ description",
+                                         "tifffile description"};
+    const StackKind kind = stack_kind(description);
+    const bool is_only_a_shape =
+        kind == STACK_TIFFFILE && strchr(description, ':') == strrchr(description, ':');
+    return is_only_a_shape ? "" : labels[kind];
+}
+
+/* ---- OME ---- */
+
+/* A reader would follow the file's own old name back to the unfiltered pixels. */
+static void unlink_own_name(Blob *ome, const Metadata *metadata) {
+    XmlItem item = {0};
+    char own[VALUE_SIZE] = "";
+    if (xml_next(ome, "UUID", &item) && blob_text(ome)[item.start] != '<') {
+        snprintf(own, sizeof own, "%.*s", (int)MIN(item.value_end - item.value, VALUE_SIZE),
+                 blob_text(ome) + item.value);
+    }
+    bool has_others = false;
+    for (item = (XmlItem){0}; *own && xml_next(ome, "<UUID", &item);) {
+        has_others |= strncmp(blob_text(ome) + item.value, own, strlen(own)) != 0;
+    }
+    if (has_others || strstr(blob_text(ome), "BinaryOnly")) {
+        note(metadata->notes, "an OME set of several files is held together by their names, so filter all of "
+                              "them into one folder");
+    } else if (*own) {
+        xml_remove(ome, "<UUID", "");
+    }
+}
+
+static void fit_ome(Blob *ome, const Metadata *metadata, const Change *change) {
+    static const char *const types[] = {"uint8", "uint16", "int32", NULL, "float", "double"};
+    const ImageFormat *before = &change->before, *after = &change->after;
+    if (!types[after->type] || before->channels != after->channels || metadata->has_new_channels) {
+        blob_mark_unfit(ome);
+        return;
+    }
+    /* The images of one file can differ in size. */
+    if (change->is_cropped) {
+        xml_set_whole(ome, "SizeX", after->width);
+        xml_set_whole(ome, "SizeY", after->height);
+    } else {
+        xml_add_to_whole(ome, "SizeX", after->width - before->width);
+        xml_add_to_whole(ome, "SizeY", after->height - before->height);
+    }
+    /* Other elements have a Type too, but never one with such a value. */
+    XmlItem item = {0};
+    item.end = xml_next(ome, "<Pixels", &item) ? item.start : ome->bytes.size;
+    if (xml_next(ome, "Type", &item)) {
+        char old[VALUE_SIZE];
+        snprintf(old, sizeof old, "%.*s", (int)MIN(item.end - item.start - 1, VALUE_SIZE),
+                 blob_text(ome) + item.start + 1);
+        xml_set(ome, "Type", old, types[after->type]);
+    }
+    xml_remove(ome, "SignificantBits", "");
+    xml_remove(ome, "<HashSHA1", "");
+    xml_set(ome, "BigEndian", "", HOST_IS_BIG_ENDIAN ? "true" : "false");
+    unlink_own_name(ome, metadata);
+}
+
+/* ---- ImageJ ---- */
+
+/* Finds the value of a line "\nkey=". */
+static bool find_line(const Blob *description, const char *key, size_t *value, size_t *end) {
+    const char *text = blob_text(description), *line = strstr(text, key);
+    *value = line ? (size_t)(line - text) + strlen(key) : 0;
+    *end = *value + strcspn(text + *value, "\n");
+    return line != NULL;
+}
+
+static void remove_line(Blob *description, const char *key) {
+    size_t value, end;
+    if (find_line(description, key, &value, &end)) {
+        blob_replace(description, value - strlen(key), end, "", 0);
+    }
+}
+
+static void move_origin(Blob *description, const char *key, int shift) {
+    size_t value, end;
+    Number origin;
+    char text[NUMBER_TEXT_SIZE];
+    if (shift != 0 && find_line(description, key, &value, &end) &&
+        number_parse(blob_text(description) + value, '.', &origin)) {
+        blob_replace(description, value, end, text,
+                     (size_t)(number_print_real(text, origin.real - shift) - text));
+    }
+}
+
+static void fit_imagej(Blob *description, const Change *change) {
+    remove_line(description, "\nmin=");
+    remove_line(description, "\nmax=");
+    move_origin(description, "\nxorigin=", change->left);
+    move_origin(description, "\nyorigin=", change->top);
+}
+
+/* The data is a head and items, whose sizes are in the other field. The head is "IJIJ" and then a kind and a
+ * count for each run of items. It and the items of text are in the byte order of the file that they came
+ * from.
+ */
+bool stack_fit_imagej(Blob *sizes_field, Blob *data_field, bool has_moved) {
+    uint32_t *sizes = (uint32_t *)sizes_field->bytes.data;
+    uint8_t *data = data_field->bytes.data;
+    const size_t count = sizes_field->bytes.size / sizeof *sizes;
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += sizes[i];
+    }
+    if (total > data_field->bytes.size || count == 0 || sizes[0] % 8 != 4) {
+        blob_mark_unfit(sizes_field);
+        blob_mark_unfit(data_field);
+        return false;
+    }
+    const bool big_endian = data[0] == 'I';
+    const size_t head_size = sizes[0];
+    uint32_t *head = (uint32_t *)data, *kept_run = head + 1;
+    copy_in_order(data, data, head_size / 4, 4, big_endian);
+    size_t from = head_size, to = head_size, item = 1, kept_items = 1;
+    bool lost_places = false;
+    for (const uint32_t *run = head + 1; run < head + head_size / 4; run += 2) {
+        char kind[5] = "";
+        store_number((uint8_t *)kind, 4, true, run[0]);
+        const bool is_place = strcmp(kind, "roi ") == 0 || strcmp(kind, "over") == 0;
+        const bool is_text =
+            strcmp(kind, "info") == 0 || strcmp(kind, "labl") == 0 || strcmp(kind, "prop") == 0;
+        const bool keeps =
+            strcmp(kind, "rang") != 0 && !(is_place && has_moved); /* "rang" is minima and maxima */
+        lost_places |= is_place && !keeps;
+        for (uint32_t i = 0; i < run[1] && item < count; i++, item++) {
+            const uint32_t size = sizes[item];
+            if (keeps) {
+                memmove(data + to, data + from, size);
+                copy_in_order(data + to, data + to, is_text ? size / 2 : 0, 2, big_endian);
+                sizes[kept_items++] = size;
+                to += size;
+            }
+            from += size;
+        }
+        if (keeps) {
+            memmove(kept_run, run, 2 * sizeof *run);
+            kept_run += 2;
+        }
+    }
+    sizes[0] = (uint32_t)((uint8_t *)kept_run - data);
+    memmove(data + sizes[0], data + head_size, to - head_size);
+    data_field->bytes.size = sizes[0] + to - head_size;
+    sizes_field->bytes.size = kept_items * sizeof *sizes;
+    if (kept_items == 1) {
+        sizes_field->kind = data_field->kind = BLOB_ERASED;
+    }
+    return lost_places;
+}
+
+/* ---- tifffile ---- */
+
+static const char *find_shape(const char *description) {
+    return strstr(description, SHAPE_KEY) + strlen(SHAPE_KEY);
+}
+
+/* Returns the number of axes, or 0, and where their list ends. */
+static int parse_shape(const char *description, int64_t shape[MOST_AXES], const char **end) {
+    int axes = 0;
+    for (*end = find_shape(description); axes < MOST_AXES && is_digit(**end); *end += strspn(*end, ", ")) {
+        shape[axes++] = strtoll(*end, NULL, 10);
+        *end += strspn(*end, "0123456789");
+    }
+    return **end == ']' ? axes : 0;
+}
+
+/* The last axes are those of a page, whose channels are now interleaved even if they were planes. */
+static void fit_shape(Blob *description, const Change *change) {
+    const ImageFormat *before = &change->before, *after = &change->after;
+    int64_t shape[MOST_AXES];
+    const char *end;
+    const int axes = parse_shape(blob_text(description), shape, &end);
+    const int own = before->channels > 1 || (axes > 2 && shape[axes - 1] == 1 && before->width > 1) ? 3 : 2;
+    int64_t *page = shape + MAX(axes - own, 0);
+    const bool is_interleaved = axes >= own && page[0] == before->height && page[1] == before->width &&
+                                (own == 2 || page[2] == before->channels);
+    const bool has_planes = axes >= own && own == 3 && !is_interleaved && page[0] == before->channels &&
+                            page[1] == before->height && page[2] == before->width;
+    if (!(is_interleaved || has_planes) || before->channels != after->channels) {
+        blob_mark_unfit(description);
+        return;
+    }
+    const int64_t sides[] = {after->height, after->width, after->channels};
+    memcpy(page, sides, (size_t)own * sizeof *page);
+    char list[MOST_AXES * NUMBER_TEXT_SIZE];
+    int size = 0;
+    for (int i = 0; i < axes; i++) {
+        size +=
+            snprintf(list + size, sizeof list - (size_t)size, "%s%lld", i ? ", " : "", (long long)shape[i]);
+    }
+    const char *text = blob_text(description);
+    blob_replace(description, (size_t)(find_shape(text) - text), (size_t)(end - text), list, (size_t)size);
+    char *letters = has_planes ? strstr(blob_text(description), AXES_KEY) : NULL;
+    if (letters && strcspn(letters + strlen(AXES_KEY), "\"") == (size_t)axes) {
+        letters += strlen(AXES_KEY) + (size_t)axes - 3;
+        memcpy(letters, (char[]){letters[1], letters[2], letters[0]}, 3);
+    }
+    char *flag = strstr(blob_text(description), TRUNCATED_KEY);
+    if (flag) {
+        const size_t flag_end = (size_t)(flag - blob_text(description)) + strlen(TRUNCATED_KEY);
+        blob_replace(description, flag_end - strlen("true"), flag_end, "false", strlen("false"));
+    }
+}
+
+uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples) {
+    const StackKind kind = stack_kind(description);
+    const char *end = kind == STACK_IMAGEJ ? strstr(description, "\nimages=") : NULL;
+    if (end) {
+        return (uint64_t)MAX(strtoll(end + strlen("\nimages="), NULL, 10), 1);
+    }
+    int64_t shape[MOST_AXES];
+    const int axes = kind == STACK_TIFFFILE && strstr(description, TRUNCATED_KEY)
+                         ? parse_shape(description, shape, &end)
+                         : 0;
+    size_t samples = 1;
+    for (int i = 0; i < axes; i++) {
+        samples = size_product(samples, (size_t)shape[i]);
+    }
+    return MAX(samples / page_samples, 1);
+}
+
+void stack_fit_description(Blob *description, const Metadata *metadata, const Change *change) {
+    const StackKind kind = stack_kind(blob_text(description));
+    if (kind == STACK_IMAGEJ) {
+        fit_imagej(description, change);
+    } else if (is_transposed(metadata)) {
+        blob_mark_unfit(description);
+    } else if (kind == STACK_OME) {
+        fit_ome(description, metadata, change);
+    } else if (kind == STACK_TIFFFILE) {
+        fit_shape(description, change);
+    }
+}

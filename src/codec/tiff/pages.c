@@ -1,0 +1,87 @@
+#include "codec/tiff/pages.h"
+
+#include <stdlib.h>
+
+enum { IS_REDUCED = 1, IS_MASK = 4, OLD_REDUCED = 2, PHOTOMETRIC_MASK = 4, MOST_SUBDIRECTORIES = 64 };
+
+bool tiff_pages_open(TiffPages *pages, Input *input, Error *error) {
+    *pages = (TiffPages){0};
+    const bool opened = tiff_file_open(&pages->file, input) && pages->file.first_directory > 0;
+    pages->next = pages->file.first_directory;
+    return opened || FAIL_TRUNCATED(error);
+}
+
+/* libtiff would go on without a field that is cut off, and show other pixels. */
+static bool visit(TiffPages *pages, uint64_t at, Error *error) {
+    Directory *directory = &pages->directory;
+    free(directory->entries);
+    if (!directory_read(&pages->file, pages->at = at, directory, error)) {
+        return false;
+    }
+    bool is_whole = directory->has_link;
+    for (size_t i = 0; i < directory->count; i++) {
+        const Entry *entry = &directory->entries[i];
+        is_whole &= entry->is_sound || !tag_is_structural(entry->tag) || type_size(entry->type) == 0;
+    }
+    return is_whole || FAIL_TRUNCATED(error);
+}
+
+static bool is_picture(TiffPages *pages) {
+    const TiffFile *file = &pages->file;
+    const Directory *directory = &pages->directory;
+    const uint64_t kind = directory_whole(file, directory, TAG_SUBFILE_TYPE);
+    const bool is_mask =
+        (kind & IS_MASK) || directory_whole(file, directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
+    const bool is_preview =
+        (kind & IS_REDUCED) || directory_whole(file, directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
+    pages->passed_mask |= is_mask;
+    pages->passed_preview |= is_preview && !is_mask;
+    return !is_mask && !is_preview;
+}
+
+/* Cameras and scanners put a preview into the main chain, and the picture below it. */
+static bool find_below(TiffPages *pages, bool *found, Error *error) {
+    const Entry *entry = directory_find(&pages->directory, TAG_SUBDIRECTORIES);
+    const Entry below = entry ? *entry : (Entry){0};
+    for (uint64_t i = 0; !*found && i < MIN(below.count, MOST_SUBDIRECTORIES); i++) {
+        if (!visit(pages, entry_whole(&pages->file, &below, i), error)) {
+            return false;
+        }
+        *found = is_picture(pages);
+    }
+    return true;
+}
+
+/* A circle comes back to a milestone, since those are set ever further apart. */
+static bool step(TiffPages *pages, Error *error) {
+    if (pages->next == pages->milestone) {
+        return FAIL(error, "the TIFF is damaged: its pages form a circle");
+    }
+    pages->milestone = pages->steps & (pages->steps + 1) ? pages->milestone : pages->next;
+    pages->steps++;
+    const bool visited = visit(pages, pages->next, error);
+    pages->next = pages->directory.next;
+    return visited;
+}
+
+bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
+    const bool is_first = pages->steps == 0;
+    *found = pages->passed_preview = pages->passed_mask = false;
+    while (!*found && pages->next != 0) {
+        if (!step(pages, error)) {
+            return false;
+        }
+        *found = is_picture(pages);
+        pages->passed_preview |= *found && directory_find(&pages->directory, TAG_SUBDIRECTORIES);
+        if (!*found && !find_below(pages, found, error)) {
+            return false;
+        }
+    }
+    if (*found || !is_first) {
+        return true;
+    }
+    *found = true;
+    pages->passed_mask = false;
+    pages->passed_preview = pages->steps > 1;
+    return visit(pages, pages->file.first_directory, error);
+}

@@ -1,0 +1,12 @@
+/* The fields of a TIFF page that describe it, to and from metadata. */
+#pragma once
+
+#include "codec/format.h"
+#include "codec/metadata/fields.h"
+
+void tiff_take_tags(Metadata *metadata, const TiffFile *file, const Directory *directory);
+void tiff_put_tags(const Writer *writer, const Metadata *metadata, Fields *fields);
+
+/* How many pages follow each other where a file lists only one: ImageJ's stacks past 4 GB, and a few others.
+ */
+uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples);
