@@ -69,7 +69,9 @@ static bool add_entry(Search *search, Tasks *tasks, const char *path, int type, 
         pass_over(search, "folder* (see --recursive)");
     } else if (is_link(path)) {
         pass_over(search, "linked folder*");
-    } else if (!is_output(search, path)) {
+    } else if (is_output(search, path)) {
+        pass_over(search, "output folder*");
+    } else {
         return add_folder(search, tasks, path, root_length, error);
     }
     return true;

@@ -100,6 +100,8 @@ void writer_share_memory(Writer *writer, size_t used_by_others);
  * one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
 
+bool writer_takes_frame(const Writer *writer, const Metadata *metadata); /* one more */
+
 const char *writer_stand_in(const Writer *writer); /* as in ImageInfo */
 
 /* What writing the current frame asks of its bands. */

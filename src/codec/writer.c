@@ -75,14 +75,18 @@ bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
     return writer->pixels != NULL;
 }
 
+bool writer_takes_frame(const Writer *writer, const Metadata *metadata) {
+    const unsigned holds = writer->format->holds;
+    /* In a file, further images would lie unseen behind the first. */
+    return writer->frames == 0 || (holds & HOLDS_FRAMES) ||
+           ((holds & FORMS_STREAMS) && (metadata->is_streamed || !output_is_seekable(&writer->output)));
+}
+
 static bool check_frame(const Writer *writer, const ImageFormat *image, const Metadata *metadata,
                         Error *error) {
     const FileFormat *format = writer->format;
     const int colours = image->channels - image->has_alpha;
-    /* In a file, further images would lie unseen behind the first. */
-    const bool streams =
-        (format->holds & FORMS_STREAMS) && (metadata->is_streamed || !output_is_seekable(&writer->output));
-    if (writer->frames > 0 && !(format->holds & HOLDS_FRAMES) && !streams) {
+    if (!writer_takes_frame(writer, metadata)) {
         return FAIL(
             error,
             ".%s holds one image and the input has more; .tif, .fits, .pam, .ppm and .pgm hold several",

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "codec/io/side_files.h"
 #include "core/machine.h"
 #include "core/path.h"
 #include "pipeline/convert.h"
@@ -131,10 +132,17 @@ static const Metadata *fit_metadata(const FileRun *run, const ImageFormat *store
     const Job *job = run->job;
     Change change = {reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
                      .strips = job->strips};
+    bool mixes_pixels = false;
     for (int i = 0; i < job->filter_count; i++) {
         const Window window = filter_window(&job->filters[i]);
+        mixes_pixels |= window.width > 1 || window.height > 1;
         change.left += window.border == BORDER_VALID ? window.left : 0;
         change.top += window.border == BORDER_VALID ? window.top : 0;
+    }
+    const Blob *no_data = metadata_find(&reader_info(run->reader)->metadata, BLOB_NO_DATA, 0);
+    if (no_data && mixes_pixels) {
+        note(&job->notes, "the no-data value %.30s is filtered like any other, so it spreads around holes",
+             blob_text(no_data));
     }
     return reader_fit_metadata(run->reader, &change);
 }
@@ -204,6 +212,18 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
     return done;
 }
 
+/* What follows a JPEG or PNG may be no more than its preview, so that is no reason to refuse it. */
+static bool ends_early(const FileRun *run) {
+    const Metadata *metadata = &reader_info(run->reader)->metadata;
+    const bool ends = run->writer && metadata->is_streamed && !writer_takes_frame(run->writer, metadata);
+    if (ends) {
+        note(&run->job->notes,
+             "%s: all after the first image is left out, since .%s holds one; .tif and .ppm hold several",
+             path_of_input(run->input), format_extension(run->format));
+    }
+    return ends;
+}
+
 static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     Checksum checksum = {0};
     for (bool more = true; more;) {
@@ -212,7 +232,11 @@ static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
         }
         end_frame(run);
         const double start = now_ms();
-        if (!reader_next_frame(run->reader, &more, error) || (more && !plan_frame(run, error))) {
+        if (!reader_next_frame(run->reader, &more, error)) {
+            return false;
+        }
+        more = more && !ends_early(run);
+        if (more && !plan_frame(run, error)) {
             return false;
         }
         report->ms.read += now_ms() - start;
@@ -222,6 +246,9 @@ static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     }
     const double start = now_ms();
     const bool committed = !run->writer || writer_commit(run->writer, error);
+    if (committed && run->writer) {
+        note_side_files(run->input, run->output, &run->job->notes);
+    }
     report->ms.write += now_ms() - start;
     return committed;
 }

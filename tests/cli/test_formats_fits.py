@@ -1,7 +1,9 @@
 """FITS, from files that are put together here."""
 
+import math
 import os
 import random
+import struct
 from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest
@@ -91,6 +93,19 @@ class Fits(FormatTest):
             (written[-5760:], b"'M31 " in written, b"XTENSION" in written), (content[-5760:], True, False)
         )
         self.command("fitsverify", "-q", "out.fits")
+
+    @needs_programs("fpack", "funpack")
+    def test_quantised_tiles_with_holes_on_four_axes(self):
+        generator = random.Random(1)
+        values = [math.nan if i % 97 == 0 else generator.gauss(1000, 5) for i in range(40 * 9 * 4)]
+        Path("a.fits").write_bytes(fits((40, 9, 2, 2), "f", values))
+        self.command("fpack", "a.fits")
+        self.command("funpack", "-O", "b.fits", "a.fits.fz")
+        got, want = (
+            self.converted(Path(name).read_bytes(), "fits")[-5760:] for name in ("a.fits.fz", "b.fits")
+        )
+        got, want = (list(map(str, struct.unpack(">1440f", data))) for data in (got, want))
+        self.assertEqual((got, got.count("nan")), (want, 15))
 
     def test_a_name_is_only_a_name(self):
         os.mkdir("file:")

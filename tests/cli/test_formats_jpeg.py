@@ -58,6 +58,7 @@ class Jpeg(FormatTest):
             segment(0xED, b"Photoshop 3.0\0" + b"8BIM\4\x0c\0\0\0\0\0\x0aunblurred."),
             segment(0xE1, XMP + b"<a><xmp:Thumbnails><b>unblurred</b></xmp:Thumbnails></a>"),
             segment(0xE1, XMP + b"<a GImage:Data='unblurred'/>"),
+            segment(0xED, b"Photoshop 3.0\0" + b"8BIM\4\4\0\0\0\0\0\x0e\x1c\2\xca\0\x09unblurred"),
             segment(0xE4, b"unblurred"),
         ]:
             with self.subTest(extra[:20]):
@@ -73,6 +74,7 @@ class Jpeg(FormatTest):
         piped = self.imgconv("-", "-b", 0, "--format", "pgm", input=pair * 2, env=self.env)
         self.assertEqual(piped.stdout, b"P5\n2 1\n255\n\t\t" * 2)
         self.assertEqual(self.converted(photo * 2, "pgm"), piped.stdout)
+        self.assertIn("all after the first image", self.notes(photo * 2, "out.npy"))
         self.assertIn("what follows the image", self.notes(photo + b"\0\0\0\x18ftypmp42\x99", "out.png"))
 
     def test_zero_padding_is_no_damage(self):

@@ -114,6 +114,38 @@ class Tiff(FormatTest):
             self.assertEqual(Path("out.pgm").read_bytes(), b"P5\n2 1\n255\nab")
         self.assert_pixels(tiff(others[1]), (1, 1, 1), b"t")
 
+    def test_picture_inherits_from_a_leading_preview(self):
+        preview = page((1, 1), [b"t"], {SUBFILE: 1, 33432: "all rights", DESCRIPTION: "ImageJ=1\nimages=2\n"})
+        self.assertIn(
+            "left out: ImageJ description", self.notes(tiff(preview, page((2, 1), [b"ab"])), "out.tif")
+        )
+        self.assertIn(b"all rights", Path("out.tif").read_bytes())
+
+    def test_what_depends_on_the_values_goes_when_they_change(self):
+        calibrated = {BITS: 16, DESCRIPTION: "ImageJ=1\ncf=0\nc0=-32768\nvunit=HU\n"}
+        for fields, options, label, text in [
+            ({BITS: 4, 42113: "7"}, [], "no-data", b"\x81\xa4"),
+            ({MODEL: 0, 42113: "0"}, [], "no-data", b"\x81\xa4"),
+            ({BITS: 16, SAMPLE_FORMAT: 2, 42113: "-9999"}, ["--type", "u16"], "no-data", b"-9999"),
+            (calibrated, ["--type", "u8"], "ImageJ's calibration", b"32768"),
+        ]:
+            self.assertIn(
+                f"left out: {label}", self.notes(tiff(page((1, 1), [b"ab"], fields)), "out.tif", *options)
+            )
+            self.assertNotIn(text, Path("out.tif").read_bytes())
+        holes = tiff(page((1, 1), [b"ab"], {BITS: 16, 42113: "65535"}))
+        self.assertIn(b"65535\0", self.converted(holes, "tif", "--type", "f32"))
+        self.assertIn("65535 is filtered like any other", self.notes(holes, "out.tif", "-b", 1))
+
+    def test_files_beside_a_map_are_named(self):
+        Path("a.tif").write_bytes(tiff(page((1, 1), [b"a"])))
+        for name in "a.tfw", "b.tif.ovr":
+            Path(name).touch()
+        self.assertRegex(
+            self.imgconv("a.tif", "-b", 1, "-o", "b.tif").stderr, b"(?s)a.tfw gives.*b.tif.ovr is older"
+        )
+        self.assertEqual(self.imgconv("a.tif", "-b", 1, "-q", "-o", "a.tif").stderr, b"")
+
     def test_pages_in_a_circle(self):
         content = tiff(page((1, 1), [b"a"]), page((1, 1), [b"b"]))
         self.assert_refused(content[:-4] + content[4:8], "circle")

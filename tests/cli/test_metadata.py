@@ -222,6 +222,13 @@ class Stacks(FormatTest):
             "several files", self.notes(tiff(page((1, 1), [b"a"], {DESCRIPTION: xml % 2})), "b.tif")
         )
 
+    def test_ome_regions_go_when_the_origin_moves(self):
+        xml = "<OME a='openmicroscopy.org/'><ROIRef ID='1'/><ROI ID='1'><Point X='3' Y='3'/></ROI></OME>"
+        content = tiff(page((5, 5), [bytes(25)], {DESCRIPTION: xml}))
+        self.assertIn(xml.encode(), self.converted(content, "tif"))
+        self.assertIn("OME's regions", self.notes(content, "b.tif", *VALID))
+        self.assertNotIn(b"ROI", Path("b.tif").read_bytes())
+
     def test_imagej_with_calibration_and_labels(self):
         program = """
 about = {'axes': 'TCYX', 'unit': 'um', 'min': 3, 'max': 9, 'xorigin': 5, 'Labels': list('abcdeµ'),
@@ -250,8 +257,14 @@ tifffile.imwrite('in/b.tif', data, metadata={'axes': 'ZSYX'}, planarconfig='sepa
 with tifffile.TiffWriter('in/c.tif') as file:
     file.write(data[0, 0, :2, :2], subfiletype=1, subifds=1, metadata=None)
     file.write(data[2, 1], metadata=None)
+with tifffile.TiffWriter('in/d.tif') as file:
+    file.write(data, description='words', truncate=True, photometric=1)
+    file.write(data[0, 0])
 """
         self.assertRegex(self.filter_each(program, *VALID), r"\A[^\n]*c.tif: a preview[^\n]*\n\Z")
+        self.assertEqual(
+            self.series("d.tif", "f.pages[0].description", "len(f.pages)"), "QQYX (3, 2, 4, 6) 457 words 7"
+        )
         shown = [self.series(f"{name}.tif") for name in "abc"]
         self.assertEqual(shown, ["ZTYX (3, 2, 4, 6) 457", "ZYXS (3, 4, 6, 2) 457", "YX (4, 6) 457"])
 

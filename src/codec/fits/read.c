@@ -17,15 +17,10 @@ bool fits_recognises(const uint8_t *head, size_t size) {
 
 #include "codec/text/number.h"
 
-#define FUNCTIONS(X)                                                                                         \
-    X(fits_is_reentrant)                                                                                     \
-    X(ffdkopn)                                                                                               \
-    X(ffomem)                                                                                                \
-    X(ffclos)                                                                                                \
-    X(ffgerr)                                                                                                \
-    X(ffcmsg)                                                                                                \
-    X(ffmahd) X(ffthdu) X(ffghadll) X(ffgiprll) X(ffgiet) X(ffgkyd) X(ffgkyjj) X(ffcnvthdr2str) X(fffree)    \
-        X(ffgpv) X(fits_is_compressed_image)
+#define FILE_FUNCTIONS(X) X(fits_is_reentrant) X(ffdkopn) X(ffomem) X(ffclos) X(ffgerr) X(ffcmsg) X(fffree)
+#define HEADER_FUNCTIONS(X) X(ffmahd) X(ffthdu) X(ffghadll) X(ffgkyd) X(ffgkyjj) X(ffcnvthdr2str) X(ffgcno)
+#define IMAGE_FUNCTIONS(X) X(ffgiprll) X(ffgiet) X(ffgpv) X(ffgsv) X(fits_is_compressed_image)
+#define FUNCTIONS(X) FILE_FUNCTIONS(X) HEADER_FUNCTIONS(X) IMAGE_FUNCTIONS(X)
 DEFINE_LIBRARY("cfitsio", "libcfitsio.so." AS_TEXT(CFITSIO_SONAME), FUNCTIONS, NULL);
 
 enum { MOST_AXES = 9, BLOCK = 2880 };
@@ -37,7 +32,9 @@ typedef struct {
     int status; /* after a failure, the library does nothing more */
     ImageFormat format;
     int64_t magnitude, planes, plane;
-    bool blanks_to_nan, lacks_padding;
+    int axes;
+    LONGLONG sides[MOST_AXES];
+    bool is_compressed, blanks_to_nan, lacks_padding;
 } FitsReader;
 
 /* The library is safe in threads only if it was built to be. */
@@ -141,7 +138,14 @@ static void choose_type(FitsReader *fits, int stored_bits, Metadata *metadata) {
     const double reach = ldexp(fabs(scale), stored_bits - (stored_bits > 8)) + fabs(zero);
     fits->magnitude = !is_picture && !sample_is_float(*type) && reach < 0x1p62 ? (int64_t)reach : 0;
     LONGLONG blank;
-    if (stored_bits > 0 && api.ffgkyjj(fits->file, "BLANK", &blank, NULL, &(int){0}) == 0) {
+    const bool has_tile_blank = api.ffgkyjj(fits->file, "ZBLANK", &blank, NULL, &(int){0}) == 0;
+    if (stored_bits < 0) {
+        /* Tiles may hold floats as integers, with one for NaN. Asking for that in others would lose
+         * infinities. */
+        fits->blanks_to_nan =
+            has_tile_blank ||
+            (fits->is_compressed && api.ffgcno(fits->file, CASEINSEN, "ZBLANK", &(int){0}, &(int){0}) == 0);
+    } else if (has_tile_blank || api.ffgkyjj(fits->file, "BLANK", &blank, NULL, &(int){0}) == 0) {
         char text[NUMBER_TEXT_SIZE];
         fits->blanks_to_nan = sample_is_float(*type);
         const char *end = fits->blanks_to_nan       ? stpcpy(text, "nan")
@@ -167,14 +171,15 @@ static bool describe_image(Reader *reader, FitsReader *fits, int bits, int axes,
     LONGLONG header_at = 0, data_at = 0, end = 0;
     api.ffghadll(fits->file, &header_at, &data_at, &end, &fits->status);
     const size_t bytes = size_product(planes, (size_t)(sides[0] * height * abs(bits) / 8));
-    const uint64_t needed = api.fits_is_compressed_image(fits->file, &fits->status)
-                                ? (uint64_t)end
-                                : size_sum((size_t)data_at, bytes);
+    fits->is_compressed = api.fits_is_compressed_image(fits->file, &fits->status);
+    const uint64_t needed = fits->is_compressed ? (uint64_t)end : size_sum((size_t)data_at, bytes);
     if (planes > INT32_MAX || needed > reader->input.size) {
         return FAIL_TRUNCATED(error);
     }
     fits->lacks_padding = (uint64_t)end > reader->input.size && reader->input.descriptor >= 0;
     fits->planes = (int64_t)planes;
+    fits->axes = axes;
+    memcpy(fits->sides, sides, sizeof fits->sides);
     fits->format = (ImageFormat){(int)sides[0], (int)height, .channels = 1};
     choose_type(fits, bits, &reader->info.metadata);
     return true;
@@ -229,23 +234,33 @@ static bool open_fits(Reader *reader, Error *error) {
            show_plane(reader);
 }
 
-static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
+static void read_run(FitsReader *fits, int first, int count, void *to) {
     static const int types[] = {TBYTE, TUSHORT, TINT, TLONGLONG, TFLOAT, TDOUBLE};
-    FitsReader *fits = enter(reader);
     const ImageFormat *format = &fits->format;
-    union {
-        float single;
-        double twice;
-    } nan = {.twice = NAN};
-    if (format->type == IMGCONV_F32) {
-        nan.single = NAN;
+    void *blank = !fits->blanks_to_nan          ? NULL
+                  : format->type == IMGCONV_F32 ? (void *)&(float){NAN}
+                                                : &(double){NAN};
+    if (!fits->is_compressed) {
+        api.ffgpv(fits->file, types[format->type], (fits->plane * format->height + first) * format->width + 1,
+                  (int64_t)count * format->width, blank, to, &(int){0}, &fits->status);
+        return;
     }
-    const int together = rows->stride == row_bytes(format) ? rows->count : 1;
+    /* The library finds a run of pixels in tiles only for up to three axes. */
+    long low[MOST_AXES] = {1, first + 1}, high[MOST_AXES] = {format->width, first + count},
+         steps[MOST_AXES] = {1, 1};
+    int64_t plane = fits->plane;
+    for (int i = 2; i < fits->axes; plane /= fits->sides[i++]) {
+        low[i] = high[i] = (long)(plane % fits->sides[i]) + 1;
+        steps[i] = 1;
+    }
+    api.ffgsv(fits->file, types[format->type], low, high, steps, blank, to, &(int){0}, &fits->status);
+}
+
+static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
+    FitsReader *fits = enter(reader);
+    const int together = rows->stride == row_bytes(&fits->format) ? rows->count : 1;
     for (int y = 0; y < rows->count; y += together) {
-        const int64_t row = fits->plane * format->height + rows->first + y;
-        api.ffgpv(fits->file, types[format->type], row * format->width + 1, (int64_t)together * format->width,
-                  fits->blanks_to_nan ? &nan : NULL, rows->data + (size_t)y * rows->stride, &(int){0},
-                  &fits->status);
+        read_run(fits, rows->first + y, together, rows->data + (size_t)y * rows->stride);
     }
     return leave(fits, true, error);
 }

@@ -120,16 +120,14 @@ static bool take_cards(FitsWriter *fits, const Metadata *metadata, Error *error)
 }
 
 static void take_blank(const Writer *writer, FitsWriter *fits, const Blob *no_data) {
-    const SampleType type = fits->image.type;
     Number value = {0};
     if (!no_data || (number_parse(blob_text(no_data), '.', &value) && value.real != value.real)) {
         return;
     }
-    uint64_t stored = 0;
-    store_whole(&stored, sample_is_float(type) ? IMGCONV_I64 : type, 0, fits->blank = value.whole);
-    fits->has_blank = value.is_whole && !sample_is_float(type) && load_whole(&stored, type, 0) == value.whole;
+    fits->blank = value.whole;
+    fits->has_blank = !sample_is_float(fits->image.type);
     if (!fits->has_blank) {
-        writer_note_loss(writer, "the no-data value", "FITS cannot state it for samples of this type");
+        writer_note_loss(writer, "the no-data value", "FITS cannot state it for floats");
     }
 }
 

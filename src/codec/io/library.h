@@ -18,6 +18,10 @@ typedef struct {
 /* Defines `library`, and `api` with a pointer for each function that the list FUNCTIONS(X) names. */
 #define DEFINE_LIBRARY(library_name, library_soname, FUNCTIONS, prepare_function)                            \
     static struct { FUNCTIONS(LIBRARY_POINTER) } api;                                                        \
+    DESCRIBE_LIBRARY(library_name, library_soname, FUNCTIONS, prepare_function)
+
+/* The same, where `api` is defined already. */
+#define DESCRIBE_LIBRARY(library_name, library_soname, FUNCTIONS, prepare_function)                          \
     static const Symbol symbols[] = {FUNCTIONS(LIBRARY_SYMBOL)};                                             \
     static Library library = {.name = (library_name),                                                        \
                               .soname = (library_soname),                                                    \

@@ -121,9 +121,12 @@ static bool append_segment(Buffer *out, int marker, const void *label, size_t la
            buffer_append(out, data, size, error);
 }
 
-static bool append_jfif(Buffer *out, const Metadata *metadata, Error *error) {
+static bool append_jfif(const Writer *writer, Buffer *out, const Metadata *metadata, Error *error) {
     const long x = lround(metadata->x_dpi), y = lround(metadata->y_dpi);
     const bool known = MIN(x, y) >= 1 && MAX(x, y) <= UINT16_MAX;
+    if (!known && metadata->x_dpi > 0) {
+        writer_note_loss(writer, "the resolution", "JPEG holds only 1 to 65535 dpi");
+    }
     uint8_t fields[9] = {1, 1, known ? UNIT_INCH : 0};
     store_number(fields + 3, 2, true, known ? (uint64_t)x : 1);
     store_number(fields + 5, 2, true, known ? (uint64_t)y : 1);
@@ -170,7 +173,7 @@ bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error)
     static const Carrier photoshop = {BLOB_PHOTOSHOP, APP13, PHOTOSHOP_LABEL, LENGTH(PHOTOSHOP_LABEL),
                                       SIZE_MAX};
     Buffer out = {0};
-    bool ok = buffer_append(&out, "\xff\xd8", 2, error) && append_jfif(&out, metadata, error);
+    bool ok = buffer_append(&out, "\xff\xd8", 2, error) && append_jfif(writer, &out, metadata, error);
     for (size_t i = 0; i < COUNT_OF(carriers); i++) {
         EACH_BLOB (blob, metadata) {
             ok = ok &&

@@ -80,8 +80,9 @@ typedef struct {
     int tag, type;
     uint64_t count, at; /* of its values */
     size_t size;
-    bool is_sound;    /* its type is known and its values lie within the file */
-    uint8_t small[8]; /* the values, if the entry holds them itself */
+    bool is_sound;     /* its type is known and its values lie within the file */
+    bool is_inherited; /* from the preview before its page */
+    uint8_t small[8];  /* the values, if the entry holds them itself */
 } Entry;
 
 typedef struct {

@@ -9,7 +9,7 @@
 
 /* Keeps a block, which may start with EXIF_LABEL, and takes the orientation and any missing resolution from
  * it. */
-void exif_adopt(Metadata *metadata, const uint8_t *block, size_t size);
+void exif_adopt(Metadata *metadata, const uint8_t *bytes, size_t size);
 
 /* Resets the orientation, corrects sizes and places, and erases previews, which show the unfiltered picture.
  */

@@ -133,7 +133,8 @@ static const Field *next_field(const Fields *fields, int parent, size_t *index, 
     const Field *list = (const Field *)fields->list.data;
     while (*index < fields->list.size / sizeof *list) {
         const Field *field = &list[(*index)++];
-        if (field->parent == parent && (!previous || previous->tag != field->tag)) {
+        if (field->parent == parent &&
+            (!previous || previous->tag != field->tag || field->tag == TAG_DESCRIPTION)) {
             return field;
         }
     }

@@ -10,7 +10,8 @@ typedef struct {
     bool lost_maker_note, lost_damaged; /* in fields_copy */
 } Fields;
 
-/* These add to the main directory. Of two fields with one tag, the first counts. */
+/* These add to the main directory. Of two fields with one tag, the first counts, but tifffile
+ * gives a page two descriptions. */
 void fields_add(Fields *fields, int tag, int type, const void *values, size_t size);
 
 /* `count` whole numbers: those in `list`, or else all `value`. Nothing is added for a count of 0. */

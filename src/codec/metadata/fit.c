@@ -14,10 +14,18 @@ enum { PROFILE_SPACE_AT = 16 }; /* where an ICC profile names its colour space *
 #define MIN_DPI 0.02
 #define MAX_DPI 5e7
 
-/* What was taken out of blobs that stay. These are added afterwards, since adding moves the blobs. */
+/* The labels of what was taken out of blobs that stay. They are added afterwards, since that moves the blobs.
+ */
 typedef struct {
-    bool regions, paths, selections;
+    const char *labels[8];
+    size_t count;
 } Losses;
+
+static void lose(Losses *losses, const char *label) {
+    if (label && losses->count < COUNT_OF(losses->labels)) {
+        losses->labels[losses->count++] = label;
+    }
+}
 
 static bool has_moved(const Metadata *metadata, const Change *change) {
     return is_turned(metadata) || is_resized(change);
@@ -34,10 +42,10 @@ static void fit_profile(Blob *profile, const Metadata *metadata, const ImageForm
 
 static void fit_xmp(Blob *xmp, const Metadata *metadata, const Change *change, Losses *losses) {
     /* Previews, and pointers to what followed the picture in its file: a gain map, a video, a depth map. */
-    static const char *const untrue[] = {
-        "xmp:Thumbnails",      "xap:Thumbnails",     "GImage:Data",
-        "Container:Directory", "hdrgm:Version",      "GCamera:MotionPhoto",
-        "GCamera:MicroVideo",  "Camera:MotionPhoto", "xmpNote:HasExtendedXMP"};
+    static const char *const untrue[] = {"xmp:Thumbnails",     "xap:Thumbnails",        "GImage:Data",
+                                         "xmpGImg:image",      "xapGImg:image",         "Container:Directory",
+                                         "hdrgm:Version",      "GCamera:MotionPhoto",   "GCamera:MicroVideo",
+                                         "Camera:MotionPhoto", "xmpNote:HasExtendedXMP"};
     static const char *const sizes[][2] = {{"exif:PixelXDimension", "exif:PixelYDimension"},
                                            {"tiff:ImageWidth", "tiff:ImageLength"}};
     for (size_t i = 0; i < COUNT_OF(untrue); i++) {
@@ -55,8 +63,8 @@ static void fit_xmp(Blob *xmp, const Metadata *metadata, const Change *change, L
     xml_add_to_whole(xmp, "GPano:CroppedAreaImageWidthPixels", change->after.width - change->before.width);
     xml_add_to_whole(xmp, "GPano:CroppedAreaImageHeightPixels", change->after.height - change->before.height);
     if (has_moved(metadata, change)) {
-        losses->regions |= xml_remove(xmp, "<mwg-rs:Regions", "");
-        losses->regions |= xml_remove(xmp, "<MP:RegionInfo", "");
+        lose(losses, xml_remove(xmp, "<mwg-rs:Regions", "") ? "XMP's regions" : NULL);
+        lose(losses, xml_remove(xmp, "<MP:RegionInfo", "") ? "XMP's regions" : NULL);
     }
 }
 
@@ -74,10 +82,10 @@ static void fit_png_chunk(Blob *chunk, const Metadata *metadata, const Change *c
     }
 }
 
-static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *change) {
+static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *change, Losses *losses) {
     const bool is_position = field->tag == TAG_X_POSITION || field->tag == TAG_Y_POSITION;
     if (field->tag == TAG_DESCRIPTION) {
-        stack_fit_description(field, metadata, change);
+        lose(losses, stack_fit_description(field, metadata, change));
     } else if ((field->tag == TAG_X_RESOLUTION || field->tag == TAG_Y_RESOLUTION) &&
                is_transposed(metadata)) {
         field->tag = TAG_X_RESOLUTION + TAG_Y_RESOLUTION - field->tag;
@@ -110,7 +118,7 @@ static void shift_card(Blob *card, int shift) {
     blob_replace(card, CARD_VALUE_AT, (size_t)(value + length - blob_text(card)), text, (size_t)size);
 }
 
-static void fit_fits_card(Blob *card, const Change *change) {
+static void fit_fits_card(Blob *card, const Metadata *metadata, const Change *change) {
     const char *text = blob_text(card);
     if (card->bytes.size <= CARD_VALUE_AT || text[CARD_VALUE_AT - 2] != '=') {
         return;
@@ -126,25 +134,64 @@ static void fit_fits_card(Blob *card, const Change *change) {
                 strncmp(text, "BIASSEC ", 8) == 0)) {
         card->label = "FITS sections";
         blob_mark_unfit(card);
+    } else if (is_rescaled(metadata, change) && strncmp(text, "BUNIT ", 6) == 0) {
+        card->label = "FITS unit";
+        blob_mark_unfit(card);
     }
 }
 
+static void fit_no_data(Blob *no_data, const Metadata *metadata, const Change *change) {
+    const ImageFormat *after = &change->after;
+    Number value = {0};
+    number_parse(blob_text(no_data) + strspn(blob_text(no_data), " "), '.', &value);
+    uint64_t stored = 0;
+    if (!sample_is_float(after->type)) {
+        store_whole(&stored, after->type, 0, value.whole);
+    }
+    const bool fits = sample_is_float(after->type) ||
+                      (value.is_whole && load_whole(&stored, after->type, 0) == value.whole);
+    if (!fits || metadata->has_new_values || (is_rescaled(metadata, change) && value.real != 0)) {
+        blob_mark_unfit(no_data);
+    }
+}
+
+/* A data set is a mark, a record, a number and a size. With its highest bit set, that is the size of the
+ * size. */
+static void remove_iptc_preview(Blob *iptc) {
+    enum { HEAD = 5, MARK = 0x1c, FIRST_OF_PREVIEW = 2 << 8 | 200, LAST_OF_PREVIEW = 2 << 8 | 202 };
+    uint8_t *data = iptc->bytes.data;
+    const size_t size = iptc->bytes.size;
+    size_t at = 0, kept = 0;
+    while (size - at >= HEAD && data[at] == MARK) {
+        const size_t stated = load_big(data + at + 3, 2),
+                     extra = MIN(stated >> 15 ? stated & 7 : 0, size - at - HEAD);
+        const size_t length =
+            MIN(HEAD + extra + (extra ? load_big(data + at + HEAD, extra) : stated), size - at);
+        const uint32_t id = load_big(data + at + 1, 2);
+        if (id < FIRST_OF_PREVIEW || id > LAST_OF_PREVIEW) {
+            memmove(data + kept, data + at, length);
+            kept += length;
+        }
+        at += length;
+    }
+    blob_replace(iptc, kept, at, "", 0);
+}
+
 static void fit_blob(Blob *blob, const Metadata *metadata, const Change *change, Losses *losses) {
-    const int white = change->before.maxval, new_white = change->after.maxval;
     switch (blob->kind) {
     case BLOB_PROFILE: fit_profile(blob, metadata, &change->after); break;
     case BLOB_EXIF: exif_fit(blob, metadata, change); break;
     case BLOB_XMP: fit_xmp(blob, metadata, change, losses); break;
-    case BLOB_PHOTOSHOP: losses->paths |= has_moved(metadata, change) && photoshop_remove_places(blob); break;
-    case BLOB_PNG_CHUNK: fit_png_chunk(blob, metadata, change); break;
-    case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change); break;
-    case BLOB_FITS_CARD: fit_fits_card(blob, change); break;
-    case BLOB_NO_DATA:
-        if (metadata->has_new_channels ||
-            (white && new_white && white != new_white && strcmp(blob_text(blob), "0") != 0)) {
-            blob_mark_unfit(blob);
-        }
+    case BLOB_PHOTOSHOP:
+        lose(losses, has_moved(metadata, change) && photoshop_remove_places(blob)
+                         ? "Photoshop paths and guides"
+                         : NULL);
         break;
+    case BLOB_PNG_CHUNK: fit_png_chunk(blob, metadata, change); break;
+    case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change, losses); break;
+    case BLOB_FITS_CARD: fit_fits_card(blob, metadata, change); break;
+    case BLOB_IPTC: remove_iptc_preview(blob); break;
+    case BLOB_NO_DATA: fit_no_data(blob, metadata, change); break;
     case BLOB_RADIANCE_LINE:
         if (is_resized(change) && strncmp(blob_text(blob), "VIEW=", 5) == 0) {
             blob->label = "Radiance view";
@@ -177,13 +224,10 @@ void metadata_fit(Metadata *metadata, const Change *change) {
     }
     Blob *sizes = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ_SIZES),
          *data = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ);
-    losses.selections = sizes && data && stack_fit_imagej(sizes, data, has_moved(metadata, change));
-    const char *const labels[] = {losses.regions ? "XMP's regions" : NULL,
-                                  losses.paths ? "Photoshop paths and guides" : NULL,
-                                  losses.selections ? "ImageJ selections" : NULL};
-    for (size_t i = 0; i < COUNT_OF(labels); i++) {
-        if (labels[i]) {
-            metadata_add_unfit(metadata, "%s", labels[i]);
-        }
+    if (sizes && data && stack_fit_imagej(sizes, data, has_moved(metadata, change))) {
+        lose(&losses, "ImageJ selections");
+    }
+    for (size_t i = 0; i < losses.count; i++) {
+        metadata_add_unfit(metadata, "%s", losses.labels[i]);
     }
 }

@@ -27,9 +27,7 @@ static void move_tie_points(Blob *field, const Blob *scale, const Change *change
 
 static void fit_gdal_items(Blob *field, const Metadata *metadata, const Change *change) {
     xml_remove(field, "<Item", "name=\"STATISTICS_");
-    const int before = change->before.maxval, after = change->after.maxval;
-    if (change->before.channels != change->after.channels || metadata->has_new_channels ||
-        (before && after && before != after)) {
+    if (change->before.channels != change->after.channels || is_rescaled(metadata, change)) {
         /* Each band has its own name, scale and offset. */
         XmlItem item = {0};
         if (xml_next(field, "sample", &item)) {

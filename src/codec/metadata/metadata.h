@@ -42,9 +42,11 @@ typedef struct {
 
     int orientation; /* as in EXIF; above 1, the reader turns the image */
     double x_dpi, y_dpi;
-    int colours;           /* 1 or 3: the first channels are grey or RGB, and the others are further bands */
-    int alpha_at;          /* if not 0, alpha was this channel before the reader moved it to the end */
-    bool has_new_channels; /* the reader made them from a palette or from inks */
+    int colours;  /* 1 or 3: the first channels are grey or RGB, and the others are further bands */
+    int alpha_at; /* if not 0, alpha was this channel before the reader moved it to the end */
+    /* The reader made its channels from a palette or inks; gave them other values, as from Lab; or scaled
+     * them. */
+    bool has_new_channels, has_new_values, is_scaled;
     bool is_lossy;
     bool is_streamed;      /* whole files of this format followed each other */
     bool has_channel_axis; /* of an array, even one with a single channel */
@@ -70,8 +72,8 @@ void metadata_free(Metadata *metadata);
 
 /* Adding a blob moves the others. */
 #define EACH_BLOB(blob, metadata)                                                                            \
-    for (Blob *blob = (Blob *)(metadata)->blobs.data;                                                        \
-         blob && blob < (Blob *)((metadata)->blobs.data + (metadata)->blobs.size); blob++)
+    for (Blob * (blob) = (Blob *)(metadata)->blobs.data;                                                     \
+         (blob) && (blob) < (Blob *)((metadata)->blobs.data + (metadata)->blobs.size); (blob)++)
 
 /* Whether `size` more bytes can be kept. If not, a note says that `label` is left out. */
 bool metadata_has_room(const Metadata *metadata, uint64_t size, const char *label);
@@ -114,4 +116,10 @@ static inline bool is_transposed(const Metadata *metadata) {
 
 static inline bool is_resized(const Change *change) {
     return change->before.width != change->after.width || change->before.height != change->after.height;
+}
+
+/* Whether a sample that the filter leaves alone no longer has the value that it had in the file. */
+static inline bool is_rescaled(const Metadata *metadata, const Change *change) {
+    const int white = change->before.maxval, new_white = change->after.maxval;
+    return metadata->has_new_values || metadata->is_scaled || (white && new_white && white != new_white);
 }

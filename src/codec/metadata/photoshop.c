@@ -31,7 +31,7 @@ static bool next_resource(const uint8_t *bytes, size_t size, Resource *resource)
     if (size - at < LEAST_HEAD || bytes[at] == 0) {
         return false;
     }
-    const size_t data = at + NAME_AT + ROUND_UP(1u + bytes[at + NAME_AT], 2) + 4;
+    const size_t data = at + NAME_AT + ROUND_UP((size_t)1 + bytes[at + NAME_AT], 2) + 4;
     const size_t data_size = data <= size ? load_big(bytes + data - 4, 4) : 0;
     if (data > size || data_size > size - data) {
         return false;

@@ -101,6 +101,15 @@ static void remove_line(Blob *description, const char *key) {
     }
 }
 
+static bool remove_calibration(Blob *description) {
+    static const char *const keys[] = {"\ncf=", "\nc0=", "\nc1=", "\nc2=", "\nc3=", "\nc4=", "\nvunit="};
+    const size_t before = description->bytes.size;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        remove_line(description, keys[i]);
+    }
+    return description->bytes.size < before;
+}
+
 static void move_origin(Blob *description, const char *key, int shift) {
     size_t value, end;
     Number origin;
@@ -230,9 +239,9 @@ static void fit_shape(Blob *description, const Change *change) {
     }
 }
 
-uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples) {
+uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bool is_only_directory) {
     const StackKind kind = stack_kind(description);
-    const char *end = kind == STACK_IMAGEJ ? strstr(description, "\nimages=") : NULL;
+    const char *end = kind == STACK_IMAGEJ && is_only_directory ? strstr(description, "\nimages=") : NULL;
     if (end) {
         return (uint64_t)MAX(strtoll(end + strlen("\nimages="), NULL, 10), 1);
     }
@@ -247,15 +256,24 @@ uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples) {
     return MAX(samples / page_samples, 1);
 }
 
-void stack_fit_description(Blob *description, const Metadata *metadata, const Change *change) {
+const char *stack_fit_description(Blob *description, const Metadata *metadata, const Change *change) {
     const StackKind kind = stack_kind(blob_text(description));
     if (kind == STACK_IMAGEJ) {
         fit_imagej(description, change);
-    } else if (is_transposed(metadata)) {
+        return is_rescaled(metadata, change) && remove_calibration(description)
+                   ? "ImageJ's calibration of values"
+                   : NULL;
+    }
+    if (kind != STACK_NONE && is_transposed(metadata)) {
         blob_mark_unfit(description);
-    } else if (kind == STACK_OME) {
-        fit_ome(description, metadata, change);
     } else if (kind == STACK_TIFFFILE) {
         fit_shape(description, change);
+    } else if (kind == STACK_OME) {
+        fit_ome(description, metadata, change);
+        if ((is_turned(metadata) || change->left || change->top) && xml_remove(description, "<ROI", "")) {
+            xml_remove(description, "<ROIRef", "");
+            return "OME's regions";
+        }
     }
+    return NULL;
 }

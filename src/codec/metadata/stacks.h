@@ -6,11 +6,12 @@
 /* How notes name a description; NULL unless it is a stack's. */
 const char *stack_label(const char *description);
 
-/* How many pages of `page_samples` lie in a file that lists only the first; 1 if the description does not
- * allow for that. */
-uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples);
+/* How many pages of `page_samples` follow each other where only the first is listed; 1 if the description
+ * does not say so. ImageJ's can mean that only in a file with a single directory. */
+uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bool is_only_directory);
 
-void stack_fit_description(Blob *description, const Metadata *metadata, const Change *change);
+/* Returns the label of a part that had to go, or NULL. */
+const char *stack_fit_description(Blob *description, const Metadata *metadata, const Change *change);
 
 /* ImageJ's labels, colour tables and selections. Returns whether selections had to go. */
 bool stack_fit_imagej(Blob *sizes, Blob *data, bool has_moved);

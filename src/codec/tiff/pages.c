@@ -1,6 +1,7 @@
 #include "codec/tiff/pages.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { IS_REDUCED = 1, IS_MASK = 4, OLD_REDUCED = 2, PHOTOMETRIC_MASK = 4, MOST_SUBDIRECTORIES = 64 };
 
@@ -15,6 +16,7 @@ bool tiff_pages_open(TiffPages *pages, Input *input, Error *error) {
 static bool visit(TiffPages *pages, uint64_t at, Error *error) {
     Directory *directory = &pages->directory;
     free(directory->entries);
+    directory->entries = NULL;
     if (!directory_read(&pages->file, pages->at = at, directory, error)) {
         return false;
     }
@@ -64,6 +66,32 @@ static bool step(TiffPages *pages, Error *error) {
     return visited;
 }
 
+/* A file that starts with a preview keeps the camera's data and the author's name there. */
+static bool inherit_from_first(TiffPages *pages, Error *error) {
+    Directory *own = &pages->directory, first;
+    Entry *all = directory_read(&pages->file, pages->file.first_directory, &first, error)
+                     ? allocate_briefly(own->count + first.count, sizeof *all, error)
+                     : NULL;
+    size_t count = own->count;
+    for (size_t i = 0; all && i < first.count; i++) {
+        const int tag = first.entries[i].tag;
+        const bool is_resolution =
+            tag == TAG_X_RESOLUTION || tag == TAG_Y_RESOLUTION || tag == TAG_RESOLUTION_UNIT;
+        if (!tag_is_structural(tag) && !is_resolution && !directory_find(own, tag)) {
+            all[count] = first.entries[i];
+            all[count++].is_inherited = true;
+        }
+    }
+    free(first.entries);
+    if (all) {
+        memcpy(all, own->entries, own->count * sizeof *all);
+        free(own->entries);
+        own->entries = all;
+        own->count = count;
+    }
+    return all != NULL;
+}
+
 bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
     const bool is_first = pages->steps == 0;
     *found = pages->passed_preview = pages->passed_mask = false;
@@ -78,7 +106,7 @@ bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
         }
     }
     if (*found || !is_first) {
-        return true;
+        return !is_first || pages->at == pages->file.first_directory || inherit_from_first(pages, error);
     }
     *found = true;
     pages->passed_mask = false;

@@ -172,10 +172,11 @@ void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t
 }
 
 const char *tiff_conversion(const TiffSamples *samples) {
-    return samples->palette[0]                           ? "the palette's indices are converted to RGB"
-           : has_inks(samples)                           ? CMYK_CONVERSION
-           : samples->lab != LAB_NONE                    ? "Lab is converted to sRGB"
-           : samples->premultiplied                      ? "premultiplied colours are divided by their alpha"
-           : samples->white_is_zero && samples->bits > 1 ? "the levels are inverted, so that 0 is black"
-                                                         : NULL;
+    return samples->palette[0]        ? "the palette's indices are converted to RGB"
+           : has_inks(samples)        ? CMYK_CONVERSION
+           : samples->lab != LAB_NONE ? "Lab is converted to sRGB"
+           : samples->premultiplied   ? "premultiplied colours are divided by their alpha"
+           : samples->bits < 8        ? "samples of under 8 bits are scaled to 0..255, with 0 as black"
+           : samples->white_is_zero   ? "the levels are inverted, so that 0 is black"
+                                      : NULL;
 }

@@ -84,7 +84,9 @@ static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *en
     if (blob && (!fetched || wanted.kind == BLOB_PHOTOSHOP)) {
         blob->kind = BLOB_ERASED;
     }
-    if (fetched && (wanted.kind == BLOB_XMP || wanted.kind == BLOB_NO_DATA)) {
+    if (fetched && wanted.kind == BLOB_TIFF_FIELD && entry->is_inherited) {
+        blob_mark_unfit(blob); /* it may count the preview's pixels, or count it as a page */
+    } else if (fetched && (wanted.kind == BLOB_XMP || wanted.kind == BLOB_NO_DATA)) {
         blob->bytes.size = strlen(blob_text(blob));
     } else if (fetched && wanted.kind == BLOB_PHOTOSHOP) {
         photoshop_adopt(metadata, blob->bytes.data, blob->bytes.size);
@@ -138,21 +140,34 @@ void tiff_take_tags(Metadata *metadata, const TiffFile *file, const Directory *d
         }
     }
     take_resolution(metadata, file, directory);
-    Blob *description = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_DESCRIPTION);
-    const char *stack = description ? stack_label(blob_text(description)) : NULL;
-    if (description) {
-        description->label = stack;
-        description->kind = stack ? BLOB_TIFF_FIELD : BLOB_ERASED; /* plain words travel with EXIF */
+    int descriptions = 0;
+    Blob *plain = NULL;
+    EACH_BLOB (blob, metadata) {
+        if (blob->tag == TAG_DESCRIPTION) {
+            const char *stack = stack_label(blob_text(blob));
+            blob->label = stack ? stack : blob->label;
+            plain = stack ? plain : blob;
+            descriptions++;
+        }
     }
-    take_exif(metadata, file, directory, description && !stack);
+    const bool travels_with_exif = plain && descriptions == 1;
+    if (travels_with_exif) {
+        plain->kind = BLOB_ERASED;
+    }
+    take_exif(metadata, file, directory, travels_with_exif);
 }
 
-uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples) {
-    const Blob *description = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_DESCRIPTION);
-    const Entry *planes = directory_find(directory, TAG_METAMORPH_PLANES);
-    return planes        ? planes->count
-           : description ? stack_unlisted_pages(blob_text(description), page_samples)
-                         : 1;
+uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples,
+                             bool is_only_directory) {
+    const Entry *planes = is_only_directory ? directory_find(directory, TAG_METAMORPH_PLANES) : NULL;
+    uint64_t pages = planes ? planes->count : 1;
+    EACH_BLOB (blob, metadata) {
+        if (blob->kind == BLOB_TIFF_FIELD && blob->tag == TAG_DESCRIPTION) {
+            const uint64_t stated = stack_unlisted_pages(blob_text(blob), page_samples, is_only_directory);
+            pages = MAX(pages, stated);
+        }
+    }
+    return pages;
 }
 
 static void put_resolution(Fields *fields, int tag, double dpi) {

@@ -9,4 +9,5 @@ void tiff_put_tags(const Writer *writer, const Metadata *metadata, Fields *field
 
 /* How many pages follow each other where a file lists only one: ImageJ's stacks past 4 GB, and a few others.
  */
-uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples);
+uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples,
+                             bool is_only_directory);

@@ -1,0 +1,151 @@
+#include "codec/tiff/blocks.h"
+
+#ifdef HAVE_libtiff
+enum { MAX_WHOLE_STRIP = 4 << 20 }; /* larger strips are decoded by rows */
+
+static bool is_inflated_here(TIFF *tiff) {
+    const int compression = tiff_short(tiff, TIFFTAG_COMPRESSION, 0);
+    return (compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_DEFLATE) &&
+           tiff_short(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB && fastest_deflater();
+}
+
+static bool begin_inflating(TiffReader *state, uint32_t block, Error *error) {
+    return inflater_begin(&state->inflater, state->input, libtiff->TIFFGetStrileOffset(state->tiff, block),
+                          libtiff->TIFFGetStrileByteCount(state->tiff, block), error);
+}
+
+bool tiff_check_deflated_blocks(TiffReader *state, Error *error) {
+    TIFF *tiff = state->tiff;
+    const uint32_t count = !is_inflated_here(tiff)      ? 0
+                           : libtiff->TIFFIsTiled(tiff) ? libtiff->TIFFNumberOfTiles(tiff)
+                                                        : libtiff->TIFFNumberOfStrips(tiff);
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < count; i++) {
+        ok = begin_inflating(state, i, error) && inflater_end(&state->inflater, error);
+    }
+    return ok;
+}
+
+static void choose_decoding(TiffReader *state) {
+    Page *page = &state->page;
+    const int bits = page->samples.bits;
+    const uint64_t stated = directory_whole(&state->pages.file, &state->pages.directory, TAG_PREDICTOR);
+    const bool inflates = is_inflated_here(state->tiff) &&
+                          (stated <= PREDICTS_NOTHING || (stated <= PREDICTS_FLOATS && bits % 8 == 0));
+    page->coding =
+        (RowCoding){inflates ? (int)stated : PREDICTS_NOTHING, bits % 8 == 0 ? (size_t)bits / 8 : 1,
+                    (size_t)page->samples.unpacked.channels / page->planes, state->pages.file.big_endian};
+    page->decoding = state->unlisted_done > 0 ? AS_STORED : inflates ? BY_INFLATING : BY_LIBTIFF;
+}
+
+bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
+    const ImageFormat *format = &page->samples.unpacked;
+    page->planes =
+        tiff_short(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE ? (uint16_t)format->channels : 1;
+    if (libtiff->TIFFIsTiled(tiff)) {
+        page->block_width = tiff_long(tiff, TIFFTAG_TILEWIDTH);
+        page->block_height = tiff_long(tiff, TIFFTAG_TILELENGTH);
+        page->block_stride = libtiff->TIFFTileRowSize64(tiff);
+    } else {
+        page->block_width = (uint32_t)format->width;
+        page->strip_rows = page->block_height =
+            MIN(tiff_long(tiff, TIFFTAG_ROWSPERSTRIP), (uint32_t)format->height);
+        page->block_stride = libtiff->TIFFScanlineSize64(tiff);
+        page->mode =
+            page->planes == 1 && size_product(page->block_stride, page->block_height) > MAX_WHOLE_STRIP
+                ? BY_ROWS
+                : BY_STRIPS;
+        page->block_height = page->mode == BY_ROWS ? 1 : page->block_height;
+    }
+    choose_decoding(reader->state);
+    const size_t row_bits =
+        (size_t)page->block_width * (size_t)(format->channels / page->planes * page->samples.bits);
+    const size_t block_size = size_product(page->block_stride, page->block_height);
+    const size_t band_size = row_bytes(format) * MIN(page->block_height, (uint32_t)format->height);
+    if (!libtiff_succeeded(row_bits > 0 && block_size > 0 && page->block_stride >= CEIL_DIV(row_bits, 8)) ||
+        !reader_claim(reader, size_sum(block_size, band_size), error)) {
+        return false;
+    }
+    page->block = allocate(size_sum(block_size, page->block_stride), 1, error); /* and a row of scratch */
+    page->band = page->block ? allocate(band_size, 1, error) : NULL;
+    const size_t least =
+        size_product(row_samples(format) * (size_t)page->samples.bits / 8, (size_t)format->height);
+    return page->band && (tiff_short(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE ||
+                          least <= reader->input.size || FAIL_TRUNCATED(error));
+}
+
+uint64_t tiff_page_bytes(const Page *page) {
+    return size_product(page->block_stride, (size_t)page->samples.unpacked.height * page->planes);
+}
+
+/* Where a block lies in the page, and how many of its rows are wanted. */
+typedef struct {
+    uint32_t x, y, rows;
+    uint16_t plane;
+} Place;
+
+static bool inflate_block(TiffReader *state, uint32_t index, const Place *place, size_t size, Error *error) {
+    const Page *page = &state->page;
+    const bool by_rows = page->mode == BY_ROWS;
+    const bool begins = !by_rows || place->y % page->strip_rows == 0;
+    const bool ends = !by_rows || (place->y + 1) % page->strip_rows == 0 ||
+                      place->y + 1 == (uint32_t)page->samples.unpacked.height;
+    return (!begins || begin_inflating(state, index, error)) &&
+           inflater_read(&state->inflater, page->block, size, error) &&
+           (!ends || inflater_end(&state->inflater, error));
+}
+
+static bool fetch_unlisted(const TiffReader *state, const Place *place, size_t size, Error *error) {
+    const Page *page = &state->page;
+    const uint64_t row = (uint64_t)place->plane * (uint64_t)page->samples.unpacked.height + place->y;
+    return input_fetch(state->input,
+                       libtiff->TIFFGetStrileOffset(state->tiff, 0) +
+                           state->unlisted_done * tiff_page_bytes(page) + row * page->block_stride,
+                       page->block, size, error);
+}
+
+static bool decode_block(TiffReader *state, const Place *place, Error *error) {
+    TIFF *tiff = state->tiff;
+    const Page *page = &state->page;
+    const bool tiled = page->mode == BY_TILES;
+    const uint32_t index = tiled ? libtiff->TIFFComputeTile(tiff, place->x, place->y, 0, place->plane)
+                                 : libtiff->TIFFComputeStrip(tiff, place->y, place->plane);
+    const size_t size = page->block_stride * (tiled ? page->block_height : place->rows);
+    if (page->decoding == BY_LIBTIFF) {
+        return libtiff_succeeded(page->mode == BY_ROWS
+                                     ? libtiff->TIFFReadScanline(tiff, page->block, place->y, 0) == 1
+                                     : (tiled ? libtiff->TIFFReadEncodedTile : libtiff->TIFFReadEncodedStrip)(
+                                           tiff, index, page->block, (tmsize_t)size) == (tmsize_t)size);
+    }
+    if (!(page->decoding == AS_STORED ? fetch_unlisted(state, place, size, error)
+                                      : inflate_block(state, index, place, size, error))) {
+        return false;
+    }
+    for (size_t y = 0; y < place->rows; y++) {
+        tiff_decode_row(&page->coding, page->block + y * page->block_stride, page->block_stride,
+                        page->block + size);
+    }
+    return true;
+}
+
+bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error) {
+    const Page *page = &state->page;
+    const ImageFormat *format = &page->samples.unpacked;
+    const size_t channels = (size_t)format->channels;
+    const uint32_t rows = MIN(page->block_height, (uint32_t)format->height - top);
+    for (uint16_t plane = 0; plane < page->planes; plane++) {
+        for (size_t x = 0; x < (size_t)format->width; x += page->block_width) {
+            if (!decode_block(state, &(Place){(uint32_t)x, top, rows, plane}, error)) {
+                return false;
+            }
+            const size_t count = MIN(page->block_width, (size_t)format->width - x) * channels / page->planes;
+            uint8_t *corner = page->band + (x * channels + plane) * sample_size(format->type);
+            for (size_t y = 0; y < rows; y++) {
+                tiff_unpack(&page->samples, corner + y * row_bytes(format), page->planes,
+                            page->block + y * page->block_stride, count);
+            }
+        }
+    }
+    return true;
+}
+#endif
