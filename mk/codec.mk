@@ -4,5 +4,6 @@ CODECS ?= stb zlib isal libpng libjpeg libtiff libwebp cfitsio
 FOUND_CODECS := $(filter $(CODECS),$(shell $(CC) $(CPPFLAGS) -E -P -x c mk/codec_probe.in))
 INCLUDES += $(addprefix -DHAVE_,$(FOUND_CODECS))
 
-# stb's JPEG writer shifts into the sign bit, which is harmless on the machines that we build for.
-$(BUILD)/src/codec/stb/library.o: FILE_FLAGS += -fno-sanitize=shift-base
+# stb's JPEG writer shifts into the sign bit, and its PNG reader copies 0 bytes to NULL. Both are harmless on the
+# machines that we build for.
+$(BUILD)/src/codec/stb/library.o: FILE_FLAGS += -fno-sanitize=shift-base,pointer-overflow,nonnull-attribute

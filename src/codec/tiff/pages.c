@@ -1,7 +1,6 @@
 #include "codec/tiff/pages.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { IS_REDUCED = 1, IS_MASK = 4, OLD_REDUCED = 2, PHOTOMETRIC_MASK = 4, MOST_SUBDIRECTORIES = 64 };
 
@@ -16,7 +15,7 @@ bool tiff_pages_open(TiffPages *pages, Input *input, Error *error) {
 static bool visit(TiffPages *pages, uint64_t at, Error *error) {
     Directory *directory = &pages->directory;
     free(directory->entries);
-    directory->entries = NULL;
+    *directory = (Directory){0};
     if (!directory_read(&pages->file, pages->at = at, directory, error)) {
         return false;
     }
@@ -84,7 +83,9 @@ static bool inherit_from_first(TiffPages *pages, Error *error) {
     }
     free(first.entries);
     if (all) {
-        memcpy(all, own->entries, own->count * sizeof *all);
+        for (size_t i = 0; i < own->count; i++) {
+            all[i] = own->entries[i];
+        }
         free(own->entries);
         own->entries = all;
         own->count = count;
