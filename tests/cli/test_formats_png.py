@@ -8,6 +8,7 @@ from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest, exif_block, profile
 from small_files import chunk, chunks_of, png
+from support import build_info
 
 CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 
@@ -134,13 +135,14 @@ class Png(FormatTest):
         )
 
     def test_bad_or_large_metadata_does_not_cost_the_picture(self):
+        holds_whole_file = self.env == STB_ONLY or "write  libpng" not in build_info()
         for extra, cause in [
             (chunk(b"tEXt", b"a\0b")[:-1] + b"?", "damaged"),
             (chunk(b"iCCP", b"a\0\0nonsense"), "damaged"),
             (chunk(b"eXIf", b"nonsense"), "damaged"),
             (chunk(b"tEXt", b"a\0" + b"b" * 9000000), "over the limit of 1.049 MB"),
             (chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(9000000))), "over the limit of 1.049 MB"),
-        ][: 3 if self.env == STB_ONLY else None]:
+        ][: 3 if holds_whole_file else None]:
             for depth, place in itertools.product([8, 4], ["extra", "late"]):
                 content = png((1, 1), depth, 0, b"\0\x11", **{place: extra})
                 self.assertIn(cause, self.notes(content, "out.pgm", "--max-memory", "8M"))

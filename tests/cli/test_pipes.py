@@ -39,7 +39,7 @@ class Pipes(CliTest):
             self.assertIn(b"4 frames", done.stderr)
 
     def test_every_frame_of_a_stream_of_whole_files(self):
-        kinds = ["png", "jpg"] + ["webp"] * ("libwebp\n" in build_info())
+        kinds = ["png", "jpg"] + ["webp"] * ("write  libwebp" in build_info())
         for kind, env in itertools.product(kinds, [{}, {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg"}]):
             files = [
                 self.imgconv("-", "-b", 0, "--format", kind, input=pam_bytes(f)).stdout for f in FRAMES[:2]
