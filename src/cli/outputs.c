@@ -212,11 +212,11 @@ static bool make_parents(char *path, Error *error) {
 
 bool outputs_make_folders(const Tasks *tasks, const char *target, Error *error) {
     const bool names_folders = target && (strstr(target, PLACEHOLDER) || ends_in_slash(target));
+    const bool mirrors_trees = !target || is_folder(target);
     const char *last = "";
     for (size_t i = 0; i < tasks->count; i++) {
         const Task *task = &tasks->items[i];
-        if (!task->output ||
-            !(names_folders || (strchr(task->below, '/') && (!target || is_folder(target))))) {
+        if (!task->output || !(names_folders || (mirrors_trees && strchr(task->below, '/')))) {
             continue;
         }
         const size_t length = (size_t)(path_base(task->output) - task->output);

@@ -1,7 +1,6 @@
 #include "core/image.h"
 
 #include <inttypes.h>
-
 #include <string.h>
 
 #include "core/memory.h"

@@ -78,10 +78,21 @@ bool steps_keep_apart(const Steps *steps, const ImageFormat *format, int count) 
     return true;
 }
 
-static inline void copy_samples(uint8_t *to, ptrdiff_t to_step, const uint8_t *from, ptrdiff_t from_step,
-                                int count, size_t size) {
+static inline void copy_sized(uint8_t *to, ptrdiff_t to_step, const uint8_t *from, ptrdiff_t from_step,
+                              ptrdiff_t count, size_t size) {
     for (ptrdiff_t i = 0; i < count; i++) {
         memcpy(to + i * to_step, from + i * from_step, size);
+    }
+}
+
+/* A constant size makes each copy one instruction. */
+void steps_copy_samples(uint8_t *to, ptrdiff_t to_step, const uint8_t *from, ptrdiff_t from_step,
+                        size_t count, size_t size) {
+    switch (size) {
+    case 1: copy_sized(to, to_step, from, from_step, (ptrdiff_t)count, 1); break;
+    case 2: copy_sized(to, to_step, from, from_step, (ptrdiff_t)count, 2); break;
+    case 4: copy_sized(to, to_step, from, from_step, (ptrdiff_t)count, 4); break;
+    default: copy_sized(to, to_step, from, from_step, (ptrdiff_t)count, 8); break;
     }
 }
 
@@ -92,14 +103,7 @@ void steps_copy_row(const ImageFormat *format, uint8_t *to, const Steps *to_step
         return;
     }
     for (ptrdiff_t c = 0; c < format->channels; c++) {
-        uint8_t *target = to + c * to_steps->channel;
-        const uint8_t *source = from + c * from_steps->channel;
-        /* A constant size makes each copy one instruction. */
-        switch (sample_size(format->type)) {
-        case 1: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 1); break;
-        case 2: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 2); break;
-        case 4: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 4); break;
-        default: copy_samples(target, to_steps->pixel, source, from_steps->pixel, format->width, 8); break;
-        }
+        steps_copy_samples(to + c * to_steps->channel, to_steps->pixel, from + c * from_steps->channel,
+                           from_steps->pixel, (size_t)format->width, sample_size(format->type));
     }
 }

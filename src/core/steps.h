@@ -27,5 +27,9 @@ bool spans_overlap(const void *a, Span a_span, const void *b, Span b_span);
 /* False if two samples might lie in the same place. Call steps_span first. */
 bool steps_keep_apart(const Steps *steps, const ImageFormat *format, int count);
 
+/* Copies `count` samples of `size` bytes. The steps are in bytes too. */
+void steps_copy_samples(uint8_t *to, ptrdiff_t to_step, const uint8_t *from, ptrdiff_t from_step,
+                        size_t count, size_t size);
+
 void steps_copy_row(const ImageFormat *format, uint8_t *to, const Steps *to_steps, const uint8_t *from,
                     const Steps *from_steps);

@@ -155,8 +155,9 @@ static void choose_type(FitsReader *fits, int stored_bits, Metadata *metadata) {
     }
 }
 
-static bool describe_image(Reader *reader, FitsReader *fits, int bits, int axes, const LONGLONG *sides,
-                           Error *error) {
+static bool describe_image(Reader *reader, FitsReader *fits, int bits, Error *error) {
+    const int axes = fits->axes;
+    const LONGLONG *sides = fits->sides;
     if (axes > MOST_AXES) {
         return FAIL(error, "the image has more than %d axes", MOST_AXES);
     }
@@ -178,8 +179,6 @@ static bool describe_image(Reader *reader, FitsReader *fits, int bits, int axes,
     }
     fits->lacks_padding = (uint64_t)end > reader->input.size && reader->input.descriptor >= 0;
     fits->planes = (int64_t)planes;
-    fits->axes = axes;
-    memcpy(fits->sides, sides, sizeof fits->sides);
     fits->format = (ImageFormat){(int)sides[0], (int)height, .channels = 1};
     choose_type(fits, bits, &reader->info.metadata);
     return true;
@@ -189,14 +188,14 @@ static bool find_image(Reader *reader, FitsReader *fits, Error *error) {
     int count = 0;
     api.ffthdu(fits->file, &count, &fits->status);
     for (int number = 1; number <= count && fits->status == 0; number++) {
-        int kind = 0, bits = 0, axes = 0;
-        LONGLONG sides[MOST_AXES] = {0};
+        int kind = 0, bits = 0;
+        fits->axes = 0;
         if (api.ffmahd(fits->file, number, &kind, &fits->status) == 0 && kind == IMAGE_HDU) {
-            api.ffgiprll(fits->file, MOST_AXES, &bits, &axes, sides, &fits->status);
+            api.ffgiprll(fits->file, MOST_AXES, &bits, &fits->axes, fits->sides, &fits->status);
         }
-        bool has_pixels = axes > 0;
-        for (int i = 0; i < MIN(axes, MOST_AXES); i++) {
-            has_pixels &= sides[i] > 0;
+        bool has_pixels = fits->axes > 0;
+        for (int i = 0; i < MIN(fits->axes, MOST_AXES); i++) {
+            has_pixels &= fits->sides[i] > 0;
         }
         if (number == 1 || has_pixels) {
             take_header(fits, &reader->info.metadata);
@@ -207,7 +206,7 @@ static bool find_image(Reader *reader, FitsReader *fits, Error *error) {
                  reader->name, others, others == 1 ? " is" : "s are");
         }
         if (has_pixels) {
-            return describe_image(reader, fits, bits, axes, sides, error) &&
+            return describe_image(reader, fits, bits, error) &&
                    (!fits->lacks_padding || reopen_padded(reader, fits, number, error));
         }
     }

@@ -39,24 +39,6 @@ void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, 
     }
 }
 
-static inline void copy_sized(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
-                              size_t count, size_t size) {
-    for (size_t i = 0; i < count; i++) {
-        memcpy(to + i * to_step * size, from + i * from_step * size, size);
-    }
-}
-
-/* A constant size is copied inline. */
-void copy_samples(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step, size_t count,
-                  size_t size) {
-    switch (size) {
-    case 1: copy_sized(to, to_step, from, from_step, count, 1); break;
-    case 2: copy_sized(to, to_step, from, from_step, count, 2); break;
-    case 4: copy_sized(to, to_step, from, from_step, count, 4); break;
-    default: copy_sized(to, to_step, from, from_step, count, 8); break;
-    }
-}
-
 double half_to_double(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
     const double size = exponent == 31  ? (fraction ? NAN : INFINITY)

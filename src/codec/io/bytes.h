@@ -42,8 +42,4 @@ static inline bool is_digit(int c) {
  */
 void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, bool big_endian);
 
-/* Copies `count` samples of `size` bytes, from every `from_step`th place to every `to_step`th. */
-void copy_samples(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step, size_t count,
-                  size_t size);
-
 double half_to_double(uint16_t bits);

@@ -187,8 +187,9 @@ bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error 
     if (position > input->size || count > input->size - position) {
         return FAIL_TRUNCATED(error);
     }
-    if (input->descriptor < 0) {
-        memcpy(to, input->window.data + position, count);
+    if (position >= input->window_position &&
+        position - input->window_position + count <= input->window.size) {
+        memcpy(to, input->window.data + (position - input->window_position), count);
         return true;
     }
     for (size_t done = 0; done < count;) {

@@ -64,7 +64,8 @@ bool input_skip_to(Input *input, uint64_t position, Error *error);
  * header without its metadata. */
 bool input_put_before(Input *input, const Buffer *bytes, Error *error);
 
-/* Reads a seekable input at `position`, from any number of threads. A pipe must already stand there. */
+/* Reads a seekable input at `position`, from any number of threads while none moves the input. A pipe must
+ * already stand there. */
 bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error *error);
 
 /* The same for consecutive rows that take `size` bytes each in the file. */

@@ -6,12 +6,8 @@
 
 enum { MAX_METADATA = 64 << 20, MEMORY_PARTS = 8, BLOB_OVERHEAD = 256, LABEL_SIZE = 64, LIST_SIZE = 600 };
 
-size_t metadata_limit(size_t max_memory) {
-    return MIN(MAX_METADATA, max_memory / MEMORY_PARTS);
-}
-
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes) {
-    return (Metadata){.limit = metadata_limit(max_memory), .notes = notes, .file = file};
+    return (Metadata){.limit = MIN(MAX_METADATA, max_memory / MEMORY_PARTS), .notes = notes, .file = file};
 }
 
 void metadata_free(Metadata *metadata) {
@@ -92,13 +88,13 @@ Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag) {
     return NULL;
 }
 
-bool blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size) {
+void blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size) {
     Buffer *buffer = &blob->bytes;
     const size_t rest = buffer->size - end;
     Error error;
     if (!buffer_reserve(buffer, start + size + rest + 1, &error)) {
         blob_mark_unfit(blob);
-        return false;
+        return;
     }
     memmove(buffer->data + start + size, buffer->data + end, rest);
     if (size > 0) {
@@ -106,7 +102,6 @@ bool blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_
     }
     buffer->size = start + size + rest;
     buffer->data[buffer->size] = '\0';
-    return true;
 }
 
 /* Each label stands in the list between ", " and ",". */

@@ -64,9 +64,6 @@ typedef struct {
     bool strips;
 } Change;
 
-/* The most that is kept for an image. */
-size_t metadata_limit(size_t max_memory);
-
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes);
 void metadata_free(Metadata *metadata);
 
@@ -100,7 +97,7 @@ const char *blob_label(const Blob *blob);
 void blob_mark_unfit(Blob *blob);
 
 /* Puts `size` bytes in the place of those from `start` to `end`. Without memory, the blob becomes unfit. */
-bool blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size);
+void blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size);
 
 static inline char *blob_text(const Blob *blob) {
     return (char *)blob->bytes.data;

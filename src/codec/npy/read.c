@@ -4,6 +4,7 @@
 #include "codec/format.h"
 #include "codec/npy/npy.h"
 #include "codec/text/number_list.h"
+#include "core/steps.h"
 
 enum { SCAN_STEP = 4096, PLANE_STEP_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 
@@ -92,8 +93,9 @@ static bool read_planes(Reader *reader, const Rows *rows, Error *error) {
             ok = npy_read_elements(&reader->input, reader->state, row * width, count * width, format->type,
                                    plane, error);
             for (size_t y = 0; ok && y < count; y++) {
-                copy_samples(rows->data + (top + y) * rows->stride + c * size, channels,
-                             plane + y * width * size, 1, width, size);
+                steps_copy_samples(rows->data + (top + y) * rows->stride + c * size,
+                                   (ptrdiff_t)(channels * size), plane + y * width * size, (ptrdiff_t)size,
+                                   width, size);
             }
         }
     }

@@ -22,11 +22,14 @@ static bool check_chunk(const uint8_t *chunk, Error *error) {
 
 /* Reads the chunk at `position`, where a pipe must stand, if it is wanted and there is room for it. */
 static void read_metadata(Reader *reader, const PngHeader *header, const uint8_t *head, uint64_t position) {
+    if (!png_is_wanted(head)) {
+        return;
+    }
     Metadata *metadata = &reader->info.metadata;
     char label[16];
     snprintf(label, sizeof label, "PNG chunk %.4s", (const char *)head + 4);
     const uint64_t size = chunk_size(head);
-    if (!png_is_wanted(head) || !metadata_has_room(metadata, size, label)) {
+    if (!metadata_has_room(metadata, size, label)) {
         return;
     }
     Error ignored;

@@ -10,7 +10,6 @@ static size_t row_size(const ImageFormat *image) {
     return ROUND_UP(row_bytes(image), 4);
 }
 
-/* The state is the profile, which follows the pixels. */
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     const ImageFormat *image = &writer->image;
     const Blob *profile = metadata_find(metadata, BLOB_PROFILE, 0);
@@ -45,8 +44,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         store_number(header + 2 + 4 * i, 4, false, words[i]);
     }
-    return (!profile || buffer_append(writer->state, profile->bytes.data, profile_size, error)) &&
-           writer_hold_pixels(writer, profile_size, error) &&
+    return writer_hold_pixels(writer, 0, error) &&
            output_write(&writer->output, header, FILE_HEADER + info_size, error);
 }
 
@@ -68,12 +66,8 @@ static bool end(Writer *writer, Error *error) {
         }
     }
     free(rows);
-    const Buffer *profile = writer->state;
-    return ok && output_write(&writer->output, profile->data, profile->size, error);
+    const Blob *profile = metadata_find(writer->metadata, BLOB_PROFILE, 0);
+    return ok && (!profile || output_write(&writer->output, profile->bytes.data, profile->bytes.size, error));
 }
 
-static void close_writer(Writer *writer) {
-    buffer_free(writer->state);
-}
-
-const Encoder bmp_encoder = {.state_size = sizeof(Buffer), .begin = begin, .end = end, .close = close_writer};
+const Encoder bmp_encoder = {.begin = begin, .end = end};

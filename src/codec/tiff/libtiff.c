@@ -100,6 +100,10 @@ uint32_t tiff_long(TIFF *tiff, uint32_t tag) {
     return value;
 }
 
+bool libtiff_load(Error *error) {
+    return library_load(&library) || FAIL(error, "reading TIFF needs libtiff: %s", library.failure.message);
+}
+
 bool libtiff_open(TiffReader *state, Input *input) {
     state->input = input;
     /* The mode is to read, without mapping, and only the header for now. */
@@ -110,10 +114,6 @@ bool libtiff_open(TiffReader *state, Input *input) {
 #else
 DEFINE_ABSENT_LIBRARY("libtiff");
 #endif
-
-bool libtiff_load(Error *error) {
-    return library_load(&library) || FAIL(error, "reading TIFF needs libtiff: %s", library.failure.message);
-}
 
 void tiff_describe(char *text, size_t size) {
     library_describe(&library, "written but not read", text, size);

@@ -3,8 +3,6 @@
 
 #include "codec/format.h"
 
-bool libtiff_load(Error *error);
-
 #ifdef HAVE_libtiff
 #include <tiffio.h>
 
@@ -60,6 +58,8 @@ typedef struct {
     bool truncated, damaged;
     char message[200]; /* libtiff's first complaint */
 } TiffReader;
+
+bool libtiff_load(Error *error);
 
 /* Every call of the library goes between these two. The second returns `ok`, unless the library failed. */
 TiffReader *libtiff_enter(const Reader *reader);

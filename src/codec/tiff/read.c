@@ -1,6 +1,5 @@
 /* TIFF input: what each page holds, and its rows in order. */
 #include "codec/format.h"
-#include "codec/tiff/libtiff.h"
 
 bool tiff_recognises(const uint8_t *head, size_t size) {
     return BEGINS_WITH(head, size, "II*\0") || BEGINS_WITH(head, size, "MM\0*") ||
@@ -99,13 +98,16 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
 /* A page that was taken out of a stack still bears its description, so the file must have room for more. */
 static bool count_unlisted_pages(Reader *reader, TiffReader *state, Error *error) {
     const ImageFormat *format = &state->page.samples.unpacked;
-    const uint64_t first = libtiff->TIFFGetStrileOffset(state->tiff, 0), size = state->input->size;
-    const uint64_t room = (size - MIN(first, size)) / tiff_page_bytes(&state->page);
     const uint64_t stated = tiff_unlisted_pages(&reader->info.metadata, &state->pages.directory,
                                                 (uint64_t)row_samples(format) * (uint64_t)format->height,
                                                 state->pages.steps == 1 && state->pages.next == 0);
-    if (stated <= 1 || state->page.mode == BY_TILES || room < 2 ||
+    if (stated <= 1 || state->page.mode == BY_TILES ||
         tiff_short(state->tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE) {
+        return true;
+    }
+    const uint64_t first = libtiff->TIFFGetStrileOffset(state->tiff, 0), size = state->input->size;
+    const uint64_t room = (size - MIN(first, size)) / tiff_page_bytes(&state->page);
+    if (room < 2) {
         return true;
     }
     state->unlisted = stated;
@@ -251,7 +253,7 @@ const Decoder tiff_decoder = {.state_size = sizeof(TiffReader),
 #else
 static bool refuse(Reader *reader, Error *error) {
     (void)reader;
-    return libtiff_load(error);
+    return FAIL(error, "reading TIFF needs libtiff: install libtiff-dev and build again");
 }
 
 const Decoder tiff_decoder = {.open = refuse};

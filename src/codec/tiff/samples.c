@@ -5,6 +5,7 @@
 #include "codec/cmyk.h"
 #include "codec/io/bytes.h"
 #include "core/memory.h"
+#include "core/steps.h"
 
 static bool has_inks(const TiffSamples *samples) {
     return samples->colours == 4;
@@ -77,7 +78,7 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uin
         return;
     }
     if (same_size) {
-        copy_samples(to, step, stored, 1, count, size);
+        steps_copy_samples(to, (ptrdiff_t)(step * size), stored, (ptrdiff_t)size, count, size);
         return;
     }
     for (size_t i = 0; i < count; i++) {

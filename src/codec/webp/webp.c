@@ -12,6 +12,7 @@ bool webp_recognises(const uint8_t *head, size_t size) {
 #include <webp/decode.h>
 #include <webp/encode.h>
 
+#include "codec/deflate/deflate.h"
 #include "codec/metadata/exif.h"
 
 #define FUNCTIONS(X)                                                                                         \
@@ -40,7 +41,7 @@ void webp_describe(char *text, size_t size) {
  * an animation starts with half its left and top. */
 enum { EXTENDED_SIZE = 10, CANVAS_AT = 4, FRAME_HEAD = 16 };
 enum { HAS_XMP = 4, HAS_EXIF = 8, HAS_ALPHA = 16, HAS_PROFILE = 32 };
-enum { LOSSY_FORMAT = 1, DEFAULT_QUALITY = 90, DEFAULT_EFFORT = 2 };
+enum { LOSSY_FORMAT = 1, DEFAULT_QUALITY = 90 };
 /* What the library takes for a pixel, as measured. Alpha is always coded losslessly. */
 enum { DECODING_BYTES = 5, LOSSY_BYTES = 10, LOSSLESS_BYTES = 44 };
 
@@ -186,8 +187,7 @@ static bool encode_pixels(Writer *writer, WebpWriter *webp, Error *error) {
     const int quality = options->quality > 0 ? options->quality : DEFAULT_QUALITY;
     if (!api.WebPConfigInitInternal(&config, WEBP_PRESET_DEFAULT, (float)quality, WEBP_ENCODER_ABI_VERSION) ||
         !api.WebPPictureInitInternal(&picture, WEBP_ENCODER_ABI_VERSION) ||
-        (!webp->is_lossy && !api.WebPConfigLosslessPreset(
-                                &config, options->compression < 0 ? DEFAULT_EFFORT : options->compression))) {
+        (!webp->is_lossy && !api.WebPConfigLosslessPreset(&config, deflate_effort(options->compression)))) {
         return FAIL(error, "libwebp is not the version that this build is for");
     }
     config.exact = picture.use_argb = !webp->is_lossy; /* even the colours under clear pixels stay */
@@ -215,11 +215,11 @@ static bool end(Writer *writer, Error *error) {
         return false;
     }
     const Buffer *coded = &webp->coded;
-    WebPBitstreamFeatures features = {0};
-    api.WebPGetFeaturesInternal(coded->data, coded->size, &features, WEBP_DECODER_ABI_VERSION);
     if (webp->flags == 0) {
         return output_write(output, coded->data, coded->size, error);
     }
+    WebPBitstreamFeatures features = {0};
+    api.WebPGetFeaturesInternal(coded->data, coded->size, &features, WEBP_DECODER_ABI_VERSION);
     /* Metadata needs the extended header, which takes the place of the library's own. */
     uint8_t head[RIFF_HEAD + CHUNK_HEAD + EXTENDED_SIZE] = "RIFF....WEBPVP8X\x0a";
     uint8_t *extended = head + RIFF_HEAD + CHUNK_HEAD;
