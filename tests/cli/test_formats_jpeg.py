@@ -129,6 +129,13 @@ class JpegWithLibjpeg(FormatTest):
         )
         self.assertEqual(Path("out.pgm").read_bytes()[-1], 9)
 
+    def test_metadata_after_the_pixels_is_named(self):
+        for progressive, marker in (False, 0xFE), (True, 0xE1):
+            content = jpeg((1, 1), [[9]], progressive=progressive)
+            late = content[:-2] + segment(marker, b"words") + content[-2:]
+            self.assertIn("follows the pixels", self.notes(late, "out.jpg"))
+            self.assertEqual(self.notes(content[:2] + segment(0xFE, b"words") + content[2:], "out.jpg"), "")
+
     def test_scan_that_ends_early(self):
         self.assert_refused(jpeg((64, 64), [[9]] * 8), "premature end")
 

@@ -83,6 +83,10 @@ static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
     if (level < 0 && code == JWRN_EXTRANEOUS_DATA) {
         judge_padding((j_decompress_ptr)jpeg);
+    } else if (code == JTRC_MISC_MARKER) { /* the library skips a segment, and the header has none left */
+        const Reader *reader = ((JpegReader *)jpeg)->reader;
+        note(reader->options.notes, "%s: a comment or other metadata that follows the pixels is left out",
+             reader->name);
     } else if (level < 0 && code != JWRN_JFIF_MAJOR && code != JWRN_NOT_SEQUENTIAL) {
         on_error(jpeg);
     }
