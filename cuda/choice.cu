@@ -107,7 +107,8 @@ struct Chooser {
     /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
-        const int steps = (stage.before.operation != POINT_NONE) + (stage.after.operation != POINT_NONE);
+        const int steps = (stage.before.operation != POINT_NONE) + (stage.mask.operation != POINT_NONE) +
+                          (stage.after.operation != POINT_NONE);
         Candidate best = {steps * (STEP_COST + launch_cost(stage.out) / task.images)};
         for (int i = stage.convolution_count - 1; i >= 0; i--) {
             chosen[i] = best_for(stage.convolutions[i]);
@@ -116,8 +117,9 @@ struct Chooser {
         }
         best.consider(best_for(WHOLE_STAGE, *last_pass(stage.convolutions)));
         if (best.count) {
-            chosen[0] = best;
-            chosen[1] = {};
+            for (Candidate &candidate : chosen) {
+                candidate = &candidate == chosen ? best : Candidate();
+            }
         }
         return isfinite(best.cost);
     }
@@ -316,7 +318,6 @@ bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const 
         }
     }
     const Pointwise step = keep_alpha_step(&convolution);
-    return run(last, stream, operand, *out, error) &&
-           (!convolution.keep_alpha || last.keeps_alpha ||
-            gpu_pointwise(stream, &step, in, nullptr, nullptr, out, error));
+    return run(last, stream, operand, *out, error) && (!convolution.keep_alpha || last.keeps_alpha ||
+                                                       gpu_pointwise(stream, &step, in, nullptr, out, error));
 }

@@ -94,7 +94,7 @@ bool gpu_takes_whole_stage(const GpuStage *prepared);
 /* One thread's stream, events and reused buffers. Work is queued and runs until gpu_wait. */
 typedef struct GpuStream GpuStream;
 
-enum { GPU_SLOTS = 8, GPU_MARKS = 34 };
+enum { GPU_SLOTS = 10, GPU_MARKS = 34 };
 
 GpuStream *gpu_stream_open(const GpuDevice *device, Error *error);
 void gpu_stream_close(GpuStream *stream);
@@ -127,7 +127,7 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
 
 bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
-bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
+bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *sums,
                    const Rows *out, Error *error);
 
 /* ---- Guests on the caller's streams ---- */

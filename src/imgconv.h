@@ -24,7 +24,15 @@ typedef struct {
     char message[1020]; /* one line that names the file and the cause */
 } imgconv_error;
 
-typedef enum { IMGCONV_U8, IMGCONV_U16, IMGCONV_I32, IMGCONV_I64, IMGCONV_F32, IMGCONV_F64 } imgconv_type;
+typedef enum {
+    IMGCONV_U8,
+    IMGCONV_U16,
+    IMGCONV_I32,
+    IMGCONV_I64,
+    IMGCONV_F32,
+    IMGCONV_F64,
+    IMGCONV_I16
+} imgconv_type;
 
 /* Interleaved samples in the machine's byte order. */
 typedef struct {

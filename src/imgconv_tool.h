@@ -7,6 +7,7 @@
 typedef enum {
     GROUP_FILTERS,
     GROUP_MODIFIERS,
+    GROUP_VALUES,
     GROUP_FILES,
     GROUP_OUTPUT,
     GROUP_BATCHES,

@@ -8,7 +8,7 @@ constexpr int THREADS = 256;
 
 struct Arguments {
     Pointwise step;
-    Rows source, a, b, out;
+    Rows source, sums[MOST_CONVOLUTIONS], out;
     Unpremultiplier unpremultiplier;
 };
 
@@ -17,8 +17,7 @@ __device__ inline int own_row() {
 }
 
 __device__ inline PointRows rows_of_thread(const Arguments &arguments) {
-    return point_rows(&arguments.step, &arguments.source, arguments.a.data ? &arguments.a : nullptr,
-                      arguments.b.data ? &arguments.b : nullptr, &arguments.out,
+    return point_rows(&arguments.step, &arguments.source, arguments.sums, &arguments.out,
                       arguments.out.first + own_row());
 }
 
@@ -46,16 +45,18 @@ __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Argu
     }
     Pointwise step = arguments.step;
     step.operation = (PointOperation)OPERATION;
+    step.masks = 0;
+    step.missing.is_marked = false;
     step.source.type = IMGCONV_U8;
     step.sum_type = (SampleType)SUMS;
     step.out.type = (SampleType)OUT;
     step.weights_alpha = SUMS != IMGCONV_U16 && step.weights_alpha;
     const PointRows rows = rows_of_thread(arguments);
     const Block<4> source = ((const Block<4> *)rows.source)[i];
-    const Sums a = OPERATION == POINT_PREMULTIPLY ? Sums{} : ((const Sums *)rows.a)[i];
-    const Sums b = OPERATION == POINT_MAGNITUDE ? ((const Sums *)rows.b)[i] : Sums{};
+    const Sums a = OPERATION == POINT_PREMULTIPLY ? Sums{} : ((const Sums *)rows.sums[0])[i];
+    const Sums b = OPERATION == POINT_MAGNITUDE ? ((const Sums *)rows.sums[1])[i] : Sums{};
     Out out;
-    const PointRows held = {source.bytes, a.bytes, b.bytes, out.bytes};
+    const PointRows held = {source.bytes, {a.bytes, b.bytes}, out.bytes};
 #pragma unroll
     for (int c = 0; c < 4; c++) {
         point_sample(&step, &held, c, 3);
@@ -67,7 +68,7 @@ __global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const GRID_CONST
     const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < (unsigned)arguments.step.out.width && own_row() < arguments.out.count) {
         const PointRows rows = rows_of_thread(arguments);
-        ((unsigned *)rows.out)[i] = unpremultiply(arguments.unpremultiplier, ((const int4 *)rows.a)[i],
+        ((unsigned *)rows.out)[i] = unpremultiply(arguments.unpremultiplier, ((const int4 *)rows.sums[0])[i],
                                                   (const unsigned *)rows.source + i);
     }
 }
@@ -78,7 +79,8 @@ Kernel four_sample_kernel(const Pointwise &step) {
     const bool uses_alpha =
         step.keep_alpha || step.operation == POINT_PREMULTIPLY || step.operation == POINT_UNPREMULTIPLY;
     const bool in_blocks = row_samples(&step.out) % 4 == 0 && step.source_x * step.source.channels % 4 == 0;
-    if (step.source.type != IMGCONV_U8 || !in_blocks || (uses_alpha && step.source.channels != 4)) {
+    if (step.masks || step.source.type != IMGCONV_U8 || !in_blocks ||
+        (uses_alpha && step.source.channels != 4)) {
         return nullptr;
     }
     const auto is = [&](PointOperation operation, SampleType sums) {
@@ -95,9 +97,12 @@ Kernel four_sample_kernel(const Pointwise &step) {
 
 } // namespace
 
-bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *a, const Rows *b,
+bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *sums,
                    const Rows *out, Error *error) {
-    Arguments arguments = {*step, *source, a ? *a : Rows{}, b ? *b : Rows{}, {}, {}};
+    Arguments arguments = {*step, *source, {}, {}, {}};
+    for (int k = 0; k < step->terms + step->masks; k++) {
+        arguments.sums[k] = sums[k];
+    }
     if (unpremultiplier_accepts(*step)) {
         arguments.unpremultiplier = make_unpremultiplier(*step);
     }

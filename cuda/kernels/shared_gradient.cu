@@ -52,6 +52,7 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     }
     Pointwise step = arguments.step;
     step.operation = POINT_MAGNITUDE;
+    step.missing.is_marked = false;
     step.source.type = type_of<Sample>();
     step.sum_type = type_of<Sum>();
     step.finish.real_divisor = DIVIDES ? step.finish.real_divisor : 1;
@@ -73,7 +74,7 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
             const size_t source = (size_t)(x + step.source_x * channels) * sizeof(Sample);
             const PointRows rows = {
                 row_at(&geometry.in, geometry.out.first + y + step.source_y, geometry.in_height) + source,
-                (const uint8_t *)&sums[0], (const uint8_t *)&sums[1],
+                {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
                 geometry.out.data + y * geometry.out.stride + (size_t)x * geometry.out_sample_bytes};
             point_sample(&step, &rows, 0, x % channels != channels - 1);
         }
@@ -163,7 +164,7 @@ Arguments lay_out(const Stage &stage) {
 
 /* On a tiny image the plan may have folded the kernels into smaller ones. */
 bool has_two_gradients(const Stage &stage) {
-    bool suits = stage.after.operation == POINT_MAGNITUDE;
+    bool suits = stage.after.operation == POINT_MAGNITUDE && !stage.after.masks;
     for (const Convolution &convolution : stage.convolutions) {
         suits = suits && convolution.has_dense && convolution.dense.width == SIDE &&
                 convolution.dense.height == SIDE;

@@ -195,6 +195,8 @@ __device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint
     Pointwise after = arguments.after;
     after.source.type = after.out.type = type_of<Sample>();
     after.sum_type = IMGCONV_F64;
+    after.masks = 0;
+    after.missing.is_marked = false;
     after.weights_alpha = Math::WEIGHTS_ALPHA;
     after.gain = Math::WEIGHTS_ALPHA ? after.gain : 1;
     after.finish.real_divisor = 1;
@@ -210,8 +212,7 @@ __device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint
         const double blur[] = {sum * arguments.unscale,
                                Math::WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
         Sample result;
-        const PointRows rows = {(const uint8_t *)&sources[r], (const uint8_t *)blur, nullptr,
-                                (uint8_t *)&result};
+        const PointRows rows = {(const uint8_t *)&sources[r], {(const uint8_t *)blur}, (uint8_t *)&result};
         point_unsharp(&after, &rows, 0, 1);
         if (r < column.count) {
             *(Sample *)(out + r * step) = is_kept ? sources[r] : result;
@@ -354,7 +355,7 @@ Layout kernel_for_reals(const Task &task, bool whole_stage) {
 bool may_fuse(const Pointwise &after) {
     const bool scales_exactly = after.weights_alpha || (after.gain & (after.gain - 1)) == 0;
     return after.operation == POINT_UNPREMULTIPLY ||
-           (after.operation == POINT_UNSHARP && after.out.type == after.source.type &&
+           (after.operation == POINT_UNSHARP && !after.masks && after.out.type == after.source.type &&
             after.finish.real_divisor == 1 && scales_exactly);
 }
 

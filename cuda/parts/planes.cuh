@@ -34,9 +34,9 @@ inline bool scales_to_shift(const Pass &pass, int shift, int limbs) {
 /* Then every step of point_unsharp is exact, and fits 32 bits. */
 inline bool sharpens_in_words(const Pointwise &step) {
     const double amount = ldexp(step.amount, AMOUNT_BITS);
-    return step.operation == POINT_UNSHARP && step.sum_type == IMGCONV_U16 && step.out.type == IMGCONV_U8 &&
-           step.gain == 256 && !step.keep_alpha && step.source_x == 0 && step.source_y == 0 &&
-           fabs(step.amount) <= 2 && amount == floor(amount) && !step.finish.absolute &&
+    return step.operation == POINT_UNSHARP && !step.masks && step.sum_type == IMGCONV_U16 &&
+           step.out.type == IMGCONV_U8 && step.gain == 256 && !step.keep_alpha && step.source_x == 0 &&
+           step.source_y == 0 && fabs(step.amount) <= 2 && amount == floor(amount) && !step.finish.absolute &&
            step.finish.real_divisor == 1 && step.finish.real_bias == 0;
 }
 

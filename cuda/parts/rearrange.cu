@@ -15,6 +15,7 @@ struct Arguments {
     int height;
     int64_t row_bytes;
     DepthChange change;
+    bool has_alpha;
 };
 
 /* A thread takes THREAD_ROWS rows of a column at a time: it calls move(to, from, rows) with the first. */
@@ -51,10 +52,12 @@ __global__ __launch_bounds__(THREADS) void copy_samples(const GRID_CONSTANT Argu
 }
 
 __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT Arguments arguments) {
+    const bool is_alpha =
+        arguments.has_alpha && (blockIdx.x * blockDim.x + threadIdx.x + 1) % arguments.channels == 0;
     for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
         for (int i = 0; i < rows; i++) {
             depth_convert(&arguments.change, from + i * arguments.from_steps.row,
-                          to + i * arguments.to_steps.row, 0);
+                          to + i * arguments.to_steps.row, 0, is_alpha);
         }
     });
 }
@@ -141,7 +144,8 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
                            (unsigned)format->channels,
                            format->height,
                            (int64_t)row_bytes(format),
-                           change ? *change : DepthChange{}};
+                           change ? *change : DepthChange{},
+                           format->has_alpha};
     const bool is_packed =
         !change && steps_pack_pixels(to_steps, format) && steps_pack_pixels(from_steps, format);
     if (is_packed) {

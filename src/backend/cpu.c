@@ -36,7 +36,8 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         info->holds_no_rows = program->plan->count == 1 && profile->begins_stage;
         program_name_algorithm(program, profile->algorithm);
         info->took_asked_algorithm |= profile->is_as_asked;
-        info->ms_per_row += profile->nanoseconds * 1e-6 * (double)row_samples(&last_pass(convolution)->out);
+        info->ms_per_row += (is_whole ? stage->convolution_count : 1) * profile->nanoseconds * 1e-6 *
+                            (double)row_samples(&last_pass(convolution)->out);
         info->efficient_band_rows = MAX(info->efficient_band_rows, profile->efficient_band_rows);
         info->band_row_step = MAX(info->band_row_step, profile->band_row_step);
         info->scratch_bytes = MAX(info->scratch_bytes, profile->scratch_bytes);
@@ -59,9 +60,9 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
                         run->error);
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
-                      const Rows *b, const Rows *out) {
-    cpu_pointwise(run->program->options.instruction_set, step, source, a, b, out);
+static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
+                      const Rows *out) {
+    cpu_pointwise(run->program->options.instruction_set, step, source, sums, out);
     return true;
 }
 
@@ -88,7 +89,7 @@ static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
         return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
     }
     Rows operand = *in;
-    return (profile->begins_stage || run_step_before(run, in, out, &operand)) &&
+    return (profile->begins_stage || run_step_before(run, &run->stage->before, in, out, &operand)) &&
            cpu_convolve(first, &operand, in, out, run->out_is_cold, &run->workspace->scratch, run->error);
 }
 

@@ -24,7 +24,10 @@ static double ms_per_sample(const Convolution *convolution) {
 static double estimate_ms(const Plan *plan, int runs) {
     double ms = 0;
     for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
-        ms += ms_per_sample(stage->convolutions) * (double)row_samples(&stage->out) * stage->out.height;
+        for (int i = 0; i < stage->convolution_count; i++) {
+            ms +=
+                ms_per_sample(&stage->convolutions[i]) * (double)row_samples(&stage->out) * stage->out.height;
+        }
     }
     const double bytes = (double)image_bytes(&plan->in) + (double)image_bytes(&plan->out);
     return JOB_MS + bytes / TRANSFER_BYTES_PER_MS + ms * runs;
@@ -82,9 +85,9 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
     return gpu_convolve(run->workspace->stream, run->prepared, index, in, out, run->error);
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
-                      const Rows *b, const Rows *out) {
-    return gpu_pointwise(run->workspace->stream, step, source, a, b, out, run->error);
+static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
+                      const Rows *out) {
+    return gpu_pointwise(run->workspace->stream, step, source, sums, out, run->error);
 }
 
 static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {

@@ -95,7 +95,7 @@ static bool queue_stack(Queue *queue, const uint8_t *in, uint8_t *out, int image
     const Plan *plan = &queue->plan;
     const Batch *batch = &queue->batch;
     GpuStream *stream = queue->workspace.stream;
-    const DepthChange change = depth_change(&plan->out, &batch->out);
+    const DepthChange change = depth_change(&plan->out, &batch->out, plan_mark(plan));
     const bool converts = change.from != change.to;
     Band band = {.in = rows_in_place(queue, in, &batch->in_steps, &plan->in),
                  .out = rows_in_place(queue, converts ? NULL : out, &batch->out_steps, &plan->out)};

@@ -10,7 +10,8 @@ bool program_prepare(Program *program, const Plan *plan, const BackendOptions *o
     *program = (Program){plan, *options, options->backend->engine, .info = {.backend = options->backend},
                          .prepared = allocate_zeroed((size_t)plan->count, sizeof(void *), error)};
     for (int i = 0; program->prepared && i < plan->count; i++) {
-        if (!program->engine->prepare(program, &plan->stages[i], &program->prepared[i], error)) {
+        if (plan->stages[i].convolution_count > 0 &&
+            !program->engine->prepare(program, &plan->stages[i], &program->prepared[i], error)) {
             program_release(program);
         }
     }
@@ -42,12 +43,14 @@ size_t workspace_bytes(const Plan *plan, int band_rows) {
         if (i > 0) {
             between = MAX(between, MIN(i, 2) * row_bytes(&stage->in));
         }
-        if (stage->before.operation != POINT_NONE) {
-            before = MAX(before, row_bytes(&stage->before.out));
+        size_t own_before = 0, own_sums = 0;
+        for (int j = 0; stage->after.operation != POINT_NONE && j < stage->convolution_count; j++) {
+            own_sums += row_bytes(&last_pass(&stage->convolutions[j])->out);
         }
-        if (stage->after.operation != POINT_NONE) {
-            sums = MAX(sums, stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out));
-        }
+        own_before += stage->before.operation != POINT_NONE ? row_bytes(&stage->before.out) : 0;
+        own_before += stage->mask.operation != POINT_NONE ? row_bytes(&stage->mask.out) : 0;
+        before = MAX(before, own_before);
+        sums = MAX(sums, own_sums);
     }
     return size_product(between + before + sums,
                         (size_t)MIN(band_rows + plan_halo_rows(plan), plan->in.height));
@@ -57,18 +60,19 @@ static bool reserve(const StageRun *run, Slot slot, const ImageFormat *format, R
     return run->program->engine->reserve(run->workspace, slot, row_bytes(format), rows, run->error);
 }
 
-bool run_step_before(const StageRun *run, const Rows *in, const Rows *out, Rows *operand) {
+bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in, const Rows *out,
+                     Rows *operand) {
     const Stage *stage = run->stage;
-    if (stage->before.operation == POINT_NONE) {
+    if (step->operation == POINT_NONE) {
         *operand = *in;
         return true;
     }
     Rows pieces[2];
     *operand = stage_input_rows(stage, *out);
-    bool done = reserve(run, SLOT_BEFORE, &stage->before.out, operand);
+    bool done = reserve(run, step == &stage->mask ? SLOT_MASK : SLOT_BEFORE, &step->out, operand);
     const int count = done ? rows_cut_at_end(operand, stage->in.height, pieces) : 0;
     for (int i = 0; done && i < count; i++) {
-        done = run->program->engine->pointwise(run, &stage->before, in, NULL, NULL, &pieces[i]);
+        done = run->program->engine->pointwise(run, step, in, NULL, &pieces[i]);
     }
     return done;
 }
@@ -79,14 +83,15 @@ bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     if (stage->after.operation == POINT_NONE) {
         return engine->convolve(run, 0, in, out);
     }
-    Rows operand, sums[MOST_CONVOLUTIONS] = {*out, *out};
-    bool done = run_step_before(run, in, out, &operand);
+    Rows samples, mask, sums[MOST_CONVOLUTIONS];
+    bool done = run_step_before(run, &stage->before, in, out, &samples) &&
+                run_step_before(run, &stage->mask, in, out, &mask);
     for (int i = 0; done && i < stage->convolution_count; i++) {
-        done = reserve(run, SLOT_SUM_A + i, &last_pass(&stage->convolutions[i])->out, &sums[i]) &&
-               engine->convolve(run, i, &operand, &sums[i]);
+        sums[i] = *out;
+        done = reserve(run, SLOT_SUMS + i, &last_pass(&stage->convolutions[i])->out, &sums[i]) &&
+               engine->convolve(run, i, sums_mask(stage, i) ? &mask : &samples, &sums[i]);
     }
-    return done && engine->pointwise(run, &stage->after, in, &sums[0],
-                                     stage->convolution_count > 1 ? &sums[1] : NULL, out);
+    return done && engine->pointwise(run, &stage->after, in, sums, out);
 }
 
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error) {
@@ -101,7 +106,9 @@ bool program_filter(const Program *program, Workspace *workspace, const Band *ba
         done = is_last || reserve(&run, SLOT_EVEN + i % 2, &run.stage->out, &out);
         const int count = done ? rows_cut_at_end(&out, run.stage->out.height, pieces) : 0;
         for (int j = 0; done && j < count; j++) {
-            done = program->engine->run_stage(&run, &in, &pieces[j]);
+            done = run.stage->convolution_count
+                       ? program->engine->run_stage(&run, &in, &pieces[j])
+                       : program->engine->pointwise(&run, &run.stage->after, &in, NULL, &pieces[j]);
         }
         in = out;
     }

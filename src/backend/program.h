@@ -44,8 +44,8 @@ typedef struct {
      */
     bool (*run_stage)(const StageRun *run, const Rows *in, const Rows *out);
     bool (*convolve)(const StageRun *run, int index, const Rows *in, const Rows *out);
-    bool (*pointwise)(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
-                      const Rows *b, const Rows *out);
+    bool (*pointwise)(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
+                      const Rows *out);
     /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
     bool on_gpu;
     bool (*is_started)(int device);
@@ -117,5 +117,7 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
                      Error *error);
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
 
-/* The rows that the convolutions read: `in`, or what the step before makes of it. */
-bool run_step_before(const StageRun *run, const Rows *in, const Rows *out, Rows *operand);
+/* The rows that convolutions read: `in`, or what `step`, which is the stage's `before` or `mask`, makes of
+ * it. */
+bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in, const Rows *out,
+                     Rows *operand);

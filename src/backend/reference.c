@@ -13,12 +13,12 @@ static void run_pass(const Pass *pass, const Rows *in, const Rows *out) {
     }
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *a,
-                      const Rows *b, const Rows *out) {
+static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
+                      const Rows *out) {
     (void)run;
     const size_t channels = (size_t)step->out.channels;
     for (int y = out->first; y < out->first + out->count; y++) {
-        const PointRows rows = point_rows(step, source, a, b, out, y);
+        const PointRows rows = point_rows(step, source, sums, out, y);
         for (size_t i = 0; i < row_samples(&step->out); i++) {
             point_sample(step, &rows, i, i - i % channels + channels - 1);
         }
@@ -43,7 +43,7 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
         run_pass(second, &between, out);
     }
     const Pointwise step = keep_alpha_step(convolution);
-    return !convolution->keep_alpha || pointwise(run, &step, in, NULL, NULL, out);
+    return !convolution->keep_alpha || pointwise(run, &step, in, NULL, out);
 }
 
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {

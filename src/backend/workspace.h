@@ -3,7 +3,16 @@
 
 #include "gpu.h"
 
-typedef enum { SLOT_EVEN, SLOT_ODD, SLOT_BEFORE, SLOT_SUM_A, SLOT_SUM_B, SLOT_IN, SLOT_OUT, SLOT_COUNT } Slot;
+typedef enum {
+    SLOT_EVEN,
+    SLOT_ODD,
+    SLOT_BEFORE,
+    SLOT_MASK,
+    SLOT_IN,
+    SLOT_OUT,
+    SLOT_SUMS, /* and one more for each further convolution */
+    SLOT_COUNT = SLOT_SUMS + MOST_CONVOLUTIONS
+} Slot;
 
 /* Host memory for a band on its way to or from a GPU. It is filled while CUDA starts, and then pinned. */
 typedef struct {

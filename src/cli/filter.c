@@ -103,6 +103,7 @@ static void list_options(Option list[MOST_OPTIONS]) {
     static const char *const headings[GROUPS] = {
         [GROUP_FILTERS] = "Filters (several run in the order given):",
         [GROUP_MODIFIERS] = "Modifiers (of the filter they follow; before any filter, of all):",
+        [GROUP_VALUES] = "What the samples mean:",
         [GROUP_FILES] = "Input and output:",
         [GROUP_BATCHES] = "Batches:",
         [GROUP_PLACE] = "Where it runs:",

@@ -15,6 +15,7 @@ const FileFormat *format_of_standard_input(Error *error); /* which is left to be
 const char *format_extension(const FileFormat *format);
 bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
 bool format_is_writable(const FileFormat *format);
+bool format_marks_floats_with_nan(const FileFormat *format); /* since it can declare no other value */
 bool format_wants_alpha_last(const FileFormat *format);
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */

@@ -92,6 +92,10 @@ bool format_is_writable(const FileFormat *format) {
     return format->encoder != NULL;
 }
 
+bool format_marks_floats_with_nan(const FileFormat *format) {
+    return format == format_named("fits");
+}
+
 bool format_wants_alpha_last(const FileFormat *format) {
     return (format->holds & HOLDS_ALPHA) && !(format->holds & HOLDS_ALPHA_ANYWHERE);
 }

@@ -6,7 +6,7 @@
 #include "core/memory.h"
 
 const char *sample_type_name(SampleType type) {
-    static const char *const names[] = {"u8", "u16", "i32", "i64", "f32", "f64"};
+    static const char *const names[] = {"u8", "u16", "i32", "i64", "f32", "f64", "i16"};
     return names[type];
 }
 

@@ -13,6 +13,7 @@
 
 enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 4096, MAX_ROW_SAMPLES = 1 << 28 };
 
+/* I16 is only stored. It is summed as I32, so no pass of a plan has it. */
 typedef imgconv_type SampleType;
 
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
     int width, height, channels;
     SampleType type;
     /* The value of white: 1..65535 in a U8 or U16 picture, 1 in a float picture, and 0 in a matrix, whose
-     * values have no scale. A matrix of small whole numbers may still be stored as U8 or U16. */
+     * values have no scale. A matrix of small whole numbers may still be stored as U8 or U16. Between the
+     * stages of a plan, I32 and float pictures have other whites too. */
     int maxval;
     bool has_alpha; /* the last channel is opacity, not premultiplied */
 } ImageFormat;
@@ -52,13 +54,17 @@ static inline Rows rows_part(const Rows *rows, int skipped, int count) {
 
 SHARED_INLINE size_t sample_size(SampleType type) {
     return type == IMGCONV_U8                           ? 1
-           : type == IMGCONV_U16                        ? 2
+           : type == IMGCONV_U16 || type == IMGCONV_I16 ? 2
            : type == IMGCONV_I32 || type == IMGCONV_F32 ? 4
                                                         : 8;
 }
 
 SHARED_INLINE bool sample_is_float(SampleType type) {
     return type == IMGCONV_F32 || type == IMGCONV_F64;
+}
+
+SHARED_INLINE bool sample_is_signed_whole(SampleType type) {
+    return type == IMGCONV_I16 || type == IMGCONV_I32 || type == IMGCONV_I64;
 }
 
 /* The maxval of a picture that uses all of the type's range; 0 for the types that only matrices have. */
@@ -79,6 +85,7 @@ SHARED_INLINE int64_t load_whole(const void *row, SampleType type, size_t i) {
     switch (type) {
     case IMGCONV_U8: return ((const uint8_t *)row)[i];
     case IMGCONV_U16: return ((const uint16_t *)row)[i];
+    case IMGCONV_I16: return ((const int16_t *)row)[i];
     case IMGCONV_I32: return ((const int32_t *)row)[i];
     default: return ((const int64_t *)row)[i];
     }
@@ -87,7 +94,8 @@ SHARED_INLINE int64_t load_whole(const void *row, SampleType type, size_t i) {
 SHARED_INLINE void store_whole(void *row, SampleType type, size_t i, int64_t value) {
     switch (type) {
     case IMGCONV_U8: ((uint8_t *)row)[i] = (uint8_t)value; break;
-    case IMGCONV_U16: ((uint16_t *)row)[i] = (uint16_t)value; break;
+    case IMGCONV_U16:
+    case IMGCONV_I16: ((uint16_t *)row)[i] = (uint16_t)value; break;
     case IMGCONV_I32: ((int32_t *)row)[i] = (int32_t)value; break;
     default: ((int64_t *)row)[i] = value; break;
     }
@@ -116,7 +124,7 @@ void row_move_channel(const ImageFormat *format, uint8_t *row, int from, int to)
 /* Cuts rows that run past the last row of the image into pieces that do not. Returns how many. */
 int rows_cut_at_end(const Rows *rows, int height, Rows pieces[2]);
 
-const char *sample_type_name(SampleType type); /* "u8" ... "f64" */
+const char *sample_type_name(SampleType type); /* such as "u8" */
 
 /* Refuses, by name, an empty image and one past the limits above. */
 bool image_check_size(int64_t width, int64_t height, int64_t channels, Error *error);

@@ -127,7 +127,7 @@ bool choice_from_environment(const char *variable, ChoiceName *choice, int *inde
 }
 
 static const char *type_choice(int index) {
-    return index <= IMGCONV_F64 ? sample_type_name((SampleType)index) : NULL;
+    return index <= IMGCONV_I16 ? sample_type_name((SampleType)index) : NULL;
 }
 
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error) {

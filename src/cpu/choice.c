@@ -21,15 +21,9 @@ struct CpuConvolution {
     ROW(separable)                                                                                           \
     ROW(ring_dense)                                                                                          \
     ROW(ring_split)                                                                                          \
+    ROW(rings)                                                                                               \
     ROW(small_box)                                                                                           \
-    ROW(sobel)                                                                                               \
-    ROW(running_box)                                                                                         \
-    ROW(wide)                                                                                                \
-    ROW(bank)                                                                                                \
-    ROW(fourier)                                                                                             \
-    ROW(two_passes)                                                                                          \
-    ROW(narrow)                                                                                              \
-    ROW(one_row)
+    ROW(sobel) ROW(running_box) ROW(wide) ROW(bank) ROW(fourier) ROW(two_passes) ROW(narrow) ROW(one_row)
 
 #define DECLARE(name) extern const CpuAlgorithm cpu_##name;
 #define ENTRY(name) {#name, &cpu_##name},
@@ -53,7 +47,7 @@ static double estimate_row(int row, const Convolution *convolution, const Stage 
                            const InstructionSet *set) {
     const CpuAlgorithm *algorithm = table[row].algorithm;
     if (!cpu_algorithm_exists(row, set) ||
-        (algorithm->takes_stage && !(stage && algorithm->takes_stage(stage)))) {
+        (algorithm->takes_stage && !(stage && algorithm->takes_stage(stage, set)))) {
         return INFINITY;
     }
     const int height = last_pass(convolution)->out.height;
@@ -83,13 +77,14 @@ static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
     const bool follows = stage->after.operation != POINT_NONE && stage->convolution_count == 1 &&
                          !algorithm->joins_rows && step_suits_spans(&stage->after);
     prepared->after = follows || algorithm->takes_stage ? &stage->after : NULL;
-    prepared->before = follows && algorithm->takes_step_before && stage->before.operation != POINT_NONE
-                           ? &stage->before
-                           : NULL;
+    prepared->before =
+        prepared->after && algorithm->takes_step_before && stage->before.operation != POINT_NONE
+            ? &stage->before
+            : NULL;
     profile->ends_stage = prepared->after || stage->after.operation == POINT_NONE;
     profile->begins_stage =
         profile->ends_stage && (prepared->before || stage->before.operation == POINT_NONE);
-    if (algorithm->takes_stage && stage->after.keep_alpha) {
+    if (algorithm->takes_stage && !algorithm->prepare_stage && stage->after.keep_alpha) {
         prepared->keep_alpha = stage->after;
         prepared->keep_alpha.operation = POINT_KEEP_ALPHA;
     }
@@ -107,7 +102,9 @@ static CpuConvolution *prepare_row(int row, const Convolution *convolution, cons
                          .profile = {.band_row_step = 1}};
     share_out_steps(prepared, stage);
     CpuProfile *profile = &prepared->profile;
-    if (!prepared->state || !algorithm->prepare(prepared->state, convolution, set, profile, error)) {
+    if (!prepared->state ||
+        !(algorithm->prepare_stage ? algorithm->prepare_stage(prepared->state, stage, set, profile, error)
+                                   : algorithm->prepare(prepared->state, convolution, set, profile, error))) {
         cpu_release(prepared);
         return NULL;
     }
@@ -202,7 +199,7 @@ void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source,
                               sample_size(format->type)};
         prepared->algorithm->run(prepared->state, &band);
         if (keep_alpha) {
-            cpu_pointwise(prepared->set, &prepared->keep_alpha, in, NULL, NULL, &slice);
+            cpu_pointwise(prepared->set, &prepared->keep_alpha, in, NULL, &slice);
         }
         done += slice.count;
     }

@@ -53,5 +53,5 @@ bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *so
                   bool out_is_cold, Buffer *scratch, Error *error);
 
 /* `out` shares no memory with the operands. */
-void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
-                   const Rows *b, const Rows *out);
+void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *sums,
+                   const Rows *out);

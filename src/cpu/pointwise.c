@@ -14,10 +14,17 @@ static void keep_alpha(const InstructionSet *set, const Pointwise *step, const P
     }
 }
 
-static PointRows advanced(const Pointwise *step, const PointRows *rows, size_t samples) {
-    const size_t sum_bytes = samples * sample_size(step->sum_type);
-    return (PointRows){rows->source + samples * sample_size(step->source.type), rows->a + sum_bytes,
-                       rows->b + sum_bytes, rows->out + samples * sample_size(step->out.type)};
+static SampleType type_of_sums(const Pointwise *step, int k) {
+    return k < step->terms ? step->sum_type : step->mask_type;
+}
+
+PointRows step_advance(const Pointwise *step, const PointRows *rows, size_t samples) {
+    PointRows later = {rows->source + samples * sample_size(step->source.type),
+                       .out = rows->out + samples * sample_size(step->out.type)};
+    for (int k = 0; k < MOST_CONVOLUTIONS && rows->sums[k]; k++) {
+        later.sums[k] = rows->sums[k] + samples * sample_size(type_of_sums(step, k));
+    }
+    return later;
 }
 
 static void compute(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
@@ -30,7 +37,7 @@ static void compute(const InstructionSet *set, const Pointwise *step, const Poin
         }
     } else if (count % GRAIN != 0) {
         /* The output is never an operand, so the last samples may be done again with the rest. */
-        const PointRows end = advanced(step, rows, count - GRAIN);
+        const PointRows end = step_advance(step, rows, count - GRAIN);
         set->point(step, &end, GRAIN);
     }
 }
@@ -46,18 +53,20 @@ void step_span(const InstructionSet *set, const Pointwise *step, const PointRows
 
 /* Whether an operand's rows for `out` follow each other with no gap, each as long as one of the output. */
 static bool is_unbroken(const Pointwise *step, const Rows *rows, SampleType type) {
-    return !rows || rows->stride == row_samples(&step->out) * sample_size(type);
+    return rows->stride == row_samples(&step->out) * sample_size(type);
 }
 
-void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *a,
-                   const Rows *b, const Rows *out) {
+void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *sums,
+                   const Rows *out) {
     /* Short rows are then done as one long one. */
-    const bool joins = row_samples(&step->out) < PIECE && is_unbroken(step, source, step->source.type) &&
-                       is_unbroken(step, a, step->sum_type) && is_unbroken(step, b, step->sum_type) &&
-                       is_unbroken(step, out, step->out.type);
+    bool joins = row_samples(&step->out) < PIECE && is_unbroken(step, source, step->source.type) &&
+                 is_unbroken(step, out, step->out.type);
+    for (int k = 0; k < step->terms + step->masks; k++) {
+        joins = joins && is_unbroken(step, &sums[k], type_of_sums(step, k));
+    }
     for (int n = 0, count; n < out->count; n += count) {
         const int y = (out->first + n) % step->out.height;
-        const PointRows rows = point_rows(step, source, a, b, out, y);
+        const PointRows rows = point_rows(step, source, sums, out, y);
         const int source_y = y + step->source_y;
         count = joins ? MIN(out->count - n, step->out.height - y) : 1;
         /* A source that holds the whole image may begin anywhere in it. */
@@ -68,7 +77,8 @@ void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows 
 
 /* Algorithms cut rows at multiples of GRAIN, which must not divide a pixel that has alpha. */
 bool step_suits_spans(const Pointwise *step) {
-    const bool has_alpha = step->operation == POINT_UNPREMULTIPLY || step->keep_alpha;
+    const bool has_alpha =
+        step->operation == POINT_UNPREMULTIPLY || step->keep_alpha || step->source.has_alpha;
     return !has_alpha || GRAIN % step->out.channels == 0;
 }
 
@@ -78,16 +88,15 @@ void band_deliver(const CpuBand *band, const Finisher *finisher, const Instructi
         finish_span(finisher, set, sums, band_output(band, row, sample), count);
         return;
     }
-    const PointRows start =
-        point_rows(band->after, band->source, NULL, NULL, band->out, band->out->first + row);
+    const PointRows start = point_rows(band->after, band->source, NULL, band->out, band->out->first + row);
     for (size_t done = 0; done < count; done += PIECE) {
         _Alignas(64) uint8_t finished[PIECE * sizeof(double)];
         const size_t piece = MIN(count - done, PIECE);
-        PointRows rows = advanced(band->after, &start, sample + done);
-        rows.a = sums + done * sample_size(finisher->sum);
+        PointRows rows = step_advance(band->after, &start, sample + done);
+        rows.sums[0] = sums + done * sample_size(finisher->sum);
         if (finisher->method != FINISH_COPY) {
-            finish_span(finisher, set, rows.a, finished, piece);
-            rows.a = finished;
+            finish_span(finisher, set, rows.sums[0], finished, piece);
+            rows.sums[0] = finished;
         }
         step_span(set, band->after, &rows, piece);
     }

@@ -1,6 +1,7 @@
 #include "filter/assembly.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/memory.h"
 #include "filter/weights.h"
@@ -24,8 +25,12 @@ bool refuse_large_sums(const LinearRequest *request, Error *error) {
 }
 
 void finish_set_range(Finish *finish, const ImageFormat *out) {
-    const bool is_unsigned = out->type == IMGCONV_U8 || out->type == IMGCONV_U16;
-    finish->high = is_unsigned ? out->maxval : out->type == IMGCONV_I32 ? INT32_MAX : INT64_MAX;
+    const bool is_unsigned =
+        out->type == IMGCONV_U8 || out->type == IMGCONV_U16 || (out->type == IMGCONV_I32 && out->maxval > 0);
+    finish->high = is_unsigned                ? out->maxval
+                   : out->type == IMGCONV_I16 ? INT16_MAX
+                   : out->type == IMGCONV_I32 ? INT32_MAX
+                                              : INT64_MAX;
     finish->low = is_unsigned ? 0 : -finish->high - 1;
 }
 
@@ -155,6 +160,39 @@ void convolution_free(Convolution *convolution) {
     drop_split(convolution);
     free_weights(&convolution->dense);
     *convolution = (Convolution){0};
+}
+
+static bool copy_weights(const Pass *pass, Pass *copy, Error *error) {
+    const void *weights = pass->whole ? (const void *)pass->whole : pass->real;
+    void *own = weights ? allocate(pass_weight_count(pass), sizeof(double), error) : NULL;
+    if (own) {
+        memcpy(own, weights, pass_weight_count(pass) * sizeof(double));
+    }
+    copy->whole = pass->whole ? own : NULL;
+    copy->real = pass->real ? own : NULL;
+    return own || !weights;
+}
+
+bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error) {
+    *copy = *convolution;
+    bool copied = copy_weights(&convolution->dense, &copy->dense, error);
+    copied &= copy_weights(&convolution->across, &copy->across, error);
+    copied &= copy_weights(&convolution->down, &copy->down, error);
+    return copied;
+}
+
+double convolution_flat_sum(const Convolution *convolution, int64_t sample) {
+    double real = (double)sample;
+    for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
+        const Pass *pass = i ? last_pass(convolution) : first_pass(convolution);
+        int64_t total = 0;
+        for (size_t tap = 0; pass->whole && tap < pass_weight_count(pass); tap++) {
+            total += pass->whole[tap];
+        }
+        sample = pass->whole ? finish_whole(&pass->finish, sample * total) : 0;
+        real = pass->whole ? (double)sample : real * weights_sum(pass->real, pass_weight_count(pass));
+    }
+    return real;
 }
 
 void put_down_first(Convolution *convolution) {

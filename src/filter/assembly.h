@@ -19,6 +19,11 @@ typedef struct {
     bool gives_sums; /* to a pointwise step that makes the result: times `sum_gain`, without bias or abs */
     double magnification; /* of the sums' errors by that step, or 0 */
     bool weights_alpha;   /* the samples are colour times alpha, and the step divides by alpha again */
+    /* The step subtracts or divides the sums, so they keep as many digits as 32 bits hold; or all of them. */
+    bool keeps_digits, keeps_all_digits;
+    bool skips_holes; /* the step divides by the weight of the valid samples, which may be small */
+    Bell bell;        /* of a filter that has one */
+    double *lines;    /* across and then down, for a weigher that is handed its weights */
 } LinearRequest;
 
 typedef struct {
@@ -38,6 +43,12 @@ bool wants_floats(const LinearRequest *request);
 bool may_round(const LinearRequest *request, int64_t divisor);
 
 void convolution_free(Convolution *convolution);
+
+/* Free the copy even if this fails. */
+bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error);
+
+/* The last pass's sum where every sample is `sample`, finished. */
+double convolution_flat_sum(const Convolution *convolution, int64_t sample);
 
 /* Sets the range that `out` can hold. */
 void finish_set_range(Finish *finish, const ImageFormat *out);

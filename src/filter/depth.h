@@ -1,15 +1,17 @@
 /* Changing the type of samples. CUDA code includes this too. */
 #pragma once
 
-#include "filter/pass.h"
+#include "filter/missing.h"
 
 typedef struct {
     SampleType from, to;
     double white, new_white; /* equal unless both sides have a maxval */
     Finish range;
+    Missing missing;
 } DepthChange;
 
-DepthChange depth_change(const ImageFormat *from, const ImageFormat *to);
+/* `mark` is that of the missing samples in `from`, or NULL. */
+DepthChange depth_change(const ImageFormat *from, const ImageFormat *to, const double *mark);
 
 SHARED_INLINE void depth_store(const DepthChange *change, uint8_t *out, size_t i, double value) {
     if (sample_is_float(change->to)) {
@@ -19,8 +21,12 @@ SHARED_INLINE void depth_store(const DepthChange *change, uint8_t *out, size_t i
     }
 }
 
-SHARED_INLINE void depth_convert(const DepthChange *change, const uint8_t *in, uint8_t *out, size_t i) {
+SHARED_INLINE void depth_convert(const DepthChange *change, const uint8_t *in, uint8_t *out, size_t i,
+                                 bool is_alpha) {
     const double value = load_real(in, change->from, i);
     depth_store(change, out, i,
                 change->white == change->new_white ? value : value * change->new_white / change->white);
+    if (change->missing.is_marked && !is_alpha) {
+        missing_settle(&change->missing, is_mark(change->missing.in, value), out, change->to, i);
+    }
 }

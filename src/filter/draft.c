@@ -1,8 +1,10 @@
 #include "filter/draft.h"
 
 #include "core/memory.h"
+#include "filter/holes.h"
+#include "filter/weights.h"
 
-static bool fit_window(Draft *draft, const PlanOptions *last, Error *error) {
+static bool fit_window(Draft *draft, Size crop, Error *error) {
     const Filter *filter = draft->stage->filter;
     Pass *shape = &draft->request.shape;
     shape->in = shape->out = draft->stage->in;
@@ -12,7 +14,7 @@ static bool fit_window(Draft *draft, const PlanOptions *last, Error *error) {
     shape->left = window.left;
     shape->top = window.top;
     shape->dilation = window.dilation;
-    shape->border = window.border;
+    shape->border = window.border == BORDER_IGNORE ? BORDER_ZERO : window.border;
     if (shape->border == BORDER_VALID) {
         draft->source_x = shape->left;
         draft->source_y = shape->top;
@@ -24,13 +26,13 @@ static bool fit_window(Draft *draft, const PlanOptions *last, Error *error) {
                         filter->name, shape->in.width, shape->in.height);
         }
     }
-    if (last && last->crop.width) {
-        if (last->crop.width > shape->out.width || last->crop.height > shape->out.height) {
-            return FAIL(error, "--crop %dx%d is larger than the %dx%d result", last->crop.width,
-                        last->crop.height, shape->out.width, shape->out.height);
+    if (crop.width) {
+        if (crop.width > shape->out.width || crop.height > shape->out.height) {
+            return FAIL(error, "--crop %dx%d is larger than the %dx%d result", crop.width, crop.height,
+                        shape->out.width, shape->out.height);
         }
-        shape->out.width = last->crop.width;
-        shape->out.height = last->crop.height;
+        shape->out.width = crop.width;
+        shape->out.height = crop.height;
     }
     shape->bank = filter->kernel.outputs > 0;
     if (!shape->bank) {
@@ -65,9 +67,24 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode wanted, double gain
 static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *request, Error *error) {
     draft->added = (Linear){0};
     const bool built = weigh(request, &draft->added, error);
+    draft->sum_gains[draft->stage->convolution_count] = draft->added.sum_gain;
     draft->stage->convolutions[draft->stage->convolution_count++] = draft->added.convolution;
     draft->stage->exact = draft->added.exact;
     return built;
+}
+
+/* A step has one type for all its terms. */
+static SampleType widen_sums(Stage *stage) {
+    const SampleType type = MAX(last_pass(stage->convolutions)->out.type,
+                                last_pass(&stage->convolutions[stage->convolution_count - 1])->out.type);
+    for (int i = 0; i < stage->convolution_count; i++) {
+        Pass *last = (Pass *)last_pass(&stage->convolutions[i]);
+        if (last->out.type != type) {
+            last->out.type = type;
+            finish_set_range(&last->finish, &last->out);
+        }
+    }
+    return type;
 }
 
 Pointwise *draft_close(Draft *draft, PointOperation operation) {
@@ -85,14 +102,20 @@ Pointwise *draft_close(Draft *draft, PointOperation operation) {
     }
     /* The sign goes after the division, but a finish drops it first. */
     const double divisor = filter_divisor(stage->filter);
+    const bool weights_alpha = stage->alpha == ALPHA_WEIGHTED,
+               is_weighted = weights_alpha || draft->has_masks;
     stage->after = (Pointwise){.operation = operation,
                                .source = stage->in,
                                .out = stage->out,
-                               .sum_type = last_pass(&stage->convolutions[0])->out.type,
+                               .sum_type = widen_sums(stage),
+                               .terms = stage->convolution_count,
                                .source_x = draft->source_x,
                                .source_y = draft->source_y,
-                               .keep_alpha = stage->alpha == ALPHA_KEEP,
-                               .gain = 1,
+                               .keep_alpha = stage->alpha == ALPHA_KEEP ||
+                                             (weights_alpha && stage->filter->kind->always_averages),
+                               .weights_alpha = weights_alpha,
+                               .gain = is_weighted ? draft->unit : draft->sum_gains[0],
+                               .second_gain = is_weighted ? draft->unit : draft->sum_gains[1],
                                .finish = {.absolute = modifiers->absolute,
                                           .divisor = 1,
                                           .real_divisor = modifiers->absolute ? fabs(divisor) : divisor,
@@ -101,29 +124,64 @@ Pointwise *draft_close(Draft *draft, PointOperation operation) {
     return &stage->after;
 }
 
+static void premultiply(const ImageFormat *in, LinearRequest *request) {
+    ImageFormat *premultiplied = &request->shape.in;
+    if (!sample_is_float(in->type)) {
+        request->shape.sample_bound *= in->maxval;
+        premultiplied->type = request->shape.sample_bound <= UINT16_MAX ? IMGCONV_U16 : IMGCONV_I64;
+        premultiplied->maxval = (int)MIN(request->shape.sample_bound, UINT16_MAX);
+    } else if (request->in_doubles) {
+        premultiplied->type = IMGCONV_F64;
+    }
+}
+
 bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
     Stage *stage = draft->stage;
     LinearRequest request = draft->request;
     request.gives_sums = true;
     request.weights_alpha = stage->alpha == ALPHA_WEIGHTED;
-    if (!request.weights_alpha) {
-        return add_convolution(draft, weigh, &request, error);
+    if (request.weights_alpha) {
+        premultiply(&stage->in, &request);
     }
-    ImageFormat *premultiplied = &request.shape.in;
-    if (!sample_is_float(stage->in.type)) {
-        request.shape.sample_bound *= stage->in.maxval;
-        premultiplied->type = request.shape.sample_bound <= UINT16_MAX ? IMGCONV_U16 : IMGCONV_I64;
-        premultiplied->maxval = (int)MIN(request.shape.sample_bound, UINT16_MAX);
-    } else if (request.in_doubles) {
-        premultiplied->type = IMGCONV_F64;
+    if (draft->has_masks) {
+        holes_adjust_request(draft, &request);
     }
     if (!add_convolution(draft, weigh, &request, error)) {
         return false;
     }
-    /* Where sums are rounded, alpha is scaled up like the colours so that it keeps as many digits. */
-    const int64_t gain = draft->added.exact || draft->added.convolution.dense.whole ? 1 : stage->in.maxval;
-    stage->before =
-        (Pointwise){.operation = POINT_PREMULTIPLY, .source = stage->in, .out = *premultiplied, .gain = gain};
+    /* Where sums are rounded, weights are scaled up like the samples so that they keep as many digits. */
+    const Convolution *convolution = &draft->added.convolution;
+    const bool needs_no_unit =
+        draft->added.exact || convolution->dense.whole || (draft->has_masks && first_pass(convolution)->real);
+    draft->unit = needs_no_unit ? 1 : stage->in.maxval ? stage->in.maxval : request.shape.sample_bound;
+    if (request.weights_alpha || draft->has_masks) {
+        stage->before = (Pointwise){.operation = POINT_PREMULTIPLY,
+                                    .source = stage->in,
+                                    .out = request.shape.in,
+                                    .gain = draft->unit};
+    }
+    return true;
+}
+
+/* Dividing by the mask's sum cancels the filter's gain, so the step puts it back: as a fraction, where the
+ * result must be exact. */
+static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
+    enum { LARGEST_NUMERATOR = 1 << 30 };
+    const Filter *filter = draft->stage->filter;
+    if (!draft_sums(draft, weigh, error)) {
+        return false;
+    }
+    bool nonnegative;
+    const double gain = filter->kind->gain(filter, &nonnegative),
+                 whole_sum = floor(gain * (double)draft->added.sum_gain + 0.5);
+    int64_t above, below;
+    Pointwise *after = draft_close(draft, POINT_SUM);
+    const bool is_fraction = draft->added.exact &&
+                             as_fraction(whole_sum / (double)draft->added.sum_gain, &above, &below) &&
+                             above < LARGEST_NUMERATOR;
+    after->gain *= is_fraction ? above : 1;
+    after->finish.real_divisor = is_fraction ? (double)below : fabs(gain - 1) < 1e-14 ? 1 : 1 / gain;
+    after->finish.real_bias = filter_bias(filter);
     return true;
 }
 
@@ -132,7 +190,6 @@ static bool draft_weighted(Draft *draft, Weigher *weigh, Error *error) {
         return false;
     }
     Pointwise *after = draft_close(draft, POINT_UNPREMULTIPLY);
-    after->gain = draft->stage->before.gain;
     after->finish.divisor = draft->added.sum_gain * after->gain;
     after->finish.offset = after->finish.divisor / 2;
     after->finish.real_divisor = (double)after->finish.divisor;
@@ -140,8 +197,8 @@ static bool draft_weighted(Draft *draft, Weigher *weigh, Error *error) {
 }
 
 bool draft_linear(Draft *draft, Weigher *weigh, Error *error) {
-    if (draft->stage->alpha == ALPHA_WEIGHTED) {
-        return draft_weighted(draft, weigh, error);
+    if (draft->has_masks || draft->stage->alpha == ALPHA_WEIGHTED) {
+        return (draft->has_masks ? draft_average : draft_weighted)(draft, weigh, error);
     }
     if (!add_convolution(draft, weigh, &draft->request, error)) {
         return false;
@@ -159,32 +216,51 @@ static int64_t sample_bound(const ImageFormat *format, int64_t magnitude) {
     switch (format->type) {
     case IMGCONV_U8: return format->maxval ? format->maxval : magnitude ? magnitude : UINT8_MAX;
     case IMGCONV_U16: return format->maxval ? format->maxval : magnitude ? magnitude : UINT16_MAX;
-    case IMGCONV_I32: return magnitude ? magnitude : -(int64_t)INT32_MIN;
+    case IMGCONV_I32: return format->maxval ? format->maxval : magnitude ? magnitude : -(int64_t)INT32_MIN;
     default: return magnitude ? magnitude : INT64_MAX;
     }
 }
 
-bool draft_stage(Stage *stage, const PlanOptions *options, bool is_last, int64_t *magnitude, Error *error) {
+static bool build(Draft *draft, Error *error) {
+    Stage *stage = draft->stage;
     const Filter *filter = stage->filter;
-    const bool as_data = is_last && options->as_data;
-    Draft draft = {
-        .stage = stage,
-        .request = {.filter = filter,
-                    .shape = {.sample_bound = sample_bound(&stage->in, *magnitude)},
-                    .result = as_data && options->has_type       ? RESULT_TYPED
-                              : as_data || stage->in.maxval == 0 ? RESULT_DATA
-                                                                 : RESULT_PICTURE,
-                    .type = options->type,
-                    .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64}};
-    if (!fit_window(&draft, is_last ? options : NULL, error)) {
+    if (!fit_window(draft, draft->wishes->crop, error)) {
         return false;
     }
-    stage->window = pass_window(&draft.request.shape);
+    stage->window = pass_window(&draft->request.shape);
     bool nonnegative;
     const double gain = filter->kind->gain(filter, &nonnegative);
-    stage->brightens = gain > 1.001 && draft.request.result == RESULT_PICTURE;
-    stage->alpha = resolve_alpha(&draft, options->alpha, gain, nonnegative);
-    const bool built = filter->kind->build(&draft, error);
+    const bool mixes_pixels =
+        stage->window.width > 1 || stage->window.height > 1 || filter->kind->always_averages;
+    const bool has_holes =
+        draft->wishes->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
+    stage->brightens = gain > 1.001;
+    stage->alpha = resolve_alpha(draft, draft->wishes->alpha, gain, nonnegative);
+    draft->has_masks = has_holes && mixes_pixels && filter_averages(filter);
+    if (has_holes && !draft->has_masks && stage->alpha == ALPHA_WEIGHTED) {
+        stage->alpha = ALPHA_KEEP;
+    }
+    return filter->kind->build(draft, error) && (!has_holes || holes_complete(draft, error));
+}
+
+bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Error *error) {
+    const Filter *given = stage->filter;
+    Filter filter = *given;
+    filter.modifiers.bias *= wishes->level;
+    filter.kernel.bias *= wishes->level;
+    filter.threshold *= wishes->level;
+    const bool is_data = wishes->result == RESULT_PICTURE && stage->in.maxval == 0;
+    Draft draft = {stage, wishes,
+                   .request = {.filter = &filter,
+                               .shape = {.sample_bound = sample_bound(&stage->in, *magnitude)},
+                               .result = is_data ? RESULT_DATA : wishes->result,
+                               .type = wishes->type,
+                               .in_doubles = wishes->in_doubles,
+                               .bell = filter_bell(&filter, 0)}};
+    stage->filter = &filter;
+    const bool built = build(&draft, error);
+    try_whole_numbers(&stage->after);
+    stage->filter = given;
     *magnitude = draft.magnitude;
     return built;
 }

@@ -7,20 +7,26 @@
 
 typedef struct {
     AlphaMode alpha;
-    bool as_data;  /* the last result is neither clamped nor, unless it is whole, rounded */
-    bool has_type; /* with as_data: it has this type, I32 or wider, where the input allows */
+    ResultKind result; /* a matrix has no RESULT_PICTURE, and gives RESULT_DATA instead */
     SampleType type;
-    Size crop; /* or 0 */
-} PlanOptions;
+    bool in_doubles;
+    Size crop;       /* or 0 */
+    double level;    /* of the picture as it was given, in the stage's samples */
+    Missing missing; /* without its output's side, but for a mark that is wanted there */
+} StageWishes;
 
 /* Completes a stage whose `filter` and `in` are set. `magnitude` bounds its whole samples, and then its
  * results. */
-bool draft_stage(Stage *stage, const PlanOptions *options, bool is_last, int64_t *magnitude, Error *error);
+bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Error *error);
 
 struct Draft {
     Stage *stage;
-    LinearRequest request;  /* for the next convolution; a kind may adjust it */
-    Linear added;           /* the last convolution */
+    const StageWishes *wishes;
+    LinearRequest request; /* for the next convolution; a kind may adjust it */
+    Linear added;          /* the last convolution */
+    int64_t sum_gains[MOST_TERMS];
+    int64_t unit;           /* by which the weights of alpha or of a mask are multiplied */
+    bool has_masks;         /* its averages leave out what is missing */
     int source_x, source_y; /* the input pixel under output pixel 0,0 */
     int64_t magnitude;      /* bound on the stage's integer results */
 };
@@ -28,8 +34,8 @@ struct Draft {
 /* The whole of a filter that is one convolution, with alpha weighted or kept. */
 bool draft_linear(Draft *draft, Weigher *weigh, Error *error);
 
-/* Adds a convolution that gives its sums to the closing step. If the stage is weighted by alpha, they are
- * sums of colour times alpha. */
+/* Adds a convolution that gives its sums to the closing step. If the stage is weighted by alpha or by a mask,
+ * they are sums of the samples times those weights. */
 bool draft_sums(Draft *draft, Weigher *weigh, Error *error);
 
 /* Sets up the step that turns those sums into the stage's output. */

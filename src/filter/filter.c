@@ -19,7 +19,7 @@ void filter_free(Filter *filter) {
 
 const char *border_name(int border) {
     static const char *const names[] = {"zero", "replicate", "symmetric", "reflect101",
-                                        "wrap", "valid",     NULL};
+                                        "wrap", "valid",     "ignore",    NULL};
     return names[border];
 }
 
@@ -27,12 +27,39 @@ Border filter_border(const Filter *filter) {
     return filter->modifiers.has_border ? filter->modifiers.border : filter->kind->default_border;
 }
 
+/* --sigma-y is that of the first Gaussian that is one, and a second keeps its ratio to that. */
+static double sigma_down(const Filter *filter, int which) {
+    const double given = filter->modifiers.sigma_y, first = filter->sigma, second = filter->second_sigma;
+    if (which == 0) {
+        return first == 0 && second > 0 ? 0 : given;
+    }
+    return second == 0 ? 0 : first == 0 ? given : given * (second / first);
+}
+
+Bell filter_bell(const Filter *filter, int which) {
+    const double across = which ? filter->second_sigma : filter->sigma;
+    const int reach = filter->modifiers.has_derivative ? DERIVATIVE_REACH : filter->reach;
+    Bell bell = {.sigmas = {across, filter->modifiers.has_sigma_y ? sigma_down(filter, which) : across}};
+    for (int axis = 0; axis < 2; axis++) {
+        const double radius = filter->reach ? ceil(reach * bell.sigmas[axis]) : filter->radius;
+        bell.radii[axis] = bell.sigmas[axis] > 0 ? (int)MIN(radius, MAX_RADIUS + 1) : 0;
+    }
+    return bell;
+}
+
+static int radius_on_axis(const Filter *filter, int axis) {
+    if (filter->kind->takes & TAKES_SIGMA_Y) {
+        return MAX(filter_bell(filter, 0).radii[axis], filter_bell(filter, 1).radii[axis]);
+    }
+    return axis && filter->modifiers.has_radius_y ? filter->modifiers.radius_y : filter->radius;
+}
+
 int filter_width(const Filter *filter) {
-    return filter->kernel.weights ? filter->kernel.width : 2 * filter->radius + 1;
+    return filter->kernel.weights ? filter->kernel.width : 2 * radius_on_axis(filter, 0) + 1;
 }
 
 int filter_height(const Filter *filter) {
-    return filter->kernel.weights ? filter->kernel.height : 2 * filter->radius + 1;
+    return filter->kernel.weights ? filter->kernel.height : 2 * radius_on_axis(filter, 1) + 1;
 }
 
 static int anchor_on_axis(const Filter *filter, int given, int from_file, int side) {
@@ -65,9 +92,27 @@ double filter_divisor(const Filter *filter) {
     return filter->modifiers.divisor != 0 ? filter->modifiers.divisor : 1;
 }
 
+bool filter_averages(const Filter *filter) {
+    bool nonnegative;
+    const double gain = filter->kind->gain(filter, &nonnegative);
+    return filter->kind->always_averages || (nonnegative && gain > 0 && filter->kernel.outputs == 0);
+}
+
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
     const Modifiers *modifiers = &filter->modifiers;
     const int width = filter_width(filter), height = filter_height(filter);
+    const unsigned meaningless = modifiers_given(modifiers) & ~filter->kind->takes;
+    if (meaningless) {
+        return modifiers_refuse(meaningless, filter->name, error);
+    }
+    if (!filter_check_radius(filter, error)) {
+        return false;
+    }
+    if ((filter->kind->takes & TAKES_SIGMA_Y) &&
+        filter->sigma + filter->second_sigma + modifiers->sigma_y == 0) {
+        return FAIL_CALL(error, "%s does nothing: SIGMA is a positive number, unless --sigma-y gives one",
+                         filter->name);
+    }
     if (MAX(filter->kernel.width, filter->kernel.height) > MAX_KERNEL_SIDE) {
         return FAIL(error, "%s: a %dx%d kernel is over the limit of %dx%d", filter->name, width, height,
                     MAX_KERNEL_SIDE, MAX_KERNEL_SIDE);
@@ -80,10 +125,11 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
         return FAIL_CALL(error, "--dilation %d spreads %s over more than the limit of %d pixels",
                          modifiers->dilation, filter->name, MAX_KERNEL_SPAN);
     }
-    if (filter->kind->remark) {
-        filter->kind->remark(filter, notes);
+    if (filter_border(filter) == BORDER_IGNORE && !filter_averages(filter)) {
+        return FAIL_CALL(error, "--border ignore is for averages, but %s %s; use --border replicate",
+                         filter->name, filter->kernel.outputs ? "is a bank" : "has negative weights or none");
     }
-    return true;
+    return !filter->kind->check || filter->kind->check(filter, notes, error);
 }
 
 bool filter_refuse_geometry(const Filter *filter, const char *text, const char *option, const char *rest,
@@ -100,14 +146,36 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
                      has_radius ? radius_length : 0, text, rest);
 }
 
-bool filter_set_radius(Filter *filter, double radius, Error *error) {
-    filter->radius = (int)MIN(radius, MAX_RADIUS);
-    return radius <= MAX_RADIUS ||
+bool filter_check_radius(const Filter *filter, Error *error) {
+    return MAX(radius_on_axis(filter, 0), radius_on_axis(filter, 1)) <= MAX_RADIUS ||
            FAIL_CALL(error, "%s has a radius over the limit of %d", filter->name, MAX_RADIUS);
 }
 
-void filter_remark_zero_sum(const Filter *filter, const Notes *notes) {
+bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error) {
+    const char *name = filter->kind->option.name;
+    filter->reach = reach;
+    return filter_refuse_geometry(filter, text, name, "", error) &&
+           ((parse_numbers(text, 1, &filter->sigma) && filter->sigma >= 0) ||
+            FAIL_CALL(error, "--%s takes SIGMA, a positive number, not '%s'", name, text)) &&
+           filter_check_radius(filter, error);
+}
+
+bool filter_remark_zero_sum(const Filter *filter, const Notes *notes, Error *error) {
+    (void)error;
     if (filter->modifiers.normalize) {
         note(notes, "%s: the weights sum to zero, so --normalize leaves them as they are", filter->name);
     }
+    return true;
+}
+
+double filter_zero_gain(const Filter *filter, bool *nonnegative) {
+    (void)filter;
+    *nonnegative = false;
+    return 0;
+}
+
+double filter_unit_gain(const Filter *filter, bool *nonnegative) {
+    (void)filter;
+    *nonnegative = false;
+    return 1;
 }

@@ -9,13 +9,33 @@ enum { MAX_RADIUS = 4096, MAX_KERNEL_SIDE = 1023, MAX_KERNEL_SPAN = 1 << 16 };
 
 /* All zero means that none was given. */
 typedef struct {
-    bool has_border, has_bias, has_anchor;
+    bool has_border, has_bias, has_anchor, has_sigma_y, has_radius_y, has_derivative;
     bool normalize, absolute, flip;
     Border border;
-    double divisor, bias;
-    int dilation, anchor_x, anchor_y;
+    double divisor, bias, sigma_y;
+    int dilation, anchor_x, anchor_y, radius_y;
+    int orders[2]; /* of the derivative, across and down */
     Size kernel_size;
 } Modifiers;
+
+/* The modifiers that not every kind of filter takes. */
+enum {
+    TAKES_SIGMA_Y = 1,
+    TAKES_RADIUS_Y = 2,
+    TAKES_DERIVATIVE = 4,
+    TAKES_NORMALIZE = 8,
+    TAKES_KERNEL_SIZE = 16
+};
+
+/* The first filters took these two even where they change nothing, and must go on doing so. */
+enum { TAKES_AS_RELEASED = TAKES_NORMALIZE | TAKES_KERNEL_SIZE };
+
+/* Those that are given, as a mask of the above. */
+unsigned modifiers_given(const Modifiers *modifiers);
+void modifiers_keep(Modifiers *modifiers, unsigned mask);
+
+/* Fails, naming one of the modifiers in `mask` and the filters that take it. */
+bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error);
 
 typedef struct Filter Filter;
 typedef struct Draft Draft;
@@ -26,15 +46,17 @@ typedef struct {
     Border default_border;
     /* Fills in the filter from the option's argument. */
     bool (*parse)(Filter *filter, const char *text, Error *error);
-    /* What a flat image is multiplied by, and whether no weight is negative. */
+    /* What its convolutions multiply a flat image by, and whether the filter has no negative weight. */
     double (*gain)(const Filter *filter, bool *nonnegative);
     /* Adds the convolutions and the steps around them to a stage, with the help of draft.h. */
     bool (*build)(Draft *draft, Error *error);
-    /* These may be NULL. The first gives notes on a doubtful filter, the second lines for --explain. */
-    void (*remark)(const Filter *filter, const Notes *notes);
+    /* These may be NULL. The first refuses a senseless filter and gives notes on a doubtful one, and the
+     * second gives lines for --explain. */
+    bool (*check)(const Filter *filter, const Notes *notes, Error *error);
     void (*explain)(const Filter *filter, const Notes *out);
     /* Its convolutions are averages whatever its modifiers, so alpha can always weight them. */
     bool always_averages;
+    unsigned takes;
 } FilterKind;
 
 const FilterKind *filter_kind_at(int index); /* NULL past the last */
@@ -43,7 +65,8 @@ struct Filter {
     const FilterKind *kind;
     char *name; /* for messages: "--blur 3", "sharpen.txt" */
     int radius;
-    double sigma, amount, threshold;
+    int reach; /* in sigmas, if the radius follows from those; else 0 */
+    double sigma, second_sigma, amount, threshold;
     char *kernel_source; /* a file, a name or numbers, from which the job reads `kernel` */
     KernelData kernel;   /* all zero in a filter that has a radius instead */
     Modifiers modifiers;
@@ -53,6 +76,16 @@ struct Filter {
 bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Error *error);
 void filter_free(Filter *filter);
 
+/* A sampled Gaussian, across and down. A sigma of 0 has a radius of 0. */
+typedef struct {
+    double sigmas[2];
+    int radii[2];
+} Bell;
+
+enum { BLUR_REACH = 3, DERIVATIVE_REACH = 4 };
+
+Bell filter_bell(const Filter *filter, int which); /* 0, or 1 for that of the second sigma */
+
 const char *border_name(int border); /* NULL past the last */
 Border filter_border(const Filter *filter);
 int filter_width(const Filter *filter);
@@ -60,6 +93,9 @@ int filter_height(const Filter *filter);
 Window filter_window(const Filter *filter); /* around its anchor, whatever the border */
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
+
+/* Whether its sums are weighted means, or multiples of those, which can do without some samples. */
+bool filter_averages(const Filter *filter);
 
 /* What can be refused, or remarked on, without an image. */
 bool filter_check(const Filter *filter, const Notes *notes, Error *error);
@@ -70,5 +106,14 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error);
 bool filter_refuse_geometry(const Filter *filter, const char *text, const char *option, const char *rest,
                             Error *error);
 
-bool filter_set_radius(Filter *filter, double radius, Error *error);
-void filter_remark_zero_sum(const Filter *filter, const Notes *notes);
+bool filter_check_radius(const Filter *filter, Error *error);
+
+/* For an option that takes just a positive sigma. */
+bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error);
+
+/* For a kind's table: the first only gives a note. */
+bool filter_remark_zero_sum(const Filter *filter, const Notes *notes, Error *error);
+double filter_zero_gain(const Filter *filter, bool *nonnegative);
+
+/* That of the blurs inside a filter whose closing step applies --divisor. */
+double filter_unit_gain(const Filter *filter, bool *nonnegative);

@@ -58,6 +58,16 @@ SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
     return planes * (size_t)pass->width * (size_t)pass->height;
 }
 
+/* Whether whole weights of both signs, on samples that are not negative, give results that fit 16 bits. */
+SHARED_INLINE bool has_signed_word_sums(const Pass *pass) {
+    int64_t above = 0, below = 0;
+    for (size_t i = 0; pass->whole && pass->in.type <= IMGCONV_U16 && i < pass_weight_count(pass); i++) {
+        *(pass->whole[i] < 0 ? &below : &above) += pass->whole[i] * pass->sample_bound;
+    }
+    return below < 0 && finish_whole(&pass->finish, below) >= INT16_MIN &&
+           finish_whole(&pass->finish, above) <= INT16_MAX;
+}
+
 /* One linear filter, in one or both of two forms. Where both are there, a back end takes either: on integer
  * samples they give the same bytes. */
 typedef struct {

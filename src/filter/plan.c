@@ -4,23 +4,166 @@
 
 #include "core/memory.h"
 
-bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
-                 const PlanOptions *options, Error *error) {
-    *plan = (Plan){.in = *in, .out = *in, .stages = allocate_zeroed((size_t)count, sizeof(Stage), error)};
-    if (!plan->stages) {
+/* Back ends' doubles differ in their last digits. Adding this before rounding takes a result that is just a
+ * half past the tie on all of them. */
+static const double TIE_NUDGE = 0x1p-22;
+
+enum { MOST_CONVERSIONS = 2 }; /* besides one for each filter */
+
+typedef struct {
+    Plan *plan;
+    const PlanOptions *options;
+    int64_t magnitude;
+    ImageFormat picture; /* as it was given */
+    double given_mark;
+    int light_white;   /* or 0 */
+    bool keeps_digits; /* of a whole picture, whose filters then do not round */
+} Planner;
+
+/* The output's mark is `wanted`, if it can be. */
+static Pointwise *add_conversion(Planner *planner, PointOperation operation, SampleType type, int maxval,
+                                 double wanted) {
+    Plan *plan = planner->plan;
+    Stage *stage = &plan->stages[plan->count++];
+    *stage = (Stage){.in = plan->out,
+                     .out = plan->out,
+                     .window = {1, 1, .dilation = 1, .border = BORDER_REPLICATE},
+                     .alpha = ALPHA_INDEPENDENT};
+    stage->out.type = type;
+    stage->out.maxval = maxval;
+    Pointwise *step = &stage->after;
+    *step = (Pointwise){operation, stage->in, stage->out, .white = planner->picture.maxval,
+                        .light_white = planner->light_white};
+    finish_set_range(&step->finish, &stage->out);
+    step->finish.real_bias = sample_is_float(stage->in.type) && !sample_is_float(type) ? TIE_NUDGE : 0;
+    if (plan->is_marked) {
+        step->missing = missing_between(plan->mark, wanted, &stage->out);
+        plan->mark = step->missing.out;
+    }
+    plan->out = stage->out;
+    return step;
+}
+
+/* Whole numbers give the same bytes everywhere. But 24 bits of light times 16 of alpha leave none for
+ * weights. */
+static bool decode(Planner *planner, Error *error) {
+    const ImageFormat *in = &planner->picture;
+    if (in->maxval == 0 || sample_is_float(in->type)) {
+        return FAIL_CALL(error, "--linear decodes the sRGB of 8- and 16-bit pictures, but this is %s",
+                         in->maxval ? "a float picture, which is linear already" : "a matrix");
+    }
+    const bool is_deep = in->type == IMGCONV_U16;
+    const bool in_doubles = planner->keeps_digits || planner->options->as_data || (is_deep && in->has_alpha);
+    planner->light_white = in_doubles ? in->maxval : is_deep ? DEEP_LIGHT : SHALLOW_LIGHT;
+    add_conversion(planner, POINT_DECODE,
+                   in_doubles ? IMGCONV_F64
+                   : is_deep  ? IMGCONV_I32
+                              : IMGCONV_U16,
+                   planner->light_white,
+                   in_doubles ? NAN : floor(planner->given_mark * planner->light_white / in->maxval));
+    return true;
+}
+
+static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Error *error) {
+    Plan *plan = planner->plan;
+    const PlanOptions *options = planner->options;
+    StageWishes wishes = {
+        options->alpha,
+        RESULT_PICTURE,
+        options->type,
+        .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64,
+        .crop = is_last ? options->crop : (Size){0},
+        .level = planner->light_white ? (double)planner->light_white / planner->picture.maxval : 1,
+        .missing = {plan->is_marked, options->fills, plan->mark,
+                    options->marks_floats_with_nan ? NAN : plan->mark}};
+    /* Alpha can weight only a picture, so one that is not rounded goes on as a picture of doubles. */
+    const bool stays_picture =
+        !is_last && planner->keeps_digits && plan->out.has_alpha && plan->out.maxval > 0;
+    if (stays_picture) {
+        wishes.result = RESULT_TYPED;
+        wishes.type = IMGCONV_F64;
+    } else if (is_last && options->as_data && !planner->light_white) {
+        wishes.result = options->has_type ? RESULT_TYPED : RESULT_DATA;
+    } else if (planner->keeps_digits) {
+        wishes.result = RESULT_DATA;
+    }
+    Stage *stage = &plan->stages[plan->count++];
+    *stage = (Stage){filter, .in = plan->out};
+    if (!draft_stage(stage, &wishes, &planner->magnitude, error)) {
         return false;
     }
-    while (plan->count < count) {
-        Stage *stage = &plan->stages[plan->count];
-        stage->filter = &filters[plan->count++];
-        stage->in = plan->out;
-        if (!draft_stage(stage, options, plan->count == count, &magnitude, error)) {
-            plan_free(plan);
-            return false;
-        }
-        plan->out = stage->out;
+    stage->out.maxval = stays_picture ? stage->in.maxval : stage->out.maxval;
+    plan->out = stage->out;
+    plan->mark = stage->after.missing.out;
+    if (!is_last && planner->light_white && sample_is_float(plan->out.type) && !planner->keeps_digits) {
+        Pointwise *clamp = add_conversion(planner, POINT_CONVERT, IMGCONV_F64, plan->out.maxval, NAN);
+        clamp->clamps = true;
+        clamp->finish = (Finish){.high = plan->out.maxval};
     }
     return true;
+}
+
+/* A lone convolution takes the conversions as its own steps, so that a back end can do all three at once. */
+static void join_light(Plan *plan) {
+    Stage *stages = plan->stages, joined = stages[1];
+    if (plan->count != 3 || joined.after.operation != POINT_NONE || joined.convolutions[0].keep_alpha ||
+        joined.in.channels != joined.out.channels) {
+        return;
+    }
+    joined.in = plan->in;
+    joined.out = plan->out;
+    joined.before = stages[0].after;
+    joined.after = stages[2].after;
+    joined.after.sum_type = joined.after.source.type;
+    joined.after.source = plan->in;
+    joined.after.terms = 1;
+    stages[0] = joined;
+    plan->count = 1;
+}
+
+static void end_chain(Planner *planner) {
+    const PlanOptions *options = planner->options;
+    const ImageFormat *picture = &planner->picture;
+    const SampleType data_type = options->has_type ? options->type : IMGCONV_F64;
+    if (planner->light_white) {
+        const bool wants_nan =
+            options->marks_floats_with_nan && options->as_data && sample_is_float(data_type);
+        add_conversion(planner, POINT_ENCODE, options->as_data ? data_type : picture->type,
+                       options->as_data ? 0 : picture->maxval, wants_nan ? NAN : planner->given_mark);
+        join_light(planner->plan);
+    } else if (planner->keeps_digits && !options->as_data) {
+        add_conversion(planner, POINT_CONVERT, picture->type, picture->maxval, planner->given_mark);
+    }
+}
+
+bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
+                 const PlanOptions *options, Error *error) {
+    *plan = (Plan){.in = *in,
+                   .out = *in,
+                   .mark = options->no_data,
+                   .stages = allocate_zeroed(2 * (size_t)count + MOST_CONVERSIONS, sizeof(Stage), error)};
+    plan->is_marked = options->has_no_data && mark_fits(in, &plan->mark);
+    Planner planner = {
+        plan,
+        options,
+        magnitude,
+        *in,
+        plan->mark,
+        .keeps_digits = options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
+    bool planned = plan->stages && (!options->in_linear_light || decode(&planner, error));
+    if (planned && in->type == IMGCONV_I16) {
+        add_conversion(&planner, POINT_CONVERT, IMGCONV_I32, 0, plan->mark);
+        planner.magnitude = -INT16_MIN;
+    }
+    for (int i = 0; planned && i < count; i++) {
+        planned = add_filter(&planner, &filters[i], i + 1 == count, error);
+    }
+    if (planned) {
+        end_chain(&planner);
+    } else {
+        plan_free(plan);
+    }
+    return planned;
 }
 
 void plan_free(Plan *plan) {

@@ -4,9 +4,23 @@
 #include "filter/draft.h"
 
 typedef struct {
+    AlphaMode alpha;
+    bool as_data;  /* the last result is neither clamped nor, unless it is whole, rounded */
+    bool has_type; /* with as_data: it has this type, I32 or wider, where the input allows */
+    SampleType type;
+    Size crop; /* or 0 */
+    bool in_linear_light, unrounded;
+    bool has_no_data, fills;
+    bool marks_floats_with_nan; /* in a float result, whatever no_data is */
+    double no_data;
+} PlanOptions;
+
+typedef struct {
     int count;
     Stage *stages;
     ImageFormat in, out;
+    bool is_marked; /* the result's missing samples, with `mark` */
+    double mark;
 } Plan;
 
 /* `magnitude` bounds the samples of an integer matrix; 0 means its type's range. The filters must outlive the
@@ -17,6 +31,10 @@ void plan_free(Plan *plan);
 
 /* The `first` and `count` of the rows that must go in for `out` to come out. */
 Rows plan_input_rows(const Plan *plan, int from_stage, Rows out);
+
+static inline const double *plan_mark(const Plan *plan) {
+    return plan->is_marked ? &plan->mark : NULL;
+}
 
 int plan_halo_rows(const Plan *plan); /* how many more rows go into a band than come out */
 bool plan_wraps(const Plan *plan);

@@ -41,6 +41,15 @@ double weights_magnitude(const double *weights, size_t count) {
     return sum;
 }
 
+int weights_mirror_sign(const double *weights, size_t count) {
+    bool same = count % 2 == 1, opposite = same;
+    for (size_t i = 0; i <= count / 2; i++) {
+        same = same && weights[i] == weights[count - 1 - i];
+        opposite = opposite && weights[i] == -weights[count - 1 - i];
+    }
+    return same ? 1 : -opposite;
+}
+
 bool as_fraction(double value, int64_t *numerator, int64_t *denominator) {
     const double size = fabs(value);
     if (size >= (double)SUM_LIMIT || (size != 0 && size < 1.0 / (double)DENOMINATOR_LIMIT)) {
@@ -222,7 +231,7 @@ double weights_decay(double x) {
 void weights_gaussian(double sigma, int radius, double *weights) {
     const size_t count = 2 * (size_t)radius + 1;
     for (size_t i = 0; i < count; i++) {
-        const double distance = ((double)i - radius) / sigma;
+        const double distance = radius ? ((double)i - radius) / sigma : 0;
         weights[i] = weights_decay(distance * distance / 2);
     }
     const double sum = weights_sum(weights, count);

@@ -14,6 +14,9 @@ bool kernel_sums_to_zero(const KernelData *kernel);
 double weights_sum(const double *weights, size_t count);
 double weights_magnitude(const double *weights, size_t count); /* the sum of |w| */
 
+/* 1 if an odd count of weights reads the same from both ends, -1 if it does but for the sign, and else 0. */
+int weights_mirror_sign(const double *weights, size_t count);
+
 /* The simplest fraction whose nearest double is `value`: this is how 0.1 and 1/9 become exact again. */
 bool as_fraction(double value, int64_t *numerator, int64_t *denominator);
 

@@ -12,8 +12,9 @@ static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, E
         return false;
     }
     source.on_device = in->on_device;
+    const PlanOptions options = job_plan_options(job, NULL, NULL);
     return source_bound(&source, &magnitude, error) &&
-           (*prepared = job_take_plan(job, &source.format, magnitude, NULL, error));
+           (*prepared = job_take_plan(job, &source.format, magnitude, &options, error));
 }
 
 imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,

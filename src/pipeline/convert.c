@@ -40,12 +40,14 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
     return true;
 }
 
-void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *to, uint8_t *out) {
-    const DepthChange change = depth_change(from, to);
+void convert_row(const ImageFormat *from, const uint8_t *in, const double *mark, const ImageFormat *to,
+                 uint8_t *out) {
+    const DepthChange change = depth_change(from, to, mark);
     const double white = change.white, new_white = change.new_white;
     if (from->channels == to->channels) {
         for (size_t i = 0; i < row_samples(from); i++) {
-            depth_convert(&change, in, out, i);
+            depth_convert(&change, in, out, i,
+                          mark && from->has_alpha && (i + 1) % (size_t)from->channels == 0);
         }
         return;
     }
@@ -55,16 +57,22 @@ void convert_row(const ImageFormat *from, const uint8_t *in, const ImageFormat *
         const double alpha =
             ends_in_alpha(from) ? load_real(in, from->type, source + from->channels - 1) : white;
         double colour[3];
+        bool is_missing[3];
         for (int c = 0; c < 3; c++) {
             colour[c] = load_real(in, from->type, source + (from->channels >= 3 ? c : 0));
+            is_missing[c] = mark && is_mark(*mark, colour[c]);
         }
         if (from->channels >= 3 && to_colours == 1) {
             colour[0] = (299 * colour[0] + 587 * colour[1] + 114 * colour[2]) / 1000;
+            is_missing[0] |= is_missing[1] || is_missing[2];
         }
         for (int c = 0; c < to_colours && c < 3; c++) {
             const double value =
                 ends_in_alpha(to) ? colour[c] : (colour[c] * alpha + white * (white - alpha)) / white;
             depth_store(&change, out, target + c, value * new_white / white);
+            if (mark) {
+                missing_settle(&change.missing, is_missing[c], out, to->type, target + c);
+            }
         }
         if (ends_in_alpha(to)) {
             depth_store(&change, out, target + to_colours, alpha * new_white / white);

@@ -41,19 +41,47 @@ static void explain_weights(const Notes *out, const char *role, const Pass *pass
     }
 }
 
-static void explain_stage(const Notes *out, const Stage *stage) {
+static void explain_conversion(const Notes *out, const Pointwise *step) {
+    if (step->operation == POINT_DECODE) {
+        note(out, "decode      sRGB to linear light, as %s of 0..%d", sample_type_name(step->out.type),
+             step->light_white);
+    } else if (step->operation == POINT_ENCODE) {
+        note(out, "encode      linear light to sRGB, as %s", sample_type_name(step->out.type));
+    } else if (step->operation == POINT_CONVERT && !step->terms) {
+        note(out, "%s to %s", step->clamps ? "clamp      " : "convert    ",
+             step->clamps ? "black and white" : sample_type_name(step->out.type));
+    }
+}
+
+static void explain_missing(const Notes *out, const Pointwise *step) {
+    if (step->missing.is_marked) {
+        note(out, "  missing   samples of %.17g, marked %.17g in the result", step->missing.in,
+             step->missing.out);
+    }
+    if (step_averages(step)) {
+        note(out, "  mask      each average is over the valid samples alone%s",
+             step->missing.fills ? ", and fills the holes" : "");
+    } else if (step->masks) {
+        note(out, "  mask      a result is missing if a weight other than 0 meets a missing sample");
+    }
+}
+
+static void explain_filter(const Notes *out, const Stage *stage) {
     static const char *const alpha_modes[] = {[ALPHA_WEIGHTED] = "colours are weighted by it",
                                               [ALPHA_KEEP] = "kept as it is",
                                               [ALPHA_INDEPENDENT] = "filtered like a colour"};
     const Filter *filter = stage->filter;
     const Pass *first = first_pass(stage->convolutions);
     const Window *window = &stage->window;
-    const Finish *finish =
-        stage->after.operation == POINT_NONE ? &last_pass(stage->convolutions)->finish : &stage->after.finish;
+    const PointOperation closing = stage->after.operation;
+    const ImageFormat *result = closing == POINT_ENCODE ? &last_pass(stage->convolutions)->out : &stage->out;
+    const Finish *finish = closing == POINT_NONE || closing == POINT_CONVERT || closing == POINT_ENCODE
+                               ? &last_pass(stage->convolutions)->finish
+                               : &stage->after.finish;
     note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
          window->width, window->height, first->bank ? " bank" : "", window->dilation,
-         border_name(window->border), window->left, window->top);
-    for (int i = 0; i < stage->convolution_count; i++) {
+         border_name(filter_border(filter)), window->left, window->top);
+    for (int i = 0; i < stage->convolution_count - stage->after.masks; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         for (int j = 0; j < (convolution->has_dense ? 1 : 2); j++) {
             const Pass *pass = j ? last_pass(convolution) : first_pass(convolution);
@@ -67,6 +95,10 @@ static void explain_stage(const Notes *out, const Stage *stage) {
     if (filter->kind->explain) {
         filter->kind->explain(filter, out);
     }
+    if (closing == POINT_SUM && !step_averages(&stage->after)) {
+        note(out, "  then      divided by %.17g", fabs((double)stage->after.gain) * finish->real_divisor);
+    }
+    explain_missing(out, &stage->after);
     if (finish->absolute || finish->real_bias != 0) {
         note(out, "  then      %s%g is added", finish->absolute ? "the sign is dropped and " : "",
              finish->real_bias);
@@ -75,14 +107,14 @@ static void explain_stage(const Notes *out, const Stage *stage) {
          !first->whole  ? "floating point"
          : stage->exact ? "exact whole numbers"
                         : "whole numbers, from weights quantised once",
-         stage->convolutions[0].has_split ? ", separable" : "", sample_type_name(stage->out.type),
-         sample_is_float(stage->out.type) ? ""
-         : stage->out.maxval              ? ", rounded half up and clamped"
-                                          : ", not clamped");
+         stage->convolutions[0].has_split ? ", separable" : "", sample_type_name(result->type),
+         sample_is_float(result->type) ? ""
+         : result->maxval              ? ", rounded half up and clamped"
+                                       : ", not clamped");
     if (stage->out.has_alpha) {
         note(out, "  alpha     %s",
-             stage->after.weights_alpha ? "weights the blur, and is kept as it is"
-                                        : alpha_modes[stage->alpha]);
+             stage->after.weights_alpha && stage->after.keep_alpha ? "weights the blur, and is kept as it is"
+                                                                   : alpha_modes[stage->alpha]);
     }
 }
 
@@ -96,7 +128,11 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
         const ImageFormat stored = file_stored_format(run->job, run->format, &plan->out);
         explain_image(out, "input", path_of_input(run->input), &plan->in);
         for (int i = 0; i < plan->count; i++) {
-            explain_stage(out, &plan->stages[i]);
+            explain_conversion(out, &plan->stages[i].before);
+            if (plan->stages[i].filter) {
+                explain_filter(out, &plan->stages[i]);
+            }
+            explain_conversion(out, &plan->stages[i].after);
         }
         explain_image(out, "output", run->output ? run->output : "none", &stored);
         note(out, "back end    %s on %s: %s", info->backend->name,

@@ -4,8 +4,10 @@
 #include <strings.h>
 
 #include "codec/io/side_files.h"
+#include "codec/metadata/curve.h"
 #include "core/machine.h"
 #include "core/path.h"
+#include "filter/depth.h"
 #include "pipeline/convert.h"
 
 /* Leaves `*format` NULL where the output should take the input's. */
@@ -21,6 +23,11 @@ static bool format_for_output(const Job *job, const char *input, const char *out
                      output, extension);
 }
 
+static Prepared *take_plan(const FileRun *run, const ImageFormat *in, int64_t magnitude, Error *error) {
+    const PlanOptions options = job_plan_options(run->job, run->format, &reader_info(run->reader)->metadata);
+    return job_take_plan(run->job, in, magnitude, &options, error);
+}
+
 /* Whether the range of a matrix on a pipe, which is known only once all of it is in, would change the result.
  * It does where weights are quantised to suit it, and where only smaller numbers could be summed exactly. */
 static bool depends_on_range(const FileRun *run) {
@@ -29,9 +36,9 @@ static bool depends_on_range(const FileRun *run) {
     Error ignored;
     Prepared *if_small =
         info->size_is_unproven && info->format.maxval == 0 && !sample_is_float(info->format.type)
-            ? job_take_plan(job, &info->format, 1, run->format, &ignored)
+            ? take_plan(run, &info->format, 1, &ignored)
             : NULL;
-    const bool wants_wholes = job->has_type && (job->type == IMGCONV_I32 || job->type == IMGCONV_I64);
+    const bool wants_wholes = job->has_type && sample_is_signed_whole(job->type);
     bool depends =
         if_small && (!run->prepared || (wants_wholes && !if_small->plan.stages[job->filter_count - 1].exact));
     for (int i = 0; if_small && !depends && i < job->filter_count; i++) {
@@ -50,17 +57,20 @@ static bool plan_loaded_frame(FileRun *run, Error *error) {
     Source *source = &run->source;
     return_plan(run);
     return source_load(source, source_memory(source), job_memory(run->job), error) &&
-           (run->prepared =
-                job_take_plan(run->job, &source->format, source_magnitude(source), run->format, error));
+           (run->prepared = take_plan(run, &source->format, source_magnitude(source), error));
 }
 
 static bool plan_frame(FileRun *run, Error *error) {
     const ImageInfo *info = reader_info(run->reader);
     run->source = source_of_reader(run->reader);
+    if (run->job->in_linear_light && declares_other_curve(&info->metadata)) {
+        note(&run->job->notes, "%s declares a curve other than sRGB's, but --linear decodes it as sRGB",
+             path_of_input(run->input));
+    }
     if (info->format.type == IMGCONV_I64 && info->magnitude == 0) {
         return plan_loaded_frame(run, error);
     }
-    run->prepared = job_take_plan(run->job, &info->format, info->magnitude, run->format, error);
+    run->prepared = take_plan(run, &info->format, info->magnitude, error);
     /* One that is too large to hold streams, within the same accuracy. */
     const bool should_load = image_bytes(&info->format) <= job_memory(run->job) / 2 && depends_on_range(run);
     return should_load ? plan_loaded_frame(run, error) : run->prepared != NULL;
@@ -128,21 +138,22 @@ ImageFormat file_stored_format(const Job *job, const FileFormat *format, const I
     return stored;
 }
 
-static const Metadata *fit_metadata(const FileRun *run, const ImageFormat *stored) {
+static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const ImageFormat *stored) {
     const Job *job = run->job;
     Change change = {reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
                      .strips = job->strips};
-    bool mixes_pixels = false;
     for (int i = 0; i < job->filter_count; i++) {
         const Window window = filter_window(&job->filters[i]);
-        mixes_pixels |= window.width > 1 || window.height > 1;
         change.left += window.border == BORDER_VALID ? window.left : 0;
         change.top += window.border == BORDER_VALID ? window.top : 0;
     }
-    const Blob *no_data = metadata_find(&reader_info(run->reader)->metadata, BLOB_NO_DATA, 0);
-    if (no_data && mixes_pixels) {
-        note(&job->notes, "the no-data value %.30s is filtered like any other, so it spreads around holes",
-             blob_text(no_data));
+    const Plan *plan = &run->prepared->plan;
+    const Missing marks = depth_change(&sink->from, &sink->to, plan_mark(plan)).missing;
+    const double given = plan->stages->after.missing.in;
+    change.is_marked = marks.is_marked;
+    change.mark = marks.out;
+    if (marks.is_marked && !is_mark(marks.out, given)) {
+        note(&job->notes, "missing samples are %.17g in the output, not %.17g", marks.out, given);
     }
     return reader_fit_metadata(run->reader, &change);
 }
@@ -176,7 +187,7 @@ static bool begin_output(FileRun *run, Sink *sink, Error *error) {
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;
     }
-    const Metadata *metadata = run->reader ? fit_metadata(run, &stored) : NULL;
+    const Metadata *metadata = run->reader ? fit_metadata(run, sink, &stored) : NULL;
     if (metadata) {
         place_alpha(run, metadata, sink);
     }

@@ -39,6 +39,13 @@ static bool brightens(const Plan *plan) {
     return any && plan->out.maxval > 0 && !sample_is_float(plan->out.type);
 }
 
+static bool loses_sign(const Plan *plan) {
+    const Stage *last = &plan->stages[plan->count - 1];
+    last -= last->filter == NULL;
+    return last->is_signed && !last->filter->modifiers.absolute && !last->filter->modifiers.has_bias &&
+           plan->out.maxval > 0 && !sample_is_float(plan->out.type);
+}
+
 /* A level just above white, where floats or a matrix are clamped into a picture; else 0. */
 static double clamped_from(const Sink *sink) {
     const ImageFormat *from = &sink->from, *to = &sink->to;
@@ -66,8 +73,9 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
     report->ms.read += now_ms() - start;
     const size_t used_memory = source_memory(source) + sink_memory(sink);
     sink->clip_level = sink->on_device ? 0 : brightens(runner->plan) ? sink->from.maxval : clamped_from(sink);
-    sink->watches_limits =
-        job->has_type && !sink->on_device && (sink->to.type == IMGCONV_I32 || sink->to.type == IMGCONV_I64);
+    sink->mark = plan_mark(runner->plan);
+    sink->watches_black = !sink->on_device && sink->clip_level == 0 && loses_sign(runner->plan);
+    sink->watches_limits = job->has_type && !sink->on_device && sample_is_signed_whole(sink->to.type);
     StreamTimes times = {0};
     const bool done = resident ? measure_image(job, source, runner, sink, used_memory, report, error)
                                : stream_image(job, source, runner, sink, used_memory, &times, error);
@@ -76,12 +84,21 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
     if (!program) {
         return false;
     }
-    if (2 * sink->clipped > sink->watched) {
+    /* Half of a signed result is negative, a little more or less. */
+    if (sink->watches_black && 5 * sink->clipped > 2 * sink->watched) {
+        note(&job->notes,
+             "a picture holds no negative values, so much of this one is clipped to black; add --bias %d or "
+             "--abs, or keep them with --type f32",
+             (sink->from.maxval + 1) / 2);
+    } else if (2 * sink->clipped > sink->watched) {
         note_clipping(job, runner->plan, sink);
     }
     if (sink->reached_limit) {
         note(&job->notes, "some results reach the limit of %s and are clamped to it; --type %s has more room",
-             sample_type_name(sink->to.type), sink->to.type == IMGCONV_I32 ? "i64" : "f64");
+             sample_type_name(sink->to.type),
+             sink->to.type == IMGCONV_I16   ? "i32"
+             : sink->to.type == IMGCONV_I32 ? "i64"
+                                            : "f64");
     }
     describe(job, runner, program, sink, report);
     return true;

@@ -161,11 +161,24 @@ static bool prepare(Job *job, Error *error) {
     if (job->no_rescale && !job->has_type) {
         return FAIL_CALL(error, "--no-rescale needs a --type to store the values in");
     }
-    for (int i = 0; i < job->filter_count; i++) {
-        if ((job->filters[i].kernel_source && !load_kernel(&job->filters[i], &job->notes, error)) ||
-            !filter_check(&job->filters[i], &job->notes, error)) {
+    unsigned untaken = modifiers_given(&job->common);
+    bool averages = false;
+    for (Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        if ((filter->kernel_source && !load_kernel(filter, &job->notes, error)) ||
+            !filter_check(filter, &job->notes, error)) {
             return false;
         }
+        untaken &= ~filter->kind->takes;
+        averages |= filter_averages(filter);
+    }
+    if (untaken) {
+        return modifiers_refuse(untaken, job->filter_count > 1 ? "any of these filters" : job->filters->name,
+                                error);
+    }
+    if (job->fills && (!averages || (job->chose_no_data && !job->has_no_data))) {
+        return FAIL_CALL(error, "--fill gives a missing sample the average around it, but %s",
+                         averages ? "with --nodata none there is none"
+                                  : "no filter here is an average; add one, such as --gaussian 1");
     }
     int asked = -1;
     const bool known = choice_from_environment("IMGCONV_ALGORITHM", algorithm_name, &asked, error);
@@ -210,20 +223,52 @@ size_t job_memory(const Job *job) {
     return job->max_memory / (size_t)job->files_at_once;
 }
 
-PlanOptions job_plan_options(const Job *job, const FileFormat *file_format) {
-    const bool is_wide = job->has_type && job->type >= IMGCONV_I32;
-    return (PlanOptions){.alpha = job->alpha,
-                         .as_data = job->has_type ? is_wide || job->no_rescale
-                                                  : file_format && format_holds_data(file_format),
-                         .has_type = is_wide,
-                         .type = job->type,
-                         .crop = job->crop};
+PlanOptions job_plan_options(const Job *job, const FileFormat *file_format, const Metadata *metadata) {
+    const bool is_wide = job->has_type && !(job->type == IMGCONV_U8 || job->type == IMGCONV_U16);
+    PlanOptions options = {.alpha = job->alpha,
+                           .as_data = job->has_type ? is_wide || job->no_rescale
+                                                    : file_format && format_holds_data(file_format),
+                           .has_type = is_wide,
+                           .type = job->type == IMGCONV_I16 ? IMGCONV_I32 : job->type,
+                           .crop = job->crop,
+                           .in_linear_light = job->in_linear_light,
+                           .unrounded = job->unrounded,
+                           .has_no_data = job->has_no_data,
+                           .fills = job->fills,
+                           .marks_floats_with_nan = file_format && format_marks_floats_with_nan(file_format),
+                           .no_data = job->no_data};
+    if (!job->chose_no_data && metadata) {
+        options.has_no_data = metadata_no_data(metadata, &options.no_data);
+    }
+    return options;
 }
 
-Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
+/* What the options will not do for this input, though the user may expect it. */
+static void remark_on_plan(const Job *job, const Plan *plan, const PlanOptions *options) {
+    const ImageFormat *in = &plan->in;
+    if (job->has_no_data && !plan->is_marked) {
+        note(&job->notes, "no %s sample can be %.17g, so with that --nodata nothing is missing",
+             sample_type_name(in->type), job->no_data);
+    } else if (job->fills && !options->has_no_data) {
+        note(&job->notes,
+             "the input declares no value as missing, so --fill does nothing; name one with --nodata");
+    }
+    if (job->filter_count > 1 && options->as_data && !job->unrounded && in->maxval > 0 &&
+        !sample_is_float(in->type)) {
+        note(&job->notes,
+             "each filter but the last is %sclamped to 0..%d; --unrounded keeps fractions and signs",
+             job->in_linear_light ? "" : "rounded and ", in->maxval);
+    }
+}
+
+Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const PlanOptions *options,
                         Error *error) {
-    const PlanOptions options = job_plan_options(job, file_format);
-    return shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, &options, error);
+    Prepared *prepared =
+        shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, options, error);
+    if (prepared) {
+        remark_on_plan(job, &prepared->plan, options);
+    }
+    return prepared;
 }
 
 void job_return_plan(Job *job, Prepared *prepared) {

@@ -29,6 +29,9 @@ struct imgconv_job {
     bool has_type, no_rescale, strips, no_fallback, verify, checksum, is_untimed;
     SampleType type;
     bool has_layout, planes_first;
+    bool in_linear_light, unrounded, fills;
+    bool chose_no_data, has_no_data; /* the first overrules a file */
+    double no_data;
     int quality, compression;
     Size matrix_size, crop;
     int threads, repeat, files_at_once;
@@ -55,10 +58,11 @@ bool job_prepare(Job *job, Error *error);
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
 
-PlanOptions job_plan_options(const Job *job, const FileFormat *file_format);
+/* `file_format` is the output's and `metadata` the input's; either may be NULL. */
+PlanOptions job_plan_options(const Job *job, const FileFormat *file_format, const Metadata *metadata);
 
-/* The plan for an input, which goes back when the image is done. `file_format` is the output's, or NULL. */
-Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const FileFormat *file_format,
+/* The plan for an input, which goes back when the image is done. */
+Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const PlanOptions *options,
                         Error *error);
 void job_return_plan(Job *job, Prepared *prepared); /* which may be NULL */
 

@@ -68,7 +68,7 @@ static bool check_images(const Work *work, int64_t *magnitude, Error *error) {
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `work` */
 bool filter_many(Job *job, Shelf *shelf, const Batch *batch, const uint8_t *in, uint8_t *out, Error *error) {
     Work work = {job, batch, in, .out = out};
-    const PlanOptions wanted = job_plan_options(job, NULL);
+    const PlanOptions wanted = job_plan_options(job, NULL, NULL);
     int64_t magnitude;
     Prepared *prepared =
         check_images(&work, &magnitude, error)

@@ -79,7 +79,7 @@ static Queue *open_queue(Job *job, const Batch *batch, Error *error) {
         error_set(error, IMGCONV_BAD_CALL, "device memory rules out the CPU back ends");
         return NULL;
     }
-    const PlanOptions wanted = job_plan_options(job, NULL);
+    const PlanOptions wanted = job_plan_options(job, NULL, NULL);
     Plan plan;
     return plan_create(&plan, job->filters, job->filter_count, &batch->in, 0, &wanted, error)
                ? queue_open(&plan, batch, options, error)

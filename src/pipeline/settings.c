@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "backend/table.h"
+#include "codec/text/number.h"
 #include "core/machine.h"
 #include "pipeline/job.h"
 
@@ -89,6 +90,49 @@ static bool set_anchor(const Setting *s) {
     return s->modifiers->has_anchor = true;
 }
 
+static bool set_sigma_y(const Setting *s) {
+    double sigma;
+    if (!parse_numbers(s->value, 1, &sigma) || sigma < 0) {
+        return FAIL_CALL(s->error, "--sigma-y takes a positive number or 0, not '%s'", s->value);
+    }
+    s->modifiers->sigma_y = sigma;
+    return s->modifiers->has_sigma_y = true;
+}
+
+static bool set_radius_y(const Setting *s) {
+    return set_int(s) && (s->modifiers->has_radius_y = true);
+}
+
+static bool set_derivative(const Setting *s) {
+    double orders[2];
+    if (parse_numbers(s->value, 2, orders) != 2 || !is_whole_between(orders[0], 0, 2) ||
+        !is_whole_between(orders[1], 0, 2)) {
+        return FAIL_CALL(s->error, "--derivative takes X,Y, the orders across and down from 0 to 2, not '%s'",
+                         s->value);
+    }
+    s->modifiers->orders[0] = (int)orders[0];
+    s->modifiers->orders[1] = (int)orders[1];
+    return s->modifiers->has_derivative = true;
+}
+
+static bool set_no_data(const Setting *s) {
+    Number value = {0};
+    const bool is_none = strcasecmp(s->value, "none") == 0;
+    const char *rest = is_none ? "" : number_parse(s->value, '.', &value);
+    if (!rest || *rest) {
+        return FAIL_CALL(s->error, "--nodata takes a number, nan or none, not '%s'", s->value);
+    }
+    s->job->no_data = value.real;
+    s->job->has_no_data = !is_none;
+    s->job->prepared = false;
+    return s->job->chose_no_data = true;
+}
+
+static bool set_fill(const Setting *s) {
+    s->job->prepared = false;
+    return set_flag(s);
+}
+
 static bool set_format(const Setting *s) {
     const FileFormat *format = format_named(s->value + (s->value[0] == '.'));
     if (!format || !format_is_writable(format)) {
@@ -151,8 +195,21 @@ static char backend_list[256];
 static const Row rows[] = {
     {GROUP_MODIFIERS,
      {"border", 0, "MODE",
-      "zero, replicate, symmetric, reflect101, wrap or valid; default zero for -b and -k, else replicate"},
+      "zero, replicate, symmetric, reflect101, wrap, valid or ignore; default zero for -b and -k, else "
+      "replicate"},
      .set = set_border},
+    {GROUP_MODIFIERS,
+     {"sigma-y", 0, "S", "the sigma down, if it differs; 0 leaves an axis alone"},
+     .set = set_sigma_y},
+    {GROUP_MODIFIERS,
+     {"radius-y", 0, "N", "the radius down of --blur"},
+     set_radius_y,
+     MODIFIER(radius_y),
+     0,
+     MAX_RADIUS},
+    {GROUP_MODIFIERS,
+     {"derivative", 0, "X,Y", "of --gaussian: its order across and down, 0 to 2"},
+     .set = set_derivative},
     {GROUP_MODIFIERS,
      {"normalize", 0, NULL, "divide by the sum of the weights"},
      set_flag,
@@ -180,8 +237,24 @@ static const Row rows[] = {
      1,
      MAX_KERNEL_SIDE},
 
+    {GROUP_VALUES,
+     {"nodata", 0, "V", "samples of this value are missing: a number, nan or none; default the file's"},
+     .set = set_no_data},
+    {GROUP_VALUES, {"fill", 0, NULL, "give missing samples the average around them"}, set_fill, JOB(fills)},
+    {GROUP_VALUES,
+     {"linear", 0, NULL, "filter sRGB pictures in linear light"},
+     set_flag,
+     JOB(in_linear_light)},
+    {GROUP_VALUES,
+     {"unrounded", 0, NULL, "neither round nor clamp between filters"},
+     set_flag,
+     JOB(unrounded)},
+    {GROUP_VALUES, {"alpha", 0, "MODE", "auto, weighted, keep or independent"}, .set = set_alpha},
+
     {GROUP_OUTPUT, {"format", 0, "EXT", "output format, whatever the output's name"}, .set = set_format},
-    {GROUP_OUTPUT, {"type", 0, "TYPE", "output samples: u8, u16, i32, i64, f32 or f64"}, .set = set_type},
+    {GROUP_OUTPUT,
+     {"type", 0, "TYPE", "output samples: u8, u16, i16, i32, i64, f32 or f64"},
+     .set = set_type},
     {GROUP_OUTPUT,
      {"no-rescale", 0, NULL, "with --type u8 or u16: keep the values, rounded and clamped"},
      set_flag,
@@ -217,7 +290,6 @@ static const Row rows[] = {
      JOB(crop),
      1,
      MAX_SIDE},
-    {GROUP_OUTPUT, {"alpha", 0, "MODE", "auto, weighted, keep or independent"}, .set = set_alpha},
 
     {GROUP_PLACE, {"backend", 0, "NAME", backend_list}, .set = set_backend},
     {GROUP_PLACE, {"cpu", 0, NULL, "--backend cpu"}, set_backend, .backend = "cpu"},
@@ -289,6 +361,7 @@ static bool add_filter(Job *job, const FilterKind *kind, const char *value, Erro
         return false;
     }
     filter->modifiers = job->common;
+    modifiers_keep(&filter->modifiers, kind->takes);
     job->filter_count++;
     job->prepared = false;
     return true;

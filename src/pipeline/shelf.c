@@ -28,11 +28,15 @@ static void adopt_after_fork(Shelf *shelf) {
     process_unlock();
 }
 
-static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnitude, bool as_data) {
+static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnitude,
+                 const PlanOptions *options) {
+    const PlanOptions *kept = &prepared->options;
     const ImageFormat *own = &prepared->plan.in;
     return own->width == in->width && own->height == in->height && own->channels == in->channels &&
            own->type == in->type && own->maxval == in->maxval && own->has_alpha == in->has_alpha &&
-           prepared->magnitude == magnitude && prepared->as_data == as_data;
+           prepared->magnitude == magnitude && kept->as_data == options->as_data &&
+           kept->has_no_data == options->has_no_data && is_mark(kept->no_data, options->no_data) &&
+           kept->marks_floats_with_nan == options->marks_floats_with_nan;
 }
 
 static void destroy(Prepared *prepared) {
@@ -46,15 +50,14 @@ Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const Image
     adopt_after_fork(shelf);
     pthread_mutex_lock(&shelf->lock);
     Prepared **link = &shelf->first;
-    for (int seen = 1;
-         *link && !fits(*link, in, magnitude, options->as_data) && ((*link)->next || seen < KEPT_SHAPES);
+    for (int seen = 1; *link && !fits(*link, in, magnitude, options) && ((*link)->next || seen < KEPT_SHAPES);
          seen++) {
         link = &(*link)->next;
     }
     Prepared *taken = *link; /* the one that fits, or the oldest on a full shelf */
     *link = taken ? taken->next : NULL;
     pthread_mutex_unlock(&shelf->lock);
-    if (taken && fits(taken, in, magnitude, options->as_data)) {
+    if (taken && fits(taken, in, magnitude, options)) {
         return taken;
     }
     if (taken) {
@@ -66,7 +69,7 @@ Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const Image
         return NULL;
     }
     prepared->magnitude = magnitude;
-    prepared->as_data = options->as_data;
+    prepared->options = *options;
     runner_init(&prepared->runner, &prepared->plan);
     return prepared;
 }

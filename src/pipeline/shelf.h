@@ -8,7 +8,7 @@ typedef struct Prepared {
     Plan plan;
     Runner runner;
     int64_t magnitude;
-    bool as_data;
+    PlanOptions options;
     struct Prepared *next;
 } Prepared;
 
@@ -20,8 +20,8 @@ typedef struct {
 
 Shelf shelf_empty(void);
 
-/* Takes a plan off the shelf, or else makes it as plan_create does. The filters, and all options but as_data,
- * must be the same until shelf_clear. */
+/* Takes a plan off the shelf, or else makes it as plan_create does. The filters, and the options that do not
+ * depend on files, must be the same until shelf_clear. */
 Prepared *shelf_take(Shelf *shelf, const Filter *filters, int count, const ImageFormat *in, int64_t magnitude,
                      const PlanOptions *options, Error *error);
 

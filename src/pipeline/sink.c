@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/parse.h"
+#include "filter/depth.h"
 #include "pipeline/convert.h"
 
 enum { WATCHED_ROW_STEP = 16 };
@@ -65,8 +66,12 @@ static void watch_clipping(Sink *sink, const Rows *rows) {
         const uint8_t *row =
             row_at(rows, MIN(y + WATCHED_ROW_STEP / 2, rows->first + rows->count - 1), format->height);
         for (size_t pixel = 0; pixel < row_samples(format); pixel += (size_t)format->channels) {
-            for (int c = 0; c < colours; c++, watched++) {
-                clipped += load_real(row, format->type, pixel + c) >= sink->clip_level;
+            for (int c = 0; c < colours; c++) {
+                const double value = load_real(row, format->type, pixel + c);
+                const bool is_valid = !sink->mark || !is_mark(*sink->mark, value);
+                watched += is_valid;
+                clipped += is_valid && (sink->watches_black ? value <= (sink->mark && *sink->mark == 0)
+                                                            : value >= sink->clip_level);
             }
         }
     }
@@ -76,12 +81,15 @@ static void watch_clipping(Sink *sink, const Rows *rows) {
 
 static void watch_limits(Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->to;
-    const int64_t high = format->type == IMGCONV_I32 ? INT32_MAX : INT64_MAX;
+    const DepthChange change = depth_change(&sink->from, format, sink->mark);
+    /* Where the lowest value marks missing samples, others are clamped to the next. */
+    const int64_t high = change.range.high - (sink->mark && change.missing.out == (double)change.range.high),
+                  low = change.range.low + (sink->mark && change.missing.out == (double)change.range.low);
     bool reached = false;
     for (int y = 0; y < rows->count; y++) {
         for (size_t i = 0; i < row_samples(format); i++) {
             const int64_t value = load_whole(rows->data + (size_t)y * rows->stride, format->type, i);
-            reached |= value == high || value == -high - 1;
+            reached |= value == high || value == low;
         }
     }
     if (reached) {
@@ -128,7 +136,8 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
         return false;
     }
     for (int y = rows->first; y < rows->first + rows->count; y++) {
-        convert_row(&sink->from, row_at(rows, y, height), &sink->to, row_at(&converted, y, height));
+        convert_row(&sink->from, row_at(rows, y, height), sink->mark, &sink->to,
+                    row_at(&converted, y, height));
         if (sink->alpha_at > 0) {
             row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
         }
@@ -138,7 +147,7 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
 }
 
 bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
-    if (sink->clip_level > 0) {
+    if (sink->clip_level > 0 || sink->watches_black) {
         watch_clipping(sink, rows);
     }
     if (converts(sink) && !convert_band(sink, worker, rows, error)) {

@@ -14,6 +14,7 @@ void checksum_format(const Checksum *checksum, char *text, size_t size);
 
 typedef struct {
     ImageFormat from, to;
+    const double *mark; /* of the missing samples in `from`, or NULL */
     int alpha_at;       /* if not 0, the last channel goes back to this place */
     Writer *writer;     /* or NULL */
     Rows memory;        /* the caller's rows, if `data` is set */
@@ -21,8 +22,9 @@ typedef struct {
     bool on_device;
     Checksum *checksum; /* or NULL */
     double clip_level;  /* if positive, samples of `from` that reach it are counted */
+    bool watches_black; /* those that are 0 are counted instead */
     atomic_llong watched, clipped;
-    bool watches_limits; /* of I32 or I64 */
+    bool watches_limits; /* of a signed type */
     atomic_bool reached_limit;
 } Sink;
 

@@ -150,15 +150,69 @@ static Filter random_filter(uint64_t *state, int channels) {
     return filter;
 }
 
+/* Turns a filter into one of those that measure, or gives it their modifiers. */
+static void make_measuring(Filter *filter, uint64_t *state) {
+    static const char *const kinds[] = {"gaussian", "log", "dog", "highpass"};
+    Modifiers *modifiers = &filter->modifiers;
+    if (!one_in(state, 3)) {
+        free(filter->kernel.weights);
+        *filter = (Filter){kind_named(kinds[PICK(state, 0, 0, 0, 0, 1, 2, 3)]), filter->name,
+                           .reach = BLUR_REACH, .modifiers = *modifiers};
+        filter->sigma = PICK(state, 5, 10, 13, 20, 20, 20, 26, 40, 100, 260) / 10.0;
+        filter->second_sigma =
+            filter->kind == kind_named("dog") ? filter->sigma * PICK(state, 0, 5, 8, 16) / 10 : 0;
+        modifiers->normalize = false;
+        modifiers->has_derivative = filter->kind == kind_named("gaussian") && one_in(state, 3);
+    }
+    modifiers->has_sigma_y = modifiers->has_radius_y = one_in(state, 4);
+    modifiers->sigma_y = filter->sigma * PICK(state, 0, 1, 3) / 2;
+    modifiers->radius_y = random_between(state, 0, 9);
+    modifiers->orders[0] = random_between(state, 0, 2);
+    modifiers->orders[1] = random_between(state, 0, 2);
+    modifiers_keep(modifiers, filter->kind->takes);
+    modifiers->border = filter_averages(filter) && one_in(state, 3) ? BORDER_IGNORE : modifiers->border;
+    modifiers->anchor_x %= filter_width(filter);
+    modifiers->anchor_y %= filter_height(filter);
+}
+
+static void choose_meaning(const ImageFormat *format, PlanOptions *options, uint64_t *state) {
+    const double marks[] = {0, 0, format->maxval, 1, -9999, NAN, NAN};
+    options->has_no_data = one_in(state, 2);
+    options->no_data = marks[random_between(state, 0, format->type <= IMGCONV_U16 ? 3 : 6)];
+    options->fills = one_in(state, 4);
+    options->in_linear_light = format->type <= IMGCONV_U16 && one_in(state, options->has_no_data ? 12 : 3);
+    options->unrounded = one_in(state, 4);
+}
+
+/* None, a few far apart, a patch, or so many that valid samples are rare. */
+static void punch_holes(const RandomJob *job, uint64_t *state) {
+    const ImageFormat *format = &job->plan.in;
+    const double mark = job->plan.stages->after.missing.in;
+    const int style = random_between(state, 0, 4), odds = PICK(state, 200, 20000);
+    for (int y = 0; y < format->height; y++) {
+        uint8_t *row = row_at(&job->image, y, format->height);
+        for (size_t i = 0; i < row_samples(format); i++) {
+            const bool is_hole = style == 3   ? y % 90 > 50 && i % 900 < 300
+                                 : style == 4 ? !one_in(state, 20)
+                                              : style > 0 && one_in(state, odds);
+            const bool is_alpha = format->has_alpha && (int)i % format->channels == format->channels - 1;
+            if (!is_alpha && (is_hole || load_real(row, format->type, i) == mark)) {
+                store_exactly(row, format->type, i, is_hole ? mark : mark == 0 && format->maxval);
+            }
+        }
+    }
+}
+
 static double plan_work(const Plan *plan) {
     double work = 0;
     for (int i = 0; i < plan->count; i++) {
         const Convolution *convolution = plan->stages[i].convolutions;
         const Pass *first = first_pass(convolution), *last = last_pass(convolution);
+        const int copies = plan->stages[i].convolution_count > 2 ? 2 : 1;
         const double taps = convolution->has_dense ? (double)first->width * first->height
                                                    : convolution->across.width + convolution->down.height;
-        work += (taps + 8) * (first->bank ? first->in.channels : 1) * (double)row_samples(&last->out) *
-                first->in.height;
+        work += copies * (taps + 8) * (first->bank ? first->in.channels : 1) *
+                (double)row_samples(&last->out) * first->in.height;
     }
     return work;
 }
@@ -167,11 +221,12 @@ static double plan_work(const Plan *plan) {
 static double float_tolerance(const Plan *plan, int64_t magnitude) {
     const Stage *stage = plan->stages;
     const Pass *first = first_pass(stage->convolutions), *last = last_pass(stage->convolutions);
-    if (first->whole) {
+    if (!first->real) {
         return 0;
     }
     double bound = (double)magnitude * weights_magnitude(last->real, pass_weight_count(last)) /
                    (last->bank ? last->out.channels : 1);
+    bound *= first == last ? 1 : MAX(weights_magnitude(first->real, pass_weight_count(first)), 1);
     bound = stage->after.operation == POINT_NONE ? bound : 8 * MAX(bound, (double)magnitude);
     const bool single = plan->in.type == IMGCONV_F32 || plan->out.type == IMGCONV_F32;
     return (single ? 1e-5 : 1e-12) * (bound + fabs(stage->filter->modifiers.bias)) + 1e-300;
@@ -181,7 +236,8 @@ static double float_tolerance(const Plan *plan, int64_t magnitude) {
 static bool is_comparable(const Plan *plan) {
     for (int i = 0; i < plan->count; i++) {
         if (first_pass(plan->stages[i].convolutions)->real &&
-            (plan->count > 1 || !sample_is_float(plan->out.type))) {
+            (plan->count > 1 || plan->stages[i].after.operation == POINT_ENCODE ||
+             !sample_is_float(plan->out.type))) {
             return false;
         }
     }
@@ -192,15 +248,18 @@ static void describe(RandomJob *job) {
     const ImageFormat *in = &job->plan.in;
     int used = snprintf(job->description, sizeof job->description, "%dx%dx%d %s max %d", in->width,
                         in->height, in->channels, sample_type_name(in->type), in->maxval);
-    for (int i = 0; i < job->filter_count; i++) {
+    for (int i = 0; i < job->plan.count; i++) {
         const Stage *stage = &job->plan.stages[i];
+        if (!stage->filter) {
+            continue;
+        }
         const Pass *first = first_pass(stage->convolutions);
-        used +=
-            snprintf(job->description + used, sizeof job->description - (size_t)used,
-                     " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d to %s", stage->filter->kind->option.name,
-                     first->bank ? " bank" : "", stage->window.width, stage->window.height,
-                     stage->window.left, stage->window.top, first->dilation, border_name(first->border),
-                     (long long)first->weight_bound, stage->alpha, sample_type_name(stage->out.type));
+        used += snprintf(job->description + used, sizeof job->description - (size_t)used,
+                         " | %s%s %dx%d at %d,%d d%d %s w%lld alpha %d step %d masks %d to %s",
+                         stage->filter->kind->option.name, first->bank ? " bank" : "", stage->window.width,
+                         stage->window.height, stage->window.left, stage->window.top, first->dilation,
+                         border_name(first->border), (long long)first->weight_bound, stage->alpha,
+                         stage->after.operation, stage->after.masks, sample_type_name(stage->out.type));
     }
 }
 
@@ -221,7 +280,8 @@ static void make_blur(Filter *filter) {
     modifiers->divisor = modifiers->bias = 0;
 }
 
-static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int64_t *magnitude) {
+static bool try_job(RandomJob *job, bool translucent_blur, bool measures, uint64_t *state,
+                    int64_t *magnitude) {
     ImageFormat format = random_format(state, magnitude);
     if (translucent_blur) {
         make_translucent(&format, magnitude, state);
@@ -232,6 +292,12 @@ static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int6
         job->filters[i].threshold = sample_is_float(format.type) || !format.maxval ? 0 : PICK(state, 0, 0, 4);
         if (translucent_blur) {
             make_blur(&job->filters[i]);
+        }
+        if (measures) {
+            if (one_in(state, 2)) {
+                make_blur(&job->filters[i]);
+            }
+            make_measuring(&job->filters[i], state);
         }
     }
     PlanOptions options = {.alpha = one_in(state, 3) ? (AlphaMode)random_between(state, 1, 3) : ALPHA_AUTO};
@@ -244,6 +310,9 @@ static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int6
         options.crop.width = up_to(state, format.width);
         options.crop.height = up_to(state, format.height);
     }
+    if (measures) {
+        choose_meaning(&format, &options, state);
+    }
     job->options = options;
     job->magnitude = *magnitude;
     Error error;
@@ -254,13 +323,16 @@ static bool try_job(RandomJob *job, bool translucent_blur, uint64_t *state, int6
 void random_job_create(RandomJob *job, uint64_t seed) {
     uint64_t state = seed * 0x9e3779b97f4a7c15u;
     int64_t magnitude;
-    while (!try_job(job, seed % 8 == 7, &state, &magnitude)) {
+    while (!try_job(job, seed % 8 == 7, seed % 4 == 2, &state, &magnitude)) {
         random_job_free(job);
     }
     const ImageFormat *format = &job->plan.in;
     job->image =
         (Rows){must(allocate(image_bytes(format), 1, &setup_error)), row_bytes(format), 0, format->height};
     fill_image(format, magnitude, &job->image, &state);
+    if (job->plan.is_marked) {
+        punch_holes(job, &state);
+    }
     job->tolerance = float_tolerance(&job->plan, magnitude);
     describe(job);
 }
@@ -278,7 +350,8 @@ bool random_job_agrees(const RandomJob *job, const uint8_t *got, const uint8_t *
     if (job->tolerance == 0) {
         return memcmp(got + i * sample_size(type), expected + i * sample_size(type), sample_size(type)) == 0;
     }
-    return fabs(load_real(got, type, i) - load_real(expected, type, i)) <= job->tolerance;
+    const double a = load_real(got, type, i), b = load_real(expected, type, i);
+    return fabs(a - b) <= job->tolerance || (isnan(a) && isnan(b));
 }
 
 void random_job_expect(const RandomJob *job, Rows image, Rows result) {

@@ -19,14 +19,18 @@ static ImageFormat retyped(ImageFormat format, SampleType type) {
 }
 
 /* Frees a and b. */
-static void check_step(const Pointwise *step, Rows a, Rows b) {
+static void check_step(const Pointwise *given, Rows a, Rows b) {
+    Pointwise counted = *given;
+    counted.terms = (a.data != NULL) + (b.data != NULL);
+    const Pointwise *step = &counted;
+    const Rows sums[] = {a, b};
     uint64_t seed = 9;
     const Rows source = random_image(&step->source, step->source.maxval, &seed);
     const Rows expected = blank_image(&step->out), out = blank_image(&step->out);
-    reference_engine.pointwise(NULL, step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &expected);
+    reference_engine.pointwise(NULL, step, &source, sums, &expected);
     for (int i = 0; cpu_instruction_set(i); i++) {
         memset(out.data, 0xA5, image_bytes(&step->out));
-        cpu_pointwise(cpu_instruction_set(i), step, &source, a.data ? &a : NULL, b.data ? &b : NULL, &out);
+        cpu_pointwise(cpu_instruction_set(i), step, &source, sums, &out);
         if (!CHECK(memcmp(out.data, expected.data, image_bytes(&step->out)) == 0)) {
             printf("%s: %d channels of %s, sums of %s, gain %lld\n", cpu_instruction_set_name(i),
                    step->out.channels, sample_type_name(step->source.type), sample_type_name(step->sum_type),

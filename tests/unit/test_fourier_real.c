@@ -278,14 +278,14 @@ static void every_border_anchor_and_dilation(void) {
 static void a_step_follows_every_kind_of_sum(void) {
     Job job = make_job(IMGCONV_F32, IMGCONV_F32, 2);
     const ImageFormat format = job.pass.out;
-    const Pointwise step = {POINT_UNSHARP,      format,    format,       IMGCONV_F32,
+    const Pointwise step = {POINT_UNSHARP,      format,    format,       IMGCONV_F32, .terms = 1,
                             .keep_alpha = true, .gain = 1, .amount = 1.5};
     fill(&job, 0, 0, 40, 30, 0);
     sprinkle(&job, 2, 1e30);
     const Rows sums = blank_image(&format), expected = blank_image(&format), out = blank_image(&format);
     for (int set = 0; cpu_instruction_set(set); set++) {
         run_fft(&job, set, NULL, &sums);
-        cpu_pointwise(cpu_instruction_set(set), &step, &job.in, &sums, NULL, &expected);
+        cpu_pointwise(cpu_instruction_set(set), &step, &job.in, &sums, &expected);
         run_fft(&job, set, &step, &out);
         CHECK(memcmp(out.data, expected.data, image_bytes(&format)) == 0);
     }

@@ -1,5 +1,6 @@
 /* FITS output. Its rows are raw, so any thread writes any band, to a pipe too; CFITSIO can do neither.
  * Channels and frames become the third and fourth axes. */
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,12 +120,12 @@ static bool take_cards(FitsWriter *fits, const Metadata *metadata, Error *error)
     return true;
 }
 
-static void take_blank(const Writer *writer, FitsWriter *fits, const Blob *no_data) {
-    Number value = {0};
-    if (!no_data || (number_parse(blob_text(no_data), '.', &value) && value.real != value.real)) {
+static void take_blank(const Writer *writer, FitsWriter *fits, const Metadata *metadata) {
+    double value;
+    if (!metadata_no_data(metadata, &value) || isnan(value)) {
         return;
     }
-    fits->blank = value.whole;
+    fits->blank = fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
     fits->has_blank = !sample_is_float(fits->image.type);
     if (!fits->has_blank) {
         writer_note_loss(writer, "the no-data value", "FITS cannot state it for floats");
@@ -139,7 +140,7 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     bool ok = true;
     if (writer->frames == 1) {
         fits->image = *image;
-        take_blank(writer, fits, metadata_find(metadata, BLOB_NO_DATA, 0));
+        take_blank(writer, fits, metadata);
         ok = take_cards(fits, metadata, error) && make_header(fits, fits->frames, &header, error);
     } else if (image->width != first->width || image->height != first->height ||
                image->channels != first->channels || image->type != first->type) {

@@ -1,5 +1,6 @@
 #include "codec/metadata/fit.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "codec/io/bytes.h"
@@ -140,18 +141,38 @@ static void fit_fits_card(Blob *card, const Metadata *metadata, const Change *ch
     }
 }
 
+/* For a result whose samples were all filtered alike. */
 static void fit_no_data(Blob *no_data, const Metadata *metadata, const Change *change) {
     const ImageFormat *after = &change->after;
-    Number value = {0};
-    number_parse(blob_text(no_data) + strspn(blob_text(no_data), " "), '.', &value);
+    double value;
+    const bool is_declared = metadata_no_data(metadata, &value);
+    const int64_t whole = fabs(value) < 0x1p63 ? (int64_t)value : 0;
     uint64_t stored = 0;
     if (!sample_is_float(after->type)) {
-        store_whole(&stored, after->type, 0, value.whole);
+        store_whole(&stored, after->type, 0, whole);
     }
-    const bool fits = sample_is_float(after->type) ||
-                      (value.is_whole && load_whole(&stored, after->type, 0) == value.whole);
-    if (!fits || metadata->has_new_values || (is_rescaled(metadata, change) && value.real != 0)) {
+    const bool fits = sample_is_float(after->type) || (double)load_whole(&stored, after->type, 0) == value;
+    if (!is_declared || !fits || (is_rescaled(metadata, change) && value != 0)) {
         blob_mark_unfit(no_data);
+    }
+}
+
+/* The file's own spelling stays where it can. A NaN speaks for itself, so no note says that it is not
+ * declared. */
+static void declare_mark(Metadata *metadata, double mark) {
+    double declared;
+    const bool stays = metadata_no_data(metadata, &declared) && declared == mark;
+    char text[NUMBER_TEXT_SIZE];
+    const char *end = fabs(mark) <= 0x1p63 && mark < 0x1p63 && mark == floor(mark)
+                          ? number_print_whole(text, (int64_t)mark)
+                          : number_print_real(text, mark);
+    Blob *old = metadata_find(metadata, BLOB_NO_DATA, 0);
+    if (old && !stays) {
+        old->kind = BLOB_ERASED;
+    }
+    if (!stays) {
+        metadata_add(metadata, (Blob){.kind = BLOB_NO_DATA, .label = isnan(mark) ? "" : NULL}, text,
+                     (size_t)(end - text));
     }
 }
 
@@ -191,7 +212,11 @@ static void fit_blob(Blob *blob, const Metadata *metadata, const Change *change,
     case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change, losses); break;
     case BLOB_FITS_CARD: fit_fits_card(blob, metadata, change); break;
     case BLOB_IPTC: remove_iptc_preview(blob); break;
-    case BLOB_NO_DATA: fit_no_data(blob, metadata, change); break;
+    case BLOB_NO_DATA:
+        if (!change->is_marked) {
+            fit_no_data(blob, metadata, change);
+        }
+        break;
     case BLOB_RADIANCE_LINE:
         if (is_resized(change) && strncmp(blob_text(blob), "VIEW=", 5) == 0) {
             blob->label = "Radiance view";
@@ -215,6 +240,9 @@ static void fit_facts(Metadata *metadata, const Change *change) {
 
 void metadata_fit(Metadata *metadata, const Change *change) {
     fit_facts(metadata, change);
+    if (change->is_marked) {
+        declare_mark(metadata, change->mark);
+    }
     Losses losses = {0};
     EACH_BLOB (blob, metadata) {
         const bool is_essential =

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "codec/text/number.h"
+
 enum { MAX_METADATA = 64 << 20, MEMORY_PARTS = 8, BLOB_OVERHEAD = 256, LABEL_SIZE = 64, LIST_SIZE = 600 };
 
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes) {
@@ -136,4 +138,13 @@ void metadata_note_losses(const Metadata *metadata, unsigned carried, const char
         note(notes, "metadata that may be untrue of the result is left out:%.*s", (int)strlen(unfit) - 1,
              unfit);
     }
+}
+
+bool metadata_no_data(const Metadata *metadata, double *value) {
+    const Blob *blob = metadata->has_new_values ? NULL : metadata_find(metadata, BLOB_NO_DATA, 0);
+    Number number = {0};
+    const bool is_declared =
+        blob && number_parse(blob_text(blob) + strspn(blob_text(blob), " "), '.', &number);
+    *value = number.real;
+    return is_declared;
 }

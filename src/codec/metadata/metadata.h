@@ -62,6 +62,8 @@ typedef struct {
     int left, top;   /* where the result's first pixel lay */
     bool is_cropped; /* to a fixed size, whatever the input's */
     bool strips;
+    bool is_marked; /* the result's missing samples, with `mark` */
+    double mark;
 } Change;
 
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes);
@@ -85,6 +87,9 @@ void metadata_note_damage(const Metadata *metadata, const char *label);
 
 /* The first that matches, or NULL. A `tag` of 0 matches any. */
 Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag);
+
+/* The value that the file declares as missing, if it has one that its samples still have as they are read. */
+bool metadata_no_data(const Metadata *metadata, double *value);
 
 /* Names, in one note for each cause, what the kinds in the mask `carried` do not cover. */
 void metadata_note_losses(const Metadata *metadata, unsigned carried, const char *extension,

@@ -55,7 +55,7 @@ static void unlink_own_name(Blob *ome, const Metadata *metadata) {
 }
 
 static void fit_ome(Blob *ome, const Metadata *metadata, const Change *change) {
-    static const char *const types[] = {"uint8", "uint16", "int32", NULL, "float", "double"};
+    static const char *const types[] = {"uint8", "uint16", "int32", NULL, "float", "double", "int16"};
     const ImageFormat *before = &change->before, *after = &change->after;
     if (!types[after->type] || before->channels != after->channels || metadata->has_new_channels) {
         blob_mark_unfit(ome);

@@ -6,7 +6,7 @@
 enum { PREFIX_SIZE = 10, HEADER_SIZE = 128 };
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    static const char *const types[] = {"|u1", "<u2", "<i4", "<i8", "<f4", "<f8"};
+    static const char *const types[] = {"|u1", "<u2", "<i4", "<i8", "<f4", "<f8", "<i2"};
     const ImageFormat *image = &writer->image;
     const bool planar = writer->options.planes_first;
     char channels[16] = "", fields[HEADER_SIZE - PREFIX_SIZE], header[HEADER_SIZE + 1] = "\x93NUMPY\1";

@@ -55,9 +55,9 @@ static void describe_page(const Page *page, Fields *fields) {
     put_one(fields, TAG_PLANAR, TYPE_SHORT, 1, 1);                     /* interleaved */
     put_one(fields, TAG_PREDICTOR, TYPE_SHORT, is_predicted(page), 2); /* from the left */
     put_one(fields, TAG_SAMPLE_FORMAT, TYPE_SHORT, image->channels,
-            sample_is_float(image->type) ? 3
-            : image->type >= IMGCONV_I32 ? 2
-                                         : 1);
+            sample_is_float(image->type)          ? 3
+            : sample_is_signed_whole(image->type) ? 2
+                                                  : 1);
     uint16_t kinds[MAX_CHANNELS];
     memset(kinds, 0, (size_t)image->channels * sizeof *kinds);
     kinds[page->alpha_at ? page->alpha_at : image->channels - 1] = image->has_alpha ? 2 : 0; /* straight */

@@ -14,11 +14,11 @@ static int64_t limb_of(const AcrossProgram *program, int64_t weight, int limb) {
     if (!has_limbs(program->kind)) {
         return limb ? 0 : weight;
     }
-    const int64_t unit = (int64_t)1 << program->limb_bits, high = (weight + unit / 2) / unit;
+    const int64_t unit = (int64_t)1 << program->limb_bits, high = (weight + unit / 2) >> program->limb_bits;
     return limb ? high : weight - high * unit;
 }
 
-/* The higher limb's sums are unsigned, and the lower's signed. */
+/* The higher limb's sums are unsigned if the weights are, and the lower's signed. */
 static bool word_limbs_fit(const Pass *pass, const AcrossProgram *program) {
     int64_t magnitude = 0;
     for (int b = 0; b < pass->width; b++) {
@@ -26,18 +26,19 @@ static bool word_limbs_fit(const Pass *pass, const AcrossProgram *program) {
     }
     return program->limb_bits <= 15 && limb_of(program, pass->weight_bound, 1) <= INT16_MAX &&
            magnitude * pass->sample_bound + ((int64_t)1 << program->limb_bits) < INT_SUM_LIMIT &&
-           (pass->sum_bound + pass->finish.offset) >> program->limb_bits <= UINT32_MAX;
+           (pass->sum_bound + pass->finish.offset) >> program->limb_bits <=
+               (program->is_signed ? INT32_MAX : UINT32_MAX);
 }
 
 /* The higher limb's sums are offset to fit a signed 16 bits, so that one dot product joins the two. */
 static bool byte_limbs_fit(const Pass *pass, const AcrossProgram *program) {
     int64_t magnitude = 0;
     for (int b = 0; b < pass->width; b++) {
-        magnitude += limb_of(program, pass->whole[b], 1);
+        magnitude += llabs(limb_of(program, pass->whole[b], 1));
     }
     return pass->in.type == IMGCONV_U8 && column_step(pass) <= WIDEST_SHUFFLED_STEP &&
            limb_of(program, pass->weight_bound, 1) <= INT8_MAX &&
-           magnitude * pass->sample_bound <= UINT16_MAX;
+           magnitude * pass->sample_bound <= (program->is_signed ? INT16_MAX : UINT16_MAX);
 }
 
 /* Nothing is clamped here, and a row of zeros must give zeros, as it does beyond a zero border. */
@@ -49,10 +50,10 @@ static bool only_rounds(const Pass *pass) {
 }
 
 static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *set, AcrossProgram *program) {
-    bool is_unsigned = sample_size(pass->in.type) <= 2;
     for (int b = 0; b < pass->width; b++) {
-        is_unsigned = is_unsigned && pass->whole[b] >= 0;
+        program->is_signed |= pass->whole[b] < 0;
     }
+    const bool is_narrow = sample_size(pass->in.type) <= 2, is_unsigned = is_narrow && !program->is_signed;
     if (!only_rounds(pass) ||
         (!is_unsigned && pass->finish.low > -pass->sum_bound / pass->finish.divisor - 1)) {
         return false;
@@ -61,13 +62,14 @@ static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *
     if (down == DOWN_STACKED) {
         program->kind = ACROSS_BYTE_LIMBS;
         program->limb_bits = BYTE_LIMB_BITS;
-        if (!is_unsigned || !set->sum[SUM_BYTE_QUADS] || !byte_limbs_fit(pass, program)) {
+        if (!is_narrow || !set->sum[SUM_BYTE_QUADS] || !byte_limbs_fit(pass, program)) {
             program->kind = ACROSS_PAIRS;
         }
-        return is_unsigned && pass->out.type == IMGCONV_U16 && pass->weight_bound <= INT16_MAX && shift <= 16;
+        return is_narrow && pass->out.type == (program->is_signed ? IMGCONV_I16 : IMGCONV_U16) &&
+               pass->weight_bound <= INT16_MAX && shift <= 16;
     }
     program->kind = ACROSS_WORD_LIMBS;
-    for (program->limb_bits = 0; is_unsigned && pass->out.type != IMGCONV_I64 && program->limb_bits <= shift;
+    for (program->limb_bits = 0; is_narrow && pass->out.type != IMGCONV_I64 && program->limb_bits <= shift;
          program->limb_bits++) {
         if (word_limbs_fit(pass, program)) {
             program->shift -= program->limb_bits;
@@ -162,11 +164,12 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
 static void set_biases(AcrossProgram *program, const Pass *pass) {
     const int64_t offset = pass->finish.offset;
     const bool in_words = program->kind == ACROSS_WORD_LIMBS;
-    const int64_t high = in_words                             ? offset >> program->limb_bits
-                         : program->kind == ACROSS_BYTE_LIMBS ? INT16_MIN
-                                                              : 0;
-    int64_t biases[2] = {
-        offset - high * (1 << program->limb_bits) + (in_words ? 0 : 0x8000LL << program->shift), high};
+    const int64_t high = in_words ? offset >> program->limb_bits
+                         : program->kind == ACROSS_BYTE_LIMBS && !program->is_signed ? INT16_MIN
+                                                                                     : 0;
+    int64_t biases[2] = {offset - high * (1 << program->limb_bits) +
+                             (in_words || program->is_signed ? 0 : 0x8000LL << program->shift),
+                         high};
     for (int limb = 0; limb < 2; limb++) {
         for (int b = 0; pass->in.type == IMGCONV_U16 && b < pass->width; b++) {
             biases[limb] += limb_of(program, pass->whole[b], limb) * 0x8000;

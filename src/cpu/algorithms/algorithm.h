@@ -11,7 +11,7 @@ typedef struct {
     bool out_is_cold;
     uint8_t *scratch;        /* of the profile's scratch_bytes, aligned to 64 */
     const Pointwise *before; /* if set, `in` has yet to go through this step */
-    /* If set, the convolution's samples are operand a of this step, and `out` holds the step's. */
+    /* If set, the convolution's samples are the term of this step, and `out` holds the step's. */
     const Pointwise *after;
     const Rows *source;
     size_t sample_size; /* of `out` */
@@ -28,6 +28,8 @@ void band_deliver(const CpuBand *band, const Finisher *finisher, const Instructi
 
 /* One step on `count` samples, which are whole pixels where there is alpha. */
 void step_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count);
+
+PointRows step_advance(const Pointwise *step, const PointRows *rows, size_t samples);
 
 /* Whether a step can be done on any span that an algorithm cuts. */
 bool step_suits_spans(const Pointwise *step);
@@ -56,7 +58,10 @@ typedef struct {
     bool joins_rows; /* it rearranges the image, so that rows cost nothing by themselves; it takes no steps */
     /* If set, it does all of a stage, given the first convolution, and is only for the stages accepted here.
      */
-    bool (*takes_stage)(const Stage *stage);
+    bool (*takes_stage)(const Stage *stage, const InstructionSet *set);
+    /* If set, it takes the place of `prepare`. */
+    bool (*prepare_stage)(void *state, const Stage *stage, const InstructionSet *set, CpuProfile *profile,
+                          Error *error);
 } CpuAlgorithm;
 
 static inline double split_nanoseconds(double across, double down) {

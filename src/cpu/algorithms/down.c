@@ -10,13 +10,21 @@ static size_t row_pairs(const Pass *pass) {
     return (size_t)pass->height / 2 + 1;
 }
 
-static bool is_symmetric(const Pass *pass) {
-    bool symmetric = pass->width == 1 && pass->height % 2 == 1 && pass->height > 1;
-    for (int a = 0; symmetric && a < pass->height / 2; a++) {
-        symmetric =
-            weight_of(pass, a) == weight_of(pass, pass->height - 1 - a) && isfinite(2 * weight_of(pass, a));
+static bool is_mirrored(const Pass *pass, int sign) {
+    bool mirrored = pass->width == 1 && pass->height % 2 == 1 && pass->height > 1;
+    for (int a = 0; mirrored && a <= pass->height / 2; a++) {
+        mirrored = weight_of(pass, a) == sign * weight_of(pass, pass->height - 1 - a) &&
+                   isfinite(2 * weight_of(pass, a));
     }
-    return symmetric && isfinite(2 * weight_of(pass, pass->height / 2));
+    return mirrored;
+}
+
+static bool can_fold(const Pass *pass) {
+    return is_mirrored(pass, 1) || is_mirrored(pass, -1);
+}
+
+static bool has_short_reals(const DownPass *down) {
+    return is_short(row_pairs(down->pass)) && !down->folded.subtracts;
 }
 
 static bool suits(const Pass *pass, DownKind kind, const InstructionSet *set) {
@@ -25,9 +33,9 @@ static bool suits(const Pass *pass, DownKind kind, const InstructionSet *set) {
         return pass->whole && !pass->bank && sample_size(pass->in.type) <= 2 &&
                pass->sum_bound < INT_SUM_LIMIT && pass->weight_bound <= INT16_MAX;
     case DOWN_FLOATS:
-        return is_symmetric(pass) && pass->height < FLOAT_ROUNDINGS &&
+        return can_fold(pass) && pass->height < FLOAT_ROUNDINGS &&
                choose_arithmetic(pass, set).kind == SUM_FLOATS;
-    default: return is_symmetric(pass) && (pass->real || pass->sum_bound < DOUBLE_SUM_LIMIT);
+    default: return can_fold(pass) && (pass->real || pass->sum_bound < DOUBLE_SUM_LIMIT);
     }
 }
 
@@ -68,20 +76,23 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
            padding_factor(row_samples(&pass->out), GRAIN);
 }
 
-/* Whether whole sums in doubles, scaled and nudged exactly, become samples by dropping their fraction. */
+/* Whether whole sums in doubles, scaled and nudged exactly, become samples by rounding down. */
 static bool only_truncates(const Pass *pass, bool is_unsigned) {
     const Finish *finish = &pass->finish;
     for (int a = 0; is_unsigned && a < pass->height; a++) {
         is_unsigned = weight_of(pass, a) >= 0;
     }
-    return pass->whole && is_unsigned && (pass->out.type == IMGCONV_U16 || pass->out.type == IMGCONV_I32) &&
-           finish->offset >= 0 && (finish->divisor & (finish->divisor - 1)) == 0 &&
+    return pass->whole &&
+           (is_unsigned || (pass->out.type == IMGCONV_I32 && finish->low < 0 && !finish->absolute)) &&
+           (pass->out.type == IMGCONV_U16 || pass->out.type == IMGCONV_I32) && finish->offset >= 0 &&
+           (finish->divisor & (finish->divisor - 1)) == 0 &&
            pass->sum_bound + finish->offset < DOUBLE_SUM_LIMIT &&
            (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
 }
 
 static bool lay_out_column(const Pass *pass, const Finisher *finisher, ColumnProgram *column) {
-    if (pass->width > 1 || !is_short(row_pairs(pass)) || finisher->method != FINISH_SHIFT) {
+    if (pass->width > 1 || !is_short(row_pairs(pass)) ||
+        (finisher->method != FINISH_SHIFT && finisher->method != FINISH_COPY)) {
         return false;
     }
     *column = (ColumnProgram){row_pairs(pass), .bias = (uint32_t)(word_bias(pass) + finisher->finish.offset)};
@@ -102,11 +113,13 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsig
         down->stacking = stacking_for(pass, set);
         down->stack = sum_shape(down->stacking).group_taps;
         down->finishes = finishes_in_ints(down->finisher.method) && !pass->finish.absolute;
-        return (down->stack == 2 && down->finishes && lay_out_column(pass, &down->finisher, &down->column)) ||
+        return (down->stack == 2 && !pass->finish.absolute &&
+                lay_out_column(pass, &down->finisher, &down->column)) ||
                pack_taps(&down->taps, pass, &(Arithmetic){down->stacking, .limbs = 1}, error);
     }
     down->folded = (FoldedProgram){type, (size_t)pass->height,
                                    .weights = allocate((size_t)pass->height, sizeof(double), error)};
+    down->folded.subtracts = !is_mirrored(pass, 1);
     down->finishes = only_truncates(pass, is_unsigned);
     down->folded.nudge = (double)pass->finish.offset / (double)pass->finish.divisor;
     /* Real weights are doubled, since those of the pass across were halved. */
@@ -127,7 +140,7 @@ const char *down_name(const DownPass *down) {
         return down->stack == 4 ? "8-bit dot products of stacked rows"
                                 : "16-bit dot products of stacked rows";
     }
-    if (is_short(row_pairs(down->pass))) {
+    if (has_short_reals(down)) {
         return down->kind == DOWN_FLOATS ? "short float32 sums" : "short float64 sums";
     }
     return down->kind == DOWN_FLOATS ? "folded float32 sums" : "folded float64 sums";
@@ -148,6 +161,6 @@ void down_sum(const DownPass *down, const InstructionSet *set, const SumSpan *sp
     } else if (down->kind == DOWN_STACKED) {
         set->sum[down->stacking](&down->taps.program, span);
     } else {
-        (is_short(row_pairs(down->pass)) ? set->sum_short_reals : set->sum_folded)(&down->folded, span);
+        (has_short_reals(down) ? set->sum_short_reals : set->sum_folded)(&down->folded, span);
     }
 }

@@ -4,7 +4,7 @@
 #include "cpu/algorithms/finisher.h"
 #include "cpu/algorithms/taps.h"
 
-/* Whole weights multiply lanes that stack two or four rows. Floats need symmetric weights, and are folded. */
+/* Whole weights multiply lanes that stack two or four rows. Floats need mirrored weights, and are folded. */
 typedef enum { DOWN_STACKED, DOWN_FLOATS, DOWN_DOUBLES, DOWN_KINDS } DownKind;
 
 typedef struct {

@@ -1,32 +1,27 @@
-/* Dense and separable kernels through a ring of rows, which a strip of columns keeps in the cache. Each input
- * row is laid out once, stacked with its neighbours or summed across, and then serves every tap below it. */
+#include "cpu/algorithms/ring.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "cpu/algorithms/across.h"
-#include "cpu/algorithms/phase.h"
 #include "cpu/algorithms/staging.h"
 
 /* A shorter strip spends too long outside its loops, and a kernel that reaches further too long on the
  * samples beside each strip. Floats gain from a ring that fits the first-level cache. */
 enum { STACKED_STRIP = 24 * GRAIN, FOLDED_STRIP = 6 * GRAIN, RING_BYTES = 256 << 10, WIDEST_REACH = 2048 };
 
-typedef struct {
-    const InstructionSet *set;
-    const Pass *first;
-    AcrossPass across; /* has no pass for a dense kernel */
-    DownPass down;
-    int slots;                  /* rows of the ring */
-    size_t strip, grain, slack; /* in samples; the last is read beyond a strip */
-    size_t slot_bytes;
-    uint8_t *zeros; /* a strip and its slack */
-    size_t ring_at, slots_at, taps_at;
-    size_t bordered_at[BLOCK_ROWS], stepped_at[BLOCK_ROWS], lines_at[BLOCK_ROWS], sums_at[BLOCK_ROWS];
-} Ring;
-
 static double estimate_dense(const Convolution *convolution, const InstructionSet *set) {
     const bool suits = convolution->has_dense && column_reach(&convolution->dense) <= WIDEST_REACH;
     return suits ? down_nanoseconds(&convolution->dense, DOWN_STACKED, set) : INFINITY;
+}
+
+/* The sums across never leave the ring, so they can be narrower there than the plan has them. */
+static Convolution narrowed(const Convolution *convolution) {
+    Convolution copy = *convolution;
+    if (copy.has_split && copy.across.out.type == IMGCONV_I32 && has_signed_word_sums(&copy.across)) {
+        copy.across.out.type = copy.down.in.type = IMGCONV_I16;
+    }
+    return copy;
 }
 
 static double cheapest_split(const Convolution *convolution, const InstructionSet *set, DownKind *best) {
@@ -46,9 +41,10 @@ static double cheapest_split(const Convolution *convolution, const InstructionSe
     return lowest;
 }
 
-static double estimate_split(const Convolution *convolution, const InstructionSet *set) {
+double ring_split_nanoseconds(const Convolution *convolution, const InstructionSet *set) {
     DownKind kind;
-    return cheapest_split(convolution, set, &kind);
+    const Convolution split = narrowed(convolution);
+    return cheapest_split(&split, set, &kind);
 }
 
 static bool lay_out(Ring *ring, size_t *total, Error *error) {
@@ -70,12 +66,14 @@ static bool lay_out(Ring *ring, size_t *total, Error *error) {
         ring->lines_at[r] = scratch_add(total, ring->across.has_lines ? window : 0, down->lane_size);
     }
     for (int r = 0; r < BLOCK_ROWS; r++) {
-        ring->bordered_at[r] = scratch_add(total, window, size);
+        ring->bordered_at[r] = scratch_add(total, window, sizeof(double)); /* a step may narrow the samples */
         ring->stepped_at[r] = scratch_add(total, window, size);
         ring->sums_at[r] = scratch_add(total, ring->strip, down->lane_size);
     }
     ring->slots_at = scratch_add(total, 2 * (size_t)ring->slots, sizeof(uint8_t *));
-    ring->taps_at = scratch_add(total, down->taps.count, sizeof(uint8_t *));
+    ring->taps_at =
+        scratch_add(total, MAX(down->taps.count, (size_t)down->pass->height + BLOCK_ROWS), sizeof(uint8_t *));
+    ring->finished_at = scratch_add(total, ring->strip, sizeof(double));
     return (ring->zeros = allocate_zeroed(window, size, error)) != NULL;
 }
 
@@ -93,16 +91,22 @@ static bool prepare_dense(void *state, const Convolution *convolution, const Ins
     return lay_out(ring, &profile->scratch_bytes, error);
 }
 
-static bool prepare_split(void *state, const Convolution *convolution, const InstructionSet *set,
-                          CpuProfile *profile, Error *error) {
+bool ring_prepare_down(const Ring *ring, const Pass *pass, DownPass *down, Error *error) {
+    const AcrossProgram *across = &ring->across.program;
+    return down_prepare(down, pass, ring->down.kind, across->kind == ACROSS_WORD_LIMBS && !across->is_signed,
+                        ring->set, error);
+}
+
+bool ring_prepare_split(void *state, const Convolution *convolution, const InstructionSet *set,
+                        CpuProfile *profile, Error *error) {
     Ring *ring = state;
-    const Pass *down = &convolution->down;
-    DownKind kind = DOWN_STACKED;
-    cheapest_split(convolution, set, &kind);
+    const Pass *down = &ring->split.down;
+    ring->split = narrowed(convolution);
+    cheapest_split(&ring->split, set, &ring->down.kind);
     ring->set = set;
-    ring->first = &convolution->across;
-    if (!across_prepare(&ring->across, ring->first, kind, set, error) ||
-        !down_prepare(&ring->down, down, kind, ring->across.program.kind == ACROSS_WORD_LIMBS, set, error)) {
+    ring->first = &ring->split.across;
+    if (!across_prepare(&ring->across, ring->first, ring->down.kind, set, error) ||
+        !ring_prepare_down(ring, down, &ring->down, error)) {
         return false;
     }
     snprintf(profile->algorithm, sizeof profile->algorithm, "separable, %s then %s",
@@ -112,50 +116,51 @@ static bool prepare_split(void *state, const Convolution *convolution, const Ins
     return lay_out(ring, &profile->scratch_bytes, error);
 }
 
-static void release(void *state) {
+void ring_release(void *state) {
     Ring *ring = state;
     across_release(&ring->across);
     down_release(&ring->down);
     free(ring->zeros);
 }
 
-typedef struct {
-    const Ring *ring;
-    Phase phase;
-    uint8_t *scratch;
-    uint8_t **slots;           /* the ring's rows twice over, so that any run of them is in one piece */
-    const ImageFormat *format; /* of the band's input */
-    size_t sample_size;
-    bool is_inside;                      /* it reads nothing beside the image */
-    size_t x, count;                     /* output samples */
-    ptrdiff_t first;                     /* the input sample under the first one's first tap */
-    size_t summed, window;               /* samples that the kernels make, and read */
-    const uint8_t *upcoming[BLOCK_ROWS]; /* the next input rows; NULL for zeros */
-} Strip;
-
-/* What the strip reads of an input row: in place, or copied with its border and through the step before. */
-static const uint8_t *window_of(const Strip *strip, const uint8_t *row, int r) {
-    const Ring *ring = strip->ring;
-    const Pointwise *before = strip->phase.band->before;
-    if (!row) {
-        return ring->zeros;
-    }
-    uint8_t *bordered = strip->scratch + ring->bordered_at[r],
-            *stepped = strip->scratch + ring->stepped_at[r];
-    const uint8_t *window = bordered;
+const uint8_t *strip_window(const RingStrip *strip, int r) {
+    const uint8_t *row = strip->upcoming[r];
     if (strip->is_inside) {
-        window = row + (size_t)strip->first * strip->sample_size;
-    } else {
-        copy_bordered(strip->format, ring->first->border, row, strip->first, strip->window, bordered);
+        return row + (size_t)strip->first * strip->sample_size;
     }
-    if (before) {
-        step_span(ring->set, before, &(PointRows){window, window, window, stepped}, strip->window);
+    uint8_t *bordered = strip->scratch + strip->ring->bordered_at[r];
+    copy_bordered(strip->format, strip->ring->first->border, row, strip->first, strip->window, bordered);
+    return bordered;
+}
+
+/* The zeros beyond a border were not samples, so a mask has no weight for them. */
+static void clear_outside(const RingStrip *strip, uint8_t *mask) {
+    const size_t size = sample_size(strip->before->out.type),
+                 lead = MIN((size_t)MAX(-strip->first, 0), strip->window),
+                 end = MIN((size_t)((ptrdiff_t)row_samples(strip->format) - strip->first), strip->window);
+    memset(mask, 0, lead * size);
+    memset(mask + end * size, 0, (strip->window - end) * size);
+}
+
+static const uint8_t *stepped_window(const RingStrip *strip, int r) {
+    const Ring *ring = strip->ring;
+    if (strip->constant || !strip->upcoming[r]) {
+        return strip->constant ? strip->constant : ring->zeros;
     }
-    return before ? stepped : window;
+    const uint8_t *window = strip_window(strip, r);
+    if (!strip->before) {
+        return window;
+    }
+    uint8_t *stepped = strip->scratch + ring->stepped_at[r];
+    step_span(ring->set, strip->before, &(PointRows){window, .out = stepped}, strip->window);
+    if (!strip->is_inside && strip->before->operation == POINT_MASK && ring->first->border == BORDER_ZERO) {
+        clear_outside(strip, stepped);
+    }
+    return stepped;
 }
 
 /* Finds the input rows from `index`. A kernel prefetches the strip's own samples, and this the ones after. */
-static void look_ahead(Strip *strip, int index, Upcoming *next) {
+static void look_ahead(RingStrip *strip, int index, Upcoming *next) {
     const size_t size = next->sample_size = strip->sample_size, start = (size_t)MAX(strip->first, 0) * size;
     const size_t covered = strip->ring->across.program.lead + strip->summed;
     const size_t end = (covered + column_reach(strip->ring->first)) * size + 63;
@@ -168,22 +173,24 @@ static void look_ahead(Strip *strip, int index, Upcoming *next) {
     }
 }
 
-/* The sums across of rows beyond a zero border. Stacked ones are offset to be signed. */
-static void clear_block(const Strip *strip, int slot) {
+/* The sums across of rows beyond a zero border. Stacked ones of U16 are offset to be signed. */
+static void clear_block(const RingStrip *strip, int slot) {
     const DownPass *down = &strip->ring->down;
     for (int i = 0; i < BLOCK_ROWS / down->stack; i++) {
         uint32_t *lanes = (uint32_t *)(void *)strip->slots[slot + i];
         for (size_t x = 0; x < strip->summed * down->lane_size / sizeof *lanes; x++) {
-            lanes[x] = down->kind == DOWN_STACKED ? 0x80008000 : 0;
+            lanes[x] = down->kind == DOWN_STACKED && down->pass->in.type == IMGCONV_U16 ? 0x80008000 : 0;
         }
     }
 }
 
-/* Puts the input rows from `index` into the ring from `slot`. Sets `next` to any rows still to prefetch. */
-static void fill_ring(Strip *strip, int index, int slot, Upcoming *next) {
+void strip_fill(RingStrip *strip) {
     const Ring *ring = strip->ring;
+    const int index = strip->filled, slot = strip->slot, next_slot = slot + BLOCK_ROWS / ring->down.stack;
+    strip->filled += BLOCK_ROWS;
+    strip->slot = next_slot == ring->slots ? 0 : next_slot;
     const uint8_t *const *rows = strip->upcoming;
-    if (ring->across.pass && !rows[0] && !rows[1] && !rows[2] && !rows[3]) {
+    if (ring->across.pass && !strip->constant && !rows[0] && !rows[1] && !rows[2] && !rows[3]) {
         clear_block(strip, slot);
         look_ahead(strip, index + BLOCK_ROWS, &(Upcoming){0});
         return;
@@ -192,14 +199,14 @@ static void fill_ring(Strip *strip, int index, int slot, Upcoming *next) {
     span.count = strip->summed;
     span.to = strip->slots + slot;
     for (int r = 0; r < BLOCK_ROWS; r++) {
-        span.lines[r] = window_of(strip, strip->upcoming[r], r);
+        span.lines[r] = stepped_window(strip, r);
         if (ring->across.has_lines) {
             uint8_t *line = strip->scratch + ring->lines_at[r];
             across_fill_line(&ring->across, ring->set, span.lines[r], span.count, line);
             span.lines[r] = line;
         }
     }
-    look_ahead(strip, index + BLOCK_ROWS, ring->across.pass ? &span.next_in : next);
+    look_ahead(strip, index + BLOCK_ROWS, ring->across.pass ? &span.next_in : &strip->span.next_in);
     if (ring->across.pass) {
         across_sum(&ring->across, ring->set, &span);
     } else {
@@ -207,37 +214,68 @@ static void fill_ring(Strip *strip, int index, int slot, Upcoming *next) {
     }
 }
 
-/* Samples go straight to the band where they can, and otherwise through a buffer. */
-static void sum_block(const Strip *strip, int index, SumSpan *span) {
+/* Returns the span, ready for the block of outputs from `index` but for its sums. */
+static SumSpan *aim(RingStrip *strip, const DownPass *down, int index) {
+    const Phase *phase = &strip->phase;
+    SumSpan *span = &strip->span;
+    span->taps = down_aim(down, (const uint8_t *const *)strip->slots + strip->slot,
+                          addresses_at(strip->scratch, strip->ring->taps_at));
+    span->finisher = down->finishes ? &down->finisher : NULL;
+    span->next_out.sample_size = phase->band->sample_size;
+    for (int r = 0; r < BLOCK_ROWS; r++) {
+        const int next = MIN(index + BLOCK_ROWS + r, phase->count - 1);
+        span->next_out.rows[r] = band_output(phase->band, phase_row(phase, next), strip->x);
+    }
+    return span;
+}
+
+static void sum_into_buffers(RingStrip *strip, const DownPass *down, size_t first) {
+    SumSpan *span = &strip->span;
+    span->first = first;
+    span->count = ROUND_UP(strip->count - first, GRAIN);
+    for (int r = 0; r < BLOCK_ROWS; r++) {
+        span->sums[r] = strip->scratch + strip->ring->sums_at[r];
+    }
+    down_sum(down, strip->ring->set, span);
+}
+
+void strip_sum(RingStrip *strip, int index) {
+    aim(strip, &strip->ring->down, index);
+    sum_into_buffers(strip, &strip->ring->down, 0);
+}
+
+const uint8_t *strip_row(const RingStrip *strip, int r) {
     const Ring *ring = strip->ring;
-    const DownPass *down = &ring->down;
+    if (ring->down.finishes || ring->down.finisher.method == FINISH_COPY) {
+        return strip->span.sums[r];
+    }
+    finish_span(&ring->down.finisher, ring->set, strip->span.sums[r], strip->scratch + ring->finished_at,
+                strip->count);
+    return strip->scratch + ring->finished_at;
+}
+
+/* Samples go straight to the band where they can, and otherwise through a buffer. */
+void strip_deliver(RingStrip *strip, const DownPass *down, int index) {
+    const Ring *ring = strip->ring;
     const Phase *phase = &strip->phase;
     const CpuBand *band = phase->band;
     const int rows = MIN(BLOCK_ROWS, phase->count - index);
     const bool is_direct = !band->after && (down->finishes || down->finisher.method == FINISH_COPY);
     const size_t direct = is_direct ? strip->count / GRAIN * GRAIN : 0;
-    span->finisher = down->finishes ? &down->finisher : NULL;
-    span->first = 0;
-    span->count = direct;
-    span->next_out.sample_size = band->sample_size;
-    for (int r = 0; r < BLOCK_ROWS; r++) {
-        const int next = MIN(index + BLOCK_ROWS + r, phase->count - 1);
-        span->next_out.rows[r] = band_output(band, phase_row(phase, next), strip->x);
-        span->sums[r] = r < rows ? band_output(band, phase_row(phase, index + r), strip->x)
-                                 : strip->scratch + ring->sums_at[r];
-    }
+    SumSpan *span = aim(strip, down, index);
     if (direct) {
+        span->first = 0;
+        span->count = direct;
+        for (int r = 0; r < BLOCK_ROWS; r++) {
+            span->sums[r] = r < rows ? band_output(band, phase_row(phase, index + r), strip->x)
+                                     : strip->scratch + ring->sums_at[r];
+        }
         down_sum(down, ring->set, span);
     }
     if (direct == strip->count) {
         return;
     }
-    span->first = direct;
-    span->count = ROUND_UP(strip->count - direct, GRAIN);
-    for (int r = 0; r < BLOCK_ROWS; r++) {
-        span->sums[r] = strip->scratch + ring->sums_at[r];
-    }
-    down_sum(down, ring->set, span);
+    sum_into_buffers(strip, down, direct);
     const Finisher copy = {.method = FINISH_COPY, .sum = down->finisher.out, .out = down->finisher.out};
     for (int r = 0; r < rows; r++) {
         band_deliver(band, down->finishes ? &copy : &down->finisher, ring->set, span->sums[r],
@@ -245,45 +283,50 @@ static void sum_block(const Strip *strip, int index, SumSpan *span) {
     }
 }
 
-static void run_strip(Strip *strip) {
+RingStrip ring_open(const Ring *ring, const CpuBand *band, const Pointwise *before) {
+    RingStrip strip = {ring,          {.band = band},
+                       band->scratch, (uint8_t **)(void *)(band->scratch + ring->slots_at),
+                       before,        .format = before ? &before->source : &ring->first->in};
+    strip.sample_size = sample_size(strip.format->type);
+    for (int i = 0; i < 2 * ring->slots; i++) {
+        strip.slots[i] = band->scratch + ring->ring_at + (size_t)(i % ring->slots) * ring->slot_bytes;
+    }
+    return strip;
+}
+
+void strip_seek(RingStrip *strip, int filled, int slot) {
+    strip->filled = filled;
+    strip->slot = slot;
+    look_ahead(strip, filled, &(Upcoming){0});
+}
+
+void strip_begin(RingStrip *strip, int first, size_t x, size_t count) {
     const Ring *ring = strip->ring;
-    const int block_slots = BLOCK_ROWS / ring->down.stack;
-    int filled = 0, slot = 0;
-    SumSpan span = {0};
-    look_ahead(strip, 0, &(Upcoming){0});
-    for (; slot < ring->slots - block_slots; slot += block_slots, filled += BLOCK_ROWS) {
-        fill_ring(strip, filled, slot, &span.next_in);
-    }
-    for (int index = 0; index < strip->phase.count; index += BLOCK_ROWS) {
-        fill_ring(strip, filled + index, slot, &span.next_in);
-        slot = slot + block_slots == ring->slots ? 0 : slot + block_slots;
-        span.taps = down_aim(&ring->down, (const uint8_t *const *)strip->slots + slot,
-                             addresses_at(strip->scratch, ring->taps_at));
-        sum_block(strip, index, &span);
-    }
+    strip->phase = make_phase(ring->down.pass, strip->phase.band, first);
+    strip->x = x;
+    strip->count = count;
+    strip->first = (ptrdiff_t)x - (ptrdiff_t)ring->first->left * strip->format->channels -
+                   (ptrdiff_t)ring->across.program.lead;
+    strip->summed = ROUND_UP(count, ring->grain);
+    strip->window = strip->summed + ring->slack;
+    strip->is_inside = is_inside(strip->format, strip->first, strip->window);
+    strip_seek(strip, 0, 0);
 }
 
 static void run(const void *state, const CpuBand *band) {
     const Ring *ring = state;
     const Pass *down = ring->down.pass;
     const size_t samples = row_samples(&down->out);
-    Strip strip = {ring, .scratch = band->scratch,
-                   .slots = (uint8_t **)(void *)(band->scratch + ring->slots_at),
-                   .format = band->before ? &band->before->source : &ring->first->in};
-    strip.sample_size = sample_size(strip.format->type);
-    for (int i = 0; i < 2 * ring->slots; i++) {
-        strip.slots[i] = band->scratch + ring->ring_at + (size_t)(i % ring->slots) * ring->slot_bytes;
-    }
+    RingStrip strip = ring_open(ring, band, band->before);
     for (int first = 0; first < MIN(down->dilation, band->out->count); first++) {
-        strip.phase = make_phase(down, band, first);
-        for (strip.x = 0; strip.x < samples; strip.x += ring->strip) {
-            strip.count = MIN(ring->strip, samples - strip.x);
-            strip.first = (ptrdiff_t)strip.x - (ptrdiff_t)ring->first->left * strip.format->channels -
-                          (ptrdiff_t)ring->across.program.lead;
-            strip.summed = ROUND_UP(strip.count, ring->grain);
-            strip.window = strip.summed + ring->slack;
-            strip.is_inside = is_inside(strip.format, strip.first, strip.window);
-            run_strip(&strip);
+        for (size_t x = 0; x < samples; x += ring->strip) {
+            strip_begin(&strip, first, x, MIN(ring->strip, samples - x));
+            for (int index = 0; index < strip.phase.count; index += BLOCK_ROWS) {
+                while (strip_lacks_rows(&strip, index)) {
+                    strip_fill(&strip);
+                }
+                strip_deliver(&strip, &ring->down, index);
+            }
         }
     }
 }
@@ -291,11 +334,15 @@ static void run(const void *state, const CpuBand *band) {
 const CpuAlgorithm cpu_ring_dense = {estimate_dense,
                                      sizeof(Ring),
                                      prepare_dense,
-                                     release,
+                                     ring_release,
                                      .run = run,
                                      .makes_blocks = true,
                                      .is_cheap_in_slices = true,
                                      .takes_step_before = true};
-const CpuAlgorithm cpu_ring_split = {
-    estimate_split,           sizeof(Ring), prepare_split, release, .run = run, .makes_blocks = true,
-    .takes_step_before = true};
+const CpuAlgorithm cpu_ring_split = {ring_split_nanoseconds,
+                                     sizeof(Ring),
+                                     ring_prepare_split,
+                                     ring_release,
+                                     .run = run,
+                                     .makes_blocks = true,
+                                     .takes_step_before = true};

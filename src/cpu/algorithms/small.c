@@ -30,11 +30,12 @@ static double estimate_box(const Convolution *convolution, const InstructionSet 
     return is_mean && pass->out.type == IMGCONV_U8 ? estimate(convolution, set) : INFINITY;
 }
 
-static bool is_sobel(const Stage *stage) {
+static bool is_sobel(const Stage *stage, const InstructionSet *set) {
+    (void)set;
     const Finish *finish = &stage->after.finish;
-    bool suits = stage->after.operation == POINT_MAGNITUDE && stage->out.type == IMGCONV_U8 &&
-                 stage->window.dilation == 1 && finish->real_bias == 0 && finish->real_divisor >= 1 &&
-                 finish->real_divisor <= UINT8_MAX &&
+    bool suits = stage->after.operation == POINT_MAGNITUDE && !stage->after.masks &&
+                 stage->out.type == IMGCONV_U8 && stage->window.dilation == 1 && finish->real_bias == 0 &&
+                 finish->real_divisor >= 1 && finish->real_divisor <= UINT8_MAX &&
                  finish->real_divisor == ldexp(1, ilogb(finish->real_divisor));
     for (int i = 0; suits && i < 2; i++) {
         const Pass *pass = &stage->convolutions[i].dense;

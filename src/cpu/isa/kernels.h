@@ -145,12 +145,14 @@ typedef struct {
     uint32_t bias;                      /* where the sums start */
 } ColumnProgram;
 
-/* Real weights of one column that read the same from both ends. A SumSpan's taps are then its rows. */
+/* Real weights of one column that read the same from both ends, or do but for their sign. A SumSpan's taps
+ * are then its rows. */
 typedef struct {
     SampleType type; /* F32 or F64: of the weights, the samples and the sums */
     size_t height;
     uint8_t *weights; /* up to the middle one */
     double nudge;     /* rounds the sums, if the span has a finisher */
+    bool subtracts;   /* the lower rows from the upper */
 } FoldedProgram;
 
 /* How the pass across a row multiplies, and what it leaves for the pass down. */
@@ -189,7 +191,8 @@ typedef struct {
     size_t distance;    /* in samples, between the two vectors */
     uint32_t bias[2];   /* where each limb's sums start */
     int limb_bits, shift;
-    bool rounds; /* whole sums in doubles, to floor(sum + nudge) */
+    bool is_signed; /* some weights are negative */
+    bool rounds;    /* whole sums in doubles, to floor(sum + nudge) */
     double nudge;
 } AcrossProgram;
 
@@ -239,7 +242,7 @@ struct InstructionSet {
     void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
     void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
-    /* For short filters. The first packs its own pairs, and the second always finishes, by a shift. */
+    /* For short filters. The first packs its own pairs, and the second finishes by a shift or not at all. */
     void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
     void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);
@@ -272,6 +275,8 @@ struct InstructionSet {
 
     /* For a multiple of GRAIN samples, ignoring keep_alpha. False if there is no kernel for this step. */
     bool (*point)(const Pointwise *step, const PointRows *rows, size_t count);
+    /* Whether all samples are from `low` to `high`, for a multiple of GRAIN of any type but I64. */
+    bool (*lie_within)(SampleType type, const uint8_t *row, size_t count, double low, double high);
     /* Copies the last sample of each pixel, for the leading bytes of a row, and returns how many. */
     size_t (*copy_alpha)(const uint8_t *from, uint8_t *to, size_t bytes, size_t pixel, size_t sample);
 

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define FUSES_MULTIPLY_ADD true
 #define BLOCK_VECTORS 2
 #define SIMD(name) _mm256_##name
 typedef __m256i Native;

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
+#define FUSES_MULTIPLY_ADD true
 #define BLOCK_VECTORS 4
 #define HAS_BYTE_QUADS
 #define SIMD(name) _mm512_##name

@@ -2,6 +2,7 @@
 #include <arm_neon.h>
 
 #define VECTOR_BYTES 16
+#define FUSES_MULTIPLY_ADD true
 #define BLOCK_VECTORS 4
 
 #include "cpu/simd/vector.h"

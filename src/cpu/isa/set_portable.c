@@ -1,5 +1,6 @@
 /* Every operation lane by lane in C, for any processor. It is also the plainest statement of each. */
 #define VECTOR_BYTES 16
+#define FUSES_MULTIPLY_ADD false
 #define BLOCK_VECTORS 2
 
 #include "cpu/simd/vector.h"

@@ -166,9 +166,10 @@ ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, s
             store(to[row + r] + 8 * x, (Uints)(program->rounds ? floor_doubles(sum + program->nudge) : sum));
         } else if (kind == ACROSS_WORD_LIMBS) {
             const Uints sum = limbs[1] + (Uints)((Ints)limbs[0] >> (Ints)shift_counts(program->limb_bits));
+            const Uints shift = shift_counts(program->shift);
+            const Ints rounded = program->is_signed ? (Ints)sum >> (Ints)shift : (Ints)(sum >> shift);
             UNROLLED (half, 2) {
-                store(to[row + r] + 8 * x + half * VECTOR_BYTES,
-                      (Uints)half_to_doubles((Ints)(sum >> shift_counts(program->shift)), half));
+                store(to[row + r] + 8 * x + half * VECTOR_BYTES, (Uints)half_to_doubles(rounded, half));
             }
         } else if (r % 2 == 0) {
             store(to[(row + r) / 2] + 4 * x, stack_sums(limbs[0], sums[r + 1][v][0], program->shift));

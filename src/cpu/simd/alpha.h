@@ -10,6 +10,10 @@ typedef struct {
     Uints mask;  /* set in the alpha lanes */
 } AlphaLanes;
 
+ALWAYS_INLINE bool fills_vectors_evenly(const Pointwise *step) {
+    return step->out.channels == 2 || step->out.channels == 4;
+}
+
 ALWAYS_INLINE AlphaLanes alpha_lanes(int channels) {
     const Uints index = lane_numbers() | (uint32_t)(channels - 1);
     return (AlphaLanes){index, (Uints)(index == lane_numbers())};
@@ -64,7 +68,7 @@ ALWAYS_INLINE void unpremultiply_ints(SampleType type, const Pointwise *step, Po
         Ints weights[4], quotients[4];
         Floats ratios[4];
         UNROLLED (v, 4) {
-            const Uints sum = load(rows.a + 4 * i + v * VECTOR_BYTES);
+            const Uints sum = load(rows.sums[0] + 4 * i + v * VECTOR_BYTES);
             weights[v] = (Ints)alpha_or(&alpha, finish->divisor, permute(sum, alpha.index));
             const Floats above = __builtin_convertvector((Ints)sum, Floats),
                          below = __builtin_convertvector(weights[v], Floats);
@@ -76,7 +80,7 @@ ALWAYS_INLINE void unpremultiply_ints(SampleType type, const Pointwise *step, Po
         }
         UNROLLED (v, 4) {
             const Uints offset = alpha_or(&alpha, finish->offset, (Uints)weights[v] >> 1);
-            const Uints numerator = load(rows.a + 4 * i + v * VECTOR_BYTES) * gain + offset;
+            const Uints numerator = load(rows.sums[0] + 4 * i + v * VECTOR_BYTES) * gain + offset;
             const Ints remainder = (Ints)(numerator - (Uints)quotients[v] * (Uints)weights[v]);
             quotients[v] = (Ints)choose((Uints)(weights[v] > 0), (Uints)(quotients[v] + (remainder >> 31)),
                                         (Uints)load_ints(rows.source, type, i + v * INT_LANES));
@@ -104,7 +108,7 @@ ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Pointwise *step, P
     for (size_t i = 0; i < count; i += INT_LANES) {
         Longs sums[2];
         Doubles values[2];
-        load_longs(rows.a, IMGCONV_I64, i, sums);
+        load_longs(rows.sums[0], IMGCONV_I64, i, sums);
         load_doubles(rows.source, type, i, values);
         UNROLLED (half, 2) {
             const Longs is_alpha = half_to_longs((Ints)alpha.mask, half);
@@ -136,7 +140,7 @@ ALWAYS_INLINE void weigh_floats(bool undoes, SampleType source, SampleType sum, 
     for (size_t i = 0; i < count; i += INT_LANES) {
         Doubles values[2], weighted[2], results[2];
         load_doubles(rows.source, source, i, values);
-        load_doubles(undoes ? rows.a : rows.source, undoes ? sum : source, i, weighted);
+        load_doubles(undoes ? rows.sums[0] : rows.source, undoes ? sum : source, i, weighted);
         const Longs bits[2] = {(Longs)weighted[0], (Longs)weighted[1]};
         UNROLLED (half, 2) {
             const Longs is_alpha = half_to_longs((Ints)alpha.mask, half);
@@ -158,7 +162,7 @@ ALWAYS_INLINE void weigh_floats(bool undoes, SampleType source, SampleType sum, 
 ALWAYS_INLINE bool try_weigh_floats(const Pointwise *step, PointRows rows, size_t count) {
     const bool undoes = step->operation == POINT_UNPREMULTIPLY;
     const SampleType source = step->source.type, sum = undoes ? step->sum_type : source, out = step->out.type;
-    if (!sample_is_float(out) || (step->out.channels != 2 && step->out.channels != 4)) {
+    if (!sample_is_float(out) || !fills_vectors_evenly(step)) {
         return false;
     }
     if (source == IMGCONV_F32 && sum == IMGCONV_F32 && out == IMGCONV_F32) {
@@ -170,7 +174,7 @@ ALWAYS_INLINE bool try_weigh_floats(const Pointwise *step, PointRows rows, size_
 }
 
 ALWAYS_INLINE bool has_vector_alpha(const Pointwise *step) {
-    return (step->out.channels == 2 || step->out.channels == 4) && sample_size(step->source.type) <= 2 &&
+    return fills_vectors_evenly(step) && sample_size(step->source.type) <= 2 &&
            !sample_is_float(step->out.type) && step->gain >= 0 && step->gain <= UINT16_MAX;
 }
 

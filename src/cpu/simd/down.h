@@ -127,7 +127,10 @@ enum { FOLDED_VECTORS = BLOCK_VECTORS / 2 };
 
 typedef Uints FoldedRows[BLOCK_ROWS][FOLDED_VECTORS];
 
-ALWAYS_INLINE Uints add_reals(SampleType type, Uints a, Uints b) {
+ALWAYS_INLINE Uints fold_reals(SampleType type, bool subtracts, Uints a, Uints b) {
+    if (subtracts) {
+        return type == IMGCONV_F32 ? (Uints)((Floats)a - (Floats)b) : (Uints)((Doubles)a - (Doubles)b);
+    }
     return type == IMGCONV_F32 ? (Uints)((Floats)a + (Floats)b) : (Uints)((Doubles)a + (Doubles)b);
 }
 
@@ -149,19 +152,26 @@ ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *c
     load_folded(rows[program->height - 1 - tap] + at, lower[(BLOCK_ROWS - turn) % BLOCK_ROWS]);
     UNROLLED (r, BLOCK_ROWS) {
         UNROLLED (v, FOLDED_VECTORS) {
-            const Uints both = add_reals(program->type, upper[(r + turn) % BLOCK_ROWS][v],
-                                         lower[(r + BLOCK_ROWS - turn) % BLOCK_ROWS][v]);
+            const Uints both =
+                fold_reals(program->type, program->subtracts, upper[(r + turn) % BLOCK_ROWS][v],
+                           lower[(r + BLOCK_ROWS - turn) % BLOCK_ROWS][v]);
             sums[r][v] = multiply_add(program->type, both, weight, sums[r][v]);
         }
     }
 }
 
-/* Whole sums to u16 or i32, where none is negative or needs clamping. The finisher's
+/* Only sums for I32 can be negative. */
+ALWAYS_INLINE Ints round_down(SampleType out_type, Uints a, Uints b) {
+    return out_type == IMGCONV_I32 ? doubles_to_ints(floor_doubles((Doubles)a), floor_doubles((Doubles)b))
+                                   : doubles_to_ints((Doubles)a, (Doubles)b);
+}
+
+/* Whole sums to u16 or i32, where none needs clamping. The finisher's
  * scale is already in the weights, and its nudge in the sums. */
 ALWAYS_INLINE void store_folded(SampleType out_type, FoldedRows sums, uint8_t *const *out, size_t x) {
     UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS / 2) {
         const size_t row = 2 * i / FOLDED_VECTORS, other = row + (FOLDED_VECTORS == 1);
-        const Ints ints = doubles_to_ints((Doubles)sums[row][0], (Doubles)sums[other][FOLDED_VECTORS - 1]);
+        const Ints ints = round_down(out_type, sums[row][0], sums[other][FOLDED_VECTORS - 1]);
         if (FOLDED_VECTORS == 2) {
             store_ints(out[row], out_type, x, ints);
             continue;
@@ -174,9 +184,9 @@ ALWAYS_INLINE void store_folded(SampleType out_type, FoldedRows sums, uint8_t *c
     }
 }
 
-ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, const FoldedProgram *shared,
-                                 const SumSpan *span) {
-    const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge};
+ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subtracts,
+                                 const FoldedProgram *shared, const SumSpan *span) {
+    const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge, subtracts};
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program.nudge);
     const size_t size = sample_size(type), step = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
@@ -218,14 +228,22 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, const Fol
     }
 }
 
-static void sum_folded(const FoldedProgram *program, const SumSpan *span) {
+ALWAYS_INLINE void fold_rows(bool subtracts, const FoldedProgram *program, const SumSpan *span) {
     if (program->type == IMGCONV_F32) {
-        sum_folded_as(IMGCONV_F32, IMGCONV_F32, program, span);
+        sum_folded_as(IMGCONV_F32, IMGCONV_F32, subtracts, program, span);
     } else if (!span->finisher) {
-        sum_folded_as(IMGCONV_F64, IMGCONV_F64, program, span);
-    } else if (span->finisher->out == IMGCONV_U16) {
-        sum_folded_as(IMGCONV_F64, IMGCONV_U16, program, span);
+        sum_folded_as(IMGCONV_F64, IMGCONV_F64, subtracts, program, span);
+    } else if (span->finisher->out == IMGCONV_U16 && !subtracts) {
+        sum_folded_as(IMGCONV_F64, IMGCONV_U16, false, program, span);
     } else {
-        sum_folded_as(IMGCONV_F64, IMGCONV_I32, program, span);
+        sum_folded_as(IMGCONV_F64, IMGCONV_I32, subtracts, program, span);
+    }
+}
+
+static void sum_folded(const FoldedProgram *program, const SumSpan *span) {
+    if (program->subtracts) {
+        fold_rows(true, program, span);
+    } else {
+        fold_rows(false, program, span);
     }
 }

@@ -1,14 +1,15 @@
 /* The steps of filter/pointwise.h on whole vectors, with the same results. */
 #pragma once
 
-#include "cpu/simd/alpha.h"
+#include "cpu/simd/any_point.h"
+#include "cpu/simd/holes.h"
 
 /* Below 256 the squares are exact in a float, and no root is within 1/2048 of a half. */
 ALWAYS_INLINE void magnitude_to_bytes(const Pointwise *step, PointRows rows, size_t count) {
     const Floats low = SPLAT(Floats, (float)step->finish.low), high = SPLAT(Floats, (float)step->finish.high);
     for (size_t i = 0; i < count; i += INT_LANES) {
-        const Floats x = __builtin_convertvector((Ints)load(rows.a + 4 * i), Floats);
-        const Floats y = __builtin_convertvector((Ints)load(rows.b + 4 * i), Floats);
+        const Floats x = __builtin_convertvector((Ints)load(rows.sums[0] + 4 * i), Floats);
+        const Floats y = __builtin_convertvector((Ints)load(rows.sums[1] + 4 * i), Floats);
         const Floats rounded = clamp_floats(sqrt_floats(x * x + y * y) + 0.5f, low, high);
         store_ints_as_bytes(rows.out + i, __builtin_convertvector(rounded, Ints));
     }
@@ -25,7 +26,7 @@ ALWAYS_INLINE void unsharp_bytes(bool is_plain, const Pointwise *step, PointRows
         Words results[2];
         UNROLLED (half, 2) {
             const Words value = load_bytes_as_words(rows.source + i + half * WORD_LANES);
-            Words sum = (Words)load(rows.a + 2 * i + half * VECTOR_BYTES);
+            Words sum = (Words)load(rows.sums[0] + 2 * i + half * VECTOR_BYTES);
             if (!is_plain && step->threshold > 0) {
                 const Words size = (value << 8) + sum - 2 * min_words(value << 8, sum);
                 sum = (Words)choose((Uints)(size < below), (Uints)(value << 8), (Uints)sum);
@@ -51,8 +52,9 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Pointwise *step, PointRows rows, size
     const Finish *finish = &step->finish;
     const double amount = step->amount * (1 << AMOUNT_BITS);
     if (step->source.type != IMGCONV_U8 || step->sum_type != IMGCONV_U16 || step->out.type != IMGCONV_U8 ||
-        step->gain != 256 || step->weights_alpha || finish->absolute || finish->real_divisor != 1 ||
-        finish->real_bias != 0 || step->amount > 2 || step->amount <= -2 || amount != (int)amount) {
+        step->gain != 256 || step->masks || step->weights_alpha || finish->absolute ||
+        finish->real_divisor != 1 || finish->real_bias != 0 || step->amount > 2 || step->amount <= -2 ||
+        amount != (int)amount) {
         return false;
     }
     if (step->amount == 1 && step->threshold == 0) {
@@ -63,86 +65,91 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Pointwise *step, PointRows rows, size
     return true;
 }
 
-ALWAYS_INLINE Doubles unsharp_doubles(const Pointwise *step, Doubles value, const Doubles sums[2],
-                                      size_t half) {
-    const double gain = (double)step->gain;
-    Doubles blurred;
-    if (step->weights_alpha) {
-        const Longs bits[2] = {(Longs)sums[0], (Longs)sums[1]};
-        const Doubles weight = (Doubles)spread_alpha(bits, half, step->out.channels);
-        blurred = (Doubles)choose_longs(weight > 0, (Longs)(sums[half] * gain / weight), (Longs)value);
-    } else {
-        const bool exact_inverse = (step->gain & (step->gain - 1)) == 0;
-        blurred = exact_inverse ? sums[half] * (1 / gain) : sums[half] / gain;
-    }
-    const Doubles detail = value - blurred;
-    return (Doubles)choose_longs(abs_doubles(detail) < step->threshold, (Longs)value,
-                                 (Longs)(value + step->amount * detail));
-}
-
-ALWAYS_INLINE Doubles magnitude_doubles(SampleType sum, Doubles x, Doubles y) {
-    if (sum != IMGCONV_F64) {
-        return sqrt_doubles(x * x + y * y);
-    }
-    const Doubles size = abs_doubles(x) + abs_doubles(y);
-    const Longs is_large = size > SQUARE_LIMIT, is_small = size < 1 / SQUARE_LIMIT;
-    const Longs one = (Longs)SPLAT(Doubles, 1), up = (Longs)SPLAT(Doubles, SQUARE_SCALE),
-                down = (Longs)SPLAT(Doubles, 1 / SQUARE_SCALE);
-    const Doubles scale = (Doubles)choose_longs(is_large, down, choose_longs(is_small, up, one)),
-                  undo = (Doubles)choose_longs(is_large, up, choose_longs(is_small, down, one));
-    x *= scale;
-    y *= scale;
-    return sqrt_doubles(x * x + y * y) * undo;
-}
-
-/* MAGNITUDE or UNSHARP, by the very operations of their definitions. */
-ALWAYS_INLINE void point_in_doubles(PointOperation operation, SampleType source, SampleType sum,
-                                    SampleType out, const Pointwise *step, PointRows rows, size_t count) {
-    const Doubles low = SPLAT(Doubles, (double)step->finish.low),
-                  high = SPLAT(Doubles, (double)step->finish.high);
-    for (size_t i = 0; i < count; i += INT_LANES) {
-        Doubles a[2], other[2], results[2];
-        load_doubles(rows.a, sum, i, a);
-        if (operation == POINT_UNSHARP) {
-            load_doubles(rows.source, source, i, other);
-        } else {
-            load_doubles(rows.b, sum, i, other);
+/* Halving first leaves room for the offset. */
+ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, const Pointwise *step,
+                               PointRows rows, size_t count) {
+    const Ints offset = SPLAT(Ints, (int32_t)(step->finish.offset / 2)),
+               shift = (Ints)shift_counts(__builtin_ctzll((uint64_t)step->finish.divisor) - 1);
+    const Uints source_shift = shift_counts(__builtin_ctzll((uint64_t)step->gain));
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Ints results[4];
+        UNROLLED (v, 4) {
+            Uints sum = load(rows.sums[0] + 4 * i + v * VECTOR_BYTES);
+            if (terms > 1) {
+                const Uints second = load(rows.sums[1] + 4 * i + v * VECTOR_BYTES);
+                sum = step->second_gain < 0 ? sum - second : sum + second;
+            } else if (adds_source) {
+                sum = ((Uints)load_ints(rows.source, type, i + v * INT_LANES) << source_shift) - sum;
+            }
+            results[v] = (((step->finish.absolute ? abs_ints((Ints)sum) : (Ints)sum) >> 1) + offset) >> shift;
         }
-        UNROLLED (half, 2) {
-            const Doubles raw = operation == POINT_UNSHARP ? unsharp_doubles(step, other[half], a, half)
-                                                           : magnitude_doubles(sum, a[half], other[half]);
-            const Doubles value = finish_reals(&step->finish, raw);
-            results[half] =
-                sample_is_float(out) ? value : clamp_doubles(floor_doubles(value + 0.5), low, high);
-        }
-        store_doubles(rows.out, out, i, results);
+        store_clamped(rows.out, type, i, results, step->finish.high);
     }
 }
 
-ALWAYS_INLINE bool try_in_doubles(const Pointwise *step, PointRows rows, size_t count) {
-    const SampleType source = step->source.type, sum = step->sum_type, out = step->out.type;
-    /* The limits of I64 are not doubles, and other pixels than these do not fill a vector evenly. */
-    if (out == IMGCONV_I64 || (step->weights_alpha && step->out.channels != 2 && step->out.channels != 4)) {
-        return false;
-    }
-    if (step->operation == POINT_MAGNITUDE && sum == IMGCONV_I32 && out == IMGCONV_U8 &&
-        step->finish.real_divisor == 1 && step->finish.real_bias == 0) {
-        magnitude_to_bytes(step, rows, count);
+ALWAYS_INLINE void sum_ints(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
+    if (step->terms > 1) {
+        sum_ints_as(type, 2, false, step, rows, count);
+    } else if (step->adds_source) {
+        sum_ints_as(type, 1, true, step, rows, count);
     } else {
-        point_in_doubles(step->operation, source, sum, out, step, rows, count);
+        sum_ints_as(type, 1, false, step, rows, count);
+    }
+}
+
+/* In single precision, which the accuracy of float results allows. */
+ALWAYS_INLINE void sum_two_floats(const Pointwise *step, PointRows rows, size_t count) {
+    const uint8_t *other = step->adds_source ? rows.source : rows.sums[1];
+    const float sign = (float)step->gain, other_sign = step->adds_source ? 1 : (float)step->second_gain;
+    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
+        const Floats sum = (Floats)load(rows.sums[0] + at) * sign + (Floats)load(other + at) * other_sign;
+        store(rows.out + at,
+              (Uints)((step->finish.absolute ? abs_floats(sum) : sum) + (float)step->finish.real_bias));
+    }
+}
+
+ALWAYS_INLINE bool try_sum(const Pointwise *step, PointRows rows, size_t count) {
+    if (step->in_whole_numbers && step->out.type == IMGCONV_U8) {
+        sum_ints(IMGCONV_U8, step, rows, count);
+    } else if (step->in_whole_numbers) {
+        sum_ints(IMGCONV_U16, step, rows, count);
+    } else if (sums_in_floats(step)) {
+        sum_two_floats(step, rows, count);
+    } else {
+        return try_plain_average(step, rows, count);
     }
     return true;
 }
 
+ALWAYS_INLINE bool try_magnitude_to_bytes(const Pointwise *step, PointRows rows, size_t count) {
+    const bool suits = step->sum_type == IMGCONV_I32 && step->out.type == IMGCONV_U8 && !step->masks &&
+                       step->finish.real_divisor == 1 && step->finish.real_bias == 0;
+    if (suits) {
+        magnitude_to_bytes(step, rows, count);
+    }
+    return suits;
+}
+
 static bool point_span(const Pointwise *shared, const PointRows *rows, size_t count) {
     const Pointwise step = *shared; /* a copy that no store can alias */
+    bool done = false;
     switch (step.operation) {
     case POINT_PREMULTIPLY:
         return try_weigh_floats(&step, *rows, count) || try_premultiply(&step, *rows, count);
     case POINT_UNPREMULTIPLY:
         return try_weigh_floats(&step, *rows, count) || try_unpremultiply(&step, *rows, count);
-    case POINT_MAGNITUDE: return try_in_doubles(&step, *rows, count);
-    case POINT_UNSHARP: return try_unsharp_bytes(&step, *rows, count) || try_in_doubles(&step, *rows, count);
-    default: return false;
+    case POINT_MAGNITUDE: done = try_magnitude_to_bytes(&step, *rows, count); break;
+    case POINT_UNSHARP: done = try_unsharp_bytes(&step, *rows, count); break;
+    case POINT_SUM: done = try_sum(&step, *rows, count); break;
+    case POINT_CLEAR_HOLES:
+    case POINT_MASK: done = try_weigh_plainly(&step, *rows, count); break;
+    case POINT_DECODE:
+    case POINT_ENCODE:
+        if (has_shallow_light(&step)) {
+            return try_shallow_light(&step, *rows, count);
+        }
+        break;
+    default: break;
     }
+    return done || try_in_doubles(shared, rows, count);
 }

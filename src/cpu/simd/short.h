@@ -83,8 +83,10 @@ static void sum_short_across(const AcrossProgram *program, const AcrossSpan *spa
 /* Output rows 2 and 3 take the weights of rows 0 and 1, one stack further down. */
 ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProgram *program,
                                  const SumSpan *span) {
-    const Finisher finisher = {
-        .out = type, .finish.high = span->finisher->finish.high, .shift = span->finisher->shift};
+    const Finisher finisher = type == IMGCONV_I32 ? (Finisher){0}
+                                                  : (Finisher){.out = type,
+                                                               .finish.high = span->finisher->finish.high,
+                                                               .shift = span->finisher->shift};
     const Uints start = SPLAT(Uints, program->bias);
     uint8_t *const out[BLOCK_ROWS] = {span->sums[0], span->sums[1], span->sums[2], span->sums[3]};
     const uint8_t *stacks[SHORT_PAIRS + 1];
@@ -111,13 +113,22 @@ ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProg
                     }
                 }
             }
-            finish_block(FINISH_SHIFT, &finisher, sums, out, x);
+            if (type != IMGCONV_I32) {
+                finish_block(FINISH_SHIFT, &finisher, sums, out, x);
+                continue;
+            }
+            UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
+                store(out[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
+                      sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
+            }
         }
     }
 }
 
 ALWAYS_INLINE void short_down(size_t pairs, const ColumnProgram *program, const SumSpan *span) {
-    if (span->finisher->out == IMGCONV_U8) {
+    if (!span->finisher) {
+        short_down_as(IMGCONV_I32, pairs, program, span);
+    } else if (span->finisher->out == IMGCONV_U8) {
         short_down_as(IMGCONV_U8, pairs, program, span);
     } else {
         short_down_as(IMGCONV_U16, pairs, program, span);
@@ -158,8 +169,7 @@ ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t t
                 }
                 const size_t done = row + 1 - height;
                 if (done < BLOCK_ROWS && type != out_type) {
-                    store_ints(out[done], out_type, x,
-                               doubles_to_ints((Doubles)sums[done][0], (Doubles)sums[done][1]));
+                    store_ints(out[done], out_type, x, round_down(out_type, sums[done][0], sums[done][1]));
                 } else if (done < BLOCK_ROWS) {
                     store(out[done] + x * size, sums[done][0]);
                     store(out[done] + x * size + VECTOR_BYTES, sums[done][1]);

@@ -37,5 +37,5 @@
     .sum_reals = sum_reals, .turn = turn, .sobel = sobel, .finish = finish_sums, .convert = convert_samples, \
     .bank = sum_bank, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                          \
     .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
-    .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64,       \
-    .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache
+    .lie_within = lie_within, .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32,   \
+    .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

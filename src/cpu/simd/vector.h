@@ -116,7 +116,7 @@ ALWAYS_INLINE Doubles sqrt_doubles(Doubles a);
 ALWAYS_INLINE Floats rough_inverse(Floats a);
 ALWAYS_INLINE Floats rough_inverse_sqrt(Floats a);
 
-/* a * b + c, fused or not. */
+/* a * b + c, with one rounding if FUSES_MULTIPLY_ADD. */
 ALWAYS_INLINE Floats multiply_add_floats(Floats a, Floats b, Floats c);
 ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c);
 

@@ -7,28 +7,30 @@
 #include "filter/inexact/smoothing.h"
 #include "filter/weights.h"
 
-bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),
-                     Linear *linear, Error *error) {
-    const Filter *filter = request->filter;
-    const size_t side = (size_t)filter_width(filter);
-    double *across = allocate(2 * side, sizeof(double), error);
+bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *linear, Error *error) {
+    const int sides[2] = {request->shape.width, request->shape.height};
+    double *across = allocate_zeroed((size_t)sides[0] + (size_t)sides[1], sizeof(double), error);
     if (!across) {
         return false;
     }
     bool nonnegative;
-    double *down = across + side;
-    const double gain = filter->kind->gain(filter, &nonnegative);
-    fill(filter, across);
-    for (size_t i = 0; i < side; i++) {
-        down[i] = across[i] * gain;
+    double *down = across + sides[0], sigmas[2];
+    const double gain = request->filter->kind->gain(request->filter, &nonnegative);
+    for (int axis = 0; axis < 2; axis++) {
+        fill(request, axis, axis ? down : across, sides[axis]);
+        sigmas[axis] = sides[axis] / 2 == request->bell.radii[axis] ? request->bell.sigmas[axis] : 0;
     }
-    const bool built = build_smoothing(request, across, down, filter->sigma, linear, error);
+    for (int i = 0; i < sides[1]; i++) {
+        down[i] *= gain;
+    }
+    const bool built = build_smoothing(request, across, down, sigmas, linear, error);
     free(across);
     return built;
 }
 
-static void fill_gaussian(const Filter *filter, double *weights) {
-    weights_gaussian(filter->sigma, filter->radius, weights);
+static void fill_gaussian(const LinearRequest *request, int axis, double *weights, int count) {
+    const int radius = request->bell.radii[axis];
+    weights_gaussian(request->bell.sigmas[axis], radius, weights + count / 2 - radius);
 }
 
 bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error) {
@@ -84,6 +86,8 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
     const double tolerance = dense->sample_bound <= UINT8_MAX ? BYTE_TOLERANCE : DEEP_TOLERANCE;
     /* Sums of colour times alpha are divided by alpha again, so one level is many units of theirs. */
     const double last_resort = request->weights_alpha ? MAX(tolerance, samples / UINT16_MAX / 2) : tolerance;
+    /* What a few valid samples weigh must be as exact as all the weights are otherwise. */
+    const double least_share = request->keeps_all_digits ? 0 : request->skips_holes ? 1.0 / 32 : 1;
     const double divisor_limit = 0x1p44 / (1 + fabs(filter_bias(request->filter)) / 0x1p16);
     for (size_t tier = 0; tier < COUNT_OF(tiers); tier++) {
         const double limit =
@@ -94,7 +98,7 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
         const double worst = weights_quantise(weights, count, scale, dense->whole) * samples;
         const int64_t divisor = scale >= 1 && scale < (double)SUM_LIMIT ? (int64_t)scale : 0;
         const bool finest = tier + 1 == COUNT_OF(tiers);
-        if (worst <= (finest ? last_resort : tolerance) && measure_bounds(dense) &&
+        if (worst <= (finest ? last_resort : tolerance * least_share) && measure_bounds(dense) &&
             finish_sums(request, divisor, dense, linear)) {
             return true;
         }
@@ -117,7 +121,7 @@ bool build_inexact_kernel(const LinearRequest *request, const double *weights, b
     double across[MAX_KERNEL_SIDE], down[MAX_KERNEL_SIDE];
     if (may_split(shape) && is_average && !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
         weights_split_real(weights, shape->width, shape->height, 1e-6, across, down)) {
-        return build_smoothing(request, across, down, 0, linear, error);
+        return build_smoothing(request, across, down, (double[]){0, 0}, linear, error);
     }
     return build_quantised_kernel(request, weights, linear, error);
 }

@@ -3,11 +3,13 @@
 
 #include "filter/assembly.h"
 
-/* The same weights across and down, scaled to the filter's gain. `fill` writes them with a sum of 1, and
- * they are a bell if the filter has a sigma. */
-bool weigh_symmetric(const LinearRequest *request, void (*fill)(const Filter *filter, double *weights),
-                     Linear *linear, Error *error);
+/* Writes the `count` weights across (axis 0) or down, with a sum of 1. */
+typedef void LineFiller(const LinearRequest *request, int axis, double *weights, int count);
 
+/* A blur in two passes, scaled to the filter's gain. */
+bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *linear, Error *error);
+
+/* The request's bell, in the middle of its window. */
 bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error);
 
 /* `weights` are already divided. A separable blur, such as a Gaussian saved by numpy, runs as --gaussian

@@ -19,6 +19,13 @@ enum {
 };
 enum { FEWEST_SPLINE_TAPS = 140, RUNNING_SAMPLE_BITS = 30 };
 
+/* Of sums that keep their digits: the bits that leave room to add two, and the fewest that are worth having
+ * after the point. Dividing by a small weight takes more between the passes. */
+enum { KEPT_BITS = 30, FEWEST_KEPT_FRACTION_BITS = 10, HOLE_BITS = 4 };
+
+/* A filled sample may rest on the smallest weights alone. */
+static const double FILL_MAGNIFICATION = 1024;
+
 /* Of each pass, in levels. With the rounding between the passes, that stays below half a level. */
 static const double DEEP_SPLINE_TOLERANCE = 0.18;
 
@@ -43,20 +50,18 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
            (request->result == RESULT_TYPED && bits > widest_bits);
 }
 
-/* Symmetric weights stay so, which lets a back end add mirrored samples before it multiplies. */
+/* Weights that are mirrored, with or without their sign, stay so. A back end can then add or subtract
+ * mirrored samples before it multiplies. */
 static void quantise_evenly(const double *weights, int bits, Pass *pass) {
     const size_t count = pass_weight_count(pass), half = count / 2;
-    bool symmetric = count % 2 == 1;
-    for (size_t i = 0; i < half; i++) {
-        symmetric = symmetric && weights[i] == weights[count - 1 - i];
-    }
+    const int sign = weights_mirror_sign(weights, count);
     weights_quantise(weights, count, ldexp(1, bits), pass->whole);
     int64_t moved = 0;
-    for (size_t i = 0; symmetric && i < half; i++) {
+    for (size_t i = 0; sign && i < half; i++) {
         moved += pass->whole[count - 1 - i] - pass->whole[i];
-        pass->whole[count - 1 - i] = pass->whole[i];
+        pass->whole[count - 1 - i] = sign * pass->whole[i];
     }
-    pass->whole[half] += moved;
+    pass->whole[half] += sign > 0 ? moved : 0;
 }
 
 typedef struct {
@@ -66,13 +71,32 @@ typedef struct {
     double gain, magnification;
 } Smoothing;
 
+/* Bits are dropped without rounding, so that rounding the result later gives what it would have without that.
+ */
+static void give_long_sums(const Smoothing *smoothing, int fraction_bits, Pass *last, Linear *linear) {
+    const int sample_bits = bits_of(smoothing->request->shape.sample_bound);
+    const int fitting = (sample_bits <= 8 ? FAST_WEIGHT_BITS + FAST_FRACTION_BITS : KEPT_BITS - sample_bits) -
+                        bits_above_one(smoothing->gain);
+    const bool drops = !smoothing->request->keeps_all_digits &&
+                       fitting >= FEWEST_KEPT_FRACTION_BITS + bits_above_one(smoothing->magnification / 2);
+    const int kept = drops ? MIN(fitting, fraction_bits) : fraction_bits;
+    linear->sum_gain = (int64_t)1 << kept;
+    linear->magnitude = give_sums(last, fraction_bits - kept, false);
+    last->finish.offset = 0;
+}
+
 /* The passes' weights are scaled by `bits`, and `fraction_bits` of the first one's are kept. */
-static bool join_and_finish(const LinearRequest *request, const int bits[2], int fraction_bits,
+static bool join_and_finish(const Smoothing *smoothing, const int bits[2], int fraction_bits,
                             Linear *linear) {
+    const LinearRequest *request = smoothing->request;
     Convolution *convolution = &linear->convolution;
     Pass *last = convolution->down_first ? &convolution->across : &convolution->down;
     if (!join_whole_passes(convolution, bits[0] - fraction_bits)) {
         return false;
+    }
+    if (request->keeps_digits) {
+        give_long_sums(smoothing, bits[1] + fraction_bits, last, linear);
+        return true;
     }
     if (request->gives_sums) {
         linear->sum_gain = (int64_t)1 << fraction_bits;
@@ -100,8 +124,9 @@ static bool fit_pass(const Smoothing *smoothing, int axis, int most_bits, Pass *
         *bits = *bits >= MIN(wanted, 26) ? *bits : 0;
         return true;
     }
-    const SplineWish wish = {smoothing->sigmas[axis], smoothing->weights[axis], tolerance,
-                             request->weights_alpha ? SHARE_PER_TOLERANCE * tolerance : 0, most_bits};
+    const SplineWish wish = {
+        smoothing->sigmas[axis], smoothing->weights[axis], tolerance,
+        request->weights_alpha || request->skips_holes ? SHARE_PER_TOLERANCE * tolerance : 0, most_bits};
     return spline_fit(&wish, pass, bits, error);
 }
 
@@ -118,8 +143,9 @@ static bool try_splines(const Smoothing *smoothing, Linear *linear, bool *built,
                          : sample_bits <= 8                                   ? byte_choices
                                                                               : deep_choices;
     const int room = SUM_BITS + 1 - sample_bits;
-    const int extra =
-        bits_above_one(request->magnification) + (request->gives_sums && !request->weights_alpha);
+    const int extra = bits_above_one(request->magnification) +
+                      (request->gives_sums && !request->weights_alpha) +
+                      (request->skips_holes ? HOLE_BITS : 0);
     Convolution *convolution = &linear->convolution;
     int bits[2] = {0, 0}, least = 0;
     if (!begin_split(&request->shape, true, convolution, error)) {
@@ -134,7 +160,7 @@ static bool try_splines(const Smoothing *smoothing, Linear *linear, bool *built,
     const int fraction_bits =
         MIN(MIN(MOST_FRACTION_BITS, RUNNING_SAMPLE_BITS - sample_bits), MIN(bits[0], room - bits[1]));
     *built = done && bits[1] && fraction_bits >= choices[1] + extra && bits[1] + fraction_bits <= SUM_BITS &&
-             join_and_finish(request, bits, fraction_bits, linear) &&
+             join_and_finish(smoothing, bits, fraction_bits, linear) &&
              running_sums_list(&convolution->down, &(RunningSums){0}) &&
              running_sums_list(&convolution->across, &(RunningSums){0});
     if (!*built) {
@@ -162,13 +188,13 @@ static bool build_fine(const Smoothing *smoothing, Linear *linear, Error *error)
     }
     quantise_evenly(smoothing->weights[0], weight_bits, &linear->convolution.across);
     quantise_evenly(smoothing->weights[1], weight_bits, &linear->convolution.down);
-    return join_and_finish(request, (int[]){weight_bits, weight_bits},
+    return join_and_finish(smoothing, (int[]){weight_bits, weight_bits},
                            MIN(in_doubles, MIN(weight_bits, room - weight_bits)), linear) ||
            refuse_large_sums(request, error);
 }
 
-bool build_smoothing(const LinearRequest *given, double *across, double *down, double sigma, Linear *linear,
-                     Error *error) {
+bool build_smoothing(const LinearRequest *given, double *across, double *down, const double sigmas[2],
+                     Linear *linear, Error *error) {
     LinearRequest request = *given;
     Pass *shape = &request.shape;
     Convolution *convolution = &linear->convolution;
@@ -177,18 +203,19 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, d
         &request, {across, down}, .gain = gain, .magnification = MAX(gain, request.magnification)};
     if (shape->dilation == 1) {
         smoothing.sigmas[0] =
-            fold_line(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigma;
+            fold_line(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigmas[0];
         smoothing.sigmas[1] =
-            fold_line(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigma;
+            fold_line(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigmas[1];
     }
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);
-    const bool fast = shape->sample_bound <= UINT8_MAX && request.result == RESULT_PICTURE &&
-                      !request.weights_alpha && request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS &&
-                      gain < 1.001;
+    smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
+    const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&
+                      request.result == RESULT_PICTURE && !request.weights_alpha &&
+                      request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS && gain < 1.001;
     bool built = false;
-    if (!in_reals && !fast && taps >= FEWEST_SPLINE_TAPS && smoothing.sigmas[0] + smoothing.sigmas[1] > 0 &&
-        !try_splines(&smoothing, linear, &built, error)) {
+    if (!in_reals && !fast && !request.keeps_all_digits && taps >= FEWEST_SPLINE_TAPS &&
+        smoothing.sigmas[0] + smoothing.sigmas[1] > 0 && !try_splines(&smoothing, linear, &built, error)) {
         return false;
     }
     if (built || !begin_split(shape, !in_reals, convolution, error)) {
@@ -205,7 +232,7 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, d
     }
     weights_quantise(across, width, ldexp(1, FAST_WEIGHT_BITS), convolution->across.whole);
     weights_quantise(down, height, ldexp(1, FAST_WEIGHT_BITS), convolution->down.whole);
-    return join_and_finish(&request, (int[]){FAST_WEIGHT_BITS, FAST_WEIGHT_BITS}, FAST_FRACTION_BITS,
+    return join_and_finish(&smoothing, (int[]){FAST_WEIGHT_BITS, FAST_WEIGHT_BITS}, FAST_FRACTION_BITS,
                            linear) ||
            refuse_large_sums(&request, error);
 }

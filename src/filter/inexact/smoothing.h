@@ -1,4 +1,4 @@
-/* Blurs in two passes, whose weights are not whole numbers over one divisor. */
+/* Blurs and their derivatives in two passes, whose weights are not whole numbers over one divisor. */
 #pragma once
 
 #include "filter/assembly.h"
@@ -13,7 +13,7 @@ enum { WIDEST_DENSE_BITS = 24, WIDEST_SPLIT_BITS = 18 };
 /* Whether the weights must stay real, for sums whose errors are then multiplied by `magnification`. */
 bool needs_reals(const LinearRequest *request, double magnification, int widest_bits);
 
-/* No weight is negative; `across` sums to 1, and so does `down` but for a divisor. This may change both.
- * `sigma` is that of the bell which they follow, or 0. */
-bool build_smoothing(const LinearRequest *request, double *across, double *down, double sigma, Linear *linear,
-                     Error *error);
+/* The sizes of the weights across sum to at most 1, and so do those down but for a divisor. This may change
+ * both. `sigmas` are those of the bells which they follow, or 0. */
+bool build_smoothing(const LinearRequest *request, double *across, double *down, const double sigmas[2],
+                     Linear *linear, Error *error);

@@ -1,4 +1,5 @@
-/* --blur: the mean of a square. */
+/* --blur: the mean of a rectangle. */
+#include "core/memory.h"
 #include "filter/draft.h"
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
@@ -11,22 +12,25 @@ static bool parse(Filter *filter, const char *text, Error *error) {
            parse_int("blur", text, 0, MAX_RADIUS, &filter->radius, error);
 }
 
+static double area(const Filter *filter) {
+    return (double)filter_width(filter) * filter_height(filter);
+}
+
 /* --divisor replaces the box's area, unless --normalize asks for both. */
 static double given_divisor(const Filter *filter) {
-    const double side = filter_width(filter);
     const bool by_area = filter->modifiers.normalize || filter->modifiers.divisor == 0;
-    return (by_area ? side * side : 1) * filter_divisor(filter);
+    return (by_area ? area(filter) : 1) * filter_divisor(filter);
 }
 
 static double gain(const Filter *filter, bool *nonnegative) {
-    const double side = filter_width(filter);
     *nonnegative = given_divisor(filter) > 0;
-    return side * side / given_divisor(filter);
+    return area(filter) / given_divisor(filter);
 }
 
-static void fill_evenly(const Filter *filter, double *weights) {
-    for (int i = 0; i < filter_width(filter); i++) {
-        weights[i] = 1.0 / filter_width(filter);
+static void fill_evenly(const LinearRequest *request, int axis, double *weights, int count) {
+    (void)request, (void)axis;
+    for (int i = 0; i < count; i++) {
+        weights[i] = 1.0 / count;
     }
 }
 
@@ -43,6 +47,8 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
     }
     for (int i = 0; i < shape->width; i++) {
         convolution->across.whole[i] = 1;
+    }
+    for (int i = 0; i < shape->height; i++) {
         convolution->down.whole[i] = weight;
     }
     linear->exact = true;
@@ -53,7 +59,7 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
                                            : refuse_large_sums(request, error);
     }
     convolution->box = weight == 1 && shape->dilation == 1;
-    if (shape->width > DENSE_BOX_SIDE) {
+    if (MAX(shape->width, shape->height) > DENSE_BOX_SIDE) {
         return true;
     }
     if (!begin_dense(shape, convolution, error)) {
@@ -71,5 +77,9 @@ static bool build(Draft *draft, Error *error) {
     return draft_linear(draft, weigh, error);
 }
 
-const FilterKind box_filter = {
-    {"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"}, BORDER_ZERO, parse, gain, .build = build};
+const FilterKind box_filter = {{"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"},
+                               BORDER_ZERO,
+                               parse,
+                               gain,
+                               build,
+                               .takes = TAKES_AS_RELEASED | TAKES_RADIUS_Y};

@@ -1,6 +1,8 @@
-/* --gaussian: the bell, sampled and cut off at a radius. */
+/* --gaussian: the bell, sampled and cut off at a radius; or one of its derivatives. */
+#include "core/memory.h"
 #include "filter/draft.h"
 #include "filter/inexact/inexact.h"
+#include "filter/inexact/slopes.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     if (!filter_refuse_geometry(filter, text, "gaussian", "", error)) {
@@ -8,30 +10,47 @@ static bool parse(Filter *filter, const char *text, Error *error) {
     }
     double numbers[2];
     const int count = parse_numbers(text, 2, numbers);
-    if (count == 0 || numbers[0] <= 0 || (count == 2 && !is_whole_between(numbers[1], 0, INT32_MAX))) {
+    if (count == 0 || numbers[0] < 0 || (count == 2 && !is_whole_between(numbers[1], 0, INT32_MAX))) {
         return FAIL_CALL(
             error, "--gaussian takes SIGMA[,RADIUS], a positive number and a whole one, not '%s'", text);
     }
     filter->sigma = numbers[0];
-    return filter_set_radius(filter, count == 2 ? numbers[1] : ceil(3 * filter->sigma), error);
+    filter->radius = count == 2 ? (int)numbers[1] : 0;
+    filter->reach = count == 2 ? 0 : BLUR_REACH;
+    return filter_check_radius(filter, error);
+}
+
+static bool is_derivative(const Filter *filter) {
+    const Modifiers *modifiers = &filter->modifiers;
+    return modifiers->has_derivative && modifiers->orders[0] + modifiers->orders[1] > 0;
 }
 
 static double gain(const Filter *filter, bool *nonnegative) {
-    *nonnegative = filter_divisor(filter) > 0;
-    return 1 / filter_divisor(filter);
+    *nonnegative = filter_divisor(filter) > 0 && !is_derivative(filter);
+    return is_derivative(filter) ? 0 : 1 / filter_divisor(filter);
 }
 
 static bool build(Draft *draft, Error *error) {
-    return draft_linear(draft, weigh_gaussian, error);
+    const Filter *filter = draft->stage->filter;
+    return is_derivative(filter) ? draft_slopes(draft, &filter->modifiers.orders, 1, error)
+                                 : draft_linear(draft, weigh_gaussian, error);
 }
 
-static void remark(const Filter *filter, const Notes *notes) {
-    if (filter->radius <= filter->sigma) {
+static bool check(const Filter *filter, const Notes *notes, Error *error) {
+    const Bell bell = filter_bell(filter, 0);
+    for (int axis = 0; is_derivative(filter) && axis < 2; axis++) {
+        if (filter->modifiers.orders[axis] > 0 && bell.radii[axis] == 0) {
+            return FAIL_CALL(error, "%s has no extent %s, so it has no --derivative there", filter->name,
+                             axis ? "downwards" : "across");
+        }
+    }
+    if (!filter->reach && filter->radius <= MAX(bell.sigmas[0], bell.sigmas[1])) {
         note(notes,
              "%s: a radius of %d cuts off so much of the bell that it is nearly a box; the order is "
              "SIGMA,RADIUS",
              filter->name, filter->radius);
     }
+    return !is_derivative(filter) || filter_remark_zero_sum(filter, notes, error);
 }
 
 const FilterKind gaussian_filter = {
@@ -40,4 +59,5 @@ const FilterKind gaussian_filter = {
     parse,
     gain,
     build,
-    .remark = remark};
+    check,
+    .takes = TAKES_AS_RELEASED | TAKES_SIGMA_Y | TAKES_DERIVATIVE};

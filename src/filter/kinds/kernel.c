@@ -22,10 +22,8 @@ static bool build(Draft *draft, Error *error) {
     return draft_linear(draft, weigh_kernel, error);
 }
 
-static void remark(const Filter *filter, const Notes *notes) {
-    if (kernel_sums_to_zero(&filter->kernel)) {
-        filter_remark_zero_sum(filter, notes);
-    }
+static bool check(const Filter *filter, const Notes *notes, Error *error) {
+    return !kernel_sums_to_zero(&filter->kernel) || filter_remark_zero_sum(filter, notes, error);
 }
 
 const FilterKind kernel_filter = {
@@ -35,4 +33,5 @@ const FilterKind kernel_filter = {
     parse,
     kernel_gain,
     build,
-    .remark = remark};
+    check,
+    .takes = TAKES_AS_RELEASED};

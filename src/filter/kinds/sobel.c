@@ -3,14 +3,9 @@
 #include "filter/linear.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
-    (void)text;
-    return filter_set_radius(filter, 1, error);
-}
-
-static double gain(const Filter *filter, bool *nonnegative) {
-    (void)filter;
-    *nonnegative = false;
-    return 0;
+    (void)text, (void)error;
+    filter->radius = 1;
+    return true;
 }
 
 /* The first convolution is the gradient across, and the second the one down. */
@@ -35,7 +30,8 @@ static void explain(const Filter *filter, const Notes *out) {
 const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
                                  BORDER_REPLICATE,
                                  parse,
-                                 gain,
+                                 filter_zero_gain,
                                  build,
                                  filter_remark_zero_sum,
-                                 .explain = explain};
+                                 explain,
+                                 .takes = TAKES_AS_RELEASED};

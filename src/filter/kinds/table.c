@@ -1,7 +1,8 @@
 /* The filters, in the order of --help. */
 #include "filter/filter.h"
 
-#define FILTERS(ROW) ROW(box) ROW(kernel) ROW(gaussian) ROW(unsharp) ROW(sobel)
+#define FILTERS(ROW)                                                                                         \
+    ROW(box) ROW(kernel) ROW(gaussian) ROW(unsharp) ROW(sobel) ROW(log) ROW(dog) ROW(highpass)
 
 #define DECLARE(name) extern const FilterKind name##_filter;
 #define ADDRESS(name) &name##_filter,

@@ -7,21 +7,15 @@ static bool parse(Filter *filter, const char *text, Error *error) {
         return false;
     }
     double numbers[3] = {0, 1, 0};
-    if (parse_numbers(text, 3, numbers) == 0 || numbers[0] <= 0 || numbers[2] < 0) {
+    if (parse_numbers(text, 3, numbers) == 0 || numbers[0] < 0 || numbers[2] < 0) {
         return FAIL_CALL(error, "--unsharp takes SIGMA[,AMOUNT[,THRESHOLD]], such as 1.5,0.8, not '%s'",
                          text);
     }
     filter->sigma = numbers[0];
     filter->amount = numbers[1];
     filter->threshold = numbers[2];
-    return filter_set_radius(filter, ceil(3 * filter->sigma), error);
-}
-
-/* --divisor applies in the closing step, so it is left out here. */
-static double gain(const Filter *filter, bool *nonnegative) {
-    (void)filter;
-    *nonnegative = false;
-    return 1;
+    filter->reach = BLUR_REACH;
+    return filter_check_radius(filter, error);
 }
 
 static bool build(Draft *draft, Error *error) {
@@ -31,9 +25,6 @@ static bool build(Draft *draft, Error *error) {
         return false;
     }
     Pointwise *after = draft_close(draft, POINT_UNSHARP);
-    after->weights_alpha = draft->stage->alpha == ALPHA_WEIGHTED;
-    after->gain = after->weights_alpha ? draft->stage->before.gain : draft->added.sum_gain;
-    after->keep_alpha = after->keep_alpha || after->weights_alpha;
     /* Bytes are sharpened in whole numbers, which moves no result by more than 1/64 of a level. */
     const bool in_words = after->source.type == IMGCONV_U8 && after->sum_type == IMGCONV_U16 &&
                           !after->weights_alpha && fabs(after->finish.real_divisor) >= 1;
@@ -52,7 +43,8 @@ const FilterKind unsharp_filter = {
     {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
     BORDER_REPLICATE,
     parse,
-    gain,
+    filter_unit_gain,
     build,
     .explain = explain,
-    .always_averages = true};
+    .always_averages = true,
+    .takes = TAKES_AS_RELEASED | TAKES_SIGMA_Y};

@@ -1,0 +1,158 @@
+/* The steps of filter/pointwise.h for missing samples, where there is no alpha and nothing changes type. */
+#pragma once
+
+#include "cpu/simd/samples.h"
+
+/* The bits of a sample in every lane of its size. */
+ALWAYS_INLINE Uints splat_sample(SampleType type, double value) {
+    switch (type) {
+    case IMGCONV_U8: return (Uints)SPLAT(Bytes, (uint8_t)value);
+    case IMGCONV_U16: return (Uints)SPLAT(Words, (uint16_t)value);
+    case IMGCONV_I32: return (Uints)SPLAT(Ints, (int32_t)value);
+    case IMGCONV_F32: return (Uints)SPLAT(Floats, (float)value);
+    default: return (Uints)SPLAT(Doubles, value);
+    }
+}
+
+/* Set in the lanes that hold the mark. For any type but I64, whose marks are compared as doubles. */
+ALWAYS_INLINE Uints marked_lanes(SampleType type, Uints samples, Uints marks, bool is_nan) {
+    const Floats floats = (Floats)samples;
+    const Doubles doubles = (Doubles)samples;
+    switch (type) {
+    case IMGCONV_U8: return (Uints)((Bytes)samples == (Bytes)marks);
+    case IMGCONV_U16: return (Uints)((Words)samples == (Words)marks);
+    case IMGCONV_I32: return (Uints)(samples == marks);
+    case IMGCONV_F32: return is_nan ? (Uints)(floats != (Floats)samples) : (Uints)(floats == (Floats)marks);
+    default: return is_nan ? (Uints)(doubles != (Doubles)samples) : (Uints)(doubles == (Doubles)marks);
+    }
+}
+
+/* Calls a function whose first argument is a constant equal to `type`, which is not I64. */
+#define WITH_SAMPLE_TYPE(type, function, ...)                                                                \
+    ((type) == IMGCONV_U8    ? function(IMGCONV_U8, __VA_ARGS__)                                             \
+     : (type) == IMGCONV_U16 ? function(IMGCONV_U16, __VA_ARGS__)                                            \
+     : (type) == IMGCONV_I32 ? function(IMGCONV_I32, __VA_ARGS__)                                            \
+     : (type) == IMGCONV_F32 ? function(IMGCONV_F32, __VA_ARGS__)                                            \
+                             : function(IMGCONV_F64, __VA_ARGS__))
+
+ALWAYS_INLINE void weigh_plainly(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
+    const bool is_mask = step->operation == POINT_MASK, is_nan = isnan(step->missing.in);
+    const Uints marks = splat_sample(type, step->missing.in), unit = splat_sample(type, (double)step->gain);
+    const Uints is_marked = SPLAT(Uints, step->missing.is_marked ? ~0U : 0),
+                counts_valid = SPLAT(Uints, is_mask && step->counting != COUNTS_VALID ? 0 : ~0U);
+    for (size_t at = 0; at < count * sample_size(type); at += VECTOR_BYTES) {
+        const Uints samples = load_once(rows.source + at);
+        const Uints kept = (marked_lanes(type, samples, marks, is_nan) & is_marked) ^ counts_valid;
+        store(rows.out + at, (is_mask ? unit : samples) & kept);
+    }
+}
+
+ALWAYS_INLINE bool try_weigh_plainly(const Pointwise *step, PointRows rows, size_t count) {
+    const SampleType type = step->source.type;
+    if (type != step->out.type || type == IMGCONV_I64 || step->source.has_alpha) {
+        return false;
+    }
+    WITH_SAMPLE_TYPE(type, weigh_plainly, step, rows, count);
+    return true;
+}
+
+ALWAYS_INLINE bool lie_within_as(SampleType type, const uint8_t *row, size_t count, double low, double high) {
+    const double least = sample_is_float(type) ? -INFINITY
+                         : type == IMGCONV_I32 ? INT32_MIN
+                                               : 0,
+                 most = sample_is_float(type) ? INFINITY
+                        : type == IMGCONV_I32 ? INT32_MAX
+                                              : sample_white(type);
+    const Uints lows = splat_sample(type, MAX(low, least)), highs = splat_sample(type, MIN(high, most));
+    Uints within = ~(Uints){0};
+    for (size_t at = 0; at < count * sample_size(type); at += VECTOR_BYTES) {
+        const Uints samples = load_once(row + at);
+#define WITHIN(Lanes) ((Uints)((Lanes)samples >= (Lanes)lows) & (Uints)((Lanes)samples <= (Lanes)highs))
+        within &= type == IMGCONV_U8    ? WITHIN(Bytes)
+                  : type == IMGCONV_U16 ? WITHIN(Words)
+                  : type == IMGCONV_I32 ? WITHIN(Ints)
+                  : type == IMGCONV_F32 ? WITHIN(Floats)
+                                        : WITHIN(Doubles);
+#undef WITHIN
+    }
+    uint64_t all = UINT64_MAX;
+    UNROLLED (lane, LONG_LANES) {
+        all &= ((Ulongs)within)[lane];
+    }
+    return all == UINT64_MAX;
+}
+
+static bool lie_within(SampleType type, const uint8_t *row, size_t count, double low, double high) {
+    return WITH_SAMPLE_TYPE(type, lie_within_as, row, count, low, high);
+}
+
+/* By the method of unpremultiply_ints. A weight of 0 gives nonsense that is then replaced. */
+ALWAYS_INLINE void average_ints(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
+    const Missing *missing = &step->missing;
+    const Ints mark = SPLAT(Ints, missing->is_marked ? (int32_t)missing->in : -1),
+               substitute = SPLAT(Ints, (int32_t)missing->substitute);
+    const Floats gain = SPLAT(Floats, (float)step->gain), high = SPLAT(Floats, (float)step->finish.high + 1);
+    const Ints full = SPLAT(Ints, (int32_t)step->fulls[0]);
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Ints results[4];
+        UNROLLED (v, 4) {
+            const size_t at = 4 * i + v * VECTOR_BYTES;
+            const Ints sum = (Ints)load_once(rows.sums[0] + at), counted = (Ints)load_once(rows.sums[1] + at);
+            const Ints weight = step->counting == COUNTS_VALID ? counted : full - counted;
+            const Floats above = __builtin_convertvector(sum, Floats),
+                         below = __builtin_convertvector(weight, Floats);
+            const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
+            const Ints guess = __builtin_convertvector(
+                clamp_floats(multiply_add_floats(ratio, gain, SPLAT(Floats, 1.0f)), (Floats){0}, high), Ints);
+            const Uints remainder =
+                (Uints)sum * (uint32_t)step->gain + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
+            const Ints quotient =
+                min_ints(guess + ((Ints)remainder >> 31), SPLAT(Ints, (int32_t)step->finish.high));
+            const Ints source = load_ints(rows.source, type, i + v * INT_LANES);
+            const Uints valid = choose((Uints)(quotient == mark), (Uints)substitute, (Uints)quotient);
+            const Uints own = choose((Uints)(source == mark), (Uints)source, valid);
+            results[v] = (Ints)choose((Uints)(weight > 0), own, (Uints)(missing->is_marked ? mark : source));
+        }
+        store_clamped(rows.out, type, i, results, step->finish.high);
+    }
+}
+
+/* In single precision, which the accuracy of float results allows. */
+ALWAYS_INLINE void average_floats(const Pointwise *step, PointRows rows, size_t count) {
+    const Missing *missing = &step->missing;
+    const Uints mark = splat_sample(IMGCONV_F32, missing->in),
+                new_mark = splat_sample(IMGCONV_F32, missing->is_marked ? missing->out : NAN),
+                substitute = splat_sample(IMGCONV_F32, missing->substitute),
+                stays = SPLAT(Uints, missing->is_marked && !missing->fills ? ~0U : 0);
+    const bool is_nan = isnan(missing->in);
+    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
+        const Floats sum = (Floats)load(rows.sums[0] + at), weight = (Floats)load_once(rows.sums[1] + at);
+        const Uints source = load_once(rows.source + at);
+        const Uints mean =
+            choose((Uints)(abs_floats(weight - 1) <= (float)step->slack), (Uints)sum, (Uints)(sum / weight));
+        const Uints valid = choose((Uints)((Floats)mean == (Floats)new_mark), substitute, mean);
+        const Uints own = choose(marked_lanes(IMGCONV_F32, source, mark, is_nan) & stays, new_mark, valid);
+        store(rows.out + at, choose((Uints)(weight > 0), own, missing->is_marked ? new_mark : source));
+    }
+}
+
+ALWAYS_INLINE bool try_plain_average(const Pointwise *step, PointRows rows, size_t count) {
+    const SampleType type = step->source.type;
+    if (!is_plain_average(step) || step->out.type != type) {
+        return false;
+    }
+    if (type == IMGCONV_F32 && step->sum_type == IMGCONV_F32 && step->fulls[0] == 1 && step->gain == 1) {
+        average_floats(step, rows, count);
+        return true;
+    }
+    if (step->sum_type != IMGCONV_I32 || sample_size(type) > 2 || step->missing.fills ||
+        step->gain > UINT16_MAX || step->fulls[0] > INT32_MAX) {
+        return false;
+    }
+    if (type == IMGCONV_U8) {
+        average_ints(IMGCONV_U8, step, rows, count);
+    } else {
+        average_ints(IMGCONV_U16, step, rows, count);
+    }
+    return true;
+}

@@ -1,0 +1,151 @@
+#include "filter/holes.h"
+
+#include <stdlib.h>
+
+#include "core/memory.h"
+#include "filter/linear.h"
+#include "filter/weights.h"
+
+/* A little more than the rounding in a sum of a mask. */
+static const double FLOAT_SLACK = 2e-6, DOUBLE_SLACK = 2e-13;
+
+static Counting counting_of(const Draft *draft) {
+    return !draft->has_masks                                    ? COUNTS_HITS
+           : filter_border(draft->stage->filter) == BORDER_ZERO ? COUNTS_MISSING
+                                                                : COUNTS_VALID;
+}
+
+void holes_adjust_request(const Draft *draft, LinearRequest *request) {
+    const Missing *missing = &draft->wishes->missing;
+    request->keeps_digits = true;
+    request->keeps_all_digits = missing->is_marked && missing->fills;
+    request->skips_holes = missing->is_marked;
+    /* What is left of the full weight may be a small part of it, which floats would not hold. */
+    if (counting_of(draft) == COUNTS_MISSING && request->shape.in.type == IMGCONV_F32) {
+        request->shape.in.type = IMGCONV_F64;
+    }
+}
+
+/* A window much longer than the image has lost the weights that only meet a zero border. */
+static double full_weight(const Draft *draft, int term) {
+    const Stage *stage = draft->stage;
+    const Convolution *convolution = &stage->convolutions[term];
+    const Pass *first = first_pass(convolution), *last = last_pass(convolution);
+    const int64_t weight = draft->unit * (stage->after.weights_alpha ? stage->in.maxval : 1);
+    bool nonnegative;
+    const double gain = stage->filter->kind->gain(stage->filter, &nonnegative);
+    if (first->real) {
+        return (double)weight * (fabs(gain - 1) < DOUBLE_SLACK ? 1 : gain);
+    }
+    const bool may_be_folded =
+        first->border == BORDER_ZERO && (MAX(first->width, last->width) >= first->in.width ||
+                                         MAX(first->height, last->height) >= first->in.height);
+    const double flat = convolution_flat_sum(convolution, weight),
+                 ideal = (double)weight * gain * (double)draft->sum_gains[term];
+    return may_be_folded && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
+}
+
+static bool add_weights_of_masks(Draft *draft, Error *error) {
+    Stage *stage = draft->stage;
+    Pointwise *after = &stage->after;
+    after->mask_type = after->sum_type;
+    after->slack = after->sum_type == IMGCONV_F32   ? FLOAT_SLACK
+                   : after->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
+                                                    : 0;
+    for (; after->masks < after->terms; after->masks++) {
+        after->fulls[after->masks] = full_weight(draft, after->masks);
+        if (!convolution_copy(&stage->convolutions[after->masks],
+                              &stage->convolutions[stage->convolution_count++], error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool weigh_kernels_taps(LinearRequest *request, Linear *linear, Error *error) {
+    const Filter *filter = request->filter;
+    const size_t count = kernel_weight_count(&filter->kernel);
+    Filter taps = {.name = filter->name, .kernel = filter->kernel, .modifiers.flip = filter->modifiers.flip};
+    taps.kernel.divisor = 1;
+    if (!(taps.kernel.weights = allocate(count, sizeof(double), error))) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        taps.kernel.weights[i] = filter->kernel.weights[i] != 0;
+    }
+    request->filter = &taps;
+    const bool weighed = weigh_kernel(request, linear, error);
+    request->filter = filter;
+    free(taps.kernel.weights);
+    return weighed;
+}
+
+/* The only weight of a named filter that is 0 is the middle one of a first derivative. */
+static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *error) {
+    const Modifiers *modifiers = &request->filter->modifiers;
+    Convolution *convolution = &linear->convolution;
+    if (!begin_split(&request->shape, true, convolution, error)) {
+        return false;
+    }
+    convolution->box = request->shape.dilation == 1;
+    for (int axis = 0; axis < 2; axis++) {
+        const Pass *pass = split_pass(convolution, axis);
+        const bool has_gap = modifiers->has_derivative && modifiers->orders[axis] == 1;
+        for (size_t i = 0; i < pass_weight_count(pass); i++) {
+            pass->whole[i] = !has_gap || i != pass_weight_count(pass) / 2;
+        }
+        convolution->box &= !has_gap;
+    }
+    return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear);
+}
+
+/* A convolution that made the result by itself hands it to a step, which only marks it. */
+static bool add_count_of_hits(Draft *draft, Error *error) {
+    Stage *stage = draft->stage;
+    Pointwise *after = &stage->after;
+    if (after->operation == POINT_NONE) {
+        *after = (Pointwise){POINT_CONVERT,
+                             stage->in,
+                             stage->out,
+                             stage->out.type,
+                             .terms = 1,
+                             .source_x = draft->source_x,
+                             .source_y = draft->source_y};
+        finish_set_range(&after->finish, &stage->out);
+    }
+    stage->before = (Pointwise){.source = stage->in, .out = stage->in, .gain = 1};
+    LinearRequest request = {stage->filter, draft->request.shape, RESULT_DATA, .gives_sums = true};
+    request.shape.in.type = IMGCONV_U8;
+    request.shape.in.maxval = 0;
+    request.shape.sample_bound = 1;
+    Linear linear = {0};
+    const bool weighed =
+        (stage->filter->kernel.weights ? weigh_kernels_taps : weigh_named_taps)(&request, &linear, error);
+    stage->convolutions[stage->convolution_count++] = linear.convolution;
+    after->masks = 1;
+    after->mask_type = last_pass(&linear.convolution)->out.type;
+    return weighed;
+}
+
+bool holes_complete(Draft *draft, Error *error) {
+    Stage *stage = draft->stage;
+    const Missing *wished = &draft->wishes->missing;
+    Pointwise *before = &stage->before, *after = &stage->after;
+    if (!(draft->has_masks ? add_weights_of_masks : add_count_of_hits)(draft, error)) {
+        return false;
+    }
+    if (wished->is_marked) {
+        after->missing = missing_between(
+            wished->in, sample_is_float(stage->out.type) ? wished->out : wished->in, &stage->out);
+        /* The channels that come out of a bank are not those that went in, so none can stay missing. */
+        after->missing.fills = draft->has_masks ? wished->fills : stage->filter->kernel.outputs > 0;
+    }
+    before->operation = POINT_CLEAR_HOLES;
+    before->weights_alpha = after->weights_alpha;
+    before->missing = after->missing;
+    before->counting = after->counting = counting_of(draft);
+    stage->mask = *before;
+    stage->mask.operation = POINT_MASK;
+    stage->mask.out = first_pass(&stage->convolutions[after->terms])->in;
+    return true;
+}

@@ -1,0 +1,93 @@
+#include "filter/inexact/slopes.h"
+
+#include <stdlib.h>
+
+#include "core/memory.h"
+#include "filter/inexact/smoothing.h"
+#include "filter/weights.h"
+
+/* Scaling weights up any further would gain nothing but longer shifts. */
+enum { MOST_SPARE_BITS = 6 };
+
+/* The variance is that of the bell as it is cut, so that the second derivative of a flat image is 0. */
+static void fill_slope(const LinearRequest *request, int axis, int order, double *weights) {
+    const double sigma = request->bell.sigmas[axis], square = sigma * sigma;
+    const int radius = request->bell.radii[axis];
+    weights_gaussian(sigma, radius, weights);
+    double variance = 0;
+    for (int x = radius; x > 0; x--) {
+        variance += 2.0 * x * x * weights[radius + x];
+    }
+    const int direction = request->filter->modifiers.flip ? -1 : 1;
+    for (int x = -radius; order > 0 && x <= radius; x++) {
+        double *weight = &weights[radius + x];
+        const double above = *weight * (order == 1 ? direction * x : (double)x * x - variance);
+        *weight = above == 0 ? 0 : order == 1 ? above / square : above / square / square;
+    }
+}
+
+static void scale_line(double *weights, int count, double factor) {
+    for (int i = 0; i < count; i++) {
+        weights[i] *= factor;
+    }
+}
+
+/* How often the weights can be doubled before their sizes sum to more than 1. */
+static int spare_bits(const double *weights, int count) {
+    const double magnitude = weights_magnitude(weights, (size_t)count);
+    return magnitude > 0x1p-60 ? ilogb(1.0001 / MIN(magnitude, 0x1p60)) : 60;
+}
+
+/* Across and then down, with the filter's divisor in the latter. */
+static void fill_term(const LinearRequest *request, const int orders[2], double *across) {
+    const Pass *shape = &request->shape;
+    double *down = across + shape->width;
+    fill_slope(request, 0, orders[0], across);
+    fill_slope(request, 1, orders[1], down);
+    const int bits = spare_bits(across, shape->width);
+    scale_line(across, shape->width, ldexp(1, bits));
+    scale_line(down, shape->height, ldexp(1, -bits) / filter_divisor(request->filter));
+}
+
+static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
+    return build_smoothing(request, request->lines, request->lines + request->shape.width, (double[]){0, 0},
+                           linear, error);
+}
+
+/* Whole weights are scaled to fill their bits, and the closing step undoes that. */
+static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
+    LinearRequest *request = &draft->request;
+    const int width = request->shape.width, height = request->shape.height;
+    int bits = MOST_SPARE_BITS;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        bits = MIN(bits, spare_bits(lines + i * (width + height) + width, height));
+    }
+    request->lines = lines;
+    request->magnification = ldexp(count, -bits);
+    request->keeps_digits = true;
+    const bool in_reals = needs_reals(request, request->magnification, WIDEST_SPLIT_BITS);
+    if (in_reals && count == 1) {
+        return draft_linear(draft, weigh, error);
+    }
+    bits = in_reals ? 0 : bits;
+    for (int i = 0; i < count; i++, request->lines += width + height) {
+        scale_line(request->lines + width, height, ldexp(1, bits));
+        if (!draft_sums(draft, weigh, error)) {
+            return false;
+        }
+    }
+    draft_close(draft, POINT_SUM)->finish.real_divisor = ldexp(1, bits);
+    return true;
+}
+
+bool draft_slopes(Draft *draft, const int (*orders)[2], int count, Error *error) {
+    const size_t length = (size_t)draft->request.shape.width + (size_t)draft->request.shape.height;
+    double *lines = allocate((size_t)count * length, sizeof *lines, error);
+    for (int i = 0; lines && i < count; i++) {
+        fill_term(&draft->request, orders[i], lines + (size_t)i * length);
+    }
+    draft->stage->is_signed = true;
+    const bool built = lines && add_terms(draft, lines, count, error);
+    free(lines);
+    return built;
+}

@@ -1,0 +1,55 @@
+/* --dog: the difference of two Gaussians. */
+#include "filter/draft.h"
+#include "filter/inexact/inexact.h"
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    double sigmas[2];
+    if (parse_numbers(text, 2, sigmas) != 2 || sigmas[0] < 0 || sigmas[1] < 0) {
+        return FAIL_CALL(error, "--dog takes S1,S2, two positive numbers such as 1,1.6, not '%s'", text);
+    }
+    filter->sigma = sigmas[0];
+    filter->second_sigma = sigmas[1];
+    filter->reach = BLUR_REACH;
+    return filter_check_radius(filter, error);
+}
+
+/* A window must hold its anchor, and `valid` has that in the corner. In those cases the narrower Gaussian
+ * keeps the window of the wider, with zeros around it. */
+static void take_bell(const Filter *filter, int which, LinearRequest *request) {
+    Pass *shape = &request->shape;
+    request->bell = filter_bell(filter, which);
+    if (shape->border != BORDER_VALID && !filter->modifiers.has_anchor) {
+        shape->width = 2 * request->bell.radii[0] + 1;
+        shape->height = 2 * request->bell.radii[1] + 1;
+        shape->left = request->bell.radii[0] * shape->dilation;
+        shape->top = request->bell.radii[1] * shape->dilation;
+    }
+}
+
+static bool build(Draft *draft, Error *error) {
+    const Filter *filter = draft->stage->filter;
+    draft->request.magnification = 2 / fabs(filter_divisor(filter));
+    draft->request.keeps_digits = draft->stage->is_signed = true;
+    for (int which = 0; which < 2; which++) {
+        take_bell(filter, which, &draft->request);
+        if (!draft_sums(draft, weigh_gaussian, error)) {
+            return false;
+        }
+    }
+    draft_close(draft, POINT_SUM)->second_gain *= -1;
+    return true;
+}
+
+static void explain(const Filter *filter, const Notes *out) {
+    (void)filter;
+    note(out, "  then      the first blur less the second");
+}
+
+const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2"},
+                               BORDER_REPLICATE,
+                               parse,
+                               filter_unit_gain,
+                               build,
+                               .explain = explain,
+                               .always_averages = true,
+                               .takes = TAKES_SIGMA_Y};

@@ -1,0 +1,33 @@
+/* --highpass: the input less its Gaussian. */
+#include "filter/draft.h"
+#include "filter/inexact/inexact.h"
+
+static bool parse(Filter *filter, const char *text, Error *error) {
+    return filter_parse_sigma(filter, text, BLUR_REACH, error);
+}
+
+static bool build(Draft *draft, Error *error) {
+    draft->request.magnification = 1 / fabs(filter_divisor(draft->stage->filter));
+    draft->request.keeps_digits = draft->stage->is_signed = true;
+    if (!draft_sums(draft, weigh_gaussian, error)) {
+        return false;
+    }
+    Pointwise *after = draft_close(draft, POINT_SUM);
+    after->gain *= -1;
+    after->adds_source = true;
+    return true;
+}
+
+static void explain(const Filter *filter, const Notes *out) {
+    (void)filter;
+    note(out, "  then      in - blurred");
+}
+
+const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its Gaussian"},
+                                    BORDER_REPLICATE,
+                                    parse,
+                                    filter_unit_gain,
+                                    build,
+                                    .explain = explain,
+                                    .always_averages = true,
+                                    .takes = TAKES_SIGMA_Y};

@@ -1,0 +1,39 @@
+/* The value that marks a sample as missing. Alpha is never missing. CUDA code includes this too. */
+#pragma once
+
+#include "filter/pass.h"
+
+/* Of a step from one image to another. All zero means that nothing is marked. */
+typedef struct {
+    bool is_marked;
+    bool fills;        /* a missing sample gets a result like any other, if there is one */
+    double in, out;    /* the marks; either may be NaN */
+    double substitute; /* for a valid result that would equal `out` */
+} Missing;
+
+/* Whether samples of this format can have the value, which is then rounded as they would round it. */
+bool mark_fits(const ImageFormat *format, double *value);
+
+/* The output's mark is `wanted` if that fits, and else the nearest end of its range, or NaN. */
+Missing missing_between(double in, double wanted, const ImageFormat *out);
+
+SHARED_INLINE bool is_mark(double mark, double value) {
+    return value == mark || (isnan(mark) && isnan(value));
+}
+
+/* The value fits the type. */
+SHARED_INLINE void store_exactly(void *row, SampleType type, size_t i, double value) {
+    if (sample_is_float(type)) {
+        store_real(row, type, i, value);
+    } else {
+        store_whole(row, type, i, (int64_t)value);
+    }
+}
+
+/* Marks a result that has been stored as missing, or else makes sure that it does not look so. */
+SHARED_INLINE void missing_settle(const Missing *missing, bool is_missing, void *row, SampleType type,
+                                  size_t i) {
+    if (is_missing || load_real(row, type, i) == missing->out) {
+        store_exactly(row, type, i, is_missing ? missing->out : missing->substitute);
+    }
+}

@@ -1,0 +1,35 @@
+/* Which modifiers go with which filters. */
+#include <stdio.h>
+#include <string.h>
+
+#include "filter/filter.h"
+
+unsigned modifiers_given(const Modifiers *modifiers) {
+    return (modifiers->has_sigma_y ? TAKES_SIGMA_Y : 0) | (modifiers->has_radius_y ? TAKES_RADIUS_Y : 0) |
+           (modifiers->has_derivative ? TAKES_DERIVATIVE : 0) | (modifiers->normalize ? TAKES_NORMALIZE : 0) |
+           (modifiers->kernel_size.width ? TAKES_KERNEL_SIZE : 0);
+}
+
+void modifiers_keep(Modifiers *modifiers, unsigned mask) {
+    modifiers->has_sigma_y &= (mask & TAKES_SIGMA_Y) != 0;
+    modifiers->has_radius_y &= (mask & TAKES_RADIUS_Y) != 0;
+    modifiers->has_derivative &= (mask & TAKES_DERIVATIVE) != 0;
+    modifiers->normalize &= (mask & TAKES_NORMALIZE) != 0;
+    modifiers->kernel_size.width *= (mask & TAKES_KERNEL_SIZE) != 0;
+}
+
+bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error) {
+    static const char *const names[] = {"sigma-y", "radius-y", "derivative", "normalize", "kernel-size"};
+    const int first = __builtin_ctz(mask);
+    const bool is_for_kernels = (1 << first & TAKES_AS_RELEASED) != 0;
+    char takers[256] = "";
+    for (int i = 0; filter_kind_at(i); i++) {
+        const size_t used = strlen(takers);
+        if (filter_kind_at(i)->takes >> first & 1) {
+            snprintf(takers + used, sizeof takers - used, "%s--%s", used ? ", " : "",
+                     filter_kind_at(i)->option.name);
+        }
+    }
+    return FAIL_CALL(error, "--%s has no meaning for %s; it goes after %s", names[first], filter_name,
+                     is_for_kernels ? "-k" : takers);
+}
