@@ -18,13 +18,13 @@ static SampleType type_of_sums(const Pointwise *step, int k) {
     return k < step->terms ? step->sum_type : step->mask_type;
 }
 
-PointRows step_advance(const Pointwise *step, const PointRows *rows, size_t samples) {
-    PointRows later = {rows->source + samples * sample_size(step->source.type),
-                       .out = rows->out + samples * sample_size(step->out.type)};
-    for (int k = 0; k < MOST_CONVOLUTIONS && rows->sums[k]; k++) {
-        later.sums[k] = rows->sums[k] + samples * sample_size(type_of_sums(step, k));
+static PointRows advanced(const Pointwise *step, PointRows rows, size_t samples) {
+    rows.source += samples * sample_size(step->source.type);
+    rows.out += samples * sample_size(step->out.type);
+    for (int k = 0; k < step->terms + step->masks; k++) {
+        rows.sums[k] += samples * sample_size(type_of_sums(step, k));
     }
-    return later;
+    return rows;
 }
 
 static void compute(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count) {
@@ -37,7 +37,7 @@ static void compute(const InstructionSet *set, const Pointwise *step, const Poin
         }
     } else if (count % GRAIN != 0) {
         /* The output is never an operand, so the last samples may be done again with the rest. */
-        const PointRows end = step_advance(step, rows, count - GRAIN);
+        const PointRows end = advanced(step, *rows, count - GRAIN);
         set->point(step, &end, GRAIN);
     }
 }
@@ -88,11 +88,11 @@ void band_deliver(const CpuBand *band, const Finisher *finisher, const Instructi
         finish_span(finisher, set, sums, band_output(band, row, sample), count);
         return;
     }
-    const PointRows start = point_rows(band->after, band->source, NULL, band->out, band->out->first + row);
     for (size_t done = 0; done < count; done += PIECE) {
         _Alignas(64) uint8_t finished[PIECE * sizeof(double)];
         const size_t piece = MIN(count - done, PIECE);
-        PointRows rows = step_advance(band->after, &start, sample + done);
+        PointRows rows =
+            step_rows(band->after, band->source, band->out, band->out->first + row, sample + done);
         rows.sums[0] = sums + done * sample_size(finisher->sum);
         if (finisher->method != FINISH_COPY) {
             finish_span(finisher, set, rows.sums[0], finished, piece);

@@ -45,10 +45,27 @@ static double full_weight(const Draft *draft, int term) {
     return may_be_folded && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
 }
 
+/* Its share is large enough to outlast the rounding of the sums. */
+static bool weighs_own_sample(const Convolution *convolution, const Draft *draft) {
+    double share = 1;
+    for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
+        const Pass *pass = i ? last_pass(convolution) : first_pass(convolution);
+        const int x = pass->width > 1 ? pass->left + draft->source_x : 0,
+                  y = pass->height > 1 ? pass->top + draft->source_y : 0;
+        const int64_t own =
+            pass->whole ? pass->whole[y / pass->dilation * pass->width + x / pass->dilation] : 0;
+        share *= own > 0 ? (double)own * (double)pass->sample_bound / (double)pass->sum_bound : 0;
+    }
+    return share > 0x1p-14;
+}
+
 static bool add_weights_of_masks(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
     Pointwise *after = &stage->after;
     after->mask_type = after->sum_type;
+    after->is_always_reached = after->terms == 1 &&
+                               !(draft->wishes->missing.is_marked && draft->wishes->missing.fills) &&
+                               !after->weights_alpha && weighs_own_sample(stage->convolutions, draft);
     after->slack = after->sum_type == IMGCONV_F32   ? FLOAT_SLACK
                    : after->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
                                                     : 0;

@@ -43,8 +43,8 @@ typedef struct {
     bool weights_alpha; /* each colour counts by its alpha */
     bool adds_source;
     /* A SUM is just what finish_whole makes of its terms, each with the sign of its gain, and of the source
-     * times the gain. They add up within 32 bits. The offset is even, and the divisor a power of two from 4.
-     */
+     * times the gain. They add up within 32 bits. The divisor is a power of two from 4, and the offset a
+     * multiple of its half. */
     bool in_whole_numbers;
     /* A term's sum is divided by its gain. If it is divided by a weight instead, that of its mask or its
      * alpha, it is multiplied by its gain. */
@@ -54,9 +54,11 @@ typedef struct {
     Missing missing;
     Counting counting;
     double fulls[MOST_TERMS]; /* each term's weight where nothing is missing */
-    double slack;             /* the share of that by which real weights may be off */
-    int white, light_white;   /* of DECODE and ENCODE */
-    bool clamps;              /* CONVERT does, even a float */
+    bool is_always_reached; /* each sample that is not missing weighs something in its own window, and none is
+                               filled */
+    double slack;           /* the share of that by which real weights may be off */
+    int white, light_white; /* of DECODE and ENCODE */
+    bool clamps;            /* CONVERT does, even a float */
 } Pointwise;
 
 enum { AMOUNT_BITS = 13 }; /* after the point, in the amount by which bytes are sharpened */

@@ -33,7 +33,7 @@ void try_whole_numbers(Pointwise *step) {
         step->out.type != step->source.type || step->out.type > IMGCONV_U16 ||
         (step->terms > 1 && llabs(step->second_gain) != llabs(step->gain)) ||
         !(divisor >= 4 && divisor <= 0x1p30) || divisor != ldexp(1, ilogb(divisor)) ||
-        fabs(offset) >= 0x1p31 || offset != 2 * floor(offset / 2)) {
+        fabs(step->finish.real_bias) > 0x1p28 || fmod(offset, divisor / 2) != 0) {
         return;
     }
     step->finish.divisor = (int64_t)divisor;

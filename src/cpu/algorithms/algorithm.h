@@ -29,7 +29,14 @@ void band_deliver(const CpuBand *band, const Finisher *finisher, const Instructi
 /* One step on `count` samples, which are whole pixels where there is alpha. */
 void step_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count);
 
-PointRows step_advance(const Pointwise *step, const PointRows *rows, size_t samples);
+/* Output row y and the source's row for it, from `sample` on. */
+static inline PointRows step_rows(const Pointwise *step, const Rows *source, const Rows *out, int y,
+                                  size_t sample) {
+    PointRows rows = point_rows(step, source, NULL, out, y);
+    rows.source += sample * sample_size(step->source.type);
+    rows.out += sample * sample_size(step->out.type);
+    return rows;
+}
 
 /* Whether a step can be done on any span that an algorithm cuts. */
 bool step_suits_spans(const Pointwise *step);

@@ -81,9 +81,8 @@ static void combine_block(const Rings *rings, const CpuBand *band, RingStrip *st
         strip_sum(&strips[k], index);
     }
     for (int r = 0; r < MIN(BLOCK_ROWS, phase->count - index); r++) {
-        const PointRows start =
-            point_rows(after, band->source, NULL, band->out, band->out->first + phase_row(phase, index + r));
-        PointRows rows = step_advance(after, &start, strips->x);
+        PointRows rows = step_rows(after, band->source, band->out,
+                                   band->out->first + phase_row(phase, index + r), strips->x);
         for (int k = 0; k < rings->stage->convolution_count; k++) {
             rows.sums[k] = strip_row(&strips[k], r);
         }
@@ -160,7 +159,7 @@ static void run_strips_with_shortcut(const Rings *rings, const CpuBand *band, Ri
     }
 }
 
-/* Where only the edges need the mask, their strips are as narrow as they can be. */
+/* Where only the edges need the mask, their strips are as narrow as vectors allow. */
 static size_t strip_end(const Rings *rings, size_t x) {
     const Pass *across = rings->rings->first;
     const size_t samples = row_samples(&across->out);
@@ -168,7 +167,8 @@ static size_t strip_end(const Rings *rings, size_t x) {
     if (rings->whole_mask && across->border == BORDER_ZERO) {
         find_inside(across, inside);
     }
-    const size_t left = ROUND_UP(inside[0], GRAIN), right = inside[1] / GRAIN * GRAIN;
+    const size_t left = ROUND_UP(inside[0], GRAIN),
+                 right = MIN(inside[1], samples - MIN(samples, GRAIN)) / GRAIN * GRAIN;
     const size_t end = MIN(x < left ? left : x < right && inside[1] < samples ? right : samples, samples);
     return MIN(x + ROUND_UP(CEIL_DIV(end - x, CEIL_DIV(end - x, rings->strip)), GRAIN), end);
 }

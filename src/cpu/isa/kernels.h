@@ -132,7 +132,7 @@ typedef struct {
 } SumSpan;
 
 /* Separable filters of 2 to this many pairs of taps have a loop for each length. */
-enum { SHORT_PAIRS = 8 };
+enum { SHORT_PAIRS = 9 };
 
 static inline bool is_short(size_t pairs) {
     return pairs >= 2 && pairs <= SHORT_PAIRS;

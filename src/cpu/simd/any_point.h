@@ -168,7 +168,16 @@ ALWAYS_INLINE void point_in_doubles(const Pointwise *step, PointRows rows, size_
     }
 }
 
-/* The compiler drops all that serves masks and alpha from the second call. */
+/* With these made constant, the compiler drops all that serves masks and alpha. */
+ALWAYS_INLINE void point_without_weights(PointOperation operation, Pointwise step, PointRows rows,
+                                         size_t count) {
+    step.operation = operation;
+    step.terms = operation == POINT_UNSHARP ? 1 : operation == POINT_MAGNITUDE ? 2 : 1 + (step.terms > 1);
+    step.masks = 0;
+    step.missing.is_marked = step.weights_alpha = false;
+    point_in_doubles(&step, rows, count);
+}
+
 static bool try_in_doubles(const Pointwise *shared, const PointRows *rows, size_t count) {
     Pointwise step = *shared;
     const bool weighs = step.operation == POINT_CLEAR_HOLES || step.operation == POINT_MASK;
@@ -184,16 +193,12 @@ static bool try_in_doubles(const Pointwise *shared, const PointRows *rows, size_
     if (step.masks || step.missing.is_marked || step.weights_alpha || weighs ||
         step.operation >= POINT_CONVERT) {
         point_in_doubles(&step, *rows, count);
+    } else if (step.operation == POINT_SUM) {
+        point_without_weights(POINT_SUM, step, *rows, count);
+    } else if (step.operation == POINT_UNSHARP) {
+        point_without_weights(POINT_UNSHARP, step, *rows, count);
     } else {
-        point_in_doubles(&(Pointwise){step.operation == POINT_SUM       ? POINT_SUM
-                                      : step.operation == POINT_UNSHARP ? POINT_UNSHARP
-                                                                        : POINT_MAGNITUDE,
-                                      .source.type = step.source.type, .out.type = step.out.type,
-                                      .sum_type = step.sum_type, .terms = step.terms > 1 ? 2 : 1,
-                                      .adds_source = step.adds_source, .gain = step.gain,
-                                      .second_gain = step.second_gain, .amount = step.amount,
-                                      .threshold = step.threshold, .finish = step.finish},
-                         *rows, count);
+        point_without_weights(POINT_MAGNITUDE, step, *rows, count);
     }
     return true;
 }

@@ -38,12 +38,16 @@ ALWAYS_INLINE Uints marked_lanes(SampleType type, Uints samples, Uints marks, bo
 ALWAYS_INLINE void weigh_plainly(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
     const bool is_mask = step->operation == POINT_MASK, is_nan = isnan(step->missing.in);
     const Uints marks = splat_sample(type, step->missing.in), unit = splat_sample(type, (double)step->gain);
-    const Uints is_marked = SPLAT(Uints, step->missing.is_marked ? ~0U : 0),
-                counts_valid = SPLAT(Uints, is_mask && step->counting != COUNTS_VALID ? 0 : ~0U);
-    for (size_t at = 0; at < count * sample_size(type); at += VECTOR_BYTES) {
+    const Uints if_valid = step->counting == COUNTS_VALID ? unit : (Uints){0},
+                if_marked = step->missing.is_marked ? if_valid ^ unit : if_valid;
+    const Uints cleared = SPLAT(Uints, step->missing.is_marked ? ~0U : 0);
+    for (size_t at = 0; is_mask && at < count * sample_size(type); at += VECTOR_BYTES) {
+        store(rows.out + at,
+              choose(marked_lanes(type, load(rows.source + at), marks, is_nan), if_marked, if_valid));
+    }
+    for (size_t at = 0; !is_mask && at < count * sample_size(type); at += VECTOR_BYTES) {
         const Uints samples = load_once(rows.source + at);
-        const Uints kept = (marked_lanes(type, samples, marks, is_nan) & is_marked) ^ counts_valid;
-        store(rows.out + at, (is_mask ? unit : samples) & kept);
+        store(rows.out + at, samples & ~(marked_lanes(type, samples, marks, is_nan) & cleared));
     }
 }
 
@@ -86,53 +90,61 @@ static bool lie_within(SampleType type, const uint8_t *row, size_t count, double
     return WITH_SAMPLE_TYPE(type, lie_within_as, row, count, low, high);
 }
 
-/* By the method of unpremultiply_ints. A weight of 0 gives nonsense that is then replaced. */
-ALWAYS_INLINE void average_ints(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
-    const Missing *missing = &step->missing;
-    const Ints mark = SPLAT(Ints, missing->is_marked ? (int32_t)missing->in : -1),
-               substitute = SPLAT(Ints, (int32_t)missing->substitute);
-    const Floats gain = SPLAT(Floats, (float)step->gain), high = SPLAT(Floats, (float)step->finish.high + 1);
+/* By the method of unpremultiply_ints. Only a missing sample can have a weight of 0, and its quotient is not
+ * used. */
+ALWAYS_INLINE Ints whole_means(SampleType type, const Pointwise *step, Ints sum, Ints weight) {
+    const Floats above = __builtin_convertvector(sum, Floats),
+                 below = __builtin_convertvector(weight, Floats);
+    const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
+    const Ints guess = __builtin_convertvector(
+        multiply_add_floats(ratio, SPLAT(Floats, (float)step->gain), SPLAT(Floats, 1.0f)), Ints);
+    const Uints remainder =
+        (Uints)sum * (uint32_t)step->gain + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
+    return (Ints)((Uints)guess - (remainder >> 31));
+}
+
+ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Pointwise *step, PointRows rows,
+                                size_t count) {
+    const size_t size = sample_size(type);
+    const Uints mark = splat_sample(type, step->missing.in),
+                substitute = splat_sample(type, step->missing.substitute),
+                high = splat_sample(type, (double)step->finish.high);
     const Ints full = SPLAT(Ints, (int32_t)step->fulls[0]);
-    for (size_t i = 0; i < count; i += BYTE_LANES) {
-        Ints results[4];
-        UNROLLED (v, 4) {
-            const size_t at = 4 * i + v * VECTOR_BYTES;
-            const Ints sum = (Ints)load_once(rows.sums[0] + at), counted = (Ints)load_once(rows.sums[1] + at);
-            const Ints weight = step->counting == COUNTS_VALID ? counted : full - counted;
-            const Floats above = __builtin_convertvector(sum, Floats),
-                         below = __builtin_convertvector(weight, Floats);
-            const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
-            const Ints guess = __builtin_convertvector(
-                clamp_floats(multiply_add_floats(ratio, gain, SPLAT(Floats, 1.0f)), (Floats){0}, high), Ints);
-            const Uints remainder =
-                (Uints)sum * (uint32_t)step->gain + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
-            const Ints quotient =
-                min_ints(guess + ((Ints)remainder >> 31), SPLAT(Ints, (int32_t)step->finish.high));
-            const Ints source = load_ints(rows.source, type, i + v * INT_LANES);
-            const Uints valid = choose((Uints)(quotient == mark), (Uints)substitute, (Uints)quotient);
-            const Uints own = choose((Uints)(source == mark), (Uints)source, valid);
-            results[v] = (Ints)choose((Uints)(weight > 0), own, (Uints)(missing->is_marked ? mark : source));
+    for (size_t i = 0; i < count; i += BYTE_LANES / size) {
+        Ints means[4] = {{0}};
+        UNROLLED (v, 4 / size) {
+            const Ints counted = (Ints)load_once(rows.sums[1] + 4 * i + v * VECTOR_BYTES);
+            means[v] = whole_means(type, step, (Ints)load_once(rows.sums[0] + 4 * i + v * VECTOR_BYTES),
+                                   counts_valid ? counted : full - counted);
         }
-        store_clamped(rows.out, type, i, results, step->finish.high);
+        Uints results =
+            size == 1 ? (Uints)min_bytes(narrow_to_bytes(means[0], means[1], means[2], means[3]), (Bytes)high)
+                      : (Uints)min_words(narrow_to_words(means[0], means[1]), (Words)high);
+        if (step->missing.is_marked) {
+            results = choose(marked_lanes(type, results, mark, false), substitute, results);
+            results = choose(marked_lanes(type, load(rows.source + i * size), mark, false), mark, results);
+        }
+        store(rows.out + i * size, results);
     }
 }
 
 /* In single precision, which the accuracy of float results allows. */
 ALWAYS_INLINE void average_floats(const Pointwise *step, PointRows rows, size_t count) {
     const Missing *missing = &step->missing;
-    const Uints mark = splat_sample(IMGCONV_F32, missing->in),
-                new_mark = splat_sample(IMGCONV_F32, missing->is_marked ? missing->out : NAN),
-                substitute = splat_sample(IMGCONV_F32, missing->substitute),
-                stays = SPLAT(Uints, missing->is_marked && !missing->fills ? ~0U : 0);
-    const bool is_nan = isnan(missing->in);
+    const Uints mark = splat_sample(IMGCONV_F32, missing->in);
+    const Ints new_mark = (Ints)splat_sample(IMGCONV_F32, missing->is_marked ? missing->out : NAN),
+               substitute = (Ints)splat_sample(IMGCONV_F32, missing->substitute);
+    const bool is_nan = isnan(missing->in), stays = missing->is_marked && !missing->fills;
     for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
-        const Floats sum = (Floats)load(rows.sums[0] + at), weight = (Floats)load_once(rows.sums[1] + at);
+        const Floats sum = (Floats)load_once(rows.sums[0] + at),
+                     weight = (Floats)load_once(rows.sums[1] + at);
         const Uints source = load_once(rows.source + at);
-        const Uints mean =
-            choose((Uints)(abs_floats(weight - 1) <= (float)step->slack), (Uints)sum, (Uints)(sum / weight));
-        const Uints valid = choose((Uints)((Floats)mean == (Floats)new_mark), substitute, mean);
-        const Uints own = choose(marked_lanes(IMGCONV_F32, source, mark, is_nan) & stays, new_mark, valid);
-        store(rows.out + at, choose((Uints)(weight > 0), own, missing->is_marked ? new_mark : source));
+        Ints mean = CHOOSE(abs_floats(weight - 1) <= (float)step->slack, (Ints)sum, (Ints)(sum / weight));
+        mean = CHOOSE((Floats)mean == (Floats)new_mark, substitute, mean);
+        mean = CHOOSE(weight > 0, mean, missing->is_marked ? new_mark : (Ints)source);
+        store(rows.out + at,
+              stays ? choose(marked_lanes(IMGCONV_F32, source, mark, is_nan), (Uints)new_mark, (Uints)mean)
+                    : (Uints)mean);
     }
 }
 
@@ -145,14 +157,16 @@ ALWAYS_INLINE bool try_plain_average(const Pointwise *step, PointRows rows, size
         average_floats(step, rows, count);
         return true;
     }
-    if (step->sum_type != IMGCONV_I32 || sample_size(type) > 2 || step->missing.fills ||
+    if (step->sum_type != IMGCONV_I32 || sample_size(type) > 2 || !step->is_always_reached ||
         step->gain > UINT16_MAX || step->fulls[0] > INT32_MAX) {
         return false;
     }
-    if (type == IMGCONV_U8) {
-        average_ints(IMGCONV_U8, step, rows, count);
+    if (step->counting != COUNTS_VALID) {
+        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, false, step, rows, count)
+                           : average_ints(IMGCONV_U16, false, step, rows, count);
     } else {
-        average_ints(IMGCONV_U16, step, rows, count);
+        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, true, step, rows, count)
+                           : average_ints(IMGCONV_U16, true, step, rows, count);
     }
     return true;
 }

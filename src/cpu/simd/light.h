@@ -57,7 +57,7 @@ ALWAYS_INLINE void convert_light(bool decodes, bool has_alpha, const Pointwise *
                 decodes ? bases[v] <= (float)TOE_END : values[v] <= (float)(LINEAR_TOE_END * SHALLOW_LIGHT);
             const Floats toe = decodes ? bases[v] * (float)(SHALLOW_LIGHT / TOE_SLOPE)
                                        : values[v] * (float)(TOE_SLOPE / SHALLOW_LIGHT);
-            Uints result = choose((Uints)in_toe, (Uints)toe, (Uints)curves[v]);
+            Uints result = (Uints)CHOOSE(in_toe, (Ints)toe, (Ints)curves[v]);
             if (has_alpha) {
                 result = choose(
                     is_alpha, (Uints)(values[v] * (decodes ? UINT16_MAX / UINT8_MAX : 1.0f / SHALLOW_LIGHT)),

@@ -65,10 +65,10 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Pointwise *step, PointRows rows, size
     return true;
 }
 
-/* Halving first leaves room for the offset. */
+/* The offset is added in halves of a level, where it cannot overflow. */
 ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, const Pointwise *step,
                                PointRows rows, size_t count) {
-    const Ints offset = SPLAT(Ints, (int32_t)(step->finish.offset / 2)),
+    const Ints offset = SPLAT(Ints, (int32_t)(step->finish.offset / (step->finish.divisor / 2))),
                shift = (Ints)shift_counts(__builtin_ctzll((uint64_t)step->finish.divisor) - 1);
     const Uints source_shift = shift_counts(__builtin_ctzll((uint64_t)step->gain));
     for (size_t i = 0; i < count; i += BYTE_LANES) {
@@ -81,7 +81,7 @@ ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, con
             } else if (adds_source) {
                 sum = ((Uints)load_ints(rows.source, type, i + v * INT_LANES) << source_shift) - sum;
             }
-            results[v] = (((step->finish.absolute ? abs_ints((Ints)sum) : (Ints)sum) >> 1) + offset) >> shift;
+            results[v] = (((step->finish.absolute ? abs_ints((Ints)sum) : (Ints)sum) >> shift) + offset) >> 1;
         }
         store_clamped(rows.out, type, i, results, step->finish.high);
     }

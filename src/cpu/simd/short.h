@@ -15,6 +15,7 @@
     case 5: function(5, __VA_ARGS__); break;                                                                 \
     case 6: function(6, __VA_ARGS__); break;                                                                 \
     case 7: function(7, __VA_ARGS__); break;                                                                 \
+    case 8: function(8, __VA_ARGS__); break;                                                                 \
     default: function(SHORT_PAIRS, __VA_ARGS__);                                                             \
     }
 

@@ -24,7 +24,7 @@ VECTOR_OF(double, Doubles);
 #define LONG_LANES ((size_t)VECTOR_BYTES / 8)
 
 /* A loop with a constant count, unrolled so that the arrays it indexes can live in registers. */
-#define UNROLLED(i, count) _Pragma("GCC unroll 18") for (size_t(i) = 0; (i) < (count); (i)++)
+#define UNROLLED(i, count) _Pragma("GCC unroll 20") for (size_t(i) = 0; (i) < (count); (i)++)
 
 ALWAYS_INLINE Uints load(const void *from) {
     Uints vector;
@@ -74,6 +74,9 @@ ALWAYS_INLINE Uints lane_numbers(void) {
 ALWAYS_INLINE Uints choose(Uints mask, Uints if_set, Uints if_clear) {
     return (mask & if_set) | (~mask & if_clear);
 }
+
+/* Given a comparison as it comes, the compiler can use a mask register. */
+#define CHOOSE(comparison, if_true, if_false) (((comparison) & (if_true)) | (~(comparison) & (if_false)))
 
 ALWAYS_INLINE Floats abs_floats(Floats a) {
     return (Floats)((Uints)a & INT32_MAX);
