@@ -7,7 +7,7 @@
 #include "parts/finish.cuh"
 
 /* Kernel arguments live in constant memory, up to 4 KB; weights that fit travel in them. */
-constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3712;
+constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3664;
 
 /* A task made ready to run. `prepare` fills in `name`, `run` and whatever else its `run` needs. */
 struct Launch : Task {
@@ -16,6 +16,7 @@ struct Launch : Task {
     void (*release)(const Launch &launch); /* of anything but `weights`; or nullptr */
     bool keeps_alpha;                      /* it does the convolution's keep_alpha too */
     bool takes_stacks;                     /* else `run` is called for each image of the stream's stack */
+    Launch *plain;                         /* that goes first, if this one only repairs its result */
     void *weights;                         /* on the device; freed with the launch */
     size_t weight_bytes;
     uint64_t serial; /* of the upload, unlike any other's */

@@ -165,7 +165,8 @@ Arguments lay_out(const Stage &stage) {
 /* On a tiny image the plan may have folded the kernels into smaller ones. */
 bool has_two_gradients(const Stage &stage) {
     bool suits = stage.after.operation == POINT_MAGNITUDE && !stage.after.masks;
-    for (const Convolution &convolution : stage.convolutions) {
+    for (int i = 0; i < stage.convolution_count; i++) {
+        const Convolution &convolution = stage.convolutions[i];
         suits = suits && convolution.has_dense && convolution.dense.width == SIDE &&
                 convolution.dense.height == SIDE;
     }

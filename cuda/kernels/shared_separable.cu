@@ -1,37 +1,22 @@
 /* gpu-shared for separable kernels on floats, deep samples and colour that is weighted by alpha: both passes,
- * and the steps around them, in one kernel.
- *
- * A block walks down a strip, 32 rows at a time. In the pass across a lane is a row, and its sums go into a
- * ring of rows in shared memory. In the pass down a lane is a column. Either way a thread makes 16 outputs in
- * a line from a window that slides through its registers, so each load feeds 16 multiply-adds. */
+ * and the steps around them, in one kernel. */
 #include <stdio.h>
 
-#include "parts/arithmetic.cuh"
-#include "parts/staging.cuh"
+#include "parts/sliding.cuh"
 #include "parts/unpremultiply.cuh"
 
 namespace {
-
-constexpr int RUN = 16, STEP_ROWS = 2 * RUN, MOST_WARPS = 8, MOST_TAPS = 400;
-constexpr int RING_PITCH = MOST_WARPS * RUN + 1; /* odd, so that rows lie in different banks */
 
 struct Rounding {
     int64_t offset;
     int shift;
 };
 
-struct Arguments {
-    Geometry geometry;
+struct Arguments : Sliding {
     Pointwise after;
     Unpremultiplier unpremultiplier;
     Rounding across, down;
     double unscale; /* takes the gain out of a blur for --unsharp */
-    int step;       /* samples from one tap to the next */
-    int skip, slots, buffer_bytes;
-    union { /* those across, then those down, and one spare for reading ahead */
-        float singles[MOST_TAPS + 1];
-        double doubles[MOST_TAPS + 1];
-    };
 };
 
 template <typename SampleOfImage, typename SumOfProducts>
@@ -85,36 +70,6 @@ struct Wholes {
     }
 };
 
-/* Adds weight `first` + t times sample r + t to sum r, for each t below `taps`. next(i) gives the samples in
- * turn, where i counts them modulo RUN. */
-template <typename Sum, typename Next>
-__device__ __forceinline__ void add_taps(const Arguments &arguments, Sum (&sums)[RUN], int first, int taps,
-                                         Next next) {
-    const auto weight_at = [&](int i) -> Sum {
-        return sizeof(Sum) == sizeof(float) ? (Sum)arguments.singles[i] : (Sum)arguments.doubles[i];
-    };
-    Sum window[RUN], ahead = weight_at(first);
-#pragma unroll
-    for (int i = 0; i < RUN - 1; i++) {
-        window[i] = next(i);
-    }
-    for (;; first += RUN, taps -= RUN) {
-#pragma unroll
-        for (int t = 0; t < RUN; t++) {
-            const Sum weight = ahead;
-            window[(t + RUN - 1) % RUN] = next((t + RUN - 1) % RUN);
-            ahead = weight_at(first + t + 1);
-#pragma unroll
-            for (int r = 0; r < RUN; r++) {
-                sums[r] = fma(weight, window[(t + r) % RUN], sums[r]);
-            }
-            if (taps == t + 1) {
-                return;
-            }
-        }
-    }
-}
-
 template <typename Math>
 __device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int column,
                                             typename Math::Between *out) {
@@ -142,11 +97,6 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
         out[column + r * arguments.step] = Math::rounded(sums[r], arguments.across);
     }
 }
-
-/* Where a thread's outputs go: sample x of `count` rows from `first`. */
-struct Column {
-    int x, first, count;
-};
 
 template <typename Sample>
 __device__ __forceinline__ const Sample *source_of(const Arguments &arguments, Column column, int r) {
@@ -230,15 +180,9 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.down);
     }
-    add_taps(arguments, sums, geometry.width, geometry.height, [&](int i) {
-        const auto sample = ring[(group * RUN + i) * RING_PITCH];
-        if (i == RUN - 1) {
-            group = group + 1 == 2 * arguments.slots ? 0 : group + 1;
-        }
-        return Math::operand(sample);
-    });
-    uint8_t *out = geometry.out.data + (size_t)column.first * geometry.out.stride +
-                   (size_t)column.x * geometry.out_sample_bytes;
+    add_taps_down(arguments, sums, geometry.width, ring, group,
+                  [](auto sample) { return Math::operand(sample); });
+    uint8_t *out = first_output(geometry, column);
     const size_t step = geometry.dilation * geometry.out.stride;
     if constexpr (AFTER == POINT_UNPREMULTIPLY) {
         store_unpremultiplied<Math>(arguments, out, step, column, sums);
@@ -266,35 +210,31 @@ __global__ __launch_bounds__(MOST_WARPS *WARP,
         return;
     }
     auto *ring = (typename Math::Between *)(shared + 2 * arguments.buffer_bytes);
-    const int lane = (int)threadIdx.x, warp = (int)threadIdx.y, columns = (int)blockDim.y * RUN;
-    const int run_start = warp / arguments.step * arguments.step * RUN + warp % arguments.step;
-    const int half = thread_index() >= columns, column = thread_index() - half * columns;
-    const int x = tile.x / (int)sizeof(typename Math::Sample) + column;
+    const int lane = (int)threadIdx.x;
+    const SlidingPlace place(arguments);
     walk_down(
         geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
-        [&](const uint8_t *staged, int slot) {
-            pass_across<Math>(arguments, staged + lane * geometry.staging.pitch + arguments.skip, run_start,
-                              ring + (slot * STEP_ROWS + lane) * RING_PITCH);
+        [&](const uint8_t *staged, int slot, StagedRows) {
+            pass_across<Math>(arguments, staged + lane * geometry.staging.pitch + arguments.skip,
+                              place.run_start, ring + (slot * STEP_ROWS + lane) * RING_PITCH);
         },
         [&](int oldest, int first_row) {
             __syncthreads();
-            const int row = first_row + half * RUN;
-            pass_down<Math, AFTER>(
-                arguments, ring + column, 2 * oldest + half,
-                {x, tile.first + row * geometry.dilation, x < geometry.out_samples ? tile.rows - row : 0});
+            pass_down<Math, AFTER>(arguments, ring + place.column, 2 * oldest + place.half,
+                                   place.outputs(geometry, tile, sizeof(typename Math::Sample), first_row));
         });
 }
 
 struct Layout {
     const void *kernel; /* nullptr for a task that this is not made for */
     bool in_doubles;
-    int warps, pitch;
+    int warps;
     size_t between_bytes;
 };
 
 template <typename Math, int AFTER>
 Layout use() {
-    return {(const void *)shared_separable<Math, AFTER>, sizeof(typename Math::Sum) == sizeof(double), 0, 0,
+    return {(const void *)shared_separable<Math, AFTER>, sizeof(typename Math::Sum) == sizeof(double), 0,
             sizeof(typename Math::Between)};
 }
 
@@ -381,37 +321,18 @@ Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
         across.in = after.source;
         down.out = after.out;
     }
-    Geometry &geometry = arguments.geometry = make_geometry(across, down);
-    layout.warps = MOST_WARPS / step * step;
-    geometry.tile_bytes = layout.warps * RUN * (int)sample_size(across.in.type);
-    arguments.step = step;
-    arguments.skip = -geometry.left_bytes & 15;
-    arguments.slots = CEIL_DIV(STEP_ROWS + geometry.height - 1, STEP_ROWS);
-    layout.pitch =
-        ROUND_UP(arguments.skip + geometry.tile_bytes + (geometry.width - 1) * geometry.tap_bytes, 16) | 16;
-    arguments.buffer_bytes = STEP_ROWS * layout.pitch;
+    arguments.geometry = make_geometry(across, down);
+    layout.warps = lay_out_sliding(arguments, across.in);
     return layout;
-}
-
-size_t shared_bytes(const Arguments &arguments, const Layout &layout) {
-    return 2 * (size_t)arguments.buffer_bytes +
-           layout.between_bytes * RING_PITCH * STEP_ROWS * arguments.slots;
 }
 
 template <bool WHOLE>
 double cost(const Task &task) {
-    constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, STEP = 10;
     Arguments arguments = {};
     const Layout layout = lay_out(task, WHOLE, arguments);
-    if (!layout.kernel || shared_bytes(arguments, layout) > task.device->shared_memory_limit) {
-        return INFINITY;
-    }
-    const Geometry &geometry = arguments.geometry;
-    const double tap = layout.in_doubles ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
-    const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
-    const double per_sample =
-        FIXED + BYTE_MOVED * bytes + tap * (geometry.width + geometry.height) + (WHOLE ? STEP : 0);
-    return tiled_cost(task, per_sample, {layout.warps * RUN, STEP_ROWS, arguments.slots});
+    return layout.kernel && sliding_bytes(arguments, layout.between_bytes) <= task.device->shared_memory_limit
+               ? sliding_cost(task, arguments, layout.warps, layout.in_doubles, 1, WHOLE)
+               : INFINITY;
 }
 
 template <bool WHOLE>
@@ -436,15 +357,10 @@ bool prepare(Launch &launch, Error *error) {
              across.whole        ? "exact f64"
              : layout.in_doubles ? "f64"
                                  : "f32");
-    const bool loaded = launch_use_kernel(launch, layout.kernel, dim3(WARP, layout.warps),
-                                          shared_bytes(arguments, layout), error);
-    launch_walk_down(launch, STEP_ROWS, arguments.slots);
-    return loaded && launch_use_staging(launch, layout.pitch, 16, error);
+    return launch_sliding(launch, layout.kernel, layout.warps, layout.between_bytes, error);
 }
-
-constexpr const char *MERIT = "one kernel for both passes moves the fewest bytes";
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES, prepare<false>, cost<false>, MERIT};
-const GpuAlgorithm gpu_shared_separable_stage = {WHOLE_STAGE, prepare<true>, cost<true>, MERIT};
+const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES, prepare<false>, cost<false>, SLIDING_MERIT};
+const GpuAlgorithm gpu_shared_separable_stage = {WHOLE_STAGE, prepare<true>, cost<true>, SLIDING_MERIT};

@@ -1,181 +1,42 @@
-/* gpu-tensor for Gaussians of 16-bit samples, and blurs of RGBA8 pixels that are weighted by alpha.
+/* gpu-tensor for Gaussians of 16-bit samples and their derivatives. The samples may also be those of RGBA8
+ * pixels times their alpha, or the linear light of bytes.
  *
- * The method is that of tensor_split.cu, with longer numbers: samples have two bytes, weights three, and the
- * sums across four. Products of bytes are summed by their power of 256, and those sums then joined. A warp
- * walks down four strips of 16 columns, which lie side by side or are the channels of 16 pixels. */
+ * The method is that of tensor_split.cu, with longer numbers. A warp walks down four strips of 16 columns,
+ * which lie side by side or are the channels of 16 pixels. */
 #include <stdio.h>
 
-#include "parts/planes.cuh"
+#include "parts/deep_passes.cuh"
 #include "parts/unpremultiply.cuh"
 
 namespace {
 
-constexpr int WARPS = 4, SIDE = 16, STRIPS = 4, LIMBS = 3, SAMPLE_PLANES = 2, BETWEEN_PLANES = 4;
-constexpr int ACROSS_SHIFT = 8, DOWN_SHIFT = 24; /* the least; weights are scaled up to make it so */
+/* Of the input. */
+template <Ending ENDING>
+constexpr int WARP_BYTES = STRIPS *SIDE *(ENDING == ENDS_IN_UNPREMULTIPLY || ENDING == ENDS_IN_ENCODING ? 1
+                                                                                                        : 2);
 
-/* A slot of the ring holds 16 rows: for each block of 8 columns and each plane, a word from each lane. */
-constexpr int PLANE_BYTES = WARP * 4, BLOCK_BYTES = BETWEEN_PLANES * PLANE_BYTES,
-              SLOT_BYTES = 2 * STRIPS * BLOCK_BYTES;
+/* Besides the two that fill in turn, a buffer for a mask or for decoded samples. */
+template <Ending ENDING>
+constexpr bool HAS_THIRD_BUFFER = ENDING == ENDS_IN_AVERAGE || ENDING == ENDS_IN_ENCODING;
 
-template <bool RGBA>
-constexpr int WARP_BYTES = RGBA ? SIDE * 4 : STRIPS *SIDE * 2;
+constexpr int LEVELS = UINT8_MAX + 1;
 
 struct Arguments {
     Geometry geometry;
+    DeepLayout layout;
+    DeepTerm terms[MOST_TERMS];
+    int rings, margin, staged_pitch, high;
     Unpremultiplier unpremultiplier;
-    const uint4 *across, *down; /* A operands: [depth][limb, lowest first][lane] */
-    int depths, slots, margin, pitch;
-    int across_offset, across_shift;   /* the shifts are those beyond the least */
-    int down_offset, down_shift, high; /* that offset is in units of 256^2 */
     int source_x, source_y;
+    Finisher closing; /* of a sum */
+    int gains[MOST_TERMS], source_gain;
+    Holes holes;
+    int white, skip; /* the latter in bytes of a staged row, before the first that is decoded */
 };
 
-template <int PLANES>
-using Powers = int[STRIPS][PLANES + LIMBS - 1][4];
+using Values = int[STRIPS][4];
 
-template <int PLANES>
-using Operands = unsigned[STRIPS][2][PLANES]; /* B, by halves of the summed axis */
-
-/* Sums start from 0, or from `offset` at one power. load(depth, operands) gives the samples. */
-template <int PLANES, int OFFSET_POWER, typename Load>
-__device__ __forceinline__ void sum_powers(Powers<PLANES> &sums, int offset, const uint4 *bands, int depths,
-                                           Load load) {
-    const auto add = [&](int depth) {
-        Operands<PLANES> operands;
-        load(depth, operands);
-#pragma unroll
-        for (int limb = 0; limb < LIMBS; limb++) {
-            const uint4 band = __ldg(bands + (depth * LIMBS + limb) * WARP + threadIdx.x);
-#pragma unroll
-            for (int i = 0; i < PLANES * STRIPS; i++) {
-                const int plane = i / STRIPS, strip = i % STRIPS;
-                multiply_add<SIGNED_NONE>(sums[strip][plane + limb], band, operands[strip][0][plane],
-                                          operands[strip][1][plane]);
-            }
-        }
-    };
-#pragma unroll
-    for (int i = 0; i < STRIPS * (PLANES + LIMBS - 1) * 4; i++) {
-        const int power = i / 4 / STRIPS;
-        sums[i / 4 % STRIPS][power][i % 4] = power == OFFSET_POWER ? offset : 0;
-    }
-    add(0); /* by itself, so that the starting values need no registers */
-#pragma unroll 1
-    for (int depth = 1; depth < depths; depth++) {
-        add(depth);
-    }
-}
-
-/* Two channels at a time are multiplied by alpha, in the halves of a word. */
-__device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned gain,
-                                            Operands<SAMPLE_PLANES> &operands) {
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const int half = i / 2, odd = i % 2;
-        const uint4 pixels = ((const uint4 *)from)[4 * half];
-        const auto pair = [&](unsigned pixel) {
-            return __byte_perm(pixel, gain, odd ? 0x5451 : 0x5250) * (pixel >> 24);
-        };
-        unsigned planes[] = {pair(pixels.x), pair(pixels.y), pair(pixels.z), pair(pixels.w)};
-        transpose_bytes(planes[0], planes[1], planes[2], planes[3]);
-#pragma unroll
-        for (int j = 0; j < 4; j++) {
-            operands[j / 2 * 2 + odd][half][j % 2] = planes[j];
-        }
-    }
-}
-
-/* A lane takes eight adjacent samples; sample_at_k says where they stand. */
-__device__ __forceinline__ void load_words(const uint8_t *from, Operands<SAMPLE_PLANES> &operands) {
-#pragma unroll
-    for (int i = 0; i < STRIPS * SAMPLE_PLANES; i++) {
-        const int strip = i / 2, plane = i % 2;
-        const uint4 samples = ((const uint4 *)from)[2 * strip];
-        operands[strip][0][plane] = __byte_perm(samples.x, samples.y, plane ? 0x7531 : 0x6420);
-        operands[strip][1][plane] = __byte_perm(samples.z, samples.w, plane ? 0x7531 : 0x6420);
-    }
-}
-
-int sample_at_k(int k) {
-    return k / 4 % 4 * 8 + k / 16 * 4 + k % 4;
-}
-
-/* The pass down takes four blocks at a time, and should get whole pixels or 32 adjacent bytes from them. */
-template <bool RGBA>
-__device__ constexpr int block_of(int strip, int half) {
-    return RGBA ? half * STRIPS + strip : strip * 2 + half;
-}
-
-template <bool RGBA>
-__device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *staged,
-                                            uint8_t *slot) {
-    unsigned values[2][STRIPS][4]; /* for the upper and lower 8 rows */
-    const unsigned scale = 256 >> arguments.across_shift;
-#pragma unroll
-    for (int rows = 0; rows < 2; rows++) {
-        Powers<SAMPLE_PLANES> sums;
-        const uint8_t *from = staged + rows * 8 * arguments.pitch;
-        sum_powers<SAMPLE_PLANES, 0>(sums, arguments.across_offset, arguments.across, arguments.depths,
-                                     [&](int depth, auto &operands) {
-                                         if constexpr (RGBA) {
-                                             load_pixels(from + depth * MMA_DEPTH * 4,
-                                                         arguments.unpremultiplier.gain, operands);
-                                         } else {
-                                             load_words(from + depth * MMA_DEPTH * 2, operands);
-                                         }
-                                     });
-#pragma unroll
-        for (int i = 0; i < STRIPS * 4; i++) {
-            const auto power = [&](int p) { return (unsigned)sums[i / 4][p][i % 4]; };
-            values[rows][i / 4][i % 4] = (((power(0) >> 8) + power(1)) >> arguments.across_shift) +
-                                         (power(2) + power(3) * 256) * scale;
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) {
-        const unsigned *upper = values[0][i / 2] + i % 2 * 2, *lower = values[1][i / 2] + i % 2 * 2;
-        unsigned planes[BETWEEN_PLANES] = {upper[0], upper[1], lower[0], lower[1]};
-        transpose_bytes(planes[0], planes[1], planes[2], planes[3]);
-#pragma unroll
-        for (int plane = 0; plane < BETWEEN_PLANES; plane++) {
-            ((unsigned *)(slot + block_of<RGBA>(i / 2, i % 2) * BLOCK_BYTES +
-                          plane * PLANE_BYTES))[threadIdx.x] = planes[plane];
-        }
-    }
-}
-
-/* Makes 16 rows of four blocks, the first of which is at `blocks` in slot 0. */
-__device__ __forceinline__ void pass_down(const Arguments &arguments, unsigned blocks, int oldest,
-                                          int (&values)[STRIPS][4]) {
-    const int lane = (int)threadIdx.x;
-    Powers<BETWEEN_PLANES> sums;
-    sum_powers<BETWEEN_PLANES, 2>(
-        sums, arguments.down_offset, arguments.down, (arguments.slots + 1) / 2,
-        [&](int depth, auto &operands) {
-            const int slot = oldest + 2 * depth + lane / 8 % 2;
-            const unsigned address = blocks +
-                                     (slot - (slot < arguments.slots ? 0 : arguments.slots)) * SLOT_BYTES +
-                                     lane / 16 * PLANE_BYTES + lane % 8 * 16;
-#pragma unroll
-            for (int i = 0; i < 2 * STRIPS; i++) {
-                const uint4 two = load_matrices(address + i * 2 * PLANE_BYTES);
-                auto &halves = operands[i / 2];
-                halves[0][i % 2 * 2] = two.x;
-                halves[1][i % 2 * 2] = two.y;
-                halves[0][i % 2 * 2 + 1] = two.z;
-                halves[1][i % 2 * 2 + 1] = two.w;
-            }
-        });
-#pragma unroll
-    for (int i = 0; i < STRIPS * 4; i++) {
-        const auto power = [&](int p) { return (unsigned)sums[i / 4][p][i % 4]; };
-        const unsigned low = (((power(0) >> 8) + power(1)) >> 8) + power(2);
-        values[i / 4][i % 4] =
-            (int)(((low >> 8) + power(3) + (power(4) + power(5) * 256) * 256) >> arguments.down_shift);
-    }
-}
-
-__device__ __forceinline__ void store_pixels(const Arguments &arguments, const int (&values)[STRIPS][4],
+__device__ __forceinline__ void store_pixels(const Arguments &arguments, const Values &values,
                                              WordPlace place) {
     const Geometry &geometry = arguments.geometry;
     unsigned words[2][2];
@@ -200,50 +61,151 @@ __device__ __forceinline__ void store_pixels(const Arguments &arguments, const i
     store_words<2, 0>(geometry, words, place);
 }
 
-__device__ __forceinline__ void store_samples(const Arguments &arguments, const int (&values)[STRIPS][4],
+/* The square root is the usual one of CUDA, less its tests for numbers that cannot occur here. */
+__device__ __forceinline__ void store_encoded(const Arguments &arguments, const Values &values,
+                                              WordPlace place) {
+    unsigned words[2][2];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const auto level = [&](int byte) -> unsigned {
+            const auto light = (float)min(values[i % 2 * 2 + byte / 2][i / 2 * 2 + byte % 2], arguments.high);
+            float inverse;
+            asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(light));
+            const float root = __fmul_rn(light, inverse);
+            return encode_byte(light, fmaf(fmaf(-root, root, light), inverse / 2, root), arguments.white);
+        };
+        words[i / 2][i % 2] =
+            __byte_perm(__byte_perm(level(0), level(1), 0x40), __byte_perm(level(2), level(3), 0x40), 0x5410);
+    }
+    store_words<1, SIDE>(arguments.geometry, words, place);
+}
+
+/* `second` holds a second term, or the mask's sums. */
+template <Ending ENDING>
+__device__ __forceinline__ void store_samples(const Arguments &arguments, const Values &values,
+                                              const Values &second, const unsigned (&sources)[2][STRIPS],
                                               WordPlace place) {
     unsigned words[2][STRIPS];
 #pragma unroll
     for (int i = 0; i < 2 * STRIPS; i++) {
-        const int *pair = values[i / 2] + i % 2 * 2;
-        words[i % 2][i / 2] = __byte_perm(min(pair[0], arguments.high), min(pair[1], arguments.high), 0x5410);
+        const unsigned source = sources[i % 2][i / 2];
+        const auto word_of = [&](auto sample) {
+            const int *first = values[i / 2] + i % 2 * 2, *last = second[i / 2] + i % 2 * 2;
+            return __byte_perm(sample(first[0], last[0], (int)(source & UINT16_MAX)),
+                               sample(first[1], last[1], (int)(source >> 16)), 0x5410);
+        };
+        unsigned &word = words[i % 2][i / 2];
+        if (ENDING == ENDS_IN_SUM) {
+            word = word_of([&](int first, int last, int own) {
+                return finish_narrow(arguments.closing, first * arguments.gains[0] +
+                                                            last * arguments.gains[1] +
+                                                            own * arguments.source_gain);
+            });
+        } else if (ENDING == ENDS_IN_AVERAGE) {
+            word =
+                word_of([&](int sum, int weight, int) { return whole_mean(arguments.holes, sum, weight); });
+            word = settle_word<uint16_t>(arguments.holes, word,
+                                         zero_lanes<uint16_t>(source ^ arguments.holes.mark));
+        } else {
+            word = word_of([&](int sum, int, int) { return min(sum, arguments.high); });
+        }
     }
     store_words<2, 2 * SIDE>(arguments.geometry, words, place);
 }
 
-template <bool RGBA>
-__global__ __launch_bounds__(WARPS *WARP, 3) void tensor_deep(const GRID_CONSTANT Arguments arguments) {
+template <Ending ENDING>
+__device__ __forceinline__ void make_half(const Arguments &arguments, unsigned blocks, int terms, int oldest,
+                                          WordPlace place) {
+    unsigned sources[2][STRIPS] = {};
+    if ((ENDING == ENDS_IN_SUM && arguments.source_gain) || ENDING == ENDS_IN_AVERAGE) {
+        load_words_under<2, 2 * SIDE>(arguments.geometry, sources, place);
+    }
+    Values values, second = {};
+#pragma unroll 1
+    for (int term = terms - 1; term >= 0; term--) {
+        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == ENDS_IN_SUM ? term : 0],
+                                      blocks + term * arguments.layout.slots * SLOT_BYTES, oldest, values);
+        if (term > 0) {
+            memcpy(second, values, sizeof second);
+        }
+    }
+    if constexpr (ENDING == ENDS_IN_UNPREMULTIPLY) {
+        store_pixels(arguments, values, place);
+    } else if constexpr (ENDING == ENDS_IN_ENCODING) {
+        store_encoded(arguments, values, place);
+    } else {
+        store_samples<ENDING>(arguments, values, second, sources, place);
+    }
+}
+
+/* Eight threads take each row. */
+__device__ __forceinline__ void decode_rows(const Arguments &arguments, const uint16_t *lights,
+                                            const uint8_t *staged, uint8_t *decoded) {
+    const int row = thread_index() / 8;
+    const auto *from = (const uint2 *)(staged + row * arguments.staged_pitch + arguments.skip);
+    auto *to = (uint4 *)(decoded + row * arguments.layout.pitch);
+    for (int i = thread_index() % 8; i < arguments.layout.pitch / 16; i += 8) {
+        const auto pair = [&](unsigned word, int first) {
+            return __byte_perm(lights[__byte_perm(word, 0, 0x4440 + first)],
+                               lights[__byte_perm(word, 0, 0x4441 + first)], 0x5410);
+        };
+        const uint2 bytes = from[i];
+        to[i] = {pair(bytes.x, 0), pair(bytes.x, 2), pair(bytes.y, 0), pair(bytes.y, 2)};
+    }
+    __syncthreads();
+}
+
+template <Ending ENDING>
+__global__ __launch_bounds__(WARPS *WARP, ENDING == ENDS_IN_AVERAGE
+                                              ? 2
+                                              : 3) void tensor_deep(const GRID_CONSTANT Arguments arguments) {
+    constexpr bool RGBA = ENDING == ENDS_IN_UNPREMULTIPLY, DECODES = ENDING == ENDS_IN_ENCODING;
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
-    const Tile tile = locate_tile(geometry);
-    if (tile.rows <= 0) {
-        return;
+    const DeepLayout &layout = arguments.layout;
+    const int lane = (int)threadIdx.x, x = (int)threadIdx.y * WARP_BYTES<ENDING>,
+              ring_bytes = layout.slots * SLOT_BYTES;
+    const int rings = ENDING == ENDS_IN_SUM ? arguments.rings : ENDING == ENDS_IN_AVERAGE ? 2 : 1;
+    uint8_t *third = shared + 2 * SIDE * arguments.staged_pitch,
+            *all_rings = third + (HAS_THIRD_BUFFER<ENDING> ? SIDE * layout.pitch : 0);
+    uint8_t *ring = all_rings + threadIdx.y * rings * ring_bytes;
+    auto *lights = (uint16_t *)(all_rings + WARPS * rings * ring_bytes);
+    for (int level = thread_index(); DECODES && level < LEVELS; level += WARPS * WARP) {
+        lights[level] = decode_byte((float)level, arguments.white);
     }
-    const int lane = (int)threadIdx.x, x = (int)threadIdx.y * WARP_BYTES<RGBA>;
-    uint8_t *ring = shared + 2 * SIDE * arguments.pitch + threadIdx.y * arguments.slots * SLOT_BYTES;
-    walk_down(
-        geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
-        [&](const uint8_t *staged, int slot) {
-            pass_across<RGBA>(arguments, staged + lane / 4 * arguments.pitch + x + lane % 4 * 16,
-                              ring + slot * SLOT_BYTES);
-            __syncwarp();
-        },
-        [&](int oldest, int first_row) {
-            const int row = first_row + lane / 4;
-#pragma unroll 1
-            for (int half = 0; half < 2; half++) {
-                int values[STRIPS][4];
-                pass_down(arguments, shared_address(ring) + half * STRIPS * BLOCK_BYTES, oldest, values);
-                const WordPlace place = {tile.x + x + half * (WARP_BYTES<RGBA> / 2) + lane % 4 * 8,
-                                         tile.first + row * geometry.dilation, 8 * geometry.dilation,
-                                         (tile.rows - row + 7) >> 3};
-                if constexpr (RGBA) {
-                    store_pixels(arguments, values, place);
-                } else {
-                    store_samples(arguments, values, place);
+    for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
+        walk_down(
+            geometry, tile, SIDE, layout.slots, tile.x - arguments.margin, shared,
+            [&](uint8_t *staged, int slot, [[maybe_unused]] StagedRows which) {
+                if constexpr (ENDING == ENDS_IN_AVERAGE) {
+                    mask_rows<uint16_t>(geometry, arguments.holes, staged, third, tile.x - arguments.margin,
+                                        which);
+                } else if constexpr (DECODES) {
+                    decode_rows(arguments, lights, staged, third);
                 }
-            }
-        });
+#pragma unroll 1
+                for (int k = 0; k < rings; k++) {
+                    const int term = ENDING == ENDS_IN_SUM ? k : 0;
+                    pass_across<WEIGHTS_OF<ENDING>, RGBA>(
+                        layout, arguments.terms[term], arguments.unpremultiplier.gain,
+                        (DECODES || k > term ? third : staged) + lane / 4 * layout.pitch +
+                            (DECODES ? 2 * x : x) + lane % 4 * 16,
+                        ring + k * ring_bytes + slot * SLOT_BYTES);
+                }
+                __syncwarp();
+            },
+            [&](int oldest, int first_row) {
+                const int row = first_row + lane / 4;
+#pragma unroll 1
+                for (int half = 0; half < 2; half++) {
+                    make_half<ENDING>(
+                        arguments, shared_address(ring) + half * STRIPS * BLOCK_BYTES, rings, oldest,
+                        {tile.x + x + half * (WARP_BYTES<ENDING> / 2) + lane % 4 * (DECODES ? 4 : 8),
+                         tile.first + row * geometry.dilation, 8 * geometry.dilation,
+                         (tile.rows - row + 7) >> 3});
+                }
+            });
+    });
 }
 
 /* The bits by which each pass's weights are scaled up. A box's sums are not rounded between the passes, so
@@ -258,112 +220,196 @@ struct Scales {
     }
 };
 
-bool suits(const Task &task, bool rgba) {
+bool suits_passes(const Convolution &convolution, bool is_signed) {
     constexpr int MOST_TAPS = 1024; /* which keeps the sum for each power within 32 bits */
-    const Pass &across = task.convolution->across, &down = task.convolution->down;
-    if (!task.convolution->has_split || task.convolution->down_first || across.in.type != IMGCONV_U16 ||
-        (rgba ? !unpremultiplier_accepts(task.stage->after) : down.out.type != IMGCONV_U16)) {
+    const Pass &across = convolution.across, &down = convolution.down;
+    if (!convolution.has_split || convolution.down_first || across.in.type != IMGCONV_U16 || !across.whole) {
         return false;
     }
-    const Scales scales(*task.convolution);
+    const Scales scales(convolution);
     const int scale = scales.down + scales.carried;
-    return scales_to_shift(across, ACROSS_SHIFT + scales.carried, LIMBS) &&
-           scales_to_shift(down, DOWN_SHIFT - scales.carried, LIMBS) &&
-           MAX(across.width, down.height) <= MOST_TAPS && across.out.type <= IMGCONV_I32 &&
+    const bool weights_fit = is_signed ? has_signed_digits(across, scales.across, LIMBS) &&
+                                             has_signed_digits(down, scales.down, LIMBS) && !scales.carried
+                                       : scales_to_shift(across, ACROSS_SHIFT + scales.carried, LIMBS) &&
+                                             scales_to_shift(down, DOWN_SHIFT - scales.carried, LIMBS);
+    return weights_fit && MAX(across.width, down.height) <= MOST_TAPS && across.out.type <= IMGCONV_I32 &&
            across.finish.divisor <= 1 << 16 && down.finish.divisor < (int64_t)1 << 46 &&
            down.finish.offset < (int64_t)1 << (45 - scale) &&
            (down.finish.offset << scale) % (1 << 16) == 0 &&
            down.sum_bound + down.finish.offset < (int64_t)1 << (55 - scale);
 }
 
-template <bool RGBA>
-Arguments lay_out(const Task &task) {
-    const Pointwise &after = task.stage->after;
+bool suits(const Task &task, Ending ending) {
+    const Stage &stage = *task.stage;
+    const Pointwise &after = stage.after;
+    if (!suits_passes(*task.convolution, ending == ENDS_IN_SUM)) {
+        return false;
+    }
+    switch (ending) {
+    case ENDS_IN_UNPREMULTIPLY: return unpremultiplier_accepts(after);
+    case ENDS_IN_SUM:
+        return after.in_whole_numbers && has_plain_splits(stage) &&
+               suits_passes(stage.convolutions[after.terms - 1], true);
+    case ENDS_IN_AVERAGE: return skips_holes_in_words(stage) && takes_plain_part(task, gpu_tensor_deep);
+    case ENDS_IN_ENCODING:
+        return after.operation == POINT_ENCODE && has_shallow_light(&after) && !stage.in.has_alpha;
+    default: return task.convolution->down.out.type == IMGCONV_U16;
+    }
+}
+
+DeepTerm make_term(const Convolution &convolution) {
+    const Pass &across = convolution.across, &down = convolution.down;
+    const Scales scales(convolution);
+    const int across_scale = scale_bits(across, ACROSS_SHIFT), down_scale = scales.down + scales.carried;
+    return {nullptr,
+            nullptr,
+            (int)across.finish.offset << across_scale,
+            __builtin_ctzll(across.finish.divisor) + across_scale - ACROSS_SHIFT,
+            (int)(down.finish.offset << down_scale >> 16),
+            __builtin_ctzll(down.finish.divisor) + down_scale - DOWN_SHIFT,
+            (unsigned)whole_weight_sum(down) << scales.down << (31 - DOWN_SHIFT)};
+}
+
+/* With samples of `type`. */
+Geometry geometry_of(const Task &task, Ending ending, SampleType type) {
     Pass across = task.convolution->across;
-    const Pass &down = task.convolution->down;
-    across.in = RGBA ? after.source : across.in;
-    Arguments arguments = {};
-    Geometry &geometry = arguments.geometry = make_geometry(across, down);
-    /* To store_words the outputs are bytes that need no clamping. */
-    geometry.out_samples = down.out.width * geometry.pixel_bytes;
-    geometry.finisher.high = UINT8_MAX;
-    geometry.tile_bytes = WARPS * WARP_BYTES<RGBA>;
-    const Scales scales(*task.convolution);
-    const int column_bytes = RGBA ? 4 : 2, across_scale = scale_bits(across, ACROSS_SHIFT),
-              down_scale = scales.down + scales.carried;
-    arguments.margin = ROUND_UP(geometry.left_bytes, 16);
-    arguments.depths = CEIL_DIV(
-        (arguments.margin - geometry.left_bytes + (geometry.width - 1) * geometry.tap_bytes) / column_bytes +
-            SIDE,
-        MMA_DEPTH);
-    arguments.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
-    /* Two rows that are read at once lie in different banks. */
-    arguments.pitch =
-        ROUND_UP(geometry.tile_bytes + (arguments.depths * MMA_DEPTH - SIDE) * column_bytes, 64) | 64;
-    arguments.across_offset = (int)across.finish.offset << across_scale;
-    arguments.across_shift = __builtin_ctzll(across.finish.divisor) + across_scale - ACROSS_SHIFT;
-    arguments.down_offset = (int)(down.finish.offset << down_scale >> 16);
-    arguments.down_shift = __builtin_ctzll(down.finish.divisor) + down_scale - DOWN_SHIFT;
-    arguments.high = (int)MIN(down.finish.high, UINT16_MAX);
-    if (RGBA) {
+    across.in.type = type;
+    return ending == ENDS_IN_SUM ? make_stage_geometry(*task.stage, task.convolution->down)
+                                 : make_geometry(across, task.convolution->down);
+}
+
+/* That of the rows which the pass across reads. */
+Geometry summed_geometry(const Task &task, Ending ending) {
+    return geometry_of(task, ending, ending == ENDS_IN_UNPREMULTIPLY ? IMGCONV_U8 : IMGCONV_U16);
+}
+
+void lay_out_ending(const Stage &stage, Ending ending, Arguments &arguments) {
+    const Pointwise &after = stage.after;
+    if (ending == ENDS_IN_UNPREMULTIPLY) {
         arguments.unpremultiplier = make_unpremultiplier(after);
         arguments.source_x = after.source_x;
         arguments.source_y = after.source_y;
+    } else if (ending == ENDS_IN_SUM) {
+        arguments.closing = make_shifting_finisher(after);
+        arguments.gains[0] = sign_of_term(after, 0);
+        arguments.gains[1] = sign_of_term(after, 1);
+        arguments.source_gain = after.adds_source ? (int)-after.gain : 0;
+    } else if (ending == ENDS_IN_AVERAGE) {
+        arguments.holes = make_holes(stage);
     }
+    arguments.white = after.white;
+}
+
+template <Ending ENDING>
+Arguments lay_out(const Task &task) {
+    constexpr int COLUMN_BYTES = ENDING == ENDS_IN_UNPREMULTIPLY ? 4 : 2,
+                  WIDENING = ENDING == ENDS_IN_ENCODING ? 2 : 1;
+    const Geometry summed = summed_geometry(task, ENDING);
+    const Pass &down = task.convolution->down;
+    Arguments arguments = {};
+    Geometry &geometry = arguments.geometry = WIDENING > 1 ? geometry_of(task, ENDING, IMGCONV_U8) : summed;
+    /* To store_words the outputs are bytes that need no clamping. */
+    geometry.out_samples = down.out.width * geometry.pixel_bytes;
+    geometry.finisher.high = UINT8_MAX;
+    geometry.tile_bytes = WARPS * WARP_BYTES<ENDING>;
+    DeepLayout &layout = arguments.layout;
+    const int summed_margin = ROUND_UP(summed.left_bytes, 16);
+    layout.depths = CEIL_DIV(
+        (summed_margin - summed.left_bytes + (summed.width - 1) * summed.tap_bytes) / COLUMN_BYTES + SIDE,
+        MMA_DEPTH);
+    layout.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
+    /* Two rows that are read at once lie in different banks. */
+    layout.pitch =
+        ROUND_UP(WIDENING * geometry.tile_bytes + (layout.depths * MMA_DEPTH - SIDE) * COLUMN_BYTES, 64) | 64;
+    arguments.margin = ROUND_UP(geometry.left_bytes, 16);
+    arguments.skip = arguments.margin - summed_margin / WIDENING;
+    arguments.staged_pitch = ROUND_UP(arguments.skip + layout.pitch / WIDENING, 16);
+    arguments.rings = scope_of(ENDING) == WHOLE_STAGE ? task.stage->convolution_count : 1;
+    for (int k = 0; k < arguments.rings; k++) {
+        arguments.terms[k] = make_term(task.convolution[k]);
+    }
+    arguments.high = (int)MIN(down.finish.high, UINT16_MAX);
+    lay_out_ending(*task.stage, ENDING, arguments);
     return arguments;
 }
 
+template <Ending ENDING>
 size_t shared_bytes(const Arguments &arguments) {
-    return (size_t)2 * SIDE * arguments.pitch + (size_t)SLOT_BYTES * WARPS * arguments.slots;
+    return (size_t)SIDE *
+               (2 * arguments.staged_pitch + (HAS_THIRD_BUFFER<ENDING> ? arguments.layout.pitch : 0)) +
+           (size_t)SLOT_BYTES * WARPS * arguments.layout.slots * arguments.rings +
+           (ENDING == ENDS_IN_ENCODING ? LEVELS * sizeof(uint16_t) : 0);
 }
 
-template <bool RGBA>
+template <Ending ENDING>
 double cost(const Task &task) {
-    constexpr double FIXED = RGBA ? 18 : 12, DEPTH_ACROSS = RGBA ? 8 : 6, DEPTH_DOWN = 11;
-    if (!suits(task, RGBA)) {
+    constexpr double FIXED = ENDING == ENDS_PLAINLY ? 12 : 18,
+                     DEPTH_ACROSS = ENDING == ENDS_IN_UNPREMULTIPLY ? 8 : 6, DEPTH_DOWN = 11;
+    if (!suits(task, ENDING)) {
         return INFINITY;
     }
-    const Arguments arguments = lay_out<RGBA>(task);
-    const int down_depths = CEIL_DIV(arguments.slots, 2);
-    return shared_bytes(arguments) <= task.device->shared_memory_limit
-               ? tiled_cost(task, FIXED + DEPTH_ACROSS * arguments.depths + DEPTH_DOWN * down_depths,
-                            {WARPS * STRIPS * SIDE, SIDE, arguments.slots + 1})
+    const Arguments arguments = lay_out<ENDING>(task);
+    const DeepLayout &layout = arguments.layout;
+    const int down_depths = CEIL_DIV(layout.slots, 2);
+    return shared_bytes<ENDING>(arguments) <= task.device->shared_memory_limit
+               ? tiled_cost(task,
+                            FIXED +
+                                arguments.rings * (DEPTH_ACROSS * layout.depths + DEPTH_DOWN * down_depths),
+                            {WARPS * STRIPS * SIDE, SIDE, layout.slots + 1})
                : INFINITY;
 }
 
-template <bool RGBA>
+uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term) {
+    const DeepLayout &layout = launch.as<Arguments>().layout;
+    const Geometry summed = summed_geometry(launch, ending);
+    const Scales scales(launch.convolution[term]);
+    const bool rgba = ending == ENDS_IN_UNPREMULTIPLY;
+    table =
+        fill_bands(table, band_weights(launch, ending, term, false, scales.across), layout.depths, LIMBS,
+                   [&](int depth, int m, int k) {
+                       const int columns =
+                           depth * MMA_DEPTH + (rgba ? k - m : sample_at_k(k) - column_in_fours(m));
+                       return tap_across(summed, columns * (rgba ? 4 : 2) - ROUND_UP(summed.left_bytes, 16));
+                   });
+    return fill_bands(table, band_weights(launch, ending, term, true, scales.down), CEIL_DIV(layout.slots, 2),
+                      LIMBS, [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
+}
+
+template <Ending ENDING>
 bool prepare(Launch &launch, Error *error) {
-    const Pass &across = launch.convolution->across, &down = launch.convolution->down;
-    Arguments &arguments = launch.as<Arguments>() = lay_out<RGBA>(launch);
-    const Scales scales(*launch.convolution);
-    const int down_depths = CEIL_DIV(arguments.slots, 2);
-    const size_t bytes = BAND_BYTES * LIMBS * (arguments.depths + down_depths);
-    auto *table = (uint8_t *)allocate(bytes, 1, error);
-    if (table) {
-        uint8_t *rest =
-            fill_bands(table, across, scales.across, arguments.depths, LIMBS, [&](int depth, int m, int k) {
-                const int columns = depth * MMA_DEPTH + (RGBA ? k - m : sample_at_k(k) - column_in_fours(m));
-                return tap_across(arguments.geometry, columns * (RGBA ? 4 : 2) - arguments.margin);
-            });
-        fill_bands(rest, down, scales.down, down_depths, LIMBS,
-                   [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
+    Arguments &arguments = launch.as<Arguments>() = lay_out<ENDING>(launch);
+    const DeepLayout &layout = arguments.layout;
+    const int terms = ENDING == ENDS_IN_SUM ? arguments.rings : 1,
+              term_bands = LIMBS * (layout.depths + CEIL_DIV(layout.slots, 2));
+    const size_t bytes = BAND_BYTES * term_bands * terms;
+    auto *table = (uint8_t *)allocate(bytes, 1, error), *rest = table;
+    for (int term = 0; table && term < terms; term++) {
+        rest = fill_term(rest, launch, ENDING, term);
     }
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, 24-bit weights",
-             RGBA ? " weighted by alpha" : "");
+             name_of_ending(ENDING));
     if (!launch_upload(launch, table, bytes, error) ||
-        !launch_use_kernel(launch, (const void *)tensor_deep<RGBA>, dim3(WARP, WARPS),
-                           shared_bytes(arguments), error)) {
+        !launch_use_kernel(launch, (const void *)tensor_deep<ENDING>, dim3(WARP, WARPS),
+                           shared_bytes<ENDING>(arguments), error)) {
         return false;
     }
-    arguments.across = (const uint4 *)launch.weights;
-    arguments.down = arguments.across + arguments.depths * LIMBS * WARP;
-    launch_walk_down(launch, SIDE, arguments.slots);
-    return launch_use_staging(launch, arguments.pitch, 16, error);
+    for (int term = 0; term < terms; term++) {
+        arguments.terms[term].across = (const uint4 *)launch.weights + term * term_bands * WARP;
+        arguments.terms[term].down = arguments.terms[term].across + layout.depths * LIMBS * WARP;
+    }
+    launch_walk_down(launch, SIDE, layout.slots);
+    return launch_use_staging(launch, arguments.staged_pitch, 16, error) &&
+           (ENDING != ENDS_IN_AVERAGE || launch_after_plain(launch, gpu_tensor_deep, error));
 }
+
+template <Ending ENDING>
+constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
+                                    nullptr,          nullptr,         lacks_tensor_cores};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_deep = {BOTH_PASSES, prepare<false>, cost<false>,
-                                      nullptr,     nullptr,        lacks_tensor_cores};
-const GpuAlgorithm gpu_tensor_deep_alpha = {WHOLE_STAGE, prepare<true>, cost<true>,
-                                            nullptr,     nullptr,       lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_deep = ENDING_SO<ENDS_PLAINLY>,
+                   gpu_tensor_deep_alpha = ENDING_SO<ENDS_IN_UNPREMULTIPLY>,
+                   gpu_tensor_deep_sum = ENDING_SO<ENDS_IN_SUM>,
+                   gpu_tensor_deep_holes = ENDING_SO<ENDS_IN_AVERAGE>,
+                   gpu_tensor_deep_light = ENDING_SO<ENDS_IN_ENCODING>;

@@ -1,4 +1,4 @@
-/* gpu-tensor for separable blurs of 8-bit images: both passes in one kernel.
+/* gpu-tensor for separable filters of 8-bit images: both passes in one kernel.
  *
  * A warp owns 32 byte columns and walks down them, 32 rows at a time. The pass across multiplies a banded
  * matrix of weights by the rows. Its results sit in the lanes just where the pass down needs them as
@@ -14,18 +14,20 @@ constexpr int WARPS = 4, SIDE = 32, TILE_BYTES = WARPS * SIDE, GROUPS = 4;
 constexpr size_t SLOT_BYTES = sizeof(uint4) * GROUPS * WARP, MOST_SHARED_BYTES = 112 << 10;
 
 struct Arguments : PlaneArguments {
-    /* A operands: [each depth across, then each slot down][half of the 32 outputs][limb, lowest first][lane].
+    /* A operands: [term][each depth across, then each slot down][half of the 32 outputs][limb, lowest
+     * first][lane].
      */
     const uint4 *bands;
     int depths, slots, margin, pitch;
+    int term_bands;   /* the length of each term's */
     int shared_bands; /* the length of their copy in shared memory, if there is room for one */
 };
 
 /* Leaves in slot[group] the B operands of a group of 8 columns: low plane in x and y, high plane in z and w.
  */
-template <int LIMBS>
-__device__ __forceinline__ void pass_across(const Arguments &arguments, const uint4 *weights,
-                                            unsigned address, uint4 *slot) {
+template <Signed SIGNED, int LIMBS>
+__device__ __forceinline__ void pass_across(const Arguments &arguments, const TermOffsets &offsets,
+                                            const uint4 *weights, unsigned address, uint4 *slot) {
     int sums[LIMBS][2][4][4] = {}; /* [limb][half of the columns][eighth row] */
     int depth = 0;
 #pragma unroll 1
@@ -35,10 +37,10 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
         for (int i = 0; i < 2 * LIMBS; i++, weights += WARP) {
             const uint4 band = *weights;
             auto &into = sums[i % LIMBS][i / LIMBS];
-            multiply_add<SIGNED_NONE>(into[0], band, upper.x, upper.y);
-            multiply_add<SIGNED_NONE>(into[1], band, upper.z, upper.w);
-            multiply_add<SIGNED_NONE>(into[2], band, lower.x, lower.y);
-            multiply_add<SIGNED_NONE>(into[3], band, lower.z, lower.w);
+            multiply_add<SIGNED>(into[0], band, upper.x, upper.y);
+            multiply_add<SIGNED>(into[1], band, upper.z, upper.w);
+            multiply_add<SIGNED>(into[2], band, lower.x, lower.y);
+            multiply_add<SIGNED>(into[3], band, lower.z, lower.w);
         }
         address += MMA_DEPTH;
     } while (++depth < arguments.depths);
@@ -50,8 +52,8 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
             const int element = group % 2 * 2 + i % 2;
             const int upper = LIMBS == 2 ? sums[LIMBS - 1][group / 2][i / 2][element] : 0;
             values[i / 2][i % 2] =
-                (sums[0][group / 2][i / 2][element] + arguments.between_offset + upper * 256) >>
-                arguments.between_shift;
+                (sums[0][group / 2][i / 2][element] + offsets.between_offset + upper * 256) >>
+                offsets.between_shift;
         }
         uint4 planes;
         split_planes(values[0], values[1], planes.x, planes.z);
@@ -60,29 +62,13 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
     }
 }
 
-/* The input under a lane's outputs has left the tile by now, but is still in the cache. */
-__device__ __forceinline__ void load_sources(const Arguments &arguments, WordPlace place,
-                                             unsigned (&sources)[2][2]) {
-    const Geometry &geometry = arguments.geometry;
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const int y = geometry.out.first + place.first + i / 2 * place.row_step, x = place.x + i % 2 * 4;
-        if (i / 2 < place.rows && x < geometry.out_samples) {
-            sources[i / 2][i % 2] =
-                __ldg((const unsigned *)(row_at(&geometry.in, y, geometry.in_height) + x));
-        }
-    }
-}
+using HalfSums = int[GROUPS][4];
 
-/* Makes 16 output rows, the upper or lower `half` of those that begin at ring slot `oldest`. */
-template <int LIMBS, bool SHARPENS>
+/* Sums 16 output rows, the upper or lower `half` of those that begin at ring slot `oldest`. */
+template <Signed SIGNED, int LIMBS>
 __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint4 *weights, const uint4 *ring,
-                                          int oldest, int half, WordPlace place) {
+                                          int oldest, int half, HalfSums &result) {
     const Geometry &geometry = arguments.geometry;
-    unsigned sources[2][2] = {};
-    if constexpr (SHARPENS) {
-        load_sources(arguments, place, sources);
-    }
     int sums[LIMBS + 1][GROUPS][4] = {}; /* by power of 256 */
     weights += (2 * arguments.depths + half) * LIMBS * WARP;
     int slots = (16 * half + 14 + geometry.height) / SIDE + 1;
@@ -99,11 +85,11 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
             const uint4 planes = ring[(slot * GROUPS + group) * WARP];
 #pragma unroll
             for (int limb = 0; limb < LIMBS; limb++) {
-                multiply_add<SIGNED_NONE>(sums[limb][group], bands[limb], planes.x, planes.y);
+                multiply_add<SIGNED>(sums[limb][group], bands[limb], planes.x, planes.y);
             }
 #pragma unroll
             for (int limb = 0; limb < LIMBS; limb++) {
-                multiply_add<SIGNED_NONE>(sums[limb + 1][group], bands[limb], planes.z, planes.w);
+                multiply_add<SIGNED>(sums[limb + 1][group], bands[limb], planes.z, planes.w);
             }
         }
         slot = slot + 1 == arguments.slots ? 0 : slot + 1;
@@ -114,57 +100,107 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
         const int power = LIMBS - 1 - i / 16;
         sums[power][i / 4 % 4][i % 4] += sums[power + 1][i / 4 % 4][i % 4] * 256;
     }
-    unsigned words[2][2];
+    memcpy(result, sums[0], sizeof result);
+}
+
+/* `terms` counts the rings that are summed, of which an average's second is the mask's. */
+template <Ending ENDING, int LIMBS>
+__device__ __forceinline__ void make_half(const Arguments &arguments, const uint4 *bands, const uint4 *ring,
+                                          int terms, int oldest, int half, WordPlace place) {
+    const Geometry &geometry = arguments.geometry;
+    unsigned sources[2][2] = {}, words[2][2];
+    if (ENDING == ENDS_IN_UNSHARP || (ENDING == ENDS_IN_SUM && arguments.source_gain) ||
+        ENDING == ENDS_IN_AVERAGE) {
+        load_words_under<2, 0>(geometry, sources, place);
+    }
+    HalfSums sums, second = {};
+    pass_down<WEIGHTS_OF<ENDING>, LIMBS>(arguments, bands, ring, oldest, half, sums);
+    if (terms > 1) {
+        pass_down<WEIGHTS_OF<ENDING>, LIMBS>(arguments,
+                                             bands + (ENDING == ENDS_IN_SUM ? arguments.term_bands : 0),
+                                             ring + arguments.slots * GROUPS * WARP, oldest, half, second);
+    }
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        const int *left = sums[0][i % 2 * 2] + i / 2 * 2, *right = sums[0][i % 2 * 2 + 1] + i / 2 * 2;
-        const auto blur = [&](int byte) {
-            return ((byte < 2 ? left : right)[byte % 2] + arguments.down_offset) >> arguments.down_shift;
-        };
-        words[i / 2][i % 2] = SHARPENS ? sharpen_word(arguments, sources[i / 2][i % 2], blur)
-                                       : finish_word(geometry.finisher, left[0], left[1], right[0], right[1]);
+        const auto first = [&](int byte) { return sums[i % 2 * 2 + byte / 2][i / 2 * 2 + byte % 2]; };
+        const auto last = [&](int byte) { return second[i % 2 * 2 + byte / 2][i / 2 * 2 + byte % 2]; };
+        const int start = arguments.offsets[0].down_offset + arguments.offsets[1].down_offset;
+        const unsigned source = sources[i / 2][i % 2];
+        words[i / 2][i % 2] =
+            ENDING == ENDS_IN_UNSHARP
+                ? sharpen_word(arguments, source,
+                               [&](int byte) { return (first(byte) + start) >> arguments.down_shift; })
+            : ENDING == ENDS_IN_SUM
+                ? sum_word(arguments, source, [&](int byte) { return first(byte) + last(byte) + start; })
+            : ENDING == ENDS_IN_AVERAGE
+                ? average_word(arguments.holes, zero_lanes<uint8_t>(source ^ arguments.holes.mark), first,
+                               last)
+                : finish_word(geometry.finisher, first(0), first(1), first(2), first(3));
     }
     store_words<2, 0>(geometry, words, place);
 }
 
-template <int LIMBS, bool SHARPENS>
-__global__ __launch_bounds__(WARPS *WARP, 4) void tensor_split(const GRID_CONSTANT Arguments arguments) {
+template <Ending ENDING>
+__host__ __device__ int ring_count(const Arguments &arguments) {
+    return ENDING == ENDS_IN_AVERAGE ? 2 : ENDING == ENDS_IN_SUM ? arguments.terms : 1;
+}
+
+/* Two fill in turn, and a third holds the mask. */
+template <Ending ENDING>
+constexpr int BUFFERS = ENDING == ENDS_IN_AVERAGE ? 3 : 2;
+
+template <Ending ENDING, int LIMBS>
+__global__ __launch_bounds__(WARPS *WARP,
+                             ENDING == ENDS_IN_SUM || ENDING == ENDS_IN_AVERAGE
+                                 ? 3
+                                 : 4) void tensor_split(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
-    const Tile tile = locate_tile(geometry);
-    if (tile.rows <= 0) {
-        return;
-    }
     const int lane = (int)threadIdx.x, warp = (int)threadIdx.y, buffer_bytes = SIDE * arguments.pitch;
-    uint4 *ring = (uint4 *)(shared + 2 * buffer_bytes) + warp * arguments.slots * GROUPS * WARP + lane;
+    const int rings = ring_count<ENDING>(arguments), ring_length = arguments.slots * GROUPS * WARP;
+    auto *all_rings = (uint4 *)(shared + BUFFERS<ENDING> * buffer_bytes),
+         *ring = all_rings + warp * rings * ring_length + lane;
     /* A load from global memory would queue behind the copies of the next rows. */
-    uint4 *copy = (uint4 *)(shared + 2 * buffer_bytes + SLOT_BYTES * WARPS * arguments.slots);
+    uint4 *copy = all_rings + WARPS * rings * ring_length;
     for (int i = thread_index(); i < arguments.shared_bands; i += WARPS * WARP) {
         copy[i] = arguments.bands[i];
     }
     const uint4 *bands = (arguments.shared_bands ? copy : arguments.bands) + lane;
     const unsigned offset = (lane / 16 * 8 + lane % 8) * arguments.pitch + lane / 8 % 2 * 16 + warp * SIDE;
-    walk_down(
-        geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
-        [&](const uint8_t *staged, int slot) {
-            pass_across<LIMBS>(arguments, bands, shared_address(staged) + offset,
-                               ring + slot * GROUPS * WARP);
-        },
-        [&](int oldest, int first_row) {
+    for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
+        walk_down(
+            geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
+            [&](uint8_t *staged, int slot, [[maybe_unused]] StagedRows which) {
+                uint8_t *mask = shared + 2 * buffer_bytes;
+                if constexpr (ENDING == ENDS_IN_AVERAGE) {
+                    mask_rows<uint8_t>(geometry, arguments.holes, staged, mask, tile.x - arguments.margin,
+                                       which);
+                }
 #pragma unroll 1
-            for (int half = 0; half < 2; half++) {
-                const int row = first_row + 16 * half + lane / 4;
-                pass_down<LIMBS, SHARPENS>(arguments, bands, ring, oldest, half,
-                                           {tile.x + warp * SIDE + 8 * (lane % 4),
-                                            tile.first + row * geometry.dilation, 8 * geometry.dilation,
-                                            (tile.rows - row + 7) >> 3});
-            }
-        });
+                for (int k = 0; k < rings; k++) {
+                    const int term = ENDING == ENDS_IN_SUM ? k : 0;
+                    pass_across<WEIGHTS_OF<ENDING>, LIMBS>(arguments, arguments.offsets[term],
+                                                           bands + term * arguments.term_bands,
+                                                           shared_address(k > term ? mask : staged) + offset,
+                                                           ring + k * ring_length + slot * GROUPS * WARP);
+                }
+            },
+            [&](int oldest, int first_row) {
+#pragma unroll 1
+                for (int half = 0; half < 2; half++) {
+                    const int row = first_row + 16 * half + lane / 4;
+                    make_half<ENDING, LIMBS>(arguments, bands, ring, rings, oldest, half,
+                                             {tile.x + warp * SIDE + 8 * (lane % 4),
+                                              tile.first + row * geometry.dilation, 8 * geometry.dilation,
+                                              (tile.rows - row + 7) >> 3});
+                }
+            });
+    });
 }
 
-Arguments lay_out(const Task &task, bool sharpens) {
+Arguments lay_out(const Task &task, Ending ending) {
     Arguments arguments = {};
-    (PlaneArguments &)arguments = make_plane_arguments(task, sharpens);
+    (PlaneArguments &)arguments = make_plane_arguments(task, ending);
     const Geometry &geometry = arguments.geometry;
     arguments.geometry.tile_bytes = TILE_BYTES;
     arguments.margin = ROUND_UP(geometry.left_bytes, 16);
@@ -173,69 +209,84 @@ Arguments lay_out(const Task &task, bool sharpens) {
     arguments.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
     arguments.pitch =
         TILE_BYTES - SIDE + arguments.depths * MMA_DEPTH + 16; /* an odd multiple avoids bank conflicts */
+    arguments.term_bands = (arguments.depths + arguments.slots) * 2 * arguments.limbs * WARP;
     return arguments;
 }
 
+template <Ending ENDING>
 size_t shared_bytes(const Arguments &arguments) {
-    return (size_t)2 * SIDE * arguments.pitch + SLOT_BYTES * WARPS * arguments.slots +
+    return (size_t)BUFFERS<ENDING> * SIDE * arguments.pitch +
+           SLOT_BYTES * WARPS * arguments.slots * ring_count<ENDING>(arguments) +
            arguments.shared_bands * sizeof(uint4);
 }
 
-template <bool SHARPENS>
+template <Ending ENDING>
 double cost(const Task &task) {
-    constexpr double FIXED = SHARPENS ? 14 : 8, BAND = 1.4;
-    if (!suits_byte_planes(task, SHARPENS)) {
+    constexpr double FIXED = ENDING == ENDS_PLAINLY ? 8 : 14, BAND = 1.4;
+    if (!suits_byte_planes(task, ENDING) ||
+        (ENDING == ENDS_IN_AVERAGE && !takes_plain_part(task, gpu_tensor_split))) {
         return INFINITY;
     }
-    const Arguments arguments = lay_out(task, SHARPENS);
-    const bool fits = shared_bytes(arguments) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? tiled_cost(task, FIXED + BAND * arguments.limbs * (arguments.depths + 2 * arguments.slots),
-                             {TILE_BYTES, SIDE, arguments.slots + 1})
-                : INFINITY;
+    const Arguments arguments = lay_out(task, ENDING);
+    const int rings = ring_count<ENDING>(arguments);
+    const bool fits =
+        shared_bytes<ENDING>(arguments) <= MIN(task.device->shared_memory_limit, rings * MOST_SHARED_BYTES);
+    return fits
+               ? tiled_cost(task,
+                            FIXED + BAND * rings * arguments.limbs * (arguments.depths + 2 * arguments.slots),
+                            {TILE_BYTES, SIDE, arguments.slots + 1})
+               : INFINITY;
 }
 
-template <bool SHARPENS>
+/* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as split_planes
+ * leaves them. */
+uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term) {
+    const auto &arguments = launch.as<Arguments>();
+    table = fill_bands(table, band_weights(launch, ending, term, false, 0), 2 * arguments.depths,
+                       arguments.limbs, [&](int band, int m, int k) {
+                           const int column = m % 8 / 2 * 8 + band % 2 * 4 + m / 8 * 2 + m % 2;
+                           return tap_across(arguments.geometry,
+                                             band / 2 * MMA_DEPTH + k - arguments.margin - column);
+                       });
+    return fill_bands(
+        table, signed_weights_down(launch, ending, term, 0), 2 * arguments.slots, arguments.limbs,
+        [](int band, int m, int k) { return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m; });
+}
+
+template <Ending ENDING>
 bool prepare(Launch &launch, Error *error) {
-    const Convolution &convolution = *launch.convolution;
-    Arguments &arguments = launch.as<Arguments>() = lay_out(launch, SHARPENS);
-    const Geometry &geometry = arguments.geometry;
-    const size_t bands_per_step = (size_t)2 * arguments.limbs * WARP;
-    const size_t bytes = (arguments.depths + arguments.slots) * bands_per_step * sizeof(uint4);
-    constexpr size_t LEAST_BLOCKS = 3; /* on a multiprocessor */
-    if (LEAST_BLOCKS * (shared_bytes(arguments) + bytes) <= launch.device->shared_memory_limit) {
+    Arguments &arguments = launch.as<Arguments>() = lay_out(launch, ENDING);
+    const size_t bytes = sizeof(uint4) * arguments.terms * arguments.term_bands;
+    const size_t least_blocks = ring_count<ENDING>(arguments) > 1 ? 2 : 3; /* on a multiprocessor */
+    if (least_blocks * (shared_bytes<ENDING>(arguments) + bytes) <= launch.device->shared_memory_limit) {
         arguments.shared_bands = (int)(bytes / sizeof(uint4));
     }
-    auto *table = (uint8_t *)allocate(bytes, 1, error);
-    if (table) {
-        /* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as
-         * split_planes leaves them. */
-        uint8_t *rest = fill_bands(
-            table, convolution.across, 0, 2 * arguments.depths, arguments.limbs, [&](int band, int m, int k) {
-                const int column = m % 8 / 2 * 8 + band % 2 * 4 + m / 8 * 2 + m % 2;
-                return tap_across(geometry, band / 2 * MMA_DEPTH + k - arguments.margin - column);
-            });
-        fill_bands(
-            rest, convolution.down, 0, 2 * arguments.slots, arguments.limbs,
-            [](int band, int m, int k) { return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m; });
+    auto *table = (uint8_t *)allocate(bytes, 1, error), *rest = table;
+    for (int term = 0; table && term < arguments.terms; term++) {
+        rest = fill_term(rest, launch, ENDING, term);
     }
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, %d-bit weights",
-             SHARPENS ? " and unsharp" : "", 8 * arguments.limbs);
-    const auto kernel = SHARPENS               ? tensor_split<2, true>
-                        : arguments.limbs == 1 ? tensor_split<1, false>
-                                               : tensor_split<2, false>;
+             name_of_ending(ENDING), 8 * arguments.limbs);
+    const auto kernel = arguments.limbs == 1 ? tensor_split<ENDS_PLAINLY, 1> : tensor_split<ENDING, 2>;
     if (!launch_upload(launch, table, bytes, error) ||
-        !launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments), error)) {
+        !launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes<ENDING>(arguments),
+                           error)) {
         return false;
     }
     arguments.bands = (const uint4 *)launch.weights;
     launch_walk_down(launch, SIDE, arguments.slots);
-    return launch_use_staging(launch, arguments.pitch, 16, error);
+    return launch_use_staging(launch, arguments.pitch, 16, error) &&
+           (ENDING != ENDS_IN_AVERAGE || launch_after_plain(launch, gpu_tensor_split, error));
 }
+
+template <Ending ENDING>
+constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
+                                    nullptr,          nullptr,         lacks_tensor_cores};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_split = {BOTH_PASSES, prepare<false>, cost<false>,
-                                       nullptr,     nullptr,        lacks_tensor_cores};
-const GpuAlgorithm gpu_tensor_split_unsharp = {WHOLE_STAGE, prepare<true>, cost<true>,
-                                               nullptr,     nullptr,       lacks_tensor_cores};
+const GpuAlgorithm gpu_tensor_split = ENDING_SO<ENDS_PLAINLY>,
+                   gpu_tensor_split_unsharp = ENDING_SO<ENDS_IN_UNSHARP>,
+                   gpu_tensor_split_sum = ENDING_SO<ENDS_IN_SUM>,
+                   gpu_tensor_split_holes = ENDING_SO<ENDS_IN_AVERAGE>;

@@ -44,7 +44,7 @@ struct Arithmetic {
 
 /* Single precision stays within 1e-5 of sum |w x| for this many roundings in a row, and only then is it used.
  */
-constexpr int SINGLE_PRECISION_ROUNDINGS = 160;
+constexpr int SINGLE_PRECISION_ROUNDINGS = 164;
 
 inline bool may_sum_in_floats(const Pass &pass, size_t roundings) {
     bool in_range = pass.real && pass.in.type == IMGCONV_F32 && pass.out.type == IMGCONV_F32 &&

@@ -110,10 +110,18 @@ struct WordPlace {
     int x, first, row_step, rows;
 };
 
-template <int COUNT>
-struct alignas(COUNT * sizeof(unsigned)) Words {
-    unsigned word[COUNT];
-};
+/* The input under the words that store_words would store. It has left the tile, but is still in the cache. */
+template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>
+__device__ __forceinline__ void load_words_under(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
+                                                 WordPlace place) {
+#pragma unroll
+    for (int i = 0; i < ROWS * COLUMNS; i++) {
+        const int r = i / COLUMNS, c = i % COLUMNS, x = place.x + c / RUN * RUN_STEP + c % RUN * 4;
+        const uint8_t *row =
+            row_at(&geometry.in, geometry.out.first + place.first + r * place.row_step, geometry.in_height);
+        words[r][c] = r < place.rows && x < geometry.out_samples ? __ldg((const unsigned *)(row + x)) : 0;
+    }
+}
 
 /* A row's words come in runs of RUN adjacent ones, which start RUN_STEP bytes apart. */
 template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>

@@ -16,6 +16,19 @@ struct Staging {
 
 constexpr int RECIPROCAL_BITS = 20;
 
+/* How two launches share an average that skips holes; see repair.cuh. The first sets the cells of the output
+ * that it leaves undone, and the byte before them if there is any. */
+constexpr int CELL_ROWS = 16, CELL_SAMPLES = 128;
+
+struct Watch {
+    bool has_cells, looks; /* only the first launch looks for holes */
+    int sample_bytes, cells_across;
+    unsigned mark;   /* of whole samples, in each one of a word */
+    float low, high; /* between which floats are safe */
+    uint8_t *cells;  /* set at each launch, as is the row of the cells at which geometry.out begins */
+    int first_row;
+};
+
 /* What every kernel's arguments begin with. Columns are counted in bytes, which takes the channel count and
  * the sample type out of the addressing. */
 struct Geometry {
@@ -36,6 +49,7 @@ struct Geometry {
     int kept_x, kept_y;
     Staging staging;
     Finisher finisher;
+    Watch watch;
 };
 
 /* `across` and `down` are the same pass unless the launch does both. */

@@ -52,7 +52,7 @@ int tiles_down(const Geometry &geometry, int rows) {
 
 /* `geometry` begins the kernel's arguments, and has the input of the first image. */
 bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, const Rows &out, int images,
-                  Error *error) {
+                  const uint8_t *first_output, Error *error) {
     void *argument_list[] = {&geometry};
     const bool has_margins = geometry.staging.grain && geometry.staging.margin_stride;
     bool launched = !has_margins || queue_margins(stream, geometry, images, error);
@@ -63,6 +63,7 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
     for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
          skipped += geometry.out.count) {
         geometry.out = rows_part(&out, skipped, most_rows);
+        geometry.watch.first_row = (int)((size_t)(geometry.out.data - first_output) / out.stride);
         geometry.tiles_down = tiles_down(geometry, geometry.out.count);
         geometry.tile_lines = geometry.tiles_down * images;
         geometry.down_reciprocal = images > 1 ? CEIL_DIV(1U << 31, (unsigned)geometry.tiles_down) : 0;
@@ -101,13 +102,14 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
     const GpuStack stack = stream->stack;
     geometry.tile_rows = tile_rows;
     geometry.stack_rows = stack.rows;
+    geometry.watch.cells = geometry.watch.has_cells ? stream->slots[SLOT_WORK_B].data + 1 : nullptr;
     const int at_once =
         out.count > GRID_ROWS ? 1 : MAX(MOST_STACKED_LINES / tiles_down(geometry, out.count), 1);
     bool launched = true;
     for (int image = 0; launched && image < stack.images; image += at_once) {
         geometry.in = rows_of_image(in, stack, image);
         launched = queue_images(launch, stream, geometry, rows_of_image(out, stack, image),
-                                MIN(at_once, stack.images - image), error);
+                                MIN(at_once, stack.images - image), out.data, error);
     }
     return launched;
 }

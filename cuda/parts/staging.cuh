@@ -70,12 +70,87 @@ __device__ __forceinline__ void copy_grain(uint8_t *to, const uint8_t *from, boo
 #endif
 }
 
-/* Waits until every thread's part of the tile has arrived. */
-__device__ inline void await_tile() {
+template <int COUNT>
+struct alignas(COUNT * sizeof(unsigned)) Words {
+    unsigned word[COUNT];
+};
+
+__device__ inline void await_own_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
+}
+
+/* Waits until every thread's part of the tile has arrived. */
+__device__ inline void await_tile() {
+    await_own_copies();
     __syncthreads();
+}
+
+/* Each thread looks through what it copied itself, so that one barrier is enough. A whole sample that is the
+ * mark borrows when 1 is taken from its difference. */
+template <int GRAIN>
+__device__ __forceinline__ bool copied_hole(const Geometry &geometry, const uint8_t *staged, int x,
+                                            int rows) {
+    const Watch &watch = geometry.watch;
+    const Staging &staging = geometry.staging;
+    const unsigned ones = watch.sample_bytes == 1 ? 0x01010101 : 0x00010001;
+    unsigned borrows = 0;
+    bool is_safe = true;
+    for_each_column<GRAIN>(staging, [&](int column, int first_row) {
+        const bool is_copied =
+            x + column < staging.reach_end &&
+            (geometry.border != BORDER_ZERO || (x + column >= 0 && x + column < geometry.in_row_bytes));
+#pragma unroll 2
+        for (int row = first_row; is_copied && row < rows; row += staging.groups) {
+            const auto grain = *(const Words<GRAIN / 4> *)(staged + row * staging.pitch + column);
+#pragma unroll
+            for (const unsigned word : grain.word) {
+                if (watch.sample_bytes == sizeof(float)) {
+                    is_safe &= __uint_as_float(word) >= watch.low && __uint_as_float(word) <= watch.high;
+                } else {
+                    borrows |= ((word ^ watch.mark) - ones) & ~(word ^ watch.mark);
+                }
+            }
+        }
+    });
+    return !is_safe || (watch.sample_bytes < 4 && (borrows & ones << (8 * watch.sample_bytes - 1)) != 0);
+}
+
+/* Calls visit(cell) for this thread's share of those under a tile, from its row `first`. */
+template <typename Visit>
+__device__ __forceinline__ void for_each_cell(const Geometry &geometry, const Tile &tile, int first,
+                                              int thread, int threads, Visit visit) {
+    const Watch &watch = geometry.watch;
+    const int cell_bytes = CELL_SAMPLES * watch.sample_bytes, row = watch.first_row + tile.first;
+    const int left = tile.x / cell_bytes,
+              right = min((tile.x + geometry.tile_bytes - 1) / cell_bytes, watch.cells_across - 1);
+    const int bottom = (row + (tile.rows - 1) * geometry.dilation) / CELL_ROWS;
+    for (int y = (row + first * geometry.dilation) / CELL_ROWS + thread; y <= bottom; y += threads) {
+        for (int x = left; x <= right; x++) {
+            visit(watch.cells[(size_t)y * watch.cells_across + x]);
+        }
+    }
+}
+
+__device__ inline void leave_undone(const Geometry &geometry, const Tile &tile, int first) {
+    for_each_cell(geometry, tile, first, thread_index(), (int)(blockDim.x * blockDim.y),
+                  [](uint8_t &cell) { cell = 1; });
+    if (thread_index() == 0) {
+        geometry.watch.cells[-1] = 1;
+    }
+}
+
+/* As await_tile, for rows that were staged from column x. Returns whether the launch looks for holes and
+ * found one. */
+template <int GRAIN>
+__device__ __forceinline__ bool await_hole(const Geometry &geometry, const uint8_t *staged, int x, int rows) {
+    await_own_copies();
+    if (geometry.watch.looks) {
+        return __syncthreads_or(copied_hole<GRAIN>(geometry, staged, x, rows)) != 0;
+    }
+    __syncthreads();
+    return false;
 }
 
 /* The index in `rows` of what image row y reads, or -1 for a row of zeros. */
@@ -149,14 +224,25 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile 
 }
 
 /* For a persistent kernel: the block takes every gridDim.x-th tile. It stages the next one while it filters
- * the one in hand, which take() must first have got out of the way. */
-template <typename Stage, typename Take, typename Filter>
-__device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage, Take take, Filter filter) {
+ * the one in hand, which take() must first have got out of the way. It passes over those that
+ * wants() turns down, and await() is await_tile or takes its place. */
+template <typename Stage, typename Take, typename Filter, typename Wants, typename Await>
+__device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage, Take take, Filter filter,
+                                           Wants wants, Await await) {
     const int tiles = geometry.tiles_across, step_across = (int)gridDim.x % tiles,
               step_down = (int)gridDim.x / tiles;
     int across = (int)blockIdx.x % tiles, down = (int)blockIdx.x / tiles;
+    const auto advance = [&] {
+        across += step_across;
+        down += step_down + (across >= tiles);
+        across -= across >= tiles ? tiles : 0;
+    };
     for (Tile tile = {};;) {
-        const Tile next = locate_tile(geometry, across, down);
+        Tile next = locate_tile(geometry, across, down);
+        while (down < geometry.tile_lines && next.rows > 0 && !wants(next)) {
+            advance();
+            next = locate_tile(geometry, across, down);
+        }
         if (down < geometry.tile_lines && next.rows > 0) {
             stage(next);
         }
@@ -167,31 +253,46 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
             return;
         }
         tile = next;
-        across += step_across;
-        down += step_down + (across >= tiles);
-        across -= across >= tiles ? tiles : 0;
-        await_tile();
+        advance();
+        await(tile);
         take(tile);
     }
 }
 
+template <typename Stage, typename Take, typename Filter>
+__device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage, Take take, Filter filter) {
+    walk_tiles(
+        geometry, stage, take, filter, [](const Tile &) { return true; }, [](const Tile &) { await_tile(); });
+}
+
+struct StagedRows {
+    int y, count;
+};
+
 /* For a kernel that does both passes: walks down a tall tile from column x, `step_rows` at a time, with one
- * buffer filling while the other is read. across(rows, slot) sums them into one of the `slots` of a ring.
- * Once that is full, down(oldest slot, first row) makes as many rows of the tile. */
+ * buffer filling while the other is read. across(rows, slot, which) sums them into one of the `slots` of a
+ * ring. Once that is full, down(oldest slot, first row) makes as many rows of the tile. A launch that looks
+ * for holes stops at the first. */
 template <typename Across, typename Down>
 __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &tile, int step_rows,
                                           int slots, int x, uint8_t *buffers, Across across, Down down) {
     const int steps = CEIL_DIV(tile.rows, step_rows) + slots - 1,
               buffer_bytes = step_rows * geometry.staging.pitch;
     for (int next = 0, slot = 0; next <= steps; next++) {
-        await_tile();
+        const int staged_rows =
+            next > 0 ? min(tile.rows + geometry.height - 1 - (next - 1) * step_rows, step_rows) : 0;
+        if (await_hole<16>(geometry, buffers + (next + 1) % 2 * buffer_bytes, x, staged_rows)) {
+            leave_undone(geometry, tile, max(next - slots, 0) * step_rows);
+            return;
+        }
         const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
         if (next_rows > 0) {
             stage_tile<16>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
                            tile.y + next * step_rows * geometry.dilation, next_rows);
         }
         if (next > 0) {
-            across(buffers + (next - 1) % 2 * buffer_bytes, slot);
+            across(buffers + (next - 1) % 2 * buffer_bytes, slot,
+                   StagedRows{tile.y + (next - 1) * step_rows * geometry.dilation, staged_rows});
             slot = slot + 1 == slots ? 0 : slot + 1;
         }
         if (next >= slots) {

@@ -11,7 +11,7 @@ typedef struct {
     const char *algorithm, *described_as;
     SampleType type;
     int channels;
-    const char *settings[7]; /* names and values in turn */
+    const char *settings[9]; /* names and values in turn */
 } Case;
 
 static char heavy_kernel[2048], tall_kernel[4096];
@@ -43,6 +43,30 @@ static const Case cases[] = {
     {"shared_separable_stage", "ring", IMGCONV_U8, 4, {"unsharp", "2,1.5,3"}},
     {"shared_separable_stage", "ring", IMGCONV_U16, 1, {"unsharp", "2,3"}},
     {"shared_separable_stage", "ring", IMGCONV_F32, 3, {"unsharp", "2"}},
+    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"gaussian", "2", "derivative", "1,0", "bias", "128"}},
+    {"tensor_short_sum", "sum", IMGCONV_U8, 1, {"log", "1.3", "abs", NULL}},
+    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"dog", "1,2", "bias", "100.5"}},
+    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"highpass", "2", "bias", "128"}},
+    {"tensor_short_holes", "mask", IMGCONV_U8, 3, {"gaussian", "2", "nodata", "0"}},
+    {"tensor_short_holes", "mask", IMGCONV_U8, 1, {"blur", "4", "radius-y", "2", "nodata", "255"}},
+    {"tensor_split_sum", "sum", IMGCONV_U8, 3, {"log", "5", "bias", "128", "divisor", "0.1"}},
+    {"tensor_split_sum", "sum", IMGCONV_U8, 1, {"dog", "7,3", "abs", NULL}},
+    {"tensor_split_sum", "sum", IMGCONV_U8, 3, {"highpass", "10", "bias", "128"}},
+    {"tensor_split_holes", "mask", IMGCONV_U8, 3, {"gaussian", "10", "nodata", "255"}},
+    {"tensor_split_holes", "mask", IMGCONV_U8, 1, {"gaussian", "1", "dilation", "3", "nodata", "0"}},
+    {"tensor_deep_sum", "sum", IMGCONV_U16, 1, {"gaussian", "2", "derivative", "1,2", "abs", NULL}},
+    {"tensor_deep_sum", "sum", IMGCONV_U16, 3, {"log", "4", "bias", "32768"}},
+    {"tensor_deep_sum", "sum", IMGCONV_U16, 1, {"dog", "2,3.2", "bias", "32768"}},
+    {"tensor_deep_sum", "sum", IMGCONV_U16, 3, {"highpass", "2", "bias", "32768"}},
+    {"tensor_deep_holes", "mask", IMGCONV_U16, 1, {"gaussian", "2", "nodata", "0"}},
+    {"tensor_deep_holes", "mask", IMGCONV_U16, 3, {"gaussian", "7", "nodata", "65535"}},
+    {"tensor_deep_light", "light", IMGCONV_U8, 3, {"gaussian", "2", "linear", NULL}},
+    {"tensor_deep_light", "light", IMGCONV_U8, 1, {"gaussian", "9", "linear", NULL}},
+    {"shared_terms", "sum", IMGCONV_F32, 1, {"log", "2"}},
+    {"shared_terms", "sum", IMGCONV_F32, 3, {"dog", "1,3", "abs", NULL}},
+    {"shared_terms", "sum", IMGCONV_F32, 1, {"highpass", "4", "divisor", "3"}},
+    {"shared_terms", "mask", IMGCONV_F32, 1, {"gaussian", "2", "nodata", "0"}},
+    {"shared_terms", "mask", IMGCONV_F32, 3, {"gaussian", "5", "nodata", "1", "fill", NULL}},
     {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
     {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
     {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
@@ -62,7 +86,7 @@ static size_t sample_count(const imgconv_image *image) {
     return (size_t)image->width * (size_t)image->height * (size_t)image->channels;
 }
 
-/* Noise, with a white patch, a smooth one and a black or clear one. */
+/* Noise, with a white patch, a smooth one and a black or clear one. The far corner has no black or white. */
 static imgconv_image patchwork(const Case *test, int width, int height) {
     const int white = sample_white(test->type);
     imgconv_image image = {NULL, 0, width, height, test->channels, test->type, white, test->channels == 4, 0};
@@ -76,6 +100,7 @@ static imgconv_image patchwork(const Case *test, int width, int height) {
                              : patch == 3               ? noise / 8
                              : patch == 5 && i % 4 == 3 ? 0
                              : patch == 7               ? 0
+                             : patch > 9                ? (1 + 14 * noise) / 16
                                                         : noise;
         if (sample_is_float(test->type)) {
             store_real(image.pixels, test->type, i, level);
@@ -115,7 +140,9 @@ static bool agree(const imgconv_image *got, const imgconv_image *expected) {
 }
 
 static void run_case(const Case *test) {
-    static const char *const borders[] = {"replicate", "zero", "wrap", "symmetric", "reflect101"};
+    const bool has_mask = strcmp(test->described_as, "mask") == 0;
+    const char *const borders[] = {"replicate", has_mask ? "ignore" : "zero", "wrap", "symmetric",
+                                   "reflect101"};
     CHECK(setenv("IMGCONV_ALGORITHM", test->algorithm, 1) == 0);
     for (int i = 0; i < (int)COUNT_OF(borders); i++) {
         const imgconv_image in = patchwork(test, 1101 + 53 * i, 1023 - 47 * i);
