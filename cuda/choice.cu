@@ -246,7 +246,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWish
                        nullptr,
                        wishes->block,
                        MAX(wishes->queued_images, 1),
-                       wishes->queued_images > 0};
+                       wishes->queued_images > 0,
+                       false};
     Candidate chosen[MOST_CONVOLUTIONS];
     choice->declined = is_ready && !choose(task, *wishes, chosen, error);
     if (!is_ready || choice->declined) {
@@ -285,12 +286,7 @@ bool gpu_takes_whole_stage(const GpuStage *prepared) {
 void gpu_release(GpuStage *prepared) {
     for (const auto &convolution : prepared->convolutions) {
         for (const Launch &launch : convolution.launches) {
-            if (launch.release) {
-                launch.release(launch);
-            }
-            if (launch.weights) {
-                device_free(*launch.device, launch.is_for_guest, launch.weights);
-            }
+            launch_release(launch);
         }
     }
     free(prepared->folded.convolutions[0].across.whole);

@@ -20,3 +20,12 @@ bool load_with_shared_memory(const void *kernel, const GpuDevice &device, Error 
                                         (int)device.shared_memory_limit),
                    "load a kernel", error);
 }
+
+void launch_release(const Launch &launch) {
+    if (launch.release) {
+        launch.release(launch);
+    }
+    if (launch.weights) {
+        device_free(*launch.device, launch.is_for_guest, launch.weights);
+    }
+}

@@ -11,12 +11,12 @@ constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3664;
 
 /* A task made ready to run. `prepare` fills in `name`, `run` and whatever else its `run` needs. */
 struct Launch : Task {
-    char name[72]; /* for people */
+    char name[96]; /* for people */
     bool (*run)(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error);
     void (*release)(const Launch &launch); /* of anything but `weights`; or nullptr */
     bool keeps_alpha;                      /* it does the convolution's keep_alpha too */
     bool takes_stacks;                     /* else `run` is called for each image of the stream's stack */
-    Launch *plain;                         /* that goes first, if this one only repairs its result */
+    Launch *inner;                         /* that goes first, if this one only repairs its result */
     void *weights;                         /* on the device; freed with the launch */
     size_t weight_bytes;
     uint64_t serial; /* of the upload, unlike any other's */
@@ -58,6 +58,8 @@ struct GpuAlgorithm {
 
 #define DECLARE_ALGORITHM(name, backend, tier, has_block) extern const GpuAlgorithm gpu_##name;
 GPU_ALGORITHMS(DECLARE_ALGORITHM)
+
+void launch_release(const Launch &launch);
 
 /* Copies a table to launch.weights, and frees it. A NULL table is a failed allocation. */
 bool launch_upload(Launch &launch, void *table, size_t bytes, Error *error);

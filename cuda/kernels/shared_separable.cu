@@ -82,7 +82,7 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
         line + (Math::WEIGHTS_ALPHA ? column / 4 * 4 : column * (int)sizeof(typename Math::Sample));
     const unsigned factor =
         0x5550 + (column % 4 < 3 ? column % 4 : 4); /* picks the colour, or else the gain */
-    add_taps(arguments, sums, 0, arguments.geometry.width, [&](int) {
+    add_taps<typename Math::Sum>(arguments, sums, 0, arguments.geometry.width, [&](int) {
         const uint8_t *at = tap;
         tap += arguments.geometry.tap_bytes;
         if constexpr (Math::WEIGHTS_ALPHA) {
@@ -180,8 +180,8 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.down);
     }
-    add_taps_down(arguments, sums, geometry.width, ring, group,
-                  [](auto sample) { return Math::operand(sample); });
+    add_taps_down<typename Math::Sum>(arguments, sums, geometry.width, ring, group,
+                                      [](auto sample) { return Math::operand(sample); });
     uint8_t *out = first_output(geometry, column);
     const size_t step = geometry.dilation * geometry.out.stride;
     if constexpr (AFTER == POINT_UNPREMULTIPLY) {
@@ -214,7 +214,7 @@ __global__ __launch_bounds__(MOST_WARPS *WARP,
     const SlidingPlace place(arguments);
     walk_down(
         geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
-        [&](const uint8_t *staged, int slot, StagedRows) {
+        [&](const uint8_t *staged, int slot, int) {
             pass_across<Math>(arguments, staged + lane * geometry.staging.pitch + arguments.skip,
                               place.run_start, ring + (slot * STEP_ROWS + lane) * RING_PITCH);
         },

@@ -12,19 +12,17 @@ struct Arguments : Sliding {
     int rings;
     double source_gain;
     Missing missing;
-    bool marks_nan;
-    double mark, slack; /* the mark is NaN if no other value is */
+    double slack;
 };
 
-/* operand(sample, its bytes from the first) gives what is summed. */
-template <typename Sample, typename Sum, typename Operand>
+template <typename Sample, typename Weight, typename Sum, typename Operand>
 __device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int first_weight,
                                             Sum *out, Operand operand) {
     Sum sums[RUN] = {};
-    int offset = -arguments.geometry.tap_bytes;
-    add_taps(arguments, sums, first_weight, arguments.geometry.width, [&](int) {
-        offset += arguments.geometry.tap_bytes;
-        return operand((Sum) * (const Sample *)(line + offset), offset);
+    add_taps<Weight>(arguments, sums, first_weight, arguments.geometry.width, [&](int) {
+        const Sample sample = *(const Sample *)line;
+        line += arguments.geometry.tap_bytes;
+        return operand((Weight)sample);
     });
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
@@ -36,114 +34,126 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
 template <typename Sum>
 struct Marks {
     Sum in, out, substitute, slack;
-    bool is_marked, marks_nan, stays;
+    bool marks_nan, stays, gives_floats;
 
     __device__ explicit Marks(const Arguments &arguments)
-        : in((Sum)arguments.mark), out((Sum)arguments.missing.out),
+        : in((Sum)arguments.missing.in), out((Sum)arguments.missing.out),
           substitute((Sum)arguments.missing.substitute), slack((Sum)arguments.slack),
-          is_marked(arguments.missing.is_marked), marks_nan(arguments.marks_nan),
-          stays(!arguments.missing.fills) {
+          marks_nan(isnan(arguments.missing.in)), stays(!arguments.missing.fills),
+          gives_floats(arguments.geometry.finisher.type == IMGCONV_F32) {
     }
 
     __device__ bool is_hole(Sum sample) const {
-        return (sample == in) | (marks_nan & isnan(sample));
+        return marks_nan ? isnan(sample) : sample == in;
+    }
+
+    /* As point_sample defines it. */
+    __device__ Sum mean(Pair<Sum> sums, Sum own) const {
+        const Sum quotient = sizeof(Sum) == sizeof(float)
+                                 ? (Sum)__fdividef((float)sums.first, (float)sums.second)
+                                 : sums.first / sums.second;
+        const Sum mean = fabs(sums.second - 1) <= slack ? sums.first : quotient;
+        const Sum valid = (gives_floats ? (float)mean : mean) == out ? substitute : mean;
+        return sums.second > 0 && !(stays && is_hole(own)) ? valid : out;
     }
 };
 
-/* For a line that starts at byte x of row y. */
+template <typename Sample>
+__device__ __forceinline__ void load_sources(const Geometry &geometry, Column column,
+                                             Sample (&sources)[RUN]) {
+    const uint8_t *source = row_at(&geometry.in, geometry.out.first + column.first, geometry.in_height) +
+                            column.x * sizeof(Sample);
+#pragma unroll
+    for (int r = 0; r < RUN; r++, source += geometry.dilation * geometry.in.stride) {
+        sources[r] = r < column.count ? __ldg((const Sample *)source) : 0;
+    }
+}
+
+template <typename Sum>
+__device__ __forceinline__ void store_column(const Geometry &geometry, Column column,
+                                             const Sum (&results)[RUN]) {
+    store_sums(geometry.finisher, first_output(geometry, column), geometry.dilation * geometry.out.stride,
+               column.count, results);
+}
+
+/* Each lane of the ring holds a sum of the samples and one of their mask. */
 template <typename Sample, typename Sum>
-__device__ __forceinline__ void average_across(const Arguments &arguments, const Marks<Sum> &marks,
-                                               const uint8_t *line, int x, int y, Sum *values, Sum *mask) {
+__global__ __launch_bounds__(MOST_WARPS *WARP, sizeof(Sum) == sizeof(float) ? 2 : 1) void average(
+    const GRID_CONSTANT Arguments arguments) {
+    extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
-    const bool has_edge = geometry.border == BORDER_ZERO;
-    const unsigned first = has_edge ? x : 0, inside = !has_edge ? UINT32_MAX
-                                                      : (unsigned)y < (unsigned)geometry.in_height
-                                                          ? geometry.in_row_bytes
-                                                          : 0;
-    pass_across<Sample>(arguments, line, 0, values,
-                        [&](Sum sample, int) { return marks.is_hole(sample) ? 0 : sample; });
-    pass_across<Sample>(arguments, line, 0, mask, [&](Sum sample, int offset) -> Sum {
-        return marks.is_hole(sample) | (first + offset >= inside) ? 0 : 1;
+    auto *ring = (Pair<Sum> *)(shared + 2 * arguments.buffer_bytes);
+    const SlidingPlace place(arguments);
+    const Marks<Sum> marks(arguments);
+    for_own_tiles<true>(geometry, [&](const Tile &tile) {
+        walk_down(
+            geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
+            [&](const uint8_t *staged, int slot, int) {
+                pass_across<Sample, Sum>(
+                    arguments, place.line(arguments, staged, sizeof(Sample)), 0, ring + place.in_ring(slot),
+                    [&](Sum sample) {
+                        return marks.is_hole(sample) ? Pair<Sum>{0, 0} : Pair<Sum>{sample, 1};
+                    });
+            },
+            [&](int oldest, int first_row) {
+                const Column column = place.outputs(geometry, tile, sizeof(Sample), first_row);
+                Sample sources[RUN];
+                load_sources(geometry, column, sources);
+                __syncthreads();
+                Pair<Sum> sums[RUN] = {};
+                add_taps_down<Sum>(arguments, sums, geometry.width, ring + place.column,
+                                   2 * oldest + place.half, [](Pair<Sum> pair) { return pair; });
+                Sum means[RUN];
+#pragma unroll
+                for (int r = 0; r < RUN; r++) {
+                    means[r] = marks.mean(sums[r], sources[r]);
+                }
+                store_column(geometry, column, means);
+            });
     });
 }
 
-/* As point_sample defines it, but in the precision of the sums. */
-template <typename Sum>
-__device__ __forceinline__ Sum mean_of(const Arguments &arguments, const Marks<Sum> &marks, Sum sum,
-                                       Sum weight, Sum own) {
-    const Sum quotient =
-        sizeof(Sum) == sizeof(float) ? (Sum)__fdividef((float)sum, (float)weight) : sum / weight;
-    const Sum mean = fabs(weight - 1) <= marks.slack ? sum : quotient;
-    const Sum stored =
-        sizeof(Sum) > sizeof(float) && arguments.geometry.finisher.type == IMGCONV_F32 ? (float)mean : mean;
-    const Sum valid = marks.is_marked & (stored == marks.out) ? marks.substitute : mean;
-    return (weight > 0) & !(marks.stays & marks.is_hole(own)) ? valid : marks.is_marked ? marks.out : own;
-}
-
-template <typename Sample, typename Sum, bool AVERAGES>
-__device__ __forceinline__ void pass_down(const Arguments &arguments, const Marks<Sum> &marks,
-                                          const Sum *ring, int ring_length, int group, Column column) {
-    const Geometry &geometry = arguments.geometry;
-    Sample sources[RUN] = {};
-    if (AVERAGES || arguments.source_gain != 0) {
-#pragma unroll
-        for (int r = 0; r < RUN; r++) {
-            const int y = geometry.out.first + column.first + r * geometry.dilation;
-            sources[r] = r < column.count
-                             ? __ldg((const Sample *)row_at(&geometry.in, y, geometry.in_height) + column.x)
-                             : 0;
-        }
-    }
-    const auto same = [](Sum sample) { return sample; };
-    Sum sums[RUN] = {}, second[RUN] = {};
-    add_taps_down(arguments, sums, geometry.width, ring, group, same);
-    if (arguments.rings > 1) {
-        add_taps_down(arguments, second, AVERAGES ? geometry.width : 2 * geometry.width + geometry.height,
-                      ring + ring_length, group, same);
-    }
-    const auto source_gain = (Sum)arguments.source_gain;
-#pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        sums[r] = AVERAGES ? mean_of(arguments, marks, sums[r], second[r], (Sum)sources[r])
-                           : sums[r] + second[r] + source_gain * (Sum)sources[r];
-    }
-    store_sums(geometry.finisher, first_output(geometry, column), geometry.dilation * geometry.out.stride,
-               column.count, sums);
-}
-
-template <typename Sample, typename Sum, bool AVERAGES>
-__global__ __launch_bounds__(MOST_WARPS *WARP, sizeof(Sum) == sizeof(float) ? 2 : 1) void shared_terms(
+template <typename Sample, typename Sum>
+__global__ __launch_bounds__(MOST_WARPS *WARP, sizeof(Sum) == sizeof(float) ? 2 : 1) void sum_terms(
     const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     auto *ring = (Sum *)(shared + 2 * arguments.buffer_bytes);
     const SlidingPlace place(arguments);
-    const Marks<Sum> marks(arguments);
-    const int lane = (int)threadIdx.x, ring_length = RING_PITCH * STEP_ROWS * arguments.slots,
-              start = place.run_start * (int)sizeof(Sample);
-    for_own_tiles<AVERAGES>(geometry, [&](const Tile &tile) {
+    const int ring_length = RING_PITCH * STEP_ROWS * arguments.slots,
+              term_taps = geometry.width + geometry.height;
+    const auto same = [](Sum sample) { return sample; };
+    for_own_tiles<false>(geometry, [&](const Tile &tile) {
         walk_down(
             geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
-            [&](const uint8_t *staged, int slot, [[maybe_unused]] StagedRows which) {
-                const uint8_t *line = staged + lane * geometry.staging.pitch + arguments.skip + start;
-                Sum *sums = ring + (slot * STEP_ROWS + lane) * RING_PITCH + place.run_start;
-                if constexpr (AVERAGES) {
-                    average_across<Sample>(arguments, marks, line, tile.x - geometry.left_bytes + start,
-                                           which.y + lane * geometry.dilation, sums, sums + ring_length);
-                } else {
+            [&](const uint8_t *staged, int slot, int) {
 #pragma unroll 1
-                    for (int term = 0; term < arguments.rings; term++) {
-                        pass_across<Sample>(arguments, line, term * (geometry.width + geometry.height),
-                                            sums + term * ring_length,
-                                            [](Sum sample, int) { return sample; });
-                    }
+                for (int term = 0; term < arguments.rings; term++) {
+                    pass_across<Sample, Sum>(arguments, place.line(arguments, staged, sizeof(Sample)),
+                                             term * term_taps,
+                                             ring + term * ring_length + place.in_ring(slot), same);
                 }
             },
             [&](int oldest, int first_row) {
+                const Column column = place.outputs(geometry, tile, sizeof(Sample), first_row);
+                Sample sources[RUN] = {};
+                if (arguments.source_gain != 0) {
+                    load_sources(geometry, column, sources);
+                }
                 __syncthreads();
-                pass_down<Sample, Sum, AVERAGES>(arguments, marks, ring + place.column, ring_length,
-                                                 2 * oldest + place.half,
-                                                 place.outputs(geometry, tile, sizeof(Sample), first_row));
+                Sum totals[RUN] = {};
+#pragma unroll 1
+                for (int term = 0; term < arguments.rings; term++) {
+                    Sum sums[RUN] = {};
+                    add_taps_down<Sum>(arguments, sums, term * term_taps + geometry.width,
+                                       ring + term * ring_length + place.column, 2 * oldest + place.half,
+                                       same);
+#pragma unroll
+                    for (int r = 0; r < RUN; r++) {
+                        totals[r] += fma((Sum)arguments.source_gain, (Sum)sources[r], sums[r]);
+                    }
+                }
+                store_column(geometry, column, totals);
             });
     });
 }
@@ -154,31 +164,30 @@ struct Layout {
     int warps;
 };
 
-template <bool AVERAGES>
+template <typename Sample, typename Sum>
+Layout use(const Stage &stage) {
+    return {(const void *)(stage.after.masks ? average<Sample, Sum> : sum_terms<Sample, Sum>), sizeof(Sum),
+            0};
+}
+
 Layout kernel_for(const Stage &stage) {
     const size_t taps = (size_t)stage.window.width + (size_t)stage.window.height + 1;
     bool in_floats = stage.out.type == IMGCONV_F32 && fabs(stage.after.finish.real_divisor) > 1e-6;
     for (int i = 0; i < stage.convolution_count; i++) {
         in_floats = in_floats && may_sum_in_floats(stage.convolutions[i].across, taps) &&
-                    may_sum_in_floats(stage.convolutions[i].down, 0);
+                    may_sum_in_floats(stage.convolutions[i].down, taps);
     }
-    return in_floats ? Layout{(const void *)shared_terms<float, float, AVERAGES>, sizeof(float), 0}
-           : stage.in.type == IMGCONV_U16
-               ? Layout{(const void *)shared_terms<uint16_t, double, AVERAGES>, sizeof(double), 0}
-               : Layout{};
+    return in_floats                      ? use<float, float>(stage)
+           : stage.in.type == IMGCONV_U16 ? use<uint16_t, double>(stage)
+                                          : Layout{};
 }
 
 Layout lay_out(const Task &task, Arguments &arguments) {
     const Stage &stage = *task.stage;
     const Pointwise &after = stage.after;
-    Shortcut shortcut = {};
-    const bool averages = stage_shortcut(&stage, &shortcut) && after.counting == COUNTS_VALID &&
-                          takes_plain_part(task, gpu_shared_separable) &&
-                          (sample_is_float(stage.in.type) || !after.missing.is_marked ||
-                           after.missing.in == 0 || after.missing.in == UINT16_MAX);
-    if (after.operation != POINT_SUM || (after.masks && !averages) || after.weights_alpha ||
-        !has_plain_splits(stage) || !stage.convolutions->across.real || !sample_is_float(stage.out.type) ||
-        stage.in.channels * stage.window.dilation > MOST_WARPS ||
+    if (after.operation != POINT_SUM || (after.masks && !can_repair(task, gpu_shared_separable)) ||
+        after.weights_alpha || !has_plain_splits(stage) || !stage.convolutions->across.real ||
+        !sample_is_float(stage.out.type) || stage.in.channels * stage.window.dilation > MOST_WARPS ||
         after.terms * (stage.window.width + stage.window.height) > MOST_TAPS) {
         return {};
     }
@@ -189,10 +198,8 @@ Layout lay_out(const Task &task, Arguments &arguments) {
     arguments.rings = stage.convolution_count;
     arguments.source_gain = after.adds_source ? 1 / after.finish.real_divisor : 0;
     arguments.missing = after.missing;
-    arguments.mark = after.missing.is_marked ? after.missing.in : NAN;
-    arguments.marks_nan = after.missing.is_marked && isnan(after.missing.in);
     arguments.slack = after.slack;
-    Layout layout = averages ? kernel_for<true>(stage) : kernel_for<false>(stage);
+    Layout layout = kernel_for(stage);
     layout.warps = lay_out_sliding(arguments, stage.in);
     return layout;
 }

@@ -21,6 +21,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(shared_separable, "gpu-shared", TIER_SHARED, true)                                                   \
     ROW(shared_separable_stage, "gpu-shared", TIER_SHARED, true)                                             \
     ROW(shared_terms, "gpu-shared", TIER_SHARED, true)                                                       \
+    ROW(shared_frame, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(shared_gradient, "gpu-shared", TIER_SHARED, true)                                                    \
     ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
@@ -40,5 +41,6 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(tensor_deep_sum, "gpu-tensor", TIER_TENSOR, false)                                                   \
     ROW(tensor_deep_holes, "gpu-tensor", TIER_TENSOR, false)                                                 \
     ROW(tensor_deep_light, "gpu-tensor", TIER_TENSOR, false)                                                 \
+    ROW(tensor_frame, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(cufft, "cufft", TIER_FOURIER, false)                                                                 \
     ROW(cudnn, "cudnn", TIER_ALONE, false)

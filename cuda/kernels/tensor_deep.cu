@@ -176,10 +176,9 @@ __global__ __launch_bounds__(WARPS *WARP, ENDING == ENDS_IN_AVERAGE
     for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
         walk_down(
             geometry, tile, SIDE, layout.slots, tile.x - arguments.margin, shared,
-            [&](uint8_t *staged, int slot, [[maybe_unused]] StagedRows which) {
+            [&](uint8_t *staged, int slot, [[maybe_unused]] int count) {
                 if constexpr (ENDING == ENDS_IN_AVERAGE) {
-                    mask_rows<uint16_t>(geometry, arguments.holes, staged, third, tile.x - arguments.margin,
-                                        which);
+                    mask_rows<uint16_t>(geometry, arguments.holes, staged, third, count);
                 } else if constexpr (DECODES) {
                     decode_rows(arguments, lights, staged, third);
                 }
@@ -250,7 +249,7 @@ bool suits(const Task &task, Ending ending) {
     case ENDS_IN_SUM:
         return after.in_whole_numbers && has_plain_splits(stage) &&
                suits_passes(stage.convolutions[after.terms - 1], true);
-    case ENDS_IN_AVERAGE: return skips_holes_in_words(stage) && takes_plain_part(task, gpu_tensor_deep);
+    case ENDS_IN_AVERAGE: return skips_holes_in_words(task, gpu_tensor_deep);
     case ENDS_IN_ENCODING:
         return after.operation == POINT_ENCODE && has_shallow_light(&after) && !stage.in.has_alpha;
     default: return task.convolution->down.out.type == IMGCONV_U16;

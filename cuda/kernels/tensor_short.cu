@@ -164,8 +164,8 @@ __global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE
     const Passes<WEIGHTS_OF<ENDING>, LIMBS, DEPTHS> first(arguments, 0), second(arguments, TERMS - 1);
     uint8_t *tiles = shared + EXCHANGE_BYTES;
     int filling = 0;
-    const bool any_undone = ENDING == ENDS_IN_AVERAGE && any_is_undone(geometry);
-    if (ENDING == ENDS_IN_AVERAGE && !any_undone && geometry.border != BORDER_ZERO) {
+
+    if (ENDING == ENDS_IN_AVERAGE && !any_is_undone(geometry)) {
         return;
     }
     bool gave_up = false;
@@ -186,7 +186,7 @@ __global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE
             const int to_mask = ENDING == ENDS_IN_AVERAGE ? arguments.tile_size + filling : 0;
             if constexpr (ENDING == ENDS_IN_AVERAGE) {
                 mask_rows<uint8_t>(geometry, arguments.holes, staged, staged + to_mask,
-                                   tile.x - arguments.margin, {tile.y, tile.rows + geometry.height - 1});
+                                   tile.rows + geometry.height - 1);
             }
             if (gave_up) {
                 leave_undone(geometry, tile, 0);
@@ -199,7 +199,7 @@ __global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE
             if (gave_up) {
                 leave_undone(geometry, tile, 0);
             }
-            return ENDING == ENDS_IN_AVERAGE ? needs_repair(geometry, tile, any_undone) : !gave_up;
+            return ENDING == ENDS_IN_AVERAGE ? needs_repair(geometry, tile) : !gave_up;
         },
         [&](const Tile &tile) {
             const int x = tile.x - arguments.margin,
@@ -263,7 +263,7 @@ template <Ending ENDING>
 double cost(const Task &task) {
     constexpr double FIXED = ENDING == ENDS_PLAINLY ? 10 : 14, BAND = 0.55, FINE_COPIES = 2;
     if (!suits_byte_planes(task, ENDING) ||
-        (ENDING == ENDS_IN_AVERAGE && !takes_plain_part(task, gpu_tensor_short)) ||
+        (ENDING == ENDS_IN_AVERAGE && !skips_holes_in_words(task, gpu_tensor_short)) ||
         (ENDING != ENDS_PLAINLY && task.pass->dilation > 1)) {
         return INFINITY;
     }

@@ -170,11 +170,10 @@ __global__ __launch_bounds__(WARPS *WARP,
     for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
         walk_down(
             geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
-            [&](uint8_t *staged, int slot, [[maybe_unused]] StagedRows which) {
+            [&](uint8_t *staged, int slot, [[maybe_unused]] int count) {
                 uint8_t *mask = shared + 2 * buffer_bytes;
                 if constexpr (ENDING == ENDS_IN_AVERAGE) {
-                    mask_rows<uint8_t>(geometry, arguments.holes, staged, mask, tile.x - arguments.margin,
-                                       which);
+                    mask_rows<uint8_t>(geometry, arguments.holes, staged, mask, count);
                 }
 #pragma unroll 1
                 for (int k = 0; k < rings; k++) {
@@ -224,7 +223,7 @@ template <Ending ENDING>
 double cost(const Task &task) {
     constexpr double FIXED = ENDING == ENDS_PLAINLY ? 8 : 14, BAND = 1.4;
     if (!suits_byte_planes(task, ENDING) ||
-        (ENDING == ENDS_IN_AVERAGE && !takes_plain_part(task, gpu_tensor_split))) {
+        (ENDING == ENDS_IN_AVERAGE && !skips_holes_in_words(task, gpu_tensor_split))) {
         return INFINITY;
     }
     const Arguments arguments = lay_out(task, ENDING);

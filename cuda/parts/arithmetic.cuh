@@ -12,6 +12,12 @@ __host__ __device__ constexpr SampleType type_of() {
                                  : (IS_REAL ? IMGCONV_F64 : IMGCONV_I64);
 }
 
+/* A sample and its mask, or their sums. */
+template <typename Number>
+struct alignas(2 * sizeof(Number)) Pair {
+    Number first, second;
+};
+
 struct AnySample; /* its type is looked up at run time, for the rare pairings */
 
 template <typename SampleOfImage, typename WeightOfKernel, typename SumOfProducts>

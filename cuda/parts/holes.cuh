@@ -6,27 +6,21 @@
 #include "parts/terms.cuh"
 
 struct Holes {
-    bool is_marked;
     unsigned mark, substitute, valid; /* in each sample of a word; the last is a mask's */
     unsigned gain;
 };
 
-/* A mark at either end of the range cannot be the average of other samples. */
-inline bool skips_holes_in_words(const Stage &stage) {
-    Shortcut shortcut;
-    const Pointwise &step = stage.after;
-    return stage_shortcut(&stage, &shortcut) && has_plain_splits(stage) && step.is_always_reached &&
-           step.counting == COUNTS_VALID && step.sum_type == IMGCONV_I32 && stage.out.type == stage.in.type &&
-           stage.in.maxval > 0 &&
-           (!step.missing.is_marked || step.missing.in == 0 || step.missing.in == stage.in.maxval);
+inline bool skips_holes_in_words(const Task &task, const GpuAlgorithm &plain) {
+    const Stage &stage = *task.stage;
+    return can_repair(task, plain) && has_plain_splits(stage) && stage.after.is_always_reached &&
+           stage.after.sum_type == IMGCONV_I32 && stage.out.type == stage.in.type && stage.in.maxval > 0;
 }
 
 inline Holes make_holes(const Stage &stage) {
     const Pointwise &step = stage.after;
     const unsigned lanes = stage.in.type == IMGCONV_U8 ? 0x01010101 : 0x00010001;
     const auto gain = (unsigned)step.gain;
-    return {step.missing.is_marked, (unsigned)step.missing.in * lanes,
-            (unsigned)step.missing.substitute * lanes, gain * lanes, gain};
+    return {(unsigned)step.missing.in * lanes, (unsigned)step.missing.substitute * lanes, gain * lanes, gain};
 }
 
 /* All ones in the samples that are 0. */
@@ -40,37 +34,19 @@ __device__ __forceinline__ unsigned zero_lanes(unsigned word) {
     return lanes;
 }
 
-/* All ones in the bytes of the word at column x that lie in the image. */
-__device__ __forceinline__ unsigned bytes_inside(const Geometry &geometry, int x) {
-    const int count = x < 0 ? 0 : geometry.in_row_bytes - x;
-    return count >= 4 ? ~0U : count <= 0 ? 0 : (1U << 8 * count) - 1;
-}
-
-/* Clears the holes of rows that were staged from column x, and makes their mask in the same layout. The whole
- * block calls it. */
+/* Clears the holes of staged rows, and makes their mask in the same layout. The whole block calls it. */
 template <typename Sample>
 __device__ __forceinline__ void mask_rows(const Geometry &geometry, const Holes &holes, uint8_t *staged,
-                                          uint8_t *mask, int x, StagedRows which) {
-    const int y = which.y, rows = which.count;
-    const int pitch = geometry.staging.pitch, count = rows * (pitch / 16);
-    const bool meets_edge =
-        geometry.border == BORDER_ZERO && (x < 0 || x + pitch > geometry.in_row_bytes || y < 0 ||
-                                           y + (rows - 1) * geometry.dilation >= geometry.in_height);
-    for (int i = thread_index(); i < count; i += (int)(blockDim.x * blockDim.y)) {
+                                          uint8_t *mask, int rows) {
+#pragma unroll 2
+    for (int i = thread_index(); i < rows * (geometry.staging.pitch / 16);
+         i += (int)(blockDim.x * blockDim.y)) {
         Words<4> samples = ((const Words<4> *)staged)[i], weights;
 #pragma unroll
         for (int w = 0; w < 4; w++) {
-            const unsigned missing = holes.is_marked ? zero_lanes<Sample>(samples.word[w] ^ holes.mark) : 0;
+            const unsigned missing = zero_lanes<Sample>(samples.word[w] ^ holes.mark);
             samples.word[w] &= ~missing;
             weights.word[w] = holes.valid & ~missing;
-        }
-        if (meets_edge) {
-            const int row = i / (pitch / 16), column = x + i * 16 - row * pitch;
-            const bool row_is_inside = (unsigned)(y + row * geometry.dilation) < (unsigned)geometry.in_height;
-#pragma unroll
-            for (int w = 0; w < 4; w++) {
-                weights.word[w] &= row_is_inside ? bytes_inside(geometry, column + 4 * w) : 0;
-            }
         }
         if (holes.mark != 0) {
             ((Words<4> *)staged)[i] = samples;
@@ -95,5 +71,5 @@ template <typename Sample>
 __device__ __forceinline__ unsigned settle_word(const Holes &holes, unsigned means, unsigned missing) {
     const unsigned taken = zero_lanes<Sample>(means ^ holes.mark),
                    valid = (means & ~taken) | (holes.substitute & taken);
-    return holes.is_marked ? (valid & ~missing) | (holes.mark & missing) : means;
+    return (valid & ~missing) | (holes.mark & missing);
 }

@@ -49,21 +49,25 @@ void launch_fold_alpha(Launch &launch) {
 }
 
 /* Each tile pays for its halo, and the last wave of blocks should be a full one. */
-static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out,
-                         Error *error) {
-    constexpr int LONGEST = 48;
+int walking_tile_rows(const Launch &launch, const GpuStream *stream, const Rows &out, int most_steps) {
     const auto &geometry = launch.as<Geometry>();
     const int steps = CEIL_DIV(CEIL_DIV(out.count, geometry.dilation), launch.step_rows);
     int best_length = 1;
     int64_t least = INT64_MAX;
-    for (int length = 1; length <= MIN(steps, LONGEST); length++) {
+    for (int length = 1; length <= MIN(steps, most_steps); length++) {
         const int64_t blocks = (int64_t)geometry.tiles_across * CEIL_DIV(steps, length) * geometry.dilation *
                                stream->stack.images;
         const int64_t cost = CEIL_DIV(blocks, launch.resident_blocks) * (2 * length + launch.ring_slots);
         best_length = cost < least ? length : best_length;
         least = MIN(least, cost);
     }
-    return queue_tiles(launch, stream, in, out, best_length * launch.step_rows, error);
+    return best_length * launch.step_rows;
+}
+
+static bool run_segments(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out,
+                         Error *error) {
+    constexpr int MOST_STEPS = 48;
+    return queue_tiles(launch, stream, in, out, walking_tile_rows(launch, stream, out, MOST_STEPS), error);
 }
 
 void launch_walk_down(Launch &launch, int step_rows, int slots) {

@@ -79,3 +79,4 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
 /* Call this after launch_use_kernel, for a kernel that uses walk_down. Each run then chooses its tiles'
  * height. */
 void launch_walk_down(Launch &launch, int step_rows, int slots);
+int walking_tile_rows(const Launch &launch, const GpuStream *stream, const Rows &out, int most_steps);

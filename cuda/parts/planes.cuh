@@ -74,7 +74,7 @@ inline bool suits_byte_planes(const Task &task, Ending ending) {
     }
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     return task.convolution->has_split && across.in.type == IMGCONV_U8 && across.out.type == IMGCONV_U16 &&
-           (ending == ENDS_IN_AVERAGE   ? down.finish.divisor == 1 && skips_holes_in_words(*task.stage)
+           (ending == ENDS_IN_AVERAGE   ? down.finish.divisor == 1
             : ending == ENDS_IN_UNSHARP ? sharpens_in_words(task.stage->after) && make_finisher(down).narrow
                                         : down.out.type == IMGCONV_U8 && make_finisher(down).narrow) &&
            has_unsigned_weights(across, 16) && has_unsigned_weights(down, 16) && across.sum_bound < 1 << 30;

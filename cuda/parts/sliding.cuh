@@ -20,15 +20,26 @@ struct Sliding {
     };
 };
 
+template <typename Number>
+__device__ __forceinline__ Pair<Number> multiply_add(Number weight, Pair<Number> samples, Pair<Number> sums) {
+    return {fma(weight, samples.first, sums.first), fma(weight, samples.second, sums.second)};
+}
+
+template <typename Number>
+__device__ __forceinline__ Number multiply_add(Number weight, Number sample, Number sum) {
+    return fma(weight, sample, sum);
+}
+
 /* Adds weight `first` + t times sample r + t to sum r, for each t below `taps`. next(i) gives the samples in
  * turn, where i counts them modulo RUN. */
-template <typename Sum, typename Next>
+template <typename Weight, typename Sum, typename Next>
 __device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[RUN], int first, int taps,
                                          Next next) {
-    const auto weight_at = [&](int i) -> Sum {
-        return sizeof(Sum) == sizeof(float) ? (Sum)arguments.singles[i] : (Sum)arguments.doubles[i];
+    const auto weight_at = [&](int i) -> Weight {
+        return sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i] : (Weight)arguments.doubles[i];
     };
-    Sum window[RUN], ahead = weight_at(first);
+    Sum window[RUN];
+    Weight ahead = weight_at(first);
 #pragma unroll
     for (int i = 0; i < RUN - 1; i++) {
         window[i] = next(i);
@@ -36,12 +47,12 @@ __device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[R
     for (;; first += RUN, taps -= RUN) {
 #pragma unroll
         for (int t = 0; t < RUN; t++) {
-            const Sum weight = ahead;
+            const Weight weight = ahead;
             window[(t + RUN - 1) % RUN] = next((t + RUN - 1) % RUN);
             ahead = weight_at(first + t + 1);
 #pragma unroll
             for (int r = 0; r < RUN; r++) {
-                sums[r] = fma(weight, window[(t + r) % RUN], sums[r]);
+                sums[r] = multiply_add(weight, window[(t + r) % RUN], sums[r]);
             }
             if (taps == t + 1) {
                 return;
@@ -51,10 +62,10 @@ __device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[R
 }
 
 /* Adds the taps down a column of the ring, whose group of RUN rows `group` holds the first. */
-template <typename Sum, typename Between, typename Operand>
+template <typename Weight, typename Sum, typename Between, typename Operand>
 __device__ __forceinline__ void add_taps_down(const Sliding &arguments, Sum (&sums)[RUN], int first,
                                               const Between *ring, int group, Operand operand) {
-    add_taps(arguments, sums, first, arguments.geometry.height, [&](int i) {
+    add_taps<Weight>(arguments, sums, first, arguments.geometry.height, [&](int i) {
         const Between sample = ring[(group * RUN + i) * RING_PITCH];
         if (i == RUN - 1) {
             group = group + 1 == 2 * arguments.slots ? 0 : group + 1;
@@ -76,6 +87,15 @@ struct SlidingPlace {
         : run_start((int)threadIdx.y / arguments.step * arguments.step * RUN +
                     (int)threadIdx.y % arguments.step),
           column(thread_index() % ((int)blockDim.y * RUN)), half(thread_index() >= (int)blockDim.y * RUN) {
+    }
+
+    __device__ const uint8_t *line(const Sliding &arguments, const uint8_t *staged, int sample_bytes) const {
+        return staged + threadIdx.x * arguments.geometry.staging.pitch + arguments.skip +
+               run_start * sample_bytes;
+    }
+
+    __device__ int in_ring(int slot) const {
+        return (slot * STEP_ROWS + (int)threadIdx.x) * RING_PITCH + run_start;
     }
 
     __device__ Column outputs(const Geometry &geometry, const Tile &tile, int sample_bytes,

@@ -117,16 +117,17 @@ __device__ __forceinline__ bool copied_hole(const Geometry &geometry, const uint
     return !is_safe || (watch.sample_bytes < 4 && (borrows & ones << (8 * watch.sample_bytes - 1)) != 0);
 }
 
-/* Calls visit(cell) for this thread's share of those under a tile, from its row `first`. */
+/* Calls visit(cell) for this lane's share of those under a tile, from its row `first`. */
 template <typename Visit>
 __device__ __forceinline__ void for_each_cell(const Geometry &geometry, const Tile &tile, int first,
-                                              int thread, int threads, Visit visit) {
+                                              Visit visit) {
     const Watch &watch = geometry.watch;
-    const int cell_bytes = CELL_SAMPLES * watch.sample_bytes, row = watch.first_row + tile.first;
-    const int left = tile.x / cell_bytes,
-              right = min((tile.x + geometry.tile_bytes - 1) / cell_bytes, watch.cells_across - 1);
+    const int to_samples = watch.sample_bytes / 2, row = watch.first_row + tile.first;
+    const int left = (tile.x >> to_samples) / CELL_SAMPLES,
+              right = min(((tile.x + geometry.tile_bytes - 1) >> to_samples) / CELL_SAMPLES,
+                          watch.cells_across - 1);
     const int bottom = (row + (tile.rows - 1) * geometry.dilation) / CELL_ROWS;
-    for (int y = (row + first * geometry.dilation) / CELL_ROWS + thread; y <= bottom; y += threads) {
+    for (int y = (row + first * geometry.dilation) / CELL_ROWS + (int)threadIdx.x; y <= bottom; y += WARP) {
         for (int x = left; x <= right; x++) {
             visit(watch.cells[(size_t)y * watch.cells_across + x]);
         }
@@ -134,9 +135,8 @@ __device__ __forceinline__ void for_each_cell(const Geometry &geometry, const Ti
 }
 
 __device__ inline void leave_undone(const Geometry &geometry, const Tile &tile, int first) {
-    for_each_cell(geometry, tile, first, thread_index(), (int)(blockDim.x * blockDim.y),
-                  [](uint8_t &cell) { cell = 1; });
-    if (thread_index() == 0) {
+    if (threadIdx.y == 0) {
+        for_each_cell(geometry, tile, first, [](uint8_t &cell) { cell = 1; });
         geometry.watch.cells[-1] = 1;
     }
 }
@@ -265,12 +265,8 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
         geometry, stage, take, filter, [](const Tile &) { return true; }, [](const Tile &) { await_tile(); });
 }
 
-struct StagedRows {
-    int y, count;
-};
-
 /* For a kernel that does both passes: walks down a tall tile from column x, `step_rows` at a time, with one
- * buffer filling while the other is read. across(rows, slot, which) sums them into one of the `slots` of a
+ * buffer filling while the other is read. across(rows, slot, count) sums them into one of the `slots` of a
  * ring. Once that is full, down(oldest slot, first row) makes as many rows of the tile. A launch that looks
  * for holes stops at the first. */
 template <typename Across, typename Down>
@@ -291,8 +287,7 @@ __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &
                            tile.y + next * step_rows * geometry.dilation, next_rows);
         }
         if (next > 0) {
-            across(buffers + (next - 1) % 2 * buffer_bytes, slot,
-                   StagedRows{tile.y + (next - 1) * step_rows * geometry.dilation, staged_rows});
+            across(buffers + (next - 1) % 2 * buffer_bytes, slot, staged_rows);
             slot = slot + 1 == slots ? 0 : slot + 1;
         }
         if (next >= slots) {

@@ -11,4 +11,5 @@ struct Task {
     int block_side;
     int images; /* in a stack */
     bool is_for_guest;
+    bool lacks_frame; /* another launch then redoes the outputs whose windows reach beyond a zero border */
 };

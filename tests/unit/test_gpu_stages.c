@@ -67,6 +67,10 @@ static const Case cases[] = {
     {"shared_terms", "sum", IMGCONV_F32, 1, {"highpass", "4", "divisor", "3"}},
     {"shared_terms", "mask", IMGCONV_F32, 1, {"gaussian", "2", "nodata", "0"}},
     {"shared_terms", "mask", IMGCONV_F32, 3, {"gaussian", "5", "nodata", "1", "fill", NULL}},
+    {"tensor_frame", "frame", IMGCONV_U8, 3, {"gaussian", "2"}},
+    {"tensor_frame", "frame", IMGCONV_U8, 1, {"blur", "20", "dilation", "2", "anchor", "3,30"}},
+    {"tensor_frame", "frame", IMGCONV_U16, 3, {"gaussian", "12"}},
+    {"shared_frame", "frame", IMGCONV_F32, 2, {"gaussian", "3", "sigma-y", "9"}},
     {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
     {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
     {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
@@ -140,11 +144,13 @@ static bool agree(const imgconv_image *got, const imgconv_image *expected) {
 }
 
 static void run_case(const Case *test) {
-    const bool has_mask = strcmp(test->described_as, "mask") == 0;
-    const char *const borders[] = {"replicate", has_mask ? "ignore" : "zero", "wrap", "symmetric",
+    const bool has_mask = strcmp(test->described_as, "mask") == 0,
+               has_frame = strcmp(test->described_as, "frame") == 0;
+    const char *const borders[] = {has_frame ? "ignore" : "replicate",
+                                   has_mask || has_frame ? "ignore" : "zero", "wrap", "symmetric",
                                    "reflect101"};
     CHECK(setenv("IMGCONV_ALGORITHM", test->algorithm, 1) == 0);
-    for (int i = 0; i < (int)COUNT_OF(borders); i++) {
+    for (int i = 0; i < (has_frame ? 2 : (int)COUNT_OF(borders)); i++) {
         const imgconv_image in = patchwork(test, 1101 + 53 * i, 1023 - 47 * i);
         imgconv_report report = {0};
         const imgconv_image expected = filter(test, borders[i], "cpu", &in, NULL),

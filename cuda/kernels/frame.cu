@@ -1,0 +1,267 @@
+/* For an average that ignores what lies beyond the border. Another algorithm first filters as if that were
+ * zeros, which is right but for a frame around the image. This sums that frame again with its mask, in
+ * patches: across into shared memory, then down. */
+#include <stdio.h>
+
+#include "parts/arithmetic.cuh"
+#include "parts/mma.cuh"
+#include "parts/repair.cuh"
+
+namespace {
+
+constexpr int THREADS = 256, PATCH_SAMPLES = 32, PATCH_ROWS = 64, SIDES = 4;
+
+/* In samples and rows. `end` counts the patches of this side and those before it. */
+struct Side {
+    int x, y, width, height, end;
+};
+
+struct Arguments {
+    Pointwise step;
+    Window window;
+    Finisher across, down;
+    int64_t unit;
+    const void *weights; /* across, then down */
+    Rows in, out;
+    GpuStack stack;
+    Side sides[SIDES];
+};
+
+/* The taps from `first` to before `end` lie in the image. */
+struct Taps {
+    int first, end;
+
+    __device__ Taps(int start, int count, int dilation, int size)
+        : first(start < 0 ? CEIL_DIV(-start, dilation) : 0),
+          end(min(count, CEIL_DIV(size - start, dilation))) {
+    }
+};
+
+template <typename Sum, typename Weight>
+__device__ __forceinline__ Weight finished(const Finisher &finisher, Sum sum) {
+    if constexpr (sizeof(Sum) > sizeof(Weight)) {
+        return (Weight)finish_wide(finisher, sum);
+    } else {
+        return sum;
+    }
+}
+
+/* Whole sums are twice as wide as their weights and results. */
+template <typename Sample, typename Weight, typename Sum>
+__global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Arguments arguments) {
+    extern __shared__ __align__(16) uint8_t shared[];
+    auto *between = (Pair<Weight> *)shared;
+    const Window &window = arguments.window;
+    const ImageFormat &image = arguments.step.source;
+    const Missing &missing = arguments.step.missing;
+    const Side *side = arguments.sides;
+    while ((int)blockIdx.x >= side->end) {
+        side++;
+    }
+    const int patch = side->end - 1 - (int)blockIdx.x, patches_across = CEIL_DIV(side->width, PATCH_SAMPLES);
+    const int left = patch % patches_across * PATCH_SAMPLES, above = patch / patches_across * PATCH_ROWS;
+    const int x0 = side->x + left, width = min(side->width - left, PATCH_SAMPLES), y0 = side->y + above,
+              height = min(side->height - above, PATCH_ROWS);
+    const int top = max(y0 - window.top, 0),
+              bottom = min(y0 + height - window.top + (window.height - 1) * window.dilation, image.height);
+    const Rows in = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.y),
+               out = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.y);
+    const auto *weights = (const Weight *)arguments.weights;
+    const bool marks_nan = isnan(missing.in), counts_valid = arguments.step.counting == COUNTS_VALID;
+    const auto mark = (Sample)(marks_nan ? 0 : missing.in);
+    for (int i = (int)threadIdx.x; i < (bottom - top) * width; i += THREADS) {
+        const int x = x0 + i % width, step = window.dilation * image.channels;
+        const Taps taps(x / image.channels - window.left, window.width, window.dilation, image.width);
+        const Sample *samples =
+            (const Sample *)row_at(&in, top + i / width, image.height) + (x - window.left * image.channels);
+        Sum sum = 0, counted = 0;
+        for (int tap = taps.first; tap < taps.end; tap++) {
+            const Sample sample = __ldg(samples + tap * step);
+            const Weight weight = __ldg(weights + tap);
+            const bool is_missing = missing.is_marked && (marks_nan ? isnan((float)sample) : sample == mark);
+            sum += (Sum)weight * (Weight)(is_missing ? 0 : sample);
+            counted += is_missing != counts_valid ? weight : 0;
+        }
+        between[i] = {finished<Sum, Weight>(arguments.across, sum),
+                      finished<Sum, Weight>(arguments.across, counted * (Sum)arguments.unit)};
+    }
+    __syncthreads();
+    for (int i = (int)threadIdx.x; i < height * width; i += THREADS) {
+        const int x = x0 + i % width, y = y0 + i / width;
+        const Taps taps(y - window.top, window.height, window.dilation, image.height);
+        Sum sum = 0, counted = 0;
+        for (int tap = taps.first; tap < taps.end; tap++) {
+            const Pair<Weight> pair =
+                between[(y - window.top + tap * window.dilation - top) * width + i % width];
+            const Weight weight = __ldg(weights + window.width + tap);
+            sum += (Sum)weight * pair.first;
+            counted += (Sum)weight * pair.second;
+        }
+        const Weight sums[] = {finished<Sum, Weight>(arguments.down, sum),
+                               finished<Sum, Weight>(arguments.down, counted)};
+        Pointwise step = arguments.step;
+        step.operation = POINT_SUM;
+        step.terms = step.masks = 1;
+        step.source.type = type_of<Sample>();
+        step.sum_type = step.mask_type = type_of<Weight>();
+        const PointRows rows = {row_at(&in, y, image.height) + x * sizeof(Sample),
+                                {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
+                                row_at(&out, y, image.height) + x * sample_size(step.out.type)};
+        point_sample(&step, &rows, 0, 1);
+    }
+}
+
+struct Layout {
+    const void *kernel; /* nullptr for a stage that this is not made for */
+    size_t weight_bytes, shared_bytes;
+};
+
+template <typename Sample, typename Weight, typename Sum>
+Layout use(const Window &window) {
+    return {(const void *)sum_frame<Sample, Weight, Sum>, sizeof(Weight),
+            sizeof(Pair<Weight>) * PATCH_SAMPLES *
+                (PATCH_ROWS + (size_t)(window.height - 1) * window.dilation)};
+}
+
+Layout lay_out(const Stage &stage) {
+    const Pass &across = stage.convolutions->across, &down = stage.convolutions->down;
+    const SampleType type = stage.in.type;
+    if (across.whole) {
+        const bool fits = down.out.type == IMGCONV_I32 &&
+                          MAX(across.weight_bound, down.weight_bound) <= INT32_MAX &&
+                          across.out.type <= IMGCONV_I32;
+        return fits && type == IMGCONV_U8    ? use<uint8_t, int, int64_t>(stage.window)
+               : fits && type == IMGCONV_U16 ? use<uint16_t, int, int64_t>(stage.window)
+                                             : Layout{};
+    }
+    const size_t taps = (size_t)across.width + (size_t)down.height;
+    return may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
+               ? use<float, float, float>(stage.window)
+           : type == IMGCONV_U16 ? use<uint16_t, double, double>(stage.window)
+                                 : Layout{};
+}
+
+/* Rows above and below the image's inner part, and then the samples to its left and right. */
+void cut_frame(Arguments &arguments) {
+    const Window &window = arguments.window;
+    const ImageFormat &image = arguments.step.source;
+    const int first = arguments.out.first, end = first + arguments.out.count,
+              samples = (int)row_samples(&arguments.step.out);
+    const int top = MIN(MAX(window.top, first), end),
+              bottom = MAX(MIN(image.height + window.top - (window.height - 1) * window.dilation, end), top);
+    const int left = MIN(window.left, arguments.step.out.width) * image.channels;
+    const int right = MIN(MAX(image.width + window.left - (window.width - 1) * window.dilation, window.left),
+                          arguments.step.out.width) *
+                      image.channels;
+    const Side sides[SIDES] = {{0, first, samples, top - first, 0},
+                               {0, bottom, samples, end - bottom, 0},
+                               {0, top, left, bottom - top, 0},
+                               {right, top, samples - right, bottom - top, 0}};
+    for (int i = 0; i < SIDES; i++) {
+        arguments.sides[i] = sides[i];
+        arguments.sides[i].end =
+            (i ? arguments.sides[i - 1].end : 0) +
+            CEIL_DIV(sides[i].width, PATCH_SAMPLES) * CEIL_DIV(sides[i].height, PATCH_ROWS);
+    }
+}
+
+bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    Arguments arguments = launch.as<Arguments>();
+    arguments.in = in;
+    arguments.out = out;
+    arguments.stack = stream->stack;
+    cut_frame(arguments);
+    const dim3 grid(arguments.sides[SIDES - 1].end, stream->stack.images);
+    return launch.inner->run(*launch.inner, stream, in, out, error) &&
+           (grid.x == 0 ||
+            queue_kernel(stream, launch.kernel, grid, THREADS, launch.shared_bytes, &arguments, error));
+}
+
+/* Of these algorithms, the one that does the inner part fastest. */
+template <bool ON_TENSOR_CORES>
+const GpuAlgorithm *choose_inner(const Task &task, double &cost) {
+    const GpuAlgorithm *const shared[] = {&gpu_shared_separable, &gpu_shared_box, &gpu_shared_terms, nullptr},
+                              *const tensor[] = {&gpu_tensor_short,
+                                                 &gpu_tensor_split,
+                                                 &gpu_tensor_deep,
+                                                 &gpu_tensor_short_holes,
+                                                 &gpu_tensor_split_holes,
+                                                 &gpu_tensor_deep_holes,
+                                                 nullptr};
+    const GpuAlgorithm *best = nullptr;
+    cost = INFINITY;
+    for (const GpuAlgorithm *const *algorithm = ON_TENSOR_CORES ? tensor : shared; *algorithm; algorithm++) {
+        const double own = inner_cost(task, **algorithm);
+        best = own < cost ? *algorithm : best;
+        cost = MIN(own, cost);
+    }
+    return best;
+}
+
+template <bool ON_TENSOR_CORES>
+double cost(const Task &task) {
+    constexpr double FIXED = 200, TAP = 8;
+    const Stage &stage = *task.stage;
+    Shortcut shortcut;
+    if (stage.window.border != BORDER_ZERO || !stage_shortcut(&stage, &shortcut)) {
+        return INFINITY;
+    }
+    const Layout layout = lay_out(stage);
+    const Window &window = stage.window;
+    const double share = MIN((double)window.dilation * (window.width / (double)stage.in.width +
+                                                        window.height / (double)stage.in.height),
+                             1);
+    double inner;
+    choose_inner<ON_TENSOR_CORES>(task, inner);
+    return layout.kernel && layout.shared_bytes <= task.device->shared_memory_limit
+               ? inner + share * (FIXED + TAP * (window.width + window.height)) +
+                     launch_cost(stage.out) / task.images
+               : INFINITY;
+}
+
+template <bool ON_TENSOR_CORES>
+bool prepare(Launch &launch, Error *error) {
+    const Stage &stage = *launch.stage;
+    const Pass &across = launch.convolution->across, &down = launch.convolution->down;
+    const Layout layout = lay_out(stage);
+    const size_t count = (size_t)across.width + (size_t)down.height;
+    void *table = allocate(count, layout.weight_bytes, error);
+    for (size_t i = 0; table && i < count; i++) {
+        const bool is_across = i < (size_t)across.width;
+        store_exactly(table,
+                      across.whole                           ? IMGCONV_I32
+                      : layout.weight_bytes == sizeof(float) ? IMGCONV_F32
+                                                             : IMGCONV_F64,
+                      i,
+                      Arithmetic<double, double, double>::weight(is_across ? across : down,
+                                                                 is_across ? i : i - across.width));
+    }
+    double ignored;
+    if (!launch_upload(launch, table, count * layout.weight_bytes, error) ||
+        !launch_add_inner(launch, *choose_inner<ON_TENSOR_CORES>(launch, ignored), error)) {
+        return false;
+    }
+    launch.as<Arguments>() = {stage.after,
+                              stage.window,
+                              make_finisher(across),
+                              make_finisher(down),
+                              stage.mask.gain,
+                              launch.weights,
+                              {},
+                              {},
+                              {},
+                              {}};
+    launch.run = run;
+    launch.takes_stacks = true;
+    launch.kernel = layout.kernel;
+    launch.shared_bytes = layout.shared_bytes;
+    snprintf(launch.name, sizeof launch.name, "%.76s, and a frame", launch.inner->name);
+    return load_with_shared_memory(layout.kernel, *launch.device, error);
+}
+
+} // namespace
+
+const GpuAlgorithm gpu_shared_frame = {WHOLE_STAGE, prepare<false>, cost<false>,
+                                       "only a frame around the image needs its mask"};
+const GpuAlgorithm gpu_tensor_frame = {WHOLE_STAGE, prepare<true>, cost<true>,
+                                       nullptr,     nullptr,       lacks_tensor_cores};
