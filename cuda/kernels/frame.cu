@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, PATCH_SAMPLES = 32, PATCH_ROWS = 64, SIDES = 4;
+constexpr int THREADS = 256, PATCH_SAMPLES = 32, SIDES = 4;
 
 /* In samples and rows. `end` counts the patches of this side and those before it. */
 struct Side {
@@ -27,26 +27,34 @@ struct Arguments {
     Side sides[SIDES];
 };
 
+/* Tall enough for their halo, and else short, since a block's time is mostly spent waiting for loads. */
+__host__ __device__ int patch_rows(const Window &window) {
+    return MIN(MAX(2 * (window.height - 1) * window.dilation, 16), 128);
+}
+
 /* The taps from `first` to before `end` lie in the image. */
 struct Taps {
     int first, end;
 
+    static __device__ int steps(int distance, int dilation) {
+        return dilation == 1 ? distance : CEIL_DIV(distance, dilation);
+    }
+
     __device__ Taps(int start, int count, int dilation, int size)
-        : first(start < 0 ? CEIL_DIV(-start, dilation) : 0),
-          end(min(count, CEIL_DIV(size - start, dilation))) {
+        : first(steps(max(-start, 0), dilation)), end(min(count, steps(size - start, dilation))) {
     }
 };
 
 template <typename Sum, typename Weight>
 __device__ __forceinline__ Weight finished(const Finisher &finisher, Sum sum) {
-    if constexpr (sizeof(Sum) > sizeof(Weight)) {
-        return (Weight)finish_wide(finisher, sum);
+    if constexpr ((Sum)0.5 == 0) {
+        return (Weight)(finisher.exact.divisor == 1 ? sum : finish_wide(finisher, sum));
     } else {
         return sum;
     }
 }
 
-/* Whole sums are twice as wide as their weights and results. */
+/* The results of both passes have the type of the weights. */
 template <typename Sample, typename Weight, typename Sum>
 __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -59,41 +67,60 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
         side++;
     }
     const int patch = side->end - 1 - (int)blockIdx.x, patches_across = CEIL_DIV(side->width, PATCH_SAMPLES);
-    const int left = patch % patches_across * PATCH_SAMPLES, above = patch / patches_across * PATCH_ROWS;
+    const int left = patch % patches_across * PATCH_SAMPLES,
+              above = patch / patches_across * patch_rows(window);
     const int x0 = side->x + left, width = min(side->width - left, PATCH_SAMPLES), y0 = side->y + above,
-              height = min(side->height - above, PATCH_ROWS);
+              height = min(side->height - above, patch_rows(window));
     const int top = max(y0 - window.top, 0),
               bottom = min(y0 + height - window.top + (window.height - 1) * window.dilation, image.height);
     const Rows in = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.y),
                out = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.y);
-    const auto *weights = (const Weight *)arguments.weights;
-    const bool marks_nan = isnan(missing.in), counts_valid = arguments.step.counting == COUNTS_VALID;
-    const auto mark = (Sample)(marks_nan ? 0 : missing.in);
-    for (int i = (int)threadIdx.x; i < (bottom - top) * width; i += THREADS) {
-        const int x = x0 + i % width, step = window.dilation * image.channels;
-        const Taps taps(x / image.channels - window.left, window.width, window.dilation, image.width);
-        const Sample *samples =
-            (const Sample *)row_at(&in, top + i / width, image.height) + (x - window.left * image.channels);
-        Sum sum = 0, counted = 0;
-        for (int tap = taps.first; tap < taps.end; tap++) {
-            const Sample sample = __ldg(samples + tap * step);
-            const Weight weight = __ldg(weights + tap);
-            const bool is_missing = missing.is_marked && (marks_nan ? isnan((float)sample) : sample == mark);
-            sum += (Sum)weight * (Weight)(is_missing ? 0 : sample);
-            counted += is_missing != counts_valid ? weight : 0;
-        }
-        between[i] = {finished<Sum, Weight>(arguments.across, sum),
-                      finished<Sum, Weight>(arguments.across, counted * (Sum)arguments.unit)};
+    auto *weights =
+        (Weight *)(between + PATCH_SAMPLES * (patch_rows(window) + (window.height - 1) * window.dilation));
+    for (int i = (int)threadIdx.x; i < window.width + window.height; i += THREADS) {
+        weights[i] = ((const Weight *)arguments.weights)[i];
     }
     __syncthreads();
-    for (int i = (int)threadIdx.x; i < height * width; i += THREADS) {
-        const int x = x0 + i % width, y = y0 + i / width;
-        const Taps taps(y - window.top, window.height, window.dilation, image.height);
+    const bool marks_nan = isnan(missing.in), counts_valid = arguments.step.counting == COUNTS_VALID;
+    const auto mark = (Sample)(marks_nan ? 0 : missing.in);
+    const int column = (int)threadIdx.x % width, x = x0 + column, row_step = THREADS / width,
+              step = window.dilation * image.channels;
+    const int first_row = (int)threadIdx.x < row_step * width ? (int)threadIdx.x / width : INT32_MAX;
+    const Taps taps(x / image.channels - window.left, window.width, window.dilation, image.width);
+    for (int row = first_row; row < bottom - top; row += row_step) {
+        const Sample *samples =
+            (const Sample *)row_at(&in, top + row, image.height) + (x - window.left * image.channels);
+        Sum sum = 0;
+        Weight counted = 0, missed = 0;
+        const auto add = [&](auto is_missing) {
+#pragma unroll 8
+            for (int tap = taps.first; tap < taps.end; tap++) {
+                const Sample sample = __ldg(samples + tap * step);
+                const Weight weight = weights[tap];
+                sum += (Sum)weight * (Weight)(is_missing(sample) ? 0 : sample);
+                counted += is_missing(sample) ? 0 : weight;
+                missed += is_missing(sample) ? weight : 0;
+            }
+        };
+        if (missing.is_marked) {
+            add([&](Sample sample) { return marks_nan ? isnan((float)sample) : sample == mark; });
+        } else {
+            add([](Sample) { return false; });
+        }
+        between[row * width + column] = {
+            finished<Sum, Weight>(arguments.across, sum),
+            finished<Sum, Weight>(arguments.across, (counts_valid ? counted : missed) * (Sum)arguments.unit)};
+    }
+    __syncthreads();
+    for (int row = first_row; row < height; row += row_step) {
+        const int y = y0 + row;
+        const Taps down(y - window.top, window.height, window.dilation, image.height);
         Sum sum = 0, counted = 0;
-        for (int tap = taps.first; tap < taps.end; tap++) {
-            const Pair<Weight> pair =
-                between[(y - window.top + tap * window.dilation - top) * width + i % width];
-            const Weight weight = __ldg(weights + window.width + tap);
+        const Pair<Weight> *pairs = between + ((y - window.top - top) * width + column);
+#pragma unroll 8
+        for (int tap = down.first; tap < down.end; tap++) {
+            const Pair<Weight> pair = pairs[tap * window.dilation * width];
+            const Weight weight = weights[window.width + tap];
             sum += (Sum)weight * pair.first;
             counted += (Sum)weight * pair.second;
         }
@@ -120,7 +147,8 @@ template <typename Sample, typename Weight, typename Sum>
 Layout use(const Window &window) {
     return {(const void *)sum_frame<Sample, Weight, Sum>, sizeof(Weight),
             sizeof(Pair<Weight>) * PATCH_SAMPLES *
-                (PATCH_ROWS + (size_t)(window.height - 1) * window.dilation)};
+                    (patch_rows(window) + (size_t)(window.height - 1) * window.dilation) +
+                sizeof(Weight) * (window.width + window.height)};
 }
 
 Layout lay_out(const Stage &stage) {
@@ -128,9 +156,11 @@ Layout lay_out(const Stage &stage) {
     const SampleType type = stage.in.type;
     if (across.whole) {
         const bool fits = down.out.type == IMGCONV_I32 &&
-                          MAX(across.weight_bound, down.weight_bound) <= INT32_MAX &&
+                          MAX(across.sum_bound / across.sample_bound, down.weight_bound) <= INT32_MAX &&
                           across.out.type <= IMGCONV_I32;
-        return fits && type == IMGCONV_U8    ? use<uint8_t, int, int64_t>(stage.window)
+        return fits && type == IMGCONV_U8 && MAX(across.sum_bound, down.sum_bound) <= INT32_MAX
+                   ? use<uint8_t, int, int>(stage.window)
+               : fits && type == IMGCONV_U8  ? use<uint8_t, int, int64_t>(stage.window)
                : fits && type == IMGCONV_U16 ? use<uint16_t, int, int64_t>(stage.window)
                                              : Layout{};
     }
@@ -161,7 +191,7 @@ void cut_frame(Arguments &arguments) {
         arguments.sides[i] = sides[i];
         arguments.sides[i].end =
             (i ? arguments.sides[i - 1].end : 0) +
-            CEIL_DIV(sides[i].width, PATCH_SAMPLES) * CEIL_DIV(sides[i].height, PATCH_ROWS);
+            CEIL_DIV(sides[i].width, PATCH_SAMPLES) * CEIL_DIV(sides[i].height, patch_rows(window));
     }
 }
 

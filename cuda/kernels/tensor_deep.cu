@@ -29,7 +29,7 @@ struct Arguments {
     Unpremultiplier unpremultiplier;
     int source_x, source_y;
     Finisher closing; /* of a sum */
-    int gains[MOST_TERMS], source_gain;
+    int second_sign, source_gain;
     Holes holes;
     int white, skip; /* the latter in bytes of a staged row, before the first that is decoded */
 };
@@ -80,35 +80,54 @@ __device__ __forceinline__ void store_encoded(const Arguments &arguments, const 
     store_words<1, SIDE>(arguments.geometry, words, place);
 }
 
+using Sources = unsigned[2][STRIPS];
+
+/* Leaves only the clamping to do. */
+__device__ __forceinline__ void finish_sum(const Arguments &arguments, Values &values, const Values &second,
+                                           const Sources &sources) {
+#pragma unroll
+    for (int i = 0; i < 4 * STRIPS; i++) {
+        values[i / 4][i % 4] += second[i / 4][i % 4] * arguments.second_sign;
+    }
+    if (arguments.source_gain) {
+#pragma unroll
+        for (int i = 0; i < 4 * STRIPS; i++) {
+            const auto own = (int)__byte_perm(sources[i / 2 % 2][i / 4], 0, i % 2 ? 0x4432 : 0x4410);
+            values[i / 4][i % 4] = own * arguments.source_gain - values[i / 4][i % 4];
+        }
+    }
+    apply_absolute(arguments.closing, values);
+    for_all(values, [&](int &sum) { sum = divide_narrow(arguments.closing, sum); });
+}
+
+/* Clamps two adjacent samples to 16 bits, the first in the lower half. */
+__device__ __forceinline__ unsigned pack_pair([[maybe_unused]] int first, [[maybe_unused]] int second) {
+    unsigned word = 0;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
+#endif
+    return word;
+}
+
 /* `second` holds a second term, or the mask's sums. */
 template <Ending ENDING>
-__device__ __forceinline__ void store_samples(const Arguments &arguments, const Values &values,
-                                              const Values &second, const unsigned (&sources)[2][STRIPS],
-                                              WordPlace place) {
+__device__ __forceinline__ void store_samples(const Arguments &arguments, Values &values,
+                                              const Values &second, const Sources &sources, WordPlace place) {
+    if constexpr (ENDING == ENDS_IN_SUM) {
+        finish_sum(arguments, values, second, sources);
+    }
     unsigned words[2][STRIPS];
 #pragma unroll
     for (int i = 0; i < 2 * STRIPS; i++) {
-        const unsigned source = sources[i % 2][i / 2];
-        const auto word_of = [&](auto sample) {
-            const int *first = values[i / 2] + i % 2 * 2, *last = second[i / 2] + i % 2 * 2;
-            return __byte_perm(sample(first[0], last[0], (int)(source & UINT16_MAX)),
-                               sample(first[1], last[1], (int)(source >> 16)), 0x5410);
-        };
-        unsigned &word = words[i % 2][i / 2];
-        if (ENDING == ENDS_IN_SUM) {
-            word = word_of([&](int first, int last, int own) {
-                return finish_narrow(arguments.closing, first * arguments.gains[0] +
-                                                            last * arguments.gains[1] +
-                                                            own * arguments.source_gain);
-            });
-        } else if (ENDING == ENDS_IN_AVERAGE) {
-            word =
-                word_of([&](int sum, int weight, int) { return whole_mean(arguments.holes, sum, weight); });
-            word = settle_word<uint16_t>(arguments.holes, word,
-                                         zero_lanes<uint16_t>(source ^ arguments.holes.mark));
-        } else {
-            word = word_of([&](int sum, int, int) { return min(sum, arguments.high); });
-        }
+        const int *pair = values[i / 2] + i % 2 * 2, *weights = second[i / 2] + i % 2 * 2;
+        const Holes &holes = arguments.holes;
+        words[i % 2][i / 2] =
+            ENDING != ENDS_IN_AVERAGE
+                ? __vminu2(pack_pair(pair[0], pair[1]), arguments.high * 0x10001U)
+                : settle_word<uint16_t>(holes,
+                                        pack_pair(whole_mean(holes, pair[0], weights[0]),
+                                                  whole_mean(holes, pair[1], weights[1])),
+                                        zero_lanes<uint16_t>(sources[i % 2][i / 2] ^ holes.mark));
     }
     store_words<2, 2 * SIDE>(arguments.geometry, words, place);
 }
@@ -116,19 +135,16 @@ __device__ __forceinline__ void store_samples(const Arguments &arguments, const 
 template <Ending ENDING>
 __device__ __forceinline__ void make_half(const Arguments &arguments, unsigned blocks, int terms, int oldest,
                                           WordPlace place) {
-    unsigned sources[2][STRIPS] = {};
+    Sources sources = {};
     if ((ENDING == ENDS_IN_SUM && arguments.source_gain) || ENDING == ENDS_IN_AVERAGE) {
         load_words_under<2, 2 * SIDE>(arguments.geometry, sources, place);
     }
     Values values, second = {};
-#pragma unroll 1
-    for (int term = terms - 1; term >= 0; term--) {
-        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == ENDS_IN_SUM ? term : 0],
-                                      blocks + term * arguments.layout.slots * SLOT_BYTES, oldest, values);
-        if (term > 0) {
-            memcpy(second, values, sizeof second);
-        }
+    if (terms > 1) {
+        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == ENDS_IN_SUM],
+                                      blocks + arguments.layout.slots * SLOT_BYTES, oldest, second);
     }
+    pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[0], blocks, oldest, values);
     if constexpr (ENDING == ENDS_IN_UNPREMULTIPLY) {
         store_pixels(arguments, values, place);
     } else if constexpr (ENDING == ENDS_IN_ENCODING) {
@@ -290,8 +306,8 @@ void lay_out_ending(const Stage &stage, Ending ending, Arguments &arguments) {
         arguments.source_y = after.source_y;
     } else if (ending == ENDS_IN_SUM) {
         arguments.closing = make_shifting_finisher(after);
-        arguments.gains[0] = sign_of_term(after, 0);
-        arguments.gains[1] = sign_of_term(after, 1);
+        arguments.second_sign = sign_of_term(after, 1);
+        arguments.high = (int)after.finish.high;
         arguments.source_gain = after.adds_source ? (int)-after.gain : 0;
     } else if (ending == ENDS_IN_AVERAGE) {
         arguments.holes = make_holes(stage);

@@ -114,12 +114,16 @@ struct WordPlace {
 template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>
 __device__ __forceinline__ void load_words_under(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
                                                  WordPlace place) {
+    const uint8_t *row = row_at(&geometry.in, geometry.out.first + place.first, geometry.in_height) + place.x;
 #pragma unroll
-    for (int i = 0; i < ROWS * COLUMNS; i++) {
-        const int r = i / COLUMNS, c = i % COLUMNS, x = place.x + c / RUN * RUN_STEP + c % RUN * 4;
-        const uint8_t *row =
-            row_at(&geometry.in, geometry.out.first + place.first + r * place.row_step, geometry.in_height);
-        words[r][c] = r < place.rows && x < geometry.out_samples ? __ldg((const unsigned *)(row + x)) : 0;
+    for (int r = 0; r < ROWS; r++, row += place.row_step * geometry.in.stride) {
+#pragma unroll
+        for (int c = 0; c < COLUMNS; c++) {
+            const int offset = c / RUN * RUN_STEP + c % RUN * 4;
+            words[r][c] = r < place.rows && place.x + offset < geometry.out_samples
+                              ? __ldg((const unsigned *)(row + offset))
+                              : 0;
+        }
     }
 }
 

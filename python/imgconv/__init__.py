@@ -16,7 +16,20 @@ from ._filter import Array, Filter, Modifiers, as_kernel
 from ._job import Layout, Note
 
 __version__ = VERSION
-__all__ = ["Filter", "Modifiers", "Note", "blur", "convolve", "correlate", "gaussian", "sobel", "unsharp"]
+__all__ = [
+    "Filter",
+    "Modifiers",
+    "Note",
+    "blur",
+    "convolve",
+    "correlate",
+    "dog",
+    "gaussian",
+    "highpass",
+    "log",
+    "sobel",
+    "unsharp",
+]
 
 _KEPT_FILTERS = 16
 
@@ -26,6 +39,10 @@ class _Options(Modifiers, total=False):
     layout: Layout | None
     alpha: bool
     dtype: Any
+    nodata: float | None
+    fill: bool
+    linear: bool
+    unrounded: bool
     threads: int | None
     stream: Any
 
@@ -71,6 +88,21 @@ def unsharp(
 def sobel(array: Array, **options: Unpack[_Options]) -> Array:
     """The magnitude of the Sobel gradient."""
     return _run("sobel", array, (), options)
+
+
+def log(array: Array, sigma: float, **options: Unpack[_Options]) -> Array:
+    """The Laplacian of a Gaussian. It is signed, so an unsigned array needs a `dtype`, a `bias` or `abs`."""
+    return _run("log", array, (sigma,), options)
+
+
+def dog(array: Array, sigma1: float, sigma2: float, **options: Unpack[_Options]) -> Array:
+    """The first Gaussian less the second. It is signed, like `log`."""
+    return _run("dog", array, (sigma1, sigma2), options)
+
+
+def highpass(array: Array, sigma: float, **options: Unpack[_Options]) -> Array:
+    """The input less its Gaussian. It is signed, like `log`."""
+    return _run("highpass", array, (sigma,), options)
 
 
 def correlate(array: Array, kernel: Any, **options: Unpack[_Options]) -> Array:

@@ -16,9 +16,9 @@ KEPT_JOBS = 8
 
 
 class Modifiers(TypedDict, total=False):
-    """The command's modifiers, with its defaults. `anchor` is (column, row)."""
+    """The command's modifiers, with its defaults. `anchor` and `derivative` are (across, down)."""
 
-    border: Literal["zero", "replicate", "symmetric", "reflect101", "wrap", "valid"]
+    border: Literal["zero", "replicate", "symmetric", "reflect101", "wrap", "valid", "ignore"]
     normalize: bool
     divisor: float | None
     abs: bool
@@ -26,6 +26,9 @@ class Modifiers(TypedDict, total=False):
     flip: bool
     dilation: int
     anchor: tuple[int, int] | None
+    sigma_y: float | None
+    radius_y: int | None
+    derivative: tuple[int, int] | None
 
 
 def as_text(value: Any) -> str:
@@ -46,11 +49,21 @@ def as_settings(name: str, value: str | Weights | None, modifiers: Mapping[str, 
     settings: list[Setting] = [(name, value)]
     for modifier, given in modifiers.items():
         if modifier not in Modifiers.__annotations__:
+            if modifier in ("nodata", "fill", "linear", "unrounded"):
+                raise TypeError(f"{modifier} is for the whole chain, so it goes into the call with the array")
             raise TypeError(f"there is no modifier {modifier!r}, only {', '.join(Modifiers.__annotations__)}")
         is_flag = Modifiers.__annotations__[modifier] is bool
         if given if is_flag else given is not None:
-            settings.append((modifier, None if is_flag else as_text(given)))
+            settings.append((modifier.replace("_", "-"), None if is_flag else as_text(given)))
     return tuple(settings)
+
+
+def as_meaning(nodata: float | None, fill: bool, linear: bool, unrounded: bool) -> tuple[Setting, ...]:
+    if fill and nodata is None:
+        raise ValueError("fill needs nodata, the value of the samples to fill")
+    flags = {"fill": fill, "linear": linear, "unrounded": unrounded}
+    marks: list[Setting] = [] if nodata is None else [("nodata", as_numbers(nodata=nodata))]
+    return (*marks, *((name, None) for name, is_set in flags.items() if is_set))
 
 
 def as_kernel(kernel: Any) -> str | Weights:
@@ -128,6 +141,18 @@ class Filter:
         """Adds the magnitude of the Sobel gradient."""
         return self._then(as_settings("sobel", None, modifiers))
 
+    def log(self, sigma: float, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds the Laplacian of a Gaussian, which is negative on bright spots."""
+        return self._then(as_settings("log", as_numbers(sigma=sigma), modifiers))
+
+    def dog(self, sigma1: float, sigma2: float, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds the first Gaussian less the second."""
+        return self._then(as_settings("dog", as_numbers(sigma1=sigma1, sigma2=sigma2), modifiers))
+
+    def highpass(self, sigma: float, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds the input less its Gaussian."""
+        return self._then(as_settings("highpass", as_numbers(sigma=sigma), modifiers))
+
     def correlate(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds a weighted sum, with the kernel as it stands. The border is zero by default.
 
@@ -153,6 +178,10 @@ class Filter:
         layout: Layout | None = None,
         alpha: bool = False,
         dtype: Any = None,
+        nodata: float | None = None,
+        fill: bool = False,
+        linear: bool = False,
+        unrounded: bool = False,
         threads: int | None = None,
         stream: Any = None,
     ) -> Array:
@@ -163,6 +192,10 @@ class Filter:
         layout: the axes. By default "hw" or "hwc"; a batch needs one with a leading "n".
         alpha: whether the last channel is opacity, not premultiplied.
         dtype: of the result; by default the input's. Values are rounded and clamped to fit, never rescaled.
+        nodata: the value of missing samples, which may be NaN. Averages skip them, and they stay missing.
+        fill: whether they take the average around them instead.
+        linear: whether to filter an sRGB picture in linear light.
+        unrounded: whether a chain keeps fractions and signs between its filters.
         threads: for an array in host memory; by default all that are allowed.
         stream: for a CUDA array; by default its library's current one. The call does not wait for the work.
         """
@@ -174,7 +207,12 @@ class Filter:
             queue = stream_handle(stream)
         source = library.export(array, queue)
         source_address, _, source_form = _core.describe(source)
-        job = self._job_for(source_form, layout, alpha, dtype, threads)
+        meaning = (
+            as_meaning(nodata, fill, linear, unrounded)
+            if nodata is not None or fill or linear or unrounded
+            else ()
+        )
+        job = self._job_for(source_form, layout, alpha, dtype, threads, meaning)
 
         if out is None:
             result = library.empty(array, job.shape, job.dtype)

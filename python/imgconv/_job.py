@@ -11,7 +11,16 @@ from ._arrays import type_name
 HOST = -1
 Layout = Literal["hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
 LAYOUTS = get_args(Layout)
-TYPES = {"uint8": "u8", "uint16": "u16", "int32": "i32", "int64": "i64", "float32": "f32", "float64": "f64"}
+# In the order of the library's imgconv_type.
+TYPES = {
+    "uint8": "u8",
+    "uint16": "u16",
+    "int32": "i32",
+    "int64": "i64",
+    "float32": "f32",
+    "float64": "f64",
+    "int16": "i16",
+}
 WHITES = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
 KEPT_PLANS = 8
 
@@ -91,6 +100,7 @@ class Job:
         alpha: bool,
         dtype: Any,
         threads: int | None,
+        meaning: tuple[Setting, ...],
     ) -> None:
         device, given, shape, strides = form
         axes = check_layout(layout, shape)
@@ -99,20 +109,21 @@ class Job:
         maxval = WHITES.get(given, 0)
         if alpha and not maxval:
             raise TypeError(f"{given} has no value that means opaque, so it cannot have alpha")
-        settings += (("backend", "cpu") if device == HOST else ("device", str(device)),)
+        settings += (*meaning, ("backend", "cpu") if device == HOST else ("device", str(device)))
         if self.dtype != given or not maxval:
             settings += ("type", TYPES[self.dtype]), ("no-rescale", None)
         if threads is not None:
             settings += (("threads", str(threads)),)
         self.notes: list[str] = []
         job = make_job(settings, self.notes)
+        _core.halo(job)
+        self.notes.clear()  # those on the filters were given when they were added
 
         count, height, width, channels = along(axes, shape, 1)
         image = height, width, channels, list(TYPES).index(given), maxval, alpha, device != HOST
         result = dict(zip("nhwc", (count, *_core.result_shape(job, image))))
         result_axes = axes if "c" in axes or result["c"] == 1 else axes + "c"
         self.shape = tuple(result[axis] for axis in result_axes)
-        self.notes.clear()  # those on the filters were given when they were added
         if layout is None and len(shape) == 3 and channels > max(height, 4):
             self.notes.append(f"shape {shape} is taken as {channels} channels; for planes, give layout='chw'")
         wanted = device, self.dtype, self.shape

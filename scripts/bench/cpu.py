@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Races imgconv's CPU back end against its peers, looks for its slow cases, and prints Markdown tables.
 
-The grid needs only numpy, and the races OpenCV too. Intel IPP (pip install ipp), Halide (pip install halide),
-SciPy, libvips, ImageMagick and pnmconvol take part where they are installed.
+The sections grid and measuring need only numpy, and the races OpenCV too. Intel IPP (pip install ipp),
+Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are installed.
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
 photograph of about 12 megapixels.
 """
@@ -22,6 +22,7 @@ from cpu_common import ENVIRONMENT, Bench, BenchError, describe, usable_cores
 SECTIONS = {
     **dict.fromkeys("everyday float32 rgb16 rgba large radii threads dilated".split(), "cpu_memory"),
     **dict.fromkeys(["process", "memory"], "cpu_process"),
+    "measuring": "measuring",
     "grid": "grid",
 }
 
@@ -40,16 +41,16 @@ def parse_arguments() -> argparse.Namespace:
         help="keep the grid's cells, and the rows of races in memory, that have every WORD;\n"
         "commas give alternatives: --only u8,u16 gaussian",
     )
+    parser.add_argument("--gpu", action="store_true", help="time the GPU back end, in grid and measuring")
     grid = parser.add_argument_group("the grid")
-    grid.add_argument("--gpu", action="store_true", help="time the GPU back end")
     grid.add_argument("--full", action="store_true", help="give every type and channel count every shape")
     grid.add_argument("--csv", type=Path, metavar="FILE", help="write every cell to FILE")
     arguments = parser.parse_args()
     unknown = [name for name in arguments.sections if name not in SECTIONS]
     if unknown or arguments.rounds < 1 or arguments.threads < 1:
         parser.error(f"no section {unknown[0]}" if unknown else "--rounds and --threads must be at least 1")
-    if arguments.gpu and arguments.sections != ["grid"]:
-        parser.error("--gpu is for the section grid alone")
+    if arguments.gpu and not set(arguments.sections or SECTIONS) <= {"grid", "measuring"}:
+        parser.error("--gpu is for the sections grid and measuring")
     return arguments
 
 

@@ -14,10 +14,21 @@ from cpu_common import Array, dense_kernel, measured_psf, save_kernel
 
 CACHE_LINE = 64
 
+# The options of further kinds of filter, which are built on a Gaussian. No peer is raced on these.
+MEASURING = {
+    "derivative": "--gaussian {sigma} --derivative 1,0 --bias 128",
+    "log": "--log {sigma} --bias 128",
+    "dog": "--dog {narrower},{sigma} --bias 128",
+    "highpass": "--highpass {sigma} --bias 128",
+    "ignore": "--gaussian {sigma} --border ignore",
+    "nodata": "--gaussian {sigma} --nodata 0",
+    "linear": "--gaussian {sigma} --linear",
+}
+
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str  # box, gaussian, unsharp, sobel, dense or psf
+    kind: str  # box, gaussian, unsharp, sobel, dense, psf or one of MEASURING
     size: float = 3  # a box's radius, a sigma or a kernel's side
     weights: Array | None = field(default=None, compare=False)
     remark: str = ""
@@ -28,8 +39,8 @@ class Filter:
 
     @property
     def radius(self) -> int:
-        if self.kind in ("gaussian", "unsharp"):
-            return math.ceil(3 * self.size)
+        if self.kind in ("gaussian", "unsharp", *MEASURING):
+            return math.ceil((4 if self.kind in ("derivative", "log") else 3) * self.size)
         return int(self.size if self.kind == "box" else self.size // 2)
 
     @property
@@ -45,6 +56,8 @@ class Filter:
         return scaled.astype(np.float32)
 
     def arguments(self, folder: Path) -> list[object]:
+        if self.kind in MEASURING:
+            return [*MEASURING[self.kind].format(sigma=self.size, narrower=self.size / 1.6).split()]
         words: list[object] = ["--blur" if self.kind == "box" else f"--{self.kind}", self.size]
         if self.kind == "sobel":
             words = ["--sobel"]

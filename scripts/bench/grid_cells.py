@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from cpu_common import IMGCONV, Bench, noise, run, save_image
-from cpu_jobs import Filter, dense, psf
+from cpu_jobs import MEASURING, Filter, dense, psf
 
 # The input's samples, and the options that choose the result's.
 TYPES: dict[str, tuple[type[Any], list[str]]] = {
@@ -36,6 +36,7 @@ FILTERS = [
     *(Filter("box", radius) for radius in (1, 2, 10, 100, 1000)),
     *(Filter("gaussian", sigma) for sigma in (0.5, 2, 10, 50, 300, 1365)),
     *(Filter("unsharp", sigma) for sigma in (2, 50)),
+    *(Filter(kind, sigma) for kind in MEASURING for sigma in (2, 10)),
     Filter("sobel"),
     *map(dense, (3, 7, 15, 31, 101)),
     *map(psf, (7, 15, 31, 101, 201)),
@@ -47,7 +48,8 @@ PLAINER = {
     "type": {"u16": "u8", "f32": "u16", "f64": "f32", "u8-f32": "f32", "u16-f64": "f64"},
     "channels": {"rgb": "grey", "rgba": "rgb"},
     "shape": {shape: "square" for shape in SHAPES if shape != "square"},
-    "filter": {"gaussian": "box", "unsharp": "gaussian", "sobel": "dense", "psf": "dense"},
+    "filter": {"gaussian": "box", "unsharp": "gaussian", "sobel": "dense", "psf": "dense"}
+    | dict.fromkeys(MEASURING, "gaussian"),
 }
 AXES = [*PLAINER, "size"]
 
@@ -91,6 +93,7 @@ def cells(bench: Bench) -> list[Cell]:
         cell
         for cell in itertools.starmap(Cell, itertools.product(TYPES, CHANNELS, SHAPES, FILTERS))
         if bench.full or cell.shape == "square" or (cell.type, cell.channels) in IN_EVERY_SHAPE
+        if cell.filter.kind != "linear" or cell.type.startswith("u")
         if bench.wants(str(cell))
     ]
 

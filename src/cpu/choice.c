@@ -81,6 +81,7 @@ static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
         prepared->after && algorithm->takes_step_before && stage->before.operation != POINT_NONE
             ? &stage->before
             : NULL;
+    profile->has_steps = prepared->after != NULL;
     profile->ends_stage = prepared->after || stage->after.operation == POINT_NONE;
     profile->begins_stage =
         profile->ends_stage && (prepared->before || stage->before.operation == POINT_NONE);

@@ -39,6 +39,7 @@ typedef struct {
     int efficient_band_rows; /* bands much shorter than this waste work */
     int band_row_step;       /* so do bands that are not a multiple of this */
     bool is_as_asked;
+    bool has_steps;    /* it does some of the stage's on its own spans; set before it is prepared */
     bool ends_stage;   /* it gives the stage's result, with no image of sums in between */
     bool begins_stage; /* and takes the stage's input, with none before the sums either */
 } CpuProfile;

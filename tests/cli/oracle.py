@@ -179,6 +179,76 @@ def alpha_weighted(image, kernel):
     return result.holding(out)
 
 
+def slope(sigma, order, radius=None):
+    """A Gaussian or one of its first two derivatives along one axis."""
+    if sigma == 0:
+        return (1,)
+    radius = math.ceil(4 * sigma) if radius is None else radius
+    pairs = list(zip(range(-radius, radius + 1), bell(sigma, radius)))
+    variance = math.fsum(x * x * g for x, g in pairs)
+    return tuple(g * (1, x / sigma**2, (x * x - variance) / sigma**4)[order] for x, g in pairs)
+
+
+def outer(across, down):
+    return tuple(tuple(a * b for b in across) for a in down)
+
+
+def laplacian_rows(sigma, sigma_y):
+    parts = outer(slope(sigma, 2), slope(sigma_y, 0)), outer(slope(sigma, 0), slope(sigma_y, 2))
+    return tuple(tuple(a + b for a, b in zip(*rows)) for rows in zip(*parts))
+
+
+def emptied(image, mark):
+    """With None for each sample that is the mark."""
+    return image.holding(None if v == mark else v for v in image.samples)
+
+
+def valid_mean(image, kernel, fill=False):
+    """Of the samples that are not None, times the sum of all weights. The border may be "ignore"."""
+    inner = replace(kernel, border="zero" if kernel.border == "ignore" else kernel.border)
+    total = sum(map(sum, kernel.rows))
+    values = sums(image.holding(v or 0 for v in image.samples), inner)
+    weights = sums(image.holding(v is not None for v in image.samples), inner).samples
+    if kernel.border == "zero":
+        inside = sums(image.holding(1 for _ in image.samples), inner).samples
+        weights = [w + (total - i if total - i > 1e-12 else 0) for w, i in zip(weights, inside)]
+    triples = zip(values.samples, weights, under(image, kernel, values).samples)
+    return values.holding(
+        v * total / (Fraction(w) * kernel.divisor) if w and (fill or own is not None) else None
+        for v, w, own in triples
+    )
+
+
+def unless_hit(image, kernel):
+    """None where a weight that is not 0 meets a None, and where the input is one."""
+    result = convolved(image.holding(v or 0 for v in image.samples), kernel)
+    taps = replace(kernel, rows=tuple(tuple(w != 0 for w in row) for row in kernel.rows))
+    hits = sums(image.holding(v is None for v in image.samples), taps)
+    triples = zip(result.samples, hits.samples, under(image, kernel, result).samples)
+    return result.holding(None if hit or own is None else v for v, hit, own in triples)
+
+
+def combined(function, *images):
+    columns = zip(*(image.samples for image in images))
+    return images[0].holding(None if None in column else function(*column) for column in columns)
+
+
+def in_linear_light(image, function):
+    """`function` gets and gives levels of light. The last of 2 or 4 channels is alpha."""
+
+    def curved(picture, curve):
+        colours = picture.channels - (picture.channels % 2 == 0)
+        return picture.holding(
+            curve(v / image.maxval) * image.maxval if i % picture.channels < colours else v
+            for i, v in enumerate(picture.samples)
+        )
+
+    light = curved(image, lambda v: v / 12.92 if v <= 0.04045 else ((v + 0.055) / 1.055) ** 2.4)
+    return curved(
+        function(light), lambda v: v * 12.92 if v <= 0.04045 / 12.92 else 1.055 * v ** (1 / 2.4) - 0.055
+    )
+
+
 def banked(image, bank, border="zero"):
     """`bank[k][c]` holds the rows that carry input channel c into output channel k."""
     planes = [

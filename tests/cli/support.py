@@ -17,7 +17,7 @@ from oracle import Image
 ROOT = Path(__file__).resolve().parents[2]
 IMGCONV = str(Path(os.environ.get("IMGCONV", ROOT / "imgconv")).resolve())
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
-NPY_CODES = {"u1": "B", "u2": "H", "i4": "i", "i8": "q", "f4": "f", "f8": "d"}
+NPY_CODES = {"u1": "B", "u2": "H", "i2": "h", "i4": "i", "i8": "q", "f4": "f", "f8": "d"}
 TUPLE_TYPES = {1: "GRAYSCALE", 2: "GRAYSCALE_ALPHA", 3: "RGB", 4: "RGB_ALPHA"}
 
 

@@ -126,7 +126,6 @@ class Tiff(FormatTest):
         for fields, options, label, text in [
             ({BITS: 4, 42113: "7"}, [], "no-data", b"\x81\xa4"),
             ({MODEL: 0, 42113: "0"}, [], "no-data", b"\x81\xa4"),
-            ({BITS: 16, SAMPLE_FORMAT: 2, 42113: "-9999"}, ["--type", "u16"], "no-data", b"-9999"),
             (calibrated, ["--type", "u8"], "ImageJ's calibration", b"32768"),
         ]:
             self.assertIn(
@@ -135,7 +134,6 @@ class Tiff(FormatTest):
             self.assertNotIn(text, Path("out.tif").read_bytes())
         holes = tiff(page((1, 1), [b"ab"], {BITS: 16, 42113: "65535"}))
         self.assertIn(b"65535\0", self.converted(holes, "tif", "--type", "f32"))
-        self.assertIn("65535 is filtered like any other", self.notes(holes, "out.tif", "-b", 1))
 
     def test_files_beside_a_map_are_named(self):
         Path("a.tif").write_bytes(tiff(page((1, 1), [b"a"])))

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import imgconv
 
-TYPES = np.uint8, np.uint16, np.int32, np.int64, np.float32, np.float64
+TYPES = np.uint8, np.uint16, np.int16, np.int32, np.int64, np.float32, np.float64
 
 
 class Filters(ArrayTest):

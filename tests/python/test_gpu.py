@@ -38,13 +38,22 @@ class Results(ArrayTest):
     def test_every_image_has_its_own_border(self):
         for border in MODES:
             for layout, shape in ("nhwc", (5, 50, 64, 3)), ("nchw", (5, 3, 50, 64)), ("nhw", (4, 7, 33)):
-                for dtype in np.uint8, np.uint16, np.int32, np.float32:
+                for dtype in np.uint8, np.uint16, np.int16, np.int32, np.float32:
                     with self.subTest(border=border, layout=layout, dtype=dtype):
                         batch = noise(*shape, dtype=dtype)
                         got = imgconv.correlate(
                             on_gpu(batch), KERNEL, normalize=True, border=border, layout=layout
                         )
                         self.assert_same(on_host(got), mean(batch, border=border, layout=layout))
+
+    def test_holes_and_light_match_the_host(self):
+        for dtype in np.uint8, np.uint16, np.int16:
+            batch = noise(3, 200, 320, 3, dtype=dtype) | 1
+            batch[1, 50:70, 100:130] = 0
+            for options in {"nodata": 0}, {"nodata": 0, "border": "ignore"}, {"linear": dtype != np.int16}:
+                with self.subTest(dtype=dtype, **options):
+                    got = imgconv.gaussian(on_gpu(batch), 2, layout="nhwc", **options)
+                    self.assert_same(on_host(got), imgconv.gaussian(batch, 2, layout="nhwc", **options))
 
     def test_large_batches(self):
         dense = noise(11, 11).astype(int) - 60

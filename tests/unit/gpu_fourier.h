@@ -26,7 +26,7 @@ static inline bool run_gpu_fourier(const Pass *pass, const Rows *in, const Rows 
                    .window = pass_window(pass),
                    .convolution_count = 1,
                    .convolutions = {{.has_dense = true, .dense = *pass}}};
-    const Plan plan = {1, &stage, pass->in, pass->out};
+    const Plan plan = {1, &stage, pass->in, .out = pass->out};
     const BackendOptions options = {backend_named("gpu"), .algorithm = "cufft", .block = 16};
     Program program;
     Error error;

@@ -280,13 +280,32 @@ static void make_blur(Filter *filter) {
     modifiers->divisor = modifiers->bias = 0;
 }
 
-static bool try_job(RandomJob *job, bool translucent_blur, bool measures, uint64_t *state,
-                    int64_t *magnitude) {
+typedef enum { ANYTHING, TRANSLUCENT_BLUR, MEASURING, USUAL_MEASURING } Flavour;
+
+/* One filter on a picture, as the fused kernels take it. */
+static void make_usual(RandomJob *job, uint64_t *state) {
+    Filter *filter = job->filters;
+    filter->modifiers.dilation = one_in(state, 8) ? 2 : 1;
+    filter->modifiers.divisor = 0;
+    job->options.as_data = job->options.has_type = job->options.fills = false;
+    job->options.no_data = job->options.no_data == 1 ? 0 : job->options.no_data;
+    job->options.has_no_data = filter_averages(filter) && !filter->kind->always_averages && !one_in(state, 3);
+    job->options.in_linear_light &= !job->options.has_no_data;
+}
+
+static bool try_job(RandomJob *job, Flavour flavour, uint64_t *state, int64_t *magnitude) {
+    const bool translucent_blur = flavour == TRANSLUCENT_BLUR, measures = flavour >= MEASURING;
     ImageFormat format = random_format(state, magnitude);
+    if (flavour == USUAL_MEASURING) {
+        format.type = (SampleType)PICK(state, IMGCONV_U8, IMGCONV_U8, IMGCONV_U16, IMGCONV_U16, IMGCONV_F32);
+        *magnitude = format.maxval = sample_white(format.type);
+        format.has_alpha = false;
+    }
     if (translucent_blur) {
         make_translucent(&format, magnitude, state);
     }
-    *job = (RandomJob){.filter_count = PICK(state, 1, 1, 1, 1, 1, 1, 1, 2, 3)};
+    *job =
+        (RandomJob){.filter_count = flavour == USUAL_MEASURING ? 1 : PICK(state, 1, 1, 1, 1, 1, 1, 1, 2, 3)};
     for (int i = 0; i < job->filter_count; i++) {
         job->filters[i] = random_filter(state, format.channels);
         job->filters[i].threshold = sample_is_float(format.type) || !format.maxval ? 0 : PICK(state, 0, 0, 4);
@@ -315,15 +334,21 @@ static bool try_job(RandomJob *job, bool translucent_blur, bool measures, uint64
     }
     job->options = options;
     job->magnitude = *magnitude;
+    if (flavour == USUAL_MEASURING) {
+        make_usual(job, state);
+    }
     Error error;
-    return plan_create(&job->plan, job->filters, job->filter_count, &format, *magnitude, &options, &error) &&
+    return plan_create(&job->plan, job->filters, job->filter_count, &format, *magnitude, &job->options,
+                       &error) &&
            plan_work(&job->plan) <= WORK_LIMIT && is_comparable(&job->plan);
 }
 
 void random_job_create(RandomJob *job, uint64_t seed) {
+    static const Flavour flavours[8] = {
+        [1] = USUAL_MEASURING, [2] = MEASURING, [5] = USUAL_MEASURING, [7] = TRANSLUCENT_BLUR};
     uint64_t state = seed * 0x9e3779b97f4a7c15u;
     int64_t magnitude;
-    while (!try_job(job, seed % 8 == 7, seed % 4 == 2, &state, &magnitude)) {
+    while (!try_job(job, flavours[seed % COUNT_OF(flavours)], &state, &magnitude)) {
         random_job_free(job);
     }
     const ImageFormat *format = &job->plan.in;

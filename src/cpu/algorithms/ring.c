@@ -7,7 +7,8 @@
 #include "cpu/algorithms/staging.h"
 
 /* A shorter strip spends too long outside its loops, and a kernel that reaches further too long on the
- * samples beside each strip. Floats gain from a ring that fits the first-level cache. */
+ * samples beside each strip. Floats gain from a ring that fits the first-level cache, unless each of its rows
+ * also pays for a call of a step. */
 enum { STACKED_STRIP = 24 * GRAIN, FOLDED_STRIP = 6 * GRAIN, RING_BYTES = 256 << 10, WIDEST_REACH = 2048 };
 
 static double estimate_dense(const Convolution *convolution, const InstructionSet *set) {
@@ -47,7 +48,8 @@ double ring_split_nanoseconds(const Convolution *convolution, const InstructionS
     return cheapest_split(&split, set, &kind);
 }
 
-static bool lay_out(Ring *ring, size_t *total, Error *error) {
+static bool lay_out(Ring *ring, CpuProfile *profile, Error *error) {
+    size_t *total = &profile->scratch_bytes;
     const DownPass *down = &ring->down;
     const bool is_split = ring->across.pass != NULL;
     const size_t reach = column_reach(ring->first), samples = row_samples(&down->pass->out);
@@ -56,7 +58,8 @@ static bool lay_out(Ring *ring, size_t *total, Error *error) {
     ring->slack = ROUND_UP(
         is_split ? ring->across.program.lead + reach + 3 * column_step(ring->first) + GRAIN : reach, GRAIN);
     const size_t fitting = MIN(RING_BYTES / down->lane_size / (size_t)ring->slots, STACKED_STRIP);
-    const size_t widest = MAX(MAX(down->kind == DOWN_STACKED ? fitting : 0, FOLDED_STRIP), 2 * reach);
+    const size_t widest =
+        MAX(MAX(down->kind == DOWN_STACKED || profile->has_steps ? fitting : 0, FOLDED_STRIP), 2 * reach);
     ring->strip = ROUND_UP(CEIL_DIV(samples, CEIL_DIV(samples, widest)), ring->grain);
     const size_t window = ring->strip + ring->slack, size = sample_size(ring->first->in.type);
     /* An odd number of cache lines spreads the rows over the cache. */
@@ -88,7 +91,7 @@ static bool prepare_dense(void *state, const Convolution *convolution, const Ins
     snprintf(profile->algorithm, sizeof profile->algorithm, "direct, %s", down_name(&ring->down));
     profile->band_row_step = BLOCK_ROWS * pass->dilation;
     profile->efficient_band_rows = 8 * profile->band_row_step;
-    return lay_out(ring, &profile->scratch_bytes, error);
+    return lay_out(ring, profile, error);
 }
 
 bool ring_prepare_down(const Ring *ring, const Pass *pass, DownPass *down, Error *error) {
@@ -113,7 +116,7 @@ bool ring_prepare_split(void *state, const Convolution *convolution, const Instr
              across_name(&ring->across), down_name(&ring->down));
     profile->band_row_step = BLOCK_ROWS;
     profile->efficient_band_rows = (int)MIN((int64_t)8 * (down->height + 1) * down->dilation, MAX_SIDE);
-    return lay_out(ring, &profile->scratch_bytes, error);
+    return lay_out(ring, profile, error);
 }
 
 void ring_release(void *state) {

@@ -174,6 +174,7 @@ ALWAYS_INLINE void point_without_weights(PointOperation operation, Pointwise ste
     step.operation = operation;
     step.terms = operation == POINT_UNSHARP ? 1 : operation == POINT_MAGNITUDE ? 2 : 1 + (step.terms > 1);
     step.masks = 0;
+    step.adds_source &= operation == POINT_SUM;
     step.missing.is_marked = step.weights_alpha = false;
     point_in_doubles(&step, rows, count);
 }
