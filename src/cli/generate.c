@@ -25,7 +25,7 @@ static const Option options[] = {
     {"output", 'o', "FILE", "where to write, or - for standard output"},
     {"size", 0, "WxH", "default 800x600, or 3x3 for a bank"},
     {"channels", 0, "N", "default 3, or 1 for rand; in a picture with 2 or 4\nthe last is alpha"},
-    {"type", 0, "TYPE", "u8, u16, i32, i64, f32 or f64; default u8, or f64\nfor the ramps"},
+    {"type", 0, "TYPE", "u8, u16, i16, i32, i64, f32 or f64; default u8, or\nf64 for the ramps"},
     {"filters", 0, "K", "in a bank; default 64"},
     {"seed", 0, "N", "of noise and rand; default 1"},
     {"cell", 0, "N", "side of a checkerboard's squares; default 50"},

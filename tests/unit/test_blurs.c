@@ -60,7 +60,7 @@ static double *true_weights(const Filter *filter) {
 static double *true_blur(const Blur *blur, bool of_sizes) {
     const ImageFormat *format = &blur->plan.in;
     const Modifiers *given = &blur->filter.modifiers;
-    const int radius = blur->filter.radius, extents[2] = {format->width, format->height};
+    const int radius = filter_width(&blur->filter) / 2, extents[2] = {format->width, format->height};
     const int anchors[2] = {given->has_anchor ? given->anchor_x : radius,
                             given->has_anchor ? given->anchor_y : radius};
     const ptrdiff_t steps[2] = {format->channels, (ptrdiff_t)row_samples(format)};
@@ -316,7 +316,7 @@ static void short_gaussians_of_every_length(void) {
         const ImageFormat format = picture(1700 / channels, 18, channels, types[n % 5 % 4]);
         Blur blur;
         plan_blur(&blur, "gaussian", radius / 3.01, format, (Modifiers){.border = (Border)(n % 4)});
-        CHECK(blur.filter.radius == radius);
+        CHECK(filter_width(&blur.filter) / 2 == radius);
         if (sample_is_float(format.type)) {
             for (size_t i = 0; i < sample_count(&format); i++) {
                 store_real(blur.image.data, format.type, i, random_bits(&seed) * 0x1p-31 - 1);
