@@ -121,7 +121,7 @@ bool choice_from_environment(const char *variable, ChoiceName *choice, int *inde
     if (!text || !*text || parse_choice(variable, text, choice, index, error)) {
         return true;
     }
-    char list[512];
+    char list[sizeof error->message - 128];
     list_choices(choice, list, sizeof list);
     return FAIL_CALL(error, "%s=%s cannot run here; choose from %s", variable, text, list);
 }

@@ -88,6 +88,7 @@ static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
     if (algorithm->takes_stage && !algorithm->prepare_stage && stage->after.keep_alpha) {
         prepared->keep_alpha = stage->after;
         prepared->keep_alpha.operation = POINT_KEEP_ALPHA;
+        prepared->keep_alpha.terms = 0;
     }
 }
 

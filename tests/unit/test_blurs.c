@@ -44,11 +44,11 @@ static size_t sample_count(const ImageFormat *format) {
 }
 
 static double *true_weights(const Filter *filter) {
-    const int count = 2 * filter->radius + 1;
+    const int count = filter_width(filter), radius = count / 2;
     double *weights = must_allocate((size_t)count, sizeof *weights);
     long double sum = 0;
     for (int i = 0; i < count; i++) {
-        sum += weights[i] = filter->sigma ? exp(-pow((i - filter->radius) / filter->sigma, 2) / 2) : 1;
+        sum += weights[i] = filter->sigma ? exp(-pow((i - radius) / filter->sigma, 2) / 2) : 1;
     }
     for (int i = 0; i < count; i++) {
         weights[i] = (double)(weights[i] / sum);
@@ -311,7 +311,7 @@ static void folding_does_not_overflow(void) {
 static void short_gaussians_of_every_length(void) {
     static const SampleType types[] = {IMGCONV_U8, IMGCONV_U16, IMGCONV_F32, IMGCONV_F64};
     uint64_t seed = 4;
-    for (int n = 0; n < 8 * 5; n++) {
+    for (int n = 0; n < 9 * 5; n++) {
         const int radius = 1 + n / 5, channels = n % 5 == 4 ? 4 : 1 + n % 3;
         const ImageFormat format = picture(1700 / channels, 18, channels, types[n % 5 % 4]);
         Blur blur;
@@ -321,7 +321,7 @@ static void short_gaussians_of_every_length(void) {
             for (size_t i = 0; i < sample_count(&format); i++) {
                 store_real(blur.image.data, format.type, i, random_bits(&seed) * 0x1p-31 - 1);
             }
-            check_floats(&blur, "ring_split", radius < 8 ? "short" : "folded");
+            check_floats(&blur, "ring_split", radius < 9 ? "short" : "folded");
         } else {
             fill_with_noise(&blur, &seed);
             check_bytes(&blur, "ring_split", "separable");

@@ -148,6 +148,51 @@ static void unsharp_in_whole_numbers(void) {
     }
 }
 
+/* Every 16-bit number, as a term. */
+static Rows all_words(const ImageFormat *format) {
+    const ImageFormat words = retyped(*format, IMGCONV_U16);
+    const Rows rows = blank_image(&words);
+    for (size_t i = 0; i < row_samples(format) * (size_t)format->height; i++) {
+        store_whole(rows.data, IMGCONV_U16, i, (int64_t)(i / (size_t)format->channels));
+    }
+    return rows;
+}
+
+static void linear_light_of_bytes(void) {
+    for (int i = 0; i < 3; i++) {
+        ImageFormat bytes = picture(i == 2 ? 4 : 1, IMGCONV_U8);
+        bytes.height = bytes.width;
+        bytes.maxval = i == 1 ? 100 : UINT8_MAX;
+        Pointwise step = {POINT_DECODE,
+                          bytes,
+                          retyped(bytes, IMGCONV_U16),
+                          IMGCONV_U16,
+                          .white = bytes.maxval,
+                          .light_white = SHALLOW_LIGHT,
+                          .finish = dividing_finish(IMGCONV_U16, 1)};
+        check_step(&step, (Rows){0}, (Rows){0});
+        step.operation = POINT_ENCODE;
+        step.out = bytes;
+        check_step(&step, all_words(&bytes), (Rows){0});
+    }
+}
+
+/* Against the C library's powers. */
+static void curves_are_those_of_srgb(void) {
+    double worst_share = 0, worst_level = 0;
+    for (int i = 1; i <= 3 * SHALLOW_LIGHT; i++) {
+        const double light = i / (double)SHALLOW_LIGHT,
+                     share = light <= 0.04045 / 12.92 ? 12.92 * light : 1.055 * pow(light, 1 / 2.4) - 0.055;
+        const double level =
+            i <= SHALLOW_LIGHT ? encode_byte((float)i, sqrtf((float)i), UINT8_MAX) : share * UINT8_MAX;
+        worst_share = MAX(worst_share,
+                          MAX(fabs(encode_share(light) / share - 1), fabs(decode_share(share) / light - 1)));
+        worst_level = MAX(worst_level, fabs(level - share * UINT8_MAX));
+    }
+    CHECK(worst_share < 1e-13);
+    CHECK(worst_level < 0.51);
+}
+
 /* Faint noise meets every tie of the short gradients, and strong noise those that a divisor brings in range.
  */
 static void fused_sobel(void) {
@@ -188,6 +233,8 @@ int main(void) {
     RUN(magnitude);
     RUN(unsharp);
     RUN(unsharp_in_whole_numbers);
+    RUN(linear_light_of_bytes);
+    RUN(curves_are_those_of_srgb);
     RUN(fused_sobel);
     return check_summary();
 }

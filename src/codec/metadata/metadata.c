@@ -146,5 +146,5 @@ bool metadata_no_data(const Metadata *metadata, double *value) {
     const bool is_declared =
         blob && number_parse(blob_text(blob) + strspn(blob_text(blob), " "), '.', &number);
     *value = number.real;
-    return is_declared;
+    return is_declared && !(metadata->is_scaled && number.real != 0);
 }
