@@ -21,9 +21,10 @@ typedef struct {
     bool weights_alpha;   /* the samples are colour times alpha, and the step divides by alpha again */
     /* The step subtracts or divides the sums, so they keep as many digits as 32 bits hold; or all of them. */
     bool keeps_digits, keeps_all_digits;
-    bool skips_holes; /* the step divides by the weight of the valid samples, which may be small */
-    Bell bell;        /* of a filter that has one */
-    double *lines;    /* across and then down, for a weigher that is handed its weights */
+    bool skips_holes;       /* the step divides by the weight of the valid samples, which may be small */
+    bool has_faint_weights; /* that must keep their own digits, which only reals do */
+    Bell bell;              /* of a filter that has one */
+    double *lines;          /* across and then down, for a weigher that is handed its weights */
 } LinearRequest;
 
 typedef struct {

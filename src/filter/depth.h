@@ -27,6 +27,9 @@ SHARED_INLINE void depth_convert(const DepthChange *change, const uint8_t *in, u
     depth_store(change, out, i,
                 change->white == change->new_white ? value : value * change->new_white / change->white);
     if (change->missing.is_marked && !is_alpha) {
-        missing_settle(&change->missing, is_mark(change->missing.in, value), out, change->to, i);
+        missing_settle(&change->missing,
+                       isnan(value) ? !sample_is_float(change->to) || isnan(change->missing.in)
+                                    : value == change->missing.in,
+                       out, change->to, i);
     }
 }

@@ -181,6 +181,7 @@ static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
                              above < LARGEST_NUMERATOR;
     after->gain *= is_fraction ? above : 1;
     after->finish.real_divisor = is_fraction ? (double)below : fabs(gain - 1) < 1e-14 ? 1 : 1 / gain;
+    after->finish.real_divisor *= draft->is_negated && !after->finish.absolute ? -1 : 1;
     after->finish.real_bias = filter_bias(filter);
     return true;
 }
@@ -221,9 +222,8 @@ static int64_t sample_bound(const ImageFormat *format, int64_t magnitude) {
     }
 }
 
-static bool build(Draft *draft, Error *error) {
+static bool build(Draft *draft, Filter *filter, Error *error) {
     Stage *stage = draft->stage;
-    const Filter *filter = stage->filter;
     if (!fit_window(draft, draft->wishes->crop, error)) {
         return false;
     }
@@ -240,6 +240,8 @@ static bool build(Draft *draft, Error *error) {
     if (has_holes && !draft->has_masks && stage->alpha == ALPHA_WEIGHTED) {
         stage->alpha = ALPHA_KEEP;
     }
+    draft->is_negated = draft->has_masks && gain < 0;
+    filter->modifiers.divisor *= draft->is_negated ? -1 : 1;
     return filter->kind->build(draft, error) && (!has_holes || holes_complete(draft, error));
 }
 
@@ -258,8 +260,9 @@ bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Er
                                .in_doubles = wishes->in_doubles,
                                .bell = filter_bell(&filter, 0)}};
     stage->filter = &filter;
-    const bool built = build(&draft, error);
+    const bool built = build(&draft, &filter, error);
     try_whole_numbers(&stage->after);
+    stage->is_signed &= !filter.modifiers.absolute && !filter.modifiers.has_bias;
     stage->filter = given;
     *magnitude = draft.magnitude;
     return built;

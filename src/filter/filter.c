@@ -92,10 +92,16 @@ double filter_divisor(const Filter *filter) {
     return filter->modifiers.divisor != 0 ? filter->modifiers.divisor : 1;
 }
 
-bool filter_averages(const Filter *filter) {
+static bool has_averaging_weights(const Filter *filter) {
     bool nonnegative;
     const double gain = filter->kind->gain(filter, &nonnegative);
-    return filter->kind->always_averages || (nonnegative && gain > 0 && filter->kernel.outputs == 0);
+    return nonnegative && gain > 0 && filter->kernel.outputs == 0;
+}
+
+bool filter_averages(const Filter *filter) {
+    Filter positive = *filter;
+    positive.modifiers.divisor = fabs(filter->modifiers.divisor);
+    return filter->kind->always_averages || has_averaging_weights(filter) || has_averaging_weights(&positive);
 }
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {

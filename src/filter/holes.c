@@ -15,11 +15,26 @@ static Counting counting_of(const Draft *draft) {
                                                                 : COUNTS_VALID;
 }
 
+/* A filled sample may rest on the smallest weight alone, of which whole numbers must then hold enough digits.
+ */
+static bool has_faint_weights(const Filter *filter, int64_t sample_bound) {
+    const double least = MAX((double)sample_bound * 0x1p-30, 2e-5);
+    bool is_faint = false;
+    for (int i = 0; i < 4; i++) {
+        const Bell bell = filter_bell(filter, i / 2);
+        const double sigma = bell.sigmas[i % 2], reach = sigma > 0 ? bell.radii[i % 2] / sigma : 0;
+        is_faint |= weights_decay(reach * reach / 2) < least * (2.5 * sigma + 1);
+    }
+    return is_faint;
+}
+
 void holes_adjust_request(const Draft *draft, LinearRequest *request) {
     const Missing *missing = &draft->wishes->missing;
     request->keeps_digits = true;
     request->keeps_all_digits = missing->is_marked && missing->fills;
     request->skips_holes = missing->is_marked;
+    request->has_faint_weights =
+        request->keeps_all_digits && has_faint_weights(request->filter, request->shape.sample_bound);
     /* What is left of the full weight may be a small part of it, which floats would not hold. */
     if (counting_of(draft) == COUNTS_MISSING && request->shape.in.type == IMGCONV_F32) {
         request->shape.in.type = IMGCONV_F64;
@@ -63,6 +78,8 @@ static bool add_weights_of_masks(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
     Pointwise *after = &stage->after;
     after->mask_type = after->sum_type;
+    after->finish.real_bias +=
+        after->sum_type == IMGCONV_F64 && !sample_is_float(after->out.type) ? TIE_NUDGE : 0;
     after->is_always_reached = after->terms == 1 &&
                                !(draft->wishes->missing.is_marked && draft->wishes->missing.fills) &&
                                !after->weights_alpha && weighs_own_sample(stage->convolutions, draft);
@@ -144,6 +161,15 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
     return weighed;
 }
 
+/* Between filters, a result that has the room is marked by what no valid one can be. */
+static double wanted_mark(const Draft *draft) {
+    const StageWishes *wishes = draft->wishes;
+    if (sample_is_float(draft->stage->out.type)) {
+        return wishes->is_final && !wishes->marks_floats_with_nan ? wishes->missing.out : NAN;
+    }
+    return wishes->is_final || draft->stage->out.maxval ? wishes->missing.out : -INFINITY;
+}
+
 bool holes_complete(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
     const Missing *wished = &draft->wishes->missing;
@@ -152,8 +178,7 @@ bool holes_complete(Draft *draft, Error *error) {
         return false;
     }
     if (wished->is_marked) {
-        after->missing = missing_between(
-            wished->in, sample_is_float(stage->out.type) ? wished->out : wished->in, &stage->out);
+        after->missing = missing_between(wished->in, wanted_mark(draft), &stage->out);
         /* The channels that come out of a bank are not those that went in, so none can stay missing. */
         after->missing.fills = draft->has_masks ? wished->fills : stage->filter->kernel.outputs > 0;
     }

@@ -15,7 +15,7 @@ static void whole_range(const ImageFormat *format, double *low, double *high) {
     full.maxval = format->maxval ? format->maxval : sample_white(format->type);
     finish_set_range(&range, &full);
     *low = (double)range.low;
-    *high = MIN((double)range.high, nextafter(0x1p63, 0));
+    *high = (double)range.high;
 }
 
 bool mark_fits(const ImageFormat *format, double *value) {

@@ -21,12 +21,12 @@ SHARED_INLINE bool is_mark(double mark, double value) {
     return value == mark || (isnan(mark) && isnan(value));
 }
 
-/* The value fits the type. */
+/* The value fits the type; 2^63 stands for the largest I64. */
 SHARED_INLINE void store_exactly(void *row, SampleType type, size_t i, double value) {
     if (sample_is_float(type)) {
         store_real(row, type, i, value);
     } else {
-        store_whole(row, type, i, (int64_t)value);
+        store_whole(row, type, i, value < 0x1p63 ? (int64_t)value : INT64_MAX);
     }
 }
 

@@ -4,10 +4,6 @@
 
 #include "core/memory.h"
 
-/* Back ends' doubles differ in their last digits. Adding this before rounding takes a result that is just a
- * half past the tie on all of them. */
-static const double TIE_NUDGE = 0x1p-22;
-
 enum { MOST_CONVERSIONS = 2 }; /* besides one for each filter */
 
 typedef struct {
@@ -49,8 +45,8 @@ static Pointwise *add_conversion(Planner *planner, PointOperation operation, Sam
 static bool decode(Planner *planner, Error *error) {
     const ImageFormat *in = &planner->picture;
     if (in->maxval == 0 || sample_is_float(in->type)) {
-        return FAIL_CALL(error, "--linear decodes the sRGB of 8- and 16-bit pictures, but this is %s",
-                         in->maxval ? "a float picture, which is linear already" : "a matrix");
+        return FAIL(error, "--linear decodes the sRGB of 8- and 16-bit pictures, but this is %s",
+                    in->maxval ? "a float picture, which is linear already" : "a matrix");
     }
     const bool is_deep = in->type == IMGCONV_U16;
     const bool in_doubles = planner->keeps_digits || planner->options->as_data || (is_deep && in->has_alpha);
@@ -67,6 +63,7 @@ static bool decode(Planner *planner, Error *error) {
 static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Error *error) {
     Plan *plan = planner->plan;
     const PlanOptions *options = planner->options;
+    const bool is_final = is_last && !planner->light_white && (options->as_data || !planner->keeps_digits);
     StageWishes wishes = {
         options->alpha,
         RESULT_PICTURE,
@@ -74,8 +71,9 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
         .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64,
         .crop = is_last ? options->crop : (Size){0},
         .level = planner->light_white ? (double)planner->light_white / planner->picture.maxval : 1,
-        .missing = {plan->is_marked, options->fills, plan->mark,
-                    options->marks_floats_with_nan ? NAN : plan->mark}};
+        .missing = {plan->is_marked, options->fills, plan->mark, is_final ? planner->given_mark : plan->mark},
+        .is_final = is_final,
+        .marks_floats_with_nan = options->marks_floats_with_nan};
     /* Alpha can weight only a picture, so one that is not rounded goes on as a picture of doubles. */
     const bool stays_picture =
         !is_last && planner->keeps_digits && plan->out.has_alpha && plan->out.maxval > 0;

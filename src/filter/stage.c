@@ -46,10 +46,11 @@ void try_whole_numbers(Pointwise *step) {
 static void bound_samples(const Pointwise *step, Shortcut *shortcut) {
     const Missing *missing = &step->missing;
     const bool is_float = sample_is_float(step->source.type);
-    const double gap = is_float ? MAX(fabs(missing->in) * 1e-3, FLT_MIN * 1e6) : 1;
+    const double mark = isnan(missing->in) ? missing->out : missing->in;
+    const double gap = is_float ? MAX(fabs(mark) * 1e-3, FLT_MIN * 1e6) : 1;
     const double middle = is_float || step->source.maxval == 0 ? 0 : step->source.maxval / 2.0;
-    shortcut->low = missing->is_marked && missing->in <= middle ? missing->in + gap : -INFINITY;
-    shortcut->high = missing->is_marked && missing->in > middle ? missing->in - gap : INFINITY;
+    shortcut->low = missing->is_marked && mark <= middle ? mark + gap : -INFINITY;
+    shortcut->high = missing->is_marked && mark > middle ? mark - gap : INFINITY;
 }
 
 bool stage_shortcut(const Stage *stage, Shortcut *shortcut) {
@@ -60,7 +61,7 @@ bool stage_shortcut(const Stage *stage, Shortcut *shortcut) {
         convolution->across.width != stage->window.width || convolution->down.height != stage->window.height;
     if (!is_plain_average(step) || !convolution->has_split || convolution->down_first || is_folded ||
         stage->before.out.type != stage->in.type || step->gain != stage->mask.gain ||
-        (step->missing.is_marked && !is_mark(step->missing.in, step->missing.out) &&
+        (step->missing.is_marked && step->missing.in != step->missing.out && !isnan(step->missing.in) &&
          !isnan(step->missing.out))) {
         return false;
     }

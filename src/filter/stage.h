@@ -21,7 +21,7 @@ typedef struct {
     AlphaMode alpha; /* as resolved; ALPHA_INDEPENDENT for an image without alpha */
     bool exact;
     bool brightens; /* the weights sum to more than 1 */
-    bool is_signed; /* its results are as often negative as positive */
+    bool is_signed; /* its results are as often negative as positive, and nothing is done about that */
 } Stage;
 
 SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {

@@ -95,8 +95,9 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     if (filter->kind->explain) {
         filter->kind->explain(filter, out);
     }
-    if (closing == POINT_SUM && !step_averages(&stage->after)) {
-        note(out, "  then      divided by %.17g", fabs((double)stage->after.gain) * finish->real_divisor);
+    const double divisor = fabs((double)stage->after.gain) * finish->real_divisor;
+    if (closing == POINT_SUM && !step_averages(&stage->after) && divisor != 1) {
+        note(out, "  then      divided by %.17g", divisor);
     }
     explain_missing(out, &stage->after);
     if (finish->absolute || finish->real_bias != 0) {

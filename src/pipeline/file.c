@@ -152,8 +152,9 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
     const double given = plan->stages->after.missing.in;
     change.is_marked = marks.is_marked;
     change.mark = marks.out;
+    change.overrules_no_data = job->chose_no_data;
     if (marks.is_marked && !is_mark(marks.out, given)) {
-        note(&job->notes, "missing samples are %.17g in the output, not %.17g", marks.out, given);
+        note(&job->notes, "missing samples are %.19g in the output, not %.19g", marks.out, given);
     }
     return reader_fit_metadata(run->reader, &change);
 }

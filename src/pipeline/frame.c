@@ -42,8 +42,7 @@ static bool brightens(const Plan *plan) {
 static bool loses_sign(const Plan *plan) {
     const Stage *last = &plan->stages[plan->count - 1];
     last -= last->filter == NULL;
-    return last->is_signed && !last->filter->modifiers.absolute && !last->filter->modifiers.has_bias &&
-           plan->out.maxval > 0 && !sample_is_float(plan->out.type);
+    return last->is_signed && plan->out.maxval > 0 && !sample_is_float(plan->out.type);
 }
 
 /* A level just above white, where floats or a matrix are clamped into a picture; else 0. */
@@ -59,7 +58,8 @@ static double clamped_from(const Sink *sink) {
 static void note_clipping(const Job *job, const Plan *plan, const Sink *sink) {
     note(&job->notes, "most of the picture is clipped to white, as %s",
          brightens(plan)     ? "the kernel sums to more than 1; --normalize divides by that sum"
-         : sink->from.maxval ? "white is 1 in a float picture; for one of 0..255, add -k 1/255"
+         : sink->from.maxval ? "white is 1 in a float picture; for one of 0..255 add -k 1/255, and for "
+                               "others divide by their largest value"
                              : "the values are too large; --type u16 holds more, and --divisor scales them");
 }
 
@@ -75,6 +75,9 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
     sink->clip_level = sink->on_device ? 0 : brightens(runner->plan) ? sink->from.maxval : clamped_from(sink);
     sink->mark = plan_mark(runner->plan);
     sink->watches_black = !sink->on_device && sink->clip_level == 0 && loses_sign(runner->plan);
+    sink->watches_nan = sink->writer && sample_is_float(runner->plan->in.type) &&
+                        sample_is_float(sink->from.type) && !job->chose_no_data &&
+                        !(sink->mark && isnan(*sink->mark)) && plan_halo_rows(runner->plan) > 0;
     sink->watches_limits = job->has_type && !sink->on_device && sample_is_signed_whole(sink->to.type);
     StreamTimes times = {0};
     const bool done = resident ? measure_image(job, source, runner, sink, used_memory, report, error)
@@ -92,6 +95,9 @@ bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_rep
              (sink->from.maxval + 1) / 2);
     } else if (2 * sink->clipped > sink->watched) {
         note_clipping(job, runner->plan, sink);
+    }
+    if (sink->met_nan) {
+        note(&job->notes, "NaNs spread to every result whose window holds one; --nodata nan leaves them out");
     }
     if (sink->reached_limit) {
         note(&job->notes, "some results reach the limit of %s and are clamped to it; --type %s has more room",

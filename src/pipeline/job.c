@@ -253,7 +253,11 @@ static void remark_on_plan(const Job *job, const Plan *plan, const PlanOptions *
         note(&job->notes,
              "the input declares no value as missing, so --fill does nothing; name one with --nodata");
     }
-    if (job->filter_count > 1 && options->as_data && !job->unrounded && in->maxval > 0 &&
+    bool loses_sign = false;
+    for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
+        loses_sign |= stage->is_signed && stage->filter < job->filters + job->filter_count - 1;
+    }
+    if (job->filter_count > 1 && (options->as_data || loses_sign) && !job->unrounded && in->maxval > 0 &&
         !sample_is_float(in->type)) {
         note(&job->notes,
              "each filter but the last is %sclamped to 0..%d; --unrounded keeps fractions and signs",

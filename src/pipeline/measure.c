@@ -94,7 +94,7 @@ static double amplification(const Pass *pass) {
     double largest = 0;
     for (size_t k = 0; k < outputs; k++) {
         largest = MAX(largest, pass->real ? weights_magnitude(pass->real + k * taps, taps)
-                                          : (double)pass->sum_bound / (double)pass->sample_bound);
+                                          : (double)pass->sum_bound / (double)MAX(pass->sample_bound, 1));
     }
     return largest / pass->finish.real_divisor;
 }
@@ -149,7 +149,7 @@ static bool agrees(SampleType type, const uint8_t *got, const uint8_t *expected,
     }
     const double a = load_real(got, type, i), b = load_real(expected, type, i);
     return isfinite(a) && isfinite(b) ? fabs(a - b) <= tolerance->absolute
-                                      : a == b || (tolerance->allows_nan && (isnan(a) || isnan(b)));
+                                      : is_mark(a, b) || (tolerance->allows_nan && (isnan(a) || isnan(b)));
 }
 
 static bool results_agree(const Plan *plan, const Rows *input, const Rows *result, const Rows *reference,

@@ -79,6 +79,18 @@ static void watch_clipping(Sink *sink, const Rows *rows) {
     sink->clipped += clipped;
 }
 
+static void watch_nan(Sink *sink, const Rows *rows) {
+    bool met = false;
+    for (int y = 0; y < rows->count; y += WATCHED_ROW_STEP) {
+        for (size_t i = 0; i < row_samples(&sink->from); i++) {
+            met |= isnan(load_real(rows->data + (size_t)y * rows->stride, sink->from.type, i));
+        }
+    }
+    if (met) {
+        sink->met_nan = true;
+    }
+}
+
 static void watch_limits(Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->to;
     const DepthChange change = depth_change(&sink->from, format, sink->mark);
@@ -149,6 +161,9 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
 bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
     if (sink->clip_level > 0 || sink->watches_black) {
         watch_clipping(sink, rows);
+    }
+    if (sink->watches_nan && !sink->met_nan) {
+        watch_nan(sink, rows);
     }
     if (converts(sink) && !convert_band(sink, worker, rows, error)) {
         return false;

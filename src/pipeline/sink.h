@@ -25,7 +25,8 @@ typedef struct {
     bool watches_black; /* those that are 0 are counted instead */
     atomic_llong watched, clipped;
     bool watches_limits; /* of a signed type */
-    atomic_bool reached_limit;
+    bool watches_nan;
+    atomic_bool reached_limit, met_nan;
 } Sink;
 
 /* Whether bands are computed straight into `memory`. */

@@ -251,6 +251,41 @@ class MeasuringTests(FilterChecks):
             lambda image: combined(math.hypot, *(oracle.unless_hit(image, k) for k in gradients)),
         )
 
+    def test_a_negative_divisor_leaves_an_average_one(self):
+        image = heights("f8")
+        want = valid_mean(emptied(image, -9999), box(1, "ignore", divisor=-3))
+        words = "-b", 1, "--divisor", -3, "--border", "ignore", "--nodata", -9999
+        self.check_data(
+            image, words, want.holding(-9999 if v is None else v for v in want.samples), "f8", 1e-9, "f8"
+        )
+
+    def test_filling_from_the_faintest_weights(self):
+        images = [Image(14, 1, 1, white, (100, *[0] * 12, 200)) for white in (255, 65535)]
+        for sigma, radius in (1, 6), (0.4, 2), (0.15, 1), (1, 4):
+            kernel = gaussian(sigma, radius, "ignore")
+            words = "--gaussian", f"{sigma},{radius}", "--fill", "--border", "ignore"
+            self.check_holes(images, words, lambda image, k=kernel: valid_mean(image, k, True), levels=1)
+
+    def test_a_result_between_filters_may_equal_the_mark(self):
+        flat = Image(6, 1, 1, 255, (100, 100, 100, 100, 100, 0))
+        words = (
+            "--border",
+            "replicate",
+            "-k",
+            "-1 0 1",
+            "-k",
+            "1 -2 4",
+            "--bias",
+            7,
+            "--nodata",
+            0,
+            "--unrounded",
+        )
+        want = flat.holding((7, 7, 7, 0, 0, 0))
+        self.check_exact([flat], words, lambda image: want)
+        for kind, want_kind in ("i2", "i4"), ("f4", "f4"):
+            self.check_data(flat, words, want, want_kind, kind=kind)
+
     def test_terrain_with_holes(self):
         for kind, border, options, want_kind, tolerance in (
             ("f4", "ignore", (), "f4", 0.01),
@@ -380,7 +415,16 @@ class Calls(CliTest):
         ):
             with self.subTest(words):
                 self.refused("in.pgm", *words, "-o", "out.pgm", naming=naming)
-        self.refused("floats.npy", "-b", 1, "--linear", "-o", "out.npy", naming=["--linear", "matrix"])
+        self.refused(
+            "floats.npy",
+            "-b",
+            1,
+            "--linear",
+            "-o",
+            "out.npy",
+            status=1,
+            naming=["floats.npy", "--linear", "matrix"],
+        )
 
     def test_a_modifier_before_all_filters_goes_to_those_that_take_it(self):
         self.imgconv("in.pgm", "--sigma-y", 2, "--gaussian", 1, "--sobel", "-o", "a.pgm")
@@ -392,6 +436,7 @@ class Calls(CliTest):
             (("--log", 2, "-o", "out.pgm"), "--bias 128"),
             (("--highpass", 2, "--linear", "-o", "out.pgm"), "--bias 128"),
             (("-b", 1, "--sobel", "-o", "out.npy"), "--unrounded"),
+            (("--log", 2, "-b", 1, "-o", "out.pgm"), "--unrounded"),
             (("-b", 1, "--nodata", -1, "-o", "out.pgm"), "nothing is missing"),
             (("-b", 1, "--fill", "-o", "out.pgm"), "--nodata"),
             (("-b", 1, "--nodata", 255, "--type", "u16", "-o", "out.tif"), "65535 in the output"),
@@ -404,6 +449,26 @@ class Calls(CliTest):
             ("-b", 1, "--sobel", "--unrounded", "-o", "out.npy"),
         ):
             self.assertEqual(self.notes(*words), "")
+
+    def test_nan_gets_a_note_until_it_is_missing(self):
+        write_npy("in.npy", (3, 3), [1, math.nan, *range(7)], "f4")
+        self.assertIn(b"--nodata nan", self.imgconv("in.npy", "-b", 1, "-q", "-o", "out.npy").stderr)
+        self.assertEqual(
+            self.imgconv("in.npy", "-b", 1, "-q", "--nodata", "nan", "--verify", "-o", "out.npy").stderr, b""
+        )
+        self.imgconv("in.npy", "-b", 0, "--nodata", 3, "--type", "i16", "-o", "out.npy")
+        self.assertEqual(read_npy("out.npy")[0].samples[:3], (1, 3, 0))
+
+    def test_the_largest_whole_number_as_a_mark(self):
+        write_npy("in.npy", (1, 3), [2, 2**63 - 1, 4], "i8")
+        self.imgconv(
+            "in.npy", "-b", 1, "--nodata", 2**63 - 1, "--border", "ignore", "--fill", "-o", "out.npy"
+        )
+        self.assertEqual([round(v, 9) for v in read_npy("out.npy")[0].samples], [2, 3, 4])
+
+    def test_abbreviations_of_the_first_release_still_work(self):
+        self.imgconv("in.pgm", "--un", 1, "--re", 1, "--de", 0, "-o", "out.pgm")
+        self.assertIn(b"Usage", self.imgconv("--h").stdout)
 
     def test_explain_and_verify_in_small_bands(self):
         write_pam("in.pgm", punched(noise(300, 400), 0.01))
@@ -428,6 +493,8 @@ class Calls(CliTest):
         )
         for more in (), ("--unrounded", "--type", "f32"):
             self.imgconv(*words, *more, "--verify", "-o", "whole.tif")
+        write_pam("thin.pgm", noise(1, 9))
+        self.imgconv("thin.pgm", "--log", 1, "-b", 1, "--type", "f32", "--verify", "-o", "thin.npy")
         self.imgconv(*words, "-o", "whole.pgm")
         self.imgconv(*words, "--max-memory", "1M", "--threads", 2, "-o", "bands.pgm")
         self.assert_same_image(read_pam("bands.pgm"), read_pam("whole.pgm"))
@@ -453,6 +520,7 @@ class Files(FormatTest):
         holed = self.terrain("-9999", 2, 4, -9999, 8)
         self.assertEqual(self.numbers(holed, *mean), (3, 3, -9999, 8))
         self.assertEqual(self.numbers(holed, *mean, "--nodata", "none")[3], -4995.5)
+        self.assertIn("left out: no-data", self.notes(holed, "out.tif", *mean, "--nodata", "none"))
         self.assertEqual(self.numbers(self.terrain(" -3.40282e+38", 2, largest), *mean, "--fill"), (2, 2))
         self.assertEqual(self.numbers(self.converted(holed, "tif", "--nodata", 2), *mean)[:2], (2, -4997.5))
         self.assertEqual(self.numbers(self.converted(holed, "tif", "--type", "i16"), *mean), (3, 3, -9999, 8))

@@ -125,7 +125,7 @@ static void take_blank(const Writer *writer, FitsWriter *fits, const Metadata *m
     if (!metadata_no_data(metadata, &value) || isnan(value)) {
         return;
     }
-    fits->blank = fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
+    fits->blank = fabs(value) < 0x1p63 ? (int64_t)value : value > 0 ? INT64_MAX : INT64_MIN;
     fits->has_blank = !sample_is_float(fits->image.type);
     if (!fits->has_blank) {
         writer_note_loss(writer, "the no-data value", "FITS cannot state it for floats");

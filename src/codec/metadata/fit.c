@@ -152,7 +152,7 @@ static void fit_no_data(Blob *no_data, const Metadata *metadata, const Change *c
         store_whole(&stored, after->type, 0, whole);
     }
     const bool fits = sample_is_float(after->type) || (double)load_whole(&stored, after->type, 0) == value;
-    if (!is_declared || !fits || (is_rescaled(metadata, change) && value != 0)) {
+    if (!is_declared || change->overrules_no_data || !fits || (is_rescaled(metadata, change) && value != 0)) {
         blob_mark_unfit(no_data);
     }
 }
@@ -163,7 +163,7 @@ static void declare_mark(Metadata *metadata, double mark) {
     double declared;
     const bool stays = metadata_no_data(metadata, &declared) && declared == mark;
     char text[NUMBER_TEXT_SIZE];
-    const char *end = fabs(mark) <= 0x1p63 && mark < 0x1p63 && mark == floor(mark)
+    const char *end = mark >= -0x1p63 && mark < 0x1p63 && mark == floor(mark)
                           ? number_print_whole(text, (int64_t)mark)
                           : number_print_real(text, mark);
     Blob *old = metadata_find(metadata, BLOB_NO_DATA, 0);

@@ -64,6 +64,7 @@ typedef struct {
     bool strips;
     bool is_marked; /* the result's missing samples, with `mark` */
     double mark;
+    bool overrules_no_data; /* samples of the declared value were filtered like any other */
 } Change;
 
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes);

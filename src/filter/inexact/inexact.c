@@ -119,7 +119,8 @@ bool build_inexact_kernel(const LinearRequest *request, const double *weights, b
         return build_real_kernel(request, weights, linear, error);
     }
     double across[MAX_KERNEL_SIDE], down[MAX_KERNEL_SIDE];
-    if (may_split(shape) && is_average && !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
+    if (may_split(shape) && is_average && !request->keeps_all_digits &&
+        !needs_reals(request, 1, WIDEST_SPLIT_BITS) &&
         weights_split_real(weights, shape->width, shape->height, 1e-6, across, down)) {
         return build_smoothing(request, across, down, (double[]){0, 0}, linear, error);
     }

@@ -46,7 +46,7 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
     const ImageFormat *in = &request->shape.in;
     const int bits =
         bits_of(in->maxval ? in->maxval : request->shape.sample_bound) + bits_above_one(magnification);
-    return sample_is_float(in->type) || wants_floats(request) ||
+    return sample_is_float(in->type) || request->has_faint_weights || wants_floats(request) ||
            (request->result == RESULT_TYPED && bits > widest_bits);
 }
 
