@@ -5,7 +5,7 @@
 #include "parts/mma.cuh"
 
 extern "C" {
-#include "filter/fold.h"
+#include "filter/drafting/fold.h"
 }
 
 struct GpuStage {

@@ -1,7 +1,7 @@
 /* A chain of filters fitted to one image. The plan fixes the result; back ends only choose how to get it. */
 #pragma once
 
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 
 typedef struct {
     AlphaMode alpha;

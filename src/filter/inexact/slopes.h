@@ -1,7 +1,7 @@
 /* Derivatives of a Gaussian. */
 #pragma once
 
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 
 /* The whole of a filter that is the sum of `count` derivatives of the draft's bell, each with its orders
  * across and down. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/fold.h"
+#include "filter/drafting/fold.h"
 #include "filter/inexact/spline.h"
 #include "filter/running.h"
 #include "filter/weights.h"

@@ -1,6 +1,6 @@
 /* --blur: the mean of a rectangle. */
 #include "core/memory.h"
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 

@@ -1,5 +1,5 @@
 /* --dog: the difference of two Gaussians. */
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 #include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {

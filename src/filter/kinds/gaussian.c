@@ -1,6 +1,6 @@
 /* --gaussian: the bell, sampled and cut off at a radius; or one of its derivatives. */
 #include "core/memory.h"
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 #include "filter/inexact/inexact.h"
 #include "filter/inexact/slopes.h"
 

@@ -1,5 +1,5 @@
 /* --highpass: the input less its Gaussian. */
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 #include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {

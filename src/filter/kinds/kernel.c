@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/draft.h"
-#include "filter/linear.h"
+#include "filter/drafting/draft.h"
+#include "filter/drafting/linear.h"
 #include "filter/weights.h"
 
 enum { SHOWN_ROWS_LENGTH = 40 };

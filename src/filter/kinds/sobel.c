@@ -1,6 +1,6 @@
 /* --sobel: the magnitude of the gradient. */
-#include "filter/draft.h"
-#include "filter/linear.h"
+#include "filter/drafting/draft.h"
+#include "filter/drafting/linear.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     (void)text, (void)error;

@@ -1,5 +1,5 @@
 /* --unsharp: adds to the input a multiple of its difference from a Gaussian blur. */
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 #include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {

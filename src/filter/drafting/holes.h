@@ -2,7 +2,7 @@
  * it is by alpha. Any other filter loses each result that a missing sample would have gone into. */
 #pragma once
 
-#include "filter/draft.h"
+#include "filter/drafting/state.h"
 
 /* For each term of an average. */
 void holes_adjust_request(const Draft *draft, LinearRequest *request);

@@ -1,7 +1,7 @@
-#include "filter/draft.h"
+#include "filter/drafting/draft.h"
 
 #include "core/memory.h"
-#include "filter/holes.h"
+#include "filter/drafting/holes.h"
 #include "filter/weights.h"
 
 static bool fit_window(Draft *draft, Size crop, Error *error) {

@@ -1,9 +1,9 @@
-#include "filter/holes.h"
+#include "filter/drafting/holes.h"
 
 #include <stdlib.h>
 
 #include "core/memory.h"
-#include "filter/linear.h"
+#include "filter/drafting/linear.h"
 #include "filter/weights.h"
 
 /* A little more than the rounding in a sum of a mask. */

@@ -1,9 +1,9 @@
-#include "filter/linear.h"
+#include "filter/drafting/linear.h"
 
 #include <stdlib.h>
 
 #include "core/memory.h"
-#include "filter/fold.h"
+#include "filter/drafting/fold.h"
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 

@@ -1,4 +1,4 @@
-#include "filter/fold.h"
+#include "filter/drafting/fold.h"
 
 #include <stdlib.h>
 #include <string.h>
