@@ -165,7 +165,7 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
 }
 
 void plan_free(Plan *plan) {
-    for (int i = 0; i < plan->count; i++) {
+    for (int i = 0; plan->stages && i < plan->count; i++) {
         for (int j = 0; j < plan->stages[i].convolution_count; j++) {
             convolution_free(&plan->stages[i].convolutions[j]);
         }

@@ -23,9 +23,9 @@ typedef struct {
 double ring_split_nanoseconds(const Convolution *convolution, const InstructionSet *set);
 
 /* Fills a zeroed Ring, which is to be released even after a failure, and adds to the profile's scratch. */
-bool ring_prepare_split(void *ring, const Convolution *convolution, const InstructionSet *set,
+bool ring_prepare_split(void *state, const Convolution *convolution, const InstructionSet *set,
                         CpuProfile *profile, Error *error);
-void ring_release(void *ring);
+void ring_release(void *state);
 
 /* Prepares another pass with the weights of the ring's own pass down. */
 bool ring_prepare_down(const Ring *ring, const Pass *pass, DownPass *down, Error *error);

@@ -179,10 +179,12 @@ static void run(const void *state, const CpuBand *band) {
     CpuBand plain = *band;
     plain.after = NULL;
     RingStrip strips[MOST_CONVOLUTIONS];
-    for (int k = 0; k < stage->convolution_count; k++) {
-        const Pointwise *before = sums_mask(stage, k) ? &stage->mask : &stage->before;
-        strips[k] = ring_open(&rings->rings[k], &plain, before->operation == POINT_NONE ? NULL : before);
-    }
+    int opened = 0;
+    do {
+        const Pointwise *before = sums_mask(stage, opened) ? &stage->mask : &stage->before;
+        strips[opened] =
+            ring_open(&rings->rings[opened], &plain, before->operation == POINT_NONE ? NULL : before);
+    } while (++opened < stage->convolution_count);
     for (int first = 0; first < MIN(stage->window.dilation, band->out->count); first++) {
         for (size_t x = 0, end; x < row_samples(&stage->out); x = end) {
             end = strip_end(rings, x);

@@ -61,10 +61,10 @@ ALWAYS_INLINE bool try_weigh_plainly(const Pointwise *step, PointRows rows, size
 }
 
 ALWAYS_INLINE bool lie_within_as(SampleType type, const uint8_t *row, size_t count, double low, double high) {
-    const double least = sample_is_float(type) ? -INFINITY
+    const double least = sample_is_float(type) ? -HUGE_VAL
                          : type == IMGCONV_I32 ? INT32_MIN
                                                : 0,
-                 most = sample_is_float(type) ? INFINITY
+                 most = sample_is_float(type) ? HUGE_VAL
                         : type == IMGCONV_I32 ? INT32_MAX
                                               : sample_white(type);
     const Uints lows = splat_sample(type, MAX(low, least)), highs = splat_sample(type, MIN(high, most));

@@ -73,12 +73,12 @@ ALWAYS_INLINE void convert_light(bool decodes, bool has_alpha, const Pointwise *
 }
 
 ALWAYS_INLINE bool try_shallow_light(const Pointwise *step, PointRows rows, size_t count) {
-    const bool decodes = step->operation == POINT_DECODE, has_alpha = step->source.has_alpha;
     if (!FUSES_MULTIPLY_ADD || step->missing.is_marked ||
-        (has_alpha && (step->white != UINT8_MAX || !fills_vectors_evenly(step)))) {
+        (step->source.has_alpha && (step->white != UINT8_MAX || !fills_vectors_evenly(step)))) {
         return false;
     }
-    if (has_alpha) {
+    const bool decodes = step->operation == POINT_DECODE;
+    if (step->source.has_alpha) {
         convert_light(decodes, true, step, rows, count);
     } else if (decodes) {
         convert_light(true, false, step, rows, count);
