@@ -79,7 +79,7 @@ class Filters(ArrayTest):
 
     def test_dtype_leaves_the_rest_of_a_chain_alone(self):
         job, row = imgconv.Filter().correlate([2]).correlate([3]), np.array([[200, 0, 0]], np.uint8)
-        self.assertEqual([job(row, dtype=dtype)[0, 0] for dtype in TYPES], [255] + [3 * 255] * 5)
+        self.assertEqual([job(row, dtype=dtype)[0, 0] for dtype in TYPES], [255] + [3 * 255] * 6)
 
     def test_large_whole_numbers_stay_exact(self):
         job = imgconv.Filter().correlate([1, 1, 1])

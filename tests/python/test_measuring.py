@@ -28,10 +28,10 @@ class Measuring(ArrayTest):
             )
 
     def test_laplacian(self):
-        """SciPy's weights do not quite sum to zero, which matters less in an image whose mean is."""
-        image = IMAGE - 0.5
-        want = ndimage.gaussian_laplace(image, 2, mode="nearest")
-        np.testing.assert_allclose(imgconv.log(image, 2), want, rtol=0, atol=3e-5)
+        """SciPy's weights do not quite sum to zero, so they add that much of the blurred image."""
+        excess = ndimage.gaussian_laplace(np.ones((1, 1)), 2)
+        want = ndimage.gaussian_laplace(IMAGE, 2, mode="nearest") - excess * soft(IMAGE, 2, truncate=4)
+        self.assert_same(imgconv.log(IMAGE, 2), want)
 
     def test_differences(self):
         deep = noise(40, 50, dtype=np.uint16)
