@@ -15,14 +15,6 @@ Rows stage_input_rows(const Stage *stage, Rows out) {
     return count < height ? (Rows){.first = bottom.first, .count = count} : (Rows){.count = height};
 }
 
-Pointwise keep_alpha_step(const Convolution *convolution) {
-    return (Pointwise){.operation = POINT_KEEP_ALPHA,
-                       .source = first_pass(convolution)->in,
-                       .out = last_pass(convolution)->out,
-                       .source_x = convolution->alpha_x,
-                       .source_y = convolution->alpha_y};
-}
-
 void try_whole_numbers(Pointwise *step) {
     if (step->operation != POINT_SUM) {
         return;

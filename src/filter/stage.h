@@ -32,7 +32,13 @@ SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {
 Rows stage_input_rows(const Stage *stage, Rows out);
 
 /* The step that does a convolution's keep_alpha afterwards, for code that does not fold it in. */
-Pointwise keep_alpha_step(const Convolution *convolution);
+static inline Pointwise keep_alpha_step(const Convolution *convolution) {
+    return (Pointwise){.operation = POINT_KEEP_ALPHA,
+                       .source = first_pass(convolution)->in,
+                       .out = last_pass(convolution)->out,
+                       .source_x = convolution->alpha_x,
+                       .source_y = convolution->alpha_y};
+}
 
 /* Sets `in_whole_numbers` and its finish, for a step that allows them. */
 void try_whole_numbers(Pointwise *step);
