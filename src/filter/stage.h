@@ -1,6 +1,8 @@
 /* One filter fitted to its input: all that a back end needs to know of it. CUDA code includes this too. */
 #pragma once
 
+#include <string.h>
+
 #include "filter/pointwise.h"
 
 typedef enum { ALPHA_AUTO, ALPHA_WEIGHTED, ALPHA_KEEP, ALPHA_INDEPENDENT } AlphaMode;
@@ -33,11 +35,14 @@ Rows stage_input_rows(const Stage *stage, Rows out);
 
 /* The step that does a convolution's keep_alpha afterwards, for code that does not fold it in. */
 static inline Pointwise keep_alpha_step(const Convolution *convolution) {
-    return (Pointwise){.operation = POINT_KEEP_ALPHA,
-                       .source = first_pass(convolution)->in,
-                       .out = last_pass(convolution)->out,
-                       .source_x = convolution->alpha_x,
-                       .source_y = convolution->alpha_y};
+    Pointwise step;
+    memset(&step, 0, sizeof step);
+    step.operation = POINT_KEEP_ALPHA;
+    step.source = first_pass(convolution)->in;
+    step.out = last_pass(convolution)->out;
+    step.source_x = convolution->alpha_x;
+    step.source_y = convolution->alpha_y;
+    return step;
 }
 
 /* Sets `in_whole_numbers` and its finish, for a step that allows them. */

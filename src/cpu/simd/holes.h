@@ -105,14 +105,14 @@ ALWAYS_INLINE Ints whole_means(SampleType type, const Pointwise *step, Ints sum,
 
 ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Pointwise *step, PointRows rows,
                                 size_t count) {
-    const size_t size = sample_size(type);
+    const size_t size = sample_size(type), vectors = 4 / size;
     const Uints mark = splat_sample(type, step->missing.in),
                 substitute = splat_sample(type, step->missing.substitute),
                 high = splat_sample(type, (double)step->finish.high);
     const Ints full = SPLAT(Ints, (int32_t)step->fulls[0]);
     for (size_t i = 0; i < count; i += BYTE_LANES / size) {
         Ints means[4] = {{0}};
-        UNROLLED (v, 4 / size) {
+        UNROLLED (v, vectors) {
             const Ints counted = (Ints)load_once(rows.sums[1] + 4 * i + v * VECTOR_BYTES);
             means[v] = whole_means(type, step, (Ints)load_once(rows.sums[0] + 4 * i + v * VECTOR_BYTES),
                                    counts_valid ? counted : full - counted);
