@@ -32,7 +32,8 @@ ALWAYS_INLINE Doubles encode_shares(Doubles light) {
 /* The definition fuses its multiplications and additions. Scaling alpha has no ties, so floats will do. */
 ALWAYS_INLINE void convert_light(bool decodes, bool has_alpha, const Pointwise *step, PointRows rows,
                                  size_t count) {
-    static const float decoding[] = DECODING_POLYNOMIAL, encoding[] = ENCODING_POLYNOMIAL;
+    /* Of one length, or GCC's bounds check trips over the choice between them. */
+    static const float decoding[ENCODING_TERMS] = DECODING_POLYNOMIAL, encoding[] = ENCODING_POLYNOMIAL;
     const uint8_t *from = step->terms ? rows.sums[0] : rows.source;
     const size_t steps = (decodes ? DECODING_TERMS : ENCODING_TERMS) - 1;
     const float white = (float)step->white, inverse = 1 / white;
