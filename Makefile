@@ -21,7 +21,8 @@ ALL_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errn
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 LIBS := -pthread -ldl -lm
 ifdef SANITIZE
-override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Reports need only line numbers, and tracking the variables of the row kernels takes minutes.
+override CFLAGS += -g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 CUDA ?= 0
 # LeakSanitizer otherwise guesses where the thread-local data of a loaded codec lies, and may crash on it.
 export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
