@@ -109,24 +109,8 @@ static bool take_code(const Command *command, int code, const char *word, void *
     return command->take(context, option->name, option->argument ? optarg : NULL, error);
 }
 
-/* Abbreviations that were clear in version 1.0 keep their meaning beside newer options. */
-static const char *const kept_abbreviations[][2] = {
-    {"h", "help"},        {"u", "unsharp"},      {"un", "unsharp"}, {"si", "size"},  {"de", "device"},
-    {"fi", "files-from"}, {"fil", "files-from"}, {"r", "repeat"},   {"re", "repeat"}};
-
-static void add_abbreviations(struct option *names, size_t count) {
-    struct option *next = names + count;
-    for (size_t i = 0; i < count * COUNT_OF(kept_abbreviations); i++) {
-        const char *const *pair = kept_abbreviations[i / count];
-        if (strcmp(names[i % count].name, pair[1]) == 0) {
-            *next = names[i % count];
-            next++->name = pair[0];
-        }
-    }
-}
-
 bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error) {
-    struct option names[MOST_OPTIONS + COUNT_OF(kept_abbreviations) + 2] = {{"help", no_argument, NULL, 'h'}};
+    struct option names[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     char letters[2 * MOST_OPTIONS + 4] = "-:h"; /* in order, and no messages from getopt */
     size_t name_count = 1, letter_count = strlen(letters);
     for (int i = 0; i < MOST_OPTIONS && command->options[i].help; i++) {
@@ -142,7 +126,6 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
             letters[letter_count++] = ':';
         }
     }
-    add_abbreviations(names, name_count);
     bool going = true;
     while (going && optind < argc) {
         const char *word = argv[optind];

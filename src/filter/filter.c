@@ -166,14 +166,6 @@ bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *erro
            filter_check_radius(filter, error);
 }
 
-bool filter_remark_zero_sum(const Filter *filter, const Notes *notes, Error *error) {
-    (void)error;
-    if (filter->modifiers.normalize) {
-        note(notes, "%s: the weights sum to zero, so --normalize leaves them as they are", filter->name);
-    }
-    return true;
-}
-
 double filter_zero_gain(const Filter *filter, bool *nonnegative) {
     (void)filter;
     *nonnegative = false;

@@ -27,9 +27,6 @@ enum {
     TAKES_KERNEL_SIZE = 16
 };
 
-/* The first filters took these two even where they change nothing, and must go on doing so. */
-enum { TAKES_AS_RELEASED = TAKES_NORMALIZE | TAKES_KERNEL_SIZE };
-
 /* Those that are given, as a mask of the above. */
 unsigned modifiers_given(const Modifiers *modifiers);
 void modifiers_keep(Modifiers *modifiers, unsigned mask);
@@ -111,8 +108,7 @@ bool filter_check_radius(const Filter *filter, Error *error);
 /* For an option that takes just a positive sigma. */
 bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error);
 
-/* For a kind's table: the first only gives a note. */
-bool filter_remark_zero_sum(const Filter *filter, const Notes *notes, Error *error);
+/* The `gain` of a kind whose weights sum to zero. */
 double filter_zero_gain(const Filter *filter, bool *nonnegative);
 
 /* That of the blurs inside a filter whose closing step applies --divisor. */

@@ -21,7 +21,6 @@ void modifiers_keep(Modifiers *modifiers, unsigned mask) {
 bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error) {
     static const char *const names[] = {"sigma-y", "radius-y", "derivative", "normalize", "kernel-size"};
     const int first = __builtin_ctz(mask);
-    const bool is_for_kernels = (1 << first & TAKES_AS_RELEASED) != 0;
     char takers[256] = "";
     for (int i = 0; filter_kind_at(i); i++) {
         const size_t used = strlen(takers);
@@ -31,5 +30,5 @@ bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error) {
         }
     }
     return FAIL_CALL(error, "--%s has no meaning for %s; it goes after %s", names[first], filter_name,
-                     is_for_kernels ? "-k" : takers);
+                     takers);
 }

@@ -466,10 +466,6 @@ class Calls(CliTest):
         )
         self.assertEqual([round(v, 9) for v in read_npy("out.npy")[0].samples], [2, 3, 4])
 
-    def test_abbreviations_of_the_first_release_still_work(self):
-        self.imgconv("in.pgm", "--un", 1, "--re", 1, "--de", 0, "-o", "out.pgm")
-        self.assertIn(b"Usage", self.imgconv("--h").stdout)
-
     def test_explain_and_verify_in_small_bands(self):
         write_pam("in.pgm", punched(noise(300, 400), 0.01))
         words = (

@@ -98,7 +98,7 @@ def random_job(draw):
             job.kernel = replace(job.kernel, **changes)
 
     rows = job.kernel.rows
-    total = sum(map(Fraction, sum(rows, ()))) if job.name in ("blur", "kernel") else 1
+    total = sum(map(Fraction, sum(rows, ()))) if job.name in ("blur", "kernel") else 0
     normalizes = abs(total) >= 1 and draw.random() < 0.4
     if normalizes:
         job.arguments.append("--normalize")

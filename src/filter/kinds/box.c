@@ -82,4 +82,4 @@ const FilterKind box_filter = {{"blur", 'b', "N", "mean of a box of radius N; 1 
                                parse,
                                gain,
                                build,
-                               .takes = TAKES_AS_RELEASED | TAKES_RADIUS_Y};
+                               .takes = TAKES_NORMALIZE | TAKES_RADIUS_Y};

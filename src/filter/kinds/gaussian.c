@@ -50,7 +50,7 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
              "SIGMA,RADIUS",
              filter->name, filter->radius);
     }
-    return !is_derivative(filter) || filter_remark_zero_sum(filter, notes, error);
+    return true;
 }
 
 const FilterKind gaussian_filter = {
@@ -60,4 +60,4 @@ const FilterKind gaussian_filter = {
     gain,
     build,
     check,
-    .takes = TAKES_AS_RELEASED | TAKES_SIGMA_Y | TAKES_DERIVATIVE};
+    .takes = TAKES_SIGMA_Y | TAKES_DERIVATIVE};

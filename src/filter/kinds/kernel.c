@@ -23,7 +23,11 @@ static bool build(Draft *draft, Error *error) {
 }
 
 static bool check(const Filter *filter, const Notes *notes, Error *error) {
-    return !kernel_sums_to_zero(&filter->kernel) || filter_remark_zero_sum(filter, notes, error);
+    (void)error;
+    if (filter->modifiers.normalize && kernel_sums_to_zero(&filter->kernel)) {
+        note(notes, "%s: the weights sum to zero, so --normalize leaves them as they are", filter->name);
+    }
+    return true;
 }
 
 const FilterKind kernel_filter = {
@@ -34,4 +38,4 @@ const FilterKind kernel_filter = {
     kernel_gain,
     build,
     check,
-    .takes = TAKES_AS_RELEASED};
+    .takes = TAKES_NORMALIZE | TAKES_KERNEL_SIZE};

@@ -32,6 +32,4 @@ const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
                                  parse,
                                  filter_zero_gain,
                                  build,
-                                 filter_remark_zero_sum,
-                                 explain,
-                                 .takes = TAKES_AS_RELEASED};
+                                 .explain = explain};
