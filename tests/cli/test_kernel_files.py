@@ -2,15 +2,18 @@
 
 import re
 import struct
+import subprocess
 from pathlib import Path
 
 from format_support import npy_file
-from support import CliTest, build_info
+from support import CliTest, build_info, needs_programs
 
 KERNEL = [[0.0625, 0.125, -0.0625], [0.125, 1.5, 0], [0, 0.0625, 2]]
 PLAIN = "0.0625 0.125 -0.0625\n0.125 1.5 0\n0 0.0625 2\n"
 ROWS = PLAIN.splitlines()
 COMMAS = PLAIN.replace(" ", ",")
+UNMARKED = PLAIN.encode("utf-16-le")
+HALF_A_CHARACTER = ("# \ud83d\n" + PLAIN).encode("utf-16", "surrogatepass")
 
 SPELLINGS = {
     "plain.txt": PLAIN.rstrip(),
@@ -28,8 +31,9 @@ SPELLINGS = {
     "columns.csv": "a,b,c\n" + COMMAS,
     "old-mac.txt": PLAIN.replace("\n", "\r"),
     "utf16.txt": PLAIN.replace(" ", "\t").encode("utf-16"),
-    "utf16-bare.txt": PLAIN.encode("utf-16-be"),
-    "emoji.txt": ("# \U0001f600 and half of one: \ud83d\n" + PLAIN).encode("utf-16", "surrogatepass"),
+    "utf16-big.txt": ("\ufeff" + PLAIN).encode("utf-16-be"),
+    "emoji.txt": ("# \U0001f600\n" * 9000 + PLAIN).encode("utf-16"),
+    "utf32-big.txt": ("\ufeff" + PLAIN).encode("utf-32-be"),
     "utf32.txt": PLAIN.encode("utf-32"),
     "latin1.txt": ("Fl\xe4che\n" + PLAIN.replace(" ", "\xa0")).encode("latin-1"),
     "typeset.txt": PLAIN.replace("-", "\u2212").replace(" ", "\xa0"),
@@ -113,6 +117,10 @@ FAULTS = [
     ("- 1 -\n1 1 1\n", '"-" is not a number'),
     (b"P5 1 1 255\n\1P5 1 1 255\n\2", "several pages or frames"),
     ("Only words\n", "no numbers"),
+    (UNMARKED, "UTF-16 text needs a byte order mark"),
+    (PLAIN.encode("utf-16-be"), "UTF-16 text needs a byte order mark"),
+    (HALF_A_CHARACTER, "UTF-16LE text has a damaged or incomplete character after 6 bytes"),
+    ("1 2".encode("utf-16")[:-1], "UTF-16LE text has a damaged or incomplete character after 6 bytes"),
     (("1 " * 1024 + "\n") * 2, "over the limit of 1023x1023"),
     (npy_file("<f4", (1, 1), struct.pack("<f", float("inf"))), "not a finite number"),
     (npy_file("|u1", (1, 1, 3), b"abc"), "3 axes"),
@@ -139,6 +147,13 @@ class KernelFiles(CliTest):
         for name in SPELLINGS.keys() - {"excel-margins.csv"}:
             with self.subTest(name):
                 self.assertEqual(self.apply(name, SPELLINGS[name], "-q").stderr, b"")
+
+    @needs_programs("iconv")
+    def test_the_changelogs_conversions_give_the_kernel(self):
+        for content, options in (UNMARKED, ["-f", "UTF-16LE"]), (HALF_A_CHARACTER, ["-c", "-f", "UTF-16"]):
+            command = ["iconv", *options, "-t", "UTF-8"]
+            converted = subprocess.run(command, input=content, capture_output=True, check=False).stdout
+            self.assertEqual(self.response("k.txt", converted, "--flip"), KERNEL)
 
     def test_a_guess_gets_a_note(self):
         self.assertIn(

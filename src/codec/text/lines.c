@@ -1,26 +1,25 @@
 #include "codec/text/lines.h"
 
+#include <inttypes.h>
+
 #include "codec/io/bytes.h"
 
 enum { LOOK_AHEAD = 64 << 10, FIRST_READ = 4096, MAX_READ = 256 << 10, LONGEST_CHARACTER = 4 };
 
-/* By a byte order mark, or by the zeros in two characters of ASCII. NULL for bytes that need no decoding. */
-static const char *wide_encoding(const uint8_t *head, size_t size) {
-    if (BEGINS_WITH(head, size, "\xff\xfe\0\0") || BEGINS_WITH(head, size, "\0\0\xfe\xff")) {
-        return head[0] ? "UTF-32LE" : "UTF-32BE";
-    }
-    if (BEGINS_WITH(head, size, "\xff\xfe") || BEGINS_WITH(head, size, "\xfe\xff") ||
-        (size >= 4 && !head[0] != !head[1] && !head[0] == !head[2] && !head[1] == !head[3])) {
-        return head[0] == 0 || head[0] == 0xfe ? "UTF-16BE" : "UTF-16LE";
-    }
-    return NULL;
+/* The encoding that a byte order mark names, or NULL for text that needs no decoding. */
+static const char *marked_encoding(const uint8_t *head, size_t size) {
+    return BEGINS_WITH(head, size, "\xff\xfe\0\0")   ? "UTF-32LE"
+           : BEGINS_WITH(head, size, "\0\0\xfe\xff") ? "UTF-32BE"
+           : BEGINS_WITH(head, size, "\xff\xfe")     ? "UTF-16LE"
+           : BEGINS_WITH(head, size, "\xfe\xff")     ? "UTF-16BE"
+                                                     : NULL;
 }
 
 bool lines_open(TextLines *lines, Input *input, size_t max_memory, Error *error) {
     *lines = (TextLines){.input = input, .max_memory = max_memory};
     const uint8_t *head;
     const size_t size = input_peek(input, LONGEST_CHARACTER, &head);
-    const char *encoding = wide_encoding(head, size);
+    const char *encoding = marked_encoding(head, size);
     if (encoding && (intptr_t)(lines->decoder = iconv_open("UTF-8", encoding)) == -1) {
         return FAIL(error, "the C library here cannot decode %s", encoding);
     }
@@ -46,12 +45,8 @@ static size_t read_as_utf8(TextLines *lines, uint8_t *to, size_t room) {
     const uint8_t *bytes;
     size_t left = input_peek(lines->input, LONGEST_CHARACTER, &bytes);
     char *from = (char *)bytes, *end = (char *)to;
-    const size_t unit = strncmp(lines->encoding, "UTF-32", 6) == 0 ? 4 : 2;
-    /* Half an emoji in a title or a comment must not cost the numbers, so it reads as a question mark. */
-    if (iconv(lines->decoder, &from, &left, &end, &room) && end == (char *)to && left >= unit) {
-        *end++ = '?';
-        from += unit;
-    }
+    /* It stops before a character that it cannot decode. The next call then gives nothing. */
+    iconv(lines->decoder, &from, &left, &end, &room);
     input_advance(lines->input, (size_t)(from - (char *)bytes));
     return (size_t)(end - (char *)to);
 }
@@ -73,10 +68,12 @@ static bool read_more(TextLines *lines, Error *error) {
     const size_t count = read_as_utf8(lines, text->data + text->size, step);
     const uint8_t *rest;
     if (count == 0 && lines->encoding && input_peek(lines->input, 1, &rest) > 0) {
-        return FAIL(error, "the file is truncated within a character");
+        return FAIL(error, "the %s text has a damaged or incomplete character after %" PRIu64 " bytes",
+                    lines->encoding, input_position(lines->input));
     }
     if (memchr(text->data + text->size, 0, count)) {
-        return FAIL(error, "neither text nor an image format that imgconv reads");
+        return FAIL(error, "neither text nor an image format that imgconv reads (UTF-16 text needs a byte "
+                           "order mark)");
     }
     lines->ended = count == 0;
     text->size += count;

@@ -1,4 +1,4 @@
-/* The lines of a text file as UTF-8, whatever its byte order mark, encoding and line ends. */
+/* The lines of a text file as UTF-8, whatever its line ends. A byte order mark picks another encoding. */
 #pragma once
 
 #include <iconv.h>
