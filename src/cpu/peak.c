@@ -8,7 +8,13 @@
 #include "imgconv_tool.h"
 
 /* The copy must be much larger than the last cache. */
-enum { TRIALS = 8, ROUNDS = 1 << 21, COPY_BYTES = 256 << 20 };
+enum { TRIALS = 8, COPY_BYTES = 256 << 20 };
+
+#ifdef SANITIZED
+enum { ROUNDS = 1 << 16 }; /* a round takes some fifty times as long, since its sums are kept in memory */
+#else
+enum { ROUNDS = 1 << 21 };
+#endif
 
 typedef double PeakLoop(int rounds);
 

@@ -117,7 +117,8 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     const size_t lanes = (size_t)set->vector_bytes / (program->kind == ACROSS_DOUBLES ? 8 : 4);
     const size_t stride = taps * column_step(pass), groups = CEIL_DIV((size_t)pass->width, taps);
     across->pass = pass;
-    across->is_short = taps == 2 && is_short(groups) && column_step(pass) <= WIDEST_SHUFFLED_STEP;
+    across->is_short =
+        set->sum_short_across && taps == 2 && is_short(groups) && column_step(pass) <= WIDEST_SHUFFLED_STEP;
     across->has_lines =
         (taps == 2 && !across->is_short) || (program->kind == ACROSS_DOUBLES && pass->in.type != IMGCONV_F64);
     across->program.packing = (Packing){pass->in.type, taps, .step = column_step(pass)};

@@ -113,7 +113,7 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsig
         down->stacking = stacking_for(pass, set);
         down->stack = sum_shape(down->stacking).group_taps;
         down->finishes = finishes_in_ints(down->finisher.method) && !pass->finish.absolute;
-        return (down->stack == 2 && !pass->finish.absolute &&
+        return (set->sum_short_down && down->stack == 2 && !pass->finish.absolute &&
                 lay_out_column(pass, &down->finisher, &down->column)) ||
                pack_taps(&down->taps, pass, &(Arithmetic){down->stacking, .limbs = 1}, error);
     }

@@ -5,7 +5,15 @@
 #include "cpu/isa/fourier_kernels.h"
 #include "cpu/wide/spans.h"
 
+/* The row kernels are fast because they are inlined and unrolled for each case. A sanitizer takes minutes to
+ * instrument all those copies, and checks the same accesses in one. */
+#ifdef SANITIZED
+#define ALWAYS_INLINE static inline
+#define UNROLL_FULLY
+#else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLL_FULLY _Pragma("GCC unroll 20")
+#endif
 
 enum {
     GRAIN = 64,     /* samples; a whole number of every kernel's steps */
@@ -242,7 +250,8 @@ struct InstructionSet {
     void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
     void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
-    /* For short filters. The first packs its own pairs, and the second finishes by a shift or not at all. */
+    /* For short filters. The first packs its own pairs, and the second finishes by a shift or not at all.
+     * Those two are NULL in a set that has no instruction for dot products. */
     void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
     void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);

@@ -2,6 +2,9 @@
 #define VECTOR_BYTES 16
 #define FUSES_MULTIPLY_ADD false
 #define BLOCK_VECTORS 2
+/* Shuffles and dot products take many instructions here, so the kernels that rely on cheap ones are left out.
+ */
+#define WORKS_LANE_BY_LANE
 
 #include "cpu/simd/vector.h"
 
@@ -132,12 +135,6 @@ ALWAYS_INLINE Uints multiply_high_uints(Uints a, uint32_t b) {
 
 ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     RETURN_LANES(Uints, a[index[i]]);
-}
-
-ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index) {
-    Bytes samples = {0};
-    memcpy(&samples, from, 8 * size);
-    return shuffle_bytes(samples, index);
 }
 
 ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/sum.h"
 
+#ifndef WORKS_LANE_BY_LANE
 ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, const uint8_t *from, uint8_t *to,
                                    size_t count) {
     const size_t size = sample_size(type);
@@ -13,10 +14,12 @@ ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, cons
         store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
     }
 }
+#endif
 
 static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
     const SampleType type = packing->type;
     const size_t step = packing->step;
+#ifndef WORKS_LANE_BY_LANE
     if (step <= WIDEST_SHUFFLED_STEP && type == IMGCONV_U8) {
         pack_by_shuffle(IMGCONV_U8, packing, from, to, count);
         return;
@@ -25,6 +28,7 @@ static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, 
         pack_by_shuffle(IMGCONV_U16, packing, from, to, count);
         return;
     }
+#endif
     for (size_t i = 0; i < count; i += INT_LANES) {
         const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + step) << 16;
         store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);

@@ -19,6 +19,7 @@
     default: function(SHORT_PAIRS, __VA_ARGS__);                                                             \
     }
 
+#ifndef WORKS_LANE_BY_LANE
 /* Two rows are packed a piece at a time, which keeps the pairs in the first-level cache. */
 enum { SHORT_PIECE = 8 * GRAIN };
 typedef uint32_t PackedPiece[2][SHORT_PIECE + 2 * SHORT_PAIRS * WIDEST_SHUFFLED_STEP];
@@ -139,6 +140,7 @@ ALWAYS_INLINE void short_down(size_t pairs, const ColumnProgram *program, const 
 static void sum_short_down(const ColumnProgram *program, const SumSpan *span) {
     WITH_SHORT_LENGTH(program->pairs, short_down, program, span);
 }
+#endif
 
 /* Each row is loaded once, for every output row that it reaches. Adding mirrored rows first would take more
  * registers than AVX2 has. */

@@ -19,6 +19,12 @@
 #define QUAD_KERNEL(name) NULL
 #endif
 
+#ifdef WORKS_LANE_BY_LANE
+#define SHORT_DOT_KERNEL(name) NULL
+#else
+#define SHORT_DOT_KERNEL(name) name
+#endif
+
 #define KERNEL_TABLE                                                                                         \
     .vector_bytes = VECTOR_BYTES,                                                                            \
     .sum = {[SUM_BYTE_QUADS] = QUAD_KERNEL(sum_byte_quads),                                                  \
@@ -32,10 +38,11 @@
             [SUM_STACKED_QUADS] = QUAD_KERNEL(sum_stacked_quads),                                            \
             [SUM_STACKED_PAIRS] = sum_stacked_pairs},                                                        \
     .stack_rows = stack_rows, .pack_line = pack_line, .sum_across = sum_across, .sum_folded = sum_folded,    \
-    .sum_short_across = sum_short_across, .sum_short_down = sum_short_down,                                  \
-    .sum_short_reals = sum_short_reals, .run_sums = run_sums, .sum_waves = sum_waves,                        \
-    .sum_reals = sum_reals, .turn = turn, .sobel = sobel, .finish = finish_sums, .convert = convert_samples, \
-    .bank = sum_bank, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                          \
-    .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .point = point_span,           \
-    .lie_within = lie_within, .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32,   \
-    .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache
+    .sum_short_across = SHORT_DOT_KERNEL(sum_short_across),                                                  \
+    .sum_short_down = SHORT_DOT_KERNEL(sum_short_down), .sum_short_reals = sum_short_reals,                  \
+    .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .turn = turn, .sobel = sobel,      \
+    .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
+    .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
+    .box_slide = box_slide, .point = point_span, .lie_within = lie_within, .copy_alpha = copy_alpha,         \
+    .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2,         \
+    .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

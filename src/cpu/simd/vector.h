@@ -24,7 +24,7 @@ VECTOR_OF(double, Doubles);
 #define LONG_LANES ((size_t)VECTOR_BYTES / 8)
 
 /* A loop with a constant count, unrolled so that the arrays it indexes can live in registers. */
-#define UNROLLED(i, count) _Pragma("GCC unroll 20") for (size_t(i) = 0; (i) < (count); (i)++)
+#define UNROLLED(i, count) UNROLL_FULLY for (size_t(i) = 0; (i) < (count); (i)++)
 
 ALWAYS_INLINE Uints load(const void *from) {
     Uints vector;
@@ -136,8 +136,10 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index);
 /* Byte i takes the byte index[i] of its own 16, or zero for an index of 128. */
 ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index);
 
+#ifndef WORKS_LANE_BY_LANE
 /* The same from memory, where each 16 sees eight samples of `size` 1 or 2, four further on than the last. */
 ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index);
+#endif
 
 /* The lower 16 bits of each lane of one vector, and the upper 16 of another. */
 ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper);
