@@ -4,7 +4,7 @@
 # make wheel        a wheel with the Python package, the command and its codecs
 # make install      under PREFIX (/usr/local) and DESTDIR; also uninstall, dist and deb
 #
-# CUDA=0 builds for the CPU only. CUDA_ARCHS=90 builds for one GPU generation, which is faster.
+# CUDA=0 builds for the CPU only. CUDA_ARCHS=all or CUDA_ARCHS='80 90' builds for other GPUs than those here.
 # SANITIZE=address,undefined and BUILD=folder give a separate checked build.
 # WERROR=1 makes warnings errors. V=1 shows the commands.
 
@@ -13,16 +13,20 @@ include mk/setup.mk
 else
 
 BUILD ?= build
-CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(filter 1,$(WERROR)),-Werror)
-INCLUDES := -Isrc -Icuda -I$(BUILD)/generated -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64
+# Without debug information, which makes the row kernels compile for twice as long. Profiles still name the functions.
+CFLAGS ?= -O2
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+DEFINES := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64
+INCLUDES := -Isrc -Icuda -I$(BUILD)/generated $(DEFINES)
 # Contraction would let the compiler change float results from one machine to the next.
 ALL_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno -pthread \
 	$(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 LIBS := -pthread -ldl -lm
+STRICT := $(filter 1,$(WERROR))
+DIAGNOSTICS := $(if $(STRICT),-Werror) $(if $(MAKE_TERMERR),-fdiagnostics-color)
 ifdef SANITIZE
-# Reports need only line numbers, and tracking the variables of the row kernels takes minutes.
-override CFLAGS += -g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Reports need only line numbers.
+override CFLAGS += -g1 -DSANITIZED -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 CUDA ?= 0
 # LeakSanitizer otherwise guesses where the thread-local data of a loaded codec lies, and may crash on it.
 export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
@@ -33,10 +37,17 @@ LIBRARY_SOURCES := $(call layer_sources,core filter backend cpu codec pipeline)
 CLI_SOURCES := $(call layer_sources,cli)
 TEST_SOURCES := $(wildcard tests/unit/test_*.c)
 TEST_SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(wildcard tests/unit/*.c))
-objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 # Put before a command, this shows a short line in its place.
 brief = $(if $(V),,@printf '  %-5s %s\n' $(1) $@ && )
+
+# Writes quoted lines to the target unless it holds them already, so that only a change rebuilds anything.
+record = mkdir -p $(@D) && { printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >$@; }
+
+# Ends a compiler's command. It shows the messages, and keeps any in a file beside the object.
+keep_warnings = 2>$@.warnings; status=$$?; if [ -s $@.warnings ]; then cat $@.warnings >&2; else rm $@.warnings; fi; \
+	exit $$status
 
 .PHONY: all test unit-test install-test slurm-test bench-batch clean
 .DELETE_ON_ERROR:
@@ -45,10 +56,10 @@ all: imgconv
 
 include $(filter-out mk/setup.mk,$(sort $(wildcard mk/*.mk)))
 
-LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(CUDA_OBJECTS)
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
-# These two are rewritten only when their text changes: new flags rebuild everything, new parts relink.
+# New flags rebuild every C object, and new parts relink.
 CONFIGURATION := $(CC) $(ALL_CFLAGS)
 $(BUILD)/configuration: FORCE
 	@mkdir -p $(@D)
@@ -57,13 +68,17 @@ $(BUILD)/configuration: FORCE
 
 PARTS := $(LIBRARY_OBJECTS) $(LDFLAGS) $(LIBS)
 $(BUILD)/parts: FORCE
-	@mkdir -p $(@D)
-	@echo '$(PARTS)' | cmp -s - $@ || echo '$(PARTS)' >$@
+	@$(call record,'$(PARTS)')
 .PHONY: FORCE
 
 $(BUILD)/%.o: %.c $(BUILD)/configuration
 	@mkdir -p $(@D)
-	$(call brief,CC)$(CC) $(ALL_CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
+	$(call brief,CC)$(CC) $(ALL_CFLAGS) $(FILE_FLAGS) $(DIAGNOSTICS) -MMD -MP -c $< -o $@ $(keep_warnings)
+
+# WERROR changes no object, so it is not part of the configuration. It rebuilds only the objects that had warnings.
+ifneq ($(STRICT),)
+$(basename $(shell find $(BUILD) -name '*.o.warnings' 2>/dev/null)): FORCE
+endif
 
 $(BUILD)/internal.a: $(LIBRARY_OBJECTS) $(BUILD)/parts
 	@rm -f $@
@@ -91,7 +106,7 @@ unit-test: $(TEST_PROGRAMS)
 	python3 tests/run.py --no-cli $(TEST_PROGRAMS)
 
 install-test: installable
-	BUILD=$(BUILD) MAKEFLAGS= python3 tests/run.py --no-cli tests/install/test_install.py
+	BUILD=$(BUILD) MAKEFLAGS= python3 tests/run.py --no-cli $(wildcard tests/install/test_*.py)
 
 slurm-test: $(BUILD)/imgconv
 	IMGCONV=$< tests/slurm/with_slurm.sh python3 tests/run.py --no-cli tests/slurm/test_slurm.py

@@ -2,4 +2,4 @@
 # the CPU back end against its peers. scripts/bench/cpu.py --help lists the sections and options.
 .PHONY: bench
 bench: $(BUILD)/imgconv libraries
-	@IMGCONV=$< LIBIMGCONV=$(BUILD)/$(SHARED_LIBRARY) PHOTO='$(PHOTO)' VIPS='$(VIPS)' $(or $(PYTHON),python3) scripts/bench/cpu.py $(SECTIONS)
+	@IMGCONV=$< LIBIMGCONV=$(BUILD)/$(SHARED_LIBRARY) PHOTO='$(PHOTO)' VIPS='$(VIPS)' $(PYTHON) scripts/bench/cpu.py $(SECTIONS)

@@ -3,8 +3,11 @@ MACHINE := $(shell $(CC) -dumpmachine)
 AVX2_FLAGS := -mavx2 -mfma
 AVX512_FLAGS := $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
 
-CPU_SETS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
-LIBRARY_SOURCES := $(filter-out $(patsubst %,\%_%.c,$(filter-out $(CPU_SETS),avx2 avx512 neon)),$(LIBRARY_SOURCES))
+# CPU_SETS='portable avx2' leaves out the other sets. Every build has the portable one.
+MACHINE_SETS := $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
+BUILT_SETS := $(filter $(or $(CPU_SETS),%),$(MACHINE_SETS))
+LIBRARY_SOURCES := $(filter-out $(patsubst %,\%_%.c,$(filter-out $(BUILT_SETS),avx2 avx512 neon)),$(LIBRARY_SOURCES))
+INCLUDES += $(addprefix -DHAVE_,$(BUILT_SETS))
 
 $(BUILD)/%_avx2.o: FILE_FLAGS += $(AVX2_FLAGS)
 $(BUILD)/%_avx512.o: FILE_FLAGS += $(AVX512_FLAGS)

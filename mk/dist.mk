@@ -1,4 +1,4 @@
-# make dist: a tarball of the tracked files. make deb: a Debian package of this build. Both go to DIST.
+# make dist: a tarball of the tracked files. make deb: a Debian package, for every generation of GPU. Both go to DIST.
 DIST ?= dist
 MAINTAINER_EMAIL ?= $(shell git config user.email || git log -1 --format=%ae)
 

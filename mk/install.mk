@@ -8,8 +8,9 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 OBJCOPY ?= objcopy
 
 VERSION := $(shell sed -n 's/.*define IMGCONV_VERSION "\(.*\)"/\1/p' src/imgconv.h)
-SONAME := libimgconv.so.$(firstword $(subst ., ,$(VERSION)))
-SHARED_LIBRARY := libimgconv.so.$(VERSION)
+# The soname counts changes that break programs linked with the library, and not releases.
+SONAME := libimgconv.so.1
+SHARED_LIBRARY := $(SONAME).$(VERSION)
 FROM_HELP := $(addprefix $(BUILD)/,imgconv.1 imgconv.bash imgconv.zsh)
 CLUSTER_SCRIPTS := $(wildcard scripts/cluster/*.sh scripts/cluster/*.py)
 REFRESH_LOADER = $(if $(DESTDIR)$(filter-out /usr/%,$(LIBDIR)),,[ "$$(id -u)" != 0 ] || ldconfig)
@@ -59,6 +60,7 @@ install: installable
 	install -D -m 644 $(BUILD)/imgconv.1 '$(DESTDIR)$(DATADIR)/man/man1/imgconv.1'
 	install -D -m 644 $(BUILD)/imgconv.bash '$(DESTDIR)$(DATADIR)/bash-completion/completions/imgconv'
 	install -D -m 644 $(BUILD)/imgconv.zsh '$(DESTDIR)$(ZSHDIR)/_imgconv'
+	install -D -m 644 CHANGELOG.md '$(DESTDIR)$(DATADIR)/doc/imgconv/CHANGELOG.md'
 	install -D -m 644 LICENSE '$(DESTDIR)$(DATADIR)/doc/imgconv/copyright'
 	$(REFRESH_LOADER)
 
@@ -67,6 +69,7 @@ uninstall:
 		$(foreach file,libimgconv.a libimgconv.so $(SONAME) $(SHARED_LIBRARY) pkgconfig/imgconv.pc, \
 			'$(DESTDIR)$(LIBDIR)/$(file)') \
 		$(foreach file,man/man1/imgconv.1 bash-completion/completions/imgconv doc/imgconv/copyright \
+			doc/imgconv/CHANGELOG.md \
 			$(addprefix imgconv/,$(wildcard filters/*.txt) $(CLUSTER_SCRIPTS:scripts/%=%)), \
 			'$(DESTDIR)$(DATADIR)/$(file)')
 	for folder in imgconv/filters imgconv/cluster imgconv doc/imgconv; do \

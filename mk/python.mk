@@ -1,4 +1,5 @@
-# The Python package. pip builds it through `wheel-parts`; `make wheel` also bundles the codec libraries.
+# The Python package. pip builds it through `wheel-parts`; `make wheel` also bundles the codec libraries,
+# and code for every generation of GPU.
 PYTHON ?= python3
 WHEEL_PARTS := $(BUILD)/wheel
 EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))

@@ -9,7 +9,7 @@ if [[ -z $email ]]; then
     echo "The package needs a maintainer's address: make deb MAINTAINER_EMAIL=ADDRESS" >&2
     exit 2
 fi
-strip --strip-unneeded "$stage/usr/bin/imgconv" "$stage"/usr/lib/*/libimgconv.so."$version"
+strip --strip-unneeded "$stage/usr/bin/imgconv" "$stage"/usr/lib/*/libimgconv.so.*."$version"
 strip --strip-debug "$stage"/usr/lib/*/libimgconv.a
 gzip -9n "$stage/usr/share/man/man1/imgconv.1"
 

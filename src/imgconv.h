@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define IMGCONV_VERSION "1.0.0"
+#define IMGCONV_VERSION "2.0.0"
 #define IMGCONV_API __attribute__((visibility("default")))
 
 /* The values are also the exit statuses of the command. */

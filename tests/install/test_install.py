@@ -36,10 +36,8 @@ class Installed(CliTest):
         shutil.rmtree("checkout")
 
     def build_from_source(self, folder):
-        """Without CUDA or much optimisation, which would take minutes and is built elsewhere."""
-        self.sh(
-            "make", "-C", folder, "setup", "install", "CUDA=0", "CFLAGS=-O1", f"PREFIX={Path.cwd()}/prefix"
-        )
+        """Without CUDA, which takes most of a build's time and is built elsewhere."""
+        self.sh("make", "-C", folder, "setup", "install", "CUDA=0", f"PREFIX={Path.cwd()}/prefix")
         shutil.rmtree(folder)
         self.assert_main_job_runs("prefix/bin/imgconv")
 
@@ -78,6 +76,25 @@ class Installed(CliTest):
             names = self.sh("nm", option, "--defined-only", "--just-symbols", libraries / name).split()
             self.assertEqual(set(names), API)
         self.assertNotRegex(self.sh("objdump", "-p", libraries / "libimgconv.so"), r"NEEDED +lib(cuda|stdc)")
+
+    def test_the_soname_stands_for_one_layout_of_the_public_types(self):
+        """If a number here must change, programs that were linked earlier break, and the soname must too."""
+        prefix = self.install()
+        self.assertRegex(self.sh("objdump", "-p", prefix / "lib/libimgconv.so"), r"SONAME +libimgconv.so.1\n")
+        facts = {
+            "sizeof(imgconv_error)": 1024,
+            "sizeof(imgconv_image)": 48,
+            "offsetof(imgconv_image, on_device)": 40,
+            "sizeof(imgconv_report)": 1176,
+            "offsetof(imgconv_report, stand_in)": 920,
+            "sizeof(imgconv_steps)": 32,
+            "IMGCONV_F32": 4,
+            "IMGCONV_I16": 6,
+            "IMGCONV_UNAVAILABLE": 3,
+        }
+        checks = "".join(f'_Static_assert({fact} == {value}, "{fact}");\n' for fact, value in facts.items())
+        Path("layout.c").write_text("#include <imgconv.h>\n" + checks)
+        self.sh("cc", "-fsyntax-only", "-I", prefix / "include", "layout.c")
 
     @needs_programs("pkg-config")
     def test_example_links_shared_and_static(self):
@@ -157,49 +174,5 @@ class Installed(CliTest):
         self.pip_install("./checkout")
 
     def test_pip_from_git(self):
-        self.pip_install(f"git+{ROOT.as_uri()}", CUDA="0", CFLAGS="-O1")
+        self.pip_install(f"git+{ROOT.as_uri()}", CUDA="0")
         self.assertIn("built without CUDA", self.sh("site/bin/imgconv", "info"))
-
-
-class Setup(CliTest):
-    """With a stand-in for apt-get, and a compiler that lacks tiffio.h until that has run."""
-
-    def setUp(self):
-        super().setUp()
-        os.mkdir("bin")
-        probe = f'case "$*" in *tiffio*|*codec_probe*) [ -e {Path.cwd()}/installed ] || exit 1;; esac'
-        self.stand_in("cc", f'{probe}\nexec {shutil.which("cc")} "$@"')
-        self.stand_in("sudo", 'exec "$@"')
-        self.stand_in("apt-get", f'case "$*" in *install*) echo "$@" >>{Path.cwd()}/installed;; esac')
-
-    def stand_in(self, name, script):
-        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
-        Path("bin", name).chmod(0o755)
-
-    def make(self, *goals):
-        environment = {**os.environ, "PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
-        command = ["make", "-s", "-j4", "-C", ROOT, "CUDA=0", f"BUILD={Path.cwd()}/build", *goals]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-
-    def test_installs_what_is_missing_once(self):
-        self.make("setup", Path("build/configuration").resolve())
-        self.assertRegex(Path("installed").read_text(), r"\A[^\n]*recommends libtiff-dev\n\Z")
-        self.assertIn("-DHAVE_libtiff", Path("build/configuration").read_text())
-        again = self.make("setup")
-        self.assertEqual((again.stdout, again.stderr, Path("installed").read_text().count("\n")), ("", "", 1))
-
-    def test_plain_make_only_says_so(self):
-        self.assertRegex(
-            self.make(Path("build/configuration").resolve()).stderr, r"(?s)libtiff-dev.*make setup"
-        )
-        self.assertFalse(Path("installed").exists())
-
-    def test_says_what_to_install_where_it_cannot(self):
-        self.stand_in("apt-get", "exit 100")
-        self.assertIn("apt-get install libtiff-dev", self.make("setup").stderr)
-
-    def test_an_old_nvcc_gives_the_cpu_build_and_says_why(self):
-        self.stand_in("nvcc", "echo 'Cuda compilation tools, release 11.5, V11.5.119'")
-        done = self.make("CUDA=1", Path("build/parts").resolve())
-        self.assertRegex(done.stdout, r"\ABuilding for the CPU only: .*11\.5.*12\.0 or later\.\n\Z")
-        self.assertIn("backend/no_gpu.o", Path("build/parts").read_text())

@@ -7,17 +7,22 @@ enum { MAX_SETS = 3 };
 static int usable_sets(const InstructionSet *sets[MAX_SETS]) {
     int count = 0;
     sets[count++] = &cpu_portable;
-#if defined(__x86_64__)
+#ifdef HAVE_avx2
     __builtin_cpu_init();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         sets[count++] = &cpu_avx2;
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-            __builtin_cpu_supports("avx512vnni")) {
-            sets[count++] = &cpu_avx512;
-        }
     }
-#elif defined(__aarch64__) && defined(__AARCH64EL__)
+#endif
+#ifdef HAVE_avx512
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512vnni")) {
+        sets[count++] = &cpu_avx512;
+    }
+#endif
+#ifdef HAVE_neon
     sets[count++] = &cpu_neon;
 #endif
     return count;
