@@ -4,7 +4,7 @@
 usage: run.py [--no-cli] PROGRAM...
 
 RUNNER holds a command to put before each program, such as an emulator.
-ONLY picks programs and modules by the name after "test_": ONLY='api batch'.
+ONLY picks programs and modules by the name after "test_": ONLY='api batch'. EXCEPT leaves some out.
 """
 
 import os
@@ -59,16 +59,20 @@ def run_child(path):
     return passed, max(failed, done.returncode != 0), skipped
 
 
+def names_in(variable):
+    return {f"test_{name}" for name in os.environ.get(variable, "").split()}
+
+
 def main(arguments):
     if arguments[:1] == ["--module"]:
         return run_module(Path(arguments[1]))
     paths = [Path(path).absolute() for path in arguments if path != "--no-cli"]
     if "--no-cli" not in arguments:
         paths += sorted((Path(__file__).parent / "cli").glob("test_*.py"))
-    if wanted := {f"test_{name}" for name in os.environ.get("ONLY", "").split()}:
-        if unknown := wanted - {path.stem for path in paths}:
-            return f"there is no {' or '.join(sorted(unknown))}"
-        paths = [path for path in paths if path.stem in wanted]
+    wanted, unwanted = names_in("ONLY"), names_in("EXCEPT")
+    if unknown := (wanted | unwanted) - {path.stem for path in paths}:
+        return f"there is no {' or '.join(sorted(unknown))}"
+    paths = [path for path in paths if path.stem not in unwanted and (path.stem in wanted or not wanted)]
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_AT_ONCE)) as pool:
         return print_summary(*map(sum, zip(*pool.map(run_child, paths))))
 
