@@ -13,7 +13,7 @@ include mk/setup.mk
 else
 
 BUILD ?= build
-# Without debug information, which makes the row kernels compile for twice as long. Profiles still name the functions.
+# There is no -g, since it doubles the time that the row kernels take to compile. Profiles still name the functions.
 CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 DEFINES := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64

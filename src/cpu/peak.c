@@ -11,7 +11,7 @@
 enum { TRIALS = 8, COPY_BYTES = 256 << 20 };
 
 #ifdef SANITIZED
-enum { ROUNDS = 1 << 16 }; /* a round takes some fifty times as long, since its sums are kept in memory */
+enum { ROUNDS = 1 << 16 }; /* a round is far slower, since a sanitized build keeps its sums in memory */
 #else
 enum { ROUNDS = 1 << 21 };
 #endif
