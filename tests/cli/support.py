@@ -30,6 +30,13 @@ def has_gpu():
     return "\nGPU 0:" in build_info()
 
 
+def has_stb():
+    return "this build has no stb" not in build_info()
+
+
+needs_stb = unittest.skipUnless(has_stb(), "this build has no stb")
+
+
 def needs_programs(*names):
     missing = [name for name in names if not shutil.which(name)]
     return unittest.skipIf(missing, f"{', '.join(missing)} not found")

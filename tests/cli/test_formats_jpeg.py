@@ -5,6 +5,7 @@ from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest, exif_block, profile
 from small_files import TABLE, jpeg, segment, segments_of
+from support import needs_stb
 
 XMP = b"http://ns.adobe.com/xap/1.0/\0"
 
@@ -104,6 +105,7 @@ class Jpeg(FormatTest):
         self.assertIn(b"655", self.convert(b"P5 65537 1 255\n" + bytes(65537), "wide.jpg", status=1).stderr)
 
 
+@needs_stb
 class JpegWithStb(Jpeg):
     env = STB_ONLY
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest, exif_block, profile
 from small_files import chunk, chunks_of, png
-from support import build_info
+from support import build_info, needs_stb
 
 CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 
@@ -170,6 +170,7 @@ class Png(FormatTest):
         self.assert_refused(content, "--max-memory", "--max-memory", "2M")
 
 
+@needs_stb
 class PngWithStb(Png):
     env = STB_ONLY
 

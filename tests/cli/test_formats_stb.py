@@ -3,6 +3,7 @@
 import struct
 
 from format_support import FormatTest
+from support import needs_stb
 
 BLUE_THEN_RED = b"\xff\0\0\0\0\0\xff\0"
 
@@ -29,6 +30,7 @@ def hdr(width, pixels):
     return b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y 1 +X %d\n" % width + pixels
 
 
+@needs_stb
 class StbFormats(FormatTest):
     def assert_all(self, cases):
         for content, size, samples in cases:
@@ -92,6 +94,7 @@ class StandIns(FormatTest):
             "in.jpg", "-b", 1, "-o", output, env={"IMGCONV_WITHOUT": without}, text=True
         ).stderr
 
+    @needs_stb
     def test_the_timing_table_names_each_once(self):
         self.assertIn("stand-in   stb for libjpeg (slower)\n", self.table_of("out.jpg", "libjpeg"))
         self.assertIn("stb for libjpeg, stb for ISA-L (", self.table_of("out.png", "libjpeg,isal,zlib"))

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from format_support import FormatTest
-from support import IMGCONV
+from support import IMGCONV, needs_stb
 
 LIMIT_MB, PROGRAM_MB = 24, 8
 
@@ -68,6 +68,7 @@ class Memory(FormatTest):
         tight = self.imgconv(*arguments, "--max-memory", "20M", "--threads", 16).stdout
         self.assertTrue(tight == self.imgconv(*arguments).stdout)
 
+    @needs_stb
     def test_reader_and_writer_do_not_each_get_all(self):
         self.generate("in.bmp", "1300x1000")
         self.assert_fits("in.bmp", "--blur", 1, "--threads", 64, "-o", "out.png")

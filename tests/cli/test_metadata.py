@@ -10,7 +10,7 @@ from pathlib import Path
 
 from format_support import FormatTest, needs_module, profile
 from small_files import DESCRIPTION, ORIENTATION, jpeg, page, segment, tiff
-from support import needs_programs, noise, pam_bytes
+from support import needs_programs, needs_stb, noise, pam_bytes
 
 VALID = "--blur", 2, "--border", "valid"
 
@@ -83,6 +83,7 @@ class Photos(FormatTest):
 
 
 class OtherFormats(FormatTest):
+    @needs_stb
     def test_radiance_exposure(self):
         content = (
             b"#?RADIANCE\npfilt -e 100\nEXPOSURE=100\nFORMAT=32-bit_rle_rgbe\n\n-Y 1 +X 1\n\x80\x80\x80\x81"
@@ -91,6 +92,7 @@ class OtherFormats(FormatTest):
         self.assertEqual(self.converted(content, "hdr", "--strip"), content.replace(b"pfilt -e 100\n", b""))
         self.assertIn("Radiance exposure", self.notes(content, "out.pfm"))
 
+    @needs_stb
     def test_comments_of_netpbm_gif_and_tga(self):
         tga = bytes([5, 0, 3]) + bytes(9) + struct.pack("<HHBB", 1, 1, 8, 0) + b"words\x07"
         gif = b"GIF89a\1\0\1\0\x80\0\0abcdef!\xfe\2wo\3rds\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"

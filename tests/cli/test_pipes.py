@@ -14,6 +14,7 @@ from support import (
     CliTest,
     build_info,
     needs_programs,
+    needs_stb,
     noise,
     pam_bytes,
     pam_frames,
@@ -38,6 +39,7 @@ class Pipes(CliTest):
             self.assertEqual(pam_frames(done.stdout), blurred(FRAMES, border))
             self.assertIn(b"4 frames", done.stderr)
 
+    @needs_stb
     def test_every_frame_of_a_stream_of_whole_files(self):
         kinds = ["png", "jpg"] + ["webp"] * ("write  libwebp" in build_info())
         for kind, env in itertools.product(kinds, [{}, {"IMGCONV_WITHOUT": "isal,zlib,libpng,libjpeg"}]):

@@ -11,11 +11,11 @@ import time
 import unittest
 from pathlib import Path
 
-from support import IMGCONV, CliTest
+from support import IMGCONV, CliTest, has_stb
 
 HEADER = b"P5\n3 3\n255\n"
 BLURRED = HEADER + bytes([40, 60, 40, 60, 90, 60, 40, 60, 40])
-EXTENSIONS = ["pgm", "pfm", "png", "jpg", "tif", "bmp", "tga", "hdr", "npy", "txt"]
+EXTENSIONS = ["pgm", "pfm", "png", "jpg", "tif", "bmp", "npy", "txt"] + ["tga", "hdr"] * has_stb()
 
 
 def limit_file_size():

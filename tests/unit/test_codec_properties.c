@@ -192,8 +192,12 @@ static void run_without(const char *libraries) {
 int main(void) {
     enter_scratch_folder();
     run_without("isal");
-    run_without("isal,zlib");
-    run_without("isal,zlib,libpng,libjpeg");
+    if (is_available("a.tga")) { /* through stb, which must stand in for these libraries */
+        run_without("isal,zlib");
+        run_without("isal,zlib,libpng,libjpeg");
+    } else {
+        check_count("PNG and JPEG with stb");
+    }
     run_all();
     return check_summary();
 }
