@@ -32,9 +32,16 @@ typedef struct {
 /* Starts CUDA on a device the first time, which takes some tenths of a second. Safe from any thread. */
 const GpuDevice *gpu_open(int index, Error *error);
 bool gpu_is_open(int index);
+bool gpu_lacks_code(int index); /* gpu_open failed because this build has no code that the card can run */
 
 /* Needs the driver, but starts no context. */
 bool gpu_describe(int index, GpuDevice *device, Error *error);
+
+/* The compute capabilities that this build has code for, oldest first; 0 past the last. */
+int gpu_generation_built(int index);
+
+/* Fails, and says how to rebuild, if the card is older than all of those. It starts no context either. */
+bool gpu_check_generation(const GpuDevice *device, Error *error);
 
 typedef struct {
     void *context;

@@ -15,7 +15,7 @@ pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 
 struct Opened {
     GpuDevice device;
-    bool is_open;
+    bool is_open, lacks_code;
     pthread_mutex_t queueing;
 } opened[MAX_DEVICES];
 
@@ -53,6 +53,49 @@ bool explain_driver(Error *error) {
                             version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
 }
 
+/* nvcc lists the generations that it compiles for, oldest first, with 800 for 8.0. */
+constexpr int GENERATIONS_BUILT[] = {__CUDA_ARCH_LIST__};
+
+/* The oldest cards that imgconv can be built for, and that this release of CUDA can build for. */
+constexpr int OLDEST_CARD = 61, OLDEST_CARD_OF_TOOLKIT = CUDART_VERSION >= 13000 ? 75 : OLDEST_CARD;
+
+bool explain_missing_code(const GpuDevice *device, Error *error) {
+    const int capability = device->capability;
+    if (capability < OLDEST_CARD) {
+        return FAIL_UNAVAILABLE(
+            error, "GPU %d has compute capability %d.%d, and imgconv needs %d.%d or later", device->index,
+            capability / 10, capability % 10, OLDEST_CARD / 10, OLDEST_CARD % 10);
+    }
+    return FAIL_UNAVAILABLE(error,
+                            "this build has no code that GPU %d (compute capability %d.%d) can run; rebuild "
+                            "with %sCUDA_ARCHS=%d",
+                            device->index, capability / 10, capability % 10,
+                            capability < OLDEST_CARD_OF_TOOLKIT ? "CUDA 12 and " : "", capability);
+}
+
+/* The build has no machine code for the card, and no PTX that the driver is able and allowed to compile. */
+bool means_missing_code(cudaError_t status) {
+    return status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion ||
+           status == cudaErrorJitCompilerNotFound || status == cudaErrorJitCompilationDisabled;
+}
+
+/* Code for a generation before 8.0 keeps to that generation's shared memory. Running it on a newer card then
+ * tests what the older ones do. */
+size_t shared_memory_of(int capability) {
+    return capability >= 80 ? SIZE_MAX : (size_t)(capability == 75 ? 64 : capability >= 70 ? 96 : 48) << 10;
+}
+
+/* Loads a kernel, to learn which generation's code the card will run. */
+bool find_code(GpuDevice *device, bool *lacks_code, Error *error) {
+    cudaFuncAttributes attributes = {};
+    const cudaError_t status = cudaFuncGetAttributes(&attributes, probe);
+    const bool found = cuda_ok(status, "start the GPU", error);
+    device->code_capability = attributes.ptxVersion;
+    device->shared_memory_limit = MIN(device->shared_memory_limit, shared_memory_of(attributes.ptxVersion));
+    __atomic_store_n(lacks_code, means_missing_code(status), __ATOMIC_RELAXED);
+    return means_missing_code(status) ? explain_missing_code(device, error) : found;
+}
+
 bool load_driver_calls(Error *error) {
     const Symbol symbols[] = {{"cuCtxGetCurrent", (void *)&get_context},
                               {"cuCtxSetCurrent", (void *)&set_context}};
@@ -63,27 +106,19 @@ bool load_driver_calls(Error *error) {
     return false;
 }
 
-/* Code for a generation before 8.0 keeps to that generation's shared memory. Running it on a newer card then
- * tests what the older ones do. */
-size_t shared_memory_of(int capability) {
-    return capability >= 80 ? SIZE_MAX : (size_t)(capability == 75 ? 64 : capability >= 70 ? 96 : 48) << 10;
-}
-
-bool start(int index, GpuDevice *device, Error *error) {
+bool start(int index, Opened *entry, Error *error) {
+    GpuDevice *device = &entry->device;
     GpuCaller caller;
     if (!gpu_describe(index, device, error) || !load_driver_calls(error) ||
         !gpu_enter(device, &caller, error)) {
         return false;
     }
-    cudaFuncAttributes attributes = {};
     cudaStream_t chores = nullptr;
     const bool started =
-        cuda_ok(cudaFuncGetAttributes(&attributes, probe), "start the GPU", error) &&
+        find_code(device, &entry->lacks_code, error) &&
         cuda_ok(cudaStreamCreateWithFlags(&chores, cudaStreamNonBlocking), "start the GPU", error);
     gpu_leave(&caller);
     device->chores = chores;
-    device->code_capability = attributes.ptxVersion;
-    device->shared_memory_limit = MIN(device->shared_memory_limit, shared_memory_of(attributes.ptxVersion));
     return started;
 }
 
@@ -112,9 +147,6 @@ bool cuda_ok(cudaError_t status, const char *doing, Error *error) {
     case cudaErrorNoDevice: return FAIL_UNAVAILABLE(error, "no CUDA device is visible");
     case cudaErrorMemoryAllocation:
         return FAIL_UNAVAILABLE(error, "out of GPU memory when trying to %s", doing);
-    case cudaErrorNoKernelImageForDevice:
-        return FAIL_UNAVAILABLE(error,
-                                "this build has no code for this GPU; rebuild with CUDA_ARCHS set to it");
     default: return FAIL_UNAVAILABLE(error, "CUDA failed to %s: %s", doing, cudaGetErrorString(status));
     }
 }
@@ -144,6 +176,14 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     return true;
 }
 
+int gpu_generation_built(int index) {
+    return index < (int)COUNT_OF(GENERATIONS_BUILT) ? GENERATIONS_BUILT[index] / 10 : 0;
+}
+
+bool gpu_check_generation(const GpuDevice *device, Error *error) {
+    return device->capability >= gpu_generation_built(0) || explain_missing_code(device, error);
+}
+
 const GpuDevice *gpu_open(int index, Error *error) {
     if (index >= MAX_DEVICES) {
         error_set(error, IMGCONV_UNAVAILABLE, "only GPUs 0 to %d can be used", MAX_DEVICES - 1);
@@ -155,7 +195,7 @@ const GpuDevice *gpu_open(int index, Error *error) {
     /* A failure is not remembered: a card that is full or taken now may be free later. */
     Opened &entry = opened[index];
     pthread_mutex_lock(&opening);
-    if (!entry.is_open && start(index, &entry.device, error)) {
+    if (!entry.is_open && start(index, &entry, error)) {
         entry.queueing = PTHREAD_MUTEX_INITIALIZER;
         __atomic_store_n(&entry.is_open, true, __ATOMIC_RELEASE);
     }
@@ -167,6 +207,10 @@ const GpuDevice *gpu_open(int index, Error *error) {
 bool gpu_is_open(int index) {
     return index < MAX_DEVICES && !is_inherited() &&
            __atomic_load_n(&opened[index].is_open, __ATOMIC_ACQUIRE);
+}
+
+bool gpu_lacks_code(int index) {
+    return index < MAX_DEVICES && __atomic_load_n(&opened[index].lacks_code, __ATOMIC_RELAXED);
 }
 
 bool gpu_enter(const GpuDevice *device, GpuCaller *caller, Error *error) {

@@ -38,6 +38,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
     const GpuDevice *device = program->device = gpu_open(options->device, error);
     GpuCaller caller;
     if (!device || !gpu_enter(device, &caller, error)) {
+        program->info.lacks_code = gpu_lacks_code(options->device);
         return false;
     }
     const GpuWishes wishes = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,

@@ -6,6 +6,15 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     return FAIL_UNAVAILABLE(error, "this imgconv was built without CUDA");
 }
 
+int gpu_generation_built(int index) {
+    (void)index;
+    return 0;
+}
+
+bool gpu_check_generation(const GpuDevice *device, Error *error) {
+    return gpu_describe(device->index, NULL, error);
+}
+
 bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
     (void)peaks;
     return gpu_describe(index, NULL, error);

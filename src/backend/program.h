@@ -78,6 +78,7 @@ typedef struct {
     char algorithm[256];
     const char *reason; /* why --gpu chose its algorithm, or NULL */
     bool declined, took_asked_algorithm;
+    bool lacks_code; /* preparing failed because this build has no code that the GPU can run */
     /* Of the CPU: rough time per row on one core, the band height that wastes little, and scratch per thread.
      */
     double ms_per_row;

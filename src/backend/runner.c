@@ -63,6 +63,10 @@ static void give_up_gpu(Runner *runner) {
     runner->options.history->declined = runner->gpu.info.declined;
     snprintf(runner->reason, sizeof runner->reason, "the GPU cannot be used: %.200s", cause.message);
     if (wanted->only_if_it_pays) {
+        /* `auto` passes over a missing or busy GPU in silence, but not one that a rebuild would bring in. */
+        if (runner->gpu.info.lacks_code) {
+            note(runner->options.notes, "%s; using the CPU", cause.message);
+        }
         return;
     }
     error_set(&runner->failure, IMGCONV_UNAVAILABLE, "%s cannot run: %s", wanted->name, cause.message);

@@ -7,7 +7,18 @@ import re
 from pathlib import Path
 
 from oracle import Image, box, convolved, rounded
-from support import NO_GPU, CliTest, has_gpu, noise, read_npy, read_pam, write_npy, write_pam
+from support import (
+    NO_GPU,
+    CliTest,
+    build_info,
+    has_gpu,
+    needs_stb,
+    noise,
+    read_npy,
+    read_pam,
+    write_npy,
+    write_pam,
+)
 
 STAGES = "read", "gpu_init", "upload", "filter", "download", "write", "total"
 PICTURE = noise(9, 7, 3)
@@ -209,6 +220,7 @@ class Outputs(WithPicture):
         want = 255, 255, 255, 204, 224, 255, 1, 2, 3
         self.assertEqual(self.converted(image, "b.ppm", saying="over white"), want)
 
+    @needs_stb
     def test_depth_is_rescaled(self):
         deep = Image(1, 1, 3, 65535, (128, 129, 65535))
         self.assertEqual(self.converted(deep, "b.bmp", saying="rescaled"), (0, 1, 255))
@@ -333,6 +345,22 @@ class Reports(WithPicture):
             self.assertEqual(json.loads(done.stdout)["backend"], "cpu")
             self.assert_same_image(read_pam("a_out.ppm"), rounded(convolved(PICTURE, box(1))))
             self.refused("a.ppm", "-b", 1, *backend, "--no-fallback", "-o", "b.ppm", status=3, env=NO_GPU)
+
+    def test_a_gpu_that_the_build_cannot_serve_gets_the_cpu_and_a_way_to_rebuild(self):
+        self.need_gpu()
+        major, minor = re.search(r"GPU 0: .*compute capability (\d+)\.(\d)", build_info()).groups()
+        advice = f"rebuild with CUDA_ARCHS={major}{minor}"
+        # The driver then passes over the machine code, and may not compile the PTX either.
+        no_code = {"CUDA_FORCE_PTX_JIT": "1", "CUDA_DISABLE_PTX_JIT": "1", "CUDA_CACHE_DISABLE": "1"}
+        write_pam("b.pgm", noise(400, 300))
+        long_enough_for_auto = "--threads", 1, "--repeat", 10000
+        for options in ["--shared"], ["--gpu"], long_enough_for_auto:
+            done = self.imgconv("b.pgm", "-k", "disc11", *options, "-q", "--timings", "-", env=no_code)
+            self.assertRegex(done.stderr.decode(), rf"\Aimgconv: note: .*{advice}; using the CPU\n\Z")
+            self.assertEqual(json.loads(done.stdout)["backend"], "cpu")
+        self.imgconv("a.ppm", "-b", 1, "--shared", env=no_code)
+        self.assert_same_image(read_pam("a_out.ppm"), rounded(convolved(PICTURE, box(1))))
+        self.refused("a.ppm", "-b", 1, "--gpu", "--no-fallback", status=3, naming=[advice], env=no_code)
 
     def test_checksum(self):
         want = sum(rounded(convolved(PICTURE, box(2))).samples)

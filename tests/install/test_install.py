@@ -52,6 +52,10 @@ class Installed(CliTest):
             list(Path("out.pgm").read_bytes()[-9:]), [255, 180, 255, 180, 90, 180, 255, 180, 255]
         )
 
+    def assert_serves_every_gpu(self, binary):
+        info = self.sh(binary, "info")
+        self.assertRegex(info, r"built without CUDA|GPU code: .*7\.5, 8\.0, 9\.0")
+
     def install(self):
         prefix = Path("a prefix").resolve()
         self.make_in_copy("install", f"PREFIX={prefix}")
@@ -141,6 +145,7 @@ class Installed(CliTest):
         )
         self.sh("dpkg-deb", "--extract", package, "root")
         self.assert_main_job_runs("root/usr/bin/imgconv")
+        self.assert_serves_every_gpu("root/usr/bin/imgconv")
         self.assertTrue(Path("root/usr/share/man/man1/imgconv.1.gz").exists())
 
     def test_tarball(self):

@@ -24,6 +24,11 @@ class Command(unittest.TestCase):
         self.assertEqual(run("--version").stdout.split()[1], imgconv.__version__)
         self.assertEqual(importlib.metadata.version("imgconv"), imgconv.__version__)
 
+    def test_the_wheel_serves_every_gpu(self):
+        if "libisal.so.2" not in FILES:
+            self.skipTest("only `make wheel` builds for other machines")
+        self.assertRegex(run("info").stdout, r"built without CUDA|GPU code: .*7\.5, 8\.0, 9\.0")
+
     def test_it_loads_the_wheels_codecs_and_no_others(self):
         if "libisal.so.2" not in FILES:
             self.skipTest("only `make wheel` bundles codecs")

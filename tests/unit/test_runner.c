@@ -13,16 +13,18 @@ enum { WIDTH = 256, HEIGHT = 600, NEVER = 1 << 30 };
 static struct {
     atomic_int prepared, released, bands;
     int good_bands;
-    bool declines;
+    bool declines, lacks_code;
 } fake;
 
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
     (void)stage;
     program->info.device = "fake";
     program->info.declined = fake.declines;
+    program->info.lacks_code = fake.lacks_code;
     *prepared = &fake;
     fake.prepared++;
-    return !fake.declines || FAIL_UNAVAILABLE(error, "it is told to decline");
+    return (!fake.declines || FAIL_UNAVAILABLE(error, "it is told to decline")) &&
+           (!fake.lacks_code || FAIL_UNAVAILABLE(error, "rebuild it"));
 }
 
 static void release(const Program *program, void *prepared) {
@@ -44,8 +46,14 @@ static bool is_started(int device) {
     return device == 0;
 }
 
+static double estimate_ms(const Plan *plan, int runs) {
+    (void)plan, (void)runs;
+    return 0;
+}
+
 static Engine engine;
-static const Backend backend = {"fake", .engine = &engine};
+static const Backend backend = {"fake", .engine = &engine},
+                     automatic = {"auto", &engine, .only_if_it_pays = true};
 static uint8_t input[HEIGHT][WIDTH], output[HEIGHT][WIDTH];
 static imgconv_report report;
 static Error error;
@@ -53,14 +61,15 @@ static int note_count;
 
 static void count_note(void *unused, const char *line) {
     (void)unused;
-    note_count += CHECK(strstr(line, "fake cannot run: ") && strstr(line, "using the CPU"));
+    note_count += CHECK(strstr(line, fake.lacks_code ? "rebuild it" : "fake cannot run: ") &&
+                        strstr(line, "using the CPU"));
 }
 
 /* The memory is so small that the image takes many bands. */
 static Job *job_on_fake(int good_bands) {
     fake.prepared = fake.released = fake.bands = note_count = 0;
     fake.good_bands = good_bands;
-    fake.declines = false;
+    fake.declines = fake.lacks_code = false;
     Job *job = must(imgconv_new(count_note, NULL));
     CHECK(!imgconv_set(job, "kernel", "0;0;1", NULL) && !imgconv_set(job, "max-memory", "40K", NULL));
     job->backend.backend = &backend;
@@ -125,6 +134,16 @@ static void declining_is_told_from_failing(void) {
     CHECK(fake.released == fake.prepared);
 }
 
+static void auto_mentions_only_a_gpu_that_needs_a_rebuild(void) {
+    Job *job = job_on_fake(0);
+    job->backend.backend = &automatic;
+    CHECK(gives_result(job, HEIGHT) && fake.bands == 1 && note_count == 0);
+    fake.lacks_code = true;
+    CHECK(gives_result(job, HEIGHT) && fake.bands == 1 && note_count == 1);
+    CHECK(strcmp(report.backend, "cpu") == 0);
+    imgconv_free(job);
+}
+
 static void a_shape_is_prepared_once(void) {
     Job *job = job_on_fake(NEVER);
     for (int i = 0; i < 6; i++) {
@@ -172,6 +191,7 @@ int main(void) {
     engine.release = release;
     engine.run_band = run_band;
     engine.is_started = is_started;
+    engine.estimate_ms = estimate_ms;
     engine.on_gpu = true;
     uint64_t seed = 1;
     for (int i = 0; i < HEIGHT * WIDTH; i++) {
@@ -181,6 +201,7 @@ int main(void) {
     RUN(several_threads_move_together);
     RUN(no_fallback_makes_it_an_error);
     RUN(declining_is_told_from_failing);
+    RUN(auto_mentions_only_a_gpu_that_needs_a_rebuild);
     RUN(a_shape_is_prepared_once);
     RUN(a_plan_that_would_crowd_the_memory_is_not_kept);
     RUN(frames_and_files_of_one_shape_share_a_plan);
