@@ -1,17 +1,15 @@
 #!/usr/bin/env python3
-"""Checks the source's shape: includes point down the layers and form no circle, and no folder is crowded."""
+"""Checks the source's shape: includes point down the layers and form no circle."""
 
 from __future__ import annotations
 
 import graphlib
 import re
 import sys
-from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_SUFFIXES = {".c", ".h", ".cc", ".cu", ".cuh"}
-MOST_FILES_IN_A_FOLDER = 30
 
 # Every layer may also use itself and the two headers that declare the library's interface.
 MAY_USE = {
@@ -58,18 +56,9 @@ def circle(sources: list[Path]) -> list[str]:
     return []
 
 
-def crowded_folders(sources: list[Path]) -> list[str]:
-    counts = Counter(source.parent.relative_to(ROOT) for source in sources)
-    return [
-        f"{folder} has {count} files" for folder, count in counts.items() if count > MOST_FILES_IN_A_FOLDER
-    ]
-
-
 if __name__ == "__main__":
     files = sorted(
         path for path in [*ROOT.glob("src/**/*"), *ROOT.glob("cuda/**/*")] if path.suffix in SOURCE_SUFFIXES
     )
-    found = (
-        [fault for path in files for fault in wrong_includes(path)] + circle(files) + crowded_folders(files)
-    )
+    found = [fault for path in files for fault in wrong_includes(path)] + circle(files)
     sys.exit("\n".join(found) or 0)

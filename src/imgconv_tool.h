@@ -33,6 +33,11 @@ bool tool_was_declined(const imgconv_job *job);
 /* Nobody will read the reports' times. */
 void tool_skip_timing(imgconv_job *job);
 
+/* As imgconv_filter_file, with a report that is not NULL. `listener` hears this file's notes, one at a time,
+ * even those that the job's own listener has heard for an earlier file. */
+imgconv_status tool_filter_file(imgconv_job *job, const char *input, const char *output, Notes listener,
+                                imgconv_report *report, imgconv_error *error);
+
 /* Describes, line by line, what imgconv_filter_file would do. */
 bool tool_explain(imgconv_job *job, const char *input, const char *output, imgconv_text_function *print,
                   void *context, imgconv_error *error);

@@ -11,22 +11,25 @@ typedef struct {
 
 /* Most of what the rows of the shortest band leave. Where those fill the memory, a little more is no reason
  * to take a slower algorithm. */
-static size_t room_for_algorithms(const Program *program) {
+static size_t room_for_algorithms(const Program *program, size_t used) {
     const Plan *plan = program->plan;
     const size_t memory = program->options.memory;
     const size_t rows =
         size_sum(size_product(row_bytes(&plan->in), (size_t)plan_halo_rows(plan)), workspace_bytes(plan, 1));
-    return memory ? MAX(MAX((memory - MIN(rows, memory)) / 4 * 3, rows / 8), LEAST_ROOM) : 0;
+    const size_t left = memory - MIN(size_sum(rows, used), memory);
+    return memory ? MAX(MAX(left / 4 * 3, rows / 8), LEAST_ROOM) : 0;
 }
 
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
     const BackendOptions *options = &program->options;
     ProgramInfo *info = &program->info;
     CpuStage *parts = *prepared = allocate_zeroed(1, sizeof *parts, error);
-    const CpuWishes wishes = {options->algorithm, room_for_algorithms(program)};
     bool is_whole = false;
     for (int i = 0; parts && !is_whole && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
+        const size_t used = size_sum(plan_weight_bytes(program->plan), info->shared_bytes);
+        const CpuWishes wishes = {options->algorithm, room_for_algorithms(program, used), options->memory,
+                                  used};
         if (!(parts->convolutions[i] =
                   cpu_prepare(convolution, i ? NULL : stage, options->instruction_set, wishes, error))) {
             return false;
@@ -38,6 +41,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         info->took_asked_algorithm |= profile->is_as_asked;
         info->ms_per_row += (is_whole ? stage->convolution_count : 1) * profile->nanoseconds * 1e-6 *
                             (double)row_samples(&last_pass(convolution)->out);
+        info->slowdown = MAX(info->slowdown, profile->slowdown);
         info->efficient_band_rows = MAX(info->efficient_band_rows, profile->efficient_band_rows);
         info->band_row_step = MAX(info->band_row_step, profile->band_row_step);
         info->scratch_bytes = MAX(info->scratch_bytes, profile->scratch_bytes);

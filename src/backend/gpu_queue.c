@@ -74,9 +74,11 @@ void queue_close(Queue *queue) {
 static GpuStack choose_stack(const Plan *plan, int count) {
     const size_t most = STACK_BYTES / MAX(image_bytes(&plan->in), image_bytes(&plan->out));
     int images = (int)MAX(MIN(MIN(most, GPU_MOST_STACKED), (size_t)count), 1);
-    /* A crop under a wrapping border reads rows from both ends of an image, which a stack cannot hold. */
+    /* A stack cannot hold rows from both ends of an image, which a crop under a wrapping border reads. Nor
+     * has it room for the margin of a padded mask. */
     for (int i = 0; i < plan->count; i++) {
-        images = plan_input_rows(plan, i, (Rows){.count = plan->out.height}).first ? 1 : images;
+        const bool wraps = plan_input_rows(plan, i, (Rows){.count = plan->out.height}).first != 0;
+        images = wraps || plan->stages[i].pads_mask ? 1 : images;
     }
     return (GpuStack){images, plan->in.height};
 }

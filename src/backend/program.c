@@ -48,7 +48,8 @@ size_t workspace_bytes(const Plan *plan, int band_rows) {
             own_sums += row_bytes(&last_pass(&stage->convolutions[j])->out);
         }
         own_before += stage->before.operation != POINT_NONE ? row_bytes(&stage->before.out) : 0;
-        own_before += stage->mask.operation != POINT_NONE ? row_bytes(&stage->mask.out) : 0;
+        own_before +=
+            stage->after.masks ? row_bytes(&first_pass(&stage->convolutions[stage->after.terms])->in) : 0;
         before = MAX(before, own_before);
         sums = MAX(sums, own_sums);
     }
@@ -77,6 +78,26 @@ bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in,
     return done;
 }
 
+/* Fills the padded rows as if all were valid, and then puts the image's own mask inside the margin. */
+static bool make_padded_mask(const StageRun *run, const Rows *in, const Rows *out, Rows *padded) {
+    const Stage *stage = run->stage;
+    const Window *window = &stage->window;
+    Pointwise fill = stage->mask;
+    fill.source = fill.out = first_pass(&stage->convolutions[stage->after.terms])->in;
+    fill.missing.is_marked = false;
+    *padded = (Rows){.first = out->first, .count = out->count + (window->height - 1) * window->dilation};
+    if (!reserve(run, SLOT_MASK, &fill.out, padded)) {
+        return false;
+    }
+    Rows inside = stage_input_rows(stage, *out);
+    inside.stride = padded->stride;
+    inside.data = row_at(padded, inside.first + window->top, fill.out.height) +
+                  (size_t)window->left * (size_t)fill.out.channels * sample_size(fill.out.type);
+    const Engine *engine = run->program->engine;
+    return engine->pointwise(run, &fill, padded, NULL, padded) &&
+           engine->pointwise(run, &stage->mask, in, NULL, &inside);
+}
+
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     const Engine *engine = run->program->engine;
     const Stage *stage = run->stage;
@@ -85,7 +106,8 @@ bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     }
     Rows samples, mask, sums[MOST_CONVOLUTIONS];
     bool done = run_step_before(run, &stage->before, in, out, &samples) &&
-                run_step_before(run, &stage->mask, in, out, &mask);
+                (stage->pads_mask ? make_padded_mask(run, in, out, &mask)
+                                  : run_step_before(run, &stage->mask, in, out, &mask));
     for (int i = 0; done && i < stage->convolution_count; i++) {
         sums[i] = *out;
         done = reserve(run, SLOT_SUMS + i, &last_pass(&stage->convolutions[i])->out, &sums[i]) &&

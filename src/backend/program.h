@@ -82,6 +82,7 @@ typedef struct {
     /* Of the CPU: rough time per row on one core, the band height that wastes little, and scratch per thread.
      */
     double ms_per_row;
+    double slowdown; /* as in CpuProfile */
     int efficient_band_rows, band_row_step;
     size_t scratch_bytes;
     size_t shared_bytes; /* held for all threads */

@@ -27,7 +27,7 @@ typedef struct {
     atomic_bool stopped;
     pthread_mutex_t lock;
     int status;
-    size_t written, failed;
+    size_t written, replaced, failed;
     double pixels;
 } Batch;
 
@@ -49,7 +49,8 @@ static void print_results(const Batch *batch, const Task *task, const imgconv_re
     }
 }
 
-static void record(Batch *batch, const Task *task, const imgconv_report *report, const Error *error) {
+static void record(Batch *batch, const Task *task, bool replaces, const imgconv_report *report,
+                   const Buffer *notes, const Error *error) {
     const bool succeeded = error->status == IMGCONV_OK;
     pthread_mutex_lock(&batch->lock);
     if (report->verified || report->checksum[0] || batch->timings->file == stdout) {
@@ -62,9 +63,11 @@ static void record(Batch *batch, const Task *task, const imgconv_report *report,
     batch->stopped = batch->stopped || error->status > IMGCONV_FAILED;
     batch->status = MAX(batch->status, (int)error->status);
     batch->written += succeeded;
+    batch->replaced += succeeded && replaces;
     batch->failed += !succeeded;
     batch->pixels += succeeded ? (double)report->width * report->height * report->frames : 0;
-    timings_write(batch->timings, task->input, task->output, report, succeeded ? NULL : error->message);
+    timings_write(batch->timings, task->input, task->output, report, notes,
+                  succeeded ? NULL : error->message);
     if (succeeded && !batch->is_batch && !batch->quiet) {
         timings_print_table(batch->job, task->input, task->output, report);
     }
@@ -96,12 +99,16 @@ static void run_task(Batch *batch, size_t index) {
     Error error;
     widen_pipe(task->input, STDIN_FILENO);
     widen_pipe(task->output, STDOUT_FILENO);
-    imgconv_filter_file(batch->job, task->input, task->output, &report, &error);
+    const bool replaces = batch->is_batch && task_has_output(task);
+    Buffer notes = {0};
+    tool_filter_file(batch->job, task->input, task->output, (Notes){timings_keep_note, &notes}, &report,
+                     &error);
     if (batch->run_alone && is_memory_limit(&error)) {
         batch->run_alone[index] = true;
     } else {
-        record(batch, task, &report, &error);
+        record(batch, task, replaces, &report, &notes, &error);
     }
+    buffer_free(&notes);
 }
 
 static void work(void *context, int thread) {
@@ -113,11 +120,17 @@ static void work(void *context, int thread) {
 }
 
 static void print_summary(const Batch *batch, const Search *search, size_t skipped, double ms) {
-    char others[96] = "", passed[PASSED_TEXT_SIZE];
+    const struct {
+        size_t count;
+        const char *what;
+    } kinds[] = {{batch->replaced, "replaced"}, {batch->failed, "failed"}, {skipped, "already there"}};
+    char others[128] = "", passed[PASSED_TEXT_SIZE];
     search_describe_passed(search, passed, sizeof passed);
-    const int used = batch->failed ? snprintf(others, sizeof others, ", %zu failed", batch->failed) : 0;
-    if (skipped) {
-        snprintf(others + used, sizeof others - (size_t)used, ", %zu already there", skipped);
+    for (size_t i = 0, used = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i].count > 0) {
+            used += (size_t)snprintf(others + used, sizeof others - used, ", %zu %s", kinds[i].count,
+                                     kinds[i].what);
+        }
     }
     console_say("%zu file%s done%s in %.2f s (%.1f files/s, %.0f Mpixel/s)%s", batch->written,
                 batch->written == 1 ? "" : "s", others, ms / 1e3, (double)batch->written * 1e3 / ms,

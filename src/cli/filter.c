@@ -21,10 +21,20 @@ typedef struct {
     const char **inputs, **lists, **kept;
     int input_count, list_count, kept_count;
     const char *output, *format, *timings;
-    bool null, skip_existing, quiet, explain, version, checksum;
+    bool null, in_place, skip_existing, quiet, explain, version, checksum;
     int shard, shards;
     Search search;
+    Buffer filter_notes; /* those that came before any file was opened */
+    bool has_begun;
 } Call;
+
+static void take_note(void *context, const char *text) {
+    Call *call = context;
+    console_note(NULL, text);
+    if (!call->has_begun) {
+        timings_keep_note(&call->filter_notes, text);
+    }
+}
 
 static bool exists(const char *path) {
     return access(path, F_OK) == 0;
@@ -65,6 +75,7 @@ static const struct {
      {"output", 'o', "OUT",
       "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT"},
      CALL(output)},
+    {GROUP_FILES, {"in-place", 0, NULL, "replace each input with its result"}, CALL(in_place)},
     {GROUP_BATCHES,
      {"recursive", 'r', NULL, "search folders to any depth, and mirror them in the output"},
      CALL(search.recursive)},
@@ -153,7 +164,7 @@ static int count_dashes(const char **names, int count) {
 /* Other tools are called as "IN OUT", so a second input that does not exist may be meant as the output. */
 static bool seems_to_name_output(const Call *call) {
     return call->input_count == 2 && !call->list_count && !call->output && !call->checksum &&
-           exists(call->inputs[0]) && !exists(call->inputs[1]) &&
+           !call->in_place && exists(call->inputs[0]) && !exists(call->inputs[1]) &&
            tool_writes_extension(path_extension(call->inputs[1]));
 }
 
@@ -173,6 +184,12 @@ static bool check_call(const Call *call, Error *error) {
         return FAIL_CALL(
             error, "--checksum and the image cannot both use standard output; drop -o - or name a file");
     }
+    if (call->in_place && (call->output || call->format || call->skip_existing)) {
+        return FAIL_CALL(error, "--in-place writes each result over its input, so it does not go with %s",
+                         call->output   ? "-o"
+                         : call->format ? "--format"
+                                        : "--skip-existing");
+    }
     if (seems_to_name_output(call)) {
         return FAIL_CALL(error, "there is no input %s; to write to it, say -o %s", call->inputs[1],
                          call->inputs[1]);
@@ -180,7 +197,7 @@ static bool check_call(const Call *call, Error *error) {
     return imgconv_prepare(call->job, error) == IMGCONV_OK;
 }
 
-/* A sole input that is also the output is filtered in place, as it is without --recursive. */
+/* A sole input that is also the output is searched all the same, as it is without --recursive. */
 static void find_output_folder(Call *call) {
     struct stat *output = &call->search.output, input;
     if (!call->output || !outputs_find_folder(call->output, output) ||
@@ -201,9 +218,11 @@ static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
     for (int i = 0; listed && i < call->list_count; i++) {
         listed = search_add_list(&call->search, tasks, call->lists[i], call->null ? '\0' : '\n', error);
     }
-    const bool writes = call->output || !call->checksum;
+    const bool names_outputs = call->output || !call->checksum;
     /* Collisions are sought among all inputs, not only this shard's. */
-    if (!listed || (writes && !outputs_name(tasks, call->output, call->format, error)) ||
+    if (!listed ||
+        (call->in_place ? !outputs_name_in_place(tasks, error)
+                        : names_outputs && !outputs_name(tasks, call->output, call->format, error)) ||
         !outputs_check(tasks, call->timings, call->kept, call->kept_count, error)) {
         return false;
     }
@@ -211,7 +230,8 @@ static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
         tasks->from_many = true;
         tasks_keep_shard(tasks, call->shard, call->shards);
     }
-    return true;
+    return call->in_place || outputs_check_originals(tasks, call->output,
+                                                     call->search.met_output && !call->skip_existing, error);
 }
 
 static int explain_tasks(const Call *call, const Tasks *tasks) {
@@ -226,13 +246,14 @@ static int explain_tasks(const Call *call, const Tasks *tasks) {
     return status;
 }
 
-static int filter_tasks(const Call *call, Tasks *tasks) {
+static int filter_tasks(Call *call, Tasks *tasks) {
+    call->has_begun = true;
     const size_t skipped = call->skip_existing ? tasks_drop_existing(tasks) : 0;
     TimingsFile timings;
     Error error;
     /* A resumed batch adds to the timings of its earlier run. */
     if (!outputs_make_folders(tasks, call->output, &error) ||
-        !timings_open(&timings, call->timings, call->skip_existing, &error)) {
+        !timings_open(&timings, call->timings, call->skip_existing, &call->filter_notes, &error)) {
         return console_fail(&error);
     }
     const int status = batch_run(call->job, tasks, &call->search, skipped, call->quiet, &timings);
@@ -262,13 +283,14 @@ static int run_call(Call *call, int argc, char **argv) {
 
 int filter_command(int argc, char **argv) {
     Error error = {IMGCONV_FAILED, "out of memory"};
-    Call call = {.job = imgconv_new(console_note, NULL),
+    Call call = {.job = imgconv_new(take_note, &call),
                  .inputs = allocate((size_t)argc, sizeof(char *), &error),
                  .lists = allocate((size_t)argc, sizeof(char *), &error),
                  .kept = allocate((size_t)argc, sizeof(char *), &error)};
     const int status = call.job && call.inputs && call.lists && call.kept ? run_call(&call, argc, argv)
                                                                           : console_fail(&error);
     imgconv_free(call.job);
+    buffer_free(&call.filter_notes);
     free(call.inputs);
     free(call.lists);
     free(call.kept);

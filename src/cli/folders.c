@@ -58,19 +58,25 @@ static bool add_folder(Search *search, Tasks *tasks, const char *folder, size_t 
 static bool add_entry(Search *search, Tasks *tasks, const char *path, int type, size_t root_length,
                       Error *error) {
     const char *name = path_base(path);
+    struct stat status;
+    /* A broken link counts as a file, so that it is reported. */
+    const bool is_file = type == DT_REG || stat(path, &status) != 0 || S_ISREG(status.st_mode);
     if (name[0] == '.') {
         pass_over(search, "hidden");
-    } else if (type == DT_REG || !is_folder(path)) {
+    } else if (is_file) {
         if (is_image_name(name)) {
             return tasks_add(tasks, path, root_length, error);
         }
         pass_over_file(search, name);
+    } else if (!S_ISDIR(status.st_mode)) { /* to read a pipe could wait for ever */
+        pass_over(search, "special file*");
     } else if (!search->recursive) {
         pass_over(search, "folder* (see --recursive)");
     } else if (is_link(path)) {
         pass_over(search, "linked folder*");
     } else if (is_output(search, path)) {
         pass_over(search, "output folder*");
+        search->met_output = true;
     } else {
         return add_folder(search, tasks, path, root_length, error);
     }
@@ -115,7 +121,7 @@ bool search_add(Search *search, Tasks *tasks, const char *path, Error *error) {
     const size_t before = tasks->count;
     if (is_output(search, path)) { /* as `imgconv * -o out/` names it the second time */
         pass_over(search, "output folder*");
-        return true;
+        return search->met_output = true;
     }
     if (!add_folder(search, tasks, path, strlen(path) + (*path_base(path) != '\0'), error)) {
         return false;

@@ -16,6 +16,7 @@ typedef struct {
         char kind[KIND_SIZE];
         size_t count;
     } passed[MOST_PASSED_KINDS + 1]; /* the last counts all further kinds */
+    bool met_output;                 /* among the inputs, so it may hold originals */
     size_t unlisted;                 /* inner folders that could not be read, and were reported */
 } Search;
 

@@ -93,6 +93,19 @@ bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *e
     return true;
 }
 
+bool outputs_name_in_place(Tasks *tasks, Error *error) {
+    for (Task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+        struct stat status;
+        if (strcmp(task->input, "-") == 0 || (stat(task->input, &status) == 0 && !S_ISREG(status.st_mode))) {
+            return FAIL_CALL(error, "--in-place replaces files, and %s is none", path_of_input(task->input));
+        }
+        if (!(task->output = copy_text(task->input, error))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* One spelling for each file, whether or not it and its folders exist yet. */
 static char *resolve(const char *path, Error *error) {
     char *resolved = realpath(*path ? path : ".", NULL);
@@ -194,6 +207,36 @@ bool outputs_check(const Tasks *tasks, const char *timings, const char *const *k
     }
     free(uses);
     return apart;
+}
+
+/* Another hard link to the input is a file of its own, since replacing it leaves the input as it was. */
+static bool is_own_input(const Task *task) {
+    struct stat status;
+    char input[PATH_MAX], output[PATH_MAX];
+    return paths_are_one_file(task->output, task->input) && stat(task->output, &status) == 0 &&
+           (status.st_nlink == 1 || !realpath(task->input, input) || !realpath(task->output, output) ||
+            strcmp(input, output) == 0);
+}
+
+bool outputs_check_originals(const Tasks *tasks, const char *target, bool among_inputs, Error *error) {
+    for (const Task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+        if (!task_has_output(task) || (target && strcmp(target, task->output) == 0)) {
+            continue;
+        }
+        if (is_own_input(task)) {
+            return FAIL_CALL(error,
+                             "%s would be replaced by its own result; give -o another folder, or say "
+                             "--in-place instead of -o",
+                             task->input);
+        }
+        if (among_inputs) {
+            return FAIL_CALL(error,
+                             "%s would be replaced, and may be an original, since its folder lies among the "
+                             "inputs; give -o a folder outside them, or add --skip-existing",
+                             task->output);
+        }
+    }
+    return true;
 }
 
 static bool make_parents(char *path, Error *error) {

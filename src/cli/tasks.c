@@ -64,11 +64,15 @@ void tasks_keep_shard(Tasks *tasks, int index, int count) {
     keep_if(tasks, is_in_shard, (int[]){index, count});
 }
 
+bool task_has_output(const Task *task) {
+    struct stat status;
+    return task->output && strcmp(task->output, "-") != 0 && stat(task->output, &status) == 0 &&
+           S_ISREG(status.st_mode);
+}
+
 static bool lacks_output(const Task *task, const int *unused) {
     (void)unused;
-    struct stat status;
-    return !task->output || strcmp(task->output, "-") == 0 || stat(task->output, &status) != 0 ||
-           !S_ISREG(status.st_mode);
+    return !task_has_output(task);
 }
 
 size_t tasks_drop_existing(Tasks *tasks) {

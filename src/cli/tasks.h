@@ -25,6 +25,8 @@ bool tasks_add(Tasks *tasks, const char *path, size_t root_length, Error *error)
 /* Keeps share `index` (from 1) of `count`. A file's share depends on `below` alone. */
 void tasks_keep_shard(Tasks *tasks, int index, int count);
 
+bool task_has_output(const Task *task); /* whether a file of that name is there already */
+
 /* Drops the tasks whose output file is there, and returns how many. */
 size_t tasks_drop_existing(Tasks *tasks);
 

@@ -46,8 +46,16 @@ void timings_print_table(const imgconv_job *job, const char *input, const char *
     }
 }
 
-bool timings_open(TimingsFile *timings, const char *path, bool append, Error *error) {
-    *timings = (TimingsFile){.path = path};
+void timings_keep_note(void *buffer, const char *text) {
+    Error error;
+    if (!buffer_append(buffer, text, strlen(text) + 1, &error)) {
+        console_say("a note is missing from the timings: %s", error.message);
+    }
+}
+
+bool timings_open(TimingsFile *timings, const char *path, bool append, const Buffer *common_notes,
+                  Error *error) {
+    *timings = (TimingsFile){.path = path, .common_notes = common_notes};
     if (!path) {
         return true;
     }
@@ -106,7 +114,6 @@ static void write_json(FILE *file, const char *input, const char *output, const 
     write_json_text(file, input);
     if (failure) {
         write_member(file, "error", failure);
-        fputc('}', file);
         return;
     }
     write_member(file, "output", output);
@@ -127,15 +134,32 @@ static void write_json(FILE *file, const char *input, const char *output, const 
         fprintf(file, "%s\"%s\":%.5f", stage ? "," : ",\"ms\":{", stage_names[stage],
                 stage_ms(report, stage));
     }
-    fputs("}}", file);
+    fputc('}', file);
+}
+
+static void end_json(FILE *file, const Buffer *common_notes, const Buffer *own_notes) {
+    const Buffer *const lists[] = {common_notes, own_notes};
+    const char *gap = "";
+    fputs(",\"notes\":[", file);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *texts = (const char *)lists[i]->data;
+        for (size_t at = 0; at < lists[i]->size; at += strlen(texts + at) + 1, gap = ",") {
+            fputs(gap, file);
+            write_json_text(file, texts + at);
+        }
+    }
+    fputs("]}", file);
 }
 
 void timings_write(TimingsFile *timings, const char *input, const char *output, const imgconv_report *report,
-                   const char *failure) {
+                   const Buffer *notes, const char *failure) {
     if (!timings->file) {
         return;
     }
     (timings->csv ? write_csv : write_json)(timings->file, input, output, report, failure);
+    if (!timings->csv) {
+        end_json(timings->file, timings->common_notes, notes);
+    }
     fputc('\n', timings->file);
     if (fflush(timings->file) != 0 && !timings->failure) {
         timings->failure = errno;

@@ -14,9 +14,14 @@ const FileFormat *format_at(int index);                   /* every known one, th
 const FileFormat *format_of_standard_input(Error *error); /* which is left to be read from its start */
 const char *format_extension(const FileFormat *format);
 bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
+bool format_is_for_pictures(
+    const FileFormat *format); /* PNG, JPEG and the like: every sample is a share of white */
 bool format_is_writable(const FileFormat *format);
 bool format_marks_floats_with_nan(const FileFormat *format); /* since it can declare no other value */
 bool format_wants_alpha_last(const FileFormat *format);
+bool format_holds_mask(const FileFormat *format);
+int format_ink_channels(const FileFormat *format); /* the most that a CMYK image may have in it; or 0 */
+unsigned format_carries(const FileFormat *format); /* the kinds of metadata, as a mask of CARRIES */
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
 void format_describe(const FileFormat *format, char *text, size_t size);
@@ -31,9 +36,17 @@ typedef struct {
     int width, height; /* shape of a one-line matrix, or 0 */
     size_t max_memory; /* for whatever must be held whole */
     const Notes *notes;
-    bool planes_first;     /* an array of three axes is (channels, height, width) */
-    bool layout_is_given;  /* so there is no doubt of that */
-    bool keeps_band_order; /* alpha that is not the last channel counts as a plain band */
+    bool planes_first;    /* an array of three axes is (channels, height, width) */
+    bool layout_is_given; /* so there is no doubt of that */
+    /* That a filter bank takes, or 0. Alpha that is not the last channel then counts as a plain band. */
+    int bank_channels;
+    int ink_channels; /* CMYK of up to this many channels stays CMYK, and any other becomes RGB */
+    bool for_picture; /* as in is_measurement */
+    bool reads_side_files;
+    const char *unit; /* of a FITS file, by its number or name; NULL for the first image and its namesakes */
+    bool takes_all_units; /* that are images */
+    uint64_t stored_page; /* if not 0, where the directory of a TIFF page lies whose samples are wanted as
+                             stored */
 } ReadOptions;
 
 typedef enum {
@@ -46,7 +59,11 @@ typedef enum {
 typedef struct {
     const FileFormat *file_format; /* found from the content */
     ImageFormat format;
-    int64_t magnitude; /* of an integer matrix: no sample lies further from zero. 0 if not known */
+    int64_t magnitude;      /* of an integer matrix: no sample lies further from zero. 0 if not known */
+    int64_t type_magnitude; /* the same for any array of its type, where the samples were narrowed; or 0 */
+    bool is_measurement;
+    bool nan_is_missing;
+    uint64_t page_at, mask_at; /* in a TIFF, where the directories of the frame and of its mask lie; or 0 */
     Metadata metadata;
     ReadAccess access;
     uint8_t *pixels;
@@ -60,8 +77,18 @@ typedef struct Reader Reader;
 Reader *reader_open(const char *path, const ReadOptions *options, Error *error);
 const ImageInfo *reader_info(const Reader *reader); /* of the current frame */
 
-/* The current frame's metadata, made true of its result. Call it once for a frame. */
-const Metadata *reader_fit_metadata(Reader *reader, const Change *change);
+/* Goes back to the first frame of a TIFF, FITS, .npy or text file, which reader_can_restart allows. */
+bool reader_restart(Reader *reader, Error *error);
+bool reader_can_restart(const Reader *reader);
+
+/* The current frame's metadata, made true of its result; NULL if that cannot be done. Call it once for a
+ * frame.
+ */
+const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error *error);
+
+/* Notes that a part of the file, such as a frame or a mask, will not be in the result. */
+void reader_leave_out(Reader *reader, const char *format, ...) PRINTF_LIKE(2);
+const char *reader_lost_part(const Reader *reader); /* the first such note, or NULL */
 
 /* What the reader holds for the current frame, apart from small buffers of a fixed size. */
 size_t reader_memory(const Reader *reader);
@@ -102,6 +129,13 @@ void writer_share_memory(Writer *writer, size_t used_by_others);
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
 
 bool writer_takes_frame(const Writer *writer, const Metadata *metadata); /* one more */
+
+bool writer_can_discard(const Writer *writer); /* what it has written, as it cannot on a pipe */
+
+/* For a frame whose metadata has a mask: a bit for each pixel of a row, from the highest, to set if it is
+ * valid.
+ */
+uint8_t *writer_mask_row(const Writer *writer, int y);
 
 const char *writer_stand_in(const Writer *writer); /* as in ImageInfo */
 

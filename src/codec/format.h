@@ -6,6 +6,7 @@
 #include "codec/io/bytes.h"
 #include "codec/io/input.h"
 #include "codec/io/output.h"
+#include "codec/side_files.h"
 
 #define METRES_PER_INCH 0.0254
 
@@ -33,16 +34,25 @@ struct Reader {
     _Atomic int rows_read;
     bool finished;
     size_t working_bytes; /* see reader_claim */
-    bool has_more_frames; /* the file has frames that the decoder skips */
     Error failure;        /* of a sequential decoder, which cannot go on after one */
     /* These outlast a frame. */
-    int attached_images; /* that follow it and belong to it, by its own account */
-    Size photo_size;     /* of a frame from a camera, which may append other pictures unannounced */
+    int frames;                /* opened so far */
+    bool has_more_frames;      /* the file has frames that the decoder skips */
+    bool declares_measurement; /* a stack says so on its first page alone */
+    char lost_part[160];       /* see reader_leave_out */
+    int attached_images;       /* that follow it and belong to it, by its own account */
+    Size photo_size;           /* of a frame from a camera, which may append other pictures unannounced */
     char name[];
 };
 
 /* Takes over `input`, whether it succeeds or not. */
 Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error);
+
+/* A second reader of a TIFF, for the page whose directory lies at `at`, as it is stored. Close it first. */
+Reader *reader_open_page(const Reader *reader, uint64_t at, Error *error);
+
+/* Whether these samples of the current frame, whose metadata is in, are a measurement. */
+bool reader_finds_measurement(Reader *reader, const ImageFormat *samples);
 
 /* Hands the file to another decoder, from within `open`. */
 bool reader_use(Reader *reader, const Decoder *decoder, Error *error);
@@ -107,6 +117,8 @@ struct Writer {
     const Metadata *metadata;
     Raster raster;
     uint8_t *pixels; /* see writer_hold_pixels */
+    uint8_t *mask;   /* see writer_mask_row */
+    SideFiles side_files;
     WriterNeeds needs;
     size_t used_by_others;
     const char *stand_in; /* as in ImageInfo */
@@ -147,7 +159,8 @@ enum {
     HOLDS_DATA = 1 << 9,
     HOLDS_FRAMES = 1 << 10,
     HOLDS_ALPHA_ANYWHERE = 1 << 11,
-    FORMS_STREAMS = 1 << 12 /* whole files may follow each other, though most programs read only the first */
+    FORMS_STREAMS = 1 << 12, /* whole files may follow each other, though most programs read only the first */
+    HOLDS_GZIP = 1 << 13     /* around the whole file */
 };
 
 typedef bool Recogniser(const uint8_t *head, size_t size);

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "codec/deflate/gzip.h"
 #include "codec/format.h"
+#include "codec/jpeg/jpeg_codec.h"
 #include "codec/stb/stb.h"
 
 enum { NETPBM_MAGIC_SIZE = 3, HEAD_SIZE = 32 };
@@ -17,13 +19,14 @@ enum {
 };
 
 enum {
-    IN_WEBP = CARRIES(BLOB_PROFILE) | CARRIES(BLOB_EXIF) | CARRIES(BLOB_XMP),
+    BESIDE = CARRIES(BLOB_SIDE_FILE),
+    IN_WEBP = BESIDE | CARRIES(BLOB_PROFILE) | CARRIES(BLOB_EXIF) | CARRIES(BLOB_XMP),
     IN_PHOTOS = IN_WEBP | CARRIES(BLOB_IPTC) | CARRIES(BLOB_COMMENT) | CARRIES_RESOLUTION,
     IN_PNG = IN_PHOTOS | CARRIES(BLOB_PNG_CHUNK),
     IN_JPEG = IN_PHOTOS | CARRIES(BLOB_PHOTOSHOP),
     IN_TIFF = IN_JPEG | CARRIES(BLOB_TIFF_FIELD) | CARRIES(BLOB_NO_DATA),
-    IN_FITS = CARRIES(BLOB_FITS_CARD) | CARRIES(BLOB_NO_DATA),
-    IN_BMP = CARRIES(BLOB_PROFILE) | CARRIES_RESOLUTION
+    IN_FITS = CARRIES(BLOB_FITS_CARD) | CARRIES(BLOB_FITS_UNITS) | CARRIES(BLOB_NO_DATA),
+    IN_BMP = BESIDE | CARRIES(BLOB_PROFILE) | CARRIES_RESOLUTION
 };
 
 static bool is_npy(const uint8_t *head, size_t size) {
@@ -35,10 +38,10 @@ static void describe_stb(char *text, size_t size) {
 }
 
 static const FileFormat formats[] = {
-    {"ppm", NETPBM | HOLDS_COLOUR, 0, netpbm_recognises, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pgm", NETPBM | HOLDS_GREY, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"ppm", NETPBM | HOLDS_COLOUR, BESIDE, netpbm_recognises, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pgm", NETPBM | HOLDS_GREY, BESIDE, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
     {"pbm", HOLDS_GREY | HOLDS_1_BIT | HOLDS_FRAMES, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
-    {"pnm", NETPBM | GREY_OR_COLOUR, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
+    {"pnm", NETPBM | GREY_OR_COLOUR, BESIDE, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
     {"pam", NETPBM | GREY_OR_COLOUR | HOLDS_ALPHA | HOLDS_ANY_CHANNELS, 0, NULL, &netpbm_decoder,
      &netpbm_encoder, NULL},
     {"pfm", GREY_OR_COLOUR | HOLDS_F32 | HOLDS_FRAMES, 0, NULL, &netpbm_decoder, &netpbm_encoder, NULL},
@@ -54,8 +57,11 @@ static const FileFormat formats[] = {
     {"fits", FITS, IN_FITS, fits_recognises, &fits_decoder, &fits_encoder, fits_describe},
     {"fit", FITS, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
     {"fts", FITS, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
+    {"fits.gz", FITS | HOLDS_GZIP, IN_FITS, gzip_recognises, &fits_decoder, &fits_encoder, fits_describe},
+    {"fit.gz", FITS | HOLDS_GZIP, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
+    {"fts.gz", FITS | HOLDS_GZIP, IN_FITS, NULL, &fits_decoder, &fits_encoder, fits_describe},
     {"bmp", HOLDS_COLOUR | HOLDS_ALPHA, IN_BMP, bmp_recognises, &bmp_decoder, &bmp_encoder, describe_stb},
-    {"gif", HOLDS_COLOUR | HOLDS_ALPHA, 0, gif_recognises, &gif_decoder, NULL, describe_stb},
+    {"gif", HOLDS_COLOUR | HOLDS_ALPHA, BESIDE, gif_recognises, &gif_decoder, NULL, describe_stb},
     {"hdr", HOLDS_COLOUR | HOLDS_F32, CARRIES(BLOB_RADIANCE_LINE), hdr_recognises, &hdr_decoder, &hdr_encoder,
      describe_stb},
     {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, 0, tga_recognises, &tga_decoder, &tga_encoder, describe_stb},
@@ -93,7 +99,25 @@ bool format_is_writable(const FileFormat *format) {
 }
 
 bool format_marks_floats_with_nan(const FileFormat *format) {
-    return format == format_named("fits");
+    return format->encoder == &fits_encoder;
+}
+
+bool format_is_for_pictures(const FileFormat *format) {
+    return !(format->holds & HOLDS_ANY_TYPE);
+}
+
+bool format_holds_mask(const FileFormat *format) {
+    return format->encoder == &tiff_encoder;
+}
+
+int format_ink_channels(const FileFormat *format) {
+    return format->encoder == &tiff_encoder                        ? MAX_CHANNELS
+           : format->encoder == &jpeg_encoder && libjpeg_encoder() ? 4
+                                                                   : 0;
+}
+
+unsigned format_carries(const FileFormat *format) {
+    return format->carries;
 }
 
 bool format_wants_alpha_last(const FileFormat *format) {
@@ -168,8 +192,7 @@ static const char *foreign_format(const uint8_t *head, size_t size) {
                    {0, "%PDF", "PDF"},
                    {0, "MATLAB 5.0 MAT", "binary MATLAB"},
                    {0, "MATLAB 7.3 MAT", "binary MATLAB"},
-                   {0, "PK\3\4", "ZIP (as in .npz and .xlsx)"},
-                   {0, "\x1f\x8b", "gzip"}};
+                   {0, "PK\3\4", "ZIP (as in .npz and .xlsx)"}};
     for (size_t i = 0; i < COUNT_OF(foreign); i++) {
         const size_t length = strlen(foreign[i].magic);
         if (size >= foreign[i].at + length && memcmp(head + foreign[i].at, foreign[i].magic, length) == 0) {

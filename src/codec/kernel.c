@@ -6,29 +6,25 @@
 #include "codec/format.h"
 #include "codec/npy/npy.h"
 #include "codec/text/matrix.h"
+#include "filter/weights.h"
 
-enum { MAX_FILE_KERNEL_SIDE = 1023, MAX_LINE_KERNEL = 2 * 4096 + 1, KERNEL_MEMORY = 1 << 30, MOST_AXES = 4 };
-
-static size_t weight_count(const KernelData *kernel) {
-    return (size_t)kernel->width * (size_t)kernel->height * (size_t)MAX(kernel->outputs, 1) *
-           (size_t)MAX(kernel->inputs, 1);
-}
+enum { KERNEL_MEMORY = 1 << 30, MOST_AXES = 4 };
 
 static bool allocate_weights(KernelData *kernel, int64_t width, int64_t height, Error *error) {
-    const int64_t limit = MIN(width, height) == 1 ? MAX_LINE_KERNEL : MAX_FILE_KERNEL_SIDE;
+    const int64_t limit = MIN(width, height) == 1 ? MAX_KERNEL_LINE : MAX_KERNEL_SIDE;
     if (MAX(width, height) > limit) {
         return FAIL(error,
                     "a kernel of %" PRId64 "x%" PRId64
                     " is over the limit of %dx%d (%d for one row or column)",
-                    width, height, MAX_FILE_KERNEL_SIDE, MAX_FILE_KERNEL_SIDE, MAX_LINE_KERNEL);
+                    width, height, MAX_KERNEL_SIDE, MAX_KERNEL_SIDE, MAX_KERNEL_LINE);
     }
     kernel->width = (int)width;
     kernel->height = (int)height;
-    if (weight_count(kernel) > KERNEL_MEMORY / sizeof(double)) {
-        return FAIL(error, "a bank of %zu weights is over the limit of %zu", weight_count(kernel),
+    if (kernel_weight_count(kernel) > KERNEL_MEMORY / sizeof(double)) {
+        return FAIL(error, "a bank of %zu weights is over the limit of %zu", kernel_weight_count(kernel),
                     KERNEL_MEMORY / sizeof(double));
     }
-    kernel->weights = allocate(weight_count(kernel), sizeof(double), error);
+    kernel->weights = allocate(kernel_weight_count(kernel), sizeof(double), error);
     return kernel->weights != NULL;
 }
 
@@ -41,7 +37,9 @@ static bool from_text(Input *input, const char *name, int width, int height, con
     for (size_t i = 0; ok && i < matrix.values.count; i++) {
         kernel->weights[i] = load_real(matrix.values.data, matrix.values.type, i);
     }
-    kernel->divisor = matrix.scale;
+    const double magnitude =
+        ok && matrix.normalizes ? weights_magnitude(kernel->weights, matrix.values.count) : 0;
+    kernel->divisor = magnitude > 0 ? magnitude : matrix.scale;
     kernel->bias = matrix.offset;
     kernel->anchor_x = matrix.anchor_x;
     kernel->anchor_y = matrix.anchor_y;
@@ -93,7 +91,8 @@ static bool take_grey_row(const ImageFormat *format, const uint8_t *row, double 
 }
 
 static bool from_image(Input *input, const char *path, KernelData *kernel, Error *error) {
-    Reader *reader = reader_open_input(input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY}, error);
+    Reader *reader = reader_open_input(
+        input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY, .takes_all_units = true}, error);
     if (!reader) {
         return false;
     }
@@ -114,7 +113,7 @@ static bool from_image(Input *input, const char *path, KernelData *kernel, Error
     const bool ok =
         usable && readable && (has_more || reader_next_frame(reader, &has_more, error)) &&
         (!has_more || FAIL(error,
-                           "%s: a kernel is one image, but this file has several pages or frames; "
+                           "%s: a kernel is one image, but this file has several pages, frames or images; "
                            "save the one that you want by itself",
                            path));
     free(row);
@@ -125,7 +124,7 @@ static bool from_image(Input *input, const char *path, KernelData *kernel, Error
 static const KernelData plain_kernel = {.divisor = 1, .anchor_x = -1, .anchor_y = -1};
 
 static bool conclude(bool ok, const char *name, KernelData *kernel, Error *error) {
-    for (size_t i = 0; ok && i < weight_count(kernel); i++) {
+    for (size_t i = 0; ok && i < kernel_weight_count(kernel); i++) {
         ok =
             isfinite(kernel->weights[i]) || FAIL(error, "%s: weight %zu is not a finite number", name, i + 1);
     }
@@ -178,7 +177,7 @@ bool kernel_copy(const char *name, const double *weights, int axes, const int *s
     }
     ok = ok && allocate_for_axes(axes, lengths, 0, 0, kernel, error);
     if (ok) {
-        memcpy(kernel->weights, weights, weight_count(kernel) * sizeof *weights);
+        memcpy(kernel->weights, weights, kernel_weight_count(kernel) * sizeof *weights);
     } else {
         error_prefix(error, name);
     }

@@ -1,9 +1,13 @@
 /* What reading has in common for all formats: frames, resident images, orientation, naming the file. */
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "codec/fits/units.h"
 #include "codec/format.h"
 #include "codec/metadata/fit.h"
+#include "codec/metadata/measurement.h"
 #include "core/path.h"
 
 enum { SCRATCH_BYTES = 256 << 10, SIGNATURE_SIZE = 12 };
@@ -60,7 +64,7 @@ bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t c
 
 size_t reader_memory(const Reader *reader) {
     const Input *input = &reader->input;
-    const size_t whole_file = input->descriptor < 0 ? input->window.size : 0,
+    const size_t whole_file = input->descriptor < 0 && !input->is_shared ? input->window.size : 0,
                  pixels = reader->info.pixels ? image_bytes(&reader->info.format) : 0;
     return whole_file + pixels + reader->working_bytes + reader->info.metadata.size;
 }
@@ -115,6 +119,40 @@ static bool apply_orientation(Reader *reader, Error *error) {
            finish_decoder(reader, error) && orient_image(info, error);
 }
 
+bool reader_finds_measurement(Reader *reader, const ImageFormat *samples) {
+    const Metadata *metadata = &reader->info.metadata;
+    reader->declares_measurement |=
+        reader->decoder == &fits_decoder ||
+        (reader->decoder == &tiff_decoder && metadata_declares_measurement(metadata));
+    return is_measurement(samples, metadata, reader->declares_measurement, reader->options.for_picture);
+}
+
+/* What is left to do for a frame that its decoder has opened. */
+static bool complete_frame(Reader *reader, Error *error) {
+    reader->frames++;
+    reader->info.is_measurement = reader_finds_measurement(reader, &reader->info.format);
+    return apply_orientation(reader, error);
+}
+
+static bool open_first_frame(Reader *reader, Error *error) {
+    reset_frame(reader);
+    const FileFormat *format = reader->info.file_format =
+        format_of_content(&reader->input, reader->name, error);
+    if (format && reader->options.unit && format->decoder != &fits_decoder) {
+        error_set(error, IMGCONV_FAILED, "--hdu picks a unit of a FITS file, and this is none");
+        return name_failure(reader, error);
+    }
+    const bool may_be_map =
+        format && reader->options.reads_side_files && (format->carries & CARRIES(BLOB_SIDE_FILE));
+    if (!format || (may_be_map && !side_files_read(&reader->info.metadata, error)) ||
+        !reader_use(reader, format->decoder, error) || !complete_frame(reader, error) ||
+        reader->input.failure) {
+        return name_failure(reader, error);
+    }
+    reader->info.size_is_unproven = !reader->input.seekable;
+    return true;
+}
+
 Reader *reader_open_input(Input *input, const char *name, const ReadOptions *options, Error *error) {
     const size_t name_size = strlen(name) + 1;
     Reader *reader = allocate_zeroed(1, sizeof *reader + name_size, error);
@@ -127,16 +165,36 @@ Reader *reader_open_input(Input *input, const char *name, const ReadOptions *opt
     reader->options = *options;
     reader->input = *input;
     reader->is_piped = !input->seekable;
-    reset_frame(reader);
-    const FileFormat *format = reader->info.file_format = format_of_content(&reader->input, name, error);
-    if (!format || !reader_use(reader, format->decoder, error) || !apply_orientation(reader, error) ||
-        reader->input.failure) {
-        name_failure(reader, error);
+    if (!open_first_frame(reader, error)) {
         reader_close(reader);
         return NULL;
     }
-    reader->info.size_is_unproven = !reader->input.seekable;
     return reader;
+}
+
+Reader *reader_open_page(const Reader *reader, uint64_t at, Error *error) {
+    const ReadOptions options = {.max_memory = reader->options.max_memory,
+                                 .bank_channels = reader->options.bank_channels,
+                                 .stored_page = at};
+    Input input;
+    if (!input_share(&reader->input, &input, error)) {
+        input_close(&input);
+        return NULL;
+    }
+    return reader_open_input(&input, reader->name, &options, error);
+}
+
+bool reader_can_restart(const Reader *reader) {
+    return reader->input.seekable;
+}
+
+bool reader_restart(Reader *reader, Error *error) {
+    release_decoder(reader);
+    input_rewind(&reader->input);
+    reader->failure = (Error){0};
+    reader->declares_measurement = false;
+    reader->frames = 0;
+    return open_first_frame(reader, error);
 }
 
 Reader *reader_open(const char *path, const ReadOptions *options, Error *error) {
@@ -153,9 +211,38 @@ const ImageInfo *reader_info(const Reader *reader) {
     return &reader->info;
 }
 
-const Metadata *reader_fit_metadata(Reader *reader, const Change *change) {
-    metadata_fit(&reader->info.metadata, change);
-    return &reader->info.metadata;
+const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error *error) {
+    Metadata *metadata = &reader->info.metadata;
+    EACH_BLOB (blob, metadata) {
+        if (blob->kind == BLOB_FITS_UNITS &&
+            (change->strips || !(change->carried & CARRIES(BLOB_FITS_UNITS))) &&
+            ((const FitsUnits *)blob->bytes.data)->with_data > 0) {
+            reader_leave_out(reader, "the FITS units that are not filtered are left out");
+            blob->kind = BLOB_ERASED;
+        }
+    }
+    const char *obstacle = metadata_fit(metadata, change);
+    if (obstacle) {
+        error_set(error, IMGCONV_FAILED, "%s: %s; --strip writes the result without a place", reader->name,
+                  obstacle);
+    }
+    return obstacle ? NULL : metadata;
+}
+
+void reader_leave_out(Reader *reader, const char *format, ...) {
+    char text[sizeof reader->lost_part];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    note(reader->options.notes, "%s: %s", reader->name, text);
+    if (!*reader->lost_part) {
+        memcpy(reader->lost_part, text, sizeof text);
+    }
+}
+
+const char *reader_lost_part(const Reader *reader) {
+    return *reader->lost_part ? reader->lost_part : NULL;
 }
 
 void reader_note_conversion(const Reader *reader, const char *what) {
@@ -218,9 +305,8 @@ bool reader_finish_frame(Reader *reader, Error *error) {
     return finish_decoder(reader, error) || name_failure(reader, error);
 }
 
-static void note_ignored_rest(const Reader *reader) {
-    note(reader->options.notes, "%s: what follows the image is no further frame, and is left out",
-         reader->name);
+static void note_ignored_rest(Reader *reader) {
+    reader_leave_out(reader, "what follows the image is no further frame, and is left out");
 }
 
 bool reader_next_file(Reader *reader, bool *found, Error *error) {
@@ -255,7 +341,7 @@ bool reader_next_frame(Reader *reader, bool *found, Error *error) {
         return true;
     }
     reset_frame(reader);
-    const bool ok = decoder->next(reader, found, error) && (!*found || apply_orientation(reader, error));
+    const bool ok = decoder->next(reader, found, error) && (!*found || complete_frame(reader, error));
     if (!*found) {
         reader->finished = true;
     }

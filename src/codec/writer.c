@@ -35,6 +35,19 @@ Writer *writer_open(const char *path, const FileFormat *format, const WriteOptio
     return writer;
 }
 
+bool writer_can_discard(const Writer *writer) {
+    return writer->output.temporary != NULL;
+}
+
+uint8_t *writer_mask_row(const Writer *writer, int y) {
+    return writer->mask + (size_t)y * CEIL_DIV((size_t)writer->image.width, 8);
+}
+
+/* Side files need a file to lie beside. */
+static unsigned carried_kinds(const Writer *writer) {
+    return writer->format->carries & ~(writer_can_discard(writer) ? 0 : CARRIES(BLOB_SIDE_FILE));
+}
+
 const char *writer_stand_in(const Writer *writer) {
     return writer->stand_in;
 }
@@ -92,7 +105,8 @@ static bool check_frame(const Writer *writer, const ImageFormat *image, const Me
             ".%s holds one image and the input has more; .tif, .fits, .pam, .ppm and .pgm hold several",
             format->extension);
     }
-    return colours == 1 || colours == 3 || (format->holds & HOLDS_ANY_CHANNELS) ||
+    const bool has_inks = metadata->colours == 4 && image->channels <= format_ink_channels(format);
+    return colours == 1 || colours == 3 || has_inks || (format->holds & HOLDS_ANY_CHANNELS) ||
            FAIL(error, ".%s cannot hold %d channels; .npy, .tif and .pam can", format->extension,
                 image->channels);
 }
@@ -107,7 +121,10 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
     writer->image = *image;
     writer->needs = (WriterNeeds){.row_multiple = 1, .order = true, .per_row = row_bytes(image)};
     writer->metadata = metadata;
-    return writer_use(writer, writer->format->encoder, metadata, error) || name_failure(writer, error);
+    const bool has_side_files = writer->frames == 1 && (carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE));
+    return (writer_use(writer, writer->format->encoder, metadata, error) &&
+            (!has_side_files || side_files_write(&writer->side_files, metadata, writer->name, error))) ||
+           name_failure(writer, error);
 }
 
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
@@ -135,9 +152,10 @@ bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
 bool writer_end_frame(Writer *writer, Error *error) {
     const bool ok = !writer->encoder->end || writer->encoder->end(writer, error);
     free(writer->pixels);
-    writer->pixels = NULL;
+    free(writer->mask);
+    writer->pixels = writer->mask = NULL;
     if (ok) {
-        metadata_note_losses(writer->metadata, writer->format->carries, writer->format->extension,
+        metadata_note_losses(writer->metadata, carried_kinds(writer), writer->format->extension,
                              writer->options.notes);
     }
     return ok || name_failure(writer, error);
@@ -145,8 +163,10 @@ bool writer_end_frame(Writer *writer, Error *error) {
 
 bool writer_commit(Writer *writer, Error *error) {
     const bool unfinished = writer->state && writer->encoder->finish;
+    const bool replaces = writer->output.replaces && (carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE));
     return ((!unfinished || writer->encoder->finish(writer, error)) &&
-            output_commit(&writer->output, error)) ||
+            output_commit(&writer->output, error) &&
+            side_files_commit(&writer->side_files, writer->name, replaces, error)) ||
            name_failure(writer, error);
 }
 
@@ -154,7 +174,9 @@ void writer_close(Writer *writer) {
     if (writer) {
         release_encoder(writer);
         output_close(&writer->output);
+        side_files_close(&writer->side_files);
         free(writer->pixels);
+        free(writer->mask);
         free(writer);
     }
 }

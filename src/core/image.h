@@ -63,6 +63,10 @@ SHARED_INLINE bool sample_is_float(SampleType type) {
     return type == IMGCONV_F32 || type == IMGCONV_F64;
 }
 
+SHARED_INLINE bool sample_is_unsigned(SampleType type) {
+    return type == IMGCONV_U8 || type == IMGCONV_U16;
+}
+
 SHARED_INLINE bool sample_is_signed_whole(SampleType type) {
     return type == IMGCONV_I16 || type == IMGCONV_I32 || type == IMGCONV_I64;
 }

@@ -3,16 +3,30 @@
 
 #include <stdbool.h>
 #include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
 
 static inline const char *path_base(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
 
-/* What follows the last dot of the base name; the empty end of `path` if there is no extension. */
+/* What follows the last dot of the base name; the empty end of `path` if there is no extension. A last "gz"
+ * counts together with the extension before it, as in "fits.gz". */
 static inline const char *path_extension(const char *path) {
     const char *base = path_base(path), *dot = strrchr(base, '.');
-    return dot && dot != base ? dot + 1 : base + strlen(base);
+    if (!dot || dot == base) {
+        return base + strlen(base);
+    }
+    const char *earlier =
+        strcasecmp(dot, ".gz") == 0 ? memrchr(base + 1, '.', (size_t)(dot - base - 1)) : NULL;
+    return (earlier ? earlier : dot) + 1;
+}
+
+/* Whether both exist, and are one file or folder. */
+static inline bool paths_are_one_file(const char *first, const char *second) {
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_ino == b.st_ino && a.st_dev == b.st_dev;
 }
 
 /* How messages name an input. */

@@ -92,6 +92,10 @@ static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
     }
 }
 
+static size_t table_bytes(int row, const Convolution *convolution, const InstructionSet *set) {
+    return table[row].algorithm->table_bytes ? table[row].algorithm->table_bytes(convolution, set) : 0;
+}
+
 static CpuConvolution *prepare_row(int row, const Convolution *convolution, const Stage *stage,
                                    const InstructionSet *set, Error *error) {
     const CpuAlgorithm *algorithm = table[row].algorithm;
@@ -101,7 +105,7 @@ static CpuConvolution *prepare_row(int row, const Convolution *convolution, cons
     }
     *prepared =
         (CpuConvolution){convolution, set, algorithm, allocate_zeroed(1, algorithm->state_size, error),
-                         .profile = {.band_row_step = 1}};
+                         .profile = {.band_row_step = 1, .shared_bytes = table_bytes(row, convolution, set)}};
     share_out_steps(prepared, stage);
     CpuProfile *profile = &prepared->profile;
     if (!prepared->state ||
@@ -137,19 +141,26 @@ CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, 
     for (;;) {
         const bool none_fits = !isfinite(untried[cheapest(untried)]);
         const int row = asked >= 0 ? asked : cheapest(none_fits ? estimates : untried);
-        CpuConvolution *prepared = prepare_row(row, convolution, stage, set, error);
+        const bool is_last_resort = asked >= 0 || none_fits || !wishes.room;
+        const size_t tables = table_bytes(row, convolution, set);
+        untried[row] = INFINITY;
+        if (!is_last_resort && tables > wishes.room) {
+            continue;
+        }
+        const bool may_fit =
+            !wishes.room || memory_check(size_sum(wishes.used, tables), wishes.memory, error);
+        CpuConvolution *prepared = may_fit ? prepare_row(row, convolution, stage, set, error) : NULL;
         if (!prepared) {
             return NULL;
         }
         CpuProfile *profile = &prepared->profile;
         profile->nanoseconds = estimates[row];
         profile->is_as_asked = asked >= 0;
-        if (asked >= 0 || none_fits || !wishes.room ||
-            size_sum(profile->scratch_bytes, profile->shared_bytes) <= wishes.room) {
+        profile->slowdown = asked >= 0 ? 1 : estimates[row] / estimates[cheapest(estimates)];
+        if (is_last_resort || size_sum(profile->scratch_bytes, profile->shared_bytes) <= wishes.room) {
             return prepared;
         }
         cpu_release(prepared);
-        untried[row] = INFINITY;
     }
 }
 

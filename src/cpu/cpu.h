@@ -23,6 +23,8 @@ typedef struct CpuConvolution CpuConvolution;
 typedef struct {
     const char *algorithm; /* to take if it accepts the convolution; or NULL for the cheapest */
     size_t room;           /* an algorithm that needs more bytes gives way to any that does not; or 0 */
+    size_t memory,
+        used; /* with a room: tables that do not fit beside `used` are refused before they are made */
 } CpuWishes;
 
 /* `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the
@@ -32,10 +34,11 @@ CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, 
 void cpu_release(CpuConvolution *prepared);
 
 typedef struct {
-    char algorithm[160];     /* for people: "direct, 8-bit dot products (avx512)" */
-    double nanoseconds;      /* rough time per output sample on one core, for choosing a back end */
-    size_t scratch_bytes;    /* the most that cpu_convolve reserves, whatever the band's height */
-    size_t shared_bytes;     /* held for all threads, where that is much more than the weights */
+    char algorithm[160];  /* for people: "direct, 8-bit dot products (avx512)" */
+    double nanoseconds;   /* rough time per output sample on one core, for choosing a back end */
+    double slowdown;      /* that time over the time of the fastest algorithm, which may have lacked room */
+    size_t scratch_bytes; /* the most that cpu_convolve reserves, whatever the band's height */
+    size_t shared_bytes;  /* held for all threads, where that is much more than the weights */
     int efficient_band_rows; /* bands much shorter than this waste work */
     int band_row_step;       /* so do bands that are not a multiple of this */
     bool is_as_asked;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/memory.h"
+#include "filter/weights.h"
 
 bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Error *error) {
     *filter = (Filter){.kind = kind};
@@ -92,16 +93,34 @@ double filter_divisor(const Filter *filter) {
     return filter->modifiers.divisor != 0 ? filter->modifiers.divisor : 1;
 }
 
+double filter_negative_share(const Filter *filter) {
+    const size_t count = kernel_weight_count(&filter->kernel);
+    const double sum = fabs(weights_sum(filter->kernel.weights, count));
+    const double negative = (weights_magnitude(filter->kernel.weights, count) - sum) / 2;
+    return negative > sum * 1e-12 ? negative / sum : 0;
+}
+
+/* A measured point-spread function has noise in its wings. It is still an average while its negative weights
+ * come to under a tenth of its positive ones, which is a ninth of their sum. */
 static bool has_averaging_weights(const Filter *filter) {
     bool nonnegative;
     const double gain = filter->kind->gain(filter, &nonnegative);
-    return nonnegative && gain > 0 && filter->kernel.outputs == 0;
+    return gain > 0 && filter->kernel.outputs == 0 &&
+           (nonnegative || (filter->kernel.weights && 9 * filter_negative_share(filter) < 1 - 1e-12));
 }
 
 bool filter_averages(const Filter *filter) {
     Filter positive = *filter;
     positive.modifiers.divisor = fabs(filter->modifiers.divisor);
     return filter->kind->always_averages || has_averaging_weights(filter) || has_averaging_weights(&positive);
+}
+
+double filter_weight_sum(const Filter *filter) {
+    bool nonnegative;
+    const FilterKind *kind = filter->kind;
+    return kind->is_difference     ? 0
+           : kind->always_averages ? 1 / filter_divisor(filter)
+                                   : kind->gain(filter, &nonnegative);
 }
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
@@ -118,10 +137,6 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
         filter->sigma + filter->second_sigma + modifiers->sigma_y == 0) {
         return FAIL_CALL(error, "%s does nothing: SIGMA is a positive number, unless --sigma-y gives one",
                          filter->name);
-    }
-    if (MAX(filter->kernel.width, filter->kernel.height) > MAX_KERNEL_SIDE) {
-        return FAIL(error, "%s: a %dx%d kernel is over the limit of %dx%d", filter->name, width, height,
-                    MAX_KERNEL_SIDE, MAX_KERNEL_SIDE);
     }
     if (modifiers->has_anchor && (modifiers->anchor_x >= width || modifiers->anchor_y >= height)) {
         return FAIL_CALL(error, "--anchor %d,%d lies outside the %dx%d kernel of %s; it counts from 0,0",

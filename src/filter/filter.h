@@ -5,7 +5,10 @@
 #include "filter/kernel.h"
 #include "filter/pass.h"
 
-enum { MAX_RADIUS = 4096, MAX_KERNEL_SIDE = 1023, MAX_KERNEL_SPAN = 1 << 16 };
+enum { MAX_RADIUS = 4096, MAX_KERNEL_SPAN = 1 << 16 };
+
+/* Printed weights seldom sum to just 1. Within this margin an opaque 8-bit pixel stays opaque. */
+#define UNIT_SUM_MARGIN 1.5e-3
 
 /* All zero means that none was given. */
 typedef struct {
@@ -53,6 +56,8 @@ typedef struct {
     void (*explain)(const Filter *filter, const Notes *out);
     /* Its convolutions are averages whatever its modifiers, so alpha can always weight them. */
     bool always_averages;
+    bool is_difference; /* of those averages, so a flat image gives 0 whatever `gain` says */
+    bool is_magnitude;  /* its result is never negative, though its weights are */
     unsigned takes;
 } FilterKind;
 
@@ -93,6 +98,12 @@ double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 
 /* Whether its sums are weighted means, or multiples of those, which can do without some samples. */
 bool filter_averages(const Filter *filter);
+
+/* Of a kernel's weights, the sum of the negative ones as a share of the sum of all. 0 for other filters. */
+double filter_negative_share(const Filter *filter);
+
+/* What the whole filter, with its divisor, multiplies a flat image by. */
+double filter_weight_sum(const Filter *filter);
 
 /* What can be refused, or remarked on, without an image. */
 bool filter_check(const Filter *filter, const Notes *notes, Error *error);

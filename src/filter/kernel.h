@@ -1,11 +1,14 @@
 /* A kernel as its file gave it, and the kernel files that are compiled in. */
 #pragma once
 
+/* The most weights along a side of a kernel, and in a kernel that is one row or column. */
+enum { MAX_KERNEL_SIDE = 1023, MAX_KERNEL_LINE = 2 * 4096 + 1 };
+
 typedef struct {
     int width, height;
     int outputs, inputs;    /* of a bank; both 0 for a plain kernel */
     double *weights;        /* [outputs][inputs][height][width]; finite; the caller frees them */
-    double divisor, bias;   /* from a libvips header, else 1 and 0 */
+    double divisor, bias;   /* from a libvips or SExtractor header, else 1 and 0 */
     int anchor_x, anchor_y; /* from an ImageMagick prefix, else -1 */
 } KernelData;
 

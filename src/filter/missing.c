@@ -22,7 +22,9 @@ bool mark_fits(const ImageFormat *format, double *value) {
     if (!sample_is_float(format->type)) {
         double low, high;
         whole_range(format, &low, &high);
-        return *value >= low && *value <= high && *value == floor(*value);
+        const bool has_spare_values = (format->type == IMGCONV_U16 && high <= UINT8_MAX) ||
+                                      (format->type == IMGCONV_I32 && format->maxval > 0);
+        return *value >= low && *value <= (has_spare_values ? 2 * high : high) && *value == floor(*value);
     }
     if (format->type == IMGCONV_F64 || !isfinite(*value)) {
         return true;
@@ -31,7 +33,8 @@ bool mark_fits(const ImageFormat *format, double *value) {
     if (share > 1 + NEAR_LARGEST_FLOAT) {
         return false;
     }
-    *value = share > 1 - NEAR_LARGEST_FLOAT ? copysign(FLT_MAX, *value) : (float)*value;
+    const bool is_rounded_limit = share > 1 - NEAR_LARGEST_FLOAT && (share > 1 || (float)*value != *value);
+    *value = is_rounded_limit ? copysign(FLT_MAX, *value) : (float)*value;
     return true;
 }
 

@@ -11,7 +11,8 @@ typedef struct {
     double substitute; /* for a valid result that would equal `out` */
 } Missing;
 
-/* Whether samples of this format can have the value, which is then rounded as they would round it. */
+/* Whether samples of this format can have the value, which is then rounded as they would round it. A picture
+ * whose type is wider than its white needs may have a mark above that white. */
 bool mark_fits(const ImageFormat *format, double *value);
 
 /* The output's mark is `wanted` if that fits, and else the nearest end of its range, or NaN. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
+#include "filter/weights.h"
 
 enum { MOST_CONVERSIONS = 2 }; /* besides one for each filter */
 
@@ -11,9 +12,9 @@ typedef struct {
     const PlanOptions *options;
     int64_t magnitude;
     ImageFormat picture; /* as it was given */
-    double given_mark;
-    int light_white;   /* or 0 */
-    bool keeps_digits; /* of a whole picture, whose filters then do not round */
+    double result_mark;  /* that the result is to have, if it can */
+    int light_white;     /* or 0 */
+    bool keeps_digits;   /* of a whole picture, whose filters then do not round */
 } Planner;
 
 /* The output's mark is `wanted`, if it can be. */
@@ -48,7 +49,7 @@ static bool decode(Planner *planner, Error *error) {
         return FAIL(error, "--linear decodes the sRGB of 8- and 16-bit pictures, but this is %s",
                     in->maxval ? "a float picture, which is linear already" : "a matrix");
     }
-    const bool is_deep = in->type == IMGCONV_U16;
+    const bool is_deep = in->type != IMGCONV_U8;
     const bool in_doubles = planner->keeps_digits || planner->options->as_data || (is_deep && in->has_alpha);
     planner->light_white = in_doubles ? in->maxval : is_deep ? DEEP_LIGHT : SHALLOW_LIGHT;
     add_conversion(planner, POINT_DECODE,
@@ -56,8 +57,15 @@ static bool decode(Planner *planner, Error *error) {
                    : is_deep  ? IMGCONV_I32
                               : IMGCONV_U16,
                    planner->light_white,
-                   in_doubles ? NAN : floor(planner->given_mark * planner->light_white / in->maxval));
+                   in_doubles ? NAN : floor(planner->plan->mark * planner->light_white / in->maxval));
     return true;
+}
+
+/* In the levels that a bias counts in, which under --linear are those of light. */
+static double mid_grey(const Planner *planner) {
+    const double white = planner->picture.maxval;
+    const double level = mid_grey_level(&planner->picture);
+    return planner->light_white ? decode_share(level / white) * white : level;
 }
 
 static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Error *error) {
@@ -71,7 +79,9 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
         .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64,
         .crop = is_last ? options->crop : (Size){0},
         .level = planner->light_white ? (double)planner->light_white / planner->picture.maxval : 1,
-        .missing = {plan->is_marked, options->fills, plan->mark, is_final ? planner->given_mark : plan->mark},
+        .centre = is_last && options->centres ? mid_grey(planner) : 0,
+        .missing = {plan->is_marked, options->fills, plan->mark,
+                    is_final ? planner->result_mark : plan->mark},
         .is_final = is_final,
         .marks_floats_with_nan = options->marks_floats_with_nan};
     /* Alpha can weight only a picture, so one that is not rounded goes on as a picture of doubles. */
@@ -127,10 +137,10 @@ static void end_chain(Planner *planner) {
         const bool wants_nan =
             options->marks_floats_with_nan && options->as_data && sample_is_float(data_type);
         add_conversion(planner, POINT_ENCODE, options->as_data ? data_type : picture->type,
-                       options->as_data ? 0 : picture->maxval, wants_nan ? NAN : planner->given_mark);
+                       options->as_data ? 0 : picture->maxval, wants_nan ? NAN : planner->result_mark);
         join_light(planner->plan);
     } else if (planner->keeps_digits && !options->as_data) {
-        add_conversion(planner, POINT_CONVERT, picture->type, picture->maxval, planner->given_mark);
+        add_conversion(planner, POINT_CONVERT, picture->type, picture->maxval, planner->result_mark);
     }
 }
 
@@ -141,13 +151,13 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                    .mark = options->no_data,
                    .stages = allocate_zeroed(2 * (size_t)count + MOST_CONVERSIONS, sizeof(Stage), error)};
     plan->is_marked = options->has_no_data && mark_fits(in, &plan->mark);
-    Planner planner = {
-        plan,
-        options,
-        magnitude,
-        *in,
-        plan->mark,
-        .keeps_digits = options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
+    Planner planner = {plan,
+                       options,
+                       magnitude,
+                       *in,
+                       options->mark_is_spare && options->as_data ? NAN : plan->mark,
+                       .keeps_digits =
+                           options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
     bool planned = plan->stages && (!options->in_linear_light || decode(&planner, error));
     if (planned && in->type == IMGCONV_I16) {
         add_conversion(&planner, POINT_CONVERT, IMGCONV_I32, 0, plan->mark);
@@ -180,6 +190,17 @@ Rows plan_input_rows(const Plan *plan, int from_stage, Rows out) {
         rows = stage_input_rows(&plan->stages[i], rows);
     }
     return rows;
+}
+
+size_t plan_weight_bytes(const Plan *plan) {
+    size_t count = 0;
+    for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
+        count += stage->filter ? kernel_weight_count(&stage->filter->kernel) : 0;
+        for (int i = 0; i < stage->convolution_count; i++) {
+            count += pass_weight_count(first_pass(&stage->convolutions[i]));
+        }
+    }
+    return count * sizeof(double);
 }
 
 int plan_halo_rows(const Plan *plan) {

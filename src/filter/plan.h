@@ -10,7 +10,10 @@ typedef struct {
     SampleType type;
     Size crop; /* or 0 */
     bool in_linear_light, unrounded;
+    bool centres; /* the last filter gets the bias that turns 0 into mid-grey */
     bool has_no_data, fills;
+    bool mark_is_spare; /* no_data lies outside the samples' range, so a data result takes NaN or its least
+                           value */
     bool marks_floats_with_nan; /* in a float result, whatever no_data is */
     double no_data;
 } PlanOptions;
@@ -32,9 +35,14 @@ void plan_free(Plan *plan);
 /* The `first` and `count` of the rows that must go in for `out` to come out. */
 Rows plan_input_rows(const Plan *plan, int from_stage, Rows out);
 
+static inline double mid_grey_level(const ImageFormat *picture) {
+    return sample_is_float(picture->type) ? picture->maxval / 2.0 : ceil(picture->maxval / 2.0);
+}
+
 static inline const double *plan_mark(const Plan *plan) {
     return plan->is_marked ? &plan->mark : NULL;
 }
 
-int plan_halo_rows(const Plan *plan); /* how many more rows go into a band than come out */
+size_t plan_weight_bytes(const Plan *plan); /* of its passes and its filters' kernels */
+int plan_halo_rows(const Plan *plan);       /* how many more rows go into a band than come out */
 bool plan_wraps(const Plan *plan);

@@ -57,6 +57,9 @@ typedef struct {
     bool is_always_reached; /* each sample that is not missing weighs something in its own window, and none is
                                filled */
     double slack;           /* the share of that by which real weights may be off */
+    /* Valid samples that weigh no more than this give no average. It is 0 unless some weights are negative,
+     * since those can cancel the rest and leave a quotient of any size. */
+    double least_weight;
     int white, light_white; /* of DECODE and ENCODE */
     bool clamps;            /* CONVERT does, even a float */
 } Pointwise;
@@ -156,7 +159,7 @@ SHARED_INLINE bool step_averages(const Pointwise *step) {
 SHARED_INLINE bool is_plain_average(const Pointwise *step) {
     return step->operation == POINT_SUM && step_averages(step) && step->terms == 1 && !step->adds_source &&
            !step->source.has_alpha && !step->finish.absolute && step->finish.real_divisor == 1 &&
-           step->finish.real_bias == 0;
+           step->finish.real_bias == 0 && step->least_weight == 0;
 }
 
 /* Whether a SUM only adds or subtracts two floats, and finishes that. */
@@ -214,9 +217,10 @@ SHARED_INLINE bool point_term(const Pointwise *step, const PointRows *rows, int 
     }
     const double weight = step_averages(step) ? point_weight(step, rows, k, i, alpha)
                                               : load_real(rows->sums[k], step->sum_type, alpha);
-    *term = weight > 0 ? sum * gain / weight
+    const bool is_reached = weight > step->least_weight;
+    *term = is_reached ? sum * gain / weight
                        : (gain < 0 ? -1 : 1) * load_real(rows->source, step->source.type, i);
-    return weight > 0;
+    return is_reached;
 }
 
 /* This and the next return whether their terms were reached. A sample that is filled has no detail. */

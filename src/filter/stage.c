@@ -40,6 +40,10 @@ static void bound_samples(const Pointwise *step, Shortcut *shortcut) {
     const bool is_float = sample_is_float(step->source.type);
     const double mark = isnan(missing->in) ? missing->out : missing->in;
     const double gap = is_float ? MAX(fabs(mark) * 1e-3, FLT_MIN * 1e6) : 1;
+    if (missing->is_marked && isinf(mark)) {
+        *shortcut = (Shortcut){.low = mark < 0 ? -FLT_MAX : -INFINITY, .high = mark > 0 ? FLT_MAX : INFINITY};
+        return;
+    }
     const double middle = is_float || step->source.maxval == 0 ? 0 : step->source.maxval / 2.0;
     shortcut->low = missing->is_marked && mark <= middle ? mark + gap : -INFINITY;
     shortcut->high = missing->is_marked && mark > middle ? mark - gap : INFINITY;
@@ -52,7 +56,7 @@ bool stage_shortcut(const Stage *stage, Shortcut *shortcut) {
     const bool is_folded =
         convolution->across.width != stage->window.width || convolution->down.height != stage->window.height;
     if (!is_plain_average(step) || !convolution->has_split || convolution->down_first || is_folded ||
-        stage->before.out.type != stage->in.type || step->gain != stage->mask.gain ||
+        stage->pads_mask || stage->before.out.type != stage->in.type || step->gain != stage->mask.gain ||
         (step->missing.is_marked && step->missing.in != step->missing.out && !isnan(step->missing.in) &&
          !isnan(step->missing.out))) {
         return false;

@@ -23,7 +23,9 @@ typedef struct {
     AlphaMode alpha; /* as resolved; ALPHA_INDEPENDENT for an image without alpha */
     bool exact;
     bool brightens; /* the weights sum to more than 1 */
-    bool is_signed; /* its results are as often negative as positive, and nothing is done about that */
+    /* The mask has a margin of valid samples in the place of a zero border. Its convolutions read that larger
+     * image, and need no border. */
+    bool pads_mask;
 } Stage;
 
 SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {

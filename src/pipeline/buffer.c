@@ -3,6 +3,7 @@
 #include "core/machine.h"
 #include "pipeline/convert.h"
 #include "pipeline/frame.h"
+#include "pipeline/result.h"
 
 static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, Error *error) {
     Source source = {0};
@@ -12,9 +13,13 @@ static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, E
         return false;
     }
     source.on_device = in->on_device;
-    const PlanOptions options = job_plan_options(job, NULL, NULL);
-    return source_bound(&source, &magnitude, error) &&
-           (*prepared = job_take_plan(job, &source.format, magnitude, &options, error));
+    const PlanOptions options = result_options(job, &source.format);
+    if (!source_bound(&source, &magnitude, error) ||
+        !(*prepared = job_take_plan(job, &source.format, magnitude, &options, error))) {
+        return false;
+    }
+    job_remark_on_plan(job, &(*prepared)->plan, &job->notes);
+    return true;
 }
 
 imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, imgconv_image *out,
@@ -24,7 +29,7 @@ imgconv_status imgconv_result_shape(imgconv_job *job, const imgconv_image *in, i
     const bool planned =
         job_enter(job, &failure) && REQUIRE(out, &failure) && plan_image(job, in, &prepared, &failure);
     if (planned) {
-        const ImageFormat result = job_wanted_format(job, &prepared->plan.out);
+        const ImageFormat result = result_wanted_format(job, &prepared->plan.out);
         *out =
             (imgconv_image){NULL,        row_bytes(&result), result.width,     result.height, result.channels,
                             result.type, result.maxval,      result.has_alpha, in->on_device};
@@ -66,7 +71,7 @@ static bool filter_planned(Job *job, Runner *runner, const imgconv_image *in, co
     const Plan *plan = runner->plan;
     Checksum checksum = {0};
     Sink sink = {.from = plan->out,
-                 .to = job_wanted_format(job, &plan->out),
+                 .to = result_wanted_format(job, &plan->out),
                  .memory = target.whole,
                  .on_device = target.on_device,
                  .checksum = job->checksum ? &checksum : NULL};

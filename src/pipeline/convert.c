@@ -1,7 +1,5 @@
 #include "pipeline/convert.h"
 
-#include "filter/depth.h"
-
 enum { MOST_COLOUR_CHANNELS = 4 };
 
 static bool rescales(const ImageFormat *from, const ImageFormat *to) {
@@ -40,9 +38,10 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
     return true;
 }
 
-void convert_row(const ImageFormat *from, const uint8_t *in, const double *mark, const ImageFormat *to,
+void convert_row(const DepthChange *given, const ImageFormat *from, const uint8_t *in, const ImageFormat *to,
                  uint8_t *out) {
-    const DepthChange change = depth_change(from, to, mark);
+    const DepthChange change = *given; /* a copy, which stores to `out` cannot change */
+    const double *mark = change.missing.is_marked ? &change.missing.in : NULL;
     const double white = change.white, new_white = change.new_white;
     if (from->channels == to->channels) {
         for (size_t i = 0; i < row_samples(from); i++) {

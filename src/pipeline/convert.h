@@ -1,7 +1,7 @@
 /* Fitting a result to what the output can hold. */
 #pragma once
 
-#include "core/image.h"
+#include "filter/depth.h"
 
 bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
 
@@ -10,6 +10,6 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
                       const Notes *notes, Error *error);
 
 /* Alpha is dropped over white, colour becomes Rec. 601 luma, and samples are rescaled if both sides have a
- * maxval. `mark` is that of missing samples, or NULL. */
-void convert_row(const ImageFormat *from, const uint8_t *in, const double *mark, const ImageFormat *to,
+ * maxval. */
+void convert_row(const DepthChange *given, const ImageFormat *from, const uint8_t *in, const ImageFormat *to,
                  uint8_t *out);

@@ -126,7 +126,7 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
     const Program *program = runner_begin(runner, &options, error) ? runner_program(runner, error) : NULL;
     if (program) {
         const ProgramInfo *info = &program->info;
-        const ImageFormat stored = file_stored_format(run->job, run->format, &plan->out);
+        const ImageFormat stored = file_run_stored_format(run, &plan->out);
         explain_image(out, "input", path_of_input(run->input), &plan->in);
         for (int i = 0; i < plan->count; i++) {
             explain_conversion(out, &plan->stages[i].before);
@@ -150,9 +150,9 @@ bool tool_explain(imgconv_job *job, const char *input, const char *output, imgco
     if (!job_prepare(job, error)) {
         return false;
     }
-    FileRun run;
-    const bool explained =
-        file_run_open(&run, job, input, output, error) && explain_run(&run, &(Notes){print, context}, error);
+    FileRun run = {job, input, output, .notes = &job->notes};
+    const bool explained = file_run_open(&run, error) && file_run_find_nan(&run, error) &&
+                           explain_run(&run, &(Notes){print, context}, error);
     if (!explained) {
         file_run_blame(&run, error);
     }

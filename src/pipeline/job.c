@@ -8,8 +8,12 @@
 #include "backend/table.h"
 #include "core/machine.h"
 #include "core/threads.h"
+#include "filter/weights.h"
 
 enum { DEFAULT_BLOCK = 16 };
+
+/* Planning holds a kernel's weights this many times. Kernels that need little pass whatever the limit. */
+enum { KERNEL_COPIES = 3, SMALL_BYTES = 1 << 20 };
 
 imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
     Job *job = malloc(sizeof *job);
@@ -49,6 +53,7 @@ static void destroy(Job *job) {
         filter_free(&job->filters[i]);
     }
     free_idle_workers(job);
+    free(job->unit);
     pthread_mutex_destroy(&job->prepare_lock);
     pthread_mutex_destroy(&job->lock);
     pthread_mutex_destroy(&job->shelf.lock);
@@ -223,69 +228,28 @@ size_t job_memory(const Job *job) {
     return job->max_memory / (size_t)job->files_at_once;
 }
 
-PlanOptions job_plan_options(const Job *job, const FileFormat *file_format, const Metadata *metadata) {
-    const bool is_wide = job->has_type && !(job->type == IMGCONV_U8 || job->type == IMGCONV_U16);
-    PlanOptions options = {.alpha = job->alpha,
-                           .as_data = job->has_type ? is_wide || job->no_rescale
-                                                    : file_format && format_holds_data(file_format),
-                           .has_type = is_wide,
-                           .type = job->type == IMGCONV_I16 ? IMGCONV_I32 : job->type,
-                           .crop = job->crop,
-                           .in_linear_light = job->in_linear_light,
-                           .unrounded = job->unrounded,
-                           .has_no_data = job->has_no_data,
-                           .fills = job->fills,
-                           .marks_floats_with_nan = file_format && format_marks_floats_with_nan(file_format),
-                           .no_data = job->no_data};
-    if (!job->chose_no_data && metadata) {
-        options.has_no_data = metadata_no_data(metadata, &options.no_data);
-    }
-    return options;
-}
-
-/* What the options will not do for this input, though the user may expect it. */
-static void remark_on_plan(const Job *job, const Plan *plan, const PlanOptions *options) {
-    const ImageFormat *in = &plan->in;
+void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes) {
     if (job->has_no_data && !plan->is_marked) {
-        note(&job->notes, "no %s sample can be %.17g, so with that --nodata nothing is missing",
-             sample_type_name(in->type), job->no_data);
-    } else if (job->fills && !options->has_no_data) {
-        note(&job->notes,
-             "the input declares no value as missing, so --fill does nothing; name one with --nodata");
-    }
-    bool loses_sign = false;
-    for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
-        loses_sign |= stage->is_signed && stage->filter < job->filters + job->filter_count - 1;
-    }
-    if (job->filter_count > 1 && (options->as_data || loses_sign) && !job->unrounded && in->maxval > 0 &&
-        !sample_is_float(in->type)) {
-        note(&job->notes,
-             "each filter but the last is %sclamped to 0..%d; --unrounded keeps fractions and signs",
-             job->in_linear_light ? "" : "rounded and ", in->maxval);
+        note(notes, "no %s sample can be %.17g, so with that --nodata nothing is missing",
+             sample_type_name(plan->in.type), job->no_data);
+    } else if (job->fills && !plan->is_marked) {
+        note(notes, "the input declares no value as missing, so --fill does nothing; name one with --nodata");
     }
 }
 
 Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const PlanOptions *options,
                         Error *error) {
-    Prepared *prepared =
-        shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, options, error);
-    if (prepared) {
-        remark_on_plan(job, &prepared->plan, options);
+    size_t weights = 0;
+    for (int i = 0; i < job->filter_count; i++) {
+        weights += kernel_weight_count(&job->filters[i].kernel);
     }
-    return prepared;
+    return memory_check(weights * sizeof(double) * KERNEL_COPIES, MAX(job_memory(job), SMALL_BYTES), error)
+               ? shelf_take(&job->shelf, job->filters, job->filter_count, in, magnitude, options, error)
+               : NULL;
 }
 
 void job_return_plan(Job *job, Prepared *prepared) {
     shelf_return(&job->shelf, prepared, job_memory(job) / KEPT_PART);
-}
-
-ImageFormat job_wanted_format(const Job *job, const ImageFormat *result) {
-    ImageFormat wanted = *result;
-    if (job->has_type && job->type != result->type) {
-        wanted.type = job->type;
-        wanted.maxval = job->type == IMGCONV_U8 ? UINT8_MAX : job->type == IMGCONV_U16 ? UINT16_MAX : 0;
-    }
-    return wanted;
 }
 
 RunnerOptions job_runner_options(Job *job) {

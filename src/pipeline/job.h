@@ -29,6 +29,7 @@ struct imgconv_job {
     bool has_type, no_rescale, strips, no_fallback, verify, checksum, is_untimed;
     SampleType type;
     bool has_layout, planes_first;
+    char *unit; /* of --hdu, or NULL */
     bool in_linear_light, unrounded, fills;
     bool chose_no_data, has_no_data; /* the first overrules a file */
     double no_data;
@@ -58,15 +59,14 @@ bool job_prepare(Job *job, Error *error);
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
 
-/* `file_format` is the output's and `metadata` the input's; either may be NULL. */
-PlanOptions job_plan_options(const Job *job, const FileFormat *file_format, const Metadata *metadata);
-
 /* The plan for an input, which goes back when the image is done. */
 Prepared *job_take_plan(Job *job, const ImageFormat *in, int64_t magnitude, const PlanOptions *options,
                         Error *error);
 void job_return_plan(Job *job, Prepared *prepared); /* which may be NULL */
 
-ImageFormat job_wanted_format(const Job *job, const ImageFormat *result); /* with --type applied */
+/* Notes what the options will not do for this input, though the user may expect it. */
+void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);
+
 RunnerOptions job_runner_options(Job *job);
 
 void worker_release(Worker *worker); /* its memory and stream; it can be used again */

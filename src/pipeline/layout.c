@@ -107,6 +107,15 @@ static void fit_threads(Layout *layout, int wanted, size_t spare) {
         1 + add_threads(layout, MIN(wanted, layout->band_count) - 1, thread_bytes(layout), spare);
 }
 
+/* The time that a row takes, in units of one thread's time in a tall band. A short band is still computed in
+ * whole steps, and begins with work that the band before it had done already. */
+static double time_per_row(const Layout *layout) {
+    const ProgramInfo *host = layout->host;
+    const double rows = layout->band_rows;
+    return (MAX(rows, host->band_row_step) + host->efficient_band_rows / 16.0) / rows /
+           MIN(layout->threads, layout->band_count);
+}
+
 /* Gives up threads, then the second copy of a sequential source's rows, then band height, until all fits. */
 bool layout_choose(Layout *layout, size_t used, Error *error) {
     const Source *source = layout->source;
@@ -117,6 +126,7 @@ bool layout_choose(Layout *layout, size_t used, Error *error) {
                         : INPUT_COPIED;
     layout->threads = layout->for_gpu ? MIN(layout->most_threads, GPU_THREADS) : layout->most_threads;
     set_band_rows(layout, preferred_band_rows(layout));
+    const double best_time = time_per_row(layout);
     fit_threads(layout, layout->threads, spare);
     if (layout->threads == 1 && source_is_sequential(source) && (!layout->for_gpu || layout->bytes > spare)) {
         layout->input = INPUT_SLIDING;
@@ -126,6 +136,7 @@ bool layout_choose(Layout *layout, size_t used, Error *error) {
         set_band_rows(layout, layout->band_rows / 2);
     }
     fit_threads(layout, layout->threads, spare);
+    layout->slowdown = MAX(layout->host->slowdown, 1) * time_per_row(layout) / best_time;
     layout->encoders = 1;
     if (layout->for_gpu && writer_needs(sink->writer).order) {
         /* Pieces are appended in order, so only the foremost band's helpers get far. Each band needs a full

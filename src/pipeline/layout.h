@@ -24,7 +24,8 @@ typedef struct {
     int history_rows; /* of a sequential source */
     /* A GPU's bands are few and tall, so each is encoded in pieces, by up to this many threads. */
     int piece_rows, encoders;
-    size_t bytes; /* of all their buffers */
+    size_t bytes;    /* of all their buffers */
+    double slowdown; /* how many times longer the CPU takes than with all the memory that it could use */
 } Layout;
 
 /* Fills in the second group of members. `used` of most_memory is taken already. */

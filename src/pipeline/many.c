@@ -2,6 +2,7 @@
 
 #include "core/threads.h"
 #include "pipeline/frame.h"
+#include "pipeline/result.h"
 
 /* Less work than the first is not worth a thread, and the second evens out threads that take whole images. */
 enum { LEAST_SHARE_BYTES = 128 << 10, IMAGES_PER_THREAD = 4 };
@@ -68,7 +69,7 @@ static bool check_images(const Work *work, int64_t *magnitude, Error *error) {
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `work` */
 bool filter_many(Job *job, Shelf *shelf, const Batch *batch, const uint8_t *in, uint8_t *out, Error *error) {
     Work work = {job, batch, in, .out = out};
-    const PlanOptions wanted = job_plan_options(job, NULL, NULL);
+    const PlanOptions wanted = result_options(job, &batch->in);
     int64_t magnitude;
     Prepared *prepared =
         check_images(&work, &magnitude, error)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "pipeline/many.h"
+#include "pipeline/result.h"
 #include "pipeline/source.h"
 
 struct imgconv_plan {
@@ -79,7 +80,7 @@ static Queue *open_queue(Job *job, const Batch *batch, Error *error) {
         error_set(error, IMGCONV_BAD_CALL, "device memory rules out the CPU back ends");
         return NULL;
     }
-    const PlanOptions wanted = job_plan_options(job, NULL, NULL);
+    const PlanOptions wanted = result_options(job, &batch->in);
     Plan plan;
     return plan_create(&plan, job->filters, job->filter_count, &batch->in, 0, &wanted, error)
                ? queue_open(&plan, batch, options, error)

@@ -182,6 +182,17 @@ static bool set_backend(const Setting *s) {
            (s->job->backend.backend = backend_at(index));
 }
 
+static bool set_unit(const Setting *s) {
+    char *unit = *s->value || FAIL_CALL(s->error, "--hdu takes a unit's number or its name")
+                     ? copy_text(s->value, s->error)
+                     : NULL;
+    if (unit) {
+        free(s->job->unit);
+        s->job->unit = unit;
+    }
+    return unit != NULL;
+}
+
 static bool set_max_memory(const Setting *s) {
     return parse_bytes(s->name, s->value, &s->job->max_memory, s->error);
 }
@@ -235,7 +246,7 @@ static const Row rows[] = {
      set_size,
      MODIFIER(kernel_size),
      1,
-     MAX_KERNEL_SIDE},
+     MAX_KERNEL_LINE},
 
     {GROUP_VALUES,
      {"nodata", 0, "V", "samples of this value are missing: a number, nan or none; default the file's"},
@@ -246,7 +257,7 @@ static const Row rows[] = {
      set_flag,
      JOB(in_linear_light)},
     {GROUP_VALUES,
-     {"unrounded", 0, NULL, "neither round nor clamp between filters"},
+     {"unrounded", 0, NULL, "neither round nor clamp a picture between filters"},
      set_flag,
      JOB(unrounded)},
     {GROUP_VALUES, {"alpha", 0, "MODE", "auto, weighted, keep or independent"}, .set = set_alpha},
@@ -275,9 +286,8 @@ static const Row rows[] = {
      {"strip", 0, NULL, "write no metadata but colour space and no-data value"},
      set_flag,
      JOB(strips)},
-    {GROUP_OUTPUT,
-     {"layout", 0, "AXES", "hwc or chw: the order of three axes in .npy; default hwc"},
-     .set = set_layout},
+    {GROUP_OUTPUT, {"hdu", 0, "N", "the FITS unit to filter, counted from 0, or its name"}, .set = set_unit},
+    {GROUP_OUTPUT, {"layout", 0, "AXES", "hwc or chw: the order of three axes in .npy"}, .set = set_layout},
     {GROUP_OUTPUT,
      {"size", 0, "WxH", "shape of a matrix written on one line"},
      set_size,

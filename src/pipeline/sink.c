@@ -4,10 +4,7 @@
 #include <stdlib.h>
 
 #include "core/parse.h"
-#include "filter/depth.h"
 #include "pipeline/convert.h"
-
-enum { WATCHED_ROW_STEP = 16 };
 
 /* With six decimals, unless they would lose digits. */
 static void format_real(double value, char *text, size_t size) {
@@ -56,27 +53,26 @@ static void add_row(Checksum *checksum, const ImageFormat *format, const uint8_t
     }
 }
 
-static void watch_clipping(Sink *sink, const Rows *rows) {
+DepthChange sink_depth_change(const Sink *sink) {
+    DepthChange change = depth_change(&sink->from, &sink->to, sink->mark);
+    if (sink->mark && sink->mark_is_spare) {
+        change.missing = missing_between(*sink->mark, NAN, &sink->to);
+    }
+    change.missing.substitute = sink->drops_mark ? change.missing.out : change.missing.substitute;
+    return change;
+}
+
+/* All colours of a pixel are missing if one is, so the first stands for them. */
+static void write_mask(const Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->from;
-    const int colours = format->channels - format->has_alpha;
-    long long watched = 0, clipped = 0;
-    for (int y = ROUND_UP(rows->first, WATCHED_ROW_STEP); y < rows->first + rows->count;
-         y += WATCHED_ROW_STEP) {
-        /* The middle of each step, where it exists, says more than the image's top edge. */
-        const uint8_t *row =
-            row_at(rows, MIN(y + WATCHED_ROW_STEP / 2, rows->first + rows->count - 1), format->height);
-        for (size_t pixel = 0; pixel < row_samples(format); pixel += (size_t)format->channels) {
-            for (int c = 0; c < colours; c++) {
-                const double value = load_real(row, format->type, pixel + c);
-                const bool is_valid = !sink->mark || !is_mark(*sink->mark, value);
-                watched += is_valid;
-                clipped += is_valid && (sink->watches_black ? value <= (sink->mark && *sink->mark == 0)
-                                                            : value >= sink->clip_level);
-            }
+    for (int y = rows->first; y < rows->first + rows->count; y++) {
+        const uint8_t *row = row_at(rows, y, format->height);
+        uint8_t *bits = writer_mask_row(sink->writer, y);
+        for (size_t x = 0; x < (size_t)format->width; x++) {
+            const double value = load_real(row, format->type, x * (size_t)format->channels);
+            bits[x / 8] |= (uint8_t)(!is_mark(*sink->mark, value) << (7 - x % 8));
         }
     }
-    sink->watched += watched;
-    sink->clipped += clipped;
 }
 
 static void watch_nan(Sink *sink, const Rows *rows) {
@@ -93,7 +89,7 @@ static void watch_nan(Sink *sink, const Rows *rows) {
 
 static void watch_limits(Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->to;
-    const DepthChange change = depth_change(&sink->from, format, sink->mark);
+    const DepthChange change = sink_depth_change(sink);
     /* Where the lowest value marks missing samples, others are clamped to the next. */
     const int64_t high = change.range.high - (sink->mark && change.missing.out == (double)change.range.high),
                   low = change.range.low + (sink->mark && change.missing.out == (double)change.range.low);
@@ -147,9 +143,9 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
     } else {
         return false;
     }
+    const DepthChange change = sink_depth_change(sink);
     for (int y = rows->first; y < rows->first + rows->count; y++) {
-        convert_row(&sink->from, row_at(rows, y, height), sink->mark, &sink->to,
-                    row_at(&converted, y, height));
+        convert_row(&change, &sink->from, row_at(rows, y, height), &sink->to, row_at(&converted, y, height));
         if (sink->alpha_at > 0) {
             row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
         }
@@ -159,8 +155,9 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
 }
 
 bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
-    if (sink->clip_level > 0 || sink->watches_black) {
-        watch_clipping(sink, rows);
+    range_watch_rows(&sink->watch, &sink->from, sink->mark, rows);
+    if (sink->writes_mask) {
+        write_mask(sink, rows);
     }
     if (sink->watches_nan && !sink->met_nan) {
         watch_nan(sink, rows);

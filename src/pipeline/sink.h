@@ -1,8 +1,12 @@
 /* Takes finished bands: converts them, sums them, and writes them to a file or leaves them in memory. */
 #pragma once
 
+#include "filter/depth.h"
 #include "filter/weights.h"
 #include "pipeline/job.h"
+#include "pipeline/range.h"
+
+enum { WATCHED_ROW_STEP = 16 }; /* for a note, one row in this many is enough to look at */
 
 typedef struct {
     Int128 whole;
@@ -15,19 +19,22 @@ void checksum_format(const Checksum *checksum, char *text, size_t size);
 typedef struct {
     ImageFormat from, to;
     const double *mark; /* of the missing samples in `from`, or NULL */
+    bool mark_is_spare; /* it lies outside the samples' range, so holes take the least value of `to` */
+    bool drops_mark;    /* the output will not declare it, so valid samples need not avoid it */
+    bool writes_mask;   /* of the holes, to the writer */
     int alpha_at;       /* if not 0, the last channel goes back to this place */
     Writer *writer;     /* or NULL */
     Rows memory;        /* the caller's rows, if `data` is set */
     const Steps *steps; /* as in a Source */
     bool on_device;
-    Checksum *checksum; /* or NULL */
-    double clip_level;  /* if positive, samples of `from` that reach it are counted */
-    bool watches_black; /* those that are 0 are counted instead */
-    atomic_llong watched, clipped;
+    Checksum *checksum;  /* or NULL */
+    RangeWatch watch;    /* of the samples of `from` */
     bool watches_limits; /* of a signed type */
     bool watches_nan;
     atomic_bool reached_limit, met_nan;
 } Sink;
+
+DepthChange sink_depth_change(const Sink *sink);
 
 /* Whether bands are computed straight into `memory`. */
 bool sink_is_direct(const Sink *sink);

@@ -57,12 +57,12 @@ bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
     return true;
 }
 
-Source source_of_reader(Reader *reader) {
-    const ImageInfo *info = reader_info(reader);
-    uint8_t *pixels = info->access == ACCESS_RESIDENT ? info->pixels : NULL;
+Source source_of_frame(Holes *frame) {
+    const ImageInfo *info = reader_info(frame->reader);
+    uint8_t *pixels = info->access == ACCESS_RESIDENT && !frame->rewrites ? info->pixels : NULL;
     Source source =
-        source_of_rows(&info->format, (Rows){pixels, row_bytes(&info->format), 0, info->format.height});
-    source.reader = reader;
+        source_of_rows(&frame->format, (Rows){pixels, row_bytes(&frame->format), 0, frame->format.height});
+    source.frame = frame;
     return source;
 }
 
@@ -73,11 +73,12 @@ void source_free(Source *source) {
 }
 
 bool source_is_sequential(const Source *source) {
-    return !source->whole.data && reader_info(source->reader)->access == ACCESS_SEQUENTIAL;
+    return !source->whole.data &&
+           (source->frame->mask_count > 0 || reader_info(source->frame->reader)->access == ACCESS_SEQUENTIAL);
 }
 
 size_t source_memory(const Source *source) {
-    return (source->reader ? reader_memory(source->reader) : 0) +
+    return (source->frame ? reader_memory(source->frame->reader) + holes_memory(source->frame) : 0) +
            (source->loaded ? image_bytes(&source->format) : 0);
 }
 
@@ -91,7 +92,7 @@ bool source_load(Source *source, size_t used, size_t max_memory, Error *error) {
         return false;
     }
     source->whole.data = source->loaded;
-    return reader_read(source->reader, &source->whole, error);
+    return holes_read(source->frame, &source->whole, error);
 }
 
 int64_t source_magnitude(const Source *source) {
@@ -153,7 +154,7 @@ static bool read_in_order(Source *source, const Rows *rows, Error *error) {
     }
     const Rows fresh = {row_at(rows, source->decoded, height), rows->stride, source->decoded,
                         end - source->decoded};
-    if (!reader_read(source->reader, &fresh, error)) {
+    if (!holes_read(source->frame, &fresh, error)) {
         return false;
     }
     for (int y = MAX(fresh.first, end - source->history_rows); y < end; y++) {
@@ -178,8 +179,8 @@ bool source_read(Source *source, const Rows *rows, Error *error) {
     }
     Rows pieces[2];
     const int count = rows_cut_at_end(rows, height, pieces);
-    return reader_read(source->reader, &pieces[0], error) &&
-           (count == 1 || reader_read(source->reader, &pieces[1], error));
+    return holes_read(source->frame, &pieces[0], error) &&
+           (count == 1 || holes_read(source->frame, &pieces[1], error));
 }
 
 bool source_slide(Source *source, Rows *rows, Error *error) {
@@ -195,5 +196,5 @@ bool source_slide(Source *source, Rows *rows, Error *error) {
     const Rows fresh = {source->history + kept, bytes, source->decoded, end - source->decoded};
     source->decoded = end;
     rows->data = source->history + (size_t)(rows->first - first) * bytes;
-    return fresh.count == 0 || reader_read(source->reader, &fresh, error);
+    return fresh.count == 0 || holes_read(source->frame, &fresh, error);
 }

@@ -1,12 +1,12 @@
 /* Hands bands their input rows, from memory or from a reader. */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/holes.h"
 #include "core/steps.h"
 
 typedef struct {
     ImageFormat format;
-    Reader *reader;
+    Holes *frame;       /* of a file, or NULL */
     Rows whole;         /* `data` is set once all of the image is in memory */
     const Steps *steps; /* of an image in memory that `whole` cannot describe, but for its `data`; or NULL */
     bool on_device;
@@ -16,7 +16,7 @@ typedef struct {
     uint8_t *history;
 } Source;
 
-Source source_of_reader(Reader *reader);
+Source source_of_frame(Holes *frame);
 Source source_of_rows(const ImageFormat *format, Rows whole);
 Source source_at_steps(const ImageFormat *format, const uint8_t *first, const Steps *steps);
 void source_free(Source *source);

@@ -4,7 +4,7 @@
 #include "core/threads.h"
 #include "pipeline/layout.h"
 
-enum { COLD_BYTES = 16 << 20 };
+enum { COLD_BYTES = 16 << 20, NOTED_SLOWDOWN = 4, NOTED_MS = 500 };
 
 /* With this much memory, any CPU algorithm fits beside the GPU's bands, so it need not be prepared in
  * advance. */
@@ -198,6 +198,17 @@ static void work(void *context, int thread) {
     pthread_mutex_unlock(&stream->lock);
 }
 
+/* Said before the work starts, so that the user can still stop it. */
+static void note_slowdown(const Stream *stream) {
+    const Layout *layout = &stream->layout;
+    const double least_ms = layout->host->ms_per_row * stream->sink->from.height / layout->most_threads;
+    if (!layout->for_gpu && layout->slowdown >= NOTED_SLOWDOWN && least_ms > 0 &&
+        least_ms * layout->slowdown / MAX(layout->host->slowdown, 1) > NOTED_MS) {
+        note(stream->runner->options.notes,
+             "with so little memory this takes many times longer; raise --max-memory");
+    }
+}
+
 static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
     Layout *layout = &stream->layout;
     Sink *sink = stream->sink;
@@ -207,6 +218,7 @@ static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
         (layout->history_rows && !source_keep_history(stream->source, layout->history_rows, error))) {
         return false;
     }
+    note_slowdown(stream);
     if (sink->writer) {
         writer_share_memory(sink->writer, used_memory - sink_memory(sink) + layout->bytes);
     }

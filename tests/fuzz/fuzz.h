@@ -89,10 +89,17 @@ static inline void write_everywhere(const ImageFormat *image, const Metadata *me
 }
 
 static inline void carry_metadata(Reader *reader) {
-    Change change = {
-        .before = reader_info(reader)->format, .after = reader_info(reader)->format, .left = 1, .top = 2};
+    Change change = {.before = reader_info(reader)->format,
+                     .after = reader_info(reader)->format,
+                     .left = 1,
+                     .top = 2,
+                     .gain = 2};
     change.after.width = change.after.height = 1;
-    write_everywhere(&change.after, reader_fit_metadata(reader, &change));
+    Error error;
+    const Metadata *metadata = reader_fit_metadata(reader, &change, &error);
+    if (metadata) {
+        write_everywhere(&change.after, metadata);
+    }
 }
 
 /* The size picks a file or a pipe, so that mutation reaches both. */

@@ -114,7 +114,7 @@ bool zlib_expand(const uint8_t *bytes, size_t size, size_t limit, Buffer *out, E
     }
     Flow flow = {bytes, size, out->data + out->size, room, false};
     if (deflater) {
-        void *stream = deflater->inflate_open(error);
+        void *stream = deflater->inflate_open(WRAPPER_ZLIB, error);
         if (!stream) {
             return false;
         }

@@ -21,14 +21,17 @@ typedef struct {
     bool ended; /* the stream is complete and its checksum is right */
 } Flow;
 
+/* The header and the checksum around a deflated stream. */
+typedef enum { WRAPPER_ZLIB, WRAPPER_GZIP } Wrapper;
+
 typedef struct {
     const char *name;
     uint32_t (*crc)(uint32_t crc, const uint8_t *bytes, size_t size);
     uint32_t (*adler)(uint32_t adler, const uint8_t *bytes, size_t size);
     /* Appends whole blocks, none of them final, so that pieces can be joined. `size` is below 2^31. */
     bool (*deflate)(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);
-    void *(*inflate_open)(Error *error);
-    /* Moves as much of a zlib stream as it can and updates `flow`. False if the stream is damaged. */
+    void *(*inflate_open)(Wrapper wrapper, Error *error);
+    /* Moves as much of a stream as it can and updates `flow`. False if the stream is damaged. */
     bool (*inflate)(void *stream, Flow *flow);
     void (*inflate_close)(void *stream);
 } Deflater;

@@ -61,11 +61,11 @@ static bool deflate_blocks(const uint8_t *bytes, size_t size, int effort, Buffer
     return ok || FAIL(error, "ISA-L failed to compress (code %d)", status);
 }
 
-static void *inflate_open(Error *error) {
+static void *inflate_open(Wrapper wrapper, Error *error) {
     struct inflate_state *stream = allocate_briefly(1, sizeof *stream, error);
     if (stream) {
         api.isal_inflate_init(stream);
-        stream->crc_flag = ISAL_ZLIB;
+        stream->crc_flag = wrapper == WRAPPER_GZIP ? ISAL_GZIP : ISAL_ZLIB;
     }
     return stream;
 }

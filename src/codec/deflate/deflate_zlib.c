@@ -9,10 +9,11 @@
 #include "codec/io/library.h"
 
 #define FUNCTIONS(X)                                                                                         \
-    X(crc32_z) X(adler32_z) X(deflateInit2_) X(deflate) X(deflateEnd) X(inflateInit_) X(inflate) X(inflateEnd)
+    X(crc32_z)                                                                                               \
+    X(adler32_z) X(deflateInit2_) X(deflate) X(deflateEnd) X(inflateInit2_) X(inflate) X(inflateEnd)
 DEFINE_LIBRARY("zlib", "libz.so.1", FUNCTIONS, NULL);
 
-enum { MEMORY_LEVEL = 8 };
+enum { MEMORY_LEVEL = 8, GZIP_FLAG = 16 };
 
 static uint32_t crc_of(uint32_t crc, const uint8_t *bytes, size_t size) {
     return (uint32_t)api.crc32_z(crc, bytes, size);
@@ -40,9 +41,10 @@ static bool deflate_blocks(const uint8_t *bytes, size_t size, int effort, Buffer
            FAIL(error, "zlib failed to compress (code %d)", status);
 }
 
-static void *inflate_open(Error *error) {
+static void *inflate_open(Wrapper wrapper, Error *error) {
+    const int window_bits = MAX_WBITS + (wrapper == WRAPPER_GZIP ? GZIP_FLAG : 0);
     z_stream *stream = allocate_zeroed(1, sizeof *stream, error);
-    if (stream && api.inflateInit_(stream, ZLIB_VERSION, sizeof *stream) != Z_OK) {
+    if (stream && api.inflateInit2_(stream, window_bits, ZLIB_VERSION, sizeof *stream) != Z_OK) {
         error_set(error, IMGCONV_FAILED, "out of memory");
         free(stream);
         return NULL;

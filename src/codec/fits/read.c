@@ -1,282 +1,237 @@
-/* FITS input through CFITSIO: the first image of a file, plane by plane, with its rows in the file's order.
- */
+/* FITS input: the chosen images of a file, plane by plane, with their rows in the file's order. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
 
-#include "codec/format.h"
-#include "codec/io/library.h"
+#include "codec/deflate/gzip.h"
+#include "codec/fits/samples.h"
+#include "codec/fits/tiles.h"
+
+typedef struct {
+    FitsUnit unit, next; /* the next is the following image that is chosen, if `has_next` */
+    bool has_next;
+    char name[CARD_SIZE]; /* of the images that are chosen by default, once `has_name` */
+    bool has_name;
+    int other_images; /* that have been passed over */
+    FitsSamples samples;
+    Tiles *tiles;
+    int64_t planes, plane;
+} FitsReader;
 
 bool fits_recognises(const uint8_t *head, size_t size) {
     return BEGINS_WITH(head, size, "SIMPLE  =");
 }
 
-#ifdef HAVE_cfitsio
-#include <fitsio.h>
-#include <math.h>
-#include <pthread.h>
-#include <stdlib.h>
-
-#include "codec/text/number.h"
-
-#define FILE_FUNCTIONS(X) X(fits_is_reentrant) X(ffdkopn) X(ffomem) X(ffclos) X(ffgerr) X(ffcmsg) X(fffree)
-#define HEADER_FUNCTIONS(X) X(ffmahd) X(ffthdu) X(ffghadll) X(ffgkyd) X(ffgkyjj) X(ffcnvthdr2str) X(ffgcno)
-#define IMAGE_FUNCTIONS(X) X(ffgiprll) X(ffgiet) X(ffgpv) X(ffgsv) X(fits_is_compressed_image)
-#define FUNCTIONS(X) FILE_FUNCTIONS(X) HEADER_FUNCTIONS(X) IMAGE_FUNCTIONS(X)
-DEFINE_LIBRARY("cfitsio", "libcfitsio.so." AS_TEXT(CFITSIO_SONAME), FUNCTIONS, NULL);
-
-enum { MOST_AXES = 9, BLOCK = 2880 };
-
-typedef struct {
-    fitsfile *file;
-    void *memory; /* the library keeps the addresses of these two */
-    size_t memory_size;
-    int status; /* after a failure, the library does nothing more */
-    ImageFormat format;
-    int64_t magnitude, planes, plane;
-    int axes;
-    LONGLONG sides[MOST_AXES];
-    bool is_compressed, blanks_to_nan, lacks_padding;
-} FitsReader;
-
-/* The library is safe in threads only if it was built to be. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static FitsReader *enter(const Reader *reader) {
-    if (!api.fits_is_reentrant()) {
-        pthread_mutex_lock(&lock);
+static bool is_chosen(const Reader *reader, const FitsUnit *unit) {
+    const FitsReader *fits = reader->state;
+    const char *wanted = reader->options.unit;
+    if (!wanted) {
+        return reader->options.takes_all_units || !fits->has_name || strcasecmp(unit->name, fits->name) == 0;
     }
-    return reader->state;
+    return wanted[strspn(wanted, "0123456789")] ? strcasecmp(unit->name, wanted) == 0
+                                                : strtol(wanted, NULL, 10) == unit->number;
 }
 
-static bool leave(const FitsReader *fits, bool ok, Error *error) {
-    char text[FLEN_STATUS];
-    api.ffgerr(fits->status, text);
-    api.ffcmsg();
-    if (!api.fits_is_reentrant()) {
-        pthread_mutex_unlock(&lock);
+/* Whether a unit starts at `at`. Zeros or spaces after the last one are padding. */
+static bool has_unit_at(Reader *reader, uint64_t at) {
+    char head[CARD_SIZE + 1] = "";
+    Error ignored;
+    const size_t size = (size_t)MIN(reader->input.size - MIN(at, reader->input.size), CARD_SIZE);
+    if (at == 0 ||
+        (input_fetch(&reader->input, at, head, size, &ignored) && BEGINS_WITH(head, size, "XTENSION"))) {
+        return true;
     }
-    if (fits->status == END_OF_FILE || fits->status == READ_ERROR) {
-        return FAIL_TRUNCATED(error);
+    if (head[strspn(head, " \r\n")]) {
+        reader_leave_out(reader, "what follows the last FITS unit is left out");
     }
-    return fits->status == 0 ? ok : FAIL(error, "cannot read the FITS file: %s", text);
+    return false;
 }
 
-/* The library never gets the file's name, in which it would see filters, sections and addresses. */
-static bool open_file(FitsReader *fits, Input *input, Error *error) {
-    static const uint8_t padding[BLOCK];
-    char path[32];
-    if (input->descriptor >= 0) {
-        snprintf(path, sizeof path, "/dev/fd/%d", input->descriptor);
-        return api.ffdkopn(&fits->file, path, READONLY, &fits->status) == 0;
+/* Looks for the next chosen image from the unit at `at` on. `passed` gets the units before it, or else all
+ * that are left. */
+static bool find_next(Reader *reader, uint64_t at, int number, FitsUnits *passed, Error *error) {
+    FitsReader *fits = reader->state;
+    FitsUnit *unit = &fits->next;
+    *passed = (FitsUnits){&reader->input, at, at, 0};
+    for (fits->has_next = false; has_unit_at(reader, passed->to); passed->to = unit->end) {
+        if (!unit_read(&reader->input, passed->to, number++, reader->options.max_memory, unit, error)) {
+            return false;
+        }
+        if ((fits->has_next = unit->is_image && is_chosen(reader, unit))) {
+            break;
+        }
+        passed->with_data += unit->has_data;
+        fits->other_images += unit->is_image;
     }
-    Buffer *window = &input->window;
-    const size_t padded = ROUND_UP(window->size, BLOCK);
-    if (!buffer_reserve(window, padded, error) ||
-        !buffer_append(window, padding, padded - window->size, error)) {
-        return false;
-    }
-    fits->memory = window->data;
-    fits->memory_size = padded;
-    snprintf(path, sizeof path, "at%p", fits->memory);
-    return api.ffomem(&fits->file, path, READONLY, &fits->memory, &fits->memory_size, 0, NULL,
-                      &fits->status) == 0;
+    return true;
 }
 
-/* Some cameras do not fill up the last block, and the library reads only whole ones. */
-static bool reopen_padded(Reader *reader, FitsReader *fits, int number, Error *error) {
-    api.ffclos(fits->file, &fits->status);
-    fits->file = NULL;
-    return input_load(&reader->input, reader->options.max_memory, error) &&
-           open_file(fits, &reader->input, error) && api.ffmahd(fits->file, number, NULL, &fits->status) == 0;
+static void carry_units(Metadata *metadata, FitsSide side, const FitsUnits *units) {
+    if (units->to > units->from) {
+        const Blob blob = {BLOB_FITS_UNITS, side, .label = units->with_data ? NULL : "FITS header"};
+        metadata_add(metadata, blob, units, sizeof *units);
+    }
 }
 
-/* What describes the storage, and what filtering makes untrue. The lengths of a cube's further axes stay. */
-static bool is_stale(const char *card) {
-    static const char keys[] =
-        " SIMPLE XTENSION BITPIX NAXIS NAXIS1 NAXIS2 EXTEND NEXTEND PCOUNT GCOUNT GROUPS BSCALE "
-        "BZERO BLANK END CHECKSUM DATASUM DATAMIN DATAMAX DATAMEAN GOODMIN GOODMAX GOODMEAN ";
+static bool is_among(const char *card, const char *keys) {
     char key[16];
-    snprintf(key, sizeof key, " %.*s ", (int)MIN(strcspn(card, " "), 8), card);
+    const size_t length = MIN(strcspn(card, " ="), 8);
+    size_t stem = length;
+    while (stem > 0 && is_digit(card[stem - 1])) {
+        stem--;
+    }
+    snprintf(key, sizeof key, " %.*s%s ", (int)stem, card, stem < length ? "#" : "");
     return strstr(keys, key) != NULL;
 }
 
-static void take_header(FitsReader *fits, Metadata *metadata) {
-    char *header = NULL;
-    int count = 0;
-    /* This gives a compressed image the header that it had before. */
-    api.ffcnvthdr2str(fits->file, 0, NULL, 0, &header, &count, &fits->status);
-    for (const char *card = header; fits->status == 0 && strnlen(card, CARD_SIZE) == CARD_SIZE;
-         card += CARD_SIZE) {
-        const bool is_extension = header[0] == 'X', is_axis = BEGINS_WITH(card, CARD_SIZE, "NAXIS");
-        const Blob blob = {BLOB_FITS_CARD, is_extension, .label = is_axis ? "" : NULL,
-                           .is_essential = is_axis || BEGINS_WITH(card, CARD_SIZE, "BUNIT ")};
-        if (!is_stale(card) && strspn(card, " ") < CARD_SIZE) {
-            metadata_add(metadata, blob, card, CARD_SIZE);
+/* What describes the storage, and what filtering makes untrue. A # stands for any number. */
+static bool is_stale(const char *card, const FitsUnit *unit) {
+    static const char storage[] =
+        " SIMPLE XTENSION BITPIX NAXIS NAXIS# EXTEND PCOUNT GCOUNT GROUPS BSCALE BZERO "
+        "BLANK CHECKSUM DATASUM DATAMIN DATAMAX DATAMEAN GOODMIN GOODMAX GOODMEAN ",
+                      tiles[] =
+                          " TFIELDS TTYPE# TFORM# THEAP ZIMAGE ZSIMPLE ZTENSION ZEXTEND ZBLOCKED ZBITPIX "
+                          "ZNAXIS ZNAXIS# ZTILE# ZCMPTYPE ZNAME# ZVAL# ZMASKCMP ZQUANTIZ ZDITHER# ZPCOUNT "
+                          "ZGCOUNT ZHECKSUM ZDATASUM ZSCALE ZZERO ZBLANK ";
+    return strspn(card, " ") == CARD_SIZE || is_among(card, storage) ||
+           (unit->is_compressed &&
+            (is_among(card, tiles) || BEGINS_WITH(card, CARD_SIZE, "EXTNAME = 'COMPRESSED_IMAGE'")));
+}
+
+/* The lengths of a cube's further axes travel as cards too. */
+static void take_cards(const FitsUnit *unit, Metadata *metadata) {
+    char card[2 * CARD_SIZE];
+    for (int i = 2; i < unit->axes; i++) {
+        snprintf(card, sizeof card, "NAXIS%-3d= %-*lld", i + 1, CARD_SIZE, (long long)unit->sides[i]);
+        metadata_add(metadata, (Blob){BLOB_FITS_CARD, .label = "", .is_essential = true}, card, CARD_SIZE);
+    }
+    for (size_t at = 0; at < unit->cards.size; at += CARD_SIZE) {
+        snprintf(card, sizeof card, "%-*.*s", CARD_SIZE, CARD_SIZE, (const char *)unit->cards.data + at);
+        if (!is_stale(card, unit)) {
+            metadata_add(metadata, (Blob){BLOB_FITS_CARD, .is_essential = card_has_key(card, "BUNIT")}, card,
+                         CARD_SIZE);
         }
     }
-    api.fffree(header, &(int){0});
 }
 
-static double real_key(const FitsReader *fits, const char *key, double fallback) {
-    double value;
-    return api.ffgkyd(fits->file, key, &value, NULL, &(int){0}) == 0 ? value : fallback;
-}
-
-/* Unsigned samples of 8 and 16 bits are pictures, as in .npy. Scaled ones become their physical values. */
-static void choose_type(FitsReader *fits, int stored_bits, Metadata *metadata) {
-    int bits = 0;
-    api.ffgiet(fits->file, &bits, &fits->status);
-    const double scale = real_key(fits, "BSCALE", 1), zero = real_key(fits, "BZERO", 0);
-    SampleType *type = &fits->format.type;
-    *type = bits == BYTE_IMG                              ? IMGCONV_U8
-            : bits == USHORT_IMG                          ? IMGCONV_U16
-            : bits == FLOAT_IMG                           ? IMGCONV_F32
-            : bits == DOUBLE_IMG || bits == ULONGLONG_IMG ? IMGCONV_F64
-            : bits == ULONG_IMG || bits == LONGLONG_IMG   ? IMGCONV_I64
-                                                          : IMGCONV_I32;
-    const bool is_picture = *type == IMGCONV_U8 || *type == IMGCONV_U16;
-    fits->format.maxval = is_picture ? sample_white(*type) : 0;
-    const double reach = ldexp(fabs(scale), stored_bits - (stored_bits > 8)) + fabs(zero);
-    fits->magnitude = !is_picture && !sample_is_float(*type) && reach < 0x1p62 ? (int64_t)reach : 0;
-    LONGLONG blank;
-    const bool has_tile_blank = api.ffgkyjj(fits->file, "ZBLANK", &blank, NULL, &(int){0}) == 0;
-    if (stored_bits < 0) {
-        /* Tiles may hold floats as integers, with one for NaN. Asking for that in others would lose
-         * infinities. */
-        fits->blanks_to_nan =
-            has_tile_blank ||
-            (fits->is_compressed && api.ffgcno(fits->file, CASEINSEN, "ZBLANK", &(int){0}, &(int){0}) == 0);
-    } else if (has_tile_blank || api.ffgkyjj(fits->file, "BLANK", &blank, NULL, &(int){0}) == 0) {
-        char text[NUMBER_TEXT_SIZE];
-        fits->blanks_to_nan = sample_is_float(*type);
-        const char *end = fits->blanks_to_nan       ? stpcpy(text, "nan")
-                          : scale == 1 && zero == 0 ? number_print_whole(text, blank)
-                                                    : number_print_real(text, (double)blank * scale + zero);
-        metadata_add(metadata, (Blob){.kind = BLOB_NO_DATA}, text, (size_t)(end - text));
-    }
-}
-
-static bool describe_image(Reader *reader, FitsReader *fits, int bits, Error *error) {
-    const int axes = fits->axes;
-    const LONGLONG *sides = fits->sides;
-    if (axes > MOST_AXES) {
-        return FAIL(error, "the image has more than %d axes", MOST_AXES);
-    }
-    size_t planes = 1;
-    for (int i = 2; i < axes; i++) {
-        planes = size_product(planes, (size_t)sides[i]);
-    }
-    const int64_t height = axes > 1 ? sides[1] : 1;
-    if (!image_check_size(sides[0], height, 1, error)) {
+static bool show_plane(Reader *reader, Error *error) {
+    const FitsReader *fits = reader->state;
+    const FitsUnit *unit = &fits->unit;
+    const FitsSamples *samples = &fits->samples;
+    ImageInfo *info = &reader->info;
+    if (!reader_set_picture(reader, unit->sides[0], unit->axes > 1 ? unit->sides[1] : 1, 1, samples->physical,
+                            false, error)) {
         return false;
     }
-    LONGLONG header_at = 0, data_at = 0, end = 0;
-    api.ffghadll(fits->file, &header_at, &data_at, &end, &fits->status);
-    const size_t bytes = size_product(planes, (size_t)(sides[0] * height * abs(bits) / 8));
-    fits->is_compressed = api.fits_is_compressed_image(fits->file, &fits->status);
-    const uint64_t needed = fits->is_compressed ? (uint64_t)end : size_sum((size_t)data_at, bytes);
-    if (planes > INT32_MAX || needed > reader->input.size) {
-        return FAIL_TRUNCATED(error);
+    info->format.maxval *= !sample_is_float(samples->physical);
+    info->magnitude = samples->magnitude;
+    info->access = unit->is_compressed ? ACCESS_SEQUENTIAL : ACCESS_RANDOM;
+    info->nan_is_missing = true;
+    if (samples->has_blank && !sample_is_float(samples->physical)) {
+        char text[NUMBER_TEXT_SIZE];
+        const char *end = number_print_real(text, (double)samples->blank * samples->scale + samples->zero);
+        metadata_add(&info->metadata, (Blob){.kind = BLOB_NO_DATA}, text, (size_t)(end - text));
     }
-    fits->lacks_padding = (uint64_t)end > reader->input.size && reader->input.descriptor >= 0;
+    return !unit->is_compressed || reader_claim(reader, tiles_memory(unit), error);
+}
+
+/* Moves to the image that find_next has found. */
+static bool enter_next(Reader *reader, Error *error) {
+    FitsReader *fits = reader->state;
+    Metadata *metadata = &reader->info.metadata;
+    const FitsUnit *unit = &fits->unit;
+    tiles_close(fits->tiles);
+    fits->tiles = NULL;
+    buffer_free(&fits->unit.cards);
+    fits->unit = fits->next;
+    fits->next = (FitsUnit){0};
+    memcpy(fits->name, unit->name, sizeof fits->name);
+    fits->has_name = true;
+    size_t planes = 1;
+    for (int i = 2; i < MIN(unit->axes, FITS_MOST_AXES); i++) {
+        planes = size_product(planes, (size_t)unit->sides[i]);
+    }
+    if (unit->axes > FITS_MOST_AXES || planes > INT32_MAX) {
+        return FAIL(error, "the image is over the limit of %d axes and %d planes", FITS_MOST_AXES, INT32_MAX);
+    }
     fits->planes = (int64_t)planes;
-    fits->format = (ImageFormat){(int)sides[0], (int)height, .channels = 1};
-    choose_type(fits, bits, &reader->info.metadata);
-    return true;
-}
-
-static bool find_image(Reader *reader, FitsReader *fits, Error *error) {
-    int count = 0;
-    api.ffthdu(fits->file, &count, &fits->status);
-    for (int number = 1; number <= count && fits->status == 0; number++) {
-        int kind = 0, bits = 0;
-        fits->axes = 0;
-        if (api.ffmahd(fits->file, number, &kind, &fits->status) == 0 && kind == IMAGE_HDU) {
-            api.ffgiprll(fits->file, MOST_AXES, &bits, &fits->axes, fits->sides, &fits->status);
-        }
-        bool has_pixels = fits->axes > 0;
-        for (int i = 0; i < MIN(fits->axes, MOST_AXES); i++) {
-            has_pixels &= fits->sides[i] > 0;
-        }
-        if (number == 1 || has_pixels) {
-            take_header(fits, &reader->info.metadata);
-        }
-        const int others = count - 1 - (number > 1);
-        if (has_pixels && others > 0) {
-            note(reader->options.notes, "%s: only the first image is used; %d other extension%s left out",
-                 reader->name, others, others == 1 ? " is" : "s are");
-        }
-        if (has_pixels) {
-            return describe_image(reader, fits, bits, error) &&
-                   (!fits->lacks_padding || reopen_padded(reader, fits, number, error));
-        }
+    fits->plane = 0;
+    fits->samples = fits_samples_of(unit);
+    FitsUnits after;
+    if (!find_next(reader, unit->end, unit->number + 1, &after, error)) {
+        return false;
     }
-    return FAIL(error, "the FITS file holds no image, or is truncated before it");
-}
-
-static bool show_plane(Reader *reader) {
-    const FitsReader *fits = reader->state;
-    reader->info.format = fits->format;
-    reader->info.magnitude = fits->magnitude;
-    return true;
+    carry_units(metadata, UNITS_AFTER, &after);
+    metadata->starts_unit = true;
+    metadata->has_more_units = fits->has_next || after.to > after.from;
+    take_cards(unit, metadata);
+    if (!fits->has_next && fits->other_images > 0 && !reader->options.unit) {
+        note(reader->options.notes, "%s: %d image%s of another name %s not filtered; --hdu picks one",
+             reader->name, fits->other_images, fits->other_images > 1 ? "s" : "",
+             fits->other_images > 1 ? "are" : "is");
+    }
+    return show_plane(reader, error) &&
+           (!unit->is_compressed || (fits->tiles = tiles_open(reader, unit, error)));
 }
 
 static bool open_fits(Reader *reader, Error *error) {
+    FitsReader *fits = reader->state;
     Input *input = &reader->input;
-    if (!library_load(&library)) {
-        return FAIL(error, "reading FITS needs CFITSIO: %s", library.failure.message);
-    }
-    if ((!input->seekable || input->origin > 0) && !input_load(input, reader->options.max_memory, error)) {
+    if ((reader->info.file_format->holds & HOLDS_GZIP) &&
+        !gzip_expand(input, fits_recognises,
+                     "gzip files are supported only if they hold FITS; unpack it first", error)) {
         return false;
     }
-    FitsReader *fits = enter(reader);
-    return leave(fits, open_file(fits, input, error) && find_image(reader, fits, error), error) &&
-           show_plane(reader);
-}
-
-static void read_run(FitsReader *fits, int first, int count, void *to) {
-    static const int types[] = {TBYTE, TUSHORT, TINT, TLONGLONG, TFLOAT, TDOUBLE};
-    const ImageFormat *format = &fits->format;
-    void *blank = !fits->blanks_to_nan          ? NULL
-                  : format->type == IMGCONV_F32 ? (void *)&(float){NAN}
-                                                : &(double){NAN};
-    if (!fits->is_compressed) {
-        api.ffgpv(fits->file, types[format->type], (fits->plane * format->height + first) * format->width + 1,
-                  (int64_t)count * format->width, blank, to, &(int){0}, &fits->status);
-        return;
+    FitsUnits before;
+    if (((!input->seekable || input->origin > 0) && !input_load(input, reader->options.max_memory, error)) ||
+        !find_next(reader, 0, 0, &before, error)) {
+        return false;
     }
-    /* The library finds a run of pixels in tiles only for up to three axes. */
-    long low[MOST_AXES] = {1, first + 1}, high[MOST_AXES] = {format->width, first + count},
-         steps[MOST_AXES] = {1, 1};
-    int64_t plane = fits->plane;
-    for (int i = 2; i < fits->axes; plane /= fits->sides[i++]) {
-        low[i] = high[i] = (long)(plane % fits->sides[i]) + 1;
-        steps[i] = 1;
+    if (!fits->has_next) {
+        return reader->options.unit
+                   ? FAIL(error, "--hdu %s names no image of this FITS file", reader->options.unit)
+                   : FAIL(error, "the FITS file holds no image, or is truncated before it");
     }
-    api.ffgsv(fits->file, types[format->type], low, high, steps, blank, to, &(int){0}, &fits->status);
+    /* To compress a file's first unit, fpack puts an empty one before it. */
+    if (fits->next.number != 1 || before.with_data > 0 || !unit_card(&fits->next, "ZSIMPLE", 0)) {
+        carry_units(&reader->info.metadata, UNITS_BEFORE, &before);
+    }
+    return enter_next(reader, error);
 }
 
 static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
-    FitsReader *fits = enter(reader);
-    const int together = rows->stride == row_bytes(&fits->format) ? rows->count : 1;
+    const FitsReader *fits = reader->state;
+    const ImageFormat *format = &reader->info.format;
+    const int together = rows->stride == row_bytes(format) ? rows->count : 1;
+    const size_t count = (size_t)together * (size_t)format->width, size = sample_size(fits->samples.stored);
     for (int y = 0; y < rows->count; y += together) {
-        read_run(fits, rows->first + y, together, rows->data + (size_t)y * rows->stride);
+        uint8_t *to = rows->data + (size_t)y * rows->stride,
+                *stored = to + count * (sample_size(format->type) - size);
+        const uint64_t row = (uint64_t)(fits->plane * format->height + rows->first + y);
+        if (fits->tiles
+                ? !tiles_read(fits->tiles, fits->plane, rows->first + y, together, stored, error)
+                : !input_fetch(&reader->input, fits->unit.data_at + row * (size_t)format->width * size,
+                               stored, count * size, error)) {
+            return false;
+        }
+        copy_in_order(stored, stored, count, size, fits->tiles ? HOST_IS_BIG_ENDIAN : true);
+        fits_make_physical(&fits->samples, to, stored, count);
     }
-    return leave(fits, true, error);
+    return true;
 }
 
 static bool next_plane(Reader *reader, bool *found, Error *error) {
-    (void)error;
     FitsReader *fits = reader->state;
-    *found = ++fits->plane < fits->planes;
-    return show_plane(reader);
+    const bool stays = ++fits->plane < fits->planes;
+    *found = stays || fits->has_next;
+    return !*found || (stays ? show_plane : enter_next)(reader, error);
 }
 
 static void close_fits(Reader *reader) {
     FitsReader *fits = reader->state;
-    if (fits->file) {
-        api.ffclos(enter(reader)->file, &(int){0});
-        leave(fits, true, &(Error){0});
-    }
+    tiles_close(fits->tiles);
+    buffer_free(&fits->unit.cards);
+    buffer_free(&fits->next.cards);
 }
 
 const Decoder fits_decoder = {.state_size = sizeof(FitsReader),
@@ -284,17 +239,3 @@ const Decoder fits_decoder = {.state_size = sizeof(FitsReader),
                               .read = read_rows,
                               .next = next_plane,
                               .close = close_fits};
-#else
-DEFINE_ABSENT_LIBRARY("cfitsio");
-
-static bool refuse(Reader *reader, Error *error) {
-    (void)reader;
-    return FAIL(error, "reading FITS needs CFITSIO: install libcfitsio-dev and build again");
-}
-
-const Decoder fits_decoder = {.open = refuse};
-#endif
-
-void fits_describe(char *text, size_t size) {
-    library_describe(&library, "written but not read", text, size);
-}

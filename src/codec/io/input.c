@@ -47,11 +47,19 @@ bool input_open_memory(Input *input, const void *bytes, size_t size, Error *erro
     return buffer_reserve(&input->window, size, error) && buffer_append(&input->window, bytes, size, error);
 }
 
+bool input_share(const Input *owner, Input *input, Error *error) {
+    *input = (Input){owner->descriptor, true, owner->origin, owner->size, .is_shared = true};
+    input->window = owner->descriptor < 0 ? owner->window : (Buffer){0};
+    return owner->descriptor < 0 || buffer_reserve(&input->window, FIRST_WINDOW, error);
+}
+
 void input_close(Input *input) {
-    if (input->descriptor >= 0) {
+    if (input->descriptor >= 0 && !input->is_shared) {
         close(input->descriptor);
     }
-    buffer_free(&input->window);
+    if (input->descriptor >= 0 || !input->is_shared) {
+        buffer_free(&input->window);
+    }
     input->descriptor = -1;
 }
 
@@ -150,6 +158,11 @@ void input_seek(Input *input, uint64_t position) {
         input->window_position = position;
         input->cursor = input->window.size = 0;
     }
+}
+
+void input_rewind(Input *input) {
+    input->window.size = input->descriptor < 0 ? input->window.size : 0;
+    input->window_position = input->cursor = 0;
 }
 
 bool input_skip_to(Input *input, uint64_t position, Error *error) {

@@ -12,13 +12,17 @@ typedef struct {
     Buffer window;
     uint64_t window_position;
     size_t cursor;
-    int failure; /* errno of a failed read, which callers see as the end of the file */
+    bool is_shared; /* another input owns the descriptor, or else the window */
+    int failure;    /* errno of a failed read, which callers see as the end of the file */
 } Input;
 
 /* "-" is standard input. Close the input even when these fail. */
 bool input_open(Input *input, const char *path, Error *error);
 bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error);
 void input_close(Input *input);
+
+/* A second input over a seekable one, with a position of its own. Close it first. */
+bool input_share(const Input *owner, Input *input, Error *error);
 
 /* Borrows the bytes, and is not closed. */
 static inline Input input_view(const uint8_t *bytes, size_t size) {
@@ -56,6 +60,9 @@ bool input_read(Input *input, void *to, size_t count, Error *error);
 bool input_check_left(const Input *input, uint64_t count, Error *error);
 
 void input_seek(Input *input, uint64_t position); /* for seekable inputs */
+
+/* Goes back to the start of a seekable input, and forgets what input_put_before left in a file's window. */
+void input_rewind(Input *input);
 
 /* Moves forwards, in a pipe too. */
 bool input_skip_to(Input *input, uint64_t position, Error *error);

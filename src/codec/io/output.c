@@ -169,7 +169,8 @@ bool output_write_at(const Output *output, uint64_t position, const void *bytes,
 
 bool output_write(Output *output, const void *bytes, size_t count, Error *error) {
     output->size += count;
-    return output_write_at(output, output->size - count, bytes, count, error);
+    return output->compress ? output->compress(output, bytes, count, error)
+                            : output_write_at(output, output->size - count, bytes, count, error);
 }
 
 bool output_extend(Output *output, uint64_t count, bool reserve, Error *error) {

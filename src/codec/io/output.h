@@ -4,12 +4,16 @@
 #include "codec/io/temporary.h"
 #include "core/memory.h"
 
-typedef struct {
+typedef struct Output {
     int descriptor;
     Temporary *temporary; /* NULL when writing directly */
     char *target;         /* what the temporary file will replace, with links followed */
     uint64_t size;
     bool replaces; /* a file that is there already */
+    /* If set, output_write hands its bytes to this, which writes others in their place with output_write_at.
+     */
+    bool (*compress)(const struct Output *output, const uint8_t *bytes, size_t count, Error *error);
+    void *compressor;
 } Output;
 
 /* "-" is standard output. Close the output even when this fails. */
@@ -19,7 +23,7 @@ bool output_commit(Output *output, Error *error);
 void output_close(Output *output);
 
 static inline bool output_is_seekable(const Output *output) {
-    return output->temporary != NULL;
+    return output->temporary && !output->compress;
 }
 
 /* For seekable outputs: adds `count` bytes to the end, for output_write_at to fill from any thread. With

@@ -38,9 +38,8 @@ static bool open_jpeg(Reader *reader, Error *error) {
     return libjpeg_decoder() ? reader_use(reader, libjpeg_decoder(), error) : decode_with_stb(reader, error);
 }
 
-static void note_attachment(const Reader *reader) {
-    note(reader->options.notes, "%s: an attached image (a gain map, a preview or a second view) is left out",
-         reader->name);
+static void note_attachment(Reader *reader) {
+    reader_leave_out(reader, "an attached image (a gain map, a preview or a second view) is left out");
 }
 
 static bool next_jpeg(Reader *reader, bool *found, Error *error) {

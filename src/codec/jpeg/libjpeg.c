@@ -100,6 +100,13 @@ static struct jpeg_error_mgr *prepare_escape(Escape *escape, Error *error) {
     return &escape->manager;
 }
 
+/* In a CMYK JPEG, 0 is full ink. */
+static void invert_inks(uint8_t *to, const uint8_t *from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        to[i] = UINT8_MAX - from[i];
+    }
+}
+
 /* ---- Reading ---- */
 
 static void leave_source_alone(j_decompress_ptr jpeg) {
@@ -137,7 +144,7 @@ static bool start_reading(Reader *reader, JpegReader *state, Error *error) {
     api.jpeg_read_header(jpeg, TRUE);
     const ImageFormat *format = &reader->info.format;
     if (jpeg->image_width != (JDIMENSION)format->width || jpeg->image_height != (JDIMENSION)format->height ||
-        MIN(jpeg->num_components, 3) != format->channels) {
+        MIN(jpeg->num_components, 3) != MIN(format->channels, 3)) {
         return FAIL(error, "the JPEG's frame header is damaged");
     }
     size_t coefficients = 0; /* all of which are held while there are scans to come */
@@ -149,8 +156,7 @@ static bool start_reading(Reader *reader, JpegReader *state, Error *error) {
         return false;
     }
     api.jpeg_start_decompress(jpeg);
-    state->inks = jpeg->num_components == 4 ? allocate((size_t)format->width, 4, error) : NULL;
-    return jpeg->num_components != 4 || state->inks;
+    return jpeg->num_components != 4 || (state->inks = allocate((size_t)format->width, 4, error));
 }
 
 static bool open_reader(Reader *reader, Error *error) {
@@ -166,8 +172,10 @@ static void decode_rows(JpegReader *state, const ImageFormat *format, const Rows
     for (size_t y = 0; y < (size_t)rows->count; y++) {
         JSAMPROW row = rows->data + y * rows->stride;
         api.jpeg_read_scanlines(&state->jpeg, state->inks ? &state->inks : &row, 1);
-        if (state->inks) {
-            cmyk_to_rgb(row, state->inks, format, true); /* CMYK JPEGs store their inks inverted */
+        if (state->inks && format->channels == 4) {
+            invert_inks(row, state->inks, row_bytes(format));
+        } else if (state->inks) {
+            cmyk_to_rgb(row, state->inks, format, true);
         }
     }
 }
@@ -266,7 +274,9 @@ static void start_writing(const Writer *writer, const Metadata *metadata, JpegWr
     jpeg->image_width = (JDIMENSION)writer->image.width;
     jpeg->image_height = (JDIMENSION)writer->image.height;
     jpeg->input_components = writer->image.channels;
-    jpeg->in_color_space = writer->image.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg->in_color_space = writer->image.channels == 1   ? JCS_GRAYSCALE
+                           : writer->image.channels == 3 ? JCS_RGB
+                                                         : JCS_CMYK;
     api.jpeg_set_defaults(jpeg);
     jpeg->write_JFIF_header = FALSE;
     const int quality = writer->options.quality > 0 ? writer->options.quality : DEFAULT_JPEG_QUALITY;
@@ -293,20 +303,27 @@ static bool begin_writing(Writer *writer, const Metadata *metadata, Error *error
     return true;
 }
 
-static void encode_rows(JpegWriter *state, const Rows *rows) {
+/* `inks` has room for a row of CMYK, or is NULL. */
+static void encode_rows(JpegWriter *state, const Rows *rows, uint8_t *inks) {
     for (size_t y = 0; y < (size_t)rows->count; y++) {
-        api.jpeg_write_scanlines(&state->jpeg, &(JSAMPROW){rows->data + y * rows->stride}, 1);
+        JSAMPROW row = rows->data + y * rows->stride;
+        if (inks) {
+            invert_inks(inks, row, (size_t)state->jpeg.image_width * 4);
+        }
+        api.jpeg_write_scanlines(&state->jpeg, inks ? &inks : &row, 1);
     }
 }
 
 static bool append_rows(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
-    (void)encoded;
     JpegWriter *state = writer->state;
     state->escape.error = error;
+    if (writer->image.channels == 4 && !buffer_reserve(encoded, row_bytes(&writer->image), error)) {
+        return false;
+    }
     if (setjmp(state->escape.failure)) {
         return false;
     }
-    encode_rows(state, rows);
+    encode_rows(state, rows, writer->image.channels == 4 ? encoded->data : NULL);
     return true;
 }
 

@@ -61,7 +61,7 @@ bool jpeg_take_metadata(Reader *reader, JpegParts *parts, int marker, const uint
     } else if (marker == APP1 && BEGINS_WITH(data, size, XMP_LABEL)) {
         metadata_add(metadata, (Blob){.kind = BLOB_XMP}, data + LENGTH(XMP_LABEL), size - LENGTH(XMP_LABEL));
     } else if (marker == APP1 && BEGINS_WITH(data, size, MORE_XMP_LABEL)) {
-        metadata_add_unfit(metadata, "extended XMP"); /* where phones keep the unedited picture */
+        reader_leave_out(reader, "extended XMP, where phones keep the unedited picture, is left out");
     } else if (marker == APP2 && BEGINS_WITH(data, size, PROFILE_LABEL) && size > PROFILE_HEAD) {
         Buffer *part = &parts->profile[data[PROFILE_HEAD - 2]];
         part->size = 0;
@@ -75,6 +75,10 @@ bool jpeg_take_metadata(Reader *reader, JpegParts *parts, int marker, const uint
                  parts);
     } else if (marker == COM && size > 0) {
         metadata_add(metadata, (Blob){.kind = BLOB_COMMENT}, data, size - (data[size - 1] == 0));
+    } else if (size > MAX_SEGMENT / 2 &&
+               memcmp(data, data + 1, size - 1) != 0) { /* as thermal cameras write */
+        reader_leave_out(reader, "JPEG segment APP%d, which may hold another image, is left out",
+                         marker - APP0);
     } else if (marker != APP0 && size > 0 && (data[0] != 0 || memcmp(data, data + 1, size - 1) != 0)) {
         /* Other APP0s are previews or speak of the coding, and zeros are padding. */
         metadata_add_unfit(metadata, "JPEG segment APP%d", marker - APP0);
@@ -126,6 +130,9 @@ static bool append_jfif(const Writer *writer, Buffer *out, const Metadata *metad
     const bool known = MIN(x, y) >= 1 && MAX(x, y) <= UINT16_MAX;
     if (!known && metadata->x_dpi > 0) {
         writer_note_loss(writer, "the resolution", "JPEG holds only 1 to 65535 dpi");
+    }
+    if (!known && writer->image.channels == 4) { /* JFIF is meant for grey and YCbCr */
+        return true;
     }
     uint8_t fields[9] = {1, 1, known ? UNIT_INCH : 0};
     store_number(fields + 3, 2, true, known ? (uint64_t)x : 1);

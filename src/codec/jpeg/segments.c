@@ -37,7 +37,10 @@ static bool take_frame(Reader *reader, Segments *segments, const uint8_t *data, 
     if (data[0] != 8 || components == 2 || components > 4) {
         return FAIL(error, "JPEG with %zu components of %d bits is not supported", components, data[0]);
     }
-    if (components == 4) {
+    const bool converts = components == 4 && !(reader->options.ink_channels >= 4 && libjpeg_decoder());
+    metadata->colours = (int)components - converts;
+    metadata->has_new_values = converts;
+    if (converts) {
         reader_note_conversion(reader, CMYK_CONVERSION);
     }
     int blocks = 0;
@@ -51,7 +54,7 @@ static bool take_frame(Reader *reader, Segments *segments, const uint8_t *data, 
     /* Settings that one interleaved YCbCr or grey scan cannot repeat are not kept. */
     metadata->jpeg_components =
         components == 1 || (components == 3 && blocks <= MAX_BLOCKS_IN_UNIT) ? (int)components : 0;
-    return reader_set_picture(reader, load_big(data + 3, 2), load_big(data + 1, 2), components == 1 ? 1 : 3,
+    return reader_set_picture(reader, load_big(data + 3, 2), load_big(data + 1, 2), metadata->colours,
                               IMGCONV_U8, false, error);
 }
 

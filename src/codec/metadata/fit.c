@@ -1,11 +1,13 @@
 #include "codec/metadata/fit.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "codec/io/bytes.h"
+#include "codec/metadata/cards.h"
 #include "codec/metadata/exif.h"
 #include "codec/metadata/maps.h"
+#include "codec/metadata/measurement.h"
+#include "codec/metadata/no_data.h"
 #include "codec/metadata/photoshop.h"
 #include "codec/metadata/stacks.h"
 #include "codec/metadata/xml.h"
@@ -15,19 +17,6 @@ enum { PROFILE_SPACE_AT = 16 }; /* where an ICC profile names its colour space *
 #define MIN_DPI 0.02
 #define MAX_DPI 5e7
 
-/* The labels of what was taken out of blobs that stay. They are added afterwards, since that moves the blobs.
- */
-typedef struct {
-    const char *labels[8];
-    size_t count;
-} Losses;
-
-static void lose(Losses *losses, const char *label) {
-    if (label && losses->count < COUNT_OF(losses->labels)) {
-        losses->labels[losses->count++] = label;
-    }
-}
-
 static bool has_moved(const Metadata *metadata, const Change *change) {
     return is_turned(metadata) || is_resized(change);
 }
@@ -35,8 +24,9 @@ static bool has_moved(const Metadata *metadata, const Change *change) {
 static void fit_profile(Blob *profile, const Metadata *metadata, const ImageFormat *image) {
     const int bands = image->channels - image->has_alpha;
     const int colours = bands == 1 || bands == 3 ? bands : metadata->colours;
+    const char *space = colours == 1 ? "GRAY" : colours == 3 ? "RGB " : "CMYK";
     if (profile->bytes.size < PROFILE_SPACE_AT + 4 || colours == 0 ||
-        memcmp(profile->bytes.data + PROFILE_SPACE_AT, colours == 1 ? "GRAY" : "RGB ", 4) != 0) {
+        memcmp(profile->bytes.data + PROFILE_SPACE_AT, space, 4) != 0) {
         blob_mark_unfit(profile);
     }
 }
@@ -69,6 +59,36 @@ static void fit_xmp(Blob *xmp, const Metadata *metadata, const Change *change, L
     }
 }
 
+/* A pCAL chunk is a name, the whole numbers x0 and x1 that black and white stand for, an equation, a count of
+ * parameters, a unit, and the parameters as text. Equation 0 is p0 + p1 x / (x1 - x0). */
+static bool fit_png_calibration(Blob *chunk, const Change *change) {
+    enum { FIXED_SIZE = 10, EQUATION_AT = 8 };
+    const char *text = blob_text(chunk), *end = text + chunk->bytes.size, *fixed = text + strlen(text) + 1;
+    if (change->is_data && change->before.maxval != change->after.maxval) {
+        return false;
+    }
+    if (change->gain == 1 && change->centre == 0) {
+        return true;
+    }
+    if (end - fixed <= FIXED_SIZE || fixed[EQUATION_AT] != 0 || isnan(change->gain)) {
+        return false;
+    }
+    const char *first = fixed + FIXED_SIZE + strlen(fixed + FIXED_SIZE) + 1;
+    Number p0, p1;
+    const char *first_end = first < end ? number_parse(first, '.', &p0) : NULL;
+    const double x0 = (int32_t)load_big((const uint8_t *)fixed, 4),
+                 x1 = (int32_t)load_big((const uint8_t *)fixed + 4, 4);
+    if (!first_end || first_end == end || !number_parse(first_end + 1, '.', &p1) || x0 == x1) {
+        return false;
+    }
+    const double from_x0 = p1.real * x0 / (x1 - x0), black = change->gain * (p0.real + from_x0) -
+                                                             p1.real * change->centre / change->before.maxval;
+    char digits[NUMBER_TEXT_SIZE];
+    blob_replace(chunk, (size_t)(first - text), (size_t)(first_end - text), digits,
+                 (size_t)(number_print_real(digits, black - from_x0) - digits));
+    return true;
+}
+
 static void fit_png_chunk(Blob *chunk, const Metadata *metadata, const Change *change) {
     uint8_t name[4], *data = chunk->bytes.data;
     store_number(name, sizeof name, true, chunk->tag);
@@ -80,7 +100,16 @@ static void fit_png_chunk(Blob *chunk, const Metadata *metadata, const Change *c
     } else if (is_offset && data[8] == 0) { /* in pixels */
         store_number(data, 4, true, load_big(data, 4) + (uint32_t)change->left);
         store_number(data + 4, 4, true, load_big(data + 4, 4) + (uint32_t)change->top);
+    } else if (memcmp(name, "pCAL", 4) == 0 && !fit_png_calibration(chunk, change)) {
+        chunk->label = "PNG's calibration of values";
+        blob_mark_unfit(chunk);
     }
+}
+
+/* A table for display has a colour for each value of a sample, or as ImageJ writes it 256 for any depth. */
+static bool suits_colour_table(const Blob *table, const ImageFormat *image) {
+    const size_t colours = table->bytes.size / (3 * sizeof(uint16_t));
+    return image->channels == 1 && (colours == 256 || (colours == 65536 && image->type == IMGCONV_U16));
 }
 
 static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *change, Losses *losses) {
@@ -90,89 +119,13 @@ static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *
     } else if ((field->tag == TAG_X_RESOLUTION || field->tag == TAG_Y_RESOLUTION) &&
                is_transposed(metadata)) {
         field->tag = TAG_X_RESOLUTION + TAG_Y_RESOLUTION - field->tag;
-    } else if (is_position && (is_turned(metadata) || change->left || change->top)) {
+    } else if ((is_position && (is_turned(metadata) || change->left || change->top)) ||
+               (field->tag == TAG_COLOUR_TABLE && !suits_colour_table(field, &change->after))) {
         blob_mark_unfit(field);
+    } else if (field->tag == TAG_SOFTWARE) { /* ours, which is added again if it is still needed */
+        field->kind = BLOB_ERASED;
     } else {
-        map_fit(field, metadata, change);
-    }
-}
-
-static void shift_card(Blob *card, int shift) {
-    const char *value = blob_text(card) + CARD_VALUE_AT;
-    value += strspn(value, " ");
-    const size_t length = strcspn(value, " /");
-    char digits[CARD_SIZE], text[CARD_SIZE], *exponent;
-    snprintf(digits, sizeof digits, "%.*s", (int)length, value);
-    if ((exponent = strchr(digits, 'D'))) { /* as Fortran writes it */
-        *exponent = 'E';
-    }
-    Number number;
-    if (!number_parse(digits, '.', &number)) {
-        blob_mark_unfit(card);
-        return;
-    }
-    *number_print_real(digits, number.real - shift) = '\0';
-    if ((exponent = strchr(digits, 'e'))) {
-        *exponent = 'E';
-    }
-    const int size = snprintf(text, sizeof text, "%*s", CARD_NUMBER_END - CARD_VALUE_AT, digits);
-    blob_replace(card, CARD_VALUE_AT, (size_t)(value + length - blob_text(card)), text, (size_t)size);
-}
-
-static void fit_fits_card(Blob *card, const Metadata *metadata, const Change *change) {
-    const char *text = blob_text(card);
-    if (card->bytes.size <= CARD_VALUE_AT || text[CARD_VALUE_AT - 2] != '=') {
-        return;
-    }
-    /* A reference pixel may have a letter after its axis, for a second system of coordinates. */
-    const size_t axis_at = strncmp(text, "CRPIX", 5) == 0 ? 5 : strncmp(text, "LTV", 3) == 0 ? 3 : 0;
-    const int axis = axis_at && !is_digit(text[axis_at + 1]) ? text[axis_at] - '0' : 0;
-    const int shift = axis == 1 ? change->left : axis == 2 ? change->top : 0;
-    if (shift != 0) {
-        shift_card(card, shift);
-    } else if (is_resized(change) &&
-               (strncmp(text, "DATASEC ", 8) == 0 || strncmp(text, "TRIMSEC ", 8) == 0 ||
-                strncmp(text, "BIASSEC ", 8) == 0)) {
-        card->label = "FITS sections";
-        blob_mark_unfit(card);
-    } else if (is_rescaled(metadata, change) && strncmp(text, "BUNIT ", 6) == 0) {
-        card->label = "FITS unit";
-        blob_mark_unfit(card);
-    }
-}
-
-/* For a result whose samples were all filtered alike. */
-static void fit_no_data(Blob *no_data, const Metadata *metadata, const Change *change) {
-    const ImageFormat *after = &change->after;
-    double value;
-    const bool is_declared = metadata_no_data(metadata, &value);
-    const int64_t whole = fabs(value) < 0x1p63 ? (int64_t)value : 0;
-    uint64_t stored = 0;
-    if (!sample_is_float(after->type)) {
-        store_whole(&stored, after->type, 0, whole);
-    }
-    const bool fits = sample_is_float(after->type) || (double)load_whole(&stored, after->type, 0) == value;
-    if (!is_declared || change->overrules_no_data || !fits || (is_rescaled(metadata, change) && value != 0)) {
-        blob_mark_unfit(no_data);
-    }
-}
-
-/* The file's own spelling stays where it can. A NaN speaks for itself, so no note says that it is not
- * declared. */
-static void declare_mark(Metadata *metadata, double mark) {
-    double declared;
-    const bool stays = metadata_no_data(metadata, &declared) && declared == mark;
-    char text[NUMBER_TEXT_SIZE];
-    const char *end = mark >= -0x1p63 && mark < 0x1p63 && mark == floor(mark)
-                          ? number_print_whole(text, (int64_t)mark)
-                          : number_print_real(text, mark);
-    Blob *old = metadata_find(metadata, BLOB_NO_DATA, 0);
-    if (old && !stays) {
-        old->kind = BLOB_ERASED;
-    }
-    if (!stays) {
-        metadata_add(metadata, (Blob){.kind = BLOB_NO_DATA, .label = isnan(mark) ? "" : NULL}, text,
-                     (size_t)(end - text));
+        map_fit_field(field, metadata, change, losses);
     }
 }
 
@@ -210,13 +163,9 @@ static void fit_blob(Blob *blob, const Metadata *metadata, const Change *change,
         break;
     case BLOB_PNG_CHUNK: fit_png_chunk(blob, metadata, change); break;
     case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change, losses); break;
-    case BLOB_FITS_CARD: fit_fits_card(blob, metadata, change); break;
+    case BLOB_FITS_CARD: card_fit(blob, metadata, change, losses); break;
+    case BLOB_SIDE_FILE: map_fit_side_file(blob, metadata, change, losses); break;
     case BLOB_IPTC: remove_iptc_preview(blob); break;
-    case BLOB_NO_DATA:
-        if (!change->is_marked) {
-            fit_no_data(blob, metadata, change);
-        }
-        break;
     case BLOB_RADIANCE_LINE:
         if (is_resized(change) && strncmp(blob_text(blob), "VIEW=", 5) == 0) {
             blob->label = "Radiance view";
@@ -235,20 +184,30 @@ static void fit_facts(Metadata *metadata, const Change *change) {
     metadata->y_dpi = can_be_stated && !change->strips ? y_dpi : 0;
     if (change->before.channels != change->after.channels) {
         metadata->colours = metadata->alpha_at = 0;
+        metadata->white_is_zero = false;
     }
+    metadata->has_mask = change->has_mask;
 }
 
-void metadata_fit(Metadata *metadata, const Change *change) {
+/* Side files that stay beside a replaced input must stay true of it. */
+static bool survives_strip(const Blob *blob, const Change *change) {
+    return blob->is_essential || blob->kind == BLOB_PROFILE || blob->kind == BLOB_NO_DATA ||
+           (blob->kind == BLOB_SIDE_FILE && change->replaces_input);
+}
+
+const char *metadata_fit(Metadata *metadata, const Change *change) {
     fit_facts(metadata, change);
-    if (change->is_marked) {
-        declare_mark(metadata, change->mark);
+    no_data_fit(metadata, change);
+    if (change->left || change->top) {
+        cards_add_reference_pixel(metadata);
     }
     Losses losses = {0};
     EACH_BLOB (blob, metadata) {
-        const bool is_essential =
-            blob->is_essential || blob->kind == BLOB_PROFILE || blob->kind == BLOB_NO_DATA;
-        blob->kind = change->strips && !is_essential ? BLOB_ERASED : blob->kind;
+        blob->kind = change->strips && !survives_strip(blob, change) ? BLOB_ERASED : blob->kind;
         fit_blob(blob, metadata, change, &losses);
+    }
+    if (change->says_measurement && !metadata_declares_measurement(metadata)) {
+        metadata_add_measurement_tag(metadata);
     }
     Blob *sizes = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ_SIZES),
          *data = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ);
@@ -258,4 +217,5 @@ void metadata_fit(Metadata *metadata, const Change *change) {
     for (size_t i = 0; i < losses.count; i++) {
         metadata_add_unfit(metadata, "%s", losses.labels[i]);
     }
+    return losses.obstacle;
 }

@@ -3,5 +3,6 @@
 
 #include "codec/metadata/metadata.h"
 
-/* Corrects each blob, or marks it as unfit or erased. Call it once for an image. */
-void metadata_fit(Metadata *metadata, const Change *change);
+/* Corrects each blob, or marks it as unfit or erased. Call it once for an image. Returns NULL, or why the
+ * output would state a wrong place for the result. */
+const char *metadata_fit(Metadata *metadata, const Change *change);

@@ -1,9 +1,14 @@
 #include "codec/metadata/maps.h"
 
+#include <string.h>
+
 #include "codec/metadata/directory.h"
 #include "codec/metadata/xml.h"
+#include "codec/text/number.h"
 
-enum { TIE_POINT_VALUES = 6, MATRIX_VALUES = 16, RPC_ROW_OFFSET = 2, RPC_COLUMN_OFFSET };
+#define TURNED "its orientation tag would turn it, and so move it off its place on the map"
+
+enum { TIE_POINT_VALUES = 6, MATRIX_VALUES = 16, RPC_ROW_OFFSET = 2, RPC_COLUMN_OFFSET, GRID_VALUES = 6 };
 
 static size_t count_doubles(const Blob *field) {
     return field && field->type == TYPE_DOUBLE ? field->bytes.size / sizeof(double) : 0;
@@ -25,24 +30,23 @@ static void move_tie_points(Blob *field, const Blob *scale, const Change *change
     }
 }
 
+/* Each band has its own name, scale and offset. */
 static void fit_gdal_items(Blob *field, const Metadata *metadata, const Change *change) {
     xml_remove(field, "<Item", "name=\"STATISTICS_");
-    if (change->before.channels != change->after.channels || is_rescaled(metadata, change)) {
-        /* Each band has its own name, scale and offset. */
-        XmlItem item = {0};
-        if (xml_next(field, "sample", &item)) {
-            blob_mark_unfit(field);
-        }
+    if (keeps_calibration(metadata, change)) {
+        xml_scale(field, "<Item", "role=\"offset\"", change->gain, 0);
+    } else if (xml_next(field, "sample", &(XmlItem){0})) {
+        blob_mark_unfit(field);
     }
 }
 
-void map_fit(Blob *field, const Metadata *metadata, const Change *change) {
+void map_fit_field(Blob *field, const Metadata *metadata, const Change *change, Losses *losses) {
     const uint32_t tag = field->tag;
     const bool places =
         tag == TAG_PIXEL_SCALE || tag == TAG_TIE_POINTS || tag == TAG_MAP_MATRIX || tag == TAG_RPC;
     double *values = (double *)field->bytes.data;
     if (places && is_turned(metadata)) {
-        blob_mark_unfit(field);
+        obstruct(losses, field, change, TURNED);
     } else if (tag == TAG_TIE_POINTS) {
         move_tie_points(field, metadata_find(metadata, BLOB_TIFF_FIELD, TAG_PIXEL_SCALE), change);
     } else if (tag == TAG_MAP_MATRIX && count_doubles(field) == MATRIX_VALUES) {
@@ -54,5 +58,79 @@ void map_fit(Blob *field, const Metadata *metadata, const Change *change) {
         values[RPC_COLUMN_OFFSET] -= change->left;
     } else if (tag == TAG_GDAL) {
         fit_gdal_items(field, metadata, change);
+    }
+}
+
+/* How six numbers place a grid on the map. For x and then y: which of them are the origin, the step across
+ * and the step down. */
+typedef struct {
+    int places[2][3];
+    const char *separators, *after_each;
+} GridText;
+
+/* Moves the origin of the grid that is written from `start` to `end`. False if that is not six numbers. */
+static bool move_grid(Blob *file, size_t start, size_t end, const GridText *kind, const Change *change) {
+    const char *at = blob_text(file) + start;
+    const char point = !strchr(kind->separators, ',') && strchr(at, ',') ? ',' : '.';
+    Number values[GRID_VALUES];
+    for (int i = 0; i < GRID_VALUES; i++) {
+        if (!(at = number_parse(at + strspn(at, kind->separators), point, &values[i]))) {
+            return false;
+        }
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        const int *places = kind->places[axis];
+        values[places[0]].real +=
+            change->left * values[places[1]].real + change->top * values[places[2]].real;
+    }
+    char text[GRID_VALUES * (NUMBER_TEXT_SIZE + 2)], *to = text;
+    for (int i = 0; i < GRID_VALUES; i++) {
+        to = stpcpy(number_print_real(to, values[i].real), kind->after_each);
+    }
+    blob_replace(file, start, end, text, (size_t)(to - text) - (*kind->after_each == ','));
+    return true;
+}
+
+static bool move_aux_xml(Blob *xml, const Change *change) {
+    static const GridText transform = {{{0, 1, 2}, {3, 4, 5}}, " \t\r\n,", ","};
+    xml_add_to_whole(xml, "Pixel", -change->left); /* of control points */
+    xml_add_to_whole(xml, "Line", -change->top);
+    xml_scale(xml, "<MDI", "key=\"SAMP_OFF\"", 1, -change->left); /* of a camera model */
+    xml_scale(xml, "<MDI", "key=\"LINE_OFF\"", 1, -change->top);
+    XmlItem item = {0};
+    return !strstr(blob_text(xml), "<SourceGCPs") && /* ArcGIS's own control points */
+           (!xml_next(xml, "<GeoTransform", &item) ||
+            move_grid(xml, item.value, item.value_end, &transform, change));
+}
+
+static void fit_aux_xml_bands(Blob *xml, const Metadata *metadata, const Change *change, Losses *losses) {
+    xml_remove(xml, "<MDI", "key=\"STATISTICS_");
+    xml_remove(xml, "<Histograms", "");
+    if (keeps_calibration(metadata, change)) {
+        xml_scale(xml, "<Offset", "", change->gain, 0);
+    } else {
+        const bool had_offset = xml_remove(xml, "<Offset", "");
+        lose(losses, xml_remove(xml, "<Scale", "") || had_offset ? "the bands' scales and offsets" : NULL);
+    }
+}
+
+void map_fit_side_file(Blob *file, const Metadata *metadata, const Change *change, Losses *losses) {
+    static const GridText world = {{{4, 0, 2}, {5, 1, 3}}, "\xef\xbb\xbf \t\r\n", "\n"};
+    const bool is_world = file->tag == SIDE_WORLD, is_xml = file->tag == SIDE_AUX_XML;
+    const char *text = blob_text(file);
+    const bool places = is_world || (is_xml && (strstr(text, "<GeoTransform") || strstr(text, "GCP")));
+    if (places && is_turned(metadata)) {
+        obstruct(losses, file, change, TURNED);
+    }
+    const bool moves = change->left || change->top;
+    if (moves && is_world && !move_grid(file, 0, file->bytes.size, &world, change)) {
+        obstruct(losses, file, change,
+                 "its world file does not hold six numbers, so its origin cannot be moved");
+    }
+    if (moves && is_xml && !move_aux_xml(file, change)) {
+        obstruct(losses, file, change, "its .aux.xml places it in a way whose origin cannot be moved");
+    }
+    if (is_xml) {
+        fit_aux_xml_bands(file, metadata, change, losses);
     }
 }

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "codec/text/number.h"
-
 enum { MAX_METADATA = 64 << 20, MEMORY_PARTS = 8, BLOB_OVERHEAD = 256, LABEL_SIZE = 64, LIST_SIZE = 600 };
 
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes) {
@@ -30,6 +28,8 @@ const char *blob_label(const Blob *blob) {
                                                         [BLOB_PNG_CHUNK] = "PNG chunks",
                                                         [BLOB_TIFF_FIELD] = "TIFF tags",
                                                         [BLOB_FITS_CARD] = "FITS header",
+                                                        [BLOB_FITS_UNITS] = "other FITS units",
+                                                        [BLOB_SIDE_FILE] = "the files beside the map",
                                                         [BLOB_RADIANCE_LINE] = "Radiance header",
                                                         [BLOB_ERASED] = ""};
     return blob->label ? blob->label : blob->kind == BLOB_UNFIT ? blob_text(blob) : labels[blob->kind];
@@ -102,6 +102,7 @@ void blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_
     if (size > 0) {
         memcpy(buffer->data + start, bytes, size);
     }
+    blob->is_edited = true;
     buffer->size = start + size + rest;
     buffer->data[buffer->size] = '\0';
 }
@@ -138,13 +139,4 @@ void metadata_note_losses(const Metadata *metadata, unsigned carried, const char
         note(notes, "metadata that may be untrue of the result is left out:%.*s", (int)strlen(unfit) - 1,
              unfit);
     }
-}
-
-bool metadata_no_data(const Metadata *metadata, double *value) {
-    const Blob *blob = metadata->has_new_values ? NULL : metadata_find(metadata, BLOB_NO_DATA, 0);
-    Number number = {0};
-    const bool is_declared =
-        blob && number_parse(blob_text(blob) + strspn(blob_text(blob), " "), '.', &number);
-    *value = number.real;
-    return is_declared && !(metadata->is_scaled && number.real != 0);
 }

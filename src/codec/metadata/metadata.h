@@ -11,12 +11,14 @@ typedef enum {
     BLOB_EXIF,    /* TIFF-structured */
     BLOB_XMP,
     BLOB_IPTC,
-    BLOB_PHOTOSHOP,     /* its image resources, but for those that are blobs of their own */
-    BLOB_COMMENT,       /* with a `type`, it is known not to be UTF-8 */
-    BLOB_NO_DATA,       /* the value that marks a missing sample, as text */
-    BLOB_PNG_CHUNK,     /* `tag` is its name */
-    BLOB_TIFF_FIELD,    /* with `tag` and `type`, in the machine's byte order */
-    BLOB_FITS_CARD,     /* `tag` is 1 in the header of an extension */
+    BLOB_PHOTOSHOP,  /* its image resources, but for those that are blobs of their own */
+    BLOB_COMMENT,    /* with a `type`, it is known not to be UTF-8 */
+    BLOB_NO_DATA,    /* the value that marks a missing sample, as text */
+    BLOB_PNG_CHUNK,  /* `tag` is its name */
+    BLOB_TIFF_FIELD, /* with `tag` and `type`, in the machine's byte order */
+    BLOB_FITS_CARD,
+    BLOB_FITS_UNITS,    /* a FitsUnits, with a FitsSide as `tag` */
+    BLOB_SIDE_FILE,     /* one that lay beside the image, with a SideFile as `tag` */
     BLOB_RADIANCE_LINE, /* without its line end */
     BLOB_UNFIT,         /* no writer takes it, since it may be untrue of the result; a note names it */
     BLOB_ERASED         /* nor this, which nobody will miss */
@@ -24,13 +26,16 @@ typedef enum {
 
 enum { CARD_SIZE = 80, CARD_VALUE_AT = 10, CARD_NUMBER_END = 30 }; /* of FITS */
 
+typedef enum { SIDE_WORLD = 1, SIDE_PROJECTION, SIDE_AUX_XML } SideFile;
+
 typedef struct {
     BlobKind kind;
     uint32_t tag;
     int type;
     const char *label; /* for notes. NULL takes the kind's, and with "" no note is needed */
     bool is_essential; /* it says what the samples mean, so --strip keeps it */
-    Buffer bytes;      /* a zero follows them */
+    bool is_edited;
+    Buffer bytes; /* a zero follows them */
 } Blob;
 
 /* A zero means unknown. */
@@ -42,11 +47,14 @@ typedef struct {
 
     int orientation; /* as in EXIF; above 1, the reader turns the image */
     double x_dpi, y_dpi;
-    int colours;  /* 1 or 3: the first channels are grey or RGB, and the others are further bands */
+    int colours;  /* 1, 3 or 4: the first channels are grey, RGB or CMYK, and the others are further bands */
     int alpha_at; /* if not 0, alpha was this channel before the reader moved it to the end */
     /* The reader made its channels from a palette or inks; gave them other values, as from Lab; or scaled
      * them. */
     bool has_new_channels, has_new_values, is_scaled;
+    bool white_is_zero; /* on a screen; the samples of a measurement are not inverted for that */
+    bool has_mask;      /* the result's holes go into a mask, since every value of its samples may be valid */
+    bool starts_unit, has_more_units; /* it is the first plane of a FITS image; other units follow that */
     bool is_lossy;
     bool is_streamed;      /* whole files of this format followed each other */
     bool has_channel_axis; /* of an array, even one with a single channel */
@@ -61,9 +69,17 @@ typedef struct {
     ImageFormat before, after;
     int left, top;   /* where the result's first pixel lay */
     bool is_cropped; /* to a fixed size, whatever the input's */
-    bool strips;
-    bool is_marked; /* the result's missing samples, with `mark` */
+    /* A flat image of value v becomes gain * v + centre, a bias aside. The gain is NaN if channels differ in
+     * it.
+     */
+    double gain, centre;
+    bool is_data;          /* its samples were not scaled to the depth of `after` */
+    bool says_measurement; /* the file is to declare that it is one */
+    bool strips, replaces_input;
+    unsigned carried; /* the kinds that the output's format holds */
+    bool is_marked;   /* the result's missing samples, with `mark` */
     double mark;
+    bool has_mask;          /* instead of that */
     bool overrules_no_data; /* samples of the declared value were filtered like any other */
 } Change;
 
@@ -88,9 +104,6 @@ void metadata_note_damage(const Metadata *metadata, const char *label);
 
 /* The first that matches, or NULL. A `tag` of 0 matches any. */
 Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag);
-
-/* The value that the file declares as missing, if it has one that its samples still have as they are read. */
-bool metadata_no_data(const Metadata *metadata, double *value);
 
 /* Names, in one note for each cause, what the kinds in the mask `carried` do not cover. */
 void metadata_note_losses(const Metadata *metadata, unsigned carried, const char *extension,
@@ -124,5 +137,6 @@ static inline bool is_resized(const Change *change) {
 /* Whether a sample that the filter leaves alone no longer has the value that it had in the file. */
 static inline bool is_rescaled(const Metadata *metadata, const Change *change) {
     const int white = change->before.maxval, new_white = change->after.maxval;
-    return metadata->has_new_values || metadata->is_scaled || (white && new_white && white != new_white);
+    return metadata->has_new_values || metadata->is_scaled ||
+           (!change->is_data && new_white && white != new_white);
 }

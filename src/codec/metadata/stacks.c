@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/io/bytes.h"
+#include "codec/metadata/losses.h"
 #include "codec/metadata/xml.h"
 #include "codec/text/number.h"
 
@@ -30,6 +31,11 @@ const char *stack_label(const char *description) {
     const bool is_only_a_shape =
         kind == STACK_TIFFFILE && strchr(description, ':') == strrchr(description, ':');
     return is_only_a_shape ? "" : labels[kind];
+}
+
+bool stack_is_of_microscope(const char *description) {
+    const StackKind kind = stack_kind(description);
+    return kind == STACK_OME || kind == STACK_IMAGEJ;
 }
 
 /* ---- OME ---- */
@@ -110,22 +116,32 @@ static bool remove_calibration(Blob *description) {
     return description->bytes.size < before;
 }
 
-static void move_origin(Blob *description, const char *key, int shift) {
+static void scale_line(Blob *description, const char *key, double factor, double addend) {
     size_t value, end;
-    Number origin;
+    Number old;
     char text[NUMBER_TEXT_SIZE];
-    if (shift != 0 && find_line(description, key, &value, &end) &&
-        number_parse(blob_text(description) + value, '.', &origin)) {
+    if ((factor != 1 || addend != 0) && find_line(description, key, &value, &end) &&
+        number_parse(blob_text(description) + value, '.', &old)) {
         blob_replace(description, value, end, text,
-                     (size_t)(number_print_real(text, origin.real - shift) - text));
+                     (size_t)(number_print_real(text, old.real * factor + addend) - text));
     }
 }
 
-static void fit_imagej(Blob *description, const Change *change) {
+/* Returns whether the calibration of values had to go. Function 0 is the straight line c0 + c1 x, and no
+ * other function holds for a sum of samples. */
+static bool fit_imagej(Blob *description, const Metadata *metadata, const Change *change) {
     remove_line(description, "\nmin=");
     remove_line(description, "\nmax=");
-    move_origin(description, "\nxorigin=", change->left);
-    move_origin(description, "\nyorigin=", change->top);
+    scale_line(description, "\nxorigin=", 1, -change->left);
+    scale_line(description, "\nyorigin=", 1, -change->top);
+    size_t function, end;
+    const bool is_curved = find_line(description, "\ncf=", &function, &end) &&
+                           strtol(blob_text(description) + function, NULL, 10) != 0;
+    if (!keeps_calibration(metadata, change) || (is_curved && change->gain != 1)) {
+        return remove_calibration(description);
+    }
+    scale_line(description, "\nc0=", change->gain, 0);
+    return false;
 }
 
 /* The data is a head and items, whose sizes are in the other field. The head is "IJIJ" and then a kind and a
@@ -259,10 +275,7 @@ uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bo
 const char *stack_fit_description(Blob *description, const Metadata *metadata, const Change *change) {
     const StackKind kind = stack_kind(blob_text(description));
     if (kind == STACK_IMAGEJ) {
-        fit_imagej(description, change);
-        return is_rescaled(metadata, change) && remove_calibration(description)
-                   ? "ImageJ's calibration of values"
-                   : NULL;
+        return fit_imagej(description, metadata, change) ? "ImageJ's calibration of values" : NULL;
     }
     if (kind != STACK_NONE && is_transposed(metadata)) {
         blob_mark_unfit(description);

@@ -6,6 +6,8 @@
 /* How notes name a description; NULL unless it is a stack's. */
 const char *stack_label(const char *description);
 
+bool stack_is_of_microscope(const char *description); /* OME's or ImageJ's */
+
 /* How many pages of `page_samples` follow each other where only the first is listed; 1 if the description
  * does not say so. ImageJ's can mean that only in a file with a single directory. */
 uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bool is_only_directory);

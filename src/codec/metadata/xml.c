@@ -1,8 +1,9 @@
 #include "codec/metadata/xml.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "codec/text/number.h"
 
 #define SPACE " \t\r\n"
 
@@ -55,9 +56,18 @@ bool xml_next(const Blob *xml, const char *name, XmlItem *item) {
     return false;
 }
 
+const char *xml_find(const Blob *xml, const char *name, const char *holding, XmlItem *item) {
+    while (xml_next(xml, name, item)) {
+        if (memmem(blob_text(xml) + item->start, item->end - item->start, holding, strlen(holding))) {
+            return blob_text(xml) + item->value;
+        }
+    }
+    return NULL;
+}
+
 typedef struct {
-    const char *holding, *value; /* without a value, `amount` is added */
-    int amount;
+    const char *holding, *value; /* without a value, the old number is scaled */
+    double factor, addend;
     bool removes;
 } Edit;
 
@@ -68,15 +78,15 @@ static bool apply(Blob *xml, const char *name, const Edit *edit) {
     Error error;
     size_t copied = 0;
     bool ok = true;
-    for (XmlItem item = {0}; ok && xml_next(xml, name, &item);) {
-        const bool has_value = item.value < item.end;
-        if (!(has_value || edit->removes) ||
-            !memmem(text + item.start, item.end - item.start, edit->holding, strlen(edit->holding))) {
+    for (XmlItem item = {0}; ok && xml_find(xml, name, edit->holding, &item);) {
+        if (item.value == item.end && !edit->removes) {
             continue;
         }
-        char sum[24];
-        snprintf(sum, sizeof sum, "%lld", (long long)(int)strtol(text + item.value, NULL, 10) + edit->amount);
-        const char *value = edit->value ? edit->value : sum;
+        Number old = {0};
+        char scaled[NUMBER_TEXT_SIZE + 1];
+        number_parse(text + item.value + strspn(text + item.value, SPACE), '.', &old);
+        *number_print_real(scaled, old.real * edit->factor + edit->addend) = '\0';
+        const char *value = edit->value ? edit->value : scaled;
         ok = buffer_append(&edited, text + copied, (edit->removes ? item.start : item.value) - copied,
                            &error) &&
              buffer_append(&edited, value, strlen(value), &error);
@@ -102,8 +112,12 @@ void xml_set_whole(Blob *xml, const char *name, int value) {
 }
 
 void xml_add_to_whole(Blob *xml, const char *name, int amount) {
-    if (amount != 0) {
-        apply(xml, name, &(Edit){.holding = "", .amount = amount});
+    xml_scale(xml, name, "", 1, amount);
+}
+
+void xml_scale(Blob *xml, const char *name, const char *holding, double factor, double addend) {
+    if (factor != 1 || addend != 0) {
+        apply(xml, name, &(Edit){.holding = holding, .factor = factor, .addend = addend});
     }
 }
 

@@ -16,6 +16,11 @@ bool xml_next(const Blob *xml, const char *name, XmlItem *item);
 void xml_set(Blob *xml, const char *name, const char *holding, const char *value);
 void xml_set_whole(Blob *xml, const char *name, int value);
 void xml_add_to_whole(Blob *xml, const char *name, int amount);
+void xml_scale(Blob *xml, const char *name, const char *holding, double factor,
+               double addend); /* each number */
+
+/* The value of the first item from item->end on that has `holding`, or NULL. It is not terminated. */
+const char *xml_find(const Blob *xml, const char *name, const char *holding, XmlItem *item);
 
 /* Returns whether there were any. */
 bool xml_remove(Blob *xml, const char *name, const char *holding);

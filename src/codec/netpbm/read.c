@@ -210,8 +210,8 @@ static bool next_frame(Reader *reader, bool *found, Error *error) {
     }
     /* Padding is common in files. In a stream it means that the frames are out of step. */
     if (size > 0 && bytes[0] != 'P' && input->seekable) {
-        note(reader->options.notes, "%s: ignoring %" PRIu64 " bytes after the image", reader->name,
-             input->size - input_position(input));
+        reader_leave_out(reader, "ignoring %" PRIu64 " bytes after the image",
+                         input->size - input_position(input));
         return true;
     }
     *found = size > 0;

@@ -31,15 +31,15 @@ static bool has_planes(const Reader *reader) {
     return reader->options.planes_first && ((const NpyArray *)reader->state)->axes == 3;
 }
 
-static void doubt_layout(const Reader *reader, const NpyArray *array) {
+/* A long last axis is as likely to be the width of a stack of planes as a count of channels. */
+static bool check_layout(const Reader *reader, const NpyArray *array, Error *error) {
     const int64_t *shape = array->shape;
-    if (!reader->options.layout_is_given && array->axes == 3 && shape[2] > MOST_COLOUR_CHANNELS &&
-        shape[2] > shape[0]) {
-        note(reader->options.notes,
-             "%s: (%d, %d, %d) is read as (height, width, channels); for a stack of %d planes add --layout "
-             "chw",
-             reader->name, (int)shape[0], (int)shape[1], (int)shape[2], (int)shape[0]);
-    }
+    return array->axes != 3 || reader->options.layout_is_given || shape[2] <= MOST_COLOUR_CHANNELS ||
+           shape[2] == reader->options.bank_channels ||
+           FAIL(error,
+                "the axes of (%d, %d, %d) are unclear; add --layout chw for %d planes, or --layout hwc for "
+                "%d channels",
+                (int)shape[0], (int)shape[1], (int)shape[2], (int)shape[0], (int)shape[2]);
 }
 
 static bool open_array(Reader *reader, Error *error) {
@@ -53,6 +53,9 @@ static bool open_array(Reader *reader, Error *error) {
                     "an image is (height, width) or (height, width, channels), but this array has %d axes",
                     array->axes);
     }
+    if (!check_layout(reader, array, error)) {
+        return false;
+    }
     const bool is_picture = array->kind == 'u' && array->element_size <= 2;
     SampleType type = array->element_size == 8 ? IMGCONV_F64 : IMGCONV_F32;
     if (is_picture) {
@@ -64,8 +67,8 @@ static bool open_array(Reader *reader, Error *error) {
         }
         type = range_type(range);
         info->magnitude = range_magnitude(range);
+        info->type_magnitude = (int64_t)1 << (array->kind == 'b' ? 0 : MIN(8 * array->element_size, 32) - 1);
     }
-    doubt_layout(reader, array);
     const bool planar = info->metadata.has_channel_axis = has_planes(reader);
     const int64_t *shape = array->shape + planar;
     if (!reader_set_picture(reader, shape[array->axes > 1], array->axes > 1 ? shape[0] : 1,

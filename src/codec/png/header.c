@@ -161,6 +161,7 @@ static bool open_png(Reader *reader, Error *error) {
                           error)) {
         return false;
     }
+    reader->info.metadata.has_new_values = header.depth < 8 || (header.colour_type & PNG_HAS_PALETTE);
     const bool is_common = header.depth >= 8 && !(header.colour_type & PNG_HAS_PALETTE) &&
                            !header.interlaced && !header.has_transparency;
     const Decoder *decoder = is_common && fastest_deflater() ? &png_stream_decoder : libpng_decoder();

@@ -164,7 +164,7 @@ void png_take_metadata(Reader *reader, const PngHeader *header, const uint8_t *c
         take_background(metadata, header, chunk, size);
     } else if (png_chunk_is(chunk, "acTL")) {
         reader->has_more_frames = true;
-        note(reader->options.notes, "%s: only the still image of this animated PNG is used", reader->name);
+        reader_leave_out(reader, "only the still image of this animated PNG is used");
     } else if (is_among(chunk, "tEXt zTXt iTXt")) {
         blob.label = "PNG text";
         if (!take_known_text(metadata, chunk, size)) {

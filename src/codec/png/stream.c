@@ -99,7 +99,7 @@ static bool open_stream(Reader *reader, Error *error) {
     const size_t needed = 2 * padded + png->filtered_capacity + PNG_ROW_MARGIN;
     png->deflater = fastest_deflater();
     png->memory = reader_claim(reader, 3 * padded, error) ? allocate_zeroed(needed, 1, error) : NULL;
-    png->stream = png->memory ? png->deflater->inflate_open(error) : NULL;
+    png->stream = png->memory ? png->deflater->inflate_open(WRAPPER_ZLIB, error) : NULL;
     if (!png->stream) {
         return false;
     }

@@ -75,9 +75,10 @@ static bool open_gif(Reader *reader, Error *error) {
         !stb_decode(reader, file->data, file->size, error)) {
         return false;
     }
+    reader->info.metadata.has_new_values = true; /* from a palette */
     reader->has_more_frames = survey.frames > 1;
     if (reader->has_more_frames) {
-        note(reader->options.notes, "%s: only the first of %d frames is used", reader->name, survey.frames);
+        reader_leave_out(reader, "only the first of %d frames is used", survey.frames);
     }
     return true;
 }

@@ -18,6 +18,7 @@ static const char *const remarks[DOUBT_COUNT] = {
     [DOUBT_DOUBLE_TAB] =
         "two tabs are read as one gap; if a cell between them is empty, write nan or 0 in it",
     [DOUBT_NUMBERED_HEADER] = "this row is read as numbers; if it is pandas' header, save with header=False",
+    [DOUBT_PANDAS_HEADER] = "this row is read as pandas' header; if it holds values, write its 0 as 0.0",
     [DOUBT_LONE_COMMA] =
         "the comma is read as separating two columns; if it is a decimal comma, write a point",
 };

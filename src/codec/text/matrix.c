@@ -88,7 +88,7 @@ static bool has_extension(const char *name, const char *extension) {
 }
 
 /* Sets `*skipped` to the numbers that belong to a header. */
-static bool find_shape(const TextScan *scan, const TextOptions *options, TextMatrix *matrix, int *skipped,
+static bool find_shape(TextScan *scan, const TextOptions *options, TextMatrix *matrix, int64_t *skipped,
                        Error *error) {
     if (scan->prefix_width > 0) {
         return apply_prefix(scan, matrix, error);
@@ -106,6 +106,15 @@ static bool find_shape(const TextScan *scan, const TextOptions *options, TextMat
     }
     matrix->width = scan->rows[0].length;
     matrix->height = scan->row_count;
+    /* pandas numbers the columns above a frame of floats, and writes each of those with a point. */
+    int64_t *doubts = scan->doubts.lines;
+    if (doubts[DOUBT_NUMBERED_HEADER] && scan->row_count > 1 && scan->bare_count == matrix->width) {
+        doubts[DOUBT_PANDAS_HEADER] = doubts[DOUBT_NUMBERED_HEADER];
+        doubts[DOUBT_NUMBERED_HEADER] = 0;
+        *skipped = matrix->width;
+        matrix->height--;
+        return true;
+    }
     const int64_t side = llround(sqrt((double)scan->count));
     if (options->is_kernel && options->width == 0 && matrix->height == 1 && !scan->nested && side % 2 == 1 &&
         side * side == scan->count) {
@@ -140,8 +149,11 @@ static bool title_may_be_row(const TextScan *scan) {
 bool text_matrix_read(Input *input, const TextOptions *options, TextMatrix *matrix, Error *error) {
     TextScan scan;
     const bool scanned = text_scan(input, options, &scan, error);
-    *matrix =
-        (TextMatrix){.values = scan.rest, .scale = 1, .anchor_x = scan.anchor_x, .anchor_y = scan.anchor_y};
+    *matrix = (TextMatrix){.values = scan.rest,
+                           .scale = 1,
+                           .normalizes = scan.normalizes,
+                           .anchor_x = scan.anchor_x,
+                           .anchor_y = scan.anchor_y};
     if (!scanned) {
         return false;
     }
@@ -154,9 +166,12 @@ bool text_matrix_read(Input *input, const TextOptions *options, TextMatrix *matr
                                ? "holds no numbers"
                                : "neither an image format that imgconv reads nor rows of numbers");
     }
-    int skipped = 0;
+    int64_t skipped = 0;
     if (!find_shape(&scan, options, matrix, &skipped, error) || !apply_given_size(options, matrix, error)) {
         return false;
+    }
+    if (skipped > HEAD_NUMBERS) {
+        list_drop_first(&matrix->values, (size_t)(skipped - HEAD_NUMBERS));
     }
     for (int i = (int)MIN(scan.count, HEAD_NUMBERS) - 1; i >= skipped; i--) {
         if (!list_prepend(&matrix->values, &scan.head[i], error)) {

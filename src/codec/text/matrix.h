@@ -8,6 +8,7 @@ typedef struct {
     NumberList values; /* the caller frees their data, also after a failure */
     int64_t width, height;
     double scale, offset;
+    bool normalizes;        /* the file asks to be divided by the sum of its weights' magnitudes */
     int anchor_x, anchor_y; /* or -1 */
 } TextMatrix;
 

@@ -114,3 +114,9 @@ bool list_prepend(NumberList *list, const Number *number, Error *error) {
     memcpy(list->data, added, size);
     return true;
 }
+
+void list_drop_first(NumberList *list, size_t count) {
+    const size_t size = sample_size(list->type);
+    list->count -= count;
+    memmove(list->data, list->data + count * size, list->count * size);
+}

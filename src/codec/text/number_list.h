@@ -24,3 +24,4 @@ typedef struct {
 bool list_add_wholes(NumberList *list, const int64_t *values, size_t count, Error *error);
 bool list_add(NumberList *list, const Number *number, Error *error);
 bool list_prepend(NumberList *list, const Number *number, Error *error);
+void list_drop_first(NumberList *list, size_t count);

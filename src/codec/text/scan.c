@@ -92,6 +92,7 @@ static bool take_run(Scanner *scanner, const char **at, Error *error) {
             return false;
         }
         scanner->scan->count += (int64_t)count;
+        scanner->scan->bare_count += (int64_t)count;
         scanner->row_length += (int64_t)count;
         scanner->gaps |= gap;
     }
@@ -192,6 +193,7 @@ static bool take_number(Scanner *scanner, const char **at, Error *error) {
         return false;
     }
     scan->count++;
+    scan->bare_count += *at + strspn(*at, "+-0123456789") >= end;
     scanner->row_length++;
     scanner->marks = 0;
     scanner->gap = GAP_SPACE;
@@ -351,6 +353,12 @@ static bool is_title(Scanner *scanner, const char *line) {
     return true;
 }
 
+/* SExtractor divides a kernel by the sum of its weights' magnitudes, unless the first line is CONV NONORM. */
+static bool asks_for_normalizing(const char *title) {
+    return strncmp(title, "CONV", 4) == 0 && at_token_end(title + 4) &&
+           (at_line_end(skip_spaces(title + 4)) || strncmp(skip_spaces(title + 4), "NORM", 4) == 0);
+}
+
 static bool take_line(Scanner *scanner, Error *error) {
     const char *at = skip_spaces(scanner->line);
     if (!scanner->started) {
@@ -358,6 +366,7 @@ static bool take_line(Scanner *scanner, Error *error) {
         at = skip_code_prefix(take_size_prefix(scanner->scan, at));
         if (at == first && is_title(scanner, at)) {
             doubts_see_title(&scanner->scan->doubts, scanner->line, scanner->lines.number);
+            scanner->scan->normalizes |= asks_for_normalizing(at);
             scanner->title_is_indented = *at == ',' || *at == ';';
             const char *slash = scanner->options->is_kernel ? find_fraction(at) : NULL;
             return !slash ||

@@ -37,6 +37,8 @@ typedef struct {
     bool nested;       /* brackets within brackets spell out the shape */
     int64_t prefix_width, prefix_height; /* ImageMagick's, or 0 */
     int anchor_x, anchor_y;
+    bool normalizes;    /* by SExtractor's first line */
+    int64_t bare_count; /* of the numbers that are written with digits alone */
     /* A title with numbers in it, which would be a faulty row if it were as long as the others. */
     struct {
         int64_t numbers, words;

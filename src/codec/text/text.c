@@ -43,6 +43,15 @@ static bool write_header(Writer *writer, const Metadata *metadata, Error *error)
     return output_write(&writer->output, header, (size_t)size, error);
 }
 
+/* A first row of 0, 1, 2 above decimals would be read as a header. */
+static bool looks_like_header(const ImageFormat *image, const uint8_t *row) {
+    bool counts_up = sample_is_float(image->type) && row_samples(image) > 1 && image->height > 1;
+    for (size_t i = 0; counts_up && i < row_samples(image); i++) {
+        counts_up = load_real(row, image->type, i) == (double)i;
+    }
+    return counts_up;
+}
+
 static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
     const SampleType type = writer->image.type;
     const size_t count = row_samples(&writer->image);
@@ -54,6 +63,9 @@ static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
         }
         const uint8_t *row = rows->data + y * rows->stride;
         char *text = (char *)encoded->data + encoded->size;
+        if (rows->first == 0 && y == 0 && separator != ' ' && looks_like_header(&writer->image, row)) {
+            text = stpcpy(text, "0.");
+        }
         for (size_t i = 0; i < count; i++) {
             text = sample_is_float(type) ? number_print_real(text, load_real(row, type, i))
                                          : number_print_whole(text, load_whole(row, type, i));

@@ -1,6 +1,9 @@
 #include "codec/tiff/blocks.h"
 
 #ifdef HAVE_libtiff
+#include "codec/metadata/no_data.h"
+#include "filter/missing.h"
+
 enum { MAX_WHOLE_STRIP = 4 << 20 }; /* larger strips are decoded by rows */
 
 static bool is_inflated_here(TIFF *tiff) {
@@ -38,6 +41,34 @@ static void choose_decoding(TiffReader *state) {
     page->decoding = state->unlisted_done > 0 ? AS_STORED : inflates ? BY_INFLATING : BY_LIBTIFF;
 }
 
+/* A sparse file gives a block that it does not store a size of 0. libtiff does the same for blocks that a
+ * damaged directory does not list. It may also cut the only strip into several. */
+static bool is_unstored(const TiffReader *state, uint32_t index) {
+    if (libtiff->TIFFGetStrileByteCount(state->tiff, index) != 0) {
+        return false;
+    }
+    const Entry *sizes = directory_find(&state->pages.directory,
+                                        state->page.mode == BY_TILES ? TAG_TILE_SIZES : TAG_STRIP_SIZES);
+    return sizes && (index < sizes->count || entry_whole(&state->pages.file, sizes, 0) == 0);
+}
+
+static bool is_sparse(const TiffReader *state) {
+    TIFF *tiff = state->tiff;
+    const uint32_t count =
+        libtiff->TIFFIsTiled(tiff) ? libtiff->TIFFNumberOfTiles(tiff) : libtiff->TIFFNumberOfStrips(tiff);
+    bool found = false;
+    for (uint32_t i = 0; !found && i < count; i++) {
+        found = is_unstored(state, i);
+    }
+    return found;
+}
+
+/* As in GDAL, a block that is not stored holds the no-data value, or else 0. */
+static double unstored_value(const Metadata *metadata, const ImageFormat *format) {
+    double value;
+    return no_data_value(metadata, &value) && mark_fits(format, &value) ? value : 0;
+}
+
 bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
     const ImageFormat *format = &page->samples.unpacked;
     page->planes =
@@ -58,6 +89,7 @@ bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
         page->block_height = page->mode == BY_ROWS ? 1 : page->block_height;
     }
     choose_decoding(reader->state);
+    page->unstored = unstored_value(&reader->info.metadata, format);
     const size_t row_bits =
         (size_t)page->block_width * (size_t)(format->channels / page->planes * page->samples.bits);
     const size_t block_size = size_product(page->block_stride, page->block_height);
@@ -71,7 +103,7 @@ bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
     const size_t least =
         size_product(row_samples(format) * (size_t)page->samples.bits / 8, (size_t)format->height);
     return page->band && (tiff_short(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE ||
-                          least <= reader->input.size || FAIL_TRUNCATED(error));
+                          least <= reader->input.size || is_sparse(reader->state) || FAIL_TRUNCATED(error));
 }
 
 uint64_t tiff_page_bytes(const Page *page) {
@@ -104,12 +136,13 @@ static bool fetch_unlisted(const TiffReader *state, const Place *place, size_t s
                        page->block, size, error);
 }
 
-static bool decode_block(TiffReader *state, const Place *place, Error *error) {
+static bool decode_block(TiffReader *state, uint32_t index, const Place *place, Error *error) {
     TIFF *tiff = state->tiff;
     const Page *page = &state->page;
     const bool tiled = page->mode == BY_TILES;
-    const uint32_t index = tiled ? libtiff->TIFFComputeTile(tiff, place->x, place->y, 0, place->plane)
-                                 : libtiff->TIFFComputeStrip(tiff, place->y, place->plane);
+    if (libtiff->TIFFGetStrileOffset(tiff, index) == 0) {
+        return FAIL(error, "the TIFF is damaged: a strip or tile has no place in the file");
+    }
     const size_t size = page->block_stride * (tiled ? page->block_height : place->rows);
     if (page->decoding == BY_LIBTIFF) {
         return libtiff_succeeded(page->mode == BY_ROWS
@@ -135,14 +168,23 @@ bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error) {
     const uint32_t rows = MIN(page->block_height, (uint32_t)format->height - top);
     for (uint16_t plane = 0; plane < page->planes; plane++) {
         for (size_t x = 0; x < (size_t)format->width; x += page->block_width) {
-            if (!decode_block(state, &(Place){(uint32_t)x, top, rows, plane}, error)) {
+            const uint32_t index = page->mode == BY_TILES
+                                       ? libtiff->TIFFComputeTile(state->tiff, (uint32_t)x, top, 0, plane)
+                                       : libtiff->TIFFComputeStrip(state->tiff, top, plane);
+            const bool is_stored = !is_unstored(state, index);
+            if (is_stored && !decode_block(state, index, &(Place){(uint32_t)x, top, rows, plane}, error)) {
                 return false;
             }
             const size_t count = MIN(page->block_width, (size_t)format->width - x) * channels / page->planes;
-            uint8_t *corner = page->band + (x * channels + plane) * sample_size(format->type);
-            for (size_t y = 0; y < rows; y++) {
-                tiff_unpack(&page->samples, corner + y * row_bytes(format), page->planes,
-                            page->block + y * page->block_stride, count);
+            uint8_t *row = page->band + (x * channels + plane) * sample_size(format->type);
+            for (size_t y = 0; y < rows; y++, row += row_bytes(format)) {
+                if (is_stored) {
+                    tiff_unpack(&page->samples, row, page->planes, page->block + y * page->block_stride,
+                                count);
+                }
+                for (size_t i = 0; !is_stored && i < count; i++) {
+                    store_exactly(row, format->type, i * page->planes, page->unstored);
+                }
             }
         }
     }

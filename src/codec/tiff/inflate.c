@@ -12,7 +12,7 @@ bool inflater_begin(Inflater *inflater, Input *input, uint64_t at, uint64_t size
     inflater->at = at;
     inflater->left = size;
     inflater->flow = (Flow){.in = inflater->window};
-    return (inflater->stream = fastest_deflater()->inflate_open(error)) != NULL;
+    return (inflater->stream = fastest_deflater()->inflate_open(WRAPPER_ZLIB, error)) != NULL;
 }
 
 static bool refill(Inflater *inflater, Error *error) {

@@ -45,6 +45,7 @@ typedef struct {
     uint32_t block_width, block_height, strip_rows;
     size_t block_stride;
     uint16_t planes;
+    double unstored;       /* the value of the samples that a sparse file leaves out */
     uint8_t *block, *band; /* one strip or tile as stored; a row of them, unpacked */
 } Page;
 

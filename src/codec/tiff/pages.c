@@ -27,17 +27,19 @@ static bool visit(TiffPages *pages, uint64_t at, Error *error) {
     return is_whole || FAIL_TRUNCATED(error);
 }
 
+static bool is_mask(const TiffPages *pages) {
+    return (directory_whole(&pages->file, &pages->directory, TAG_SUBFILE_TYPE) & IS_MASK) ||
+           directory_whole(&pages->file, &pages->directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
+}
+
 static bool is_picture(TiffPages *pages) {
     const TiffFile *file = &pages->file;
     const Directory *directory = &pages->directory;
-    const uint64_t kind = directory_whole(file, directory, TAG_SUBFILE_TYPE);
-    const bool is_mask =
-        (kind & IS_MASK) || directory_whole(file, directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
-    const bool is_preview =
-        (kind & IS_REDUCED) || directory_whole(file, directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
-    pages->passed_mask |= is_mask;
-    pages->passed_preview |= is_preview && !is_mask;
-    return !is_mask && !is_preview;
+    const bool is_preview = (directory_whole(file, directory, TAG_SUBFILE_TYPE) & IS_REDUCED) ||
+                            directory_whole(file, directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
+    pages->passed_mask |= is_mask(pages) && !is_preview && pages->at != pages->mask_at;
+    pages->passed_preview |= is_preview;
+    return !is_mask(pages) && !is_preview;
 }
 
 /* Cameras and scanners put a preview into the main chain, and the picture below it. */
@@ -93,6 +95,32 @@ static bool inherit_from_first(TiffPages *pages, Error *error) {
     return all != NULL;
 }
 
+static bool have_one_size(const TiffPages *a, const TiffPages *b) {
+    return directory_whole(&a->file, &a->directory, TAG_WIDTH) ==
+               directory_whole(&b->file, &b->directory, TAG_WIDTH) &&
+           directory_whole(&a->file, &a->directory, TAG_HEIGHT) ==
+               directory_whole(&b->file, &b->directory, TAG_HEIGHT);
+}
+
+/* A page's mask has its size, and comes before the next picture. Damage there is reported when it is reached.
+ */
+static uint64_t find_mask(const TiffPages *pages) {
+    TiffPages ahead = *pages;
+    ahead.directory = (Directory){0};
+    uint64_t found = 0;
+    Error ignored;
+    while (!found && ahead.next != 0 && step(&ahead, &ignored) && !is_picture(&ahead)) {
+        found = is_mask(&ahead) && have_one_size(pages, &ahead) ? ahead.at : 0;
+    }
+    free(ahead.directory.entries);
+    return found;
+}
+
+bool tiff_pages_go_to(TiffPages *pages, uint64_t at, Error *error) {
+    pages->next = 0;
+    return visit(pages, at, error);
+}
+
 bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
     const bool is_first = pages->steps == 0;
     *found = pages->passed_preview = pages->passed_mask = false;
@@ -106,6 +134,7 @@ bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
             return false;
         }
     }
+    pages->mask_at = *found ? find_mask(pages) : 0;
     if (*found || !is_first) {
         return !is_first || pages->at == pages->file.first_directory || inherit_from_first(pages, error);
     }

@@ -9,10 +9,14 @@ typedef struct {
     uint64_t at;         /* where that lies */
     uint64_t next;       /* in the main chain */
     uint64_t steps, milestone;
-    bool passed_preview, passed_mask; /* in the last call */
+    uint64_t mask_at;                 /* where the directory of the current page's mask lies, or 0 */
+    bool passed_preview, passed_mask; /* in the last call; the mask of a page does not count */
 } TiffPages;
 
 bool tiff_pages_open(TiffPages *pages, Input *input, Error *error);
 
 /* The first call always finds a page: if all are previews or masks, the first of them. */
 bool tiff_pages_next(TiffPages *pages, bool *found, Error *error);
+
+/* Makes the directory at `at` the current page and the last, whatever it holds. */
+bool tiff_pages_go_to(TiffPages *pages, uint64_t at, Error *error);

@@ -9,6 +9,7 @@ bool tiff_recognises(const uint8_t *head, size_t size) {
 #ifdef HAVE_libtiff
 #include <stdlib.h>
 
+#include "codec/metadata/measurement.h"
 #include "codec/tiff/blocks.h"
 #include "codec/tiff/tags.h"
 
@@ -28,7 +29,7 @@ static void find_alpha(const Reader *reader, TiffReader *state) {
     for (int i = 0; i < count; i++) {
         const int channel = channels - count + i;
         if (extras[i] != EXTRASAMPLE_UNSPECIFIED && channel >= samples->colours &&
-            (channel == channels - 1 || !reader->options.keeps_band_order)) {
+            (channel == channels - 1 || !reader->options.bank_channels)) {
             alpha = channel;
             samples->premultiplied = extras[i] == EXTRASAMPLE_ASSOCALPHA;
         }
@@ -76,6 +77,8 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
     if (model == PHOTOMETRIC_CFA || model == PHOTOMETRIC_LINEAR_RAW) {
         return FAIL(error, "this is a camera's raw file; develop it into a TIFF or PNG first");
     }
+    info->page_at = 0; /* its samples cannot be read as they are stored */
+    info->metadata.colours = 3;
     info->metadata.has_new_values = true;
     info->metadata.has_new_channels = info->format.channels != 3;
     info->format.channels = 4; /* until the pixels are closed up below */
@@ -95,7 +98,18 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
     return true;
 }
 
-/* A page that was taken out of a stack still bears its description, so the file must have room for more. */
+/* Where the last of a page's directory and of the values that it points to ends. */
+static uint64_t end_of_fields(const Directory *directory) {
+    uint64_t end = directory->end + sizeof(uint64_t);
+    for (size_t i = 0; i < directory->count; i++) {
+        const Entry *entry = &directory->entries[i];
+        end = entry->is_sound ? MAX(end, entry->at + entry->size) : end;
+    }
+    return end;
+}
+
+/* A page that was taken out of a stack still bears its description. Programs that list only the first page
+ * put the directory before the pixels, so a file that goes on after both is a stack, whole or cut. */
 static bool count_unlisted_pages(Reader *reader, TiffReader *state, Error *error) {
     const ImageFormat *format = &state->page.samples.unpacked;
     const uint64_t stated = tiff_unlisted_pages(&reader->info.metadata, &state->pages.directory,
@@ -107,7 +121,14 @@ static bool count_unlisted_pages(Reader *reader, TiffReader *state, Error *error
     }
     const uint64_t first = libtiff->TIFFGetStrileOffset(state->tiff, 0), size = state->input->size;
     const uint64_t room = (size - MIN(first, size)) / tiff_page_bytes(&state->page);
-    if (room < 2) {
+    const uint64_t fields_end = end_of_fields(&state->pages.directory);
+    const uint64_t end = MAX(first + tiff_page_bytes(&state->page), fields_end);
+    if (room < 2 && size <= ROUND_UP(end, 2)) {
+        if (state->pages.at < first) {
+            note(reader->options.notes,
+                 "%s: it describes %llu pages but holds one, so it may have been cut short", reader->name,
+                 (unsigned long long)stated);
+        }
         return true;
     }
     state->unlisted = stated;
@@ -119,11 +140,38 @@ static void take_metadata(Reader *reader, TiffReader *state) {
     Metadata *metadata = &reader->info.metadata;
     const int orientation = tiff_short(state->tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
     const int compression = tiff_short(state->tiff, TIFFTAG_COMPRESSION, 0);
-    metadata->orientation = orientation <= ORIENTATION_LEFTBOT ? orientation : ORIENTATION_TOPLEFT;
+    const bool turns = orientation <= ORIENTATION_LEFTBOT && !reader->options.stored_page;
+    metadata->orientation = turns ? orientation : ORIENTATION_TOPLEFT;
     metadata->is_lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
     if (state->unlisted_done == 0) {
         tiff_take_tags(metadata, &state->pages.file, &state->pages.directory);
     }
+    if (directory_find(&state->pages.directory, TAG_LAYERS)) {
+        reader_leave_out(reader, "Photoshop's layers are left out");
+    }
+    reader->info.page_at = state->pages.at;
+    reader->info.mask_at = state->pages.mask_at;
+    reader->info.nan_is_missing = true;
+}
+
+/* A measurement's samples stay as they are, and how to show them travels as metadata. A map's palette is the
+ * exception, since its indices name classes, whose sums mean nothing. */
+static void keep_values(Reader *reader, TiffReader *state) {
+    TiffSamples *samples = &state->page.samples;
+    Metadata *metadata = &reader->info.metadata;
+    metadata->colours = samples->colours;
+    if (reader->options.stored_page) {
+        samples->premultiplied = false;
+        samples->lab = LAB_NONE;
+    } else if (!reader_finds_measurement(reader, &samples->unpacked) ||
+               (samples->palette[0] && metadata_is_of_map(metadata))) {
+        return;
+    }
+    metadata->white_is_zero = samples->white_is_zero;
+    samples->palette[0] = NULL;
+    samples->white_is_zero = false;
+    samples->keeps_levels = true;
+    tiff_take_colour_table(metadata, &state->pages.file, &state->pages.directory);
 }
 
 static void describe_channels(Reader *reader, const TiffSamples *samples) {
@@ -156,9 +204,11 @@ static bool open_page(Reader *reader, TiffReader *state, Error *error) {
         return read_as_rgb(reader, tiff, error);
     }
     find_alpha(reader, state);
+    samples->keeps_inks = samples->unpacked.channels <= reader->options.ink_channels;
     if (!tiff_choose_type(samples, error)) {
         return false;
     }
+    keep_values(reader, state);
     const ImageFormat *shown = &reader->info.format;
     reader->info.format = tiff_shown_format(samples);
     reader->info.magnitude =
@@ -183,14 +233,17 @@ static bool find_page(Reader *reader, TiffReader *state, bool *found, Error *err
         return *found = true;
     }
     state->unlisted = state->unlisted_done = 0;
-    if (!tiff_pages_next(&state->pages, found, error)) {
+    const uint64_t only = reader->options.stored_page;
+    *found = only != 0;
+    if (!(only ? tiff_pages_go_to(&state->pages, only, error)
+               : tiff_pages_next(&state->pages, found, error))) {
         return false;
     }
     if (state->pages.passed_preview) {
         note(reader->options.notes, "%s: a preview or overview of reduced size is left out", reader->name);
     }
     if (state->pages.passed_mask) {
-        note(reader->options.notes, "%s: a mask page is left out", reader->name);
+        reader_leave_out(reader, "a mask page that fits no picture before it is left out");
     }
     const bool entered =
         !*found || libtiff_succeeded(libtiff->TIFFSetSubDirectory(state->tiff, state->pages.at));

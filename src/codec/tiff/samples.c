@@ -7,8 +7,8 @@
 #include "core/memory.h"
 #include "core/steps.h"
 
-static bool has_inks(const TiffSamples *samples) {
-    return samples->colours == 4;
+static bool converts_inks(const TiffSamples *samples) {
+    return samples->colours == 4 && !samples->keeps_inks;
 }
 
 bool tiff_choose_type(TiffSamples *samples, Error *error) {
@@ -32,8 +32,9 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
                                          : "unsigned");
     }
     const bool is_whole_picture = format->type == IMGCONV_U8 || format->type == IMGCONV_U16;
-    return (!samples->palette[0] && !has_inks(samples)) || is_whole_picture ||
-           FAIL(error, "TIFF with a palette or inks needs unsigned samples of up to 16 bits");
+    samples->keeps_inks |= !is_whole_picture; /* they are data, with no white to turn into light */
+    return !samples->palette[0] || is_whole_picture ||
+           FAIL(error, "TIFF with a palette needs unsigned samples of up to 16 bits");
 }
 
 ImageFormat tiff_shown_format(TiffSamples *samples) {
@@ -51,9 +52,9 @@ ImageFormat tiff_shown_format(TiffSamples *samples) {
         shown.channels += 2;
         shown.type = is_8_bit ? IMGCONV_U8 : IMGCONV_U16;
         shown.maxval = is_8_bit ? UINT8_MAX : UINT16_MAX;
-    } else if (has_inks(samples)) {
+    } else if (converts_inks(samples)) {
         shown.channels--;
-    } else if (samples->bits < 8) {
+    } else if (samples->bits < 8 && !samples->keeps_levels) {
         shown.maxval = UINT8_MAX; /* so that a blurred scan has greys to use */
     }
     return shown;
@@ -158,7 +159,7 @@ void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t
     }
     if (samples->palette[0]) {
         show_palette_row(samples, shown, to, unpacked);
-    } else if (has_inks(samples)) {
+    } else if (converts_inks(samples)) {
         if (samples->premultiplied) {
             show_adjusted_row(samples, stored, unpacked, unpacked);
         }
@@ -174,10 +175,11 @@ void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t
 
 const char *tiff_conversion(const TiffSamples *samples) {
     return samples->palette[0]        ? "the palette's indices are converted to RGB"
-           : has_inks(samples)        ? CMYK_CONVERSION
+           : converts_inks(samples)   ? CMYK_CONVERSION
            : samples->lab != LAB_NONE ? "Lab is converted to sRGB"
            : samples->premultiplied   ? "premultiplied colours are divided by their alpha"
-           : samples->bits < 8        ? "samples of under 8 bits are scaled to 0..255, with 0 as black"
-           : samples->white_is_zero   ? "the levels are inverted, so that 0 is black"
-                                      : NULL;
+           : samples->bits < 8 && !samples->keeps_levels
+               ? "samples of under 8 bits are scaled to 0..255, with 0 as black"
+           : samples->white_is_zero ? "the levels are inverted, so that 0 is black"
+                                    : NULL;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codec/metadata/exif.h"
+#include "codec/metadata/measurement.h"
 #include "codec/metadata/photoshop.h"
 #include "codec/metadata/stacks.h"
 
@@ -35,6 +36,7 @@ static const struct {
      TAG_RESOLUTION_UNIT + 1,
      {BLOB_TIFF_FIELD, .label = ""}}, /* and the page's number */
     {318, 319, {BLOB_TIFF_FIELD, .label = "white point and primaries", .is_essential = true}},
+    {TAG_COLOUR_TABLE, TAG_COLOUR_TABLE, {BLOB_TIFF_FIELD, .label = "colour table"}},
     {TAG_XMP, TAG_XMP, {.kind = BLOB_XMP}},
     {TAG_PIXEL_SCALE, TAG_PIXEL_SCALE, {BLOB_TIFF_FIELD, .label = "place on the map"}},
     {TAG_IPTC, TAG_IPTC, {.kind = BLOB_IPTC}},
@@ -72,6 +74,9 @@ static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *en
         return;
     }
     Blob *blob = entry->is_sound ? metadata_add(metadata, wanted, NULL, entry->size) : NULL;
+    if (!blob && entry->is_sound && entry->tag == TAG_DESCRIPTION) { /* only OME's gets over the limit */
+        metadata_add_measurement_tag(metadata);
+    }
     Error ignored;
     /* IPTC is bytes, though it is often declared as long numbers. */
     const bool fetched =
@@ -132,9 +137,26 @@ static void take_resolution(Metadata *metadata, const TiffFile *file, const Dire
     }
 }
 
-void tiff_take_tags(Metadata *metadata, const TiffFile *file, const Directory *directory) {
+static bool is_measurement_tag(const TiffFile *file, const Entry *entry) {
+    char text[sizeof MEASUREMENT_SOFTWARE];
+    return entry->tag == TAG_SOFTWARE && entry->is_sound && entry->size == sizeof text &&
+           entry_fetch(file, entry, text) && memcmp(text, MEASUREMENT_SOFTWARE, sizeof text) == 0;
+}
+
+void tiff_take_colour_table(Metadata *metadata, const TiffFile *file, const Directory *directory) {
+    const Entry *table = directory_find(directory, TAG_COLOUR_TABLE);
+    if (table && table->type == TYPE_SHORT) {
+        take_entry(metadata, file, table);
+    }
+}
+
+void tiff_take_tags(Metadata *metadata, const TiffFile *file, Directory *directory) {
     for (size_t i = 0; i < directory->count; i++) {
-        const Entry *entry = &directory->entries[i];
+        Entry *entry = &directory->entries[i];
+        if (is_measurement_tag(file, entry)) {
+            metadata_add_measurement_tag(metadata);
+            entry->count = 0; /* so that it does not travel on as EXIF */
+        }
         if (entry->count > 0 && !tag_is_structural(entry->tag) && !is_exif(entry->tag)) {
             take_entry(metadata, file, entry);
         }

@@ -4,7 +4,11 @@
 #include "codec/format.h"
 #include "codec/metadata/fields.h"
 
-void tiff_take_tags(Metadata *metadata, const TiffFile *file, const Directory *directory);
+void tiff_take_tags(Metadata *metadata, const TiffFile *file, Directory *directory);
+
+/* For a page whose samples are filtered as they are, so that the table is for display only. */
+void tiff_take_colour_table(Metadata *metadata, const TiffFile *file, const Directory *directory);
+
 void tiff_put_tags(const Writer *writer, const Metadata *metadata, Fields *fields);
 
 /* How many pages follow each other where a file lists only one: ImageJ's stacks past 4 GB, and a few others.

@@ -5,13 +5,15 @@
 #include "codec/deflate/deflate.h"
 #include "codec/tiff/tags.h"
 
-enum { HEADER_SIZE = 16, STRIP_BYTES = 256 << 10, MAX_COMPRESSED_STRIP = 1 << 30 };
+enum { MODEL_WHITE_IS_ZERO, MODEL_GREY, MODEL_RGB, MODEL_PALETTE, MODEL_MASK, MODEL_CMYK };
+enum { SUBFILE_MASK = 4, HEADER_SIZE = 16, STRIP_BYTES = 256 << 10, MAX_COMPRESSED_STRIP = 1 << 30 };
 
 typedef struct {
-    ImageFormat image;
+    ImageFormat image; /* a mask's has a byte for eight pixels */
     int strip_rows, effort;
     size_t first_strip;
-    int colours, alpha_at;                  /* as in Metadata */
+    int colours, alpha_at; /* as in Metadata */
+    int model, width;
     size_t tags_at, list_size, values_size; /* of the Fields that hold its metadata */
 } Page;
 
@@ -23,11 +25,12 @@ typedef struct {
 } TiffWriter;
 
 static const Page *current_page(const Writer *writer) {
-    return (const Page *)((const TiffWriter *)writer->state)->pages.data + writer->frames - 1;
+    const Buffer *pages = &((const TiffWriter *)writer->state)->pages;
+    return (const Page *)(pages->data + pages->size) - 1;
 }
 
 static bool is_predicted(const Page *page) {
-    return page->effort > 0 && sample_size(page->image.type) <= 2;
+    return page->effort > 0 && page->model != MODEL_MASK && sample_size(page->image.type) <= 2;
 }
 
 static bool emit(Writer *writer, const void *bytes, size_t size, Error *error) {
@@ -44,12 +47,14 @@ static void put_one(Fields *fields, int tag, int type, int count, int value) {
 
 static void describe_page(const Page *page, Fields *fields) {
     const ImageFormat *image = &page->image;
-    const int colours = page->colours ? page->colours : image->channels - image->has_alpha == 3 ? 3 : 1;
-    put_one(fields, TAG_WIDTH, TYPE_LONG, 1, image->width);
+    const int colours = page->colours;
+    const bool is_mask = page->model == MODEL_MASK;
+    put_one(fields, TAG_SUBFILE_TYPE, TYPE_LONG, is_mask, SUBFILE_MASK);
+    put_one(fields, TAG_WIDTH, TYPE_LONG, 1, page->width);
     put_one(fields, TAG_HEIGHT, TYPE_LONG, 1, image->height);
-    put_one(fields, TAG_BITS, TYPE_SHORT, image->channels, 8 * (int)sample_size(image->type));
+    put_one(fields, TAG_BITS, TYPE_SHORT, image->channels, is_mask ? 1 : 8 * (int)sample_size(image->type));
     put_one(fields, TAG_COMPRESSION, TYPE_SHORT, 1, page->effort > 0 ? 8 : 1); /* deflate or none */
-    put_one(fields, TAG_PHOTOMETRIC, TYPE_SHORT, 1, colours == 3 ? 2 : 1);     /* RGB or grey */
+    put_one(fields, TAG_PHOTOMETRIC, TYPE_SHORT, 1, page->model);
     put_one(fields, TAG_CHANNELS, TYPE_SHORT, 1, image->channels);
     put_one(fields, TAG_STRIP_ROWS, TYPE_LONG, 1, page->strip_rows);
     put_one(fields, TAG_PLANAR, TYPE_SHORT, 1, 1);                     /* interleaved */
@@ -86,6 +91,29 @@ static bool keep_tags(Writer *writer, const Metadata *metadata, Page *page, Erro
     return kept;
 }
 
+static int colour_model(const ImageFormat *image, int colours, const Metadata *metadata) {
+    const Blob *table = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_COLOUR_TABLE);
+    const bool is_indexed =
+        table && sample_white(image->type) > 1 &&
+        table->bytes.size == 3 * sizeof(uint16_t) * (size_t)(sample_white(image->type) + 1);
+    return colours == 4              ? MODEL_CMYK
+           : colours == 3            ? MODEL_RGB
+           : is_indexed              ? MODEL_PALETTE
+           : metadata->white_is_zero ? MODEL_WHITE_IS_ZERO
+                                     : MODEL_GREY;
+}
+
+static ImageFormat mask_format(const ImageFormat *image) {
+    return (ImageFormat){CEIL_DIV(image->width, 8), image->height, 1, .type = IMGCONV_U8};
+}
+
+/* The mask's page follows the image's, so all of the mask is held until the frame ends. */
+static bool hold_mask(Writer *writer, Error *error) {
+    const ImageFormat mask = mask_format(&writer->image);
+    return writer_claim(writer, size_sum(writer->needs.held, image_bytes(&mask)), error) &&
+           (writer->mask = allocate_zeroed(image_bytes(&mask), 1, error));
+}
+
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     static const uint8_t blank_header[HEADER_SIZE];
     TiffWriter *tiff = writer->state;
@@ -97,14 +125,20 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
                       .growth = output_is_seekable(&writer->output) ? 0 : image_bytes(&writer->image),
                       .per_row = DEFLATE_COPIES * size,
                       .per_thread = DEFLATE_TABLE_BYTES};
+    const ImageFormat *image = &writer->image;
+    const int colours = metadata->colours                         ? metadata->colours
+                        : image->channels - image->has_alpha == 3 ? 3
+                                                                  : 1;
     Page page = {writer->image,
                  writer->needs.row_multiple,
                  size > MAX_COMPRESSED_STRIP ? 0 : deflate_effort(writer->options.compression),
                  .first_strip = tiff->offsets.size / sizeof(uint64_t),
-                 .colours = metadata->colours,
-                 .alpha_at = metadata->alpha_at};
+                 .colours = colours,
+                 .alpha_at = metadata->alpha_at,
+                 .model = colour_model(image, colours, metadata),
+                 .width = image->width};
     writer->stand_in = page.effort > 0 ? deflate_stand_in() : NULL;
-    return keep_tags(writer, metadata, &page, error) &&
+    return keep_tags(writer, metadata, &page, error) && (!metadata->has_mask || hold_mask(writer, error)) &&
            buffer_append(&tiff->pages, &page, sizeof page, error) &&
            (writer->frames > 1 || emit(writer, blank_header, HEADER_SIZE, error));
 }
@@ -170,6 +204,31 @@ static bool append(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
     return true;
 }
 
+static bool write_mask(Writer *writer, Error *error) {
+    if (!writer->mask) {
+        return true;
+    }
+    TiffWriter *tiff = writer->state;
+    const ImageFormat mask = mask_format(&writer->image);
+    const Page page = {mask,
+                       MIN(CEIL_DIV(STRIP_BYTES, mask.width), mask.height),
+                       deflate_effort(writer->options.compression),
+                       .first_strip = tiff->offsets.size / sizeof(uint64_t),
+                       .colours = 1,
+                       .model = MODEL_MASK,
+                       .width = writer->image.width};
+    const Rows all = {writer->mask, (size_t)mask.width, 0, mask.height};
+    Buffer encoded = {0};
+    bool ok = buffer_append(&tiff->pages, &page, sizeof page, error);
+    for (int y = 0; ok && y < mask.height; y += page.strip_rows) {
+        const Rows strip = rows_part(&all, y, page.strip_rows);
+        encoded.size = 0;
+        ok = encode(writer, &strip, &encoded, error) && append(writer, &strip, &encoded, error);
+    }
+    buffer_free(&encoded);
+    return ok;
+}
+
 static bool store_page(const TiffWriter *tiff, const Page *page, bool big, bool is_last, Buffer *out,
                        Error *error) {
     const size_t strips = (size_t)CEIL_DIV(page->image.height, page->strip_rows);
@@ -193,8 +252,9 @@ static bool make_directories(const Writer *writer, bool big, Buffer *out, Error 
     const TiffWriter *tiff = writer->state;
     out->size = 0;
     bool ok = true;
-    for (int i = 0; ok && i < writer->frames; i++) {
-        ok = store_page(tiff, (const Page *)tiff->pages.data + i, big, i + 1 == writer->frames, out, error);
+    const size_t count = tiff->pages.size / sizeof(Page);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = store_page(tiff, (const Page *)tiff->pages.data + i, big, i + 1 == count, out, error);
     }
     return ok;
 }
@@ -236,5 +296,6 @@ const Encoder tiff_encoder = {.state_size = sizeof(TiffWriter),
                               .begin = begin,
                               .encode = encode,
                               .append = append,
+                              .end = write_mask,
                               .finish = finish,
                               .close = close_writer};

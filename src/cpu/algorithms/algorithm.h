@@ -58,6 +58,8 @@ typedef struct {
                     CpuProfile *profile, Error *error);
     void (*release)(void *state); /* also after a failed prepare */
     void (*run)(const void *state, const CpuBand *band);
+    /* If set, the tables that `prepare` makes may be large, and take about this many bytes. */
+    size_t (*table_bytes)(const Convolution *convolution, const InstructionSet *set);
     bool (*exists)(const InstructionSet *set); /* NULL if it does in every set and build */
     bool is_cheap_in_slices; /* a band cut into pieces of efficient_band_rows takes no longer */
     bool makes_blocks;       /* of BLOCK_ROWS rows, wanted or not */

@@ -50,5 +50,6 @@ const CpuAlgorithm cpu_direct = {estimate,
                                  prepare,
                                  release,
                                  .run = run,
+                                 .table_bytes = dense_taps_bytes,
                                  .makes_blocks = true,
                                  .is_cheap_in_slices = true};

@@ -339,6 +339,7 @@ const CpuAlgorithm cpu_ring_dense = {estimate_dense,
                                      prepare_dense,
                                      ring_release,
                                      .run = run,
+                                     .table_bytes = dense_taps_bytes,
                                      .makes_blocks = true,
                                      .is_cheap_in_slices = true,
                                      .takes_step_before = true};

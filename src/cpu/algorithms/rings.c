@@ -19,8 +19,8 @@ typedef struct {
 } Rings;
 
 static bool takes_stage(const Stage *stage, const InstructionSet *set) {
-    bool suits =
-        stage->convolution_count > 1 && step_suits_spans(&stage->after) && !stage->convolutions->keep_alpha;
+    bool suits = stage->convolution_count > 1 && !stage->pads_mask && step_suits_spans(&stage->after) &&
+                 !stage->convolutions->keep_alpha;
     for (int i = 0; suits && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         suits = JOINED_SHARE * ring_split_nanoseconds(convolution, set) < cpu_estimate(convolution, set);

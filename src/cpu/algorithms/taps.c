@@ -264,6 +264,14 @@ static void add_stacks(const Packer *packer) {
     }
 }
 
+size_t dense_taps_bytes(const Convolution *convolution, const InstructionSet *set) {
+    const Arithmetic arithmetic = choose_arithmetic(&convolution->dense, set);
+    const SumShape shape = sum_shape(arithmetic.kind);
+    const size_t group_bytes = 1 + BLOCK_ROWS * lane_size(shape) + sizeof(size_t);
+    return pass_weight_count(&convolution->dense) * (size_t)arithmetic.limbs *
+           (CEIL_DIV(group_bytes, (size_t)shape.group_taps) + sizeof(TapPlace));
+}
+
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {
     Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps};
     const size_t group_taps = (size_t)packer.shape.group_taps;

@@ -31,6 +31,9 @@ typedef struct {
     size_t count;
 } Taps;
 
+/* The `table_bytes` of an algorithm that packs the taps of a convolution's dense pass. */
+size_t dense_taps_bytes(const Convolution *convolution, const InstructionSet *set);
+
 /* Fills a zeroed Taps, which is to be released even after a failure. */
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error);
 void release_taps(Taps *taps);

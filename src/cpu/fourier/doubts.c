@@ -43,12 +43,7 @@ bool checker_prepare(Checker *checker, const Pass *pass, const FourierPlan *plan
         checker->row_starts_at[part] = scratch_add(scratch, checker->rows + 1, sizeof(size_t));
     }
     checker->marks_at = scratch_add(scratch, mark_count(checker), 1);
-    if (!stencil_prepare(&checker->stencil, pass, set, scratch, error)) {
-        return false;
-    }
-    const size_t tap_bytes = BLOCK_ROWS * sizeof(double) + sizeof(TapPlace) + sizeof(size_t) + 1;
-    profile->shared_bytes += checker->stencil.taps.count * tap_bytes;
-    return true;
+    return stencil_prepare(&checker->stencil, pass, set, scratch, error);
 }
 
 void checker_release(Checker *checker) {

@@ -21,6 +21,13 @@ static double estimate(const Convolution *convolution, const InstructionSet *set
     return convolution->has_dense ? plan_fourier(&convolution->dense, set).nanoseconds : INFINITY;
 }
 
+/* The spectra of the weights, and the taps by which doubtful real sums are made again. */
+static size_t table_bytes(const Convolution *convolution, const InstructionSet *set) {
+    const FourierPlan plan = plan_fourier(&convolution->dense, set);
+    return 2 * sizeof(double) * plan.rows * plan.columns * plan.limbs.count.weights +
+           (convolution->dense.real ? dense_taps_bytes(convolution, set) : 0);
+}
+
 static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
                     CpuProfile *profile, Error *error) {
     Fourier *fourier = state;
@@ -186,4 +193,5 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_fourier = {estimate, sizeof(Fourier), prepare, release, .run = run};
+const CpuAlgorithm cpu_fourier = {estimate, sizeof(Fourier), prepare,
+                                  release,  .run = run,      .table_bytes = table_bytes};

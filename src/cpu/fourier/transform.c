@@ -194,7 +194,6 @@ bool transform_prepare(Transform *transform, const Pass *pass, const FourierPlan
                              .spectra = allocate_zeroed(plan->rows, spectra_row, error)};
     transform->tile_at = scratch_add(&profile->scratch_bytes, plan->rows, transform->row_bytes);
     transform->lines_at = scratch_add(&profile->scratch_bytes, limbs.results, block_bytes(transform));
-    profile->shared_bytes += plan->rows * spectra_row + samples * sizeof *transform->places;
     uint8_t *lines = allocate(LAST_RADIX, spectra_row, error);
     const bool ready = lines && transform->places && transform->spectra &&
                        axis_prepare(&transform->down, plan->rows, error) &&

@@ -43,8 +43,8 @@ ALWAYS_INLINE Doubles term_of(const Pointwise *step, const Operands *operands, i
             abs_doubles(weight - full) <= slack, SPLAT(Doubles, full),
             choose_doubles(operands->counts_missing & (weight <= slack), (Doubles){0}, weight));
     }
-    *is_reached &= weight > 0;
-    return choose_doubles(weight > 0, operands->sums[k] * gain / weight,
+    *is_reached &= weight > step->least_weight;
+    return choose_doubles(weight > step->least_weight, operands->sums[k] * gain / weight,
                           (gain < 0 ? -1 : 1) * operands->source);
 }
 

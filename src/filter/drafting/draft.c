@@ -58,8 +58,7 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode wanted, double gain
     /* Weighting divides by the filtered alpha, which means something for averages only. */
     const bool can_weight =
         gain > 0 && filter_bias(filter) == 0 && !filter->modifiers.absolute && draft->stage->in.maxval > 0;
-    /* Printed weights seldom sum to just 1. Within this margin an opaque 8-bit pixel stays opaque. */
-    const bool is_average = nonnegative && fabs(gain - 1) < 1.5e-3;
+    const bool is_average = nonnegative && fabs(gain - 1) < UNIT_SUM_MARGIN;
     return can_weight && (wanted == ALPHA_WEIGHTED || (wanted == ALPHA_AUTO && is_average)) ? ALPHA_WEIGHTED
                                                                                             : ALPHA_KEEP;
 }
@@ -248,7 +247,8 @@ static bool build(Draft *draft, Filter *filter, Error *error) {
 bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Error *error) {
     const Filter *given = stage->filter;
     Filter filter = *given;
-    filter.modifiers.bias *= wishes->level;
+    filter.modifiers.has_bias |= wishes->centre != 0;
+    filter.modifiers.bias = (filter.modifiers.bias + wishes->centre) * wishes->level;
     filter.kernel.bias *= wishes->level;
     filter.threshold *= wishes->level;
     const bool is_data = wishes->result == RESULT_PICTURE && stage->in.maxval == 0;
@@ -262,7 +262,6 @@ bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Er
     stage->filter = &filter;
     const bool built = build(&draft, &filter, error);
     try_whole_numbers(&stage->after);
-    stage->is_signed &= !filter.modifiers.absolute && !filter.modifiers.has_bias;
     stage->filter = given;
     *magnitude = draft.magnitude;
     return built;

@@ -10,9 +10,8 @@
 static const double FLOAT_SLACK = 2e-6, DOUBLE_SLACK = 2e-13;
 
 static Counting counting_of(const Draft *draft) {
-    return !draft->has_masks                                    ? COUNTS_HITS
-           : filter_border(draft->stage->filter) == BORDER_ZERO ? COUNTS_MISSING
-                                                                : COUNTS_VALID;
+    const bool has_zeros = filter_border(draft->stage->filter) == BORDER_ZERO && !draft->stage->pads_mask;
+    return !draft->has_masks ? COUNTS_HITS : has_zeros ? COUNTS_MISSING : COUNTS_VALID;
 }
 
 /* A filled sample may rest on the smallest weight alone, of which whole numbers must then hold enough digits.
@@ -28,13 +27,23 @@ static bool has_faint_weights(const Filter *filter, int64_t sample_bound) {
     return is_faint;
 }
 
+/* Under an ignored border, an image much smaller than the window meets only a faint part of the weights. */
+static bool dwarfs_image(const Filter *filter, const Window *window, const ImageFormat *image) {
+    enum { MOST_TIMES_THE_AREA = 32 };
+    const int dilation = window->dilation;
+    const double across = (double)window->width * dilation / MAX(image->width, dilation),
+                 down = (double)window->height * dilation / MAX(image->height, dilation);
+    return filter_border(filter) == BORDER_IGNORE && MAX(across, 1) * MAX(down, 1) > MOST_TIMES_THE_AREA;
+}
+
 void holes_adjust_request(const Draft *draft, LinearRequest *request) {
     const Missing *missing = &draft->wishes->missing;
     request->keeps_digits = true;
     request->keeps_all_digits = missing->is_marked && missing->fills;
     request->skips_holes = missing->is_marked;
     request->has_faint_weights =
-        request->keeps_all_digits && has_faint_weights(request->filter, request->shape.sample_bound);
+        (request->keeps_all_digits && has_faint_weights(request->filter, request->shape.sample_bound)) ||
+        dwarfs_image(request->filter, &draft->stage->window, &draft->stage->in);
     /* What is left of the full weight may be a small part of it, which floats would not hold. */
     if (counting_of(draft) == COUNTS_MISSING && request->shape.in.type == IMGCONV_F32) {
         request->shape.in.type = IMGCONV_F64;
@@ -60,18 +69,68 @@ static double full_weight(const Draft *draft, int term) {
     return may_be_folded && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
 }
 
+/* The index of the weight that lies over the output's own sample. */
+static size_t own_tap(const Pass *pass, const Draft *draft) {
+    const int x = pass->width > 1 ? pass->left + draft->source_x : 0,
+              y = pass->height > 1 ? pass->top + draft->source_y : 0;
+    return (size_t)(y / pass->dilation) * (size_t)pass->width + (size_t)(x / pass->dilation);
+}
+
 /* Its share is large enough to outlast the rounding of the sums. */
 static bool weighs_own_sample(const Convolution *convolution, const Draft *draft) {
     double share = 1;
     for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
         const Pass *pass = i ? last_pass(convolution) : first_pass(convolution);
-        const int x = pass->width > 1 ? pass->left + draft->source_x : 0,
-                  y = pass->height > 1 ? pass->top + draft->source_y : 0;
-        const int64_t own =
-            pass->whole ? pass->whole[y / pass->dilation * pass->width + x / pass->dilation] : 0;
+        const int64_t own = pass->whole ? pass->whole[own_tap(pass, draft)] : 0;
         share *= own > 0 ? (double)own * (double)pass->sample_bound / (double)pass->sum_bound : 0;
     }
     return share > 0x1p-14;
+}
+
+/* The least share of a convolution's real weights that a result can rest on: that of its own sample, or that
+ * of the faintest tap if the sample is filled or weighs nothing. */
+static double least_share(const Convolution *convolution, const Draft *draft) {
+    double own = 1, faintest = 1;
+    for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
+        const Pass *pass = i ? last_pass(convolution) : first_pass(convolution);
+        const double total = weights_magnitude(pass->real, pass_weight_count(pass));
+        double least = total;
+        for (size_t tap = 0; tap < pass_weight_count(pass); tap++) {
+            least = pass->real[tap] != 0 ? MIN(least, fabs(pass->real[tap])) : least;
+        }
+        own *= fabs(pass->real[own_tap(pass, draft)]) / total;
+        faintest *= least / total;
+    }
+    return draft->wishes->missing.fills || own == 0 ? faintest : own;
+}
+
+/* Under a zero border the mask counts the missing samples, and the valid weight is what that leaves of the
+ * whole. In doubles such a difference has too few digits where very little is left. A window that is longer
+ * than twice the image always meets valid zeros, and may be folded. */
+static bool needs_padded_mask(const Draft *draft) {
+    const Stage *stage = draft->stage;
+    const Window *window = &stage->window;
+    const double least = stage->out.type == IMGCONV_F64 ? 1e-3 : 1e-8;
+    if (counting_of(draft) != COUNTS_MISSING || stage->after.weights_alpha ||
+        !first_pass(stage->convolutions)->real ||
+        (window->width - 1) * window->dilation >= 2 * stage->in.width - 1 ||
+        (window->height - 1) * window->dilation >= 2 * stage->in.height - 1) {
+        return false;
+    }
+    return least_share(&stage->convolutions[0], draft) < least ||
+           least_share(&stage->convolutions[stage->after.terms - 1], draft) < least;
+}
+
+/* Makes a mask's convolution read an image that has a margin for its whole window. */
+static void read_padded_mask(Convolution *convolution, const Window *window) {
+    Pass *passes[] = {&convolution->dense, &convolution->across, &convolution->down};
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        passes[i]->in.width += passes[i] == &convolution->down ? 0 : (window->width - 1) * window->dilation;
+        passes[i]->in.height += (window->height - 1) * window->dilation;
+        passes[i]->left = passes[i]->top = 0;
+        passes[i]->border = BORDER_VALID;
+    }
+    convolution->across.out.height = convolution->across.in.height;
 }
 
 static bool add_weights_of_masks(Draft *draft, Error *error) {
@@ -86,13 +145,18 @@ static bool add_weights_of_masks(Draft *draft, Error *error) {
     after->slack = after->sum_type == IMGCONV_F32   ? FLOAT_SLACK
                    : after->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
                                                     : 0;
+    stage->pads_mask = needs_padded_mask(draft);
     for (; after->masks < after->terms; after->masks++) {
         after->fulls[after->masks] = full_weight(draft, after->masks);
-        if (!convolution_copy(&stage->convolutions[after->masks],
-                              &stage->convolutions[stage->convolution_count++], error)) {
+        Convolution *mask = &stage->convolutions[stage->convolution_count++];
+        if (!convolution_copy(&stage->convolutions[after->masks], mask, error)) {
             return false;
         }
+        if (stage->pads_mask) {
+            read_padded_mask(mask, &stage->window);
+        }
     }
+    after->least_weight = filter_negative_share(stage->filter) * after->fulls[0];
     return true;
 }
 
@@ -161,11 +225,14 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
     return weighed;
 }
 
-/* Between filters, a result that has the room is marked by what no valid one can be. */
+/* Between filters, a result that has the room is marked by what no valid one can be. Float samples may hold a
+ * NaN that is not missing, so they keep their mark. */
 static double wanted_mark(const Draft *draft) {
     const StageWishes *wishes = draft->wishes;
     if (sample_is_float(draft->stage->out.type)) {
-        return wishes->is_final && !wishes->marks_floats_with_nan ? wishes->missing.out : NAN;
+        const bool wants_nan =
+            wishes->is_final ? wishes->marks_floats_with_nan : !sample_is_float(draft->stage->in.type);
+        return wants_nan ? NAN : wishes->missing.out;
     }
     return wishes->is_final || draft->stage->out.maxval ? wishes->missing.out : -INFINITY;
 }
@@ -189,5 +256,7 @@ bool holes_complete(Draft *draft, Error *error) {
     stage->mask = *before;
     stage->mask.operation = POINT_MASK;
     stage->mask.out = first_pass(&stage->convolutions[after->terms])->in;
+    stage->mask.out.width = stage->in.width;
+    stage->mask.out.height = stage->in.height;
     return true;
 }

@@ -15,6 +15,7 @@ typedef struct {
     bool in_doubles;
     Size crop;       /* or 0 */
     double level;    /* of the picture as it was given, in the stage's samples */
+    double centre;   /* the bias of a filter that has none of its own, in levels of that picture */
     Missing missing; /* its `out` is only a wish */
     bool is_final, marks_floats_with_nan;
 } StageWishes;

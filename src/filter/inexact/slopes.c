@@ -86,7 +86,6 @@ bool draft_slopes(Draft *draft, const int (*orders)[2], int count, Error *error)
     for (int i = 0; lines && i < count; i++) {
         fill_term(&draft->request, orders[i], lines + (size_t)i * length);
     }
-    draft->stage->is_signed = true;
     const bool built = lines && add_terms(draft, lines, count, error);
     free(lines);
     return built;

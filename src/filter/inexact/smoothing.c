@@ -111,7 +111,8 @@ static bool fit_pass(const Smoothing *smoothing, int axis, int most_bits, Pass *
     const LinearRequest *request = smoothing->request;
     const ImageFormat *in = &request->shape.in;
     const double bound = (double)request->shape.sample_bound;
-    const double levels = (request->weights_alpha ? sqrt(bound) : bound) * (in->type == IMGCONV_I32 ? 2 : 1);
+    const bool may_be_signed = in->type == IMGCONV_I32 || in->maxval == 0;
+    const double levels = (request->weights_alpha ? sqrt(bound) : bound) * (may_be_signed ? 2 : 1);
     /* The gain is in the weights down, so it magnifies only the errors of those across. */
     const double tolerance = (levels <= UINT8_MAX ? BYTE_TOLERANCE : DEEP_SPLINE_TOLERANCE) /
                              MAX(levels, UINT8_MAX) /

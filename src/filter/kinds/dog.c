@@ -13,12 +13,15 @@ static bool parse(Filter *filter, const char *text, Error *error) {
     return filter_check_radius(filter, error);
 }
 
-/* A window must hold its anchor, and `valid` has that in the corner. In those cases the narrower Gaussian
- * keeps the window of the wider, with zeros around it. */
-static void take_bell(const Filter *filter, int which, LinearRequest *request) {
+/* A window must hold its anchor, and `valid` has that in the corner, as does a mask that may be padded. In
+ * those cases the narrower Gaussian keeps the window of the wider, with zeros around it. */
+static void take_bell(Draft *draft, int which) {
+    const Filter *filter = draft->stage->filter;
+    LinearRequest *request = &draft->request;
+    const bool may_pad = draft->has_masks && filter_border(filter) == BORDER_ZERO;
     Pass *shape = &request->shape;
     request->bell = filter_bell(filter, which);
-    if (shape->border != BORDER_VALID && !filter->modifiers.has_anchor) {
+    if (shape->border != BORDER_VALID && !filter->modifiers.has_anchor && !may_pad) {
         shape->width = 2 * request->bell.radii[0] + 1;
         shape->height = 2 * request->bell.radii[1] + 1;
         shape->left = request->bell.radii[0] * shape->dilation;
@@ -29,9 +32,9 @@ static void take_bell(const Filter *filter, int which, LinearRequest *request) {
 static bool build(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
     draft->request.magnification = 2 / fabs(filter_divisor(filter));
-    draft->request.keeps_digits = draft->stage->is_signed = true;
+    draft->request.keeps_digits = true;
     for (int which = 0; which < 2; which++) {
-        take_bell(filter, which, &draft->request);
+        take_bell(draft, which);
         if (!draft_sums(draft, weigh_gaussian, error)) {
             return false;
         }
@@ -52,4 +55,5 @@ const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2
                                build,
                                .explain = explain,
                                .always_averages = true,
+                               .is_difference = true,
                                .takes = TAKES_SIGMA_Y};

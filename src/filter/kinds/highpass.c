@@ -8,7 +8,7 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 
 static bool build(Draft *draft, Error *error) {
     draft->request.magnification = 1 / fabs(filter_divisor(draft->stage->filter));
-    draft->request.keeps_digits = draft->stage->is_signed = true;
+    draft->request.keeps_digits = true;
     if (!draft_sums(draft, weigh_gaussian, error)) {
         return false;
     }
@@ -30,4 +30,5 @@ const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its
                                     build,
                                     .explain = explain,
                                     .always_averages = true,
+                                    .is_difference = true,
                                     .takes = TAKES_SIGMA_Y};

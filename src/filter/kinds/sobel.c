@@ -32,4 +32,5 @@ const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
                                  parse,
                                  filter_zero_gain,
                                  build,
-                                 .explain = explain};
+                                 .explain = explain,
+                                 .is_magnitude = true};

@@ -1,0 +1,147 @@
+#include "codec/side_files.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "codec/io/input.h"
+#include "core/path.h"
+
+enum { MOST_SPELLINGS = 3 };
+
+/* `path` with its last `dropped` letters replaced by `ending`; "" if that is too long to be a file's name. */
+static void replace_ending(char name[PATH_MAX], const char *path, size_t dropped, const char *ending) {
+    if (snprintf(name, PATH_MAX, "%.*s%s", (int)(strlen(path) - dropped), path, ending) >= PATH_MAX) {
+        *name = '\0';
+    }
+}
+
+/* Spelling 0 is the usual one. The world file of a.tif is a.tfw, a.tifw or a.wld. */
+static bool name_side_file(char name[PATH_MAX], const char *image, SideFile kind, int spelling) {
+    const char *extension = path_extension(image);
+    const size_t length = strlen(extension), with_dot = length + (length > 0);
+    if (kind == SIDE_AUX_XML || kind == SIDE_PROJECTION) {
+        replace_ending(name, image, kind == SIDE_AUX_XML ? 0 : with_dot,
+                       kind == SIDE_AUX_XML ? ".aux.xml" : ".prj");
+        return spelling == 0;
+    }
+    if (length == 0 || spelling == 2) {
+        replace_ending(name, image, with_dot, ".wld");
+    } else if (spelling == 0) {
+        replace_ending(name, image, length, (char[]){extension[0], extension[length - 1], 'w', 0});
+    } else {
+        replace_ending(name, image, 0, "w");
+    }
+    return spelling < MOST_SPELLINGS;
+}
+
+/* The extension may be in either case. */
+static bool find_in_either_case(char name[PATH_MAX]) {
+    char *extension = strrchr(name, '.');
+    for (int capitals = 0; extension && capitals < 2; capitals++) {
+        for (char *c = extension + 1; *c; c++) {
+            *c = (char)(*c >= 'a' && *c <= 'z' && capitals    ? *c - ' '
+                        : *c >= 'A' && *c <= 'Z' && !capitals ? *c + ' '
+                                                              : *c);
+        }
+        struct stat status;
+        if (stat(name, &status) == 0 && S_ISREG(status.st_mode)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_side_file(char name[PATH_MAX], const char *image, SideFile kind) {
+    for (int spelling = 0; name_side_file(name, image, kind, spelling); spelling++) {
+        if (find_in_either_case(name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool side_files_read(Metadata *metadata, Error *error) {
+    static const char *const labels[] = {NULL, "world file", ".prj file", ".aux.xml file"};
+    char name[PATH_MAX];
+    bool ok = true;
+    for (SideFile kind = SIDE_WORLD; ok && kind <= SIDE_AUX_XML; kind++) {
+        if (!find_side_file(name, metadata->file, kind)) {
+            continue;
+        }
+        /* Leaving one out could lose a place, or let missing samples count. */
+        Input input;
+        ok = input_open(&input, name, error) && input_load(&input, metadata->limit, error) &&
+             (metadata_add(metadata, (Blob){BLOB_SIDE_FILE, kind, .label = labels[kind]}, input.window.data,
+                           input.window.size) ||
+              FAIL(error, "it is over the limit for metadata"));
+        input_close(&input);
+    }
+    if (!ok) {
+        error_prefix(error, name);
+    }
+    return ok;
+}
+
+bool side_files_find_mask(const char *image, char **mask, Error *error) {
+    char name[PATH_MAX];
+    replace_ending(name, image, 0, ".msk");
+    *mask = NULL;
+    return !find_in_either_case(name) || (*mask = copy_text(name, error));
+}
+
+/* A result with its input's stem may share a side file with it, which must then stay as it is. */
+static bool write_side_file(SideFiles *files, const Blob *blob, const char *input, const char *output,
+                            Error *error) {
+    char name[PATH_MAX], original[PATH_MAX];
+    const bool in_place = paths_are_one_file(input, output);
+    if (!in_place || !find_side_file(name, output, blob->tag)) {
+        name_side_file(name, output, blob->tag, 0);
+    }
+    files->has_aux_xml |= blob->tag == SIDE_AUX_XML;
+    const bool is_shared = find_side_file(original, input, blob->tag) && paths_are_one_file(original, name);
+    if (is_shared && !blob->is_edited) {
+        return true;
+    }
+    if (is_shared && !in_place) {
+        return FAIL(error, "its origin differs from the input's, but both would have %s; choose another name",
+                    name);
+    }
+    Output *file = &files->outputs[files->count++];
+    if (!output_open(file, name, error) || !output_write(file, blob->bytes.data, blob->bytes.size, error)) {
+        error_prefix(error, name);
+        return false;
+    }
+    return true;
+}
+
+bool side_files_write(SideFiles *files, const Metadata *metadata, const char *output, Error *error) {
+    bool ok = true;
+    EACH_BLOB (blob, metadata) {
+        ok = ok &&
+             (blob->kind != BLOB_SIDE_FILE || write_side_file(files, blob, metadata->file, output, error));
+    }
+    return ok;
+}
+
+bool side_files_commit(SideFiles *files, const char *output, bool replaced, Error *error) {
+    static const char *const stale[] = {".aux.xml", ".ovr", ".msk", ".msk.ovr"};
+    bool ok = true;
+    for (int i = 0; ok && i < files->count; i++) {
+        ok = output_commit(&files->outputs[i], error);
+    }
+    for (size_t i = files->has_aux_xml; ok && replaced && i < COUNT_OF(stale); i++) {
+        char name[PATH_MAX];
+        replace_ending(name, output, 0, stale[i]);
+        ok = !find_in_either_case(name) || unlink(name) == 0 ||
+             FAIL(error, "cannot remove %s, which describes the old image: %s", name, strerror(errno));
+    }
+    return ok;
+}
+
+void side_files_close(SideFiles *files) {
+    while (files->count > 0) {
+        output_close(&files->outputs[--files->count]);
+    }
+}

@@ -1,0 +1,215 @@
+/* The input's side of a FileRun: opening it, and moving from frame to frame with a plan for each. */
+#include <stdlib.h>
+
+#include "codec/metadata/curve.h"
+#include "core/path.h"
+#include "pipeline/file.h"
+#include "pipeline/result.h"
+
+static Prepared *take_plan(const FileRun *run, int64_t magnitude, Error *error) {
+    const PlanOptions options = result_options_of_frame(run->job, &run->holes, run->format);
+    return job_take_plan(run->job, &run->holes.format, magnitude, &options, error);
+}
+
+static void return_plan(FileRun *run) {
+    job_return_plan(run->job, run->prepared);
+    run->prepared = NULL;
+}
+
+static bool is_quantised(const Plan *plan) {
+    bool found = false;
+    for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
+        found |= stage->filter && !stage->exact && first_pass(stage->convolutions)->whole;
+    }
+    return found;
+}
+
+/* The samples' own range decides only how wide exact sums must be. Weights that are quantised suit the range
+ * of the type, so that a tile of a matrix gets the same ones as the whole, and as that array in memory. */
+static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
+    const ImageInfo *info = reader_info(run->reader);
+    const bool has_own_range = format_holds_data(info->file_format) || run->source.loaded;
+    const int64_t of_type = info->type_magnitude ? info->type_magnitude : -(int64_t)INT32_MIN;
+    return_plan(run);
+    run->prepared = take_plan(run, magnitude, error);
+    if (run->prepared && has_own_range && magnitude > 0 && magnitude < of_type &&
+        is_quantised(&run->prepared->plan)) {
+        return_plan(run);
+        run->prepared = take_plan(run, of_type, error);
+    }
+    return run->prepared != NULL;
+}
+
+/* The range of a matrix on a pipe is known only once all of it is in. It matters where only smaller numbers
+ * than its type can hold could be summed exactly. */
+static bool depends_on_range(const FileRun *run) {
+    const ImageInfo *info = reader_info(run->reader);
+    Error ignored;
+    Prepared *if_small =
+        info->size_is_unproven && info->format.maxval == 0 && !sample_is_float(info->format.type)
+            ? take_plan(run, 1, &ignored)
+            : NULL;
+    bool depends = if_small && !run->prepared;
+    for (int i = 0; if_small && !depends && i < run->job->filter_count; i++) {
+        depends = run->prepared->plan.stages[i].exact != if_small->plan.stages[i].exact;
+    }
+    job_return_plan(run->job, if_small);
+    return depends;
+}
+
+static bool plan_loaded_frame(FileRun *run, Error *error) {
+    Source *source = &run->source;
+    return source_load(source, source_memory(source), job_memory(run->job), error) &&
+           plan_for_range(run, source_magnitude(source), error);
+}
+
+static bool plan_frame(FileRun *run, Error *error) {
+    const Holes *holes = &run->holes;
+    if (holes->format.type == IMGCONV_I64 && holes->magnitude == 0) {
+        return plan_loaded_frame(run, error);
+    }
+    const bool planned = plan_for_range(run, holes->magnitude, error);
+    /* One that is too large to hold streams, within the same accuracy. */
+    const bool should_load = image_bytes(&holes->format) <= job_memory(run->job) / 2 && depends_on_range(run);
+    return should_load ? plan_loaded_frame(run, error) : planned;
+}
+
+static bool begin_frame(FileRun *run, Error *error) {
+    const Job *job = run->job;
+    const ImageInfo *info = reader_info(run->reader);
+    const HoleOptions options = {job->chose_no_data, job->has_no_data, job->no_data, run->has_nan};
+    if (job->in_linear_light && declares_other_curve(&info->metadata)) {
+        note(run->notes, "%s declares a curve other than sRGB's, but --linear decodes it as sRGB",
+             path_of_input(run->input));
+    }
+    if (!holes_open(&run->holes, run->reader, &options, error)) {
+        return false;
+    }
+    run->source = source_of_frame(&run->holes);
+    if (!plan_frame(run, error)) {
+        return false;
+    }
+    if (!run->holes.watches_nan || job->has_no_data) { /* else a hole may yet turn up */
+        job_remark_on_plan(job, &run->prepared->plan, run->notes);
+    }
+    return true;
+}
+
+static void end_frame(FileRun *run) {
+    return_plan(run);
+    source_free(&run->source);
+    holes_close(&run->holes);
+}
+
+static ReadOptions choose_read_options(const FileRun *run) {
+    const Job *job = run->job;
+    ReadOptions options = {job->matrix_size.width,
+                           job->matrix_size.height,
+                           job_memory(job),
+                           run->notes,
+                           job->planes_first,
+                           job->has_layout,
+                           .for_picture = result_is_for_display(job, run->format),
+                           .reads_side_files = strcmp(run->input, "-") != 0,
+                           .unit = job->unit};
+    for (int i = job->filter_count - 1; i >= 0; i--) {
+        const KernelData *kernel = &job->filters[i].kernel;
+        options.bank_channels = kernel->outputs > 0 ? kernel->inputs : options.bank_channels;
+    }
+    const bool needs_rgb = job->in_linear_light || options.bank_channels > 0;
+    options.ink_channels = needs_rgb ? 0 : run->format ? format_ink_channels(run->format) : MAX_CHANNELS;
+    return options;
+}
+
+bool file_run_open(FileRun *run, Error *error) {
+    if (!file_run_choose_format(run, error)) {
+        return false;
+    }
+    const ReadOptions options = choose_read_options(run);
+    if (!(run->reader = reader_open(run->input, &options, error))) {
+        return false;
+    }
+    if (run->output && !run->format) {
+        const FileFormat *own = reader_info(run->reader)->file_format;
+        run->format = format_is_writable(own) ? own : format_named("png");
+    }
+    return begin_frame(run, error);
+}
+
+void file_run_close(FileRun *run) {
+    end_frame(run);
+    writer_close(run->writer);
+    reader_close(run->reader);
+}
+
+/* What follows a JPEG or PNG may be no more than its preview, and a FITS image stands on its own. So neither
+ * is refused for what follows it. */
+static bool ends_early(const FileRun *run) {
+    const Metadata *metadata = &reader_info(run->reader)->metadata;
+    const bool ends = run->writer && (metadata->is_streamed || metadata->starts_unit) &&
+                      !writer_takes_frame(run->writer, metadata);
+    if (ends) {
+        reader_leave_out(run->reader, "all after the first image is left out, since .%s holds one; %s",
+                         format_extension(run->format),
+                         metadata->starts_unit ? "--hdu picks another" : ".tif and .ppm hold several");
+    }
+    return ends;
+}
+
+bool file_run_next_frame(FileRun *run, bool *found, Error *error) {
+    end_frame(run);
+    run->frame_number++;
+    if (!reader_next_frame(run->reader, found, error)) {
+        return false;
+    }
+    *found = *found && !ends_early(run);
+    return !*found || begin_frame(run, error);
+}
+
+bool file_run_restart(FileRun *run, Error *error) {
+    end_frame(run);
+    writer_close(run->writer);
+    run->writer = NULL;
+    run->frame_number = 0;
+    return reader_restart(run->reader, error) && begin_frame(run, error);
+}
+
+static bool scan_frame(FileRun *run, Error *error) {
+    const ImageFormat *format = &run->holes.format;
+    if (!run->holes.watches_nan) {
+        return true;
+    }
+    uint8_t *row = allocate(row_bytes(format), 1, error);
+    bool ok = row != NULL;
+    for (int y = 0; ok && y < format->height; y++) {
+        ok = holes_read(&run->holes, &(Rows){row, row_bytes(format), y, 1}, error);
+    }
+    free(row);
+    run->has_nan = run->holes.met_nan;
+    return ok || run->has_nan;
+}
+
+bool file_run_find_nan(FileRun *run, Error *error) {
+    if (!reader_info(run->reader)->nan_is_missing) {
+        return true;
+    }
+    for (bool found = true; found && !run->has_nan;) {
+        if (!scan_frame(run, error) || (!run->has_nan && !file_run_next_frame(run, &found, error))) {
+            return false;
+        }
+    }
+    return file_run_restart(run, error);
+}
+
+static bool names(const Error *error, const char *name) {
+    return name && strncmp(error->message, name, strlen(name)) == 0 &&
+           strchr(":,", error->message[strlen(name)]);
+}
+
+void file_run_blame(const FileRun *run, Error *error) {
+    const char *input = path_of_input(run->input);
+    if (error->status == IMGCONV_FAILED && !names(error, input) && !names(error, run->output) &&
+        !names(error, "standard output")) {
+        error_prefix(error, input);
+    }
+}

@@ -1,0 +1,196 @@
+/* The output's side of a FileRun: what it stores, what it says about that, and whether it may be kept. */
+#include <strings.h>
+
+#include "core/path.h"
+#include "pipeline/convert.h"
+#include "pipeline/file.h"
+#include "pipeline/result.h"
+
+bool file_run_choose_format(FileRun *run, Error *error) {
+    run->format = run->job->format;
+    if (!run->output) {
+        return true;
+    }
+    const char *extension = path_extension(run->output);
+    run->format = run->format ? run->format : format_named(extension);
+    if (run->format ? format_is_writable(run->format)
+                    : !*extension || strcasecmp(extension, path_extension(run->input)) == 0) {
+        return true;
+    }
+    if (strcmp(run->output, run->input) == 0) { /* the other files of a batch can go on */
+        return FAIL(error, "%s: .%s cannot be written, so the file is not replaced", run->input, extension);
+    }
+    return FAIL_CALL(error, "%s: .%s is not a format that can be written; try .png or .ppm, or add --format",
+                     run->output, extension);
+}
+
+static ImageFormat wanted_format(const FileRun *run, const ImageFormat *result) {
+    ImageFormat narrowed = *result;
+    if (run->holes.mark_is_spare && result->maxval > 0) {
+        narrowed.type = result->maxval > UINT8_MAX ? IMGCONV_U16 : IMGCONV_U8;
+    }
+    return result_wanted_format(run->job, &narrowed);
+}
+
+static ImageFormat nearest_format(const FileRun *run, ImageFormat wanted, bool in_16_bits) {
+    if (in_16_bits && wanted.maxval == 0) {
+        wanted.type = IMGCONV_U16;
+        wanted.maxval = UINT16_MAX;
+    }
+    return run->output ? format_nearest(run->format, &wanted) : wanted;
+}
+
+ImageFormat file_run_stored_format(const FileRun *run, const ImageFormat *result) {
+    const ImageFormat wanted = wanted_format(run, result);
+    ImageFormat stored = nearest_format(run, wanted, run->needs_16_bits);
+    if (stored.maxval == 0 && stored.type == wanted.type) {
+        stored.maxval = wanted.maxval; /* --type u8 still rescales on the way to a matrix */
+    }
+    return stored;
+}
+
+static bool replaces_input(const FileRun *run) {
+    return paths_are_one_file(run->output, strcmp(run->input, "-") == 0 ? "/dev/stdin" : run->input);
+}
+
+static bool check_nothing_is_lost(const FileRun *run, Error *error) {
+    const char *lost = run->reader ? reader_lost_part(run->reader) : NULL;
+    return !lost || !replaces_input(run) ||
+           FAIL(error, "%s: it is not replaced by a result that lacks part of it: %s", run->output, lost);
+}
+
+/* Where every value of the output may be valid, holes need a mask, or else a value that valid samples avoid.
+ */
+static void choose_marks(const FileRun *run, Sink *sink) {
+    const Holes *holes = &run->holes;
+    const bool had_mask = holes->is_declared && holes->hides_pixels;
+    sink->mark = plan_mark(&run->prepared->plan);
+    sink->mark_is_spare = holes->mark_is_spare;
+    if (sink->mark && had_mask && sample_is_unsigned(sink->to.type)) {
+        sink->writes_mask = format_holds_mask(run->format);
+        sink->drops_mark = sink->writes_mask || !(format_carries(run->format) & CARRIES(BLOB_NO_DATA));
+    }
+    if (sink->drops_mark && !sink->writes_mask) {
+        reader_leave_out(run->reader, "its mask is left out, since .%s holds none; the holes are black",
+                         format_extension(run->format));
+    }
+}
+
+static void describe_filters(const FileRun *run, Change *change) {
+    const Job *job = run->job;
+    change->gain = 1;
+    for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        const Window window = filter_window(filter);
+        change->left += window.border == BORDER_VALID ? window.left : 0;
+        change->top += window.border == BORDER_VALID ? window.top : 0;
+        change->gain *= filter->kernel.outputs > 0 ? NAN : filter_weight_sum(filter);
+    }
+    change->centre = run->prepared->options.centres ? mid_grey_level(&change->before) : 0;
+}
+
+/* A later run must not take the result for a picture. Signed integers are never taken for one, and 8-bit
+ * colour always is. */
+static bool must_say_measurement(const FileRun *run, const Sink *sink) {
+    const ImageInfo *info = reader_info(run->reader);
+    const ImageFormat *to = &sink->to;
+    if (sample_is_float(to->type)) {
+        return info->is_measurement || !sample_is_float(info->format.type);
+    }
+    return info->is_measurement && sample_is_unsigned(to->type) &&
+           !(to->type == IMGCONV_U8 && to->channels - to->has_alpha == 3);
+}
+
+static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const ImageFormat *stored,
+                                    Error *error) {
+    const Job *job = run->job;
+    const Holes *holes = &run->holes;
+    const Missing marks = sink_depth_change(sink).missing;
+    Change change = {
+        reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
+        .is_data = sink->from.maxval == 0 || reader_info(run->reader)->is_measurement,
+        .says_measurement = run->frame_number == 0 && must_say_measurement(run, sink), .strips = job->strips,
+        .replaces_input = job->strips && replaces_input(run), .carried = format_carries(run->format),
+        /* A NaN that the input did not declare speaks for itself in the output too. */
+        .is_marked = marks.is_marked && !sink->drops_mark && (holes->is_declared || !isnan(marks.out)),
+        .mark = marks.out, .has_mask = sink->writes_mask, .overrules_no_data = job->chose_no_data};
+    describe_filters(run, &change);
+    if (change.is_marked && !is_mark(marks.out, holes->mark)) {
+        note(run->notes, "missing samples are %.19g in the output", marks.out);
+    }
+    return reader_fit_metadata(run->reader, &change, error);
+}
+
+/* For a file that said which of its channels are alpha. */
+static void place_alpha(const FileRun *run, const Metadata *metadata, Sink *sink) {
+    const char *extension = format_extension(run->format);
+    if (metadata->alpha_at && format_wants_alpha_last(run->format)) {
+        note(run->notes, ".%s has alpha last, so the bands after it move up by one", extension);
+    } else {
+        sink->alpha_at = metadata->alpha_at;
+    }
+    if (metadata->colours && sink->to.has_alpha && !sink->from.has_alpha) {
+        note(run->notes, ".%s holds no further bands, so the last one is stored as alpha", extension);
+    }
+}
+
+/* The numbers of a measurement are not scaled to the output's depth, so they must fit it as they are. */
+static bool needs_range_check(const FileRun *run, const Sink *sink) {
+    return run->reader && reader_info(run->reader)->is_measurement && !run->job->no_rescale &&
+           sink->from.maxval == 0 && sample_is_unsigned(sink->to.type);
+}
+
+static bool check_conversion(const FileRun *run, const Sink *sink, const Notes *notes, Error *error) {
+    const ImageFormat wanted = wanted_format(run, &sink->from),
+                      stored = nearest_format(run, wanted, run->needs_16_bits);
+    return conversion_check(&wanted, &stored, format_extension(run->format), notes, error);
+}
+
+bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
+    const Job *job = run->job;
+    sink->to = file_run_stored_format(run, &sink->from);
+    sink->mark_is_spare = run->holes.mark_is_spare;
+    if (needs_range_check(run, sink)) {
+        sink->watch = (RangeWatch){.row_step = 1, .least = -0.5, .most = sink->to.maxval + 0.5};
+    }
+    if (!run->output) {
+        return true;
+    }
+    const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
+    const WriteOptions options = {job->quality, job->compression, job_memory(job),
+                                  run->notes,   unproven,         job->planes_first};
+    if (!check_conversion(run, sink, NULL, error) ||
+        (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
+        return false;
+    }
+    const ImageFormat stored = nearest_format(run, wanted_format(run, &sink->from), run->needs_16_bits);
+    const Metadata *metadata = NULL;
+    if (run->reader) {
+        choose_marks(run, sink);
+        if (!(metadata = fit_metadata(run, sink, &stored, error)) || !check_nothing_is_lost(run, error)) {
+            return false;
+        }
+        place_alpha(run, metadata, sink);
+    }
+    writer_share_memory(run->writer, source_memory(&run->source));
+    return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
+}
+
+static bool would_fit_16_bits(const FileRun *run, const Sink *sink) {
+    const Range *range = &sink->watch.range;
+    return range_overflows(range) && range->above > range->below && !run->job->has_type &&
+           sink->to.type == IMGCONV_U8 && nearest_format(run, sink->from, true).type == IMGCONV_U16 &&
+           writer_can_discard(run->writer) && reader_can_restart(run->reader);
+}
+
+bool file_run_end_output(FileRun *run, const Sink *sink, Error *error) {
+    if (needs_range_check(run, sink) && !range_check(&sink->watch.range, &sink->to, error)) {
+        run->needs_16_bits |= would_fit_16_bits(run, sink);
+        return false;
+    }
+    return !run->writer ||
+           (check_conversion(run, sink, run->notes, error) && writer_end_frame(run->writer, error));
+}
+
+bool file_run_commit(FileRun *run, Error *error) {
+    return !run->writer || (check_nothing_is_lost(run, error) && writer_commit(run->writer, error));
+}

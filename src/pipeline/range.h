@@ -1,0 +1,28 @@
+/* The range of a result on its way into unsigned samples, and what to say if it does not suit them. */
+#pragma once
+
+#include <pthread.h>
+
+#include "core/image.h"
+
+typedef struct {
+    double low, high; /* of the finite values, if `count` is not 0 */
+    long long count, below, above;
+    bool has_fractions;
+} Range;
+
+typedef struct {
+    int row_step;       /* one row in this many is looked at; 0 for none */
+    double least, most; /* values count as `below` and `above` beyond these */
+    pthread_mutex_t lock;
+    Range range;
+} RangeWatch;
+
+/* On any thread. Alpha, NaN and samples of `mark`, which may be NULL, do not count. */
+void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows);
+
+/* Whether so much would be clamped that the scale is plainly wrong. */
+bool range_overflows(const Range *range);
+
+/* Fails for that, or for fractions that would all round to 0 or 1, and says how to scale the values. */
+bool range_check(const Range *range, const ImageFormat *stored, Error *error);

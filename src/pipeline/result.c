@@ -1,0 +1,110 @@
+#include "pipeline/result.h"
+
+#include <float.h>
+
+/* Whether its result stays within the range of its input. */
+static bool stays_in_range(const Filter *filter) {
+    return !filter->kind->always_averages && filter_averages(filter) && filter_bias(filter) == 0 &&
+           fabs(filter_weight_sum(filter) - 1) < UNIT_SUM_MARGIN;
+}
+
+static bool drops_sign(const Filter *filter) {
+    return filter->kind->is_magnitude || filter->modifiers.absolute || filter->modifiers.has_bias ||
+           filter_bias(filter) != 0;
+}
+
+/* A kernel does not count, since every other tool clamps its result in a picture. */
+static bool is_signed_by_name(const Filter *filter) {
+    return !filter->kernel.weights && !drops_sign(filter) && filter_weight_sum(filter) == 0;
+}
+
+static bool has_only_averages(const Job *job) {
+    bool averages = true;
+    for (int i = 0; i < job->filter_count; i++) {
+        averages &= stays_in_range(&job->filters[i]);
+    }
+    return averages;
+}
+
+ImageFormat result_wanted_format(const Job *job, const ImageFormat *result) {
+    ImageFormat wanted = *result;
+    if (job->has_type && job->type != result->type) {
+        wanted.type = job->type;
+        wanted.maxval = sample_is_unsigned(job->type) ? sample_white(job->type) : 0;
+    }
+    return wanted;
+}
+
+bool result_is_for_display(const Job *job, const FileFormat *format) {
+    const bool keeps_values = job->no_rescale || (job->has_type && job->type != IMGCONV_U8);
+    return job->in_linear_light || (format && format_is_for_pictures(format) && !keeps_values);
+}
+
+/* What the job's options and the output's format ask of any input. */
+static PlanOptions asked_options(const Job *job, const FileFormat *format) {
+    const bool is_wide = job->has_type && !sample_is_unsigned(job->type);
+    return (PlanOptions){.alpha = job->alpha,
+                         .as_data =
+                             job->has_type ? is_wide || job->no_rescale : format && format_holds_data(format),
+                         .has_type = is_wide,
+                         .type = job->type == IMGCONV_I16 ? IMGCONV_I32 : job->type,
+                         .crop = job->crop,
+                         .in_linear_light = job->in_linear_light,
+                         .unrounded = job->unrounded,
+                         .has_no_data = job->has_no_data,
+                         .fills = job->fills,
+                         .marks_floats_with_nan = format && format_marks_floats_with_nan(format),
+                         .no_data = job->no_data};
+}
+
+/* A signed result is not clamped on its way, and a picture of whole numbers shows its 0 as mid-grey. */
+static void keep_signs(const Job *job, const ImageFormat *in, const FileFormat *format,
+                       PlanOptions *options) {
+    bool ends_signed = false;
+    for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        ends_signed = is_signed_by_name(filter) || (ends_signed && !drops_sign(filter));
+        options->unrounded |= ends_signed;
+    }
+    const ImageFormat wanted = result_wanted_format(job, in);
+    const SampleType stored = format ? format_nearest(format, &wanted).type : wanted.type;
+    options->centres = ends_signed && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
+    options->unrounded |= options->as_data && (options->has_type || !job->has_type);
+}
+
+PlanOptions result_options(const Job *job, const ImageFormat *in) {
+    PlanOptions options = asked_options(job, NULL);
+    keep_signs(job, in, NULL, &options);
+    return options;
+}
+
+/* For a measurement whose result no option has made data yet. Only averages of unsigned samples are sure to
+ * fit the input's type. */
+static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat *format,
+                         PlanOptions *options) {
+    const SampleType type = info->format.type;
+    const bool is_unsigned = sample_is_unsigned(type);
+    if (is_unsigned && has_only_averages(job) && (!job->has_type || job->type == type)) {
+        return;
+    }
+    options->as_data = options->unrounded = true;
+    if (sample_is_float(type) || format_holds_data(info->file_format)) {
+        return;
+    }
+    const int64_t magnitude = is_unsigned ? UINT16_MAX : info->magnitude ? info->magnitude : INT64_MAX;
+    options->has_type = job->has_type || !format || !format_is_for_pictures(format);
+    options->type = job->has_type ? IMGCONV_I32 : magnitude <= 1 << FLT_MANT_DIG ? IMGCONV_F32 : IMGCONV_F64;
+}
+
+PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const FileFormat *format) {
+    const ImageInfo *info = reader_info(frame->reader);
+    PlanOptions options = asked_options(job, format);
+    options.has_no_data = frame->is_marked;
+    options.no_data = frame->is_marked ? frame->mark : 0;
+    options.mark_is_spare = frame->mark_is_spare;
+    options.unrounded |= options.as_data && info->is_measurement;
+    if (info->is_measurement && !options.as_data) {
+        keep_numbers(job, info, format, &options);
+    }
+    keep_signs(job, &frame->format, format, &options);
+    return options;
+}
