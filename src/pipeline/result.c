@@ -90,8 +90,9 @@ static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat
     if (sample_is_float(type) || format_holds_data(info->file_format)) {
         return;
     }
-    const int64_t magnitude = is_unsigned ? UINT16_MAX : info->magnitude ? info->magnitude : INT64_MAX;
-    options->has_type = job->has_type || !format || !format_is_for_pictures(format);
+    /* Doubles would round 64-bit integers, so whole results of those stay whole. */
+    const int64_t magnitude = is_unsigned ? UINT16_MAX : info->magnitude;
+    options->has_type = job->has_type || (magnitude > 0 && !(format && format_is_for_pictures(format)));
     options->type = job->has_type ? IMGCONV_I32 : magnitude <= 1 << FLT_MANT_DIG ? IMGCONV_F32 : IMGCONV_F64;
 }
 

@@ -63,12 +63,12 @@ class Trees(CliTest):
         self.assert_mirrored("here", lambda name: name.replace(".", "_out."))
 
     def test_output_folder_is_not_searched(self):
-        for _ in range(2):
-            self.imgconv("in", "-r", "-k", 2, "-o", "in/a/out/")
-            self.assert_mirrored("in/a/out")
-        self.assertIn(
-            b"1 output folder", self.imgconv("in/e0", "in/a/out", "-r", "-k", 2, "-o", "in/a/out").stderr
-        )
+        call = "-r", "-k", 2, "-o", "in/a/out/"
+        self.imgconv("in", *call)
+        self.assert_mirrored("in/a/out")
+        self.assertIn(b"1 output folder", self.imgconv("in", *call, "--skip-existing").stderr)
+        self.assert_mirrored("in/a/out")
+        self.assertIn(b"1 output folder", self.imgconv("in/e0", "in/a/out", *call, "--skip-existing").stderr)
 
     def test_shards_divide_files_of_one_name_and_resume(self):
         counts = []
@@ -106,7 +106,7 @@ class Batches(WithFolder):
         self.refused("empty", "-b", 1, status=1, naming=["empty", "no image"])
 
     def test_in_place(self):
-        self.imgconv("in", "-b", 1, "-o", "in")
+        self.imgconv("in", "-b", 1, "--in-place")
         self.assert_blurred("in", IMAGES)
 
     def test_bad_files_do_not_stop_the_rest(self):

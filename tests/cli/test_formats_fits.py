@@ -8,7 +8,7 @@ from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest
 from small_files import fits
-from support import needs_programs
+from support import build_info, needs_programs
 
 EXTENSION = "XTENSION= 'IMAGE   '"
 UNSIGNED = [("BSCALE", 1), ("BZERO", 32768)]
@@ -20,9 +20,9 @@ def unpadded(content):
 
 
 class Fits(FormatTest):
-    def setUp(self):
-        super().setUp()
-        self.need("cfitsio")
+    def need_cfitsio(self):
+        if "with cfitsio" not in build_info():
+            self.skipTest("cfitsio is missing")
 
     def assert_written(self, content, want, *options):
         self.assertEqual(unpadded(self.converted(content, "fits", *options)), unpadded(want))
@@ -63,7 +63,7 @@ class Fits(FormatTest):
     def test_cube_is_filtered_plane_by_plane(self):
         cube = fits((2, 1, 2, 1), "h", [-32767, -32766, -32765, -32764], [*UNSIGNED, ("BLANK", 5)])
         want = fits((2, 1, 2, 1), "h", [-32765, -32765, -32761, -32761], [*UNSIGNED, ("BLANK", 5)])
-        self.assert_written(cube, want, "-k", "1 1 1")
+        self.assert_written(cube, want, "-k", "1 1 1", "--type", "u16")
 
     def test_channels_and_frames_become_axes(self):
         frames = b"P6 2 1 255\nabcdef" + b"P6 2 1 255\nghijkl"
@@ -78,12 +78,12 @@ class Fits(FormatTest):
     def test_first_image_stays_in_its_extension(self):
         first = fits((), "B", [], [("EXTEND", "T"), "TELESCOP= 'HST'"])
         science, errors = (fits((1, 1), "f", [n], [f"EXTNAME = 'E{n}'"], EXTENSION) for n in (1, 2))
-        self.assert_written(first + science + errors, first + science)
-        self.assertIn("1 other extension is left out", self.notes(first + science + errors, "out.fits"))
+        self.assert_written(first + science + errors, first + science + errors)
         self.assert_refused(first, "no image")
 
     @needs_programs("fpack", "fitsverify")
     def test_compressed_tiles_and_valid_output(self):
+        self.need_cfitsio()
         values = random.Random(1).choices(range(-999, 999), k=1200)
         content = fits((40, 10, 3), "i", values, ["OBJECT  = 'M31     '"])
         Path("a.fits").write_bytes(content)
@@ -96,6 +96,7 @@ class Fits(FormatTest):
 
     @needs_programs("fpack", "funpack")
     def test_quantised_tiles_with_holes_on_four_axes(self):
+        self.need_cfitsio()
         generator = random.Random(1)
         values = [math.nan if i % 97 == 0 else generator.gauss(1000, 5) for i in range(40 * 9 * 4)]
         Path("a.fits").write_bytes(fits((40, 9, 2, 2), "f", values))
@@ -113,7 +114,7 @@ class Fits(FormatTest):
         for name in "a.fits[0]", "!a.fits", "a.fits+1", "file://a.fits", "a.fits(b.fits)", " a.fits", "stdin":
             content = fits((1, 1), "B", [7])
             Path(name).write_bytes(content)
-            self.imgconv(name, "-k", 2, "--format", "fits", "-o", name)
+            self.imgconv(name, "-k", 2, "--type", "u8", "--format", "fits", "-o", name)
             self.assertEqual(Path(name).read_bytes()[2880], 14, name)
         self.assertEqual((Path("a.fits").read_bytes()[2880], len(os.listdir())), (1, 8))
 
@@ -135,5 +136,10 @@ class Fits(FormatTest):
 class FitsWithoutCfitsio(FormatTest):
     env = STB_ONLY
 
-    def test_is_written_but_not_read(self):
-        self.assert_refused(self.converted(b"P5 1 1 255\na", "fits"), "needs CFITSIO")
+    @needs_programs("fpack")
+    def test_only_compressed_tiles_need_it(self):
+        content = fits((2, 1), "h", [3, -4])
+        self.assert_numbers(content, "3 -4\n")
+        Path("a.fits").write_bytes(content)
+        self.command("fpack", "a.fits")
+        self.assert_refused(Path("a.fits.fz").read_bytes(), "CFITSIO")

@@ -38,12 +38,10 @@ class Jpeg(FormatTest):
         written = self.converted(self.converted(jpeg((1, 1), [[9, 128, 128]], extra), "png"), "jpg")
         self.assertEqual((segments_of(written, 0xE0), segments_of(written, 0xE2)), ([jfif], parts))
 
-    def test_profile_for_inks_is_dropped(self):
+    def test_profile_for_inks_goes_with_them(self):
         extra = segment(0xE2, b"ICC_PROFILE\0\1\1" + profile(b"CMYK"))
-        self.assertRegex(
-            self.notes(jpeg((1, 1), [[1, 2, 3, 4]], extra), "out.jpg"), "(?s)CMYK.*colour profile"
-        )
-        self.assertEqual(segments_of(Path("out.jpg").read_bytes(), 0xE2), [])
+        self.assertRegex(self.notes(jpeg((1, 1), [[1, 2, 3, 4]], extra), "out.png"), "(?s)CMYK.*colour profile")
+        self.assertNotIn(b"iCCP", Path("out.png").read_bytes())
 
     def test_no_kind_of_preview_survives(self):
         inner = jpeg((1, 1), [[9]], segment(0xFE, b"unblurred"))

@@ -124,9 +124,10 @@ class Npy(FormatTest):
             self.assertEqual(read_npy("out.npy"), read_npy("want.npy"))
             piped = self.imgconv("-", *options, input=Path("in.npy").read_bytes())
             self.assertEqual((piped.stdout, piped.stderr), (Path("out.npy").read_bytes(), b""))
-        self.assertIn("--layout chw", self.notes(Path("in.npy").read_bytes(), "out.npy"))
+        self.assert_refused(Path("in.npy").read_bytes(), "--layout chw")
         self.assertEqual(self.notes(Path("in.npy").read_bytes(), "out.npy", "--layout", "hwc"), "")
-        self.assertEqual(self.notes(npy_file("|u1", (6, 1, 5), bytes(30)), "out.npy"), "")
+        self.assert_refused(npy_file("|u1", (6, 1, 5), bytes(30)), "--layout hwc")
+        self.assertEqual(self.notes(npy_file("|u1", (6, 5, 4), bytes(120)), "out.npy"), "")
 
     def test_written_header(self):
         written = self.converted(b"P3 1 2 300 1 2 3 4 5 300\n", "npy", "--type", "u16")
@@ -178,7 +179,7 @@ class TextMatrices(FormatTest):
             (b"a,b,c\n1,2,\n3,4,\n", "1 2\n3 4\n", "line 2: a column with a heading"),
             (b"a;b;c\n;1,5;2\n;3;4\n", "1.5 2\n3 4\n", "line 2: a column with a heading"),
             (b"1\t\t2\n3\t4\t\n", "1 2\n3 4\n", "line 1: two tabs"),
-            (b"0,1,2\n1.5,2.5,3.5\n", "0 1 2\n1.5 2.5 3.5\n", "line 1: this row is read as numbers"),
+            (b"0,1,2\n1.5,2.5,3.5\n", "1.5 2.5 3.5\n", "line 1: this row is read as pandas' header"),
             (b"1\n\n2\n", "1\n2\n", "line 2: a row of empty cells"),
             (b"about 1\n2\n3\n", "2\n3\n", "line 1: this line is read as a title"),
             (b"1,5\n2,5\n", "1 5\n2 5\n", "line 1: the comma is read as separating"),

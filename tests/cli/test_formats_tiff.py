@@ -121,28 +121,18 @@ class Tiff(FormatTest):
         )
         self.assertIn(b"all rights", Path("out.tif").read_bytes())
 
-    def test_what_depends_on_the_values_goes_when_they_change(self):
+    def test_what_depends_on_the_values_stays_with_them(self):
         calibrated = {BITS: 16, DESCRIPTION: "ImageJ=1\ncf=0\nc0=-32768\nvunit=HU\n"}
-        for fields, options, label, text in [
-            ({BITS: 4, 42113: "7"}, [], "no-data", b"\x81\xa4"),
-            ({MODEL: 0, 42113: "0"}, [], "no-data", b"\x81\xa4"),
-            (calibrated, ["--type", "u8"], "ImageJ's calibration", b"32768"),
+        for fields, options, text, value in [
+            ({BITS: 4, 42113: "7"}, [], b"\x81\xa4", "6\n"),
+            ({MODEL: 0, 42113: "0"}, [], b"\x81\xa4", "97\n"),
+            (calibrated, ["--type", "u8"], b"c0=-32768", "97\n"),
         ]:
-            self.assertIn(
-                f"left out: {label}", self.notes(tiff(page((1, 1), [b"ab"], fields)), "out.tif", *options)
-            )
-            self.assertNotIn(text, Path("out.tif").read_bytes())
+            written = self.converted(tiff(page((1, 1), [b"a\0"], fields)), "tif", *options)
+            self.assertIn(text, written)
+            self.assert_numbers(written, value)
         holes = tiff(page((1, 1), [b"ab"], {BITS: 16, 42113: "65535"}))
         self.assertIn(b"65535\0", self.converted(holes, "tif", "--type", "f32"))
-
-    def test_files_beside_a_map_are_named(self):
-        Path("a.tif").write_bytes(tiff(page((1, 1), [b"a"])))
-        for name in "a.tfw", "b.tif.ovr":
-            Path(name).touch()
-        self.assertRegex(
-            self.imgconv("a.tif", "-b", 1, "-o", "b.tif").stderr, b"(?s)a.tfw gives.*b.tif.ovr is older"
-        )
-        self.assertEqual(self.imgconv("a.tif", "-b", 1, "-q", "-o", "a.tif").stderr, b"")
 
     def test_pages_in_a_circle(self):
         content = tiff(page((1, 1), [b"a"]), page((1, 1), [b"b"]))

@@ -115,7 +115,7 @@ FAULTS = [
     ('7,"1,234"\n8,"5,678"\n', "line 1, column 5: this comma may mark decimals or thousands"),
     ("\uff11\n2\n3\n", "line 1, column 1"),
     ("- 1 -\n1 1 1\n", '"-" is not a number'),
-    (b"P5 1 1 255\n\1P5 1 1 255\n\2", "several pages or frames"),
+    (b"P5 1 1 255\n\1P5 1 1 255\n\2", "several pages, frames"),
     ("Only words\n", "no numbers"),
     (UNMARKED, "UTF-16 text needs a byte order mark"),
     (PLAIN.encode("utf-16-be"), "UTF-16 text needs a byte order mark"),

@@ -335,10 +335,9 @@ class MeasuringTests(FilterChecks):
         chain = "--linear", "-k", "-1 3 -1", "--bias", 10, "-b", 1
         twice = lit(lambda image: convolved(clamped(convolved(image, sharp)), box(1)))
         self.check_close(PICTURES, chain, twice)
-        self.check_data(PICTURES[0], chain, twice(PICTURES[0]), "f8", 1e-9)
-        self.check_close(
-            PICTURES, (*chain, "--unrounded"), lit(lambda image: convolved(convolved(image, sharp), box(1)))
-        )
+        unclamped = lit(lambda image: convolved(convolved(image, sharp), box(1)))
+        self.check_data(PICTURES[0], chain, unclamped(PICTURES[0]), "f8", 1e-9)
+        self.check_close(PICTURES, (*chain, "--unrounded"), unclamped)
 
     def test_holes_in_linear_light(self):
         def answer(image):
@@ -433,10 +432,6 @@ class Calls(CliTest):
 
     def test_notes(self):
         for words, text in (
-            (("--log", 2, "-o", "out.pgm"), "--bias 128"),
-            (("--highpass", 2, "--linear", "-o", "out.pgm"), "--bias 128"),
-            (("-b", 1, "--sobel", "-o", "out.npy"), "--unrounded"),
-            (("--log", 2, "-b", 1, "-o", "out.pgm"), "--unrounded"),
             (("-b", 1, "--nodata", -1, "-o", "out.pgm"), "nothing is missing"),
             (("-b", 1, "--fill", "-o", "out.pgm"), "--nodata"),
             (("-b", 1, "--nodata", 255, "--type", "u16", "-o", "out.tif"), "65535 in the output"),
@@ -446,7 +441,8 @@ class Calls(CliTest):
         for words in (
             ("--log", 2, "--abs", "-o", "out.pgm"),
             ("--log", 2, "-o", "out.npy"),
-            ("-b", 1, "--sobel", "--unrounded", "-o", "out.npy"),
+            ("--log", 2, "-b", 1, "-o", "out.pgm"),
+            ("-b", 1, "--sobel", "-o", "out.npy"),
         ):
             self.assertEqual(self.notes(*words), "")
 

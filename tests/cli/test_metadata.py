@@ -169,7 +169,8 @@ class Maps(FormatTest):
         model = result({50844: [1.0, 1, 50, 70] + [1] * 88})["metadata"]["RPC"]
         self.assertEqual((model["LINE_OFF"], model["SAMP_OFF"]), ("48", "68"))
         turned = tiff(page((8, 8), [bytes(64)], {34264: matrix, ORIENTATION: 3}))
-        self.assertIn("untrue of the result is left out: place on the map", self.notes(turned, "b.tif"))
+        self.assertIn(b"off its place on the map", self.convert(turned, "c.tif", status=1).stderr)
+        self.assertEqual(self.notes(turned, "c.tif", "--strip"), "")
 
     def test_predictors_in_both_byte_orders(self):
         Path("a.ppm").write_bytes(pam_bytes(noise(21, 18, 3)))

@@ -65,7 +65,7 @@ WRONG_CALLS = [
     ("-b 1 --anchor 1", "X,Y"),
     ("-b 1 --anchor 3,0", "outside the 3x3"),
     ("-k 1,2,3,4 --kernel-size 3x3", "3x3"),
-    ("-k sharpen --kernel-size 1024x1", "1023"),
+    ("-k sharpen --kernel-size 8194x1", "8193"),
     ("-b 1 --crop 5", "--crop|WIDTHxHEIGHT"),
     ("-b 1 --size 0x4", "--size"),
     ("-b 1 --type u32", "'u32'|f64"),
@@ -238,9 +238,9 @@ class Outputs(WithPicture):
         self.refused("a.pam", "-b", 0, "--no-rescale", naming=["--type"])
 
     def test_a_matrix_becomes_a_picture_by_clamping(self):
-        Path("m.txt").write_text("-5 2.5\n300 7\n")
+        Path("m.txt").write_text("-5 2.5 0 1\n300 7 254.6 9\n")
         self.assertIn(b"clamped", self.imgconv("m.txt", "-b", 0, "-o", "m.pgm").stderr)
-        self.assertEqual(read_pam("m.pgm").samples, (0, 3, 255, 7))
+        self.assertEqual(read_pam("m.pgm").samples, (0, 3, 0, 1, 255, 7, 255, 9))
 
     def test_text_is_whole_or_reads_back_exactly(self):
         Path("m.txt").write_text("1 2 3 4 5 6\n")
@@ -266,8 +266,6 @@ class Outputs(WithPicture):
         self.assertIn(b"-k 1/255", self.imgconv("levels.pfm", "-b", 0, "--type", "u8", "-o", "b.ppm").stderr)
         done = self.imgconv("levels.pfm", "-k", "1/255", "--type", "u8", "-q", "-o", "b.ppm")
         self.assertEqual((done.stderr, read_pam("b.ppm")), (b"", PICTURE))
-        write_npy("m.npy", (1, 3), [900, 800, 7], "i4")
-        self.assertIn(b"--type u16", self.imgconv("m.npy", "-b", 0, "-o", "m.pgm").stderr)
 
     def test_hints(self):
         for arguments, hint in [

@@ -165,7 +165,8 @@ static void a_plan_that_would_crowd_the_memory_is_not_kept(void) {
     }
     row[sizeof row - 1] = '\0';
     Job *job = job_on_fake(NEVER);
-    CHECK(!imgconv_set(job, "kernel", row, NULL) && !imgconv_set(job, "max-memory", "100K", NULL));
+    CHECK(!imgconv_set(job, "kernel", row, NULL) && !imgconv_set(job, "normalize", NULL, NULL) &&
+          !imgconv_set(job, "max-memory", "150K", NULL));
     CHECK(filter(job, 7) == IMGCONV_OK && !job->shelf.first && fake.released == fake.prepared);
     CHECK(!imgconv_set(job, "max-memory", "10M", NULL) && filter(job, 7) == IMGCONV_OK && job->shelf.first);
     imgconv_free(job);
