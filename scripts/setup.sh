@@ -18,7 +18,7 @@ needs=(
     "libjpeg-dev|c:jpeglib.h|fast JPEG"
     "libtiff-dev|c:tiffio.h|TIFF"
     "libwebp-dev|c:webp/encode.h|WebP"
-    "libcfitsio-dev|c:fitsio.h|FITS"
+    "libcfitsio-dev|c:fitsio.h|compressed FITS"
 )
 
 is_there() {

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 MOST_AT_ONCE = 4
+SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 class CountingResult(unittest.TestResult):
@@ -44,9 +45,15 @@ def run_module(path):
     return print_summary(result.passed, len(failed), len(result.skipped))
 
 
+def python_for(module):
+    """The modules test_science_* import GDAL or astropy, which Debian installs for its own Python."""
+    is_science = module.name.startswith("test_science_")
+    return SYSTEM_PYTHON if is_science and Path(SYSTEM_PYTHON).exists() else sys.executable
+
+
 def run_child(path):
     runner = shlex.split(os.environ.get("RUNNER", ""))
-    command = [sys.executable, __file__, "--module", path] if path.suffix == ".py" else [*runner, path]
+    command = [python_for(path), __file__, "--module", path] if path.suffix == ".py" else [*runner, path]
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace", check=False
     )

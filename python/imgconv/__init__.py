@@ -91,7 +91,7 @@ def sobel(array: Array, **options: Unpack[_Options]) -> Array:
 
 
 def log(array: Array, sigma: float, **options: Unpack[_Options]) -> Array:
-    """The Laplacian of a Gaussian. It is signed, so an unsigned array needs a `dtype`, a `bias` or `abs`."""
+    """The Laplacian of a Gaussian. It is signed, so an unsigned result has its 0 at mid-grey."""
     return _run("log", array, (sigma,), options)
 
 

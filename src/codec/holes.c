@@ -154,7 +154,7 @@ bool holes_open(Holes *holes, Reader *reader, const HoleOptions *options, Error 
     *holes = (Holes){info->format, info->magnitude, .hides_pixels = true, .reader = reader};
     const bool ignores = options->is_chosen && !options->has_value,
                is_float = sample_is_float(info->format.type);
-    if (info->is_measurement && sample_is_unsigned(info->format.type)) {
+    if (info->is_measurement && info->format.maxval > 0) {
         holes->format.maxval = sample_white(info->format.type); /* 12-bit counts are not shares of 4095 */
     }
     if (!open_mask(holes, ignores, error) || (!ignores && !read_values(holes, options, error))) {

@@ -175,9 +175,10 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
     return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
 }
 
+/* A few values below 0, such as those of a coast, are no reason to refuse heights. */
 static bool would_fit_16_bits(const FileRun *run, const Sink *sink) {
     const Range *range = &sink->watch.range;
-    return range_overflows(range) && range->above > range->below && !run->job->has_type &&
+    return range_overflows(range) && range->above > 10 * range->below && !run->job->has_type &&
            sink->to.type == IMGCONV_U8 && nearest_format(run, sink->from, true).type == IMGCONV_U16 &&
            writer_can_discard(run->writer) && reader_can_restart(run->reader);
 }

@@ -82,7 +82,7 @@ PlanOptions result_options(const Job *job, const ImageFormat *in) {
 static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat *format,
                          PlanOptions *options) {
     const SampleType type = info->format.type;
-    const bool is_unsigned = sample_is_unsigned(type);
+    const bool is_unsigned = sample_is_unsigned(type) && info->format.maxval > 0;
     if (is_unsigned && has_only_averages(job) && (!job->has_type || job->type == type)) {
         return;
     }

@@ -26,7 +26,7 @@ from oracle import (
     slope,
     valid_mean,
 )
-from small_files import BITS, SAMPLE_FORMAT, chunk, fits, page, png, tiff
+from small_files import BITS, SAMPLE_FORMAT, chunk, chunks_of, fits, page, png, tiff
 from support import CliTest, has_gpu, noise, read_npy, read_pam, write_npy, write_pam
 
 PICTURES = noise(41, 16, 3), noise(23, 14, 1, 65535)
@@ -366,6 +366,80 @@ class MeasuringTests(FilterChecks):
             lambda image: oracle.alpha_weighted(oracle.alpha_weighted(image, box(1)), box(1)),
         )
 
+    def test_a_signed_filter_in_a_picture_is_centred_and_not_rounded_on_its_way(self):
+        def centred(function):
+            return lambda image: combined(lambda v: v + (image.maxval + 1) // 2, function(image))
+
+        def detail(image):
+            return combined(lambda a, b: a - b, image, convolved(image, gaussian(1)))
+
+        across = Kernel(outer(slope(1, 1), slope(1, 0)), "replicate")
+        self.check_close(PICTURES, ("--highpass", 1), centred(detail))
+        self.check_close(PICTURES, ("--gaussian", 1, "--derivative", "1,0"), centred(lambda i: convolved(i, across)))
+        self.check_close(PICTURES, ("--highpass", 1, "-b", 1), centred(lambda i: convolved(detail(i), box(1))))
+        self.check_close(PICTURES, ("--highpass", 1, "--bias", 0), detail)
+        self.check_close(PICTURES, ("--highpass", 1, "-b", 1, "--abs"), lambda i: convolved(detail(i), box(1, absolute=True)))
+        self.check_exact(PICTURES, ("-k", "-1 0 1"), Kernel(rows_of("-1 0 1")))
+
+    def test_a_chain_into_data_is_not_rounded(self):
+        want = convolved(convolved(PICTURES[0], Kernel(rows_of("-1 0 1"))), gaussian(2))
+        self.check_data(PICTURES[0], ("-k", "-1 0 1", "--gaussian", 2), want, "f8", 1e-9)
+        self.check_data(PICTURES[0], ("-k", "-1 0 1", "--gaussian", 2, "--type", "f32"), want, "f4", 1e-4)
+
+    def check_floats(self, image, arguments, want, kind="f4"):
+        """None stands for NaN, in both."""
+        with self.subTest(arguments=arguments, kind=kind):
+            given = image.holding(math.nan if v is None else v for v in image.samples)
+            ((got, _),) = self.filtered([given], *arguments, kind=kind, output="npy")
+            self.assertEqual([math.isnan(v) for v in got.samples], [v is None for v in want.samples])
+            for a, b in zip(got.samples, want.samples):
+                self.assertTrue(b is None or a == b or abs(a - b) <= 2e-5 * abs(b), f"{a} for {b}")
+
+    def test_one_valid_sample_inside_a_zero_border(self):
+        image = Image(25, 23, 1, 0, tuple(1000 if i == 287 else None for i in range(575)))
+        words = "--gaussian", "1,5", "--border", "zero", "--nodata", "nan", "--fill"
+        for kind in "f4", "f8":
+            self.check_floats(image, words, valid_mean(image, gaussian(1, 5, "zero"), fill=True), kind)
+        image = Image(9, 400, 2, 0, tuple(i + 1 if i % 7 == 0 else None for i in range(7200)))
+        kernel = Kernel(rows_of("1 0.001 2;0.5 1e-6 3"), dilation=3)
+        words = "-k", "1 0.001 2;0.5 1e-6 3", "--dilation", 3, "--nodata", "nan", "--fill", "--max-memory", "150K"
+        self.check_floats(image, words, valid_mean(image, kernel, fill=True))
+
+    def test_a_kernel_with_faint_negative_weights_is_an_average(self):
+        image = emptied(punched(noise(30, 9).holding(range(500, 770)), 0.03), 0)
+        for text, answer in ("1 2 1;2 6 2;1 2 -0.5", valid_mean), ("1 2 1;2 6 2;1 2 -2", oracle.unless_hit):
+            self.check_floats(image, ("-k", text, "--nodata", "nan"), answer(image, Kernel(rows_of(text))))
+
+    def test_infinity_as_a_mark(self):
+        for mark in math.inf, -math.inf:
+            image = Image(4, 1, 1, 0, (2, 4, mark, 8))
+            words = "-b", 1, "--border", "ignore", "--nodata", mark
+            self.check_floats(image, words, image.holding((3, 3, mark, 8)))
+
+    def test_a_true_nan_does_not_become_the_mark(self):
+        image = Image(5, 1, 1, 0, (None, 4, 6, -9, 8))
+        self.check_floats(image, ("-k", 2, "-k", 2, "--nodata", -9), image.holding((None, 16, 24, -9, 32)))
+
+    def test_a_flat_image_stays_flat_under_a_wide_ignored_border(self):
+        shapes = (5, 5, 255), (1, 1, 255), (2, 40, 65535), (30, 30, 65535)
+        flat = [Image(w, h, 1, white, (white - 1,) * w * h) for w, h, white in shapes]
+        for sigma in 3, 12, 40, 300:
+            self.check_exact(flat, ("--gaussian", sigma, "--border", "ignore"), lambda image: image)
+
+    def test_a_far_sample_changes_no_weight(self):
+        near = noise(200, 3, 1, 3000)
+        for kind in "i2", "i4", "i8":
+            images = [near.holding((*near.samples[:-1], corner)) for corner in (0, -32768)]
+            results = self.filtered(images, "--gaussian", 20, "--type", "i16", kind=kind, output="npy")
+            self.assertEqual(*(result.samples[:130] for result, _ in results))
+
+    def test_a_long_row_or_column_of_weights(self):
+        weights = [i % 7 + 1 for i in range(1500)]
+        for rows in (weights,), [(w,) for w in weights]:
+            Path("k.txt").write_text("\n".join(" ".join(map(str, row)) for row in rows))
+            kernel = Kernel(tuple(map(tuple, rows)), "wrap", divisor=sum(weights))
+            self.check_exact(SMALL, ("-k", "k.txt", "--normalize", "--border", "wrap"), kernel)
+
     def test_signed_16_bits(self):
         image, kernel = PICTURES[1], Kernel(rows_of("3 -3"), divisor=4)
         want = combined(lambda v: min(max(math.floor(v + 0.5), -32768), 32767), convolved(image, kernel))
@@ -525,12 +599,27 @@ class Files(FormatTest):
         self.assertEqual(self.numbers(Path("out.tif").read_bytes()), (-32767, 5, -32768))
 
     def test_fits_has_blank_for_integers_and_nan_for_floats(self):
-        self.need("cfitsio")
         holed, mean = fits((4, 1), "h", [2, 4, -7, 8], [("BLANK", -7)]), ("-b", 1, "--border", "ignore")
         self.assertEqual(
             self.numbers(self.converted(holed, "fits", *mean, "--type", "i16"), *mean), (3, 3, -7, 8)
         )
         self.assertEqual(str(self.numbers(self.converted(holed, "fits", *mean))), "(3.0, 3.0, nan, 8.0)")
+
+    def test_a_png_calibration_goes_with_the_sum_of_the_weights(self):
+        def calibration(offset):
+            return b"depth\0" + struct.pack(">iiBB", 0, 255, 0, 2) + b"m\0%d\x00510" % offset
+
+        content = png((1, 1), 8, 0, b"\0a", chunk(b"pCAL", calibration(-40)))
+        for words, offset in (("--gaussian", 1), -40), (("-k", 2), -80), (("--log", 1), -256):
+            self.assertEqual(chunks_of(self.converted(content, "png", *words))[b"pCAL"], calibration(offset))
+
+    def test_a_kernel_file_that_asks_to_be_normalised(self):
+        for title, want in ("CONV NORM", 10), ("CONV NONORM", 40):
+            Path("k.conv").write_text(f"{title}\n# a row\n1 2 1\n")
+            self.assertEqual(self.numbers(b"10 10 10\n", "-k", "k.conv")[1], want)
+
+    def test_a_first_row_that_counts_up_reads_back(self):
+        self.assert_numbers(self.converted(b"0.0 1 2\n0.5 1.5 2.5\n", "csv"), "0 1 2\n0.5 1.5 2.5\n")
 
     def test_another_curve_gets_a_note(self):
         def with_curve(curve):

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from format_support import FormatTest
-from support import IMGCONV, needs_stb
+from support import IMGCONV, build_info, needs_programs, needs_stb
 
 LIMIT_MB, PROGRAM_MB = 24, 8
 
@@ -74,3 +74,16 @@ class Memory(FormatTest):
         self.assert_fits("in.bmp", "--blur", 1, "--threads", 64, "-o", "out.png")
         arguments = "in.bmp", "--blur", 1, "-q", "--max-memory", "20M", "-o", "out.hdr"
         self.assertIn(b"--max-memory", self.imgconv(*arguments, status=1).stderr)
+
+    @needs_programs("fpack")
+    def test_compressed_fits_is_read_tile_by_tile(self):
+        if "with cfitsio" not in build_info():
+            self.skipTest("cfitsio is missing")
+        self.imgconv("generate", "noise", "--size", "3000x6000", "--channels", 1, "-o", "in.pgm")
+        self.imgconv("in.pgm", "-k", 200, "--type", "i32", "-o", "in.fits")
+        self.command("fpack", "in.fits")
+        self.assert_fits("in.fits.fz", "--blur", 1, "-o", "out.fits")
+
+    def test_a_kernel_too_large_for_the_budget_is_refused_at_once(self):
+        self.imgconv("generate", "noise", "--size", "1023x1023", "--channels", 1, "-o", "k.pgm")
+        self.refused("k.pgm", "-k", "k.pgm", "--max-memory", "20M", status=1, naming=["--max-memory"])

@@ -242,6 +242,13 @@ class Outputs(WithPicture):
         self.assertIn(b"clamped", self.imgconv("m.txt", "-b", 0, "-o", "m.pgm").stderr)
         self.assertEqual(read_pam("m.pgm").samples, (0, 3, 0, 1, 255, 7, 255, 9))
 
+    def test_a_matrix_of_small_numbers_is_no_picture(self):
+        write_npy("m.npy", (1, 3), [0, 100, 201], "i4")
+        self.imgconv("m.npy", "-k", "1/2", "-o", "m.fits")
+        self.assertEqual(self.imgconv("m.fits", "-k", 1, "--format", "txt", "-o", "-").stdout, b"0 50 100.5\n")
+        self.imgconv("m.npy", "-k", 1, "--type", "u16", "-o", "m.pgm")
+        self.assertEqual(read_pam("m.pgm").samples, (0, 100, 201))
+
     def test_text_is_whole_or_reads_back_exactly(self):
         Path("m.txt").write_text("1 2 3 4 5 6\n")
         arguments = "m.txt", "--size", "3x2", "-k", "-1 1", "--kernel-size", "2x1", "--border", "valid"
