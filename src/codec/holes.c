@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
+#include "codec/metadata/measurement.h"
 #include "codec/metadata/no_data.h"
 #include "filter/missing.h"
 
@@ -149,6 +150,10 @@ static void choose_spare_mark(Holes *holes) {
     }
 }
 
+static bool hides_by_other_samples(const Holes *holes) {
+    return holes->mask_count > 0 || holes->colour || holes->alpha_hides;
+}
+
 bool holes_open(Holes *holes, Reader *reader, const HoleOptions *options, Error *error) {
     const ImageInfo *info = &reader->info;
     *holes = (Holes){info->format, info->magnitude, .hides_pixels = true, .reader = reader};
@@ -161,7 +166,9 @@ bool holes_open(Holes *holes, Reader *reader, const HoleOptions *options, Error 
         return false;
     }
     const bool has_common_value = holes->is_marked, has_nan = is_float && info->nan_is_missing && !ignores;
-    holes->is_declared |= holes->mask_count > 0 || holes->colour;
+    holes->alpha_hides = options->alpha_may_hide && !ignores && info->format.has_alpha &&
+                         info->is_measurement && metadata_is_of_map(&info->metadata);
+    holes->is_declared |= hides_by_other_samples(holes);
     if (!has_common_value && (holes->is_declared || (has_nan && options->expects_nan))) {
         holes->is_marked = true;
         holes->mark = NAN;
@@ -170,7 +177,7 @@ bool holes_open(Holes *holes, Reader *reader, const HoleOptions *options, Error 
         }
     }
     holes->watches_nan = has_nan && !holes->is_marked;
-    holes->rewrites = holes->watches_nan || holes->mask_count > 0 || holes->colour ||
+    holes->rewrites = holes->watches_nan || hides_by_other_samples(holes) ||
                       (has_common_value ? has_nan && !isnan(holes->mark) : holes->is_declared);
     return true;
 }
@@ -235,13 +242,14 @@ static void mark_row(const Holes *holes, uint8_t *to, const uint8_t *from, uint8
     const ImageFormat *format = &holes->reader->info.format;
     const size_t channels = (size_t)format->channels, colours = (size_t)colour_count(format);
     for (size_t x = 0, first = 0; x < (size_t)format->width; x++, first += channels) {
-        bool has_missing_colour = holes->colour != NULL;
-        for (size_t c = 0; has_missing_colour && c < channels; c++) {
-            has_missing_colour = is_mark(holes->colour[c], load_real(from, format->type, first + c));
+        bool is_hidden = holes->colour != NULL;
+        for (size_t c = 0; is_hidden && c < channels; c++) {
+            is_hidden = is_mark(holes->colour[c], load_real(from, format->type, first + c));
         }
+        is_hidden |= holes->alpha_hides && load_real(from, format->type, first + colours) == 0;
         for (size_t c = 0; c < channels; c++) {
             const double value = load_real(from, format->type, first + c);
-            bool is_missing = c < colours && (has_missing_colour || isnan(value) ||
+            bool is_missing = c < colours && (is_hidden || isnan(value) ||
                                               is_declared_value(holes, holes->values[c], value));
             for (int i = 0; c < colours && i < holes->mask_count; i++) {
                 const ImageFormat *mask = &holes->masks[i].reader->info.format;
@@ -258,7 +266,7 @@ static void mark_row(const Holes *holes, uint8_t *to, const uint8_t *from, uint8
 static bool mark_rows(Holes *holes, const Rows *rows, Error *error) {
     const ImageFormat *format = &holes->reader->info.format;
     const bool has_one_mark =
-        holes->mask_count == 0 && !holes->colour && sample_is_float(format->type) && !isnan(holes->mark);
+        !hides_by_other_samples(holes) && sample_is_float(format->type) && !isnan(holes->mark);
     uint8_t *copy = allocate_briefly(row_bytes(format), 1, error), *mask_rows[MOST_HOLE_MASKS] = {0};
     bool ok = copy != NULL;
     for (int i = 0; ok && i < holes->mask_count; i++) {

@@ -10,7 +10,8 @@ typedef struct {
     bool is_chosen; /* by the user, which overrules the values that the file declares */
     bool has_value; /* else nothing at all is missing, whatever the file says */
     double value;
-    bool expects_nan; /* in a file where NaN is missing */
+    bool expects_nan;    /* in a file where NaN is missing */
+    bool alpha_may_hide; /* no option says what alpha means */
 } HoleOptions;
 
 /* An image of the frame's size, in which samples of `value` mark those of the frame as missing. */
@@ -32,6 +33,7 @@ typedef struct {
     bool mark_is_spare;
     bool is_declared;  /* by the file or the user, so that the output should declare its mark too */
     bool hides_pixels; /* if one channel is missing, all are */
+    bool alpha_hides;  /* where it is 0, as on a map */
     bool rewrites;     /* rows must come through holes_read */
     /* Most float files hold no NaN, and are filtered faster without a mark. If one turns up after all,
      * holes_read fails and sets `met_nan`. The caller then starts again, with `expects_nan`. */

@@ -10,6 +10,14 @@
 
 enum { MOST_SPELLINGS = 3 };
 
+static const struct {
+    const char *ending, *label;
+} kinds[] = {[SIDE_WORLD] = {NULL, "world file"},
+             [SIDE_PROJECTION] = {".prj", ".prj file"},
+             [SIDE_AUX_XML] = {".aux.xml", ".aux.xml file"},
+             [SIDE_RPB] = {".RPB", ".RPB file"},
+             [SIDE_RPC_TEXT] = {"_RPC.TXT", "_RPC.TXT file"}};
+
 /* `path` with its last `dropped` letters replaced by `ending`; "" if that is too long to be a file's name. */
 static void replace_ending(char name[PATH_MAX], const char *path, size_t dropped, const char *ending) {
     if (snprintf(name, PATH_MAX, "%.*s%s", (int)(strlen(path) - dropped), path, ending) >= PATH_MAX) {
@@ -21,9 +29,8 @@ static void replace_ending(char name[PATH_MAX], const char *path, size_t dropped
 static bool name_side_file(char name[PATH_MAX], const char *image, SideFile kind, int spelling) {
     const char *extension = path_extension(image);
     const size_t length = strlen(extension), with_dot = length + (length > 0);
-    if (kind == SIDE_AUX_XML || kind == SIDE_PROJECTION) {
-        replace_ending(name, image, kind == SIDE_AUX_XML ? 0 : with_dot,
-                       kind == SIDE_AUX_XML ? ".aux.xml" : ".prj");
+    if (kind != SIDE_WORLD) {
+        replace_ending(name, image, kind == SIDE_AUX_XML ? 0 : with_dot, kinds[kind].ending);
         return spelling == 0;
     }
     if (length == 0 || spelling == 2) {
@@ -63,18 +70,17 @@ static bool find_side_file(char name[PATH_MAX], const char *image, SideFile kind
 }
 
 bool side_files_read(Metadata *metadata, Error *error) {
-    static const char *const labels[] = {NULL, "world file", ".prj file", ".aux.xml file"};
     char name[PATH_MAX];
     bool ok = true;
-    for (SideFile kind = SIDE_WORLD; ok && kind <= SIDE_AUX_XML; kind++) {
+    for (SideFile kind = SIDE_WORLD; ok && kind <= SIDE_RPC_TEXT; kind++) {
         if (!find_side_file(name, metadata->file, kind)) {
             continue;
         }
         /* Leaving one out could lose a place, or let missing samples count. */
         Input input;
         ok = input_open(&input, name, error) && input_load(&input, metadata->limit, error) &&
-             (metadata_add(metadata, (Blob){BLOB_SIDE_FILE, kind, .label = labels[kind]}, input.window.data,
-                           input.window.size) ||
+             (metadata_add(metadata, (Blob){BLOB_SIDE_FILE, kind, .label = kinds[kind].label},
+                           input.window.data, input.window.size) ||
               FAIL(error, "it is over the limit for metadata"));
         input_close(&input);
     }
@@ -91,6 +97,17 @@ bool side_files_find_mask(const char *image, char **mask, Error *error) {
     return !find_in_either_case(name) || (*mask = copy_text(name, error));
 }
 
+static bool holds_other_bytes(const char *name, const Buffer *bytes) {
+    Input input;
+    Error ignored;
+    const uint8_t *own;
+    const bool differs = input_open(&input, name, &ignored) &&
+                         (input.size != bytes->size || input_peek(&input, bytes->size, &own) < bytes->size ||
+                          memcmp(own, bytes->data, bytes->size) != 0);
+    input_close(&input);
+    return differs;
+}
+
 /* A result with its input's stem may share a side file with it, which must then stay as it is. */
 static bool write_side_file(SideFiles *files, const Blob *blob, const char *input, const char *output,
                             Error *error) {
@@ -99,7 +116,7 @@ static bool write_side_file(SideFiles *files, const Blob *blob, const char *inpu
     if (!in_place || !find_side_file(name, output, blob->tag)) {
         name_side_file(name, output, blob->tag, 0);
     }
-    files->has_aux_xml |= blob->tag == SIDE_AUX_XML;
+    files->has_kind[blob->tag] = true;
     const bool is_shared = find_side_file(original, input, blob->tag) && paths_are_one_file(original, name);
     if (is_shared && !blob->is_edited) {
         return true;
@@ -107,6 +124,9 @@ static bool write_side_file(SideFiles *files, const Blob *blob, const char *inpu
     if (is_shared && !in_place) {
         return FAIL(error, "its origin differs from the input's, but both would have %s; choose another name",
                     name);
+    }
+    if (blob->tag == SIDE_PROJECTION && access(output, F_OK) != 0 && holds_other_bytes(name, &blob->bytes)) {
+        return FAIL(error, "%s is there already, for another file; choose another name", name);
     }
     Output *file = &files->outputs[files->count++];
     if (!output_open(file, name, error) || !output_write(file, blob->bytes.data, blob->bytes.size, error)) {
@@ -125,19 +145,26 @@ bool side_files_write(SideFiles *files, const Metadata *metadata, const char *ou
     return ok;
 }
 
+static bool remove_stale(char name[PATH_MAX], Error *error) {
+    return !find_in_either_case(name) || unlink(name) == 0 ||
+           FAIL(error, "cannot remove %s, which describes the old image: %s", name, strerror(errno));
+}
+
 bool side_files_commit(SideFiles *files, const char *output, bool replaced, Error *error) {
     static const char *const stale[] = {".aux.xml", ".ovr", ".msk", ".msk.ovr"};
+    char name[PATH_MAX];
     bool ok = true;
     for (int i = 0; ok && i < files->count; i++) {
         ok = output_commit(&files->outputs[i], error);
     }
-    for (size_t i = files->has_aux_xml; ok && replaced && i < COUNT_OF(stale); i++) {
-        char name[PATH_MAX];
+    for (size_t i = files->has_kind[SIDE_AUX_XML]; ok && i < COUNT_OF(stale); i++) {
         replace_ending(name, output, 0, stale[i]);
-        ok = !find_in_either_case(name) || unlink(name) == 0 ||
-             FAIL(error, "cannot remove %s, which describes the old image: %s", name, strerror(errno));
+        ok = remove_stale(name, error);
     }
-    return ok;
+    /* A .wld, like a .prj, may belong to another image of the same stem. */
+    const bool has_stale_world = replaced && !files->has_kind[SIDE_WORLD] && *path_extension(output);
+    return ok &&
+           (!has_stale_world || (name_side_file(name, output, SIDE_WORLD, 0) && remove_stale(name, error)));
 }
 
 void side_files_close(SideFiles *files) {

@@ -163,10 +163,11 @@ bool writer_end_frame(Writer *writer, Error *error) {
 
 bool writer_commit(Writer *writer, Error *error) {
     const bool unfinished = writer->state && writer->encoder->finish;
-    const bool replaces = writer->output.replaces && (carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE));
+    const bool has_side_files = carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE),
+               replaces = writer->output.replaces;
     return ((!unfinished || writer->encoder->finish(writer, error)) &&
             output_commit(&writer->output, error) &&
-            side_files_commit(&writer->side_files, writer->name, replaces, error)) ||
+            (!has_side_files || side_files_commit(&writer->side_files, writer->name, replaces, error))) ||
            name_failure(writer, error);
 }
 

@@ -12,6 +12,9 @@ typedef struct {
     Writer *writer;
     /* Two things show only once the samples are seen. The run then starts again, with one of these set. */
     bool has_nan, needs_16_bits;
+    /* Of all the frames whose values must fit the output as they are; and the last of those, or all zero. */
+    Range range;
+    ImageFormat checked_result;
     /* Of the current frame: */
     int frame_number; /* from 0 */
     Holes holes;
@@ -49,8 +52,8 @@ ImageFormat file_run_stored_format(const FileRun *run, const ImageFormat *result
 /* Opens the output at the first frame, and completes a sink that has its `from`. */
 bool file_run_begin_output(FileRun *run, Sink *sink, Error *error);
 
-/* Fails if the values did not suit the output. Where 16 bits would hold them, it also sets `needs_16_bits`.
- */
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error);
 
+/* Fails if the values did not suit the output. Where 16 bits would hold them, it also sets `needs_16_bits`.
+ */
 bool file_run_commit(FileRun *run, Error *error);

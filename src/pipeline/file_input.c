@@ -77,7 +77,8 @@ static bool plan_frame(FileRun *run, Error *error) {
 static bool begin_frame(FileRun *run, Error *error) {
     const Job *job = run->job;
     const ImageInfo *info = reader_info(run->reader);
-    const HoleOptions options = {job->chose_no_data, job->has_no_data, job->no_data, run->has_nan};
+    const HoleOptions options = {job->chose_no_data, job->has_no_data, job->no_data, run->has_nan,
+                                 job->alpha == ALPHA_AUTO};
     if (job->in_linear_light && declares_other_curve(&info->metadata)) {
         note(run->notes, "%s declares a curve other than sRGB's, but --linear decodes it as sRGB",
              path_of_input(run->input));
@@ -171,6 +172,7 @@ bool file_run_restart(FileRun *run, Error *error) {
     writer_close(run->writer);
     run->writer = NULL;
     run->frame_number = 0;
+    run->range = (Range){0};
     return reader_restart(run->reader, error) && begin_frame(run, error);
 }
 

@@ -59,20 +59,22 @@ static bool check_nothing_is_lost(const FileRun *run, Error *error) {
            FAIL(error, "%s: it is not replaced by a result that lacks part of it: %s", run->output, lost);
 }
 
-/* Where every value of the output may be valid, holes need a mask, or else a value that valid samples avoid.
- */
+/* An unsigned output has no value to spare for holes. They go into a mask if they came from one. Where the
+ * format can state neither, valid samples need not avoid the holes' value. */
 static void choose_marks(const FileRun *run, Sink *sink) {
     const Holes *holes = &run->holes;
     const bool had_mask = holes->is_declared && holes->hides_pixels;
     sink->mark = plan_mark(&run->prepared->plan);
-    sink->mark_is_spare = holes->mark_is_spare;
-    if (sink->mark && had_mask && sample_is_unsigned(sink->to.type)) {
-        sink->writes_mask = format_holds_mask(run->format);
-        sink->drops_mark = sink->writes_mask || !(format_carries(run->format) & CARRIES(BLOB_NO_DATA));
+    if (!sink->mark || !sample_is_unsigned(sink->to.type)) {
+        return;
     }
-    if (sink->drops_mark && !sink->writes_mask) {
-        reader_leave_out(run->reader, "its mask is left out, since .%s holds none; the holes are black",
-                         format_extension(run->format));
+    sink->writes_mask = had_mask && format_holds_mask(run->format);
+    const bool is_unstated = (had_mask || (sink->from.maxval == 0 && !run->job->chose_no_data)) &&
+                             !(format_carries(run->format) & CARRIES(BLOB_NO_DATA));
+    sink->drops_mark = sink->writes_mask || is_unstated;
+    if (is_unstated && !(holes->alpha_hides && sink->to.has_alpha)) {
+        reader_leave_out(run->reader, ".%s cannot mark holes, so they become %g",
+                         format_extension(run->format), sink_depth_change(sink).missing.out);
     }
 }
 
@@ -114,8 +116,17 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
         .is_marked = marks.is_marked && !sink->drops_mark && (holes->is_declared || !isnan(marks.out)),
         .mark = marks.out, .has_mask = sink->writes_mask, .overrules_no_data = job->chose_no_data};
     describe_filters(run, &change);
+    struct stat link;
+    if ((change.left || change.top) && lstat(run->input, &link) == 0 && S_ISLNK(link.st_mode) &&
+        replaces_input(run)) {
+        error_set(error, IMGCONV_FAILED,
+                  "its origin would move, unknown to any world file beside the link's target; name that file "
+                  "instead");
+        return NULL;
+    }
     if (change.is_marked && !is_mark(marks.out, holes->mark)) {
-        note(run->notes, "missing samples are %.19g in the output", marks.out);
+        note(run->notes, "missing samples are %.19g in the output%s", marks.out,
+             sample_is_unsigned(stored->type) ? ", so valid ones of that value move by 1" : "");
     }
     return reader_fit_metadata(run->reader, &change, error);
 }
@@ -139,10 +150,11 @@ static bool needs_range_check(const FileRun *run, const Sink *sink) {
            sink->from.maxval == 0 && sample_is_unsigned(sink->to.type);
 }
 
-static bool check_conversion(const FileRun *run, const Sink *sink, const Notes *notes, Error *error) {
-    const ImageFormat wanted = wanted_format(run, &sink->from),
+static bool check_conversion(const FileRun *run, const ImageFormat *result, const Notes *notes,
+                             Error *error) {
+    const ImageFormat wanted = wanted_format(run, result),
                       stored = nearest_format(run, wanted, run->needs_16_bits);
-    return conversion_check(&wanted, &stored, format_extension(run->format), notes, error);
+    return !run->output || conversion_check(&wanted, &stored, format_extension(run->format), notes, error);
 }
 
 bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
@@ -158,7 +170,7 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
     const WriteOptions options = {job->quality, job->compression, job_memory(job),
                                   run->notes,   unproven,         job->planes_first};
-    if (!check_conversion(run, sink, NULL, error) ||
+    if (!check_conversion(run, &sink->from, needs_range_check(run, sink) ? NULL : run->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;
     }
@@ -175,23 +187,27 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
     return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
 }
 
-/* A few values below 0, such as those of a coast, are no reason to refuse heights. */
-static bool would_fit_16_bits(const FileRun *run, const Sink *sink) {
-    const Range *range = &sink->watch.range;
-    return range_overflows(range) && range->above > 10 * range->below && !run->job->has_type &&
-           sink->to.type == IMGCONV_U8 && nearest_format(run, sink->from, true).type == IMGCONV_U16 &&
-           writer_can_discard(run->writer) && reader_can_restart(run->reader);
+bool file_run_end_output(FileRun *run, const Sink *sink, Error *error) {
+    if (needs_range_check(run, sink)) {
+        run->range = range_join(run->range, sink->watch.range);
+        run->checked_result = sink->from;
+    }
+    return !run->writer || writer_end_frame(run->writer, error);
 }
 
-bool file_run_end_output(FileRun *run, const Sink *sink, Error *error) {
-    if (needs_range_check(run, sink) && !range_check(&sink->watch.range, &sink->to, error)) {
-        run->needs_16_bits |= would_fit_16_bits(run, sink);
-        return false;
+static bool check_range(FileRun *run, Error *error) {
+    const Range *range = &run->range;
+    const ImageFormat *result = &run->checked_result, stored = file_run_stored_format(run, result);
+    if (range_wants_16_bits(range) && !run->job->has_type && stored.type == IMGCONV_U8 &&
+        nearest_format(run, *result, true).type == IMGCONV_U16 && writer_can_discard(run->writer) &&
+        reader_can_restart(run->reader)) {
+        run->needs_16_bits = true;
+        return FAIL(error, "the result needs 16 bits");
     }
-    return !run->writer ||
-           (check_conversion(run, sink, run->notes, error) && writer_end_frame(run->writer, error));
+    return range_check(range, &stored, run->notes, error) && check_conversion(run, result, run->notes, error);
 }
 
 bool file_run_commit(FileRun *run, Error *error) {
-    return !run->writer || (check_nothing_is_lost(run, error) && writer_commit(run->writer, error));
+    return (run->checked_result.width == 0 || check_range(run, error)) &&
+           (!run->writer || (check_nothing_is_lost(run, error) && writer_commit(run->writer, error)));
 }

@@ -3,7 +3,13 @@
 #include "core/memory.h"
 #include "filter/missing.h"
 
-static const Range EMPTY = {INFINITY, -INFINITY, 0, 0, 0, false};
+Range range_join(Range a, Range b) {
+    return a.count == 0 ? b
+           : b.count == 0
+               ? a
+               : (Range){MIN(a.low, b.low), MAX(a.high, b.high), a.count + b.count,
+                         a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
+}
 
 static void add_row(Range *range, const RangeWatch *watch, const ImageFormat *format, const double *mark,
                     const uint8_t *row) {
@@ -27,7 +33,7 @@ static void add_row(Range *range, const RangeWatch *watch, const ImageFormat *fo
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows) {
     /* The middle of each step says more than the image's top edge. */
     const int step = watch->row_step, middle = MIN(step, format->height) / 2;
-    Range own = EMPTY;
+    Range own = {.low = INFINITY, .high = -INFINITY};
     for (int y = rows->first; step > 0 && y < rows->first + rows->count; y++) {
         if (y % step == middle) {
             add_row(&own, watch, format, mark, row_at(rows, y, format->height));
@@ -35,28 +41,35 @@ void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double
     }
     if (own.count > 0) {
         pthread_mutex_lock(&watch->lock);
-        const Range old = watch->range.count ? watch->range : EMPTY;
-        watch->range =
-            (Range){MIN(old.low, own.low), MAX(old.high, own.high), old.count + own.count,
-                    old.below + own.below, old.above + own.above,   old.has_fractions || own.has_fractions};
+        watch->range = range_join(watch->range, own);
         pthread_mutex_unlock(&watch->lock);
     }
 }
 
-bool range_overflows(const Range *range) {
+static bool overflows(const Range *range) {
     return 4 * (range->below + range->above) > range->count;
 }
 
-bool range_check(const Range *range, const ImageFormat *stored, Error *error) {
-    const bool vanishes = range->has_fractions && range->high < 1.5 && stored->maxval >= UINT8_MAX;
-    if (!vanishes && !range_overflows(range)) {
+/* A few values below 0, such as those of a coast, are no reason to refuse heights. */
+bool range_wants_16_bits(const Range *range) {
+    return range->above > 10 * range->below && (overflows(range) || range->high > 4 * UINT8_MAX);
+}
+
+bool range_check(const Range *range, const ImageFormat *stored, const Notes *notes, Error *error) {
+    const int white = stored->maxval;
+    const bool vanishes = range->has_fractions && range->high < 1.5 && white >= UINT8_MAX;
+    if (!vanishes && !overflows(range)) {
+        if (range->below + range->above > 0) {
+            note(notes, "some values lie outside 0..%d, and are clamped", white);
+        }
         return true;
     }
     const double black = range->high > range->low ? range->low : MIN(range->low, 0),
-                 level = (range->high > black ? range->high - black : -black) / stored->maxval;
+                 level = (range->high > black ? range->high - black : -black) / white;
     return FAIL(
         error,
         "the result runs from %g to %g, and the output holds whole numbers from 0 to %d; to scale it, "
-        "add -k 1 --divisor %.6g --bias %.6g; to round and clamp it as it is, add --type %s --no-rescale",
-        range->low, range->high, stored->maxval, level, 0 - black / level, sample_type_name(stored->type));
+        "add -k 1 --divisor %.6g --bias %.6g; to round and clamp it, add --type %s --no-rescale%s",
+        range->low, range->high, white, level, 0 - black / level, sample_type_name(stored->type),
+        white == UINT8_MAX && range_wants_16_bits(range) ? "; or write PNG or TIFF with --type u16" : "");
 }

@@ -21,8 +21,10 @@ typedef struct {
 /* On any thread. Alpha, NaN and samples of `mark`, which may be NULL, do not count. */
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows);
 
-/* Whether so much would be clamped that the scale is plainly wrong. */
-bool range_overflows(const Range *range);
+Range range_join(Range a, Range b);
 
-/* Fails for that, or for fractions that would all round to 0 or 1, and says how to scale the values. */
-bool range_check(const Range *range, const ImageFormat *stored, Error *error);
+/* For a range that was watched against 8 bits: whether it is of a larger scale, and not just overshooting. */
+bool range_wants_16_bits(const Range *range);
+
+/* Fails if the scale is plainly wrong for `stored`, and says how to mend it. Less clamping gets a note. */
+bool range_check(const Range *range, const ImageFormat *stored, const Notes *notes, Error *error);

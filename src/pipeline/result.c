@@ -101,6 +101,7 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     PlanOptions options = asked_options(job, format);
     options.has_no_data = frame->is_marked;
     options.no_data = frame->is_marked ? frame->mark : 0;
+    options.alpha = frame->alpha_hides ? ALPHA_KEEP : options.alpha;
     options.mark_is_spare = frame->mark_is_spare;
     options.unrounded |= options.as_data && info->is_measurement;
     if (info->is_measurement && !options.as_data) {

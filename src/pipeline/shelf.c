@@ -37,8 +37,8 @@ static bool fits(const Prepared *prepared, const ImageFormat *in, int64_t magnit
            prepared->magnitude == magnitude && kept->as_data == options->as_data &&
            kept->has_type == options->has_type && kept->type == options->type &&
            kept->unrounded == options->unrounded && kept->centres == options->centres &&
-           kept->mark_is_spare == options->mark_is_spare && kept->has_no_data == options->has_no_data &&
-           is_mark(kept->no_data, options->no_data) &&
+           kept->alpha == options->alpha && kept->mark_is_spare == options->mark_is_spare &&
+           kept->has_no_data == options->has_no_data && is_mark(kept->no_data, options->no_data) &&
            kept->marks_floats_with_nan == options->marks_floats_with_nan;
 }
 

@@ -40,7 +40,9 @@ class Jpeg(FormatTest):
 
     def test_profile_for_inks_goes_with_them(self):
         extra = segment(0xE2, b"ICC_PROFILE\0\1\1" + profile(b"CMYK"))
-        self.assertRegex(self.notes(jpeg((1, 1), [[1, 2, 3, 4]], extra), "out.png"), "(?s)CMYK.*colour profile")
+        self.assertRegex(
+            self.notes(jpeg((1, 1), [[1, 2, 3, 4]], extra), "out.png"), "(?s)CMYK.*colour profile"
+        )
         self.assertNotIn(b"iCCP", Path("out.png").read_bytes())
 
     def test_no_kind_of_preview_survives(self):

@@ -375,10 +375,18 @@ class MeasuringTests(FilterChecks):
 
         across = Kernel(outer(slope(1, 1), slope(1, 0)), "replicate")
         self.check_close(PICTURES, ("--highpass", 1), centred(detail))
-        self.check_close(PICTURES, ("--gaussian", 1, "--derivative", "1,0"), centred(lambda i: convolved(i, across)))
-        self.check_close(PICTURES, ("--highpass", 1, "-b", 1), centred(lambda i: convolved(detail(i), box(1))))
+        self.check_close(
+            PICTURES, ("--gaussian", 1, "--derivative", "1,0"), centred(lambda i: convolved(i, across))
+        )
+        self.check_close(
+            PICTURES, ("--highpass", 1, "-b", 1), centred(lambda i: convolved(detail(i), box(1)))
+        )
         self.check_close(PICTURES, ("--highpass", 1, "--bias", 0), detail)
-        self.check_close(PICTURES, ("--highpass", 1, "-b", 1, "--abs"), lambda i: convolved(detail(i), box(1, absolute=True)))
+        self.check_close(
+            PICTURES,
+            ("--highpass", 1, "-b", 1, "--abs"),
+            lambda i: convolved(detail(i), box(1, absolute=True)),
+        )
         self.check_exact(PICTURES, ("-k", "-1 0 1"), Kernel(rows_of("-1 0 1")))
 
     def test_a_chain_into_data_is_not_rounded(self):
@@ -402,7 +410,17 @@ class MeasuringTests(FilterChecks):
             self.check_floats(image, words, valid_mean(image, gaussian(1, 5, "zero"), fill=True), kind)
         image = Image(9, 400, 2, 0, tuple(i + 1 if i % 7 == 0 else None for i in range(7200)))
         kernel = Kernel(rows_of("1 0.001 2;0.5 1e-6 3"), dilation=3)
-        words = "-k", "1 0.001 2;0.5 1e-6 3", "--dilation", 3, "--nodata", "nan", "--fill", "--max-memory", "150K"
+        words = (
+            "-k",
+            "1 0.001 2;0.5 1e-6 3",
+            "--dilation",
+            3,
+            "--nodata",
+            "nan",
+            "--fill",
+            "--max-memory",
+            "150K",
+        )
         self.check_floats(image, words, valid_mean(image, kernel, fill=True))
 
     def test_a_kernel_with_faint_negative_weights_is_an_average(self):

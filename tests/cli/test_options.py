@@ -245,7 +245,9 @@ class Outputs(WithPicture):
     def test_a_matrix_of_small_numbers_is_no_picture(self):
         write_npy("m.npy", (1, 3), [0, 100, 201], "i4")
         self.imgconv("m.npy", "-k", "1/2", "-o", "m.fits")
-        self.assertEqual(self.imgconv("m.fits", "-k", 1, "--format", "txt", "-o", "-").stdout, b"0 50 100.5\n")
+        self.assertEqual(
+            self.imgconv("m.fits", "-k", 1, "--format", "txt", "-o", "-").stdout, b"0 50 100.5\n"
+        )
         self.imgconv("m.npy", "-k", 1, "--type", "u16", "-o", "m.pgm")
         self.assertEqual(read_pam("m.pgm").samples, (0, 100, 201))
 

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from format_support import FormatTest
+from format_support import FormatTest, npy_file
 from oracle import Image
 from small_files import jpeg
 from support import needs_programs, needs_stb, read_pam, write_pam
@@ -66,12 +66,13 @@ class Originals(FormatTest):
     def test_files_that_would_lose_a_part_stay_and_the_rest_go_on(self):
         kept = {
             "in/c.jpg": jpeg((1, 1), [[9]]) + b"\0\0\0\x18ftypmp42" + bytes(range(256)),
+            "in/e.npy": 2 * npy_file("|u1", (1, 1), b"a"),
             "in/d.gif": b"GIF89a\1\0\1\0\x80\0\0abcdef,\0\0\0\0\1\0\1\0\0\2\2D\1\0;",
         }
         for name, content in kept.items():
             Path(name).write_bytes(content)
         message = self.imgconv("in", "-b", 1, "--in-place", status=1).stderr
-        self.assertEqual(message.count(b"not replaced"), 2)
+        self.assertEqual(message.count(b"not replaced"), 3)
         with open("in/c.jpg", "rb") as photo:
             self.imgconv("-", "-b", 1, "-o", "in/c.jpg", stdin=photo, status=1)
         self.assertEqual({name: Path(name).read_bytes() for name in kept}, kept)

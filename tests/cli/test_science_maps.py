@@ -95,7 +95,9 @@ class Holes(MapTest):
 
     def test_a_map_without_nan_keeps_every_value(self):
         new_map(np.zeros((1, 4, 4), "f4"))
-        self.assertEqual(self.run_quietly("in.tif", "--blur", 1, "--fill", "--type", "u8", "-o", "out.tif"), "")
+        self.assertEqual(
+            self.run_quietly("in.tif", "--blur", 1, "--fill", "--type", "u8", "-o", "out.tif"), ""
+        )
         self.assert_close(read_map("out.tif"), np.zeros((1, 4, 4)), 0)
 
     def test_other_spellings(self):
@@ -120,7 +122,13 @@ class Holes(MapTest):
         dataset.GetRasterBand(1).GetMaskBand().WriteArray(255 * (texture(24, 40) > 35))
 
     def test_masks_inside_and_beside(self):
-        for kind, count, inside in ("u1", 3, True), ("u1", 1, False), ("u2", 2, True), ("i2", 1, True), ("f4", 1, False):
+        for kind, count, inside in (
+            ("u1", 3, True),
+            ("u1", 1, False),
+            ("u2", 2, True),
+            ("i2", 1, True),
+            ("f4", 1, False),
+        ):
             with self.subTest(kind=kind, inside=inside):
                 self.masked_map(kind, count, inside)
                 self.assert_blurs_around_holes(tolerance=1 if kind[0] == "u" else 1e-3)
@@ -135,11 +143,31 @@ class Holes(MapTest):
 
     def test_a_mask_that_cannot_follow_is_named_and_keeps_its_file(self):
         self.masked_map("u1", 3, True)
-        self.assertIn("mask is left out", self.run_quietly("in.tif", "-k", 1, "-o", "out.ppm"))
+        self.assertIn("cannot mark holes", self.run_quietly("in.tif", "-k", 1, "-o", "out.ppm"))
         self.assert_close(read_map("out.ppm"), np.nan_to_num(read_map("in.tif")), 0)
         before = Path("in.tif").read_bytes()
         done = self.imgconv("in.tif", "-b", 1, "--nodata", "none", "--in-place", status=1)
         self.assertEqual((b"not replaced" in done.stderr, Path("in.tif").read_bytes()), (True, before))
+
+    def test_an_alpha_band(self):
+        for kind in "u1", "u2", "i2", "f4":
+            with self.subTest(kind):
+                bands = texture(2, 12, 14, kind=kind)
+                bands[:, :, :3] = 0
+                new_map(bands, "ALPHA=YES")
+                heights = np.where(bands[1], bands[0], np.nan)
+                for name, want in (
+                    ("--gaussian", blurred(heights)),
+                    ("--highpass", heights - blurred(heights)),
+                ):
+                    self.run_quietly("in.tif", name, 1, "--verify", "-o", "out.tif")
+                    self.assert_close(read_map("out.tif")[0], want, 1)
+                    self.assert_close(gdal.Open("out.tif").ReadAsArray()[1], bands[1], 0)
+
+    def test_valid_zeros_stay_where_no_mark_is_stored(self):
+        new_map(np.array([[[np.nan, 0, 9]]], "f4"))
+        self.assertIn("cannot mark holes", self.run_quietly("in.tif", "-k", 1, "-o", "out.png"))
+        self.assert_close(read_map("out.png"), [[[0, 0, 9]]], 0)
 
     def test_values_in_a_side_file_differ_by_band(self):
         band = '<PAMRasterBand band="%d"><NoDataValue>%.14E</NoDataValue></PAMRasterBand>'
@@ -162,7 +190,12 @@ class Holes(MapTest):
         bands = np.full((2, 70, 80), -9999, "f4")
         bands[:, 32:64, 40:] = texture(2, 32, 40)
         tiles = "TILED=YES", "BLOCKXSIZE=32", "BLOCKYSIZE=16"
-        for options in tiles, (*tiles, "COMPRESS=DEFLATE"), ("BLOCKYSIZE=8",), ("BLOCKYSIZE=8", "COMPRESS=LZW", "INTERLEAVE=BAND"):
+        for options in (
+            tiles,
+            (*tiles, "COMPRESS=DEFLATE"),
+            ("BLOCKYSIZE=8",),
+            ("BLOCKYSIZE=8", "COMPRESS=LZW", "INTERLEAVE=BAND"),
+        ):
             with self.subTest(options):
                 new_map(bands, "SPARSE_OK=TRUE", *options, no_data=-9999)
                 sparse = gdal.Open("in.tif")
@@ -179,6 +212,10 @@ class Holes(MapTest):
         del dataset
         self.run_quietly("in.tif", "--gaussian", 1, "-o", "out.tif")
         shown = np.where(classes == 0, np.nan, colours[classes[0]].transpose(2, 0, 1))
+        self.assert_close(read_map("out.tif"), blurred(shown), 1)
+        said_grey = Path("in.tif").read_bytes().replace(b"\6\1\3\0\1\0\0\0\3", b"\6\1\3\0\1\0\0\0\1")
+        self.assertNotEqual(said_grey, Path("in.tif").read_bytes())
+        self.convert(said_grey, "out.tif", "--gaussian", 1)
         self.assert_close(read_map("out.tif"), blurred(shown), 1)
 
 
@@ -202,9 +239,18 @@ class Values(MapTest):
                 self.assert_close(read_map("b.tif"), 3 * (bands - blurred(bands)))
 
     def test_numbers_are_never_rescaled(self):
-        for kind, options, value in ("u2", ["NBITS=12"], 3000), ("u1", ["NBITS=3"], 5), ("u1", [], 200), ("f4", [], 754):
+        for kind, options, value in (
+            ("u2", ["NBITS=12"], 3000),
+            ("u1", ["NBITS=3"], 5),
+            ("u1", [], 200),
+            ("f4", [], 754),
+        ):
             new_map(np.full((1, 5, 5), value, kind), *options)
-            for more in ("-o", "out.tif"), ("--type", "u16", "-o", "out.tif"), ("--type", "u16", "-o", "out.png"):
+            for more in (
+                ("-o", "out.tif"),
+                ("--type", "u16", "-o", "out.tif"),
+                ("--type", "u16", "-o", "out.png"),
+            ):
                 with self.subTest(kind=kind, more=more):
                     self.run_quietly("in.tif", "--gaussian", 1, *more)
                     self.assert_close(read_map(more[-1]), read_map("in.tif"))
@@ -219,6 +265,14 @@ class Values(MapTest):
         new_map(heights)
         self.assertNotIn("0..255", self.run_quietly("in.tif", "-k", 1, "-o", "out.png"))
         self.assert_close(read_map("out.png"), heights, 0.5)
+
+    def test_a_few_values_that_do_not_fit(self):
+        values = texture(1, 9, 9, kind="f4")
+        values[0, 0, :2] = 3000
+        new_map(values)
+        self.assertNotIn("outside", self.run_quietly("in.tif", "-k", 1, "-o", "out.png"))
+        self.assert_close(read_map("out.png"), values, 0.5)
+        self.assertIn("outside 0..255", self.run_quietly("in.tif", "-k", 1, "--type", "u8", "-o", "out.tif"))
 
     def test_a_wrong_scale_is_refused_with_the_right_one(self):
         for factor, offset in (10, 0), (0.001, 0), (1, -100):
@@ -256,7 +310,9 @@ class SideFiles(MapTest):
         Path("in.prj").write_text("words")
         for name in "a.tif", "b.png", "c.jpg", "d.bmp":
             self.assertEqual(self.run_quietly("in.tif", *VALID, "-o", name), "")
-            self.assertEqual((gdal.Open(name).GetGeoTransform(), Path(name[0] + ".prj").read_text()), (MOVED, "words"))
+            self.assertEqual(
+                (gdal.Open(name).GetGeoTransform(), Path(name[0] + ".prj").read_text()), (MOVED, "words")
+            )
         self.assertIn("world file", self.run_quietly("in.tif", *VALID, "-o", "e.npy"))
 
     def test_a_shared_world_file_is_not_moved_under_its_original(self):
@@ -284,6 +340,25 @@ class SideFiles(MapTest):
         self.assertEqual(len(os.listdir()), 4)
         self.run_quietly("in.tif", "-b", 1, "-o", "out.tif")
         self.assertEqual(sorted(os.listdir()), ["in.tif", "out.tif"])
+        for name in "out.tfw", "new.tif.aux.xml":
+            Path(name).touch()
+            self.run_quietly("in.tif", "-b", 1, "-o", name[:3] + ".tif")
+            self.assertFalse(Path(name).exists())
+
+    def test_the_projection_of_another_file_is_not_replaced(self):
+        new_map(texture(1, 9, 9, kind="u2"))
+        Path("in.prj").write_text("ours")
+        Path("roads.prj").write_text("theirs")
+        self.refused("in.tif", "-b", 1, "-o", "roads.tif", status=1, naming=["roads.prj"])
+
+    def test_origins_that_cannot_be_moved_are_refused(self):
+        new_map(texture(1, 9, 9, kind="u2"))
+        os.symlink("in.tif", "link.tif")
+        self.refused("link.tif", *VALID, "--in-place", status=1, naming=["link"])
+        Path("in.RPB").write_text("lineOffset = 6;")
+        self.refused("in.tif", *VALID, "-o", "out.tif", status=1, naming=["camera model"])
+        self.run_quietly("in.tif", "-b", 1, "-o", "out.tif")
+        self.assertEqual(Path("out.RPB").read_text(), "lineOffset = 6;")
 
 
 class Inks(MapTest):

@@ -33,13 +33,20 @@ class Samples(ScienceTest):
         save(fits.PrimaryHDU(cube))
         self.assertEqual(self.run_quietly("in.fits", "--gaussian", 1, "-o", "out.fits"), "")
         self.assert_close(load("out.fits"), blurred(cube))
-        self.assertEqual(self.imgconv("in.fits", "--gaussian", 1, "-o", "-").stdout, Path("out.fits").read_bytes())
+        self.assertEqual(
+            self.imgconv("in.fits", "--gaussian", 1, "-o", "-").stdout, Path("out.fits").read_bytes()
+        )
         self.assertIn(b"valid samples alone", self.imgconv("in.fits", "--gaussian", 1, "--explain").stdout)
         self.run_quietly("in.fits", "--gaussian", 1, "--nodata", "none", "-o", "out.fits")
         self.assertEqual(np.isnan(load("out.fits")).sum(), 49)
 
     def test_blank_in_every_plane_of_any_type(self):
-        for kind, cards in ("i2", {}), ("i4", {}), ("i2", {"BSCALE": 0.5, "BZERO": 7}), ("i8", {"BSCALE": 0.25}):
+        for kind, cards in (
+            ("i2", {}),
+            ("i4", {}),
+            ("i2", {"BSCALE": 0.5, "BZERO": 7}),
+            ("i8", {"BSCALE": 0.25}),
+        ):
             with self.subTest(kind=kind, cards=cards):
                 stored = texture(3, 12, 14, kind=kind)
                 stored[:, 5, 6] = -32768
@@ -56,6 +63,11 @@ class Samples(ScienceTest):
         self.run_quietly("in.fits", "--gaussian", 1, "--highpass", 2, "-o", "b.fits")
         self.assertEqual([load(name).dtype.name for name in ("a.fits", "b.fits")], ["uint16", "float32"])
         self.assert_close(load("b.fits"), blurred(counts) - blurred(blurred(counts), 2))
+
+    def test_a_spectrum_keeps_its_one_axis(self):
+        save(fits.PrimaryHDU(texture(30)))
+        self.run_quietly("in.fits", "--gaussian", 1, "-o", "out.fits")
+        self.assert_close(load("out.fits"), blurred(texture(1, 30))[0])
 
     def test_compressed_tiles_of_each_type(self):
         if "with cfitsio" not in build_info():
@@ -103,7 +115,9 @@ class Units(ScienceTest):
         self.run_quietly("in.fits", "--hdu", "dq", "-k", 2, "-o", "out.npy")
         self.assert_close(np.load("out.npy"), 2 * np.eye(12))
         for unit in 0, 4, 9, "ERR":
-            self.refused("in.fits", "--hdu", unit, "-k", 1, "-o", "b.fits", status=1, naming=[f"--hdu {unit}"])
+            self.refused(
+                "in.fits", "--hdu", unit, "-k", 1, "-o", "b.fits", status=1, naming=[f"--hdu {unit}"]
+            )
         self.refused("out.npy", "--hdu", 0, "-k", 1, "-o", "b.npy", status=1, naming=["--hdu", "FITS"])
         self.refused("out.npy", "-k", "in.fits", "-o", "b.npy", status=1, naming=["in.fits", "several"])
 
@@ -135,7 +149,9 @@ class Units(ScienceTest):
 class Places(ScienceTest):
     def test_each_pixel_keeps_its_place_on_the_sky(self):
         unit = fits.PrimaryHDU(CHIPS[0])
-        unit.header.update(CTYPE1="RA---TAN", CTYPE2="DEC--TAN", CRVAL1=10, CRVAL2=41, CDELT1=-0.01, CDELT2=0.01)
+        unit.header.update(
+            CTYPE1="RA---TAN", CTYPE2="DEC--TAN", CRVAL1=10, CRVAL2=41, CDELT1=-0.01, CDELT2=0.01
+        )
         for cards in {}, {"CRPIX1": 6.5, "CRPIX2": 4}:
             unit.header.update(cards)
             save(unit)
@@ -152,3 +168,10 @@ class Places(ScienceTest):
         unit.header.update(CPDIS1="Lookup")
         save(unit)
         self.refused("in.fits", "-b", 1, "--border", "valid", "-o", "b.fits", status=1, naming=["distortion"])
+
+    def test_an_inherited_place_cannot_move(self):
+        save(
+            fits.PrimaryHDU(header=fits.Header({"CRPIX1": 5})),
+            fits.ImageHDU(CHIPS[0], fits.Header({"INHERIT": True})),
+        )
+        self.refused("in.fits", "-b", 1, "--border", "valid", "-o", "b.fits", status=1, naming=["inherit"])

@@ -1,6 +1,7 @@
 """A microscope's stacks under the default settings: tifffile writes each input, and reads each result."""
 
 import os
+from pathlib import Path
 
 from science import ScienceTest, blurred, import_or_skip, np, texture
 
@@ -50,6 +51,41 @@ class Stacks(ScienceTest):
         self.run_quietly("in.tif", "-k", 1, "-o", "same.tif")
         self.run_quietly("same.tif", "-k", 1, "--type", "u8", "-o", "out.tif")
         self.assert_close(tifffile.imread("out.tif"), np.full((4, 4), 51), 0)
+
+    def test_the_first_page_declares_what_is_missing_in_all(self):
+        stack = texture(3, 12, 14, kind="f4")
+        stack[:, 3, 3] = -9999
+        for short in False, True:
+            tags = [(42113, "s", 0, "-9999", True)]
+            tifffile.imwrite("in.tif", stack, photometric="minisblack", extratags=tags, truncate=short)
+            self.run_quietly("in.tif", "--gaussian", 1, "-o", "out.tif")
+            want = np.nan_to_num(blurred(np.where(stack < 0, np.nan, stack)), nan=-9999)
+            self.assert_close(tifffile.imread("out.tif"), want)
+
+    def test_the_scale_is_judged_by_the_whole_stack(self):
+        stack = texture(5, 12, 14, kind="f4") * 10
+        stack[0] = 0.4
+        tifffile.imwrite("in.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+        self.run_quietly("in.tif", "-k", 1, "--type", "u16", "-o", "out.tif")
+        self.assert_close(tifffile.imread("out.tif"), stack, 0.5)
+        self.refused(
+            "in.tif", "-k", 1, "--type", "u8", "-o", "b.tif", status=1, naming=[f"0.4 to {stack.max():g}"]
+        )
+
+    def test_only_overviews_may_be_dropped_from_an_original(self):
+        image = texture(12, 16, kind="u2")
+        for below, other, status in (
+            (1, image[::2, ::2], 0),
+            (1, image, 1),
+            (0, image[::2, ::2], 0),
+            (0, image[:3], 1),
+        ):
+            with tifffile.TiffWriter("in.tif") as file:
+                file.write(image, subifds=below, metadata=None)
+                file.write(other, subfiletype=int(other is not image), metadata=None)
+            before = Path("in.tif").read_bytes()
+            self.imgconv("in.tif", "-b", 1, "--in-place", status=status)
+            self.assertEqual(Path("in.tif").read_bytes() == before, status == 1)
 
     def test_a_stack_that_was_cut_short_is_refused(self):
         for options in {"photometric": "minisblack"}, {"imagej": True, "metadata": {"axes": "ZYX"}}:

@@ -163,6 +163,7 @@ static bool enter_next(Reader *reader, Error *error) {
     }
     carry_units(metadata, UNITS_AFTER, &after);
     metadata->starts_unit = true;
+    metadata->has_one_axis = unit->axes == 1;
     metadata->has_more_units = fits->has_next || after.to > after.from;
     take_cards(unit, metadata);
     if (!fits->has_next && fits->other_images > 0 && !reader->options.unit) {

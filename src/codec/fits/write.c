@@ -17,7 +17,7 @@ typedef struct {
     ImageFormat image; /* of its first frame */
     uint64_t at;
     Buffer cards; /* carried */
-    bool has_more_units;
+    bool has_one_axis, has_more_units;
     FitsUnits after;
     int64_t frame_axes[FITS_MOST_AXES], stated_frames; /* by the input */
     int frame_axis_count;
@@ -60,7 +60,7 @@ static bool make_header(const Unit *unit, int64_t frames, Buffer *bytes, Error *
     const ImageFormat *image = &unit->image;
     Header header = {.error = error, .ok = true};
     int64_t sides[FITS_MOST_AXES + 3] = {image->width, image->height, image->channels};
-    int axes = 2 + (image->channels > 1);
+    int axes = image->channels > 1 ? 3 : unit->has_one_axis ? 1 : 2;
     const int most_axes = axes + MAX(unit->frame_axis_count, 1);
     for (int i = 0; i < (frames == unit->stated_frames ? unit->frame_axis_count : 1); i++) {
         sides[axes++] = frames == unit->stated_frames ? unit->frame_axes[i] : frames;
@@ -178,8 +178,8 @@ static bool begin_unit(Writer *writer, const Metadata *metadata, Buffer *header,
         return false;
     }
     Unit *unit = &fits->unit;
-    *unit = (Unit){writer->image, writer->output.size, .has_more_units = metadata->has_more_units,
-                   .after = carried_units(metadata, UNITS_AFTER)};
+    *unit = (Unit){writer->image, writer->output.size, .has_one_axis = metadata->has_one_axis,
+                   .has_more_units = metadata->has_more_units, .after = carried_units(metadata, UNITS_AFTER)};
     take_blank(writer, unit, metadata);
     return take_cards(unit, metadata, error) && make_header(unit, unit->stated_frames, header, error);
 }

@@ -78,6 +78,16 @@ static bool is_section(const char *card) {
     return found;
 }
 
+static bool has_card(const Metadata *metadata, const char *stem, int axis) {
+    char key[2 * KEY_SIZE];
+    snprintf(key, sizeof key, "%s%d", stem, axis);
+    bool found = false;
+    EACH_BLOB (blob, metadata) {
+        found |= blob->kind == BLOB_FITS_CARD && card_has_key(blob_text(blob), key);
+    }
+    return found;
+}
+
 void card_fit(Blob *card, const Metadata *metadata, const Change *change, Losses *losses) {
     const char *text = blob_text(card);
     const int shift = shift_of(text, change);
@@ -89,6 +99,10 @@ void card_fit(Blob *card, const Metadata *metadata, const Change *change, Losses
     } else if ((change->left || change->top) && names_distortion_table(text)) {
         obstruct(losses, card, change,
                  "its distortion tables cannot follow the origin that --border valid moves");
+    } else if ((change->left || change->top) && card_has_key(text, "INHERIT") &&
+               text[CARD_NUMBER_END - 1] == 'T' && !has_card(metadata, "CRPIX", 1)) {
+        obstruct(losses, card, change,
+                 "it may inherit its place from the primary header, whose origin cannot be moved");
     } else if (is_resized(change) && is_section(text)) {
         card->label = "FITS sections";
         blob_mark_unfit(card);
@@ -96,16 +110,6 @@ void card_fit(Blob *card, const Metadata *metadata, const Change *change, Losses
         card->label = "FITS unit";
         blob_mark_unfit(card);
     }
-}
-
-static bool has_card(const Metadata *metadata, const char *stem, int axis) {
-    char key[2 * KEY_SIZE];
-    snprintf(key, sizeof key, "%s%d", stem, axis);
-    bool found = false;
-    EACH_BLOB (blob, metadata) {
-        found |= blob->kind == BLOB_FITS_CARD && card_has_key(blob_text(blob), key);
-    }
-    return found;
 }
 
 void cards_add_reference_pixel(Metadata *metadata) {

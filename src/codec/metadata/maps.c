@@ -118,11 +118,17 @@ void map_fit_side_file(Blob *file, const Metadata *metadata, const Change *chang
     static const GridText world = {{{4, 0, 2}, {5, 1, 3}}, "\xef\xbb\xbf \t\r\n", "\n"};
     const bool is_world = file->tag == SIDE_WORLD, is_xml = file->tag == SIDE_AUX_XML;
     const char *text = blob_text(file);
-    const bool places = is_world || (is_xml && (strstr(text, "<GeoTransform") || strstr(text, "GCP")));
+    const bool is_camera = file->tag == SIDE_RPB || file->tag == SIDE_RPC_TEXT;
+    const bool places =
+        is_world || is_camera || (is_xml && (strstr(text, "<GeoTransform") || strstr(text, "GCP")));
     if (places && is_turned(metadata)) {
         obstruct(losses, file, change, TURNED);
     }
     const bool moves = change->left || change->top;
+    if (moves && is_camera) {
+        obstruct(losses, file, change,
+                 "the camera model beside it cannot follow the origin that --border valid moves");
+    }
     if (moves && is_world && !move_grid(file, 0, file->bytes.size, &world, change)) {
         obstruct(losses, file, change,
                  "its world file does not hold six numbers, so its origin cannot be moved");

@@ -26,7 +26,8 @@ typedef enum {
 
 enum { CARD_SIZE = 80, CARD_VALUE_AT = 10, CARD_NUMBER_END = 30 }; /* of FITS */
 
-typedef enum { SIDE_WORLD = 1, SIDE_PROJECTION, SIDE_AUX_XML } SideFile;
+/* The last two hold a satellite's camera model. */
+typedef enum { SIDE_WORLD = 1, SIDE_PROJECTION, SIDE_AUX_XML, SIDE_RPB, SIDE_RPC_TEXT } SideFile;
 
 typedef struct {
     BlobKind kind;
@@ -57,6 +58,7 @@ typedef struct {
     bool starts_unit, has_more_units; /* it is the first plane of a FITS image; other units follow that */
     bool is_lossy;
     bool is_streamed;      /* whole files of this format followed each other */
+    bool has_one_axis;     /* a FITS spectrum */
     bool has_channel_axis; /* of an array, even one with a single channel */
     /* Of a JPEG: its quantisation tables in natural order, and each component's sampling factors. */
     int jpeg_components;

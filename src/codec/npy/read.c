@@ -56,6 +56,9 @@ static bool open_array(Reader *reader, Error *error) {
     if (!check_layout(reader, array, error)) {
         return false;
     }
+    if (reader->input.seekable && reader->input.size > array->position + array->count * array->element_size) {
+        reader_leave_out(reader, "what follows the first array is left out");
+    }
     const bool is_picture = array->kind == 'u' && array->element_size <= 2;
     SampleType type = array->element_size == 8 ? IMGCONV_F64 : IMGCONV_F32;
     if (is_picture) {

@@ -1,5 +1,6 @@
 #include "codec/tiff/pages.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { IS_REDUCED = 1, IS_MASK = 4, OLD_REDUCED = 2, PHOTOMETRIC_MASK = 4, MOST_SUBDIRECTORIES = 64 };
@@ -32,6 +33,17 @@ static bool is_mask(const TiffPages *pages) {
            directory_whole(&pages->file, &pages->directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
 }
 
+static double side_of(const TiffPages *pages, int tag) {
+    return (double)directory_whole(&pages->file, &pages->directory, tag);
+}
+
+/* An overview is smaller than the picture before it, and has its shape but for rounding. */
+static bool is_overview(const TiffPages *pages) {
+    const double width = side_of(pages, TAG_WIDTH), height = side_of(pages, TAG_HEIGHT);
+    return width * height < pages->width * pages->height &&
+           fabs(width * pages->height - height * pages->width) <= pages->width + pages->height;
+}
+
 static bool is_picture(TiffPages *pages) {
     const TiffFile *file = &pages->file;
     const Directory *directory = &pages->directory;
@@ -39,6 +51,7 @@ static bool is_picture(TiffPages *pages) {
                             directory_whole(file, directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
     pages->passed_mask |= is_mask(pages) && !is_preview && pages->at != pages->mask_at;
     pages->passed_preview |= is_preview;
+    pages->passed_image |= is_preview && pages->width > 0 && !is_overview(pages);
     return !is_mask(pages) && !is_preview;
 }
 
@@ -95,11 +108,18 @@ static bool inherit_from_first(TiffPages *pages, Error *error) {
     return all != NULL;
 }
 
-static bool have_one_size(const TiffPages *a, const TiffPages *b) {
-    return directory_whole(&a->file, &a->directory, TAG_WIDTH) ==
-               directory_whole(&b->file, &b->directory, TAG_WIDTH) &&
-           directory_whole(&a->file, &a->directory, TAG_HEIGHT) ==
-               directory_whole(&b->file, &b->directory, TAG_HEIGHT);
+static void pass_pages_below(TiffPages *pages) {
+    const Entry *entry = directory_find(&pages->directory, TAG_SUBDIRECTORIES);
+    TiffPages below = *pages;
+    below.directory = (Directory){0};
+    Error ignored;
+    for (uint64_t i = 0; entry && i < MIN(entry->count, MOST_SUBDIRECTORIES); i++) {
+        const bool is_small =
+            visit(&below, entry_whole(&pages->file, entry, i), &ignored) && is_overview(&below);
+        pages->passed_preview |= is_small;
+        pages->passed_image |= !is_small;
+    }
+    free(below.directory.entries);
 }
 
 /* A page's mask has its size, and comes before the next picture. Damage there is reported when it is reached.
@@ -110,7 +130,9 @@ static uint64_t find_mask(const TiffPages *pages) {
     uint64_t found = 0;
     Error ignored;
     while (!found && ahead.next != 0 && step(&ahead, &ignored) && !is_picture(&ahead)) {
-        found = is_mask(&ahead) && have_one_size(pages, &ahead) ? ahead.at : 0;
+        const bool fits =
+            side_of(&ahead, TAG_WIDTH) == pages->width && side_of(&ahead, TAG_HEIGHT) == pages->height;
+        found = is_mask(&ahead) && fits ? ahead.at : 0;
     }
     free(ahead.directory.entries);
     return found;
@@ -123,16 +145,20 @@ bool tiff_pages_go_to(TiffPages *pages, uint64_t at, Error *error) {
 
 bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
     const bool is_first = pages->steps == 0;
-    *found = pages->passed_preview = pages->passed_mask = false;
+    *found = pages->passed_preview = pages->passed_image = pages->passed_mask = false;
     while (!*found && pages->next != 0) {
         if (!step(pages, error)) {
             return false;
         }
         *found = is_picture(pages);
-        pages->passed_preview |= *found && directory_find(&pages->directory, TAG_SUBDIRECTORIES);
         if (!*found && !find_below(pages, found, error)) {
             return false;
         }
+    }
+    if (*found) {
+        pages->width = side_of(pages, TAG_WIDTH);
+        pages->height = side_of(pages, TAG_HEIGHT);
+        pass_pages_below(pages);
     }
     pages->mask_at = *found ? find_mask(pages) : 0;
     if (*found || !is_first) {

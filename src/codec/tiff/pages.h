@@ -9,8 +9,11 @@ typedef struct {
     uint64_t at;         /* where that lies */
     uint64_t next;       /* in the main chain */
     uint64_t steps, milestone;
-    uint64_t mask_at;                 /* where the directory of the current page's mask lies, or 0 */
-    bool passed_preview, passed_mask; /* in the last call; the mask of a page does not count */
+    uint64_t mask_at;     /* where the directory of the current page's mask lies, or 0 */
+    double width, height; /* of the current page */
+    /* In the last call. The second is an image of its own, such as a slide's label. A page's mask does not
+     * count. */
+    bool passed_preview, passed_image, passed_mask;
 } TiffPages;
 
 bool tiff_pages_open(TiffPages *pages, Input *input, Error *error);

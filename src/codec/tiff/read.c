@@ -7,6 +7,7 @@ bool tiff_recognises(const uint8_t *head, size_t size) {
 }
 
 #ifdef HAVE_libtiff
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "codec/metadata/measurement.h"
@@ -146,6 +147,12 @@ static void take_metadata(Reader *reader, TiffReader *state) {
     if (state->unlisted_done == 0) {
         tiff_take_tags(metadata, &state->pages.file, &state->pages.directory);
     }
+    const Blob *no_data = metadata_find(metadata, BLOB_NO_DATA, 0);
+    if (no_data && reader->frames == 0) {
+        snprintf(state->no_data, sizeof state->no_data, "%s", blob_text(no_data));
+    } else if (!no_data && *state->no_data) {
+        metadata_add(metadata, (Blob){.kind = BLOB_NO_DATA}, state->no_data, strlen(state->no_data));
+    }
     if (directory_find(&state->pages.directory, TAG_LAYERS)) {
         reader_leave_out(reader, "Photoshop's layers are left out");
     }
@@ -160,6 +167,13 @@ static void keep_values(Reader *reader, TiffReader *state) {
     TiffSamples *samples = &state->page.samples;
     Metadata *metadata = &reader->info.metadata;
     metadata->colours = samples->colours;
+    const ImageFormat *format = &samples->unpacked;
+    const uint16_t **palette = samples->palette;
+    /* GDAL takes a colour table for a palette even where the page says that it is grey. */
+    if (!palette[0] && format->channels == 1 && sample_is_unsigned(format->type) &&
+        metadata_is_of_map(metadata)) {
+        libtiff->TIFFGetField(state->tiff, TIFFTAG_COLORMAP, &palette[0], &palette[1], &palette[2]);
+    }
     if (reader->options.stored_page) {
         samples->premultiplied = false;
         samples->lab = LAB_NONE;
@@ -239,7 +253,9 @@ static bool find_page(Reader *reader, TiffReader *state, bool *found, Error *err
                : tiff_pages_next(&state->pages, found, error))) {
         return false;
     }
-    if (state->pages.passed_preview) {
+    if (state->pages.passed_image) {
+        reader_leave_out(reader, "an attached image that is no page of the file is left out");
+    } else if (state->pages.passed_preview) {
         note(reader->options.notes, "%s: a preview or overview of reduced size is left out", reader->name);
     }
     if (state->pages.passed_mask) {

@@ -23,8 +23,7 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
     } else if (!samples->is_float &&
                (bits == 8 || bits == 16 || bits == 32 || (bits == 64 && samples->is_signed))) {
         format->type = bits == 64 || !samples->is_signed ? IMGCONV_I64 : IMGCONV_I32;
-        samples->alpha_at = 0;
-        format->has_alpha = samples->premultiplied = samples->white_is_zero = false;
+        samples->premultiplied = samples->white_is_zero = false;
     } else {
         return FAIL(error, "TIFF with %d-bit %s samples is not supported", bits,
                     samples->is_float    ? "float"
