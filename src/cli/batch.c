@@ -1,6 +1,7 @@
 #include "cli/batch.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -137,6 +138,22 @@ static void print_summary(const Batch *batch, const Search *search, size_t skipp
                 batch->pixels / ms / 1e3, passed);
 }
 
+/* Listing a name costs a small part of looking for the side files of one image. */
+static bool may_meet_side_files(const Tasks *tasks) {
+    enum { NAMES_PER_TASK = 16 };
+    size_t budget = size_product(tasks->count, NAMES_PER_TASK);
+    char folders[2][PATH_MAX] = {"", ""}, folder[PATH_MAX];
+    for (size_t i = 0; i < 2 * tasks->count; i++) {
+        const char *path = i % 2 ? tasks->items[i / 2].output : tasks->items[i / 2].input;
+        snprintf(folder, sizeof folder, "%.*s.", path ? (int)(path_base(path) - path) : 0, path ? path : "");
+        if (path && strcmp(folder, folders[i % 2]) != 0 && tool_may_hold_side_files(folder, &budget)) {
+            return true;
+        }
+        memcpy(folders[i % 2], folder, strlen(folder) + 1);
+    }
+    return false;
+}
+
 int batch_run(imgconv_job *job, const Tasks *tasks, const Search *search, size_t skipped, bool quiet,
               TimingsFile *timings) {
     const double start = now_ms();
@@ -155,6 +172,9 @@ int batch_run(imgconv_job *job, const Tasks *tasks, const Search *search, size_t
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!timings->file && (quiet || batch.is_batch)) {
         tool_skip_timing(job);
+    }
+    if (tasks->count > 1 && !may_meet_side_files(tasks)) {
+        tool_expect_no_side_files(job);
     }
     progress_begin(batch.is_batch && !quiet ? tasks->count : 0, "files");
     tool_share_among(job, at_once);

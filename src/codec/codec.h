@@ -81,9 +81,8 @@ const ImageInfo *reader_info(const Reader *reader); /* of the current frame */
 bool reader_restart(Reader *reader, Error *error);
 bool reader_can_restart(const Reader *reader);
 
-/* The current frame's metadata, made true of its result; NULL if that cannot be done. Call it once for a
- * frame.
- */
+/* The current frame's metadata, made true of its result; NULL if that cannot be done. Call it once for
+ * a frame. */
 const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error *error);
 
 /* Notes that a part of the file, such as a frame or a mask, will not be in the result. */
@@ -110,8 +109,9 @@ typedef struct {
     int compression; /* PNG, TIFF and WebP, 0..9; -1 for the default */
     size_t max_memory;
     const Notes *notes;
-    bool size_is_unproven; /* as in ImageInfo; no disk space is then set aside */
-    bool planes_first;     /* as in ReadOptions */
+    bool size_is_unproven;  /* as in ImageInfo; no disk space is then set aside */
+    bool planes_first;      /* as in ReadOptions */
+    bool has_no_side_files; /* so there are none to write, and no old ones to look for */
 } WriteOptions;
 
 typedef struct Writer Writer;
@@ -132,9 +132,8 @@ bool writer_takes_frame(const Writer *writer, const Metadata *metadata); /* one 
 
 bool writer_can_discard(const Writer *writer); /* what it has written, as it cannot on a pipe */
 
-/* For a frame whose metadata has a mask: a bit for each pixel of a row, from the highest, to set if it is
- * valid.
- */
+/* For a frame whose metadata has a mask: a bit for each pixel of a row, from the highest, to set if it
+ * is valid. */
 uint8_t *writer_mask_row(const Writer *writer, int y);
 
 const char *writer_stand_in(const Writer *writer); /* as in ImageInfo */

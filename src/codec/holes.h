@@ -1,5 +1,5 @@
-/* Finds the missing samples of a frame, however its file states them, and gives them all one value: the mark.
- */
+/* Finds the missing samples of a frame, however its file states them, and gives them all one value:
+ * the mark. */
 #pragma once
 
 #include <stdatomic.h>
@@ -27,9 +27,8 @@ typedef struct {
     int64_t magnitude;  /* as in ImageInfo */
     bool is_marked;
     double mark;
-    /* Every value of the file's type may be valid. So `format` has a wider type, and the mark lies beyond
-     * them.
-     */
+    /* Every value of the file's type may be valid. So `format` has a wider type, and the mark lies
+     * beyond them. */
     bool mark_is_spare;
     bool is_declared;  /* by the file or the user, so that the output should declare its mark too */
     bool hides_pixels; /* if one channel is missing, all are */

@@ -1,5 +1,6 @@
 #include "codec/side_files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -95,6 +96,30 @@ bool side_files_find_mask(const char *image, char **mask, Error *error) {
     replace_ending(name, image, 0, ".msk");
     *mask = NULL;
     return !find_in_either_case(name) || (*mask = copy_text(name, error));
+}
+
+static bool may_be_side_file(const char *name) {
+    static const char *const endings[] = {"w", ".wld", ".prj", ".xml", ".rpb", "_rpc.txt", ".msk", ".ovr"};
+    const size_t length = strlen(name);
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        found |= strcasecmp(name + length - MIN(strlen(endings[i]), length), endings[i]) == 0;
+    }
+    return found;
+}
+
+bool side_files_may_lie_in(const char *folder, size_t *budget) {
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        return true;
+    }
+    const struct dirent *entry;
+    while (errno = 0, (entry = readdir(listing)) && *budget > 0 && !may_be_side_file(entry->d_name)) {
+        --*budget;
+    }
+    const bool may = entry || errno != 0;
+    closedir(listing);
+    return may;
 }
 
 static bool holds_other_bytes(const char *name, const Buffer *bytes) {

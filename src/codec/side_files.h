@@ -13,6 +13,9 @@ bool side_files_read(Metadata *metadata, Error *error);
 /* The name of GDAL's mask file for an image, which the caller frees; NULL if there is none. */
 bool side_files_find_mask(const char *image, char **mask, Error *error);
 
+/* False if `folder` surely holds no side file. It looks at up to `*budget` names, and counts them off. */
+bool side_files_may_lie_in(const char *folder, size_t *budget);
+
 /* Start from {0}. */
 typedef struct {
     Output outputs[SIDE_FILE_KINDS];

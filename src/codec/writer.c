@@ -163,7 +163,8 @@ bool writer_end_frame(Writer *writer, Error *error) {
 
 bool writer_commit(Writer *writer, Error *error) {
     const bool unfinished = writer->state && writer->encoder->finish;
-    const bool has_side_files = carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE),
+    const bool has_side_files =
+                   !writer->options.has_no_side_files && (carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE)),
                replaces = writer->output.replaces;
     return ((!unfinished || writer->encoder->finish(writer, error)) &&
             output_commit(&writer->output, error) &&

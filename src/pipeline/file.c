@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "codec/side_files.h"
 #include "core/machine.h"
 #include "core/path.h"
 
@@ -138,6 +139,14 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
 const char *tool_extension_of_standard_input(imgconv_error *error) {
     const FileFormat *format = format_of_standard_input(error);
     return !format ? NULL : format_is_writable(format) ? format_extension(format) : "png";
+}
+
+bool tool_may_hold_side_files(const char *folder, size_t *budget) {
+    return side_files_may_lie_in(folder, budget);
+}
+
+void tool_expect_no_side_files(imgconv_job *job) {
+    job->has_no_side_files = true;
 }
 
 bool tool_reads_extension(const char *extension) {

@@ -54,6 +54,6 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error);
 
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error);
 
-/* Fails if the values did not suit the output. Where 16 bits would hold them, it also sets `needs_16_bits`.
- */
+/* Fails if the values did not suit the output. Where 16 bits would hold them, it also
+ * sets `needs_16_bits`. */
 bool file_run_commit(FileRun *run, Error *error);

@@ -111,7 +111,7 @@ static ReadOptions choose_read_options(const FileRun *run) {
                            job->planes_first,
                            job->has_layout,
                            .for_picture = result_is_for_display(job, run->format),
-                           .reads_side_files = strcmp(run->input, "-") != 0,
+                           .reads_side_files = !job->has_no_side_files && strcmp(run->input, "-") != 0,
                            .unit = job->unit};
     for (int i = job->filter_count - 1; i >= 0; i--) {
         const KernelData *kernel = &job->filters[i].kernel;

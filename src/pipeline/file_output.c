@@ -168,8 +168,8 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
         return true;
     }
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
-    const WriteOptions options = {job->quality, job->compression, job_memory(job),
-                                  run->notes,   unproven,         job->planes_first};
+    const WriteOptions options = {job->quality, job->compression,  job_memory(job),       run->notes,
+                                  unproven,     job->planes_first, job->has_no_side_files};
     if (!check_conversion(run, &sink->from, needs_range_check(run, sink) ? NULL : run->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;

@@ -29,7 +29,8 @@ struct imgconv_job {
     bool has_type, no_rescale, strips, no_fallback, verify, checksum, is_untimed;
     SampleType type;
     bool has_layout, planes_first;
-    char *unit; /* of --hdu, or NULL */
+    bool has_no_side_files; /* beside any input or output */
+    char *unit;             /* of --hdu, or NULL */
     bool in_linear_light, unrounded, fills;
     bool chose_no_data, has_no_data; /* the first overrules a file */
     double no_data;

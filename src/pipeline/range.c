@@ -11,23 +11,33 @@ Range range_join(Range a, Range b) {
                          a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
 }
 
-static void add_row(Range *range, const RangeWatch *watch, const ImageFormat *format, const double *mark,
+/* Most samples lie within the range so far, and are not clamped. Those take two comparisons. */
+static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *format, const double *mark,
                     const uint8_t *row) {
-    const size_t channels = (size_t)format->channels, colours = channels - format->has_alpha;
-    for (size_t pixel = 0; pixel < row_samples(format); pixel += channels) {
-        for (size_t i = pixel; i < pixel + colours; i++) {
-            const double value = load_real(row, format->type, i);
-            if (!isfinite(value) || (mark && value == *mark)) {
-                continue;
-            }
-            range->low = MIN(range->low, value);
-            range->high = MAX(range->high, value);
-            range->count++;
-            range->below += value < watch->least;
-            range->above += value >= watch->most;
-            range->has_fractions |= fabs(value) < 2 && value != (int)value;
+    const size_t channels = (size_t)format->channels, count = row_samples(format);
+    const SampleType type = format->type;
+    Range range = *total;
+    double from = INFINITY, to = -INFINITY;
+    range.count += (long long)(count - (format->has_alpha ? (size_t)format->width : 0));
+    for (size_t i = 0; i < count; i++) {
+        const double value = load_real(row, type, i);
+        if (value >= from && value <= to && !(mark && value == *mark)) {
+            continue;
         }
+        const bool is_alpha = format->has_alpha && (i + 1) % channels == 0;
+        if (is_alpha || !isfinite(value) || (mark && value == *mark)) {
+            range.count -= !is_alpha;
+            continue;
+        }
+        range.low = MIN(range.low, value);
+        range.high = MAX(range.high, value);
+        range.below += value < watch->least;
+        range.above += value >= watch->most;
+        range.has_fractions |= fabs(value) < 2 && value != (int)value;
+        from = range.has_fractions || range.high >= 2 ? MAX(range.low, watch->least) : from;
+        to = MIN(range.high, watch->most - 0.5);
     }
+    *total = range;
 }
 
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows) {

@@ -1,5 +1,5 @@
-/* What a job makes of an input: whether the result is a picture or data, its type, and where it is rounded.
- */
+/* What a job makes of an input: whether the result is a picture or data, its type, and where it
+ * is rounded. */
 #pragma once
 
 #include "codec/holes.h"

@@ -315,6 +315,17 @@ class SideFiles(MapTest):
             )
         self.assertIn("world file", self.run_quietly("in.tif", *VALID, "-o", "e.npy"))
 
+    def test_in_a_batch(self):
+        for name in "a", "b", "out":
+            os.mkdir(name)
+        for name in "a/1.pgm", "a/2.pgm", "b/3.pgm":
+            Path(name).write_bytes(b"P5 1 1 255\na")
+        Path("out/2.pgm.ovr").touch()
+        self.run_quietly("a", "b", "-b", 1, "-o", "out")
+        Path("b/3.PMW").write_text("words")
+        self.run_quietly("a", "b", "-b", 1, "-o", "out")
+        self.assertEqual(sorted(os.listdir("out")), ["1.pgm", "2.pgm", "3.pgm", "3.pmw"])
+
     def test_a_shared_world_file_is_not_moved_under_its_original(self):
         new_map(texture(1, 9, 12, kind="u1"))
         Path("in.wld").write_text("30\n0\n0\n-30\n400015\n4999985\n")

@@ -5,8 +5,8 @@
 
 enum { CHUNK = 1024, UNSIGNED_ZERO = 32768 };
 
-/* Whole values stay whole while 64 bits hold them. Others take floats, with enough digits for those stored.
- */
+/* Whole values stay whole while 64 bits hold them. Others take floats, with enough digits for
+ * those stored. */
 static void choose_physical_type(FitsSamples *samples, int bits) {
     const double scale = samples->scale, zero = samples->zero;
     const double reach = ldexp(fabs(scale), bits - (bits > 8)) + fabs(zero);

@@ -5,9 +5,8 @@
 
 #include "codec/io/library.h"
 
-/* The library keeps a row of tiles, each with a flag for every sample, and expands a tile through three
- * copies.
- */
+/* The library keeps a row of tiles, each with a flag for every sample, and expands a tile through
+ * three copies. */
 size_t tiles_memory(const FitsUnit *unit) {
     double samples = 1, width = 1;
     for (int i = 0; i < MIN(unit->axes, FITS_MOST_AXES); i++) {
@@ -86,9 +85,8 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
     open_file(tiles, &reader->input);
     if (tiles->status == 0 && api.ffmahd(tiles->file, unit->number + 1, NULL, &tiles->status) == 0) {
         api.ffpscl(tiles->file, 1, 0, &tiles->status);
-        /* Tiles may hold floats as integers, with one for NaN. Asking for that in others would lose
-         * infinities.
-         */
+        /* Tiles may hold floats as integers, with one for NaN. Asking for that in others would
+         * lose infinities. */
         tiles->blanks_to_nan =
             unit->bits < 0 && (unit_card(unit, "ZBLANK", 0) ||
                                api.ffgcno(tiles->file, CASEINSEN, "ZBLANK", &(int){0}, &(int){0}) == 0);

@@ -10,8 +10,8 @@ typedef struct Output {
     char *target;         /* what the temporary file will replace, with links followed */
     uint64_t size;
     bool replaces; /* a file that is there already */
-    /* If set, output_write hands its bytes to this, which writes others in their place with output_write_at.
-     */
+    /* If set, output_write hands its bytes to this, which writes others in their place
+     * with output_write_at. */
     bool (*compress)(const struct Output *output, const uint8_t *bytes, size_t count, Error *error);
     void *compressor;
 } Output;

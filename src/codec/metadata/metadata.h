@@ -71,9 +71,8 @@ typedef struct {
     ImageFormat before, after;
     int left, top;   /* where the result's first pixel lay */
     bool is_cropped; /* to a fixed size, whatever the input's */
-    /* A flat image of value v becomes gain * v + centre, a bias aside. The gain is NaN if channels differ in
-     * it.
-     */
+    /* A flat image of value v becomes gain * v + centre, a bias aside. The gain is NaN if channels differ
+     * in it. */
     double gain, centre;
     bool is_data;          /* its samples were not scaled to the depth of `after` */
     bool says_measurement; /* the file is to declare that it is one */

@@ -122,8 +122,8 @@ static void pass_pages_below(TiffPages *pages) {
     free(below.directory.entries);
 }
 
-/* A page's mask has its size, and comes before the next picture. Damage there is reported when it is reached.
- */
+/* A page's mask has its size, and comes before the next picture. Damage there is reported when it
+ * is reached. */
 static uint64_t find_mask(const TiffPages *pages) {
     TiffPages ahead = *pages;
     ahead.directory = (Directory){0};
