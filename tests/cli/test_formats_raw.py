@@ -180,6 +180,7 @@ class TextMatrices(FormatTest):
             (b"a;b;c\n;1,5;2\n;3;4\n", "1.5 2\n3 4\n", "line 2: a column with a heading"),
             (b"1\t\t2\n3\t4\t\n", "1 2\n3 4\n", "line 1: two tabs"),
             (b"0,1,2\n1.5,2.5,3.5\n", "1.5 2.5 3.5\n", "line 1: this row is read as pandas' header"),
+            (b"sep=,\n0, 1,\n1.5, 2.5,\n", "1.5 2.5\n", "line 2: this row is read as pandas' header"),
             (b"1\n\n2\n", "1\n2\n", "line 2: a row of empty cells"),
             (b"about 1\n2\n3\n", "2\n3\n", "line 1: this line is read as a title"),
             (b"1,5\n2,5\n", "1 5\n2 5\n", "line 1: the comma is read as separating"),

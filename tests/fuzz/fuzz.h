@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "codec/format.h"
+#include "codec/holes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -50,24 +51,28 @@ static inline Source source_open(const uint8_t *data, size_t size, bool piped) {
 }
 
 static inline bool read_frame(Reader *reader, Error *error) {
-    const ImageInfo *info = reader_info(reader);
-    const ImageFormat *format = &info->format;
-    if (image_bytes(format) > FUZZ_MEMORY) {
+    if (image_bytes(&reader_info(reader)->format) > FUZZ_MEMORY) {
         error_set(error, IMGCONV_FAILED, "fuzz: too large to be worth the time");
         return false;
     }
+    Holes holes;
+    bool ok = holes_open(&holes, reader, &(HoleOptions){.expects_nan = true, .alpha_may_hide = true}, error);
+    if (!ok) {
+        error_prefix(error, "fuzz");
+    }
+    const ImageFormat *format = &holes.format;
     uint8_t *row = malloc(row_bytes(format));
     REQUIRE(row);
     const int64_t limit = sample_is_float(format->type) ? 0
-                          : format->maxval > 0          ? format->maxval
-                                                        : info->magnitude;
-    bool ok = true;
+                          : format->maxval > 0          ? format->maxval + holes.mark_is_spare
+                                                        : holes.magnitude;
     for (int y = 0; ok && y < format->height; y++) {
-        ok = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error);
+        ok = holes_read(&holes, &(Rows){row, row_bytes(format), y, 1}, error);
         for (size_t i = 0; ok && limit > 0 && i < row_samples(format); i++) {
             REQUIRE(llabs(load_whole(row, format->type, i)) <= limit);
         }
     }
+    holes_close(&holes);
     free(row);
     return ok;
 }

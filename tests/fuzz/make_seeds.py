@@ -6,6 +6,7 @@ usage: make_seeds.py netpbm|text|npy|exif|pictures FOLDER
 
 from __future__ import annotations
 
+import gzip
 import itertools
 import math
 import struct
@@ -128,6 +129,7 @@ def tiffs() -> Iterator[bytes]:
         yield tiff(page((2, 2), [bytes(20)], fields), order=">", big=len(fields) == 3)
     for fields in {317: 2, 258: 16}, {317: 3, 258: 32, 339: 3}, {322: 16, 323: 16}:
         yield tiff(*[page((2, 2), [zlib.compress(bytes(256))], {259: 8, **fields})] * 2)
+    yield tiff(page((2, 2), [bytes(4)], {42113: "7"}), page((2, 2), [b"@@"], {254: 4, 258: 1, 262: 4}))
 
 
 def pictures() -> Iterator[bytes]:
@@ -135,6 +137,7 @@ def pictures() -> Iterator[bytes]:
     yield from tiffs()
     cards = [("CRPIX1", "1.5D0"), ("BLANK", 1), ("BZERO", 32768), "DATASEC = '[1:2]'"]
     yield fits((2, 1, 2), "h", [1, 2, 3, 4], cards)
+    yield gzip.compress(fits((2,), "q", [1, 2], cards))
     yield fits((), "B", []) + fits((1, 1), "f", [1], cards[:1], "XTENSION= 'IMAGE   '")
     yield b"#?RADIANCE\nEXPOSURE=2\nVIEW=a\nFORMAT=32-bit_rle_rgbe\n\n-Y 1 +X 1\nabcd"
     yield b"GIF89a\1\0\1\0\x80\0\0abcdef!\xfe\2wo\3rds\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"

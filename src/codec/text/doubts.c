@@ -123,10 +123,10 @@ static bool numbers_its_columns(const char *line, char separator) {
     char *at = (char *)line;
     for (long column = 0; is_digit(*(at += *at == '"')) && strtol(at, &at, 10) == column; column++) {
         at += *at == '"';
-        if (*at != separator) {
-            return !*at && column > 0;
+        if (*at != separator || !at[1]) {
+            return (!*at || *at == separator) && column > 0;
         }
-        at++;
+        at += 1 + (at[1] == ' ');
     }
     return false;
 }
@@ -147,7 +147,7 @@ static void see_first_row(TextDoubts *doubts, const char *line, int64_t line_num
     if (headings > numbers && count_cells(line, SEPARATORS[kind], false) >= headings) {
         raise_doubt(doubts, DOUBT_EMPTY_COLUMN, line_number);
     }
-    if (headings == 0 && numbers_its_columns(line, SEPARATORS[kind])) {
+    if (headings < numbers && numbers_its_columns(line, SEPARATORS[kind])) {
         raise_doubt(doubts, DOUBT_NUMBERED_HEADER, line_number);
     }
 }
