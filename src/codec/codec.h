@@ -60,7 +60,7 @@ typedef struct {
     const FileFormat *file_format; /* found from the content */
     ImageFormat format;
     int64_t magnitude;      /* of an integer matrix: no sample lies further from zero. 0 if not known */
-    int64_t type_magnitude; /* the same for any array of its type, where the samples were narrowed; or 0 */
+    int64_t type_magnitude; /* the same for any array of its type, if that has under 32 bits; or 0 */
     bool is_measurement;
     bool nan_is_missing;
     uint64_t page_at, mask_at; /* in a TIFF, where the directories of the frame and of its mask lie; or 0 */

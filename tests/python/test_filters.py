@@ -77,9 +77,9 @@ class Filters(ArrayTest):
                     got = imgconv.correlate(image, KERNEL, divisor=61, bias=-60, dtype=wanted)
                     self.assert_same(got, stored(sums(image) / 61 - 60, wanted))
 
-    def test_dtype_leaves_the_rest_of_a_chain_alone(self):
+    def test_only_an_unsigned_dtype_clamps_within_a_chain(self):
         job, row = imgconv.Filter().correlate([2]).correlate([3]), np.array([[200, 0, 0]], np.uint8)
-        self.assertEqual([job(row, dtype=dtype)[0, 0] for dtype in TYPES], [255] + [3 * 255] * 6)
+        self.assertEqual([job(row, dtype=dtype)[0, 0] for dtype in TYPES], [255, 3 * 255] + [1200] * 5)
 
     def test_large_whole_numbers_stay_exact(self):
         job = imgconv.Filter().correlate([1, 1, 1])

@@ -39,8 +39,7 @@ class Measuring(ArrayTest):
             imgconv.dog(deep, 1, 2, dtype=np.float32), stored(soft(deep, 1) - soft(deep, 2), np.float32)
         )
         self.assert_same(imgconv.highpass(IMAGE, 3), IMAGE - soft(IMAGE, 3))
-        with self.assertWarnsRegex(imgconv.Note, "negative"):
-            imgconv.log(deep, 2)
+        self.assertEqual(imgconv.log(np.full((2, 2), 7, np.uint16), 2).tolist(), [[32768] * 2] * 2)
 
     def test_holes_as_astropy_has_them(self):
         convolution = library("astropy.convolution")
@@ -67,10 +66,8 @@ class Measuring(ArrayTest):
         edge = np.array([[[255, 0, 0], [0, 255, 0]]], np.uint8)
         self.assertEqual(imgconv.blur(edge, 1, border="ignore", linear=True)[0, 0].tolist(), [188, 188, 0])
         image, chain = noise(30, 40), imgconv.Filter().gaussian(2).highpass(1)
-        with self.assertWarnsRegex(imgconv.Note, "unrounded"):
-            chain(image, dtype=np.float64)
         with warnings.catch_warnings(action="error"):
-            got = chain(image, dtype=np.float64, unrounded=True)
+            got = chain(image, dtype=np.float64)
         self.assert_same(got, soft(image, 2) - soft(soft(image, 2), 1))
 
     def test_wrong_calls(self):

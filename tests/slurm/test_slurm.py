@@ -32,7 +32,8 @@ class JobArray(CliTest):
 
     def submit(self):
         script = ROOT / "scripts/cluster/slurm_array.sh"
-        return run("sbatch", "--parsable", "--array=1-3", script, "in", *FILTER, "-o", "out/").strip()
+        inputs = sorted(Path("in").iterdir())  # by name, since a folder's FIFOs are passed over
+        return run("sbatch", "--parsable", "--array=1-3", script, *inputs, *FILTER, "-o", "out/").strip()
 
     def test_daemons_listen_on_loopback_only(self):
         addresses = [line.split()[3] for line in run("ss", "-Hltn").splitlines()]

@@ -70,7 +70,10 @@ static bool open_array(Reader *reader, Error *error) {
         }
         type = range_type(range);
         info->magnitude = range_magnitude(range);
-        info->type_magnitude = (int64_t)1 << (array->kind == 'b' ? 0 : MIN(8 * array->element_size, 32) - 1);
+        info->type_magnitude = array->kind == 'b'         ? 1
+                               : array->element_size == 1 ? -INT8_MIN
+                               : array->element_size == 2 ? -INT16_MIN
+                                                          : 0;
     }
     const bool planar = info->metadata.has_channel_axis = has_planes(reader);
     const int64_t *shape = array->shape + planar;
