@@ -1,5 +1,6 @@
 """--max-memory is one budget for reader, bands and writer, judged by the peak that the kernel reports."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -87,3 +88,13 @@ class Memory(FormatTest):
     def test_a_kernel_too_large_for_the_budget_is_refused_at_once(self):
         self.imgconv("generate", "noise", "--size", "1023x1023", "--channels", 1, "-o", "k.pgm")
         self.refused("k.pgm", "-k", "k.pgm", "--max-memory", "20M", status=1, naming=["--max-memory"])
+
+    def test_a_budget_that_makes_a_job_far_slower_is_said_before_the_work(self):
+        for name, size in ("in.pgm", "4000x4000"), ("k.pgm", "201x201"):
+            self.imgconv("generate", "noise", "--size", size, "--channels", 1, "-o", name)
+        call = "in.pgm", "-k", "k.pgm", "--normalize", "--cpu", "--threads", "1", "-q", "--checksum"
+        self.assertEqual(self.imgconv(*call).stderr, b"")
+        with subprocess.Popen([IMGCONV, *call, "--max-memory", "8M"], stderr=subprocess.PIPE) as tight:
+            first_line = tight.stderr.readline()
+            tight.kill()
+        self.assertIn(b"many times longer", first_line)
