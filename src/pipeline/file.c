@@ -2,11 +2,9 @@
 #include "pipeline/file.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "codec/side_files.h"
 #include "core/machine.h"
-#include "core/path.h"
 
 static void name_stand_in(const char *stand_in, imgconv_report *report) {
     const size_t used = strlen(report->stand_in);
@@ -74,11 +72,9 @@ static bool filter_until_settled(FileRun *run, imgconv_report *report, Error *er
     }
 }
 
-/* What has gone into a pipe or a device cannot be taken back. */
-static bool is_written_directly(const char *output) {
-    struct stat status;
-    return output &&
-           (path_is_standard_output(output) || (stat(output, &status) == 0 && !S_ISREG(status.st_mode)));
+/* A run that meets a NaN starts again, which it cannot do once it has written to a pipe. */
+static bool must_find_nan_first(const FileRun *run) {
+    return reader_info(run->reader)->nan_is_missing && run->output && output_is_direct(run->output);
 }
 
 /* The job's listener hears each note once in all, and `listener` once for this file. */
@@ -105,8 +101,7 @@ imgconv_status tool_filter_file(imgconv_job *job, const char *input, const char 
                          .lock = PTHREAD_MUTEX_INITIALIZER};
     FileRun run = {job, input, output, .notes = &(Notes){notebook_add, &notebook}};
     bool done =
-        file_run_open(&run, &failure) && (!reader_info(run.reader)->nan_is_missing ||
-                                          !is_written_directly(output) || file_run_find_nan(&run, &failure));
+        file_run_open(&run, &failure) && (!must_find_nan_first(&run) || file_run_find_nan(&run, &failure));
     report->ms.read = now_ms() - start;
     done = done && filter_until_settled(&run, report, &failure);
     if (!done) {

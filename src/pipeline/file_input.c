@@ -192,7 +192,9 @@ static bool scan_frame(FileRun *run, Error *error) {
 }
 
 bool file_run_find_nan(FileRun *run, Error *error) {
-    if (!reader_info(run->reader)->nan_is_missing) {
+    /* Float frames seldom follow others, so they are expected to hold NaN rather than sought. */
+    if (!run->holes.watches_nan) {
+        run->has_nan = true;
         return true;
     }
     for (bool found = true; found && !run->has_nan;) {

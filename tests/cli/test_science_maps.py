@@ -92,6 +92,11 @@ class Holes(MapTest):
         piped = self.imgconv("-", "--gaussian", 1, input=Path("in.tif").read_bytes()).stdout
         Path("piped.tif").write_bytes(piped)
         self.assert_close(read_map("piped.tif"), read_map("out.tif"), 0)
+        self.run_quietly("in.tif", "--gaussian", 1, "-o", "want.npy")
+        with open("got.npy", "wb") as file:
+            direct = "--format", "npy", "-o", f"/dev/fd/{file.fileno()}"
+            self.run_quietly("in.tif", "--gaussian", 1, *direct, pass_fds=[file.fileno()])
+        self.assertTrue(Path("got.npy").read_bytes() == Path("want.npy").read_bytes())
 
     def test_a_map_without_nan_keeps_every_value(self):
         new_map(np.zeros((1, 4, 4), "f4"))

@@ -62,6 +62,14 @@ class Stacks(ScienceTest):
             want = np.nan_to_num(blurred(np.where(stack < 0, np.nan, stack)), nan=-9999)
             self.assert_close(tifffile.imread("out.tif"), want)
 
+    def test_nan_in_a_float_page_after_others_on_a_pipe(self):
+        floats = texture(12, 14, kind="f4")
+        floats[5, 6] = np.nan
+        tifffile.imwrite("in.tif", texture(12, 14, kind="u1"))
+        tifffile.imwrite("in.tif", floats, append=True)
+        Path("out.tif").write_bytes(self.imgconv("in.tif", "--gaussian", 1, "-o", "-").stdout)
+        self.assert_close(tifffile.imread("out.tif", key=1), blurred(floats))
+
     def test_the_scale_is_judged_by_the_whole_stack(self):
         stack = texture(5, 12, 14, kind="f4") * 10
         stack[0] = 0.4

@@ -115,6 +115,17 @@ static void restore_write_signals(const sigset_t *before, int cause) {
     pthread_sigmask(SIG_SETMASK, before, NULL);
 }
 
+static bool is_replaceable(const char *target, const struct stat *status) {
+    return S_ISREG(status->st_mode) && !names_descriptor(target);
+}
+
+bool output_is_direct(const char *path) {
+    char target[PATH_MAX];
+    struct stat status;
+    return strcmp(path, "-") == 0 || (follow_links(path, target, &(Error){0}) && stat(target, &status) == 0 &&
+                                      !is_replaceable(target, &status));
+}
+
 bool output_open(Output *output, const char *path, Error *error) {
     *output = (Output){.descriptor = -1};
     if (strcmp(path, "-") == 0) {
@@ -126,7 +137,7 @@ bool output_open(Output *output, const char *path, Error *error) {
     }
     struct stat old;
     const bool exists = stat(target, &old) == 0;
-    if (exists && (!S_ISREG(old.st_mode) || names_descriptor(target))) {
+    if (exists && !is_replaceable(target, &old)) {
         const int flags = O_WRONLY | O_CLOEXEC | (S_ISREG(old.st_mode) ? O_APPEND : 0);
         return take_descriptor(output, open(target, flags), error);
     }

@@ -22,6 +22,9 @@ bool output_write(Output *output, const void *bytes, size_t count, Error *error)
 bool output_commit(Output *output, Error *error);
 void output_close(Output *output);
 
+/* Whether output_open would write to `path` directly, so that nothing written could be taken back. */
+bool output_is_direct(const char *path);
+
 static inline bool output_is_seekable(const Output *output) {
     return output->temporary && !output->compress;
 }
