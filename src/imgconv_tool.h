@@ -68,9 +68,8 @@ int tool_files_at_once(const imgconv_job *job);
 /* Divides the job's threads and memory among `files` that run at once. */
 void tool_share_among(imgconv_job *job, int files);
 
-/* Looking for a map's side files by name takes longer than filtering a small picture. A batch may instead ask
- * this of each folder that it reads or writes, and if all say no, tell the job. `budget` is of names
- * to read. */
+/* Looking for a map's side files by name takes longer than filtering a small picture. So a batch lists its
+ * folders once, reading at most `*budget` names, and tells the job if they hold no such files. */
 bool tool_may_hold_side_files(const char *folder, size_t *budget);
 void tool_expect_no_side_files(imgconv_job *job);
 

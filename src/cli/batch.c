@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/console.h"
@@ -84,15 +83,10 @@ static void widen_pipe(const char *path, int descriptor) {
     }
 }
 
-/* A pipe cannot be read again if its share of the memory proves too small. */
-static bool is_read_once(const char *path) {
-    struct stat status;
-    return strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
-}
-
 static void run_task(Batch *batch, size_t index) {
     const Task *task = &batch->tasks->items[index];
-    if (batch->run_alone && is_read_once(task->input)) {
+    /* A pipe cannot be read again if its share of the memory proves too small. */
+    if (batch->run_alone && path_is_stream(task->input)) {
         batch->run_alone[index] = true;
         return;
     }
@@ -138,18 +132,28 @@ static void print_summary(const Batch *batch, const Search *search, size_t skipp
                 batch->pixels / ms / 1e3, passed);
 }
 
-/* Listing a name costs a small part of looking for the side files of one image. */
+/* Lists the folder of `path`, which may be NULL, unless that is the one in `last_listed`. */
+static bool may_lie_among_side_files(const char *path, char last_listed[PATH_MAX], size_t *budget) {
+    if (!path) {
+        return false;
+    }
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(path_base(path) - path), path);
+    const bool is_new = strcmp(folder, last_listed) != 0;
+    memcpy(last_listed, folder, strlen(folder) + 1);
+    return is_new && tool_may_hold_side_files(folder, budget);
+}
+
+/* The budget keeps a few files in a huge folder from paying for a list of all of it. */
 static bool may_meet_side_files(const Tasks *tasks) {
     enum { NAMES_PER_TASK = 16 };
     size_t budget = size_product(tasks->count, NAMES_PER_TASK);
-    char folders[2][PATH_MAX] = {"", ""}, folder[PATH_MAX];
-    for (size_t i = 0; i < 2 * tasks->count; i++) {
-        const char *path = i % 2 ? tasks->items[i / 2].output : tasks->items[i / 2].input;
-        snprintf(folder, sizeof folder, "%.*s.", path ? (int)(path_base(path) - path) : 0, path ? path : "");
-        if (path && strcmp(folder, folders[i % 2]) != 0 && tool_may_hold_side_files(folder, &budget)) {
+    char input_folder[PATH_MAX] = "", output_folder[PATH_MAX] = "";
+    for (const Task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+        if (may_lie_among_side_files(task->input, input_folder, &budget) ||
+            may_lie_among_side_files(task->output, output_folder, &budget)) {
             return true;
         }
-        memcpy(folders[i % 2], folder, strlen(folder) + 1);
     }
     return false;
 }

@@ -121,7 +121,8 @@ bool search_add(Search *search, Tasks *tasks, const char *path, Error *error) {
     const size_t before = tasks->count;
     if (is_output(search, path)) { /* as `imgconv * -o out/` names it the second time */
         pass_over(search, "output folder*");
-        return search->met_output = true;
+        search->met_output = true;
+        return true;
     }
     if (!add_folder(search, tasks, path, strlen(path) + (*path_base(path) != '\0'), error)) {
         return false;

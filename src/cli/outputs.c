@@ -95,8 +95,7 @@ bool outputs_name(Tasks *tasks, const char *target, const char *format, Error *e
 
 bool outputs_name_in_place(Tasks *tasks, Error *error) {
     for (Task *task = tasks->items; task < tasks->items + tasks->count; task++) {
-        struct stat status;
-        if (strcmp(task->input, "-") == 0 || (stat(task->input, &status) == 0 && !S_ISREG(status.st_mode))) {
+        if (path_is_stream(task->input)) {
             return FAIL_CALL(error, "--in-place replaces files, and %s is none", path_of_input(task->input));
         }
         if (!(task->output = copy_text(task->input, error))) {

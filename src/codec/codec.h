@@ -13,14 +13,13 @@ const FileFormat *format_named(const char *extension);
 const FileFormat *format_at(int index);                   /* every known one, then NULL */
 const FileFormat *format_of_standard_input(Error *error); /* which is left to be read from its start */
 const char *format_extension(const FileFormat *format);
-bool format_holds_data(const FileFormat *format); /* txt, csv, npy and the like: numbers with no scale */
-bool format_is_for_pictures(
-    const FileFormat *format); /* PNG, JPEG and the like: every sample is a share of white */
+bool format_holds_data(const FileFormat *format);      /* txt, csv, npy and the like: numbers with no scale */
+bool format_is_for_pictures(const FileFormat *format); /* PNG, JPEG and the like */
 bool format_is_writable(const FileFormat *format);
 bool format_marks_floats_with_nan(const FileFormat *format); /* since it can declare no other value */
 bool format_wants_alpha_last(const FileFormat *format);
 bool format_holds_mask(const FileFormat *format);
-int format_ink_channels(const FileFormat *format); /* the most that a CMYK image may have in it; or 0 */
+int format_ink_channels(const FileFormat *format); /* the most channels of CMYK that it holds, or 0 */
 unsigned format_carries(const FileFormat *format); /* the kinds of metadata, as a mask of CARRIES */
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
@@ -38,15 +37,16 @@ typedef struct {
     const Notes *notes;
     bool planes_first;    /* an array of three axes is (channels, height, width) */
     bool layout_is_given; /* so there is no doubt of that */
-    /* That a filter bank takes, or 0. Alpha that is not the last channel then counts as a plain band. */
+    /* How many channels the job's filter bank takes, or 0. With a bank, alpha that is not the last channel
+     * counts as a plain band. */
     int bank_channels;
     int ink_channels; /* CMYK of up to this many channels stays CMYK, and any other becomes RGB */
-    bool for_picture; /* as in is_measurement */
+    bool for_picture; /* the output is a picture, so unsigned samples are read as one */
     bool reads_side_files;
     const char *unit; /* of a FITS file, by its number or name; NULL for the first image and its namesakes */
-    bool takes_all_units; /* that are images */
-    uint64_t stored_page; /* if not 0, where the directory of a TIFF page lies whose samples are wanted as
-                             stored */
+    bool takes_all_units; /* every FITS image is a frame, whatever its name */
+    /* If not 0, the offset of the one TIFF page to read, with its samples as stored, to serve as a mask. */
+    uint64_t stored_page;
 } ReadOptions;
 
 typedef enum {
@@ -130,7 +130,7 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
 
 bool writer_takes_frame(const Writer *writer, const Metadata *metadata); /* one more */
 
-bool writer_can_discard(const Writer *writer); /* what it has written, as it cannot on a pipe */
+bool writer_can_discard(const Writer *writer); /* false on a pipe or a device */
 
 /* For a frame whose metadata has a mask: a bit for each pixel of a row, from the highest, to set if it
  * is valid. */

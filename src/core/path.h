@@ -29,6 +29,12 @@ static inline bool paths_are_one_file(const char *first, const char *second) {
     return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_ino == b.st_ino && a.st_dev == b.st_dev;
 }
 
+/* Whether it is standard input, a pipe or a device, and so can be read only once. */
+static inline bool path_is_stream(const char *path) {
+    struct stat status;
+    return strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
 /* How messages name an input. */
 static inline const char *path_of_input(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;

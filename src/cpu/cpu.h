@@ -23,8 +23,8 @@ typedef struct CpuConvolution CpuConvolution;
 typedef struct {
     const char *algorithm; /* to take if it accepts the convolution; or NULL for the cheapest */
     size_t room;           /* an algorithm that needs more bytes gives way to any that does not; or 0 */
-    size_t memory,
-        used; /* with a room: tables that do not fit beside `used` are refused before they are made */
+    /* Unless `room` is 0, tables that would take `used` beyond `memory` are refused before they are made. */
+    size_t memory, used;
 } CpuWishes;
 
 /* `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the

@@ -25,8 +25,7 @@ bool refuse_large_sums(const LinearRequest *request, Error *error) {
 }
 
 void finish_set_range(Finish *finish, const ImageFormat *out) {
-    const bool is_unsigned =
-        out->type == IMGCONV_U8 || out->type == IMGCONV_U16 || (out->type == IMGCONV_I32 && out->maxval > 0);
+    const bool is_unsigned = sample_is_unsigned(out->type) || (out->type == IMGCONV_I32 && out->maxval > 0);
     finish->high = is_unsigned                ? out->maxval
                    : out->type == IMGCONV_I16 ? INT16_MAX
                    : out->type == IMGCONV_I32 ? INT32_MAX
@@ -51,7 +50,7 @@ bool measure_bounds(Pass *pass) {
 int64_t give_sums(Pass *pass, int dropped_bits, bool allow_u16) {
     const int64_t divisor = (int64_t)1 << dropped_bits;
     const int64_t bound = (pass->sum_bound + divisor / 2) / divisor;
-    bool is_unsigned = allow_u16 && (pass->in.type == IMGCONV_U8 || pass->in.type == IMGCONV_U16);
+    bool is_unsigned = allow_u16 && sample_is_unsigned(pass->in.type);
     for (size_t i = 0; i < pass_weight_count(pass); i++) {
         is_unsigned = is_unsigned && pass->whole[i] >= 0;
     }

@@ -10,9 +10,11 @@ typedef struct {
     const FileFormat *format; /* of the output */
     Reader *reader;
     Writer *writer;
-    /* Two things show only once the samples are seen. The run then starts again, with one of these set. */
+    /* The run starts again with one of these set, if the input turns out to hold NaN or the result to be too
+     * large for 8 bits. */
     bool has_nan, needs_16_bits;
-    /* Of all the frames whose values must fit the output as they are; and the last of those, or all zero. */
+    /* For a measurement that goes into unsigned samples: the range of all its results so far, and the format
+     * of the last. Else all zero. */
     Range range;
     ImageFormat checked_result;
     /* Of the current frame: */
@@ -24,7 +26,7 @@ typedef struct {
 
 /* ---- file_input.c ---- */
 
-/* For a run that has its first four members. Opens the input, settles the output's format, and plans the
+/* Set `job`, `input`, `output` and `notes` first. Opens the input, settles the output's format, and plans the
  * first frame. Close it even after a failure. */
 bool file_run_open(FileRun *run, Error *error);
 void file_run_close(FileRun *run);

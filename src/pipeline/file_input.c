@@ -24,8 +24,8 @@ static bool is_quantised(const Plan *plan) {
     return found;
 }
 
-/* The samples' own range decides only how wide exact sums must be. Weights that are quantised suit the range
- * of the type, so that a tile of a matrix gets the same ones as the whole, and as that array in memory. */
+/* Exact sums are planned for the samples' own range, `magnitude`. Quantised weights are planned for the range
+ * of the whole type, so that a matrix, a tile of it and the same array in memory all get the same weights. */
 static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
     const ImageInfo *info = reader_info(run->reader);
     const bool has_own_range = format_holds_data(info->file_format) || run->source.loaded;
@@ -90,7 +90,7 @@ static bool begin_frame(FileRun *run, Error *error) {
     if (!plan_frame(run, error)) {
         return false;
     }
-    if (!run->holes.watches_nan || job->has_no_data) { /* else a hole may yet turn up */
+    if (!run->holes.watches_nan || job->has_no_data) { /* else --fill may yet meet a NaN */
         job_remark_on_plan(job, &run->prepared->plan, run->notes);
     }
     return true;
@@ -192,7 +192,8 @@ static bool scan_frame(FileRun *run, Error *error) {
 }
 
 bool file_run_find_nan(FileRun *run, Error *error) {
-    /* Float frames seldom follow others, so they are expected to hold NaN rather than sought. */
+    /* The first frame needs no search. A later one seldom does, so it is planned for NaN in any case, which
+     * saves decoding the file twice. */
     if (!run->holes.watches_nan) {
         run->has_nan = true;
         return true;

@@ -59,8 +59,8 @@ static bool check_nothing_is_lost(const FileRun *run, Error *error) {
            FAIL(error, "%s: it is not replaced by a result that lacks part of it: %s", run->output, lost);
 }
 
-/* An unsigned output has no value to spare for holes. They go into a mask if they came from one. Where the
- * format can state neither, valid samples need not avoid the holes' value. */
+/* In an unsigned output any value may be valid. Holes that came from a mask therefore go into a mask, if the
+ * format has one. If the format cannot declare holes at all, valid samples keep the holes' value too. */
 static void choose_marks(const FileRun *run, Sink *sink) {
     const Holes *holes = &run->holes;
     const bool had_mask = holes->is_declared && holes->hides_pixels;
@@ -102,6 +102,18 @@ static bool must_say_measurement(const FileRun *run, const Sink *sink) {
            !(to->type == IMGCONV_U8 && to->channels - to->has_alpha == 3);
 }
 
+/* Side files are sought beside the input's name. If that is a link, those beside its target would be left
+ * with the old origin. */
+static bool check_origin_may_move(const FileRun *run, const Change *change, Error *error) {
+    struct stat status;
+    const bool moves_through_link = (change->left || change->top) && lstat(run->input, &status) == 0 &&
+                                    S_ISLNK(status.st_mode) && replaces_input(run);
+    return !moves_through_link ||
+           FAIL(error,
+                "its origin would move, unknown to any world file beside the link's target; name that file "
+                "instead");
+}
+
 static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const ImageFormat *stored,
                                     Error *error) {
     const Job *job = run->job;
@@ -116,12 +128,7 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
         .is_marked = marks.is_marked && !sink->drops_mark && (holes->is_declared || !isnan(marks.out)),
         .mark = marks.out, .has_mask = sink->writes_mask, .overrules_no_data = job->chose_no_data};
     describe_filters(run, &change);
-    struct stat link;
-    if ((change.left || change.top) && lstat(run->input, &link) == 0 && S_ISLNK(link.st_mode) &&
-        replaces_input(run)) {
-        error_set(error, IMGCONV_FAILED,
-                  "its origin would move, unknown to any world file beside the link's target; name that file "
-                  "instead");
+    if (!check_origin_may_move(run, &change, error)) {
         return NULL;
     }
     if (change.is_marked && !is_mark(marks.out, holes->mark)) {

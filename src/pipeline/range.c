@@ -4,14 +4,14 @@
 #include "filter/missing.h"
 
 Range range_join(Range a, Range b) {
-    return a.count == 0 ? b
-           : b.count == 0
-               ? a
-               : (Range){MIN(a.low, b.low), MAX(a.high, b.high), a.count + b.count,
-                         a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
+    if (a.count == 0 || b.count == 0) {
+        return a.count == 0 ? b : a;
+    }
+    return (Range){MIN(a.low, b.low), MAX(a.high, b.high), a.count + b.count,
+                   a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
 }
 
-/* Most samples lie within the range so far, and are not clamped. Those take two comparisons. */
+/* A sample between `from` and `to` can change nothing but the count, so most take just two comparisons. */
 static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *format, const double *mark,
                     const uint8_t *row) {
     const size_t channels = (size_t)format->channels, count = row_samples(format);

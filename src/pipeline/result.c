@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-/* Whether its result stays within the range of its input. */
+/* Whether the filter's result stays within the range of its input. */
 static bool stays_in_range(const Filter *filter) {
     return !filter->kind->always_averages && filter_averages(filter) && filter_bias(filter) == 0 &&
            fabs(filter_weight_sum(filter) - 1) < UNIT_SUM_MARGIN;
@@ -13,7 +13,8 @@ static bool drops_sign(const Filter *filter) {
            filter_bias(filter) != 0;
 }
 
-/* A kernel does not count, since every other tool clamps its result in a picture. */
+/* True of --log, --dog, --highpass and derivatives. A kernel does not count, since every other tool clamps
+ * its result in a picture. */
 static bool is_signed_by_name(const Filter *filter) {
     return !filter->kernel.weights && !drops_sign(filter) && filter_weight_sum(filter) == 0;
 }
@@ -57,9 +58,13 @@ static PlanOptions asked_options(const Job *job, const FileFormat *format) {
                          .no_data = job->no_data};
 }
 
-/* A signed result is not clamped on its way, and a picture of whole numbers shows its 0 as mid-grey. */
-static void keep_signs(const Job *job, const ImageFormat *in, const FileFormat *format,
-                       PlanOptions *options) {
+/* A chain is not rounded between its filters if its result is data or it holds a signed filter. In a picture
+ * of whole numbers, a signed result has its 0 at mid-grey. */
+static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measurement,
+                            const FileFormat *format, PlanOptions *options) {
+    /* --no-rescale makes data of a picture's last result only. */
+    const bool is_unsigned_picture = !is_measurement && job->has_type && sample_is_unsigned(job->type);
+    options->unrounded |= options->as_data && !is_unsigned_picture;
     bool ends_signed = false;
     for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
         ends_signed = is_signed_by_name(filter) || (ends_signed && !drops_sign(filter));
@@ -68,12 +73,11 @@ static void keep_signs(const Job *job, const ImageFormat *in, const FileFormat *
     const ImageFormat wanted = result_wanted_format(job, in);
     const SampleType stored = format ? format_nearest(format, &wanted).type : wanted.type;
     options->centres = ends_signed && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
-    options->unrounded |= options->as_data && (options->has_type || !job->has_type);
 }
 
 PlanOptions result_options(const Job *job, const ImageFormat *in) {
     PlanOptions options = asked_options(job, NULL);
-    keep_signs(job, in, NULL, &options);
+    choose_rounding(job, in, false, NULL, &options);
     return options;
 }
 
@@ -86,7 +90,7 @@ static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat
     if (is_unsigned && has_only_averages(job) && (!job->has_type || job->type == type)) {
         return;
     }
-    options->as_data = options->unrounded = true;
+    options->as_data = true;
     if (sample_is_float(type) || format_holds_data(info->file_format)) {
         return;
     }
@@ -103,10 +107,9 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     options.no_data = frame->is_marked ? frame->mark : 0;
     options.alpha = frame->alpha_hides ? ALPHA_KEEP : options.alpha;
     options.mark_is_spare = frame->mark_is_spare;
-    options.unrounded |= options.as_data && info->is_measurement;
     if (info->is_measurement && !options.as_data) {
         keep_numbers(job, info, format, &options);
     }
-    keep_signs(job, &frame->format, format, &options);
+    choose_rounding(job, &frame->format, info->is_measurement, format, &options);
     return options;
 }

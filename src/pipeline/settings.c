@@ -183,9 +183,10 @@ static bool set_backend(const Setting *s) {
 }
 
 static bool set_unit(const Setting *s) {
-    char *unit = *s->value || FAIL_CALL(s->error, "--hdu takes a unit's number or its name")
-                     ? copy_text(s->value, s->error)
-                     : NULL;
+    if (!*s->value) {
+        return FAIL_CALL(s->error, "--hdu takes a unit's number or its name");
+    }
+    char *unit = copy_text(s->value, s->error);
     if (unit) {
         free(s->job->unit);
         s->job->unit = unit;

@@ -34,6 +34,7 @@ typedef struct {
     atomic_bool reached_limit, met_nan;
 } Sink;
 
+/* How samples and their mark go from `from` to `to`. */
 DepthChange sink_depth_change(const Sink *sink);
 
 /* Whether bands are computed straight into `memory`. */

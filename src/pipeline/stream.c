@@ -202,7 +202,7 @@ static void work(void *context, int thread) {
 static void note_slowdown(const Stream *stream) {
     const Layout *layout = &stream->layout;
     const double least_ms = layout->host->ms_per_row * stream->sink->from.height / layout->most_threads;
-    if (!layout->for_gpu && layout->slowdown >= NOTED_SLOWDOWN && least_ms > 0 &&
+    if (!layout->for_gpu && layout->slowdown >= NOTED_SLOWDOWN &&
         least_ms * layout->slowdown / MAX(layout->host->slowdown, 1) > NOTED_MS) {
         note(stream->runner->options.notes,
              "with so little memory this takes many times longer; raise --max-memory");

@@ -49,6 +49,10 @@ class FormatTest(CliTest):
         if not re.search(rf"write +{library}\b", build_info()):
             self.skipTest(f"{library} is missing")
 
+    def need_cfitsio(self):
+        if "with cfitsio" not in build_info():
+            self.skipTest("cfitsio is missing")
+
     def convert(self, content, output, *options, status=0):
         """The input has no extension, since its content must tell the format."""
         Path("input").write_bytes(content)

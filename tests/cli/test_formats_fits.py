@@ -8,7 +8,7 @@ from pathlib import Path
 
 from format_support import STB_ONLY, FormatTest
 from small_files import fits
-from support import build_info, needs_programs
+from support import needs_programs
 
 EXTENSION = "XTENSION= 'IMAGE   '"
 UNSIGNED = [("BSCALE", 1), ("BZERO", 32768)]
@@ -20,10 +20,6 @@ def unpadded(content):
 
 
 class Fits(FormatTest):
-    def need_cfitsio(self):
-        if "with cfitsio" not in build_info():
-            self.skipTest("cfitsio is missing")
-
     def assert_written(self, content, want, *options):
         self.assertEqual(unpadded(self.converted(content, "fits", *options)), unpadded(want))
         piped = self.imgconv("-", "-b", 0, *options, input=content)

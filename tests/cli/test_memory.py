@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from format_support import FormatTest
-from support import IMGCONV, build_info, needs_programs, needs_stb
+from support import IMGCONV, needs_programs, needs_stb
 
 LIMIT_MB, PROGRAM_MB = 24, 8
 
@@ -78,8 +78,7 @@ class Memory(FormatTest):
 
     @needs_programs("fpack")
     def test_compressed_fits_is_read_tile_by_tile(self):
-        if "with cfitsio" not in build_info():
-            self.skipTest("cfitsio is missing")
+        self.need_cfitsio()
         self.imgconv("generate", "noise", "--size", "3000x6000", "--channels", 1, "-o", "in.pgm")
         self.imgconv("in.pgm", "-k", 200, "--type", "i32", "-o", "in.fits")
         self.command("fpack", "in.fits")

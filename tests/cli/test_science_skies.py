@@ -70,8 +70,7 @@ class Samples(ScienceTest):
         self.assert_close(load("out.fits"), blurred(texture(1, 30))[0])
 
     def test_compressed_tiles_of_each_type(self):
-        if "with cfitsio" not in build_info():
-            self.skipTest("cfitsio is missing")
+        self.need_cfitsio()
         for kind, shift, method in [
             ("u1", 0, "RICE_1"),
             ("i2", -70, "HCOMPRESS_1"),

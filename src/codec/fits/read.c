@@ -8,10 +8,9 @@
 #include "codec/fits/tiles.h"
 
 typedef struct {
-    FitsUnit unit, next; /* the next is the following image that is chosen, if `has_next` */
+    FitsUnit unit; /* the image that is being read; all zero before the first */
+    FitsUnit next; /* the next image to be read, if `has_next` */
     bool has_next;
-    char name[CARD_SIZE]; /* of the images that are chosen by default, once `has_name` */
-    bool has_name;
     int other_images; /* that have been passed over */
     FitsSamples samples;
     Tiles *tiles;
@@ -26,7 +25,8 @@ static bool is_chosen(const Reader *reader, const FitsUnit *unit) {
     const FitsReader *fits = reader->state;
     const char *wanted = reader->options.unit;
     if (!wanted) {
-        return reader->options.takes_all_units || !fits->has_name || strcasecmp(unit->name, fits->name) == 0;
+        const bool is_first = !fits->unit.is_image;
+        return reader->options.takes_all_units || is_first || strcasecmp(unit->name, fits->unit.name) == 0;
     }
     return wanted[strspn(wanted, "0123456789")] ? strcasecmp(unit->name, wanted) == 0
                                                 : strtol(wanted, NULL, 10) == unit->number;
@@ -47,8 +47,8 @@ static bool has_unit_at(Reader *reader, uint64_t at) {
     return false;
 }
 
-/* Looks for the next chosen image from the unit at `at` on. `passed` gets the units before it, or else all
- * that are left. */
+/* Looks for the next image to be read, starting with the unit at offset `at`. `passed` gets the units that
+ * were skipped on the way, which are all the rest if there is no such image. */
 static bool find_next(Reader *reader, uint64_t at, int number, FitsUnits *passed, Error *error) {
     FitsReader *fits = reader->state;
     FitsUnit *unit = &fits->next;
@@ -145,8 +145,6 @@ static bool enter_next(Reader *reader, Error *error) {
     buffer_free(&fits->unit.cards);
     fits->unit = fits->next;
     fits->next = (FitsUnit){0};
-    memcpy(fits->name, unit->name, sizeof fits->name);
-    fits->has_name = true;
     size_t planes = 1;
     for (int i = 2; i < MIN(unit->axes, FITS_MOST_AXES); i++) {
         planes = size_product(planes, (size_t)unit->sides[i]);

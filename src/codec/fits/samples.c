@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK = 1024, UNSIGNED_ZERO = 32768 };
+enum { CHUNK = 1024 };
 
 /* Whole values stay whole while 64 bits hold them. Others take floats, with enough digits for
  * those stored. */

@@ -5,6 +5,7 @@
 #include "codec/metadata/cards.h"
 
 enum { FITS_BLOCK = 2880, FITS_MOST_AXES = 9 };
+enum { UNSIGNED_ZERO = 32768 }; /* the BZERO by which signed 16-bit samples stand for unsigned ones */
 
 /* Start from {0}, and free the cards. */
 typedef struct {

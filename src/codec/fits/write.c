@@ -10,7 +10,7 @@
 #include "codec/format.h"
 #include "codec/metadata/no_data.h"
 
-enum { UNSIGNED_ZERO = 32768, COPY_BYTES = 64 << 10 };
+enum { COPY_BYTES = 64 << 10 };
 
 /* The unit that is being written. */
 typedef struct {

@@ -16,8 +16,9 @@ bool xml_next(const Blob *xml, const char *name, XmlItem *item);
 void xml_set(Blob *xml, const char *name, const char *holding, const char *value);
 void xml_set_whole(Blob *xml, const char *name, int value);
 void xml_add_to_whole(Blob *xml, const char *name, int amount);
-void xml_scale(Blob *xml, const char *name, const char *holding, double factor,
-               double addend); /* each number */
+
+/* Replaces the number of each item that has `holding` by factor * number + addend. */
+void xml_scale(Blob *xml, const char *name, const char *holding, double factor, double addend);
 
 /* The value of the first item from item->end on that has `holding`, or NULL. It is not terminated. */
 const char *xml_find(const Blob *xml, const char *name, const char *holding, XmlItem *item);

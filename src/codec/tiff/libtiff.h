@@ -55,7 +55,7 @@ typedef struct {
     TiffPages pages;
     Page page;
     uint64_t unlisted, unlisted_done; /* pages that share one directory, and how many came before this one */
-    char no_data[400]; /* of the first page, where programs that write a stack put the tags for all */
+    char no_data[400]; /* the first page's no-data value, which also holds for later pages without one */
     Inflater inflater;
     bool truncated, damaged;
     char message[200]; /* libtiff's first complaint */

@@ -11,8 +11,8 @@ typedef struct {
     uint64_t steps, milestone;
     uint64_t mask_at;     /* where the directory of the current page's mask lies, or 0 */
     double width, height; /* of the current page */
-    /* In the last call. The second is an image of its own, such as a slide's label. A page's mask does not
-     * count. */
+    /* What the last call skipped: an overview or preview; an image of its own, such as a slide's label; a
+     * mask that belongs to no page. */
     bool passed_preview, passed_image, passed_mask;
 } TiffPages;
 

@@ -99,7 +99,7 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
     return true;
 }
 
-/* Where the last of a page's directory and of the values that it points to ends. */
+/* The offset just past a page's directory and all the values that it points to. */
 static uint64_t end_of_fields(const Directory *directory) {
     uint64_t end = directory->end + sizeof(uint64_t);
     for (size_t i = 0; i < directory->count; i++) {

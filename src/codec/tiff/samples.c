@@ -30,7 +30,7 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
                     : samples->is_signed ? "signed"
                                          : "unsigned");
     }
-    const bool is_whole_picture = format->type == IMGCONV_U8 || format->type == IMGCONV_U16;
+    const bool is_whole_picture = sample_is_unsigned(format->type);
     samples->keeps_inks |= !is_whole_picture; /* they are data, with no white to turn into light */
     return !samples->palette[0] || is_whole_picture ||
            FAIL(error, "TIFF with a palette needs unsigned samples of up to 16 bits");

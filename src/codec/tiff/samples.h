@@ -10,7 +10,8 @@ typedef struct {
     int colours;          /* the first channels; 4 are inks */
     int alpha_at;         /* if not 0, the channel that is moved to the end */
     bool white_is_zero, premultiplied;
-    bool keeps_inks, keeps_levels;                 /* the latter those of samples under 8 bits */
+    bool keeps_inks;                               /* CMYK is not converted to RGB */
+    bool keeps_levels;                             /* samples of under 8 bits are not scaled to 0..255 */
     enum { LAB_NONE, LAB_SIGNED, LAB_OFFSET } lab; /* by how a and b are stored */
     const uint16_t *palette[3];                    /* or NULL */
     int palette_shift;                             /* from its values to those shown */
