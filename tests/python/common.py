@@ -55,7 +55,7 @@ def views(array, flip):
 
 
 def library(name):
-    if not importlib.util.find_spec(name):
+    if not importlib.util.find_spec(name.partition(".")[0]):
         raise unittest.SkipTest(f"{name} is not installed")
     return importlib.import_module(name)
 
