@@ -81,12 +81,13 @@ const char *objection(const Task &task) {
                                                       : nullptr;
 }
 
-/* Small kernels are spared the search, since they come here only if asked to. */
+/* Small kernels come here only if asked to, so they are spared the search. The same goes for a first
+ * derivative, which a transform would not make exactly 0 in a flat image. */
 double cost(const Task &task) {
     constexpr double NEVER_CHEAPEST = 1e11;
     WeightSizes sizes;
     Tiles tiles;
-    if (pass_weight_count(task.pass) < FEWEST_FOURIER_TAPS) {
+    if (pass_weight_count(task.pass) < FEWEST_FOURIER_TAPS || has_antisymmetric_pass(task.convolution)) {
         return suits_fourier(task.pass, &sizes) ? NEVER_CHEAPEST : INFINITY;
     }
     return choose_tiles(task, sizes, tiles);

@@ -16,15 +16,16 @@ struct Arguments : Sliding {
     Pointwise after;
     Unpremultiplier unpremultiplier;
     Rounding across, down;
-    double unscale; /* takes the gain out of a blur for --unsharp */
+    double unscale;           /* takes the gain out of a blur for --unsharp */
+    bool is_antisymmetric[2]; /* across and down */
 };
 
-template <typename SampleOfImage, typename SumOfProducts>
+template <typename SampleOfImage, typename SumOfProducts, bool ANTISYMMETRIC = false>
 struct Reals {
     using Sample = SampleOfImage;
     using Sum = SumOfProducts;
     using Between = Sum;
-    static constexpr bool WEIGHTS_ALPHA = false;
+    static constexpr bool WEIGHTS_ALPHA = false, HAS_SIDES = ANTISYMMETRIC;
 
     static __device__ __forceinline__ Sum start(Rounding) {
         return 0;
@@ -51,7 +52,7 @@ struct Wholes {
     using Sample = SampleOfImage;
     using Sum = double;
     using Between = unsigned;
-    static constexpr bool WEIGHTS_ALPHA = WEIGHTED;
+    static constexpr bool WEIGHTS_ALPHA = WEIGHTED, HAS_SIDES = false;
 
     static __device__ __forceinline__ Sum start(Rounding rounding) {
         return __longlong_as_double(rounding.offset);
@@ -70,6 +71,27 @@ struct Wholes {
     }
 };
 
+/* For a filter with an antisymmetric pass, whose second side is summed by sliding backwards from its end.
+ * sample(i) gives the samples of the line, counted from the first tap of the first sum. */
+template <typename Sum, typename Sample>
+__device__ __forceinline__ void sum_sides(const Arguments &arguments, Sum (&sums)[RUN], bool down,
+                                          Sample sample) {
+    const Geometry &geometry = arguments.geometry;
+    const int taps = down ? geometry.height : geometry.width, sides = 1 + arguments.is_antisymmetric[down];
+#pragma unroll 1
+    for (int side = 0; side < sides; side++) {
+        Sum part[RUN] = {};
+        const int direction = side ? -1 : 1;
+        int at = side ? taps + RUN - 1 : -1;
+        add_taps<Sum>(arguments, part, down ? geometry.width : 0, CEIL_DIV(taps, sides),
+                      [&](int) { return sample(at += direction); });
+#pragma unroll
+        for (int r = 0; r < RUN; r++) {
+            sums[r] = side ? sums[r] - part[RUN - 1 - r] : part[r];
+        }
+    }
+}
+
 template <typename Math>
 __device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int column,
                                             typename Math::Between *out) {
@@ -82,16 +104,23 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
         line + (Math::WEIGHTS_ALPHA ? column / 4 * 4 : column * (int)sizeof(typename Math::Sample));
     const unsigned factor =
         0x5550 + (column % 4 < 3 ? column % 4 : 4); /* picks the colour, or else the gain */
-    add_taps<typename Math::Sum>(arguments, sums, 0, arguments.geometry.width, [&](int) {
-        const uint8_t *at = tap;
-        tap += arguments.geometry.tap_bytes;
-        if constexpr (Math::WEIGHTS_ALPHA) {
-            const unsigned pixel = *(const unsigned *)at;
-            return Math::operand(__byte_perm(pixel, arguments.unpremultiplier.gain, factor) * (pixel >> 24));
-        } else {
-            return Math::operand(*(const typename Math::Sample *)at);
-        }
-    });
+    if constexpr (Math::HAS_SIDES) {
+        sum_sides(arguments, sums, false, [&](int i) {
+            return Math::operand(*(const typename Math::Sample *)(tap + i * arguments.geometry.tap_bytes));
+        });
+    } else {
+        add_taps<typename Math::Sum>(arguments, sums, 0, arguments.geometry.width, [&](int) {
+            const uint8_t *at = tap;
+            tap += arguments.geometry.tap_bytes;
+            if constexpr (Math::WEIGHTS_ALPHA) {
+                const unsigned pixel = *(const unsigned *)at;
+                return Math::operand(__byte_perm(pixel, arguments.unpremultiplier.gain, factor) *
+                                     (pixel >> 24));
+            } else {
+                return Math::operand(*(const typename Math::Sample *)at);
+            }
+        });
+    }
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
         out[column + r * arguments.step] = Math::rounded(sums[r], arguments.across);
@@ -180,8 +209,16 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.down);
     }
-    add_taps_down<typename Math::Sum>(arguments, sums, geometry.width, ring, group,
-                                      [](auto sample) { return Math::operand(sample); });
+    if constexpr (Math::HAS_SIDES) {
+        const unsigned ring_rows = arguments.slots * STEP_ROWS;
+        sum_sides(arguments, sums, true, [&](int i) {
+            const unsigned row = group * RUN + i; /* less than twice round the ring */
+            return ring[min(row, row - ring_rows) * RING_PITCH];
+        });
+    } else {
+        add_taps_down<typename Math::Sum>(arguments, sums, geometry.width, ring, group,
+                                          [](auto sample) { return Math::operand(sample); });
+    }
     uint8_t *out = first_output(geometry, column);
     const size_t step = geometry.dilation * geometry.out.stride;
     if constexpr (AFTER == POINT_UNPREMULTIPLY) {
@@ -270,6 +307,18 @@ Layout kernel_for_wholes(const Task &task, bool whole_stage) {
                                            : Layout{};
 }
 
+template <typename Sample, typename Sum>
+Layout use_reals(const Task &task, bool sharpens) {
+    if constexpr (sizeof(Sample) == sizeof(Sum)) {
+        if (sharpens) {
+            return use<Reals<Sample, Sum>, POINT_UNSHARP>();
+        }
+    }
+    return sharpens                                   ? Layout{}
+           : has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, POINT_NONE>()
+                                                      : use<Reals<Sample, Sum>, POINT_NONE>();
+}
+
 Layout kernel_for_reals(const Task &task, bool whole_stage) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     const size_t taps = (size_t)across.width + down.height;
@@ -278,16 +327,14 @@ Layout kernel_for_reals(const Task &task, bool whole_stage) {
     }
     if (across.out.type == IMGCONV_F32) {
         return may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
-                   ? use<Reals<float, float>>(whole_stage)
+                   ? use_reals<float, float>(task, whole_stage)
                    : Layout{};
     }
-    if (across.in.type == IMGCONV_F64) {
-        return use<Reals<double, double>>(whole_stage);
-    }
-    switch (whole_stage ? IMGCONV_I64 : across.in.type) {
-    case IMGCONV_U8: return use<Reals<uint8_t, double>, POINT_NONE>();
-    case IMGCONV_U16: return use<Reals<uint16_t, double>, POINT_NONE>();
-    case IMGCONV_F32: return use<Reals<float, double>, POINT_NONE>();
+    switch (across.in.type) {
+    case IMGCONV_U8: return use_reals<uint8_t, double>(task, whole_stage);
+    case IMGCONV_U16: return use_reals<uint16_t, double>(task, whole_stage);
+    case IMGCONV_F32: return use_reals<float, double>(task, whole_stage);
+    case IMGCONV_F64: return use_reals<double, double>(task, whole_stage);
     default: return {};
     }
 }
@@ -313,6 +360,8 @@ Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
         return Rounding{finish.offset, __builtin_ctzll(finish.divisor)};
     };
     arguments.across = rounding_of(across.finish);
+    arguments.is_antisymmetric[0] = across.is_antisymmetric;
+    arguments.is_antisymmetric[1] = down.is_antisymmetric;
     if (whole_stage) {
         arguments.down = rounding_of(down.finish);
         arguments.after = after;

@@ -148,7 +148,7 @@ double cost(const Task &task) {
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
     const double per_sample = FIXED + BYTE_MOVED * bytes + (tap * pass.height + load * loads) * pass.width;
     const TileShape tile = {MOST_ACROSS * (is_wide ? 2 : 4), 8 * THREAD_ROWS, 2, 3 * THREAD_ROWS};
-    return pass.bank ? INFINITY : tiled_cost(task, per_sample, tile);
+    return pass.bank || pass.is_antisymmetric ? INFINITY : tiled_cost(task, per_sample, tile);
 }
 
 bool prepare(Launch &launch, Error *error) {

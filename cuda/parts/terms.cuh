@@ -20,7 +20,9 @@ constexpr Scope scope_of(Ending ending) {
 inline bool has_plain_splits(const Stage &stage) {
     bool suits = !stage.after.keep_alpha && stage.after.source_x == 0 && stage.after.source_y == 0;
     for (int i = 0; i < stage.convolution_count; i++) {
-        suits = suits && stage.convolutions[i].has_split && !stage.convolutions[i].down_first;
+        const Convolution &convolution = stage.convolutions[i];
+        suits = suits && convolution.has_split && !convolution.down_first &&
+                !has_antisymmetric_pass(&convolution);
     }
     return suits;
 }

@@ -51,6 +51,10 @@ typedef struct {
     int64_t weight_bound, sample_bound, sum_bound;
     Finish finish;
     int lag; /* if not 0, the weights follow a spline, and running.h has a faster way to their sums */
+    /* One line of real weights that are opposite on the two sides of the middle, as a first derivative's are.
+     * Equal samples must then sum to exactly 0. So a back end subtracts mirrored samples, or sums the two
+     * sides apart and in mirrored order, so that they round alike. */
+    bool is_antisymmetric;
 } Pass;
 
 SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
@@ -94,6 +98,10 @@ SHARED_INLINE const Pass *first_pass(const Convolution *convolution) {
 
 SHARED_INLINE const Pass *last_pass(const Convolution *convolution) {
     return convolution->has_dense ? &convolution->dense : split_pass(convolution, 1);
+}
+
+SHARED_INLINE bool has_antisymmetric_pass(const Convolution *convolution) {
+    return convolution->across.is_antisymmetric || convolution->down.is_antisymmetric;
 }
 
 /* The input pixels that one output pixel depends on. The members mean what they do in a Pass. */

@@ -1,14 +1,34 @@
-/* The definition of one output sample of a pass. CUDA code includes this too. */
+/* The definition of one output sample of a pass. */
 #pragma once
 
 #include "filter/pass.h"
+
+/* The sample of `channel` under a tap of the one line of weights. */
+SHARED_INLINE double sample_under(const Pass *pass, const Rows *in, int x, int y, int channel, int tap) {
+    const int a = pass->width == 1 ? tap : 0, b = tap - a;
+    const int v = border_index(y - pass->top + a * pass->dilation, pass->in.height, pass->border);
+    const int u = border_index(x - pass->left + b * pass->dilation, pass->in.width, pass->border);
+    return u < 0 || v < 0 ? 0
+                          : load_real(row_at(in, v, pass->in.height), pass->in.type,
+                                      (size_t)u * pass->in.channels + channel);
+}
+
+SHARED_INLINE double antisymmetric_sum(const Pass *pass, const Rows *in, int x, int y, int channel) {
+    const int last = pass->width * pass->height - 1;
+    double before = 0, after = 0;
+    for (int tap = 0; tap <= last / 2; tap++) {
+        before += pass->real[tap] * sample_under(pass, in, x, y, channel, tap);
+        after += pass->real[tap] * sample_under(pass, in, x, y, channel, last - tap);
+    }
+    return before - after;
+}
 
 SHARED_INLINE void plain_sum(const Pass *pass, const Rows *in, uint8_t *out_row, int x, int y, int channel) {
     const int planes = pass->bank ? pass->in.channels : 1;
     size_t tap = pass->bank ? (size_t)channel * planes * pass->height * pass->width : 0;
     int64_t whole_sum = 0;
-    double real_sum = 0;
-    for (int plane = 0; plane < planes; plane++) {
+    double real_sum = pass->is_antisymmetric ? antisymmetric_sum(pass, in, x, y, channel) : 0;
+    for (int plane = 0; plane < planes && !pass->is_antisymmetric; plane++) {
         for (int a = 0; a < pass->height; a++) {
             const int v = border_index(y - pass->top + a * pass->dilation, pass->in.height, pass->border);
             for (int b = 0; b < pass->width; b++, tap++) {

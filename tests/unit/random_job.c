@@ -362,6 +362,45 @@ void random_job_create(RandomJob *job, uint64_t seed) {
     describe(job);
 }
 
+void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {
+    static char name[] = "a random slope";
+    uint64_t state = seed * 0x9e3779b97f4a7c15u;
+    ImageFormat format = {.width = up_to(&state, PICK(&state, 3, 40, 300)),
+                          .channels = PICK(&state, 1, 1, 3, 4, 9)};
+    format.height = up_to(&state, format.width > 40 ? 12 : 150);
+    format.type = (SampleType)PICK(&state, IMGCONV_F32, IMGCONV_F32, IMGCONV_F64, IMGCONV_U16);
+    *job = (RandomJob){{{kind_named("gaussian"), name, .reach = BLUR_REACH}},
+                       1,
+                       .magnitude = 1000,
+                       .options = {.as_data = true,
+                                   .has_type = true,
+                                   .type = (SampleType)PICK(&state, IMGCONV_F32, IMGCONV_F64)}};
+    job->filters->sigma = PICK(&state, 2, 8, 17, 30, 60, 90, 150, 220, 450) / 10.0;
+    Modifiers *modifiers = &job->filters->modifiers;
+    const int axis = random_between(&state, 0, 1);
+    *modifiers = (Modifiers){.has_border = true,
+                             .has_derivative = true,
+                             .flip = one_in(&state, 4),
+                             .dilation = PICK(&state, 1, 1, 1, 2)};
+    modifiers->border = (Border)random_between(&state, is_flat ? BORDER_REPLICATE : BORDER_ZERO, BORDER_WRAP);
+    modifiers->has_sigma_y = axis == 0 && one_in(&state, 3); /* of 0 */
+    modifiers->orders[axis] = 1;
+    modifiers->orders[!axis] = modifiers->has_sigma_y ? 0 : PICK(&state, 0, 0, 0, 1, 2);
+    must(plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &setup_error)
+             ? job
+             : NULL);
+    job->image =
+        (Rows){must(allocate(image_bytes(&format), 1, &setup_error)), row_bytes(&format), 0, format.height};
+    fill_image(&format, job->magnitude, &job->image, &state);
+    const double level = random_between(&state, 1, 999) / (format.type == IMGCONV_U16 ? 1 : 7.0);
+    for (size_t i = 0; is_flat && i < row_samples(&format) * (size_t)format.height; i++) {
+        store_exactly(job->image.data, format.type, i, level);
+    }
+    job->gives_zeros = is_flat;
+    job->tolerance = float_tolerance(&job->plan, job->magnitude);
+    describe(job);
+}
+
 void random_job_free(RandomJob *job) {
     plan_free(&job->plan);
     free(job->image.data);
@@ -372,6 +411,9 @@ void random_job_free(RandomJob *job) {
 
 bool random_job_agrees(const RandomJob *job, const uint8_t *got, const uint8_t *expected, size_t i) {
     const SampleType type = job->plan.out.type;
+    if (job->gives_zeros) {
+        return load_real(got, type, i) == 0;
+    }
     if (job->tolerance == 0) {
         return memcmp(got + i * sample_size(type), expected + i * sample_size(type), sample_size(type)) == 0;
     }

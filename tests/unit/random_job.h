@@ -13,10 +13,14 @@ typedef struct {
     Plan plan;
     Rows image;
     double tolerance; /* 0 where the bytes must be equal */
+    bool gives_zeros; /* exactly, whatever the reference gives */
     char description[512];
 } RandomJob;
 
 void random_job_create(RandomJob *job, uint64_t seed);
+
+/* A first derivative with a float result, of noise or of a flat image. */
+void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat);
 void random_job_free(RandomJob *job);
 
 /* Whether sample i of two rows is the same, within the job's tolerance. */

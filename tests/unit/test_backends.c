@@ -135,6 +135,24 @@ static bool run_job(uint64_t seed, int most_runs) {
     return offered;
 }
 
+/* The textbook's tiles and NVIDIA's libraries sum in their own order, so they leave a flat image a tiny
+ * slope. */
+static void run_slopes(uint64_t seed) {
+    for (int is_flat = 0; is_flat < 2; is_flat++) {
+        RandomJob job;
+        Guarded expected = {0};
+        random_job_create_slope(&job, seed, is_flat);
+        for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+            if (!is_flat || !strstr("gpu-tiled cufft cudnn", subject->options.backend->name) ||
+                subject->options.backend->chooses) {
+                run_subject(subject, &job, &expected, seed);
+            }
+        }
+        free(expected.block);
+        random_job_free(&job);
+    }
+}
+
 static void add_subject(const char *backend, int set, const char *algorithm, const char *absence) {
     Subject subject = {.options = {backend_named(backend), cpu_instruction_set(set), .algorithm = algorithm}};
     snprintf(subject.name, sizeof subject.name, "%s%s%s", set >= 0 ? cpu_instruction_set_name(set) : backend,
@@ -183,6 +201,9 @@ int main(int argc, char **argv) {
     uint64_t done = 0;
     while (done < jobs + MOST_EXTRA_JOBS && run_job(first + done, done < jobs ? INT32_MAX : FEWEST_RUNS)) {
         done++;
+    }
+    for (uint64_t seed = first; seed < first + jobs / 10; seed++) {
+        run_slopes(seed);
     }
     for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
         printf("%s: %d jobs, %d wrong\n", subject->name, subject->ran, subject->wrong);

@@ -104,6 +104,32 @@ static void pack_weights(const AcrossPass *across, size_t offset, uint8_t *to) {
     memcpy(to, lanes, sizeof lanes);
 }
 
+static void divide_loads(AcrossPass *across, size_t groups) {
+    AcrossProgram *program = &across->program;
+    const bool has_sides = across->pass->is_antisymmetric,
+               has_two_sums = has_sides || (program->kind == ACROSS_FLOATS && groups > FLOAT_ROUNDINGS / 2);
+    across->lag = has_sides ? MIN(2 * across->lag + 1, groups) : across->lag;
+    program->load_count = groups;
+    program->run_ends[0] = has_two_sums ? across->lag / 2 : across->lag;
+    program->run_ends[2] = program->run_ends[0] + groups - across->lag;
+    program->run_ends[1] = has_two_sums ? (program->run_ends[0] + program->run_ends[2]) / 2 : groups;
+}
+
+/* Which taps, or groups of them, the two vectors take at load i. */
+static void choose_groups(const AcrossPass *across, size_t i, size_t groups[2]) {
+    const size_t count = across->program.load_count, *ends = across->program.run_ends;
+    if (!across->pass->is_antisymmetric) {
+        groups[0] = (i + across->lag - ends[0]) % count;
+        groups[1] = (i + count - ends[0]) % count;
+        return;
+    }
+    /* Each sum takes one side from its end inwards. The first vector leads on the first side, and the second
+     * on the other. The middle tap comes last. */
+    const size_t last = count - 1, half = count / 2, lead = ends[0];
+    groups[0] = i < half ? i : last - (i - half);
+    groups[1] = i < lead ? last - i : i < half ? i - lead : i < ends[2] ? last - (i - half + lead) : i - half;
+}
+
 /* Everything but the loads themselves. Lanes of taps lie `stride` apart, so at the same address the second
  * vector has the lane that the first had `lag` lanes earlier. */
 static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set) {
@@ -129,18 +155,13 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
         program->distance =
             distance % stride == 0 && distance <= across->reach ? distance : program->distance;
     }
-    const size_t lag =
-        taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
-    program->lone_loads = lag;
-    program->load_count = groups;
-    program->first_loads =
-        program->kind == ACROSS_FLOATS && groups > FLOAT_ROUNDINGS / 2 ? MAX(groups / 2, lag) : groups;
+    across->lag = taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
+    divide_loads(across, groups);
     program->lead = taps == 4 && column_step(pass) == 3 ? GRAIN : 0;
     for (across->grain = GRAIN; across->grain % (2 * program->distance);) {
         across->grain += GRAIN;
     }
-    return program->kind != ACROSS_FLOATS ||
-           MAX(program->first_loads, groups - program->first_loads) <= FLOAT_ROUNDINGS / 2;
+    return program->kind != ACROSS_FLOATS || groups < FLOAT_ROUNDINGS;
 }
 
 double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet *set) {
@@ -151,7 +172,7 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
     const AcrossProgram *program = &across.program;
     const double loads = program->packing.taps == 4 && program->packing.step % 2
                              ? (double)(program->load_count + 3) / 4
-                             : (double)(program->load_count + program->lone_loads) / 2;
+                             : (double)(program->load_count + across.lag) / 2;
     const double products = (double)program->load_count * (has_limbs(program->kind) ? 2 : 1);
     const double vectors =
         MAX(products + (program->packing.taps == 4 ? loads : 0), loads * set->straddling_load) +
@@ -194,11 +215,11 @@ bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const I
     if (!(program->loads = allocate_zeroed(program->load_count, sizeof *program->loads, error))) {
         return false;
     }
-    const size_t stride = across->program.packing.taps * across->program.packing.step,
-                 lag = program->lone_loads;
+    const size_t stride = across->program.packing.taps * across->program.packing.step;
     const size_t size = program->kind == ACROSS_DOUBLES ? 8 : 4;
     for (size_t i = 0; i < program->load_count; i++) {
-        const size_t groups[2] = {i, (i + program->load_count - lag) % program->load_count};
+        size_t groups[2];
+        choose_groups(across, i, groups);
         for (size_t v = 0; v < 2; v++) {
             program->loads[i].offsets[v] = (uint32_t)((groups[v] * stride + v * program->distance) * size);
             pack_weights(across, groups[v] * stride, program->loads[i].weights[v]);

@@ -130,6 +130,7 @@ typedef struct {
     const Arithmetic *arithmetic;
     int limb;
     Taps *taps;
+    ptrdiff_t first, last; /* the weights that are being packed */
 } Packer;
 
 /* The index of the weight that a place has for output row r, or -1. */
@@ -145,7 +146,8 @@ static int64_t packed_weight(const Packer *packer, ptrdiff_t index) {
 /* A real weight of zero stays, so that it meets a NaN as the plain sum does. */
 static bool feeds(const Packer *packer, TapPlace place, int r) {
     const ptrdiff_t index = weight_index(packer->pass, place, r);
-    return index >= 0 && (packer->pass->real || packed_weight(packer, index) != 0);
+    return index >= packer->first && index <= packer->last &&
+           (packer->pass->real || packed_weight(packer, index) != 0);
 }
 
 static unsigned rows_fed(const Packer *packer, TapPlace place) {
@@ -239,6 +241,28 @@ static void add_limb(const Packer *packer) {
     find_runs(&packer->taps->program, groups_before, packer->taps->program.groups);
 }
 
+/* Lists a part of the first side and then its mirror image, both from the end inwards, so that the two cancel
+ * before the next part is added. Groups without weights fill up the last two parts. */
+static void add_sides(Packer *packer) {
+    TapProgram *program = &packer->taps->program;
+    const int middle = (int)pass_weight_count(packer->pass) / 2,
+              parts = CEIL_DIV(middle + 1, FLOAT_PART_TAPS);
+    const int length = CEIL_DIV(middle + 1, parts), extra_rows = program->one_row ? 0 : BLOCK_ROWS - 1;
+    for (int part = 0; part < 2 * parts; part++) {
+        const int outer = part / 2 * length, inner = MIN(outer + length - 1, middle);
+        const size_t groups_before = program->groups;
+        packer->first = part % 2 ? 2 * middle - inner : outer;
+        packer->last = part % 2 ? 2 * middle - outer : inner;
+        for (int i = outer; i < outer + length + extra_rows; i++) {
+            const int inwards = program->one_row ? MIN(i, middle) : i;
+            const int at = part % 2 ? 2 * middle + extra_rows - inwards : inwards;
+            close_group(packer, program->one_row ? &(TapPlace){0, at} : &(TapPlace){at, 0}, 1);
+        }
+        find_runs(program, groups_before, program->groups);
+        program->first_groups = program->later_groups = program->groups - groups_before;
+    }
+}
+
 /* A group is one column of a stack of rows. */
 static void add_stacks(const Packer *packer) {
     const Pass *pass = packer->pass;
@@ -273,11 +297,12 @@ size_t dense_taps_bytes(const Convolution *convolution, const InstructionSet *se
 }
 
 bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {
-    Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps};
+    Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps, 0, PTRDIFF_MAX};
     const size_t group_taps = (size_t)packer.shape.group_taps;
     const size_t block_taps =
         (size_t)pass->width * (size_t)ROUND_UP(pass->height + BLOCK_ROWS - 1, BLOCK_ROWS);
-    const size_t most_groups = (block_taps / group_taps + BLOCK_ROWS) * (size_t)arithmetic->limbs;
+    const size_t most_groups =
+        (block_taps / group_taps + BLOCK_ROWS) * (size_t)(pass->is_antisymmetric ? 2 : arithmetic->limbs);
     TapProgram *program = &taps->program;
     program->one_row = pass->height == 1;
     program->limb_bits = arithmetic->limb_bits;
@@ -287,6 +312,10 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error
     program->run_ends = allocate(most_groups, sizeof *program->run_ends, error);
     if (!program->masks || !program->run_ends || !program->weights || !taps->places) {
         return false;
+    }
+    if (pass->is_antisymmetric) {
+        add_sides(&packer);
+        return true;
     }
     for (; packer.limb < arithmetic->limbs; packer.limb++) {
         (is_stacked(arithmetic->kind) ? add_stacks : add_limb)(&packer);

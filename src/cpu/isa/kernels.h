@@ -94,7 +94,7 @@ typedef struct {
     uint8_t *weights; /* per group and output row, packed into one lane */
     bool one_row;     /* group g feeds row g % BLOCK_ROWS alone, with the weight of the others in its four */
     /* The groups are summed in parts of these sizes. For floats that bounds the rounding error. For pairs the
-     * first of two parts holds high limbs. */
+     * first of two parts holds high limbs. An antisymmetric pass has its two sides in alternate parts. */
     size_t first_groups, later_groups;
     int limb_bits;     /* of the low limbs */
     int64_t word_bias; /* 32768 * the sum of the weights, which makes up for offset samples */
@@ -192,12 +192,15 @@ typedef struct {
 typedef struct {
     AcrossKind kind;
     Packing packing;
-    AcrossLoad *loads; /* the shared ones come last */
-    size_t lone_loads, load_count;
-    size_t first_loads; /* floats sum the rest apart, which halves their rounding error */
-    size_t lead;        /* samples by which a line begins before its window */
-    size_t distance;    /* in samples, between the two vectors */
-    uint32_t bias[2];   /* where each limb's sums start */
+    /* The loads come in four runs: lone, shared, shared and lone. With only the first two, each vector has
+     * one sum. With all four it has two, which are added at the end: one takes a lone and a shared run, and
+     * the other takes the rest. That halves the rounding error of floats, or keeps antisymmetric sides apart.
+     */
+    AcrossLoad *loads;
+    size_t run_ends[3], load_count;
+    size_t lead;      /* samples by which a line begins before its window */
+    size_t distance;  /* in samples, between the two vectors */
+    uint32_t bias[2]; /* where each limb's sums start */
     int limb_bits, shift;
     bool is_signed; /* some weights are negative */
     bool rounds;    /* whole sums in doubles, to floor(sum + nudge) */

@@ -138,10 +138,14 @@ ALWAYS_INLINE Uints multiply_across(AcrossKind kind, Uints sums, Uints samples, 
 
 typedef Uints AcrossSums[BLOCK_ROWS][2][2]; /* [row][which of the two vectors][limb] */
 
-ALWAYS_INLINE void add_loads(AcrossKind kind, bool are_shared, const AcrossLoad *next, const AcrossLoad *end,
+/* Adds one of the program's four runs of loads. */
+ALWAYS_INLINE void add_loads(AcrossKind kind, size_t run, const AcrossProgram *program,
                              const uint8_t *const *lines, size_t at, AcrossSums sums) {
     const size_t size = kind == ACROSS_DOUBLES ? 8 : 4;
-    for (; next != end; next++) {
+    const bool are_shared = run == 1 || run == 2;
+    const AcrossLoad *end = program->loads + (run < 3 ? program->run_ends[run] : program->load_count);
+    for (const AcrossLoad *next = program->loads + (run ? program->run_ends[run - 1] : 0); next != end;
+         next++) {
         Uints weights[2][2];
         UNROLLED (i, 2 * across_limbs(kind)) {
             weights[i % 2][i / 2] = broadcast(next->weights[i % 2] + i / 2 * size, size);
@@ -153,6 +157,26 @@ ALWAYS_INLINE void add_loads(AcrossKind kind, bool are_shared, const AcrossLoad 
                 UNROLLED (limb, across_limbs(kind)) {
                     sums[r][v][limb] = multiply_across(kind, sums[r][v][limb], samples, weights[v][limb]);
                 }
+            }
+        }
+    }
+}
+
+/* The sums that a run does not add to wait in memory, since the registers cannot hold both. */
+ALWAYS_INLINE void add_into_two_sums(AcrossKind kind, const AcrossProgram *program,
+                                     const uint8_t *const *lines, size_t at, AcrossSums sums) {
+    volatile Uints waiting[BLOCK_ROWS][2];
+    UNROLLED (run, 4) {
+        add_loads(kind, run, program, lines, at, sums);
+        UNROLLED (i, 2 * across_rows(kind)) {
+            const size_t r = i / 2, v = i % 2;
+            const Uints sum = sums[r][v][0];
+            if (run == 3) {
+                sums[r][v][0] =
+                    add_reals(kind == ACROSS_FLOATS ? IMGCONV_F32 : IMGCONV_F64, sum, waiting[r][v]);
+            } else if (v == 1 || run == 1) {
+                sums[r][v][0] = run == 0 || v == 0 ? (Uints){0} : waiting[r][v];
+                waiting[r][v] = sum;
             }
         }
     }
@@ -181,12 +205,11 @@ ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, s
     }
 }
 
-ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, const AcrossSpan *span) {
+ALWAYS_INLINE void sum_across_as(AcrossKind kind, bool has_two_sums, const AcrossProgram *shared,
+                                 const AcrossSpan *span) {
     size_t fetched = 0;
     const AcrossProgram program = *shared; /* copies that no store can alias */
     const uint8_t *const lines[BLOCK_ROWS] = {span->lines[0], span->lines[1], span->lines[2], span->lines[3]};
-    const AcrossLoad *first_shared = program.loads + program.lone_loads,
-                     *middle = program.loads + program.first_loads, *end = program.loads + program.load_count;
     const size_t size = kind == ACROSS_DOUBLES ? 8 : 4, parts = BLOCK_ROWS / across_rows(kind);
     for (size_t block = 0; block < span->count; block += 2 * program.distance) {
         prefetch_upcoming(&span->next_in, block + 2 * program.distance, &fetched);
@@ -197,15 +220,11 @@ ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, c
                 UNROLLED (i, 4 * across_rows(kind)) {
                     sums[i / 4][i / 2 % 2][i % 2] = SPLAT(Uints, program.bias[i % 2]);
                 }
-                add_loads(kind, false, program.loads, first_shared, lines + row, x * size, sums);
-                add_loads(kind, true, first_shared, middle, lines + row, x * size, sums);
-                if (kind == ACROSS_FLOATS && middle != end) {
-                    AcrossSums rest = {{{{0}}}};
-                    add_loads(kind, true, middle, end, lines + row, x * size, rest);
-                    UNROLLED (i, 2 * across_rows(kind)) {
-                        sums[i / 2][i % 2][0] =
-                            (Uints)((Floats)sums[i / 2][i % 2][0] + (Floats)rest[i / 2][i % 2][0]);
-                    }
+                if (has_two_sums) {
+                    add_into_two_sums(kind, &program, lines + row, x * size, sums);
+                } else {
+                    add_loads(kind, 0, &program, lines + row, x * size, sums);
+                    add_loads(kind, 1, &program, lines + row, x * size, sums);
                 }
                 UNROLLED (v, 2) {
                     store_across(kind, &program, across_rows(kind), sums, v, span->to, row,
@@ -216,14 +235,22 @@ ALWAYS_INLINE void sum_across_as(AcrossKind kind, const AcrossProgram *shared, c
     }
 }
 
+ALWAYS_INLINE void sum_reals_across(AcrossKind kind, const AcrossProgram *program, const AcrossSpan *span) {
+    if (program->run_ends[1] < program->load_count) {
+        sum_across_as(kind, true, program, span);
+    } else {
+        sum_across_as(kind, false, program, span);
+    }
+}
+
 static void sum_across(const AcrossProgram *program, const AcrossSpan *span) {
     switch (program->kind) {
 #ifdef HAS_BYTE_QUADS
     case ACROSS_BYTE_LIMBS: sum_byte_limbs(program, span); break;
 #endif
-    case ACROSS_PAIRS: sum_across_as(ACROSS_PAIRS, program, span); break;
-    case ACROSS_WORD_LIMBS: sum_across_as(ACROSS_WORD_LIMBS, program, span); break;
-    case ACROSS_FLOATS: sum_across_as(ACROSS_FLOATS, program, span); break;
-    default: sum_across_as(ACROSS_DOUBLES, program, span); break;
+    case ACROSS_PAIRS: sum_across_as(ACROSS_PAIRS, false, program, span); break;
+    case ACROSS_WORD_LIMBS: sum_across_as(ACROSS_WORD_LIMBS, false, program, span); break;
+    case ACROSS_FLOATS: sum_reals_across(ACROSS_FLOATS, program, span); break;
+    default: sum_reals_across(ACROSS_DOUBLES, program, span); break;
     }
 }

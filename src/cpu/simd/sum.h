@@ -55,6 +55,10 @@ ALWAYS_INLINE Uints multiply_add(SampleType type, Uints a, Uints b, Uints c) {
                                  : (Uints)((Ulongs)a * (Ulongs)b + (Ulongs)c);
 }
 
+ALWAYS_INLINE Uints add_reals(SampleType type, Uints a, Uints b) {
+    return type == IMGCONV_F32 ? (Uints)((Floats)a + (Floats)b) : (Uints)((Doubles)a + (Doubles)b);
+}
+
 ALWAYS_INLINE void multiply_into(SumKind kind, Strip sums, const Strip samples, Uints weights) {
     switch (kind) {
 #ifdef HAS_BYTE_QUADS
@@ -161,7 +165,8 @@ ALWAYS_INLINE void store_strip(SumKind kind, Strip sums, int64_t bias, int limb_
         Uints sum = kind == SUM_WORD_PAIRS ? sums[v] + (uint32_t)bias : sums[v];
         if (add) {
             const Uints earlier = load(to + v * VECTOR_BYTES);
-            sum = kind == SUM_FLOATS ? (Uints)((Floats)sum + (Floats)earlier) : sum + (earlier << limb_bits);
+            sum = sum_shape(kind).group_taps == 1 ? add_reals(sum_shape(kind).sum, sum, earlier)
+                                                  : sum + (earlier << limb_bits);
         }
         store(to + v * VECTOR_BYTES, sum);
     }
@@ -200,7 +205,7 @@ ALWAYS_INLINE void sum_part(SumKind kind, bool one_row, const TapProgram *shared
 }
 
 ALWAYS_INLINE void sum_span(SumKind kind, const TapProgram *program, const SumSpan *span) {
-    const bool has_parts = kind == SUM_FLOATS || sum_shape(kind).group_taps == 2;
+    const bool has_parts = sample_is_float(sum_shape(kind).sum) || sum_shape(kind).group_taps == 2;
     size_t begin = 0, end = program->first_groups;
     do {
         if (program->one_row) {

@@ -26,7 +26,8 @@ static bool choose(Wide *wide, const Convolution *convolution, const Instruction
     const Pass *across = &convolution->across, *down = &convolution->down;
     const Pass *first = split_pass(convolution, 0), *last = split_pass(convolution, 1);
     if (!convolution->has_split || (across->whole && !convolution->down_first) || across->dilation > 1 ||
-        row_samples(&first->in) < TURN || MAX(across->width, down->height) < FEWEST_TAPS) {
+        has_antisymmetric_pass(convolution) || row_samples(&first->in) < TURN ||
+        MAX(across->width, down->height) < FEWEST_TAPS) {
         return false;
     }
     return line_choose(&wide->down, down, last->out.height, last->out.type, set) &&

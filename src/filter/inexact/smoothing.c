@@ -202,14 +202,19 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     const double gain = weights_magnitude(down, (size_t)shape->height);
     Smoothing smoothing = {
         &request, {across, down}, .gain = gain, .magnification = MAX(gain, request.magnification)};
-    if (shape->dilation == 1) {
+    const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);
+    /* Real weights that are antisymmetric are not folded, since their sums would then no longer cancel. */
+    const bool cancels_across = in_reals && weights_mirror_sign(across, (size_t)shape->width) < 0,
+               cancels_down = in_reals && weights_mirror_sign(down, (size_t)shape->height) < 0;
+    if (shape->dilation == 1 && !cancels_across) {
         smoothing.sigmas[0] =
             fold_line(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigmas[0];
+    }
+    if (shape->dilation == 1 && !cancels_down) {
         smoothing.sigmas[1] =
             fold_line(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigmas[1];
     }
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
-    const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);
     smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
     const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&
                       request.result == RESULT_PICTURE && !request.weights_alpha &&
@@ -225,6 +230,8 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     if (in_reals) {
         memcpy(convolution->across.real, across, width * sizeof *across);
         memcpy(convolution->down.real, down, height * sizeof *down);
+        convolution->across.is_antisymmetric = cancels_across;
+        convolution->down.is_antisymmetric = cancels_down;
         join_real_passes(&request, linear);
         return true;
     }
