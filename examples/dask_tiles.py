@@ -1,19 +1,24 @@
 """Filters an array that is too large for one machine: dask_tiles.py SCHEDULER IN.zarr OUT.zarr"""
 
 # mypy: allow-untyped-calls
+import functools
 import sys
 from typing import Any
 
 import dask.array
+import numpy as np
 from dask.distributed import Client
 
 import imgconv
 
 
-def filter_tiles(job: imgconv.Filter, image: Any) -> Any:
+def filter_tiles(job: imgconv.Filter, image: Any, **options: Any) -> Any:
     """The image is (height, width), or (height, width, channels) with all channels in each chunk."""
+    tile: Any = functools.partial(job, threads=1, **options)
+    # Dask does not pass its dtype on, and believes whatever it is told. A sample shows the true type.
+    sample = tile(np.zeros((1, 1, *image.shape[2:]), image.dtype))
     # With no boundary from Dask, the tiles on the edge get the filter's own border.
-    return image.map_overlap(job, depth=job.halo, boundary="none", dtype=image.dtype, threads=1)
+    return image.map_overlap(tile, depth=job.halo, boundary="none", dtype=sample.dtype)
 
 
 if __name__ == "__main__":

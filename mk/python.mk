@@ -18,7 +18,7 @@ $(WHEEL_PARTS)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/internal.a
 # Unlike the newer RUNPATH, an RPATH also serves the libraries that the codecs need in turn.
 $(WHEEL_PARTS)/imgconv: $(call objects,$(CLI_SOURCES)) $(BUILD)/internal.a
 	@mkdir -p $(@D)
-	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/imgconv' \
+	$(call brief,LINK)$(CC) $(CFLAGS) $(LDFLAGS) -s -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../libexec/imgconv' \
 		$^ $(LIBS) -o $@
 
 wheel-parts: $(WHEEL_PARTS)/_core.abi3.so $(WHEEL_PARTS)/imgconv

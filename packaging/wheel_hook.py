@@ -31,6 +31,7 @@ class MakeHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["force_include"][str(extension)] = f"imgconv/{extension.name}"
         build_data["shared_scripts"][str(command)] = command.name
         if codecs.exists():
-            build_data["shared_data"][str(codecs)] = "lib/imgconv"
+            # `pip install --target` would drop a folder named lib.
+            build_data["shared_data"][str(codecs)] = "libexec/imgconv"
         build_data["pure_python"] = False
         build_data["tag"] = "cp311-abi3-" + platform_tag([extension, command, *codecs.glob("*.so*")])

@@ -1,5 +1,8 @@
-/* What the command needs of the library beyond imgconv.h. It is not installed and may change. */
+/* What the command and the Python package need of the library beyond imgconv.h. It is not installed and may
+ * change. */
 #pragma once
+
+#include <stdint.h>
 
 #include "core/parse.h"
 
@@ -32,6 +35,19 @@ bool tool_was_declined(const imgconv_job *job);
 
 /* Nobody will read the reports' times. */
 void tool_skip_timing(imgconv_job *job);
+
+/* Every thread of a run calls `should_stop` before each band, and the run fails once that returns true. */
+void tool_allow_interrupts(imgconv_job *job, bool (*should_stop)(void));
+
+/* No i64 sample in memory will exceed this magnitude. They are then not scanned, and may lie on a GPU. */
+void tool_bound_samples(imgconv_job *job, int64_t magnitude);
+
+/* Whether a prepared job has filters whose weights sum to zero, and whether their sign reaches the result. */
+typedef struct {
+    bool of_any_filter, of_result;
+} ToolSigns;
+
+ToolSigns tool_signs(const imgconv_job *job);
 
 /* As imgconv_filter_file, with a report that is not NULL. `listener` hears this file's notes, one at a time,
  * even those that the job's own listener has heard for an earlier file. */

@@ -25,9 +25,12 @@ pthread_once_t load_once = PTHREAD_ONCE_INIT;
 /* A plan holds its stream and work area from one call to the next. */
 pthread_mutex_t queueing = PTHREAD_MUTEX_INITIALIZER;
 
+/* These functions are the same in the cuFFT of CUDA 13, 12 and 11, whose sonames are one less. */
 void load_api() {
     const Symbol symbols[] = {CUFFT_FUNCTIONS(LIST_FUNCTION)};
-    api.loaded = dynlib_load(SONAME("libcufft", CUFFT_VER_MAJOR), symbols, COUNT_OF(symbols), &api.failure);
+    api.loaded =
+        dynlib_load(SONAME("libcufft", CUFFT_VER_MAJOR) " libcufft.so.12 libcufft.so.11 libcufft.so.10",
+                    symbols, COUNT_OF(symbols), &api.failure);
 }
 
 bool cufft_ok(cufftResult status, Error *error) {
@@ -45,6 +48,14 @@ const char *transform_load() {
 }
 
 static bool make_plan(Transform &transform, int rows, int columns, int batch, Error *error) {
+    /* cuFFT plans on the default stream, which would ruin a capture on any stream that blocks with that. */
+    cudaStreamCaptureStatus status;
+    if (cudaStreamIsCapturing(cudaStreamLegacy, &status) == cudaErrorStreamCaptureImplicit) {
+        cudaGetLastError();
+        return FAIL_UNAVAILABLE(
+            error, "cuFFT cannot plan while a blocking stream is being captured; filter an "
+                   "image of this shape once before the capture, or capture a non-blocking stream");
+    }
     int sides[] = {rows, columns};
     transform.owns_plan = cufft_ok(api.cufftCreate(&transform.plan), error);
     return transform.owns_plan && cufft_ok(api.cufftSetAutoAllocation(transform.plan, 0), error) &&

@@ -1,16 +1,27 @@
 /* imgconv._core: the C API, call for call. Jobs and plans are capsules; _core.pyi has the signatures. */
+#include "core/machine.h"
 #include "describe.h"
-#include "imgconv.h"
+#include "imgconv_tool.h"
 
 #include <string.h>
 
 static const char JOB[] = "imgconv_job", PLAN[] = "imgconv_plan";
 
+/* The library's messages name the command's options, so imgconv._messages rewords them. */
 static PyObject *raise_error(const imgconv_error *error) {
     PyObject *type = error->status == IMGCONV_UNAVAILABLE                        ? PyExc_RuntimeError
                      : strstr(error->message, "out of memory") == error->message ? PyExc_MemoryError
                                                                                  : PyExc_ValueError;
-    return PyErr_Format(type, "%s", error->message);
+    PyObject *messages = PyImport_ImportModule("imgconv._messages");
+    PyObject *text =
+        messages ? PyObject_CallMethod(messages, "reword", "N", PyUnicode_FromFormat("%s", error->message))
+                 : NULL;
+    if (text) {
+        PyErr_SetObject(type, text);
+    }
+    Py_XDECREF(text);
+    Py_XDECREF(messages);
+    return NULL;
 }
 
 /* Notes come on any of the library's threads. They wait in a list until the caller can warn of them. */
@@ -22,6 +33,31 @@ static void keep_note(void *notes, const char *line) {
     }
     Py_XDECREF(text);
     PyGILState_Release(state);
+}
+
+/* A run that a Python thread has started. Only that thread can have Python handle signals. */
+typedef struct {
+    PyThreadState *thread;
+    double next_check_ms;
+    bool has_raised;
+} Run;
+
+static _Thread_local Run *own_run;
+
+/* Taking the GIL can mean a wait, so it is done seldom, and never in a short run. */
+static bool has_signal_raised(void) {
+    enum { CHECK_EVERY_MS = 100 };
+    Run *run = own_run;
+    if (!run || run->has_raised || now_ms() < run->next_check_ms) {
+        return run && run->has_raised;
+    }
+    if (run->next_check_ms > 0) {
+        PyEval_RestoreThread(run->thread);
+        run->has_raised = PyErr_CheckSignals() != 0;
+        run->thread = PyEval_SaveThread();
+    }
+    run->next_check_ms = now_ms() + CHECK_EVERY_MS;
+    return run->has_raised;
 }
 
 /* The capsule keeps `needed` alive, and its destructor lets go of that. */
@@ -68,13 +104,21 @@ static int to_steps(PyObject *tuple, imgconv_steps *steps) {
     return PyArg_ParseTuple(tuple, "nnnn", &steps->image, &steps->row, &steps->pixel, &steps->channel);
 }
 
-static PyObject *new_job(PyObject *module, PyObject *notes) {
+static PyObject *new_job(PyObject *module, PyObject *arguments) {
     (void)module;
+    PyObject *notes;
+    long long sample_bound;
+    if (!PyArg_ParseTuple(arguments, "OL", &notes, &sample_bound)) {
+        return NULL;
+    }
     imgconv_job *job = imgconv_new(keep_note, notes);
     PyObject *capsule = job ? wrap(job, JOB, destroy_job, notes) : PyErr_NoMemory();
     if (!capsule) {
         imgconv_free(job);
+        return NULL;
     }
+    tool_allow_interrupts(job, has_signal_raised);
+    tool_bound_samples(job, sample_bound);
     return capsule;
 }
 
@@ -104,7 +148,7 @@ static PyObject *set_kernel(PyObject *module, PyObject *arguments) {
                                                                                  : Py_NewRef(Py_None);
 }
 
-static PyObject *halo(PyObject *module, PyObject *capsule) {
+static PyObject *prepare(PyObject *module, PyObject *capsule) {
     (void)module;
     imgconv_job *job;
     int rows, columns;
@@ -112,8 +156,12 @@ static PyObject *halo(PyObject *module, PyObject *capsule) {
     if (!to_job(capsule, &job)) {
         return NULL;
     }
-    return imgconv_halo(job, &rows, &columns, &error) ? raise_error(&error)
-                                                      : Py_BuildValue("ii", rows, columns);
+    if (imgconv_halo(job, &rows, &columns, &error)) {
+        return raise_error(&error);
+    }
+    const ToolSigns signs = tool_signs(job);
+    return Py_BuildValue("(ii)NN", rows, columns, PyBool_FromLong(signs.of_any_filter),
+                         PyBool_FromLong(signs.of_result));
 }
 
 static PyObject *result_shape(PyObject *module, PyObject *arguments) {
@@ -162,17 +210,20 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
                           to_address, &stream)) {
         return NULL;
     }
-    PyThreadState *thread = PyEval_SaveThread();
+    Run this_run = {.thread = PyEval_SaveThread()},
+        *outer_run = own_run; /* a signal's handler may filter too */
+    own_run = &this_run;
     const imgconv_status status = imgconv_plan_run(plan, in, out, stream, &error);
-    PyEval_RestoreThread(thread);
-    return status ? raise_error(&error) : Py_NewRef(Py_None);
+    own_run = outer_run;
+    PyEval_RestoreThread(this_run.thread);
+    return this_run.has_raised ? NULL : status ? raise_error(&error) : Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {{"describe", describe_array, METH_O, NULL},
-                                  {"new_job", new_job, METH_O, NULL},
+                                  {"new_job", new_job, METH_VARARGS, NULL},
                                   {"set", set, METH_VARARGS, NULL},
                                   {"set_kernel", set_kernel, METH_VARARGS, NULL},
-                                  {"halo", halo, METH_O, NULL},
+                                  {"prepare", prepare, METH_O, NULL},
                                   {"result_shape", result_shape, METH_VARARGS, NULL},
                                   {"new_plan", new_plan, METH_VARARGS, NULL},
                                   {"run", run, METH_VARARGS, NULL},

@@ -36,10 +36,20 @@ static PyObject *tuple_of(const Py_ssize_t *numbers, int count) {
     return tuple;
 }
 
-/* Takes over `type`. */
-static PyObject *describe(const Py_buffer *view, int device, PyObject *type) {
-    return Py_BuildValue("NN(iNNN)", PyLong_FromVoidPtr(view->buf), PyBool_FromLong(!view->readonly), device,
-                         type, tuple_of(view->shape, view->ndim), tuple_of(view->strides, view->ndim));
+static bool is_aligned(const Py_buffer *view) {
+    uintptr_t bits = (uintptr_t)view->buf;
+    for (int i = 0; i < view->ndim; i++) {
+        bits |= (uintptr_t)view->strides[i];
+    }
+    return (bits & (uintptr_t)(view->itemsize - 1)) == 0;
+}
+
+static PyObject *describe(const Py_buffer *view, int device, const char *family, bool is_swapped) {
+    PyObject *type = strcmp(family, "bool") == 0 ? PyUnicode_FromString(family)
+                                                 : PyUnicode_FromFormat("%s%zd", family, 8 * view->itemsize);
+    return Py_BuildValue("NN(iNNNN)", PyLong_FromVoidPtr(view->buf), PyBool_FromLong(!view->readonly), device,
+                         type, tuple_of(view->shape, view->ndim), tuple_of(view->strides, view->ndim),
+                         PyBool_FromLong(!is_swapped && is_aligned(view)));
 }
 
 static PyObject *describe_tensor(const Tensor *tensor, bool is_read_only) {
@@ -59,25 +69,24 @@ static PyObject *describe_tensor(const Tensor *tensor, bool is_read_only) {
     const bool is_known = tensor->type_code < sizeof families / sizeof *families && tensor->type_lanes == 1;
     const Py_buffer view = {.buf = tensor->data ? tensor->data + tensor->offset : NULL,
                             .readonly = is_read_only,
+                            .itemsize = tensor->type_bits / 8,
                             .ndim = tensor->axes,
                             .shape = shape,
                             .strides = strides};
-    return describe(
-        &view, on_gpu ? tensor->device : HOST,
-        PyUnicode_FromFormat("%s%d", is_known ? families[tensor->type_code] : "bits", tensor->type_bits));
+    return describe(&view, on_gpu ? tensor->device : HOST, is_known ? families[tensor->type_code] : "bits",
+                    false);
 }
 
-static PyObject *name_format(const Py_buffer *view) {
+static PyObject *describe_buffer(const Py_buffer *view) {
     const char *format = view->format ? view->format : "B";
-    const char *code = format + strspn(format, PY_LITTLE_ENDIAN ? "@=<" : "@=>!");
-    const char *family = strlen(code) != 1         ? NULL
+    const char *code = format + strspn(format, "@=<>!^");
+    const char *family = strlen(code) != 1         ? "bits"
                          : strchr("BHILQN", *code) ? "uint"
                          : strchr("bhilqn", *code) ? "int"
-                         : strchr("efd", *code)    ? "float"
+                         : strchr("efdg", *code)   ? "float"
                          : *code == '?'            ? "bool"
-                                                   : NULL;
-    return family ? PyUnicode_FromFormat("%s%zd", family, 8 * view->itemsize)
-                  : PyUnicode_FromFormat("'%s'", format);
+                                                   : "bits";
+    return describe(view, HOST, family, strpbrk(format, PY_LITTLE_ENDIAN ? ">!" : "<") != NULL);
 }
 
 /* A capsule is only borrowed, so its own destructor lets go of the tensor. */
@@ -96,7 +105,7 @@ PyObject *describe_array(PyObject *module, PyObject *exported) {
     if (PyObject_GetBuffer(exported, &view, PyBUF_RECORDS_RO) != 0) {
         return NULL;
     }
-    PyObject *description = describe(&view, HOST, name_format(&view));
+    PyObject *description = describe_buffer(&view);
     PyBuffer_Release(&view);
     return description;
 }

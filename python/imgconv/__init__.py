@@ -12,8 +12,10 @@ import functools
 from typing import Any, Unpack
 
 from ._core import VERSION
-from ._filter import Array, Filter, Modifiers, as_kernel
-from ._job import Layout, Note
+from ._filter import Array, Filter
+from ._job import Alpha, Layout
+from ._messages import Note
+from ._settings import Modifiers, as_kernel, plain
 
 __version__ = VERSION
 __all__ = [
@@ -37,7 +39,7 @@ _KEPT_FILTERS = 16
 class _Options(Modifiers, total=False):
     out: Any
     layout: Layout | None
-    alpha: bool
+    alpha: bool | Alpha
     dtype: Any
     nodata: float | None
     fill: bool
@@ -51,65 +53,59 @@ _OF_THE_CALL = _Options.__optional_keys__ - Modifiers.__optional_keys__
 
 
 @functools.lru_cache(_KEPT_FILTERS, typed=True)
-def _filter_of(method: str, *arguments: Any, **modifiers: Any) -> Filter:
-    chain: Filter = getattr(Filter(), method)(*arguments, **modifiers)
+def _filter_of(method: str, **keywords: Any) -> Filter:
+    chain: Filter = getattr(Filter(), method)(**keywords)
     return chain
 
 
-def _run(method: str, array: Array, arguments: tuple[Any, ...], options: Any) -> Array:
+def _run(method: str, array: Array, options: Any, **arguments: Any) -> Array:
     call = {name: options.pop(name) for name in _OF_THE_CALL.intersection(options)}
-    modifiers = {name: _plain(value) for name, value in options.items()}
-    return _filter_of(method, *map(_plain, arguments), **modifiers)(array, **call)
-
-
-def _plain(value: Any) -> Any:
-    """A value that can be a key: lists cannot, and a tensor may change without changing its hash."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(value) if isinstance(value, list) else value
+    keywords = {name: plain(value, name) for name, value in (*arguments.items(), *options.items())}
+    return _filter_of(method, **keywords)(array, **call)
 
 
 def blur(array: Array, radius: int, **options: Unpack[_Options]) -> Array:
     """The mean of a box; a radius of 1 is 3x3. The border is zero by default."""
-    return _run("blur", array, (radius,), options)
+    return _run("blur", array, options, radius=radius)
 
 
 def gaussian(array: Array, sigma: float, radius: int | None = None, **options: Unpack[_Options]) -> Array:
     """A Gaussian blur, cut at `radius`, by default ceil(3 sigma). The border is replicated by default."""
-    return _run("gaussian", array, (sigma, radius), options)
+    return _run("gaussian", array, options, sigma=sigma, radius=radius)
 
 
 def unsharp(
     array: Array, sigma: float, amount: float = 1, threshold: float = 0, **options: Unpack[_Options]
 ) -> Array:
     """The input + amount * (input - Gaussian), wherever that difference reaches `threshold`."""
-    return _run("unsharp", array, (sigma, amount, threshold), options)
+    return _run("unsharp", array, options, sigma=sigma, amount=amount, threshold=threshold)
 
 
 def sobel(array: Array, **options: Unpack[_Options]) -> Array:
     """The magnitude of the Sobel gradient."""
-    return _run("sobel", array, (), options)
+    return _run("sobel", array, options)
 
 
 def log(array: Array, sigma: float, **options: Unpack[_Options]) -> Array:
-    """The Laplacian of a Gaussian. It is signed, so an unsigned result has its 0 at mid-grey."""
-    return _run("log", array, (sigma,), options)
+    """The Laplacian of a Gaussian. It is signed, so unsigned samples give float32."""
+    return _run("log", array, options, sigma=sigma)
 
 
 def dog(array: Array, sigma1: float, sigma2: float, **options: Unpack[_Options]) -> Array:
     """The first Gaussian less the second. It is signed, like `log`."""
-    return _run("dog", array, (sigma1, sigma2), options)
+    return _run("dog", array, options, sigma1=sigma1, sigma2=sigma2)
 
 
 def highpass(array: Array, sigma: float, **options: Unpack[_Options]) -> Array:
     """The input less its Gaussian. It is signed, like `log`."""
-    return _run("highpass", array, (sigma,), options)
+    return _run("highpass", array, options, sigma=sigma)
 
 
 def correlate(array: Array, kernel: Any, **options: Unpack[_Options]) -> Array:
     """A weighted sum, with the kernel laid over the image as it stands. The border is zero by default."""
-    return _run("correlate", array, (as_kernel(kernel),), options)
+    return _run("correlate", array, options, kernel=as_kernel(kernel))
 
 
 def convolve(array: Array, kernel: Any, **options: Unpack[_Options]) -> Array:
     """A true convolution: `correlate` with `flip`."""
-    return _run("convolve", array, (as_kernel(kernel),), options)
+    return _run("convolve", array, options, kernel=as_kernel(kernel))

@@ -5,6 +5,9 @@ No library but NumPy is imported here. One whose array has arrived is loaded alr
 
 import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,126 +20,182 @@ DEFAULT_STREAM, NO_STREAM = 1, -1
 class Library:
     """Any library whose arrays speak DLPack. A stream is a cudaStream_t as a number, or None on the host."""
 
+    # Whether all of its work goes to `current_stream`. If not, it cannot wait for ours, so our call waits.
+    has_current_stream = False
+
+    def refuse_tracing(self, value: Any, name: str) -> None:
+        """Raises if the library is recording what happens to the value, since it cannot see the filter."""
+
     def current_stream(self, array: Any) -> int | None:
         return 0 if array.__dlpack_device__()[0] in CUDA_DEVICE_TYPES else None
 
-    def export(self, array: Any, stream: int | None) -> object:
-        return self.export_in_order(array, stream)
+    def making_current(self, array: Any, stream: int) -> Any:
+        return nullcontext()
 
-    def export_in_order(self, array: Any, stream: int | None) -> object:
-        """Also makes the stream wait for the library's own work on the array."""
+    def export(self, array: Any, stream: int | None) -> object:
+        """A capsule or a buffer. Without a current stream, it also makes `stream` wait for the array."""
         stream = DEFAULT_STREAM if stream == 0 else stream
         try:
             return array.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:
             return array.__dlpack__(stream=stream)
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        if not hasattr(like, "__array_namespace__"):
-            raise TypeError(f"imgconv cannot make an array of type {type(like).__name__}; pass one as out")
-        namespace = like.__array_namespace__()
-        return namespace.empty(shape, dtype=getattr(namespace, dtype), device=like.device)
+    def makes_arrays(self, array: Any) -> bool:
+        """Whether a result can be of this array's kind. In host memory, NumPy serves the other kinds."""
+        return self.has_current_stream or hasattr(array, "__array_namespace__")
 
-    def hand_over(self, source: Any, result: Any) -> Any:
-        """What the caller gets for an array from `empty`, once the work on it is queued."""
-        return result
+    def namespace(self, array: Any) -> Any:
+        if not self.makes_arrays(array):
+            kind = type(array).__name__
+            raise TypeError(f"imgconv cannot make an array of type {kind}; pass a separate one as out")
+        return array.__array_namespace__()
+
+    def sample_type(self, array: Any, name: str) -> Any:
+        if not hasattr(self.namespace(array), name):
+            raise TypeError(f"an array of type {type(array).__name__} cannot hold {name}")
+        return getattr(self.namespace(array), name)
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return self.namespace(like).empty(shape, dtype=self.sample_type(like, dtype), device=like.device)
+
+    def convert(self, array: Any, dtype: str) -> Any:
+        """A copy, aligned and in the machine's byte order."""
+        return self.namespace(array).astype(array, self.sample_type(array, dtype))
 
     def note_write(self, out: Any) -> None:
         """Called once work that overwrites the caller's array is queued."""
 
 
-class Buffers(Library):
+class NumPy(Library):
+    """Also serves all that has no library of its own: buffers, lists, PIL's images and xarray's arrays."""
+
     def current_stream(self, array: Any) -> None:
         return None
 
     def export(self, array: Any, stream: int | None) -> object:
-        if type(array) is not np.ndarray and np.ma.is_masked(array):
-            raise TypeError("a masked array would lose its mask; pass its filled() values")
+        if isinstance(array, np.ndarray) and array.dtype.kind not in "biuf":
+            raise TypeError(f"imgconv filters arrays of real numbers, not of {array.dtype.name}")
         try:
             return memoryview(array)
         except TypeError:
-            raise TypeError(
-                f"{type(array).__name__!r} is not an array in memory; try numpy.asarray or Dask's map_overlap"
-            ) from None
+            raise TypeError(f"out must be an array in memory, not {type(array).__name__!r}") from None
+
+    def makes_arrays(self, array: Any) -> bool:
+        return isinstance(array, np.ndarray)
+
+    def namespace(self, array: Any) -> Any:
+        return np
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
 
-    def hand_over(self, source: Any, result: Any) -> Any:
-        return result.data if isinstance(source, memoryview) else result
+    def convert(self, array: Any, dtype: str) -> Any:
+        return np.array(array, self.sample_type(array, dtype))
 
 
 class Torch(Library):
+    has_current_stream = True
+
     def __init__(self, torch: Any) -> None:
         self.torch = torch
 
+    def refuse_tracing(self, value: Any, name: str) -> None:
+        torch = self.torch
+        if value.requires_grad and torch.is_grad_enabled():
+            raise ValueError(f"{name} needs a gradient, but imgconv computes none; detach() it")
+        if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+            raise ValueError(f"{name} has a forward-mode tangent, but imgconv computes none; detach() it")
+        # make_fx and torch.export trace through modes, which are quicker to count than to search.
+        has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
+        tracers = sys.modules.get("torch.fx.experimental.proxy_tensor") if has_modes else None
+        if torch.jit.is_tracing() or (tracers and tracers.get_proxy_mode()):
+            raise TypeError("imgconv cannot be traced; call it outside make_fx, torch.export and jit.trace")
+
     def current_stream(self, array: Any) -> int | None:
-        return self.torch.cuda.current_stream(array.get_device()).cuda_stream if array.is_cuda else None
+        # torch.cuda.current_stream would take a fifth of the whole call.
+        return self.torch._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
+
+    def making_current(self, array: Any, stream: int) -> Any:
+        cuda = self.torch.cuda
+        return cuda.stream(
+            cuda.ExternalStream(stream, array.device) if stream else cuda.default_stream(array.device)
+        )
 
     def export(self, array: Any, stream: int | None) -> object:
-        if array.requires_grad and self.torch.is_grad_enabled():
-            raise ValueError("imgconv computes no gradients; pass tensor.detach()")
         if array.is_neg():
             raise ValueError("the tensor is a negated view; pass tensor.resolve_neg()")
         # Unlike __dlpack__, this takes a tensor on any device, not only the current one.
         return self.torch.utils.dlpack.to_dlpack(array)
+
+    def namespace(self, array: Any) -> Any:
+        return self.torch
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         if like.shape == shape:  # which keeps channels_last
             return self.torch.empty_like(like, dtype=getattr(self.torch, dtype))
         return like.new_empty(shape, dtype=getattr(self.torch, dtype))
 
+    def convert(self, array: Any, dtype: str) -> Any:
+        return array.to(self.sample_type(array, dtype), copy=True)
+
     def note_write(self, out: Any) -> None:
         self.torch.autograd.graph.increment_version(out)  # or a gradient might use the new values
 
 
 class CuPy(Library):
+    has_current_stream = True
+
     def __init__(self, cupy: Any) -> None:
         self.cupy = cupy
 
     def current_stream(self, array: Any) -> int | None:
         return int(self.cupy.cuda.get_current_stream(array.device.id).ptr)
 
+    @contextmanager
+    def making_current(self, array: Any, stream: int) -> Iterator[None]:
+        cuda, described = self.cupy.cuda, SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+        is_new = hasattr(cuda.Stream, "from_external")  # CuPy 14 warns of ExternalStream
+        with array.device, cuda.Stream.from_external(described) if is_new else cuda.ExternalStream(stream):
+            yield
+
     def export(self, array: Any, stream: int | None) -> object:
         return array.__dlpack__(stream=NO_STREAM)
+
+    def namespace(self, array: Any) -> Any:
+        return self.cupy
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
             return self.cupy.empty(shape, dtype)
 
+    def convert(self, array: Any, dtype: str) -> Any:
+        with array.device:
+            return array.astype(self.sample_type(array, dtype))
+
 
 class Jax(Library):
-    """JAX has no current stream. It has one for others' work, which arrays that it imports wait for."""
-
     def __init__(self, jax: Any) -> None:
         self.jax = jax
-        # JAX would reuse the memory of an array that is dropped while our work on it is still queued.
-        self.in_flight: dict[int, tuple[Any, Any]] = {}
 
-    def current_stream(self, array: Any) -> int | None:
-        if isinstance(array, self.jax.core.Tracer):
-            raise TypeError("imgconv cannot be traced; call it outside jit, grad and vmap")
-        on_gpu = super().current_stream(array) is not None
-        return int(array.device.get_stream_for_external_ready_events()) if on_gpu else None
+    def refuse_tracing(self, value: Any, name: str) -> None:
+        if isinstance(value, self.jax.core.Tracer):
+            raise TypeError(
+                f"{name} is being traced, but imgconv cannot be; call it outside jit, grad and vmap"
+            )
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    def export(self, array: Any, stream: int | None) -> object:
+        return super().export(array.block_until_ready(), stream)
+
+    def sample_type(self, array: Any, name: str) -> Any:
+        dtype = super().sample_type(array, name)
         if self.jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            raise TypeError(f"JAX has no {dtype} unless jax_enable_x64 is set")
-        return super().empty(like, shape, dtype)
-
-    def hand_over(self, source: Any, result: Any) -> Any:
-        if self.current_stream(source) is None:
-            return result
-        for key, (_, earlier) in list(self.in_flight.items()):
-            if earlier.is_deleted() or earlier.is_ready():
-                self.in_flight.pop(key, None)
-        imported = self.jax.dlpack.from_dlpack(result)
-        self.in_flight[id(imported)] = source, imported
-        return imported
+            raise TypeError(f"this call needs {name}, which JAX has only if jax_enable_x64 is set")
+        return dtype
 
 
+NUMPY = NumPy()
 LIBRARIES = ("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy), ("jax", "Array", Jax)
-BY_TYPE: dict[type, Library] = {np.ndarray: Buffers()}
+BY_TYPE: dict[type, Library] = {np.ndarray: NUMPY}
 
 
 @functools.cache
@@ -150,19 +209,29 @@ def library_of(array: Any) -> Library:
             name for name, kind, _ in LIBRARIES if isinstance(array, getattr(sys.modules.get(name), kind, ()))
         ]
         is_foreign = hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
-        BY_TYPE[type(array)] = _library_named(names[0]) if names else Library() if is_foreign else Buffers()
+        BY_TYPE[type(array)] = _library_named(names[0]) if names else Library() if is_foreign else NUMPY
     return BY_TYPE[type(array)]
 
 
-def stream_handle(stream: Any) -> int:
-    """Of a PyTorch or CuPy stream, or any with the protocol of cuda.core; a number is one already."""
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if not isinstance(handle, int) or handle < 0:
-        raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")
-    return handle
+def as_numpy(value: Any) -> Any:
+    """As numpy.asarray, but a mask is kept, and a palette is replaced by its colours."""
+    is_picture = isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+    if is_picture and value.mode in ("P", "PA"):
+        value = value.convert("RGBA" if value.has_transparency_data else "RGB")
+    if isinstance(value, list | tuple) and any(map(has_mask, value)):
+        return np.ma.stack(value)
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return np.from_dlpack(value)
+    try:
+        return np.asanyarray(value)
+    except RuntimeError as error:  # from a list of tensors that need gradients
+        raise unreachable(value, error) from error
 
 
-def type_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else str(np.dtype(dtype))
+def unreachable(array: Any, cause: Exception) -> TypeError:
+    return TypeError(f"imgconv cannot reach the samples of this {type(array).__name__}: {cause}")
+
+
+def has_mask(array: Any) -> bool:
+    """True of NumPy's masked arrays and of astropy's."""
+    return isinstance(array, np.ndarray) and hasattr(array, "_mask")

@@ -1,84 +1,73 @@
-"""The library's jobs and plans, for a chain of settings and one form of array."""
+"""The library's jobs and plans, for a chain of settings and one form of call."""
 
 import functools
-import inspect
-import warnings
+import math
 from typing import Any, Literal, NamedTuple, get_args
 
-from . import _core
-from ._arrays import type_name
+import numpy as np
+
+from . import _core, _types
+from ._settings import Setting, Settings, Weights, along_one_axis, as_flag
 
 HOST = -1
-Layout = Literal["hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
-LAYOUTS = get_args(Layout)
-# In the order of the library's imgconv_type.
-TYPES = {
-    "uint8": "u8",
-    "uint16": "u16",
-    "int32": "i32",
-    "int64": "i64",
-    "float32": "f32",
-    "float64": "f64",
-    "int16": "i16",
-}
-WHITES = {"uint8": 255, "uint16": 65535, "float32": 1, "float64": 1}
+Layout = Literal["w", "hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
+Alpha = Literal["auto", "weighted", "keep", "independent"]
+MOST_COLOURS = 4
+LONGEST_AXIS = 2**31 - 1
 KEPT_PLANS = 8
 
-# An array's device, sample type, shape, and strides in bytes.
-Form = tuple[int, str, tuple[int, ...], tuple[int, ...]]
+# An array's device, sample type, shape, strides in bytes, and whether its samples are native: aligned and in
+# the machine's byte order.
+Form = tuple[int, str, tuple[int, ...], tuple[int, ...], bool]
 
 
-class Weights(NamedTuple):
-    doubles: bytes
-    shape: tuple[int, ...]
+class Prepared(NamedTuple):
+    job: "_core.Job"
+    halo: tuple[int, int]
+    has_signed_filter: bool
+    is_signed: bool
 
 
-# A long option of the command and its value.
-Setting = tuple[str, str | Weights | None]
-
-
-class Note(UserWarning):
-    """A remark on a filter or its result, such as a picture that is mostly clipped."""
-
-
-def warn(notes: list[str]) -> None:
-    """Empties the list, which other threads may share, and blames the first caller outside the package."""
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
-    while True:
-        try:
-            text = notes.pop(0)
-        except IndexError:
-            return
-        warnings.warn(text, Note, stacklevel=level)
-
-
-def make_job(settings: tuple[Setting, ...], notes: list[str]) -> "_core.Job":
-    job = _core.new_job(notes)
+def prepare(settings: Settings, notes: list[str], sample_bound: int = 0) -> Prepared:
+    job = _core.new_job(notes, sample_bound)
     for name, value in settings:
         if isinstance(value, Weights):
             _core.set_kernel(job, value.doubles, len(value.shape), (*value.shape, 1, 1, 1, 1)[:4])
         else:
             _core.set(job, name, value)
-    return job
+    return Prepared(job, *_core.prepare(job))
 
 
-def check_type(name: str, of: str) -> str:
-    if name not in TYPES:
-        raise TypeError(f"{of} is {name}, but imgconv takes {', '.join(TYPES)}, in the machine's byte order")
-    return name
-
-
-def check_layout(layout: str | None, shape: tuple[int, ...]) -> str:
-    if layout is None and len(shape) not in (2, 3):
+def choose_layout(layout: str | None, shape: tuple[int, ...], settings: Settings) -> str:
+    if max(shape, default=0) > LONGEST_AXIS:
+        raise ValueError(f"shape {shape} has an axis that is over the limit of {LONGEST_AXIS}")
+    if layout is not None:
+        if layout not in get_args(Layout):
+            raise ValueError(f"layout is one of {', '.join(get_args(Layout))}, not {layout!r}")
+        if len(layout) != len(shape):
+            raise ValueError(f"layout {layout!r} does not fit an array of shape {shape}")
+        return layout
+    if not 1 <= len(shape) <= 3:
         raise ValueError(f"an array of shape {shape} is no image; for a batch, give layout='nhwc' or 'nchw'")
-    layout = "hwc"[: len(shape)] if layout is None else layout
-    if layout not in LAYOUTS:
-        raise ValueError(f"layout is one of {', '.join(LAYOUTS)}, not {layout!r}")
-    if len(layout) != len(shape):
-        raise ValueError(f"layout {layout!r} does not fit an array of shape {shape}")
-    return layout
+    banks = [value.shape[1] for _, value in settings if isinstance(value, Weights) and len(value.shape) == 4]
+    if len(shape) == 3 and shape[2] > MOST_COLOURS and [shape[2]] != banks[:1]:
+        raise ValueError(
+            f"the axes of shape {shape} are not clear; give layout='nhw' for a stack of images, "
+            "'chw' for planes of channels, or 'hwc' if the last axis holds the channels"
+        )
+    return ("w", "hw", "hwc")[len(shape) - 1]
+
+
+def choose_alpha(alpha: Any, given: str) -> str | None:
+    """The command's mode, or None if no channel is opacity."""
+    is_flag = alpha is None or isinstance(alpha, bool | np.bool_)
+    if not is_flag and alpha not in get_args(Alpha):
+        error = ValueError if isinstance(alpha, str) else TypeError
+        modes = ", ".join(map(repr, get_args(Alpha)))
+        raise error(f"alpha says how to filter a channel of opacity: True, False, {modes}; not {alpha!r}")
+    if alpha and given not in _types.WHITES:
+        raise TypeError(f"{given} has no value that means opaque, so it cannot have alpha")
+    return ("auto" if alpha else None) if is_flag else alpha
 
 
 def along(layout: str, numbers: tuple[int, ...], missing: int) -> tuple[int, ...]:
@@ -89,58 +78,98 @@ def place(device: int) -> str:
     return "in host memory" if device == HOST else f"on GPU {device}"
 
 
+def span(form: Form) -> tuple[int, int]:
+    """The offsets of an array's lowest byte and of the one past its highest, from its first sample."""
+    size = np.dtype(_types.CARRIERS[form[1]]).itemsize
+    reaches = [(length - 1) * stride for length, stride in zip(form[2], form[3])]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
+
+
 class Job:
-    """Its `shape` and `dtype` are the result's."""
+    """Its `shape` and `dtype` are the result's. `reads` and `writes` are the types that the library sees."""
 
     def __init__(
         self,
-        settings: tuple[Setting, ...],
+        settings: Settings,
         form: Form,
+        out: Form | None,
         layout: str | None,
-        alpha: bool,
+        alpha: Any,
         dtype: Any,
+        nodata: float | None,
+        fill: Any,
+        linear: Any,
+        unrounded: Any,
         threads: int | None,
-        meaning: tuple[Setting, ...],
     ) -> None:
-        device, given, shape, strides = form
-        axes = check_layout(layout, shape)
-        check_type(given, "the array")
-        self.dtype = given if dtype is None else check_type(type_name(dtype), "dtype")
-        maxval = WHITES.get(given, 0)
-        if alpha and not maxval:
-            raise TypeError(f"{given} has no value that means opaque, so it cannot have alpha")
-        settings += (*meaning, ("backend", "cpu") if device == HOST else ("device", str(device)))
-        if self.dtype != given or not maxval:
-            settings += ("type", TYPES[self.dtype]), ("no-rescale", None)
-        if threads is not None:
-            settings += (("threads", str(threads)),)
+        device, given, shape, _, is_native = form
+        axes = choose_layout(layout, shape, settings)
+        settings = tuple(along_one_axis(settings)) if axes == "w" else settings
+        chain = prepare(settings, [])
+        if axes == "w" and chain.halo[0]:
+            raise ValueError(f"an array of shape {shape} has one axis, but the filter reaches along two")
+        self.dtype = _types.choose_result(given, dtype, out[1] if out else None, chain.is_signed)
+        self.reads, self.writes = _types.CARRIERS[given], _types.CARRIERS[self.dtype]
+        self.converts_input = self.reads != given or not is_native
+        maxval, alpha_mode = _types.WHITES.get(given, 0), choose_alpha(alpha, given)
+        if as_flag(fill, "fill") and nodata is None:
+            raise ValueError("fill needs nodata, the value of the samples to fill")
+        if nodata is not None and not math.isnan(nodata) and {given, self.dtype} & {"float16", "bfloat16"}:
+            raise ValueError("16-bit floats are too coarse to mark holes with a number; use nodata=nan")
+
+        loses_sign = chain.is_signed and self.dtype.startswith("uint")
+        values = {
+            "bias": "0" if loses_sign else None,  # or the library would put 0 at mid-grey
+            "alpha": alpha_mode,
+            "nodata": nodata,
+            "type": _types.OWN[self.writes] if self.writes != self.reads or not maxval else None,
+            "backend": "cpu" if device == HOST else None,
+            "device": None if device == HOST else device,
+            "threads": threads,
+        }
+        flags = {
+            "fill": fill,
+            "linear": linear,
+            "unrounded": as_flag(unrounded, "unrounded") or chain.has_signed_filter,
+            "no-rescale": values["type"] is not None,
+        }
+        options: list[Setting] = [(name, str(value)) for name, value in values.items() if value is not None]
+        options += [(name, None) for name, value in flags.items() if as_flag(value, name)]
         self.notes: list[str] = []
-        job = make_job(settings, self.notes)
-        _core.halo(job)
+        job = prepare((*settings, *options), self.notes, 2**32 if given == "uint32" else 0).job
         self.notes.clear()  # those on the filters were given when they were added
+        if loses_sign and dtype is None:
+            self.notes.append(f"out is {self.dtype}, so negative results become 0; a signed type keeps them")
 
         count, height, width, channels = along(axes, shape, 1)
-        image = height, width, channels, list(TYPES).index(given), maxval, alpha, device != HOST
+        type_number = list(_types.OWN).index(self.reads)
+        image = height, width, channels, type_number, maxval, alpha_mode is not None, device != HOST
         result = dict(zip("nhwc", (count, *_core.result_shape(job, image))))
         result_axes = axes if "c" in axes or result["c"] == 1 else axes + "c"
         self.shape = tuple(result[axis] for axis in result_axes)
-        if layout is None and len(shape) == 3 and channels > max(height, 4):
-            self.notes.append(f"shape {shape} is taken as {channels} channels; for planes, give layout='chw'")
-        wanted = device, self.dtype, self.shape
+
+        # The library can write `out` itself, unless its distance from the input is in the range `overlaps`.
+        self.writes_out = out is not None and out[1] == self.writes and out[4]
+        self.overlaps = range(0)
+        if out:
+            check_output(out, device, self.shape)
+            (low, high), (out_low, out_high) = span(form), span(out)
+            self.overlaps = range(low - out_high + 1, high - out_low)
 
         # A plan's runs take turns, so each stream gets its own.
         @functools.lru_cache(KEPT_PLANS)
-        def plan_for(out: Form, stream: int | None) -> "_core.Plan":
-            check_output(out, *wanted)
-            return _core.new_plan(job, image, count, along(axes, strides, 0), along(result_axes, out[3], 0))
+        def plan_for(
+            strides: tuple[int, ...], out_strides: tuple[int, ...], stream: int | None
+        ) -> "_core.Plan":
+            return _core.new_plan(
+                job, image, count, along(axes, strides, 0), along(result_axes, out_strides, 0)
+            )
 
         self.plan_for = plan_for
 
 
-def check_output(out: Form, device: int, dtype: str, shape: tuple[int, ...]) -> None:
+def check_output(out: Form, device: int, shape: tuple[int, ...]) -> None:
     if out[0] != device:
         raise ValueError(f"out is {place(out[0])}, but the array is {place(device)}")
-    if out[1] != dtype:
-        raise TypeError(f"out is {out[1]}, but the result is {dtype}; dtype chooses another")
     if out[2] != shape:
         raise ValueError(f"out has shape {out[2]}, but the result has {shape}")

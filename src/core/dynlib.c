@@ -1,9 +1,10 @@
 #include "core/dynlib.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
-bool dynlib_load(const char *soname, const Symbol *symbols, size_t count, Error *error) {
+static bool load_one(const char *soname, const Symbol *symbols, size_t count, Error *error) {
     void *library = dlopen(soname, RTLD_LAZY | RTLD_LOCAL);
     if (!library) {
         return FAIL(error, "%s", dlerror());
@@ -17,4 +18,15 @@ bool dynlib_load(const char *soname, const Symbol *symbols, size_t count, Error 
         memcpy(symbols[i].pointer, &address, sizeof address);
     }
     return true;
+}
+
+bool dynlib_load(const char *sonames, const Symbol *symbols, size_t count, Error *error) {
+    char soname[64];
+    Error later; /* the first name's failure is the one to report */
+    for (int used; sscanf(sonames, "%63s%n", soname, &used) == 1; sonames += used, error = &later) {
+        if (load_one(soname, symbols, count, error)) {
+            return true;
+        }
+    }
+    return false;
 }

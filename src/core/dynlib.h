@@ -8,5 +8,6 @@ typedef struct {
     void *pointer; /* address of the function pointer to fill */
 } Symbol;
 
-/* Loads `soname` for the life of the process and resolves every symbol. Call it under pthread_once. */
-bool dynlib_load(const char *soname, const Symbol *symbols, size_t count, Error *error);
+/* Loads a library for the life of the process and resolves every symbol. `sonames` lists, between spaces, the
+ * versions that have the same interface; the first that is installed is taken. Call it under pthread_once. */
+bool dynlib_load(const char *sonames, const Symbol *symbols, size_t count, Error *error);

@@ -14,7 +14,7 @@ static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, E
     }
     source.on_device = in->on_device;
     const PlanOptions options = result_options(job, &source.format);
-    if (!source_bound(&source, &magnitude, error) ||
+    if (!source_bound(&source, job->sample_bound, &magnitude, error) ||
         !(*prepared = job_take_plan(job, &source.format, magnitude, &options, error))) {
         return false;
     }

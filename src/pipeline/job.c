@@ -268,6 +268,14 @@ void tool_skip_timing(imgconv_job *job) {
     job->is_untimed = true;
 }
 
+void tool_allow_interrupts(imgconv_job *job, bool (*should_stop)(void)) {
+    job->should_stop = should_stop;
+}
+
+void tool_bound_samples(imgconv_job *job, int64_t magnitude) {
+    job->sample_bound = magnitude;
+}
+
 bool tool_was_declined(const imgconv_job *job) {
     return job->gpu_history.declined;
 }

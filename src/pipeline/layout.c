@@ -5,6 +5,7 @@
 enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
 enum { GPU_THREADS = 3 }; /* one each to read, filter and write */
 enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
+enum { LONGEST_BAND_MS = 250 }; /* a run can be interrupted only between bands */
 enum { STACK_BYTES_IN_USE = 64 << 10, USUAL_ENCODING_COPIES = 4 };
 
 Rows layout_output(const Layout *layout, int band) {
@@ -42,6 +43,10 @@ static int preferred_band_rows(const Layout *layout) {
         if (layout->input == INPUT_IN_PLACE && sink_is_direct(layout->sink) &&
             between_bytes(layout, 1) == 0) {
             rows = MAX(rows, height / (layout->threads * BANDS_PER_THREAD));
+        }
+        if (between_bytes(layout, 1) == 0 && (double)rows * host->ms_per_row > LONGEST_BAND_MS) {
+            rows = MIN(rows,
+                       MAX((int64_t)(LONGEST_BAND_MS / host->ms_per_row), 2LL * host->efficient_band_rows));
         }
         /* Every thread gets as many bands as the others, unless the image is too small to be worth sharing.
          */

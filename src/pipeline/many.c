@@ -58,7 +58,8 @@ static bool check_images(const Work *work, int64_t *magnitude, Error *error) {
     for (int i = 0; i < (work->in ? work->batch->count : 1); i++) {
         const Source source = source_of(work, i);
         int64_t own;
-        if (!source_bound(&source, &own, error) || (work->in && !source_check_samples(&source, error))) {
+        if (!source_bound(&source, work->job->sample_bound, &own, error) ||
+            (work->in && !source_check_samples(&source, error))) {
             return false;
         }
         *magnitude = MAX(*magnitude, own);

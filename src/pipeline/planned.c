@@ -82,7 +82,7 @@ static Queue *open_queue(Job *job, const Batch *batch, Error *error) {
     }
     const PlanOptions wanted = result_options(job, &batch->in);
     Plan plan;
-    return plan_create(&plan, job->filters, job->filter_count, &batch->in, 0, &wanted, error)
+    return plan_create(&plan, job->filters, job->filter_count, &batch->in, job->sample_bound, &wanted, error)
                ? queue_open(&plan, batch, options, error)
                : NULL;
 }

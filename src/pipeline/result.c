@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "filter/weights.h"
+
 /* Whether the filter's result stays within the range of its input. */
 static bool stays_in_range(const Filter *filter) {
     return !filter->kind->always_averages && filter_averages(filter) && filter_bias(filter) == 0 &&
@@ -17,6 +19,28 @@ static bool drops_sign(const Filter *filter) {
  * its result in a picture. */
 static bool is_signed_by_name(const Filter *filter) {
     return !filter->kernel.weights && !drops_sign(filter) && filter_weight_sum(filter) == 0;
+}
+
+/* A kernel counts here, even if its printed weights miss zero a little, and so does each output of a bank. */
+static bool is_signed(const Filter *filter) {
+    bool cancels = is_signed_by_name(filter), nonnegative;
+    Filter output = *filter;
+    output.kernel.outputs = MIN(filter->kernel.outputs, 1);
+    for (int i = 0; filter->kernel.weights && !drops_sign(filter) && i < MAX(filter->kernel.outputs, 1);
+         i++) {
+        cancels |= fabs(output.kind->gain(&output, &nonnegative)) < UNIT_SUM_MARGIN && !nonnegative;
+        output.kernel.weights += kernel_weight_count(&output.kernel);
+    }
+    return cancels;
+}
+
+ToolSigns tool_signs(const imgconv_job *job) {
+    ToolSigns signs = {0};
+    for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        signs.of_result = is_signed(filter) || (signs.of_result && !drops_sign(filter));
+        signs.of_any_filter |= signs.of_result;
+    }
+    return signs;
 }
 
 static bool has_only_averages(const Job *job) {

@@ -111,9 +111,9 @@ int64_t source_magnitude(const Source *source) {
     return magnitude;
 }
 
-bool source_bound(const Source *source, int64_t *magnitude, Error *error) {
-    *magnitude = 0;
-    if (source->format.type != IMGCONV_I64) {
+bool source_bound(const Source *source, int64_t promised, int64_t *magnitude, Error *error) {
+    *magnitude = promised;
+    if (promised || source->format.type != IMGCONV_I64) {
         return true;
     }
     if (source->on_device) {

@@ -37,8 +37,9 @@ bool source_load(Source *source, size_t used, size_t max_memory, Error *error);
 int64_t source_magnitude(const Source *source);
 
 /* The magnitude to plan a caller's image for. Its type alone decides, except that the values of an I64 matrix
- * have to be looked at to know that its sums fit. One without pixels counts as small. */
-bool source_bound(const Source *source, int64_t *magnitude, Error *error);
+ * have to be looked at to know that its sums fit, unless a bound is `promised`. One without pixels counts as
+ * small. */
+bool source_bound(const Source *source, int64_t promised, int64_t *magnitude, Error *error);
 
 /* Refuses a caller's picture with samples above its maxval, since sums are given just enough bits. */
 bool source_check_samples(const Source *source, Error *error);

@@ -164,6 +164,9 @@ static bool run_bands(Stream *stream, Worker *worker, StreamTimes *busy, Error *
     const Layout *layout = &stream->layout;
     Band band = {0};
     for (int index; (index = take_band(stream, worker, &band.in, busy)) >= 0;) {
+        if (stream->job->should_stop && stream->job->should_stop()) {
+            return FAIL(error, "interrupted");
+        }
         band.out = layout_output(layout, index);
         if (!stream->make_band(stream, worker, &band, busy, error)) {
             return false;

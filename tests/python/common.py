@@ -64,6 +64,7 @@ class ArrayTest(unittest.TestCase):
     def assert_same(self, got, want):
         self.assertEqual((got.dtype, got.shape), (want.dtype, want.shape))
         if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * max(np.abs(want).max(), 1))
+            share = max(1e-5, np.finfo(want.dtype).eps)
+            np.testing.assert_allclose(got, want, rtol=0, atol=share * max(np.abs(want).max(), 1))
         else:
             np.testing.assert_array_equal(got, want)

@@ -2,13 +2,15 @@
 
 import multiprocessing
 import resource
+import signal
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import KERNEL, ArrayTest, library, mean, noise, views
+from common import KERNEL, ArrayTest, library, mean, noise, stored, views
 
 import imgconv
 
@@ -51,6 +53,74 @@ class Arrays(ArrayTest):
         planes = noise(2, 4, 9, 9)[:, :3]
         self.assert_same(JOB(planes, layout="nchw"), expected(planes, "nchw"))
 
+    def test_three_axes_are_not_guessed(self):
+        for shape in (100, 16, 16), (16, 16, 16), (3, 16, 16), (16, 16, 5):
+            with self.assertRaisesRegex(ValueError, "layout='nhw'.*'chw'.*'hwc'"):
+                JOB(noise(*shape))
+        self.assert_same(JOB(noise(9, 9, 5), layout="hwc"), expected(noise(9, 9, 5)))
+        total = imgconv.correlate(noise(9, 9, 5), np.ones((1, 5, 1, 1)), dtype=int)
+        self.assert_same(total, noise(9, 9, 5).sum(2, int, keepdims=True))
+
+    def test_every_type_in_either_order_and_unaligned(self):
+        for code in np.typecodes["AllInteger"] + "efd":
+            image = noise(9, 12, dtype=code)
+            swapped = image.astype(image.dtype.newbyteorder())
+            shifted = np.frombuffer(bytearray(1) + image.tobytes(), code, offset=1).reshape(image.shape)
+            with self.subTest(image.dtype.name):
+                self.assert_same(JOB(image), expected(image))
+                for array in swapped, shifted:
+                    self.assert_same(JOB(array), expected(image))
+                    self.assertIs(JOB(image, out=array), array)
+                    self.assert_same(array.astype(code), expected(image))
+        self.assert_same(JOB(noise(9, 12) > 99), expected((noise(9, 12) > 99).astype(np.float32)))
+
+    def test_what_numpy_makes_an_array_of(self):
+        self.assert_same(JOB(noise(9, 12).tolist()), expected(noise(9, 12).astype(int)))
+        self.assert_same(JOB(OnlyDlpack(noise(9, 12))), expected(noise(9, 12)))
+        self.assert_same(JOB(library("xarray").DataArray(noise(9, 12))), expected(noise(9, 12)))
+        picture = library("PIL.Image").fromarray(noise(9, 12, 3))
+        self.assert_same(JOB(picture), expected(noise(9, 12, 3)))
+        indexed = picture.quantize(16)
+        self.assert_same(JOB(indexed), expected(np.asarray(indexed.convert("RGB"))))
+
+    def test_out_may_overlap_the_input(self):
+        for dtype in np.uint8, np.float32:
+            for source, target in (
+                (np.s_[:], np.s_[:]),
+                (np.s_[:], np.s_[::-1]),
+                (np.s_[:300], np.s_[300:]),
+                (np.s_[:300], np.s_[299:599]),
+                (np.s_[299:599], np.s_[299::-1]),
+                (np.s_[::2], np.s_[1::2]),
+            ):
+                with self.subTest(dtype=dtype, source=source, target=target):
+                    room, want = noise(600, 1, dtype=dtype), noise(600, 1, dtype=dtype)
+                    want[target] = expected(room[source])
+                    JOB(room[source], out=room[target])
+                    self.assert_same(room, want)
+
+    def test_out_gives_the_type(self):
+        image = noise(9, 12)
+        for dtype in np.float32, np.int8, np.uint16, np.float16:
+            out = JOB(image, out=np.empty(image.shape, dtype))
+            self.assert_same(out, stored(expected(image * 1.0), dtype))
+
+    def test_a_signal_handler_ends_a_long_call(self):
+        """The whole call would take minutes."""
+        slow = imgconv.Filter().correlate(noise(301, 301, dtype=float), dilation=2)
+        image = np.broadcast_to(np.float64(1), (1 << 16, 1 << 9))
+        out = np.zeros(image.shape)
+        self.addCleanup(
+            signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, signal.default_int_handler)
+        )
+        self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
+        for threads in 1, 2:
+            with self.assertRaises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.5)
+                slow(image, out=out, threads=threads)
+            self.assertEqual(out[-1, 0], 0)
+        self.assert_same(JOB(noise(9, 12)), expected(noise(9, 12)))
+
     def test_an_empty_batch(self):
         self.assertEqual(JOB(np.empty((0, 5, 6, 3), np.uint8), layout="nhwc").shape, (0, 5, 6, 3))
 
@@ -70,10 +140,44 @@ class Arrays(ArrayTest):
             self.assertTrue(result.is_contiguous(memory_format=order))
             self.assert_same(result.numpy(), expected(batch, "nchw"))
         self.assertEqual(JOB(torch.from_numpy(batch[0, 0]), dtype=torch.float32).dtype, torch.float32)
-        with self.assertRaisesRegex(ValueError, "detach"):
-            JOB(torch.ones(5, 5, requires_grad=True))
-        with self.assertRaisesRegex(TypeError, "bfloat16"):
-            JOB(torch.ones(5, 5, dtype=torch.bfloat16))
+        for dtype in torch.bfloat16, torch.float16, torch.int8, torch.uint32:
+            tensor = torch.from_numpy(batch[0, 0] // 2).to(dtype)
+            want = expected(batch[0, 0] // 2 * 1.0)
+            want = torch.from_numpy(want if dtype.is_floating_point else stored(want, f"{dtype}"[6:])).to(
+                dtype
+            )
+            self.assertEqual((JOB(tensor).dtype, JOB(tensor).tolist()), (dtype, want.tolist()))
+        for odd in torch.ones(5, 5).to_sparse(), torch.ones(5, 5, device="meta"):
+            self.assertRaisesRegex(TypeError, "cannot reach", JOB, odd)
+
+    def test_torch_gets_no_wrong_gradient(self):
+        torch = library("torch")
+        image, kernel, sigma = torch.ones(5, 5), torch.ones(3, 3), torch.tensor(1.0)
+        for value, call in (
+            (image, JOB),
+            (image, lambda value: JOB(image + 1, out=value)),
+            (kernel, lambda value: imgconv.correlate(image, value)),
+            (kernel, lambda value: imgconv.Filter().convolve(list(value))(image)),
+            (sigma, lambda value: imgconv.gaussian(image, value)),
+            (sigma, lambda value: imgconv.Filter().gaussian(1, bias=value)(image)),
+        ):
+            learnt = value.clone().requires_grad_()
+            self.assertRaisesRegex(ValueError, "needs a gradient", call, learnt)
+            with torch.no_grad():
+                self.assertEqual(call(learnt).shape, (5, 5))
+            with torch.autograd.forward_ad.dual_level():
+                dual = torch.autograd.forward_ad.make_dual(value.clone(), value)
+                self.assertRaisesRegex(ValueError, "tangent", call, dual)
+            self.assertRaises(TypeError, torch.vmap(call), value[None])
+
+    def test_torch_gets_no_graph_without_the_filter(self):
+        torch, make_fx = library("torch"), library("torch.fx.experimental.proxy_tensor").make_fx
+        tensor = torch.from_numpy(noise(9, 12, dtype=np.float32))
+        for options in {}, {"pre_dispatch": True}, {"tracing_mode": "fake"}:
+            self.assertRaisesRegex(TypeError, "traced", make_fx(lambda x: JOB(x), **options), tensor)
+        with warnings.catch_warnings(action="ignore"):
+            compiled = torch.compile(lambda x: JOB(x + 1) * 2, backend="aot_eager")
+            self.assert_same(compiled(tensor).numpy(), expected(tensor.numpy() + 1) * 2)
 
     def test_torch_is_not_misled(self):
         torch = library("torch")
@@ -98,20 +202,25 @@ class Arrays(ArrayTest):
             (ValueError, "one of", image, {"layout": "whc"}),
             (ValueError, "empty|no pixels", image[:0], {}),
             (TypeError, "out is uint8", image, {"dtype": np.float32}),
-            (TypeError, "float16", image.astype(np.float16), {}),
-            (TypeError, "byte order", image.astype(np.dtype("u2").newbyteorder()), {}),
-            (TypeError, "int8", image, {"dtype": "i1"}),
-            (TypeError, "not an array", image.tolist(), {}),
+            (TypeError, "real numbers", image + 0j, {}),
+            (TypeError, "real numbers", image.astype("datetime64[s]"), {}),
+            (TypeError, "real numbers", "image.png", {}),
+            (TypeError, "not bool", image, {"out": out.view(bool)}),
+            (TypeError, "array in memory", image, {"out": out.tolist()}),
+            (ValueError, "over the limit", np.broadcast_to(image[0, 0, 0], (2**33, 9, 3)), {}),
+            (ValueError, r"2\*\*63", np.full(image.shape, 2**63, np.uint64), {}),
+            (TypeError, "not 1.5", image, {"alpha": 1.5}),
+            (TypeError, "not 1$", image, {"alpha": 1}),
+            (ValueError, "'keep'.*not 'kept'", image, {"alpha": "kept"}),
+            (TypeError, "True or False", image, {"linear": "no"}),
+            (ValueError, "nodata=nan", image.astype(np.float16), {"nodata": -9999}),
             (TypeError, "mask", np.ma.masked_less(image, 99), {}),
-            (ValueError, "overlaps the input", out, {}),
-            (ValueError, "overlaps the input", out[::-1], {}),
             (ValueError, "overlaps itself", image, {"out": folded}),
             (ValueError, "read-only", image, {"out": frozen}),
             (ValueError, "read-only", image, {"out": OnlyDlpack(frozen)}),
             (ValueError, "stream", image, {"stream": 1}),
             (ValueError, "threads", image, {"threads": 0}),
             (TypeError, "alpha", image.astype(np.int32), {"alpha": True}),
-            (TypeError, "byte order", image, {"dtype": np.dtype("f4").newbyteorder()}),
         ):
             with self.subTest(text), self.assertRaisesRegex(error, text):
                 JOB(array, **{"out": out, **options})

@@ -1,9 +1,11 @@
 """The command that comes with the package."""
 
 import importlib.metadata
+import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -36,10 +38,25 @@ class Command(unittest.TestCase):
             loaded = set()
             for name in f"{folder}/a.jpg", f"{folder}/a.png", f"{folder}/a.tif", f"{folder}/a.webp":
                 run("generate", "card", "-o", name)
-                said = run(name, "--blur", "1", LD_DEBUG="libs").stderr
+                said = run(
+                    name, "--blur", "1", "-o", f"{folder}/out{Path(name).suffix}", LD_DEBUG="libs"
+                ).stderr
                 self.assertNotIn("stand-in", said)
                 loaded.update(
                     Path(found[0]).resolve() for found in re.findall(rf"calling init: (.*/{CODECS}.*)", said)
                 )
         self.assertLessEqual(loaded, set(FILES.values()))
         self.assertLessEqual({"libjpeg", "libtiff", "libisal"}, {path.name.split(".")[0] for path in loaded})
+
+    def test_a_target_folder_gets_the_codecs_too(self):
+        if "libisal.so.2" not in FILES:
+            self.skipTest("only `make wheel` bundles codecs")
+        wheel = json.loads(FILES["direct_url.json"].read_text())["url"]
+        with tempfile.TemporaryDirectory() as folder:
+            pip = sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index"
+            subprocess.run([*pip, "--target", folder, wheel], check=True)
+            command = f"{folder}/bin/imgconv", "generate", "card", "-o", f"{folder}/a.tif"
+            said = subprocess.run(
+                command, env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True
+            )
+            self.assertRegex(said.stderr, rf"calling init: {re.escape(folder)}/.*libtiff")

@@ -36,6 +36,17 @@ class Dask(ArrayTest):
                 with self.subTest(job=job, shape=image.shape):
                     self.assert_same(filter_tiles(job, self.tiles_of(image)).compute(), job(image))
 
+    def test_dask_is_told_the_type_that_it_gets(self):
+        filter_tiles, image = runpy.run_path(EXAMPLE)["filter_tiles"], noise(250, 300, dtype=np.uint16)
+        for job, options, dtype in (
+            (START.gaussian(2), {}, np.uint16),
+            (START.gaussian(2), {"dtype": np.float32}, np.float32),
+            (START.log(2), {}, np.float32),
+        ):
+            tiles = filter_tiles(job, self.tiles_of(image), **options)
+            self.assertEqual(tiles.dtype, dtype)
+            self.assert_same(tiles.compute(), job(image, **options))
+
     def test_from_store_to_store(self):
         zarr, image = library("zarr"), noise(330, 403, 3)
         with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,9 @@
 """Arrays on a GPU. Where SciPy would be slow, the expected bytes are the CPU's, which test_filters checks."""
 
 import gc
+import threading
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -98,6 +100,37 @@ class Results(ArrayTest):
                 )
                 self.assert_same(on_host(got), stored(sums(batch, layout="nhw") / 61 - 60, wanted))
 
+    def test_types_that_are_converted(self):
+        for upload, download in (on_gpu, on_host), (library("cupy").asarray, library("cupy").asnumpy):
+            for dtype in np.int8, np.uint32, np.float16:
+                with self.subTest(dtype=dtype, upload=upload):
+                    image = noise(50, 64, 3, dtype=dtype) * (4000 if dtype == np.uint32 else 1)
+                    self.assert_same(download(JOB(upload(image))), mean(image))
+                    for job in START.gaussian(2), START.blur(3).sobel(), START.log(1):
+                        self.assert_same(download(job(upload(image))), job(image))
+            image = noise(50, 64) > 99
+            self.assert_same(download(JOB(upload(image))), mean(image.astype(np.float32)))
+
+    def test_in_place_signed_and_of_one_axis(self):
+        image, line = noise(700, 900), noise(100_000, dtype=np.float32)
+        tensor = on_gpu(image)
+        self.assert_same(
+            on_host(imgconv.correlate(tensor, [1, 0, -1])), sums(image, [[1, 0, -1]]).astype("f4")
+        )
+        self.assert_same(on_host(JOB(tensor, out=tensor)), mean(image))
+        self.assert_same(on_host(imgconv.gaussian(on_gpu(line), 3)), imgconv.gaussian(line, 3))
+
+    def test_a_flat_image_has_no_slope(self):
+        for dtype in torch.float32, torch.float64, torch.uint8:
+            for channels in 1, 3, 12:
+                flat = torch.full((600, 700, channels), 70.7, device="cuda").to(dtype)
+                for sigma in 0.8, 3, 9, 30, 120:
+                    for orders in (1, 0), (0, 1):
+                        with self.subTest(dtype=dtype, channels=channels, sigma=sigma, orders=orders):
+                            self.assertFalse(
+                                imgconv.gaussian(flat, sigma, derivative=orders, layout="hwc").any()
+                            )
+
     def test_cupy_with_any_strides(self):
         cupy = library("cupy")
         for dtype in np.uint8, np.float32:
@@ -124,7 +157,6 @@ class Results(ArrayTest):
             (ValueError, "out is on GPU 0", image, {}),
             (ValueError, "out is in host memory", tensor, {"out": image}),
             (ValueError, "out is in host memory", tensor, {"out": tensor.cpu()}),
-            (ValueError, "overlaps the input", out, {}),
             (ValueError, "overlaps itself", tensor, {"out": out[:1].expand(8, 16)}),
             (ValueError, "host memory", tensor.long(), {}),
             (TypeError, "stream", tensor, {"stream": "side"}),
@@ -191,15 +223,98 @@ class Streams(ArrayTest):
     def test_other_streams_are_not_waited_for(self):
         hold(torch.cuda.current_stream())
         for job in JOB, START.correlate(KERNEL, normalize=True), JOB:
-            job(self.tensor, out=self.out, stream=self.side)
+            with torch.cuda.stream(self.side):
+                job(self.tensor, out=self.out)
         del job
         self.side.synchronize()
         self.assertFalse(torch.cuda.current_stream().query())
         self.assert_same(on_host(self.out), mean(self.image))
 
+    def kinds_of_array(self):
+        """For PyTorch and CuPy: the image, and how to make an array of sevens and to download one."""
+        cupy = library("cupy")
+        yield self.tensor, lambda: torch.full_like(self.tensor, 7), on_host
+        yield cupy.asarray(self.image), lambda: cupy.full(self.image.shape, 7, np.uint8), cupy.asnumpy
+
+    def test_a_given_stream_spoils_no_other_array(self):
+        for array, sevens, download in self.kinds_of_array():
+            for stream in self.side, self.side.cuda_stream:
+                for is_held in False, True:  # the first turn fills the allocator's cache
+                    torch.cuda.synchronize()
+                    if is_held:
+                        hold(self.side)
+                    result = JOB(JOB(array ^ 255, stream=stream), stream=stream)
+                    JOB(array, out=sevens(), stream=stream)
+                    others = [sevens() for _ in range(8)]
+                    torch.cuda.synchronize()
+                    self.assertTrue(all((other == 7).all() for other in others))
+                    self.assert_same(download(result), mean(mean(self.image ^ 255)))
+                    del others, result
+
+    def test_a_given_stream_follows_the_current_one_and_not_the_reverse(self):
+        hold(torch.cuda.current_stream())
+        result = JOB(self.tensor ^ 255, stream=self.side)
+        torch.cuda.synchronize()
+        self.assert_same(on_host(result), mean(self.image ^ 255))
+        hold(self.side)
+        JOB(self.tensor, stream=self.side)
+        torch.cuda.current_stream().synchronize()
+        self.assertFalse(self.side.query())
+
+    def test_a_dropped_input_is_let_go(self):
+        source, is_gone = self.tensor.clone(), threading.Event()
+        weakref.finalize(source, is_gone.set)
+        JOB(source, stream=self.side)
+        del source
+        self.assertTrue(is_gone.wait(60))
+
+    def test_an_out_of_another_library_is_in_order_with_its_stream(self):
+        cupy = library("cupy")
+        theirs, source = cupy.cuda.Stream(non_blocking=True), cupy.asarray(self.image)
+        for dtype in torch.uint8, torch.int8:  # the second is converted
+            out = torch.zeros_like(self.tensor, dtype=dtype)
+            want = stored(mean(self.image * 1.0), on_host(out).dtype)
+            for held in None, torch.cuda.ExternalStream(theirs.ptr), torch.cuda.current_stream():
+                torch.cuda.synchronize()
+                if held:
+                    hold(held)
+                out.fill_(7)
+                with theirs:
+                    JOB(source, out=out)
+                self.assert_same(on_host(out), want)
+
+    def test_a_given_stream_may_be_capturing(self):
+        cupy = library("cupy")
+        stream, source, out = cupy.cuda.Stream(), cupy.from_dlpack(self.tensor), cupy.from_dlpack(self.out)
+        stream.begin_capture()
+        JOB(source, out=out, stream=stream)
+        stream.end_capture().launch(stream)
+        stream.synchronize()
+        self.assert_same(out.get(), mean(self.image))
+
+    def test_a_first_fft_in_a_capture_works_or_says_what_to_do(self):
+        cupy = library("cupy")
+        for side, is_blocking in (1100, True), (2300, False):  # sizes that no other test has planned
+            job, image = (
+                START.correlate(noise(side // 5, side // 5).astype(int), normalize=True),
+                noise(side, side),
+            )
+            stream, source = cupy.cuda.Stream(non_blocking=not is_blocking), cupy.asarray(image)
+            out = cupy.zeros_like(source)
+            torch.cuda.synchronize()
+            with stream:
+                if is_blocking:
+                    stream.begin_capture()
+                    self.assertRaisesRegex(RuntimeError, "once before the capture", job, source, out=out)
+                    stream.end_capture()
+                    job(source)
+                stream.begin_capture()
+                job(source, out=out)
+                stream.end_capture().launch(stream)
+                self.assert_same(out.get(), job(image))
+
     def test_a_graph_outlives_its_filter(self):
         wide = noise(201, 201).astype(int)
-        START.correlate(wide, normalize=True)(self.tensor)  # cuFFT is not known to start during a capture
         for make in lambda: JOB.gaussian(2).unsharp(1), lambda: START.correlate(wide, normalize=True):
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):

@@ -22,6 +22,26 @@ class Jax(ArrayTest):
             array, image = result + 1, mean(image ^ 255) + 1
         self.assert_same(np.asarray(array), image)
 
+    def test_slow_work_is_neither_read_early_nor_robbed_of_its_input(self):
+        jax = library("jax")
+        side = 2048 if jax.default_backend() == "gpu" else 64
+        slow = imgconv.Filter().correlate(noise(61, 61), normalize=True, dilation=2)
+        image = noise(side, side)
+        want, overwrite = slow(image), jax.jit(lambda array: array * 0, donate_argnums=0)
+        for turn in range(12):
+            array = jax.numpy.asarray(image) + 0
+            result = slow(array)
+            if turn % 3 == 1:
+                overwrite(array)
+            elif turn % 3 == 2:
+                array.delete()
+                [jax.numpy.zeros_like(result) for _ in range(4)]
+            self.assert_same(np.asarray(result + 0), want)
+
+    def test_types_that_are_converted(self):
+        jax, image = library("jax"), noise(20, 30, dtype=np.int8)
+        self.assert_same(np.asarray(JOB(jax.numpy.asarray(image))), mean(image))
+
     def test_its_arrays_are_no_outputs(self):
         array = library("jax").numpy.ones((5, 5))
         with self.assertRaisesRegex(ValueError, "read-only"):
@@ -31,5 +51,9 @@ class Jax(ArrayTest):
         jax = library("jax")
         with self.assertRaisesRegex(TypeError, "outside jit"):
             jax.jit(JOB.__call__)(jax.numpy.ones((5, 5)))
+        with self.assertRaisesRegex(TypeError, "the kernel is being traced"):
+            jax.grad(lambda kernel: imgconv.correlate(np.ones((5, 5)), kernel).sum())(np.ones((3, 3)))
+        with self.assertRaisesRegex(TypeError, "sigma is being traced"):
+            jax.grad(lambda sigma: imgconv.Filter().gaussian(sigma)(np.ones((5, 5))).sum())(1.0)
         with self.assertRaisesRegex(TypeError, "jax_enable_x64"):
             JOB(jax.numpy.ones((5, 5)), dtype=np.float64)

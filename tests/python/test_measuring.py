@@ -39,7 +39,53 @@ class Measuring(ArrayTest):
             imgconv.dog(deep, 1, 2, dtype=np.float32), stored(soft(deep, 1) - soft(deep, 2), np.float32)
         )
         self.assert_same(imgconv.highpass(IMAGE, 3), IMAGE - soft(IMAGE, 3))
-        self.assertEqual(imgconv.log(np.full((2, 2), 7, np.uint16), 2).tolist(), [[32768] * 2] * 2)
+        self.assert_same(imgconv.highpass(deep, 3), stored(deep - soft(deep, 3), np.float32))
+        clamped = imgconv.highpass(deep, 3, dtype=np.uint16)
+        self.assertLessEqual(np.abs(clamped - (deep - soft(deep, 3)).clip(0)).max(), 1)
+
+    def test_a_flat_region_has_no_slope(self):
+        for dtype in np.float32, np.float64, np.uint8:
+            image = noise(100, 130, dtype=dtype)
+            image[:, 50:] = image[3, 3]
+            for sigma in 0.8, 1.7, 3, 9:
+                for orders in (1, 0), (0, 1), (1, 1):
+                    self.assertFalse(imgconv.gaussian(image, sigma, derivative=orders)[:, 86:].any())
+
+    def test_a_mask_marks_holes(self):
+        holes = noise(60, 70, seed=2) < 60
+        weights = ndimage.uniform_filter(1.0 - holes, 5, mode="nearest") * 25
+        for dtype in np.uint8, np.int16, np.int64, np.float32, np.dtype(">f8"):
+            image = np.ma.array(noise(60, 70, dtype=dtype), mask=holes.copy(), fill_value=77)
+            totals = ndimage.correlate(image.filled(0).astype(float), np.ones((5, 5)), mode="nearest")
+            want = stored(totals / weights.round(), image.dtype.name)
+            with self.subTest(dtype=dtype):
+                got = imgconv.blur(image, 2, border="replicate")
+                self.assert_same(got.mask, holes)
+                self.assert_same(got.filled(), np.where(holes, 77, want).astype(want.dtype))
+                self.assertIs(imgconv.blur(image, 2, border="replicate", fill=True, out=image), image)
+                self.assertFalse(image.mask.any())
+                self.assert_same(image.data.astype(want.dtype), want)
+
+    def test_masks_in_other_places(self):
+        row = np.ma.masked_equal(np.array([10, 0, 30, 50, 7], np.uint8), 0)
+        self.assertEqual(imgconv.correlate(row, [-1, 1], border="valid").tolist(), [None, None, 20, -43])
+        self.assertEqual(imgconv.blur(row, 1, border="ignore", nodata=7).tolist(), [10, None, 40, 40, None])
+        self.assertEqual(imgconv.blur([row, row], 1, border="ignore")[0].tolist(), [10, None, 40, 29, 29])
+        self.assertEqual(imgconv.correlate([1.0] * 5, row, border="valid").tolist(), [97])
+        self.assertEqual(imgconv.correlate([1.0] * 3, np.ma.masked_equal([1, 99, 1], 99))[1], 2)
+        whole = imgconv.gaussian(np.ma.array(noise(9, 9)), 1, fill=True)
+        self.assert_same(whole.filled(), imgconv.gaussian(noise(9, 9), 1))
+        self.assertRaisesRegex(ValueError, "linear", imgconv.blur, row, 1, linear=True)
+        self.assertRaisesRegex(ValueError, "2..53", imgconv.blur, row.astype(int) << 50, 1)
+        of_astropy = library("astropy.utils.masked").Masked(row.data, row.mask)
+        self.assertEqual(imgconv.blur(of_astropy, 1, border="ignore").tolist(), [10, None, 40, 29, 29])
+
+    def test_clamping_makes_no_holes(self):
+        for dtype, mark, low, high in (np.int8, -128, -127, 127), (np.uint32, 2**32 - 1, 0, 2**32 - 2):
+            row = np.array([mark, 100], dtype)
+            for factor, want in (-(10**8), low), (10**8, high):
+                with warnings.catch_warnings(action="ignore"):
+                    self.assertEqual(imgconv.correlate(row, [factor], nodata=mark).tolist(), [mark, want])
 
     def test_holes_as_astropy_has_them(self):
         convolution = library("astropy.convolution")
@@ -71,7 +117,7 @@ class Measuring(ArrayTest):
         self.assert_same(got, soft(image, 2) - soft(soft(image, 2), 1))
 
     def test_wrong_calls(self):
-        self.assertRaisesRegex(ValueError, "sigma-y", imgconv.blur, IMAGE, 1, sigma_y=2)
+        self.assertRaisesRegex(ValueError, "sigma_y", imgconv.blur, IMAGE, 1, sigma_y=2)
         self.assertRaisesRegex(ValueError, "nodata", imgconv.blur, IMAGE, 1, fill=True)
         self.assertRaisesRegex(ValueError, "float", imgconv.blur, IMAGE, 1, linear=True)
         self.assertRaisesRegex(TypeError, "into the call", imgconv.Filter().blur, 1, nodata=0)

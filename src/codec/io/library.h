@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *name;
-    const char *soname; /* NULL if the build did not have its header */
+    const char *soname; /* or several, as for dynlib_load; NULL if the build did not have its header */
     const Symbol *symbols;
     size_t symbol_count;
     void (*prepare)(void); /* runs once after loading; may be NULL */
