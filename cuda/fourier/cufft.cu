@@ -81,13 +81,14 @@ const char *objection(const Task &task) {
                                                       : nullptr;
 }
 
-/* Small kernels come here only if asked to, so they are spared the search. The same goes for a first
- * derivative, which a transform would not make exactly 0 in a flat image. */
+/* Small kernels come here only if asked to, so they are spared the search. The same goes for an antisymmetric
+ * pass and the one before it: a transform would give a flat image a slope. */
 double cost(const Task &task) {
     constexpr double NEVER_CHEAPEST = 1e11;
     WeightSizes sizes;
     Tiles tiles;
-    if (pass_weight_count(task.pass) < FEWEST_FOURIER_TAPS || has_antisymmetric_pass(task.convolution)) {
+    if (pass_weight_count(task.pass) < FEWEST_FOURIER_TAPS || task.pass->is_antisymmetric ||
+        task.convolution->down.is_antisymmetric) {
         return suits_fourier(task.pass, &sizes) ? NEVER_CHEAPEST : INFINITY;
     }
     return choose_tiles(task, sizes, tiles);

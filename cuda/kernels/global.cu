@@ -13,34 +13,8 @@ struct Arguments {
     const void *weights;
     SampleType type;
     int left, sample_bytes, in_channels, out_channels, out_width;
-    bool bank, is_antisymmetric;
+    bool bank;
 };
-
-/* Sums the two sides apart and in mirrored order. The window's first tap is at `left` and `y`. */
-template <typename Math>
-__device__ typename Math::Sum antisymmetric_sum(const Arguments &arguments, const Tile &tile, int left, int y,
-                                                int channel, bool inside) {
-    const Geometry &geometry = arguments.geometry;
-    const auto sample_under = [&](int tap) {
-        const int down = geometry.width == 1 ? tap * geometry.dilation : 0,
-                  x = left + tap * geometry.dilation - down;
-        const int row = inside ? y + down - geometry.in.first : source_index(geometry, geometry.in, y + down),
-                  u = inside ? x : border_index(x, geometry.in_width, geometry.border);
-        const uint8_t *line = geometry.in.data + (tile.above + row) * geometry.in.stride;
-        return row < 0 || u < 0
-                   ? 0
-                   : Math::load(line + (u * geometry.pixel_bytes + channel * arguments.sample_bytes),
-                                arguments.type);
-    };
-    const int last = geometry.width * geometry.height - 1;
-    typename Math::Sum before = 0, after = 0;
-    for (int tap = 0; tap <= last / 2; tap++) {
-        const auto weight = ((const typename Math::Weight *)arguments.weights)[tap];
-        before = fma(weight, sample_under(tap), before);
-        after = fma(weight, sample_under(last - tap), after);
-    }
-    return before - after;
-}
 
 /* Takes CHANNELS channels at a time: all of a colour pixel, or one of anything else. */
 template <typename Math, int CHANNELS>
@@ -62,14 +36,7 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
         typename Math::Sum sums[CHANNELS] = {};
         auto *weights = (const typename Math::Weight *)arguments.weights +
                         (arguments.bank ? (size_t)channel * planes * taps : 0);
-        int plane = 0;
-        if constexpr ((typename Math::Sum)0.5 != 0) {
-            if (arguments.is_antisymmetric) {
-                sums[0] = antisymmetric_sum<Math>(arguments, tile, left, y, channel, inside);
-                plane = planes;
-            }
-        }
-        for (; plane < planes; plane++) {
+        for (int plane = 0; plane < planes; plane++) {
             const int offset = (arguments.bank ? plane : channel) * arguments.sample_bytes;
             const auto add = [&](const uint8_t *pixel, typename Math::Sum weight) {
 #pragma unroll
@@ -120,6 +87,9 @@ dim3 block_for(const Task &task) {
 double cost(const Task &task) {
     constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26;
     const Pass &pass = *task.pass;
+    if (pass.is_antisymmetric) {
+        return INFINITY;
+    }
     const dim3 block = block_for(task);
     const auto inside = [&](int taps, int extent, int threads) {
         return MAX(1 - ((taps - 1.0) * pass.dilation + (taps > 1) * threads) / extent, 0);
@@ -150,8 +120,7 @@ bool prepare_as(Launch &launch, Error *error) {
                                                      pass.in.channels,
                                                      pass.out.channels,
                                                      pass.out.width,
-                                                     pass.bank,
-                                                     pass.is_antisymmetric};
+                                                     pass.bank};
     const dim3 block = block_for(launch);
     arguments.geometry.tile_bytes = (int)block.x * arguments.geometry.pixel_bytes;
     arguments.geometry.tile_rows = (int)block.y;

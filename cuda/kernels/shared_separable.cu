@@ -71,27 +71,6 @@ struct Wholes {
     }
 };
 
-/* For a filter with an antisymmetric pass, whose second side is summed by sliding backwards from its end.
- * sample(i) gives the samples of the line, counted from the first tap of the first sum. */
-template <typename Sum, typename Sample>
-__device__ __forceinline__ void sum_sides(const Arguments &arguments, Sum (&sums)[RUN], bool down,
-                                          Sample sample) {
-    const Geometry &geometry = arguments.geometry;
-    const int taps = down ? geometry.height : geometry.width, sides = 1 + arguments.is_antisymmetric[down];
-#pragma unroll 1
-    for (int side = 0; side < sides; side++) {
-        Sum part[RUN] = {};
-        const int direction = side ? -1 : 1;
-        int at = side ? taps + RUN - 1 : -1;
-        add_taps<Sum>(arguments, part, down ? geometry.width : 0, CEIL_DIV(taps, sides),
-                      [&](int) { return sample(at += direction); });
-#pragma unroll
-        for (int r = 0; r < RUN; r++) {
-            sums[r] = side ? sums[r] - part[RUN - 1 - r] : part[r];
-        }
-    }
-}
-
 template <typename Math>
 __device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int column,
                                             typename Math::Between *out) {
@@ -104,10 +83,14 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
         line + (Math::WEIGHTS_ALPHA ? column / 4 * 4 : column * (int)sizeof(typename Math::Sample));
     const unsigned factor =
         0x5550 + (column % 4 < 3 ? column % 4 : 4); /* picks the colour, or else the gain */
-    if constexpr (Math::HAS_SIDES) {
-        sum_sides(arguments, sums, false, [&](int i) {
-            return Math::operand(*(const typename Math::Sample *)(tap + i * arguments.geometry.tap_bytes));
-        });
+    if (Math::HAS_SIDES && arguments.is_antisymmetric[0]) {
+        sum_sides(sums, 0, arguments.geometry.width, weights_of<typename Math::Sum>(arguments),
+                  [&](int i, int direction) {
+                      const int move = direction * arguments.geometry.tap_bytes;
+                      return [move, at = tap + i * arguments.geometry.tap_bytes - move](int) mutable {
+                          return Math::operand(*(const typename Math::Sample *)(at += move));
+                      };
+                  });
     } else {
         add_taps<typename Math::Sum>(arguments, sums, 0, arguments.geometry.width, [&](int) {
             const uint8_t *at = tap;
@@ -209,12 +192,20 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.down);
     }
-    if constexpr (Math::HAS_SIDES) {
-        const unsigned ring_rows = arguments.slots * STEP_ROWS;
-        sum_sides(arguments, sums, true, [&](int i) {
-            const unsigned row = group * RUN + i; /* less than twice round the ring */
-            return ring[min(row, row - ring_rows) * RING_PITCH];
-        });
+    if (Math::HAS_SIDES && arguments.is_antisymmetric[1]) {
+        constexpr unsigned ROW = RING_PITCH * sizeof *ring;
+        const unsigned rows = arguments.slots * STEP_ROWS;
+        sum_sides(sums, geometry.width, geometry.height, weights_of<typename Math::Sum>(arguments),
+                  [&](int i, int direction) {
+                      const unsigned row = group * RUN + i, move = direction * ROW, wrap = move - move * rows;
+                      /* An offset that has left the ring at either end is larger than the one that wraps
+                       * round. */
+                      return [=, at = min(row, row - rows) * ROW](int) mutable {
+                          const auto sample = *(const typename Math::Between *)((const uint8_t *)ring + at);
+                          at = min(at + move, at + wrap);
+                          return Math::operand(sample);
+                      };
+                  });
     } else {
         add_taps_down<typename Math::Sum>(arguments, sums, geometry.width, ring, group,
                                           [](auto sample) { return Math::operand(sample); });

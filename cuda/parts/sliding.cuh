@@ -32,14 +32,10 @@ __device__ __forceinline__ Number multiply_add(Number weight, Number sample, Num
 
 /* Adds weight `first` + t times sample r + t to sum r, for each t below `taps`. next(i) gives the samples in
  * turn, where i counts them modulo RUN. */
-template <typename Weight, typename Sum, typename Next>
-__device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[RUN], int first, int taps,
-                                         Next next) {
-    const auto weight_at = [&](int i) -> Weight {
-        return sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i] : (Weight)arguments.doubles[i];
-    };
+template <typename Sum, typename WeightAt, typename Next>
+__device__ __forceinline__ void slide(Sum (&sums)[RUN], int first, int taps, WeightAt weight_at, Next next) {
     Sum window[RUN];
-    Weight ahead = weight_at(first);
+    auto ahead = weight_at(first);
 #pragma unroll
     for (int i = 0; i < RUN - 1; i++) {
         window[i] = next(i);
@@ -47,7 +43,7 @@ __device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[R
     for (;; first += RUN, taps -= RUN) {
 #pragma unroll
         for (int t = 0; t < RUN; t++) {
-            const Weight weight = ahead;
+            const auto weight = ahead;
             window[(t + RUN - 1) % RUN] = next((t + RUN - 1) % RUN);
             ahead = weight_at(first + t + 1);
 #pragma unroll
@@ -58,6 +54,37 @@ __device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[R
                 return;
             }
         }
+    }
+}
+
+template <typename Weight>
+__device__ __forceinline__ auto weights_of(const Sliding &arguments) {
+    return [&](int i) -> Weight {
+        return sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i] : (Weight)arguments.doubles[i];
+    };
+}
+
+template <typename Weight, typename Sum, typename Next>
+__device__ __forceinline__ void add_taps(const Sliding &arguments, Sum (&sums)[RUN], int first, int taps,
+                                         Next next) {
+    slide(sums, first, taps, weights_of<Weight>(arguments), next);
+}
+
+/* Sums an antisymmetric pass. The second side slides backwards from its end, so that it rounds as the first
+ * does. start(i, direction) returns a `next` that gives the samples from the i-th on, in that direction. */
+template <typename Sum, typename WeightAt, typename Start>
+__device__ __forceinline__ void sum_sides(Sum (&sums)[RUN], int first, int taps, WeightAt weight_at,
+                                          Start start) {
+    Sum second[RUN] = {};
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        sums[r] = 0;
+    }
+    slide(sums, first, taps / 2, weight_at, start(0, 1));
+    slide(second, first, taps / 2 + 1, weight_at, start(taps + RUN - 2, -1));
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        sums[r] -= second[RUN - 1 - r];
     }
 }
 

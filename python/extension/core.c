@@ -2,6 +2,7 @@
 #include "core/machine.h"
 #include "describe.h"
 #include "imgconv_tool.h"
+#include "streams.h"
 
 #include <string.h>
 
@@ -227,6 +228,9 @@ static PyMethodDef functions[] = {{"describe", describe_array, METH_O, NULL},
                                   {"result_shape", result_shape, METH_VARARGS, NULL},
                                   {"new_plan", new_plan, METH_VARARGS, NULL},
                                   {"run", run, METH_VARARGS, NULL},
+                                  {"order", order_streams, METH_VARARGS, NULL},
+                                  {"record", record_event, METH_VARARGS, NULL},
+                                  {"has_happened", has_happened, METH_VARARGS, NULL},
                                   {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "imgconv._core", .m_methods = functions};

@@ -44,16 +44,30 @@ static bool is_aligned(const Py_buffer *view) {
     return (bits & (uintptr_t)(view->itemsize - 1)) == 0;
 }
 
-static PyObject *describe(const Py_buffer *view, int device, const char *family, bool is_swapped) {
-    PyObject *type = strcmp(family, "bool") == 0 ? PyUnicode_FromString(family)
-                                                 : PyUnicode_FromFormat("%s%zd", family, 8 * view->itemsize);
-    return Py_BuildValue("NN(iNNNN)", PyLong_FromVoidPtr(view->buf), PyBool_FromLong(!view->readonly), device,
-                         type, tuple_of(view->shape, view->ndim), tuple_of(view->strides, view->ndim),
-                         PyBool_FromLong(!is_swapped && is_aligned(view)));
+/* In DLPack's order. BITS stands for all that is not a number. */
+enum { INT, UINT, FLOAT, BITS, BFLOAT, COMPLEX, BOOL, FAMILIES };
+
+/* Each name is made once, since making and hashing it would show in the time of a call on a GPU. */
+static PyObject *type_name(int family, Py_ssize_t size) {
+    enum { LARGEST = 16 };
+    static const char *const formats[] = {"int%zd",    "uint%zd",    "float%zd", "bits%zd",
+                                          "bfloat%zd", "complex%zd", "bool"};
+    static PyObject *names[FAMILIES][LARGEST + 1];
+    if (size > LARGEST) {
+        return PyUnicode_FromFormat(formats[family], 8 * size);
+    }
+    PyObject **name = &names[family][size];
+    return Py_XNewRef(*name ? *name : (*name = PyUnicode_FromFormat(formats[family], 8 * size)));
 }
 
-static PyObject *describe_tensor(const Tensor *tensor, bool is_read_only) {
-    static const char *const families[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+static PyObject *describe(const Py_buffer *view, int device, int family, bool is_swapped) {
+    return Py_BuildValue("NN(iNNNN)O", PyLong_FromVoidPtr(view->buf), PyBool_FromLong(!view->readonly),
+                         device, type_name(family, view->itemsize), tuple_of(view->shape, view->ndim),
+                         tuple_of(view->strides, view->ndim),
+                         PyBool_FromLong(!is_swapped && is_aligned(view)), view->obj);
+}
+
+static PyObject *describe_tensor(PyObject *capsule, const Tensor *tensor, bool is_read_only) {
     const bool on_gpu = tensor->device_type == DLPACK_CUDA || tensor->device_type == DLPACK_MANAGED;
     if (!on_gpu && tensor->device_type != DLPACK_CPU && tensor->device_type != DLPACK_PINNED) {
         return PyErr_Format(PyExc_ValueError, "the array is neither in host memory nor on a CUDA device");
@@ -66,26 +80,26 @@ static PyObject *describe_tensor(const Tensor *tensor, bool is_read_only) {
         shape[i] = tensor->shape[i];
         strides[i] = (tensor->strides ? tensor->strides[i] : packed) * (tensor->type_bits / 8);
     }
-    const bool is_known = tensor->type_code < sizeof families / sizeof *families && tensor->type_lanes == 1;
+    const bool is_known = tensor->type_code < FAMILIES && tensor->type_lanes == 1;
     const Py_buffer view = {.buf = tensor->data ? tensor->data + tensor->offset : NULL,
+                            .obj = capsule,
                             .readonly = is_read_only,
                             .itemsize = tensor->type_bits / 8,
                             .ndim = tensor->axes,
                             .shape = shape,
                             .strides = strides};
-    return describe(&view, on_gpu ? tensor->device : HOST, is_known ? families[tensor->type_code] : "bits",
-                    false);
+    return describe(&view, on_gpu ? tensor->device : HOST, is_known ? tensor->type_code : BITS, false);
 }
 
 static PyObject *describe_buffer(const Py_buffer *view) {
     const char *format = view->format ? view->format : "B";
     const char *code = format + strspn(format, "@=<>!^");
-    const char *family = strlen(code) != 1         ? "bits"
-                         : strchr("BHILQN", *code) ? "uint"
-                         : strchr("bhilqn", *code) ? "int"
-                         : strchr("efdg", *code)   ? "float"
-                         : *code == '?'            ? "bool"
-                                                   : "bits";
+    const int family = strlen(code) != 1         ? BITS
+                       : strchr("BHILQN", *code) ? UINT
+                       : strchr("bhilqn", *code) ? INT
+                       : strchr("efdg", *code)   ? FLOAT
+                       : *code == '?'            ? BOOL
+                                                 : BITS;
     return describe(view, HOST, family, strpbrk(format, PY_LITTLE_ENDIAN ? ">!" : "<") != NULL);
 }
 
@@ -93,12 +107,12 @@ static PyObject *describe_buffer(const Py_buffer *view) {
 PyObject *describe_array(PyObject *module, PyObject *exported) {
     (void)module;
     if (PyCapsule_IsValid(exported, "dltensor")) {
-        return describe_tensor(PyCapsule_GetPointer(exported, "dltensor"), false);
+        return describe_tensor(exported, PyCapsule_GetPointer(exported, "dltensor"), false);
     }
     if (PyCapsule_IsValid(exported, "dltensor_versioned")) {
         const VersionedTensor *versioned = PyCapsule_GetPointer(exported, "dltensor_versioned");
         return versioned->major == 1
-                   ? describe_tensor(&versioned->tensor, versioned->flags & DLPACK_READ_ONLY)
+                   ? describe_tensor(exported, &versioned->tensor, versioned->flags & DLPACK_READ_ONLY)
                    : PyErr_Format(PyExc_BufferError, "DLPack %u is not known", versioned->major);
     }
     Py_buffer view;

@@ -3,7 +3,7 @@
 
 #include <Python.h>
 
-/* Returns (address, is_writable, (device, type, shape, strides, is_native)). The device is -1 for the host,
- * the type is named as in NumPy, and strides are in bytes. Native samples are aligned and in the machine's
- * byte order. The address holds for as long as `exported` lives. */
+/* Returns (address, is_writable, (device, type, shape, strides, is_native), exported). The device is -1 for
+ * the host, the type is named as in NumPy, and strides are in bytes. Native samples are aligned and in the
+ * machine's byte order. The address holds for as long as `exported` lives. */
 PyObject *describe_array(PyObject *module, PyObject *exported);

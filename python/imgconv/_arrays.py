@@ -97,13 +97,19 @@ class Torch(Library):
     has_current_stream = True
 
     def __init__(self, torch: Any) -> None:
-        self.torch = torch
+        # Finding these in every call would add a tenth to its time on a GPU.
+        self.torch, self.forward_ad, self.to_dlpack = (
+            torch,
+            torch.autograd.forward_ad,
+            torch.utils.dlpack.to_dlpack,
+        )
+        self.increment_version = torch.autograd.graph.increment_version
 
     def refuse_tracing(self, value: Any, name: str) -> None:
         torch = self.torch
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} needs a gradient, but imgconv computes none; detach() it")
-        if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+        if self.forward_ad._current_level >= 0 and self.forward_ad.unpack_dual(value).tangent is not None:
             raise ValueError(f"{name} has a forward-mode tangent, but imgconv computes none; detach() it")
         # make_fx and torch.export trace through modes, which are quicker to count than to search.
         has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
@@ -125,7 +131,7 @@ class Torch(Library):
         if array.is_neg():
             raise ValueError("the tensor is a negated view; pass tensor.resolve_neg()")
         # Unlike __dlpack__, this takes a tensor on any device, not only the current one.
-        return self.torch.utils.dlpack.to_dlpack(array)
+        return self.to_dlpack(array)
 
     def namespace(self, array: Any) -> Any:
         return self.torch
@@ -139,7 +145,7 @@ class Torch(Library):
         return array.to(self.sample_type(array, dtype), copy=True)
 
     def note_write(self, out: Any) -> None:
-        self.torch.autograd.graph.increment_version(out)  # or a gradient might use the new values
+        self.increment_version(out)  # or a gradient might use the new values
 
 
 class CuPy(Library):
@@ -234,4 +240,4 @@ def unreachable(array: Any, cause: Exception) -> TypeError:
 
 def has_mask(array: Any) -> bool:
     """True of NumPy's masked arrays and of astropy's."""
-    return isinstance(array, np.ndarray) and hasattr(array, "_mask")
+    return hasattr(array, "_mask") and isinstance(array, np.ndarray)

@@ -1,6 +1,7 @@
 """One call: exporting its arrays, converting what the library does not take, and queueing the work."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,15 @@ from ._arrays import NUMPY, Jax, Library, library_of, unreachable
 from ._job import Form, Job
 from ._messages import warn
 
-# An exported array, its address, whether it is writable, and its form.
-Exported = tuple[object, int, bool, Form]
+# An array's address, whether it is writable, its form, and the export that keeps the address valid.
+Exported = tuple[int, bool, Form, object]
 
 
 def export(library: Library, array: Any, stream: int | None) -> Exported:
     try:
-        exported = library.export(array, stream)
+        return _core.describe(library.export(array, stream))
     except (BufferError, RuntimeError) as error:  # for a sparse, sharded or deleted array, or one under vmap
         raise unreachable(array, error) from error
-    return exported, *_core.describe(exported)
 
 
 def filter_array(
@@ -28,72 +28,84 @@ def filter_array(
     library: Library,
     array: Any,
     out: Any,
-    nodata: float | None,
+    current: int | None,
     stream: int | None,
 ) -> Any:
-    """`stream` is the library's current one, if it has such a thing. The `owner` of `out` may be another."""
-    owner, owners_stream, target = library, stream, None
-    _source, address, _, form = export(library, array, stream)
+    """`current` is the library's stream and `stream` the one for the work. `out` may have another `owner`."""
+    source, target, owner = export(library, array, stream), None, library
     if out is not None:
         owner = library_of(out)
         owner.refuse_tracing(out, "out")
-        owners_stream = stream if owner is library else owner.current_stream(out)
-        target = export(owner, out, None if owners_stream is None else stream)
-        if not target[2] or isinstance(owner, Jax):
+        is_on_gpu = owner is library or owner.current_stream(out) is not None
+        target = export(owner, out, stream if is_on_gpu else None)
+        if not target[1] or type(owner) is Jax:
             raise ValueError("out is read-only")
-    job = job_for(form, target and target[3], *options)
+    job = job_for(source[2], target and target[2], *options)
+    if target and (not job.writes_out or target[0] - source[0] in job.overlaps):
+        target = None
 
-    if job.converts_input:
-        array = library.convert(array, job.reads)
-        if form[1] == "uint64" and (array < 0).any():
-            raise ValueError(
-                "a sample is 2**63 or more, beyond the 64-bit sums; convert the array to float64"
-            )
-        _source, address, _, form = export(library, array, stream)
-    result = out
-    if target is None or not job.writes_out or target[1] - address in job.overlaps:
-        result = owner.empty(array if out is None else out, job.shape, job.writes)
-        target = export(owner, result, stream)
-    plan = job.plan_for(form[3], target[3][3], stream)
-
-    if stream is None or (owner is library and owner.has_current_stream):
-        _core.run(plan, address, target[1], stream or 0)
-    else:
-        _streams.order(form[0], owners_stream or 0, stream)
-        _core.run(plan, address, target[1], stream)
-        _streams.order(form[0], stream, owners_stream or 0)
-        if not (library.has_current_stream and owner.has_current_stream):
-            _streams.wait(form[0], stream)
-
-    if job.writes != job.dtype:
-        result = owner.convert(_types.clamp(result, job.dtype, nodata), job.dtype)
+    is_elsewhere = stream is not None and stream != current
+    if is_elsewhere:
+        _core.order(job.device, current or 0, stream or 0)
+    try:
+        if target and not job.converts_input:
+            run(job, library, source, owner, out, target, stream)
+        else:  # what is allocated must belong to the stream that uses it
+            with library.making_current(array, stream or 0) if is_elsewhere else nullcontext():
+                result = run_with_copies(job, library, array, source, owner, out, target, stream)
+    finally:
+        if is_elsewhere:
+            _streams.hold(job.device, stream or 0, (array, out))
     if out is not None:
-        if result is not out:
-            (np.asarray(out) if owner is NUMPY else out)[...] = result
         owner.note_write(out)
     if job.notes:
         warn(job.notes)
     return result if out is None else out
 
 
-def filter_on_stream(
-    job_for: Callable[..., Job],
-    options: tuple[Any, ...],
+def run_with_copies(
+    job: Job,
     library: Library,
     array: Any,
+    source: Exported,
+    owner: Library,
     out: Any,
-    nodata: float | None,
-    stream: Any,
+    target: Exported | None,
+    stream: int | None,
 ) -> Any:
-    """Makes the stream current for the call, so that the result and any copies belong to its allocator."""
-    current = library.current_stream(array)
-    if current is None:
-        raise ValueError("stream is for arrays on a GPU")
-    device, handle = array.__dlpack_device__()[1], _streams.handle_of(stream)
-    _streams.order(device, current, handle)
-    try:
-        with library.making_current(array, handle):
-            return filter_array(job_for, options, library, array, out, nodata, handle)
-    finally:
-        if handle != current:
-            _streams.hold(device, handle, (array, out))
+    """Without a `target`, the result goes into a new array, and from there into any `out`."""
+    if job.converts_input:
+        array = library.convert(array, job.reads)
+        if source[2][1] == "uint64" and (array < 0).any():
+            raise ValueError(
+                "a sample is 2**63 or more, beyond the 64-bit sums; convert the array to float64"
+            )
+        source = export(library, array, stream)
+    result = out if target else owner.empty(array if out is None else out, job.shape, job.writes)
+    run(job, library, source, owner, result, target or export(owner, result, stream), stream)
+    if job.writes != job.dtype:
+        result = owner.convert(_types.clamp(result, job.dtype, job.nodata), job.dtype)
+    if out is not None and result is not out:
+        (np.asarray(out) if owner is NUMPY else out)[...] = result
+    return result
+
+
+def run(
+    job: Job,
+    library: Library,
+    source: Exported,
+    owner: Library,
+    result: Any,
+    target: Exported,
+    stream: int | None,
+) -> None:
+    plan = job.plan_for(source[2][3], target[2][3], stream)
+    if stream is None or (owner is library and owner.has_current_stream):
+        _core.run(plan, source[0], target[0], stream or 0)
+        return
+    owners_stream = (owner.current_stream(result) or 0) if owner.has_current_stream else stream
+    _core.order(job.device, owners_stream, stream)
+    _core.run(plan, source[0], target[0], stream)
+    _core.order(job.device, stream, owners_stream)
+    if not (library.has_current_stream and owner.has_current_stream):
+        _streams.wait(job.device, stream)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack, cast
 import numpy as np
 
 from ._arrays import NUMPY, as_numpy, has_mask, library_of
-from ._call import filter_array, filter_on_stream
+from ._call import filter_array
 from ._job import Alpha, Job, Layout, prepare
 from ._masks import filter_masked
 from ._messages import warn
@@ -21,6 +21,7 @@ from ._settings import (
     as_smoothing,
     describe,
 )
+from ._streams import handle_of
 
 Array = TypeVar("Array")
 KEPT_JOBS = 8
@@ -161,9 +162,9 @@ class Filter:
             is_signed = prepare(self._settings, []).is_signed
             return cast(Array, filter_masked(run, is_signed, samples, out, dtype, nodata, fill))
 
+        if stream is not None and current is None:
+            raise ValueError("stream is for arrays on a GPU")
+        queue = current if stream is None else handle_of(stream)
         options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
-        if stream is None:
-            result = filter_array(self._job_for, options, library, samples, out, nodata, current)
-        else:
-            result = filter_on_stream(self._job_for, options, library, samples, out, nodata, stream)
-        return cast(Array, result.data if out is None and isinstance(array, memoryview) else result)
+        result: Array = filter_array(self._job_for, options, library, samples, out, current, queue)
+        return cast(Array, cast(Any, result).data) if out is None and type(array) is memoryview else result

@@ -110,6 +110,7 @@ class Job:
             raise ValueError(f"an array of shape {shape} has one axis, but the filter reaches along two")
         self.dtype = _types.choose_result(given, dtype, out[1] if out else None, chain.is_signed)
         self.reads, self.writes = _types.CARRIERS[given], _types.CARRIERS[self.dtype]
+        self.device, self.nodata = device, nodata
         self.converts_input = self.reads != given or not is_native
         maxval, alpha_mode = _types.WHITES.get(given, 0), choose_alpha(alpha, given)
         if as_flag(fill, "fill") and nodata is None:

@@ -24,19 +24,19 @@ class Jax(ArrayTest):
 
     def test_slow_work_is_neither_read_early_nor_robbed_of_its_input(self):
         jax = library("jax")
-        side = 2048 if jax.default_backend() == "gpu" else 64
-        slow = imgconv.Filter().correlate(noise(61, 61), normalize=True, dilation=2)
-        image = noise(side, side)
-        want, overwrite = slow(image), jax.jit(lambda array: array * 0, donate_argnums=0)
-        for turn in range(12):
-            array = jax.numpy.asarray(image) + 0
+        side = 4096 if jax.default_backend() == "gpu" else 64
+        slow = imgconv.Filter().correlate(noise(61, 61, dtype=float), normalize=True, dilation=2)
+        image = noise(side, side, dtype=np.float32)
+        want, kept = slow(image), jax.numpy.asarray(image)
+        overwrite = jax.jit(lambda array: array * 0, donate_argnums=0)
+        for _ in range(12):
+            self.assertLess(np.abs(np.asarray(slow(kept) + 0) - want).max(), 1e-4)
+        for give_up in (overwrite, lambda array: array.delete()) * 3:
+            array = kept + 0
             result = slow(array)
-            if turn % 3 == 1:
-                overwrite(array)
-            elif turn % 3 == 2:
-                array.delete()
-                [jax.numpy.zeros_like(result) for _ in range(4)]
-            self.assert_same(np.asarray(result + 0), want)
+            give_up(array)
+            jax.block_until_ready([jax.numpy.zeros_like(kept) for _ in range(4)])
+            self.assertLess(np.abs(np.asarray(result) - want).max(), 1e-4)
 
     def test_types_that_are_converted(self):
         jax, image = library("jax"), noise(20, 30, dtype=np.int8)

@@ -256,7 +256,8 @@ static void add_sides(Packer *packer) {
         for (int i = outer; i < outer + length + extra_rows; i++) {
             const int inwards = program->one_row ? MIN(i, middle) : i;
             const int at = part % 2 ? 2 * middle + extra_rows - inwards : inwards;
-            close_group(packer, program->one_row ? &(TapPlace){0, at} : &(TapPlace){at, 0}, 1);
+            TapPlace group[4] = {program->one_row ? (TapPlace){0, at} : (TapPlace){at, 0}};
+            close_group(packer, group, 1);
         }
         find_runs(program, groups_before, program->groups);
         program->first_groups = program->later_groups = program->groups - groups_before;
