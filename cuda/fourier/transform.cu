@@ -25,7 +25,7 @@ pthread_once_t load_once = PTHREAD_ONCE_INIT;
 /* A plan holds its stream and work area from one call to the next. */
 pthread_mutex_t queueing = PTHREAD_MUTEX_INITIALIZER;
 
-/* These functions are the same in the cuFFT of CUDA 13, 12 and 11, whose sonames are one less. */
+/* CUDA 13, 12 and 11 have cuFFT 12, 11 and 10. These functions are the same in all three. */
 void load_api() {
     const Symbol symbols[] = {CUFFT_FUNCTIONS(LIST_FUNCTION)};
     api.loaded =

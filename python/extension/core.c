@@ -109,7 +109,8 @@ static PyObject *new_job(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *notes;
     long long sample_bound;
-    if (!PyArg_ParseTuple(arguments, "OL", &notes, &sample_bound)) {
+    int white;
+    if (!PyArg_ParseTuple(arguments, "OLi", &notes, &sample_bound, &white)) {
         return NULL;
     }
     imgconv_job *job = imgconv_new(keep_note, notes);
@@ -119,7 +120,7 @@ static PyObject *new_job(PyObject *module, PyObject *arguments) {
         return NULL;
     }
     tool_allow_interrupts(job, has_signal_raised);
-    tool_bound_samples(job, sample_bound);
+    tool_bound_samples(job, sample_bound, white);
     return capsule;
 }
 

@@ -4,7 +4,7 @@
 #include "core/memory.h"
 
 /* The driver's binary interface. Its functions return 0 or an error. */
-enum { MOST_DEVICES = 64, RELAXED_CAPTURE = 2, EVENT_WITHOUT_TIMING = 2, NOT_READY = 600 };
+enum { MOST_DEVICES = 64, CAPTURING = 1, RELAXED_CAPTURE = 2, EVENT_WITHOUT_TIMING = 2, NOT_READY = 600 };
 
 static struct {
     int (*get_device)(int *device, int index);
@@ -94,14 +94,15 @@ PyObject *order_streams(PyObject *module, PyObject *arguments) {
         !enter(device, &mode)) {
         return NULL;
     }
-    if (earlier != later && capture_status(earlier) == capture_status(later)) {
+    const int of_earlier = capture_status(earlier), of_later = capture_status(later);
+    if (earlier != later && of_earlier == of_later) {
         status = record(earlier, &event);
         status = status ? status : driver.make_stream_wait(later, event, 0);
     }
     if (event) {
         driver.destroy_event(event);
     }
-    return leave(mode, status) ? Py_NewRef(Py_None) : NULL;
+    return leave(mode, status) ? PyBool_FromLong(of_earlier != CAPTURING || of_later == CAPTURING) : NULL;
 }
 
 static void destroy_event(PyObject *capsule) {

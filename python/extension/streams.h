@@ -4,7 +4,7 @@
 #include <Python.h>
 
 /* order(device, earlier, later) makes one stream wait for the work that is now queued on another. It does
- * nothing if only one of them is being captured. */
+ * nothing if only one of them is being captured, and returns False if that is the earlier one. */
 PyObject *order_streams(PyObject *module, PyObject *arguments);
 
 /* record(device, stream) returns an event that follows the work now queued, or None during a capture. */

@@ -224,8 +224,10 @@ def as_numpy(value: Any) -> Any:
     is_picture = isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
     if is_picture and value.mode in ("P", "PA"):
         value = value.convert("RGBA" if value.has_transparency_data else "RGB")
-    if isinstance(value, list | tuple) and any(map(has_mask, value)):
-        return np.ma.stack(value)
+    if hasattr(value, "__dask_graph__"):
+        value = value.compute()
+    if isinstance(value, list | tuple) and holds_mask(value):
+        return np.ma.stack([as_numpy(each) for each in value])
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return np.from_dlpack(value)
     try:
@@ -236,6 +238,13 @@ def as_numpy(value: Any) -> Any:
 
 def unreachable(array: Any, cause: Exception) -> TypeError:
     return TypeError(f"imgconv cannot reach the samples of this {type(array).__name__}: {cause}")
+
+
+def holds_mask(value: Any) -> bool:
+    """Searches nested lists for a masked array, but not their rows of plain numbers."""
+    if isinstance(value, list | tuple):
+        return bool(value) and not isinstance(value[0], int | float) and any(map(holds_mask, value))
+    return has_mask(value)
 
 
 def has_mask(array: Any) -> bool:

@@ -31,7 +31,7 @@ def filter_array(
     current: int | None,
     stream: int | None,
 ) -> Any:
-    """`current` is the library's stream and `stream` the one for the work. `out` may have another `owner`."""
+    """The work goes to `stream`, usually the library's `current` one. `owner` is the library of `out`."""
     source, target, owner = export(library, array, stream), None, library
     if out is not None:
         owner = library_of(out)
@@ -46,7 +46,7 @@ def filter_array(
 
     is_elsewhere = stream is not None and stream != current
     if is_elsewhere:
-        _core.order(job.device, current or 0, stream or 0)
+        _streams.follow(job.device, current or 0, stream or 0)
     try:
         if target and not job.converts_input:
             run(job, library, source, owner, out, target, stream)
@@ -86,7 +86,10 @@ def run_with_copies(
     if job.writes != job.dtype:
         result = owner.convert(_types.clamp(result, job.dtype, job.nodata), job.dtype)
     if out is not None and result is not out:
-        (np.asarray(out) if owner is NUMPY else out)[...] = result
+        try:
+            (np.asarray(out) if owner is NUMPY else out)[...] = result
+        except RuntimeError as error:  # for an expanded tensor, or one from inference mode
+            raise unreachable(out, error) from error
     return result
 
 
@@ -104,7 +107,7 @@ def run(
         _core.run(plan, source[0], target[0], stream or 0)
         return
     owners_stream = (owner.current_stream(result) or 0) if owner.has_current_stream else stream
-    _core.order(job.device, owners_stream, stream)
+    _streams.follow(job.device, owners_stream, stream)
     _core.run(plan, source[0], target[0], stream)
     _core.order(job.device, stream, owners_stream)
     if not (library.has_current_stream and owner.has_current_stream):

@@ -1,7 +1,6 @@
 """A chain of filters, and calling it on an array."""
 
 import functools
-import math
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
@@ -15,13 +14,14 @@ from ._settings import (
     Modifiers,
     Settings,
     as_kernel,
-    as_number,
+    as_mark,
     as_numbers,
     as_settings,
     as_smoothing,
     describe,
 )
 from ._streams import handle_of
+from ._types import choose_result
 
 Array = TypeVar("Array")
 KEPT_JOBS = 8
@@ -144,26 +144,29 @@ class Filter:
         samples = array
         if type(array) is not np.ndarray and current is None and not library.makes_arrays(array):
             library, samples = NUMPY, as_numpy(array)
-        if nodata is not None:
-            nodata = float(as_number(nodata, "nodata"))
-            nodata = math.nan if math.isnan(nodata) else nodata  # a job is found again only by the same NaN
-        if library is NUMPY and (has_mask(samples) or has_mask(out)):
-            if (alpha or linear) and (nodata is not None or np.ma.is_masked(samples)):
-                raise ValueError("a mask goes with neither alpha nor linear; pass a plain array and nodata")
-            run = functools.partial(
-                self,
-                layout=layout,
-                alpha=alpha,
-                linear=linear,
-                unrounded=unrounded,
-                threads=threads,
-                stream=stream,
-            )
-            is_signed = prepare(self._settings, []).is_signed
-            return cast(Array, filter_masked(run, is_signed, samples, out, dtype, nodata, fill))
-
+        nodata = None if nodata is None else as_mark(nodata)
         if stream is not None and current is None:
             raise ValueError("stream is for arrays on a GPU")
+        if current is None and (has_mask(samples) or has_mask(out)):
+
+            def run(values: Any, dtype: str, nodata: float | None, white: int) -> Any:
+                options = (
+                    layout,
+                    alpha,
+                    dtype,
+                    nodata,
+                    nodata is not None and fill,
+                    linear,
+                    unrounded,
+                    threads,
+                    white,
+                )
+                return filter_array(self._job_for, options, NUMPY, values, None, None, None)
+
+            samples, of_out = as_numpy(samples), out.dtype.name if isinstance(out, np.ndarray) else None
+            wanted = choose_result(samples.dtype.name, dtype, of_out, prepare(self._settings, []).is_signed)
+            return cast(Array, filter_masked(run, samples, out, wanted, nodata, bool(alpha or linear)))
+
         queue = current if stream is None else handle_of(stream)
         options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
         result: Array = filter_array(self._job_for, options, library, samples, out, current, queue)

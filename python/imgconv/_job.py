@@ -28,8 +28,8 @@ class Prepared(NamedTuple):
     is_signed: bool
 
 
-def prepare(settings: Settings, notes: list[str], sample_bound: int = 0) -> Prepared:
-    job = _core.new_job(notes, sample_bound)
+def prepare(settings: Settings, notes: list[str], sample_bound: int = 0, white: int = 0) -> Prepared:
+    job = _core.new_job(notes, sample_bound, white)
     for name, value in settings:
         if isinstance(value, Weights):
             _core.set_kernel(job, value.doubles, len(value.shape), (*value.shape, 1, 1, 1, 1)[:4])
@@ -101,7 +101,9 @@ class Job:
         linear: Any,
         unrounded: Any,
         threads: int | None,
+        white: int = 0,
     ) -> None:
+        """A `white` makes the array a picture that lies in a wider type than it needs."""
         device, given, shape, _, is_native = form
         axes = choose_layout(layout, shape, settings)
         settings = tuple(along_one_axis(settings)) if axes == "w" else settings
@@ -123,7 +125,7 @@ class Job:
             "bias": "0" if loses_sign else None,  # or the library would put 0 at mid-grey
             "alpha": alpha_mode,
             "nodata": nodata,
-            "type": _types.OWN[self.writes] if self.writes != self.reads or not maxval else None,
+            "type": _types.OWN[self.writes] if self.writes != self.reads or not (maxval or white) else None,
             "backend": "cpu" if device == HOST else None,
             "device": None if device == HOST else device,
             "threads": threads,
@@ -137,7 +139,7 @@ class Job:
         options: list[Setting] = [(name, str(value)) for name, value in values.items() if value is not None]
         options += [(name, None) for name, value in flags.items() if as_flag(value, name)]
         self.notes: list[str] = []
-        job = prepare((*settings, *options), self.notes, 2**32 if given == "uint32" else 0).job
+        job = prepare((*settings, *options), self.notes, 2**32 if given == "uint32" else 0, white).job
         self.notes.clear()  # those on the filters were given when they were added
         if loses_sign and dtype is None:
             self.notes.append(f"out is {self.dtype}, so negative results become 0; a signed type keeps them")
@@ -149,7 +151,8 @@ class Job:
         result_axes = axes if "c" in axes or result["c"] == 1 else axes + "c"
         self.shape = tuple(result[axis] for axis in result_axes)
 
-        # The library can write `out` itself, unless its distance from the input is in the range `overlaps`.
+        # The library writes `out` directly if it has the right type and does not overlap the input.
+        # It overlaps if its address less the input's lies in `overlaps`.
         self.writes_out = out is not None and out[1] == self.writes and out[4]
         self.overlaps = range(0)
         if out:

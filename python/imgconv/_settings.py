@@ -1,5 +1,6 @@
 """Turning Python's arguments into the command's options, which the library takes as text."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -68,6 +69,12 @@ def as_number(value: Any, name: str) -> float:
     return number  # type: ignore[no-any-return]
 
 
+def as_mark(nodata: Any) -> float:
+    """A NaN is always the same object, since a kept job could not be found again by another."""
+    mark = float(str(as_number(nodata, "nodata")))  # text cannot overflow
+    return math.nan if math.isnan(mark) else mark
+
+
 def as_numbers(**values: Any) -> str:
     return ",".join(str(as_number(value, name)) for name, value in values.items())
 
@@ -100,7 +107,7 @@ def as_smoothing(name: str, numbers: str, sigma: Any, modifiers: Mapping[str, An
         as_number(sigma, "sigma") == 0
         and not sigma_y
         and orders in (None, (0, 0))
-        and "radius_y" not in modifiers
+        and modifiers.get("radius_y") is None
     ):
         return as_settings("blur", "0", {**modifiers, "sigma_y": None, "derivative": None})
     return as_settings(name, numbers, modifiers)

@@ -11,8 +11,8 @@ from . import _core
 MOST_HELD_CALLS = 64
 RELEASE_EVERY_SECONDS = 0.01
 
-# The device, an event and the arrays of each call that may be unfinished, oldest first.
-_held: deque[tuple[int, "_core.Event", object]] = deque()
+# For each device and stream, the event and the arrays of each call that may be unfinished, oldest first.
+_held: dict[tuple[int, int], deque[tuple["_core.Event", object]]] = {}
 _lock = threading.Lock()
 _is_watched = False
 
@@ -27,6 +27,14 @@ def handle_of(stream: Any) -> int:
     return handle
 
 
+def follow(device: int, current: int, stream: int) -> None:
+    """Makes the stream wait for what a library's current stream holds."""
+    if not _core.order(device, current, stream):
+        raise ValueError(
+            "the current stream is being captured, but the work would go to a stream that is not"
+        )
+
+
 def wait(device: int, stream: int) -> None:
     if event := _core.record(device, stream):
         _core.has_happened(device, event, True)
@@ -35,18 +43,26 @@ def wait(device: int, stream: int) -> None:
 def hold(device: int, stream: int, arrays: object) -> None:
     """Keeps arrays alive until the work now queued is done. Their allocator would reuse them sooner."""
     global _is_watched
-    if event := _core.record(device, stream):
-        with _lock:
-            _held.append((device, event, arrays))
-            _release_finished()
-            if not _is_watched:
-                threading.Thread(target=_watch, name="imgconv", daemon=True).start()
-                _is_watched = True
+    if not (event := _core.record(device, stream)):
+        return
+    with _lock:
+        calls = _held.setdefault((device, stream), deque())
+        calls.append((event, arrays))
+        _release_finished(device, stream)
+        oldest = calls[0][0] if len(calls) > MOST_HELD_CALLS else None
+        if _held and not _is_watched:
+            threading.Thread(target=_watch, name="imgconv", daemon=True).start()
+            _is_watched = True
+    if oldest:
+        _core.has_happened(device, oldest, True)
 
 
-def _release_finished() -> None:
-    while _held and _core.has_happened(_held[0][0], _held[0][1], len(_held) > MOST_HELD_CALLS):
-        _held.popleft()
+def _release_finished(device: int, stream: int) -> None:
+    calls = _held[device, stream]
+    while calls and _core.has_happened(device, calls[0][0], False):
+        calls.popleft()
+    if not calls:
+        del _held[device, stream]
 
 
 def _watch() -> None:
@@ -55,10 +71,11 @@ def _watch() -> None:
     while True:
         time.sleep(RELEASE_EVERY_SECONDS)
         with _lock:
-            try:
-                _release_finished()
-            except RuntimeError:  # a failed GPU has no work left, and the caller hears of it at its next use
-                _held.clear()
+            for key in list(_held):
+                try:
+                    _release_finished(*key)
+                except RuntimeError:  # a failed GPU has no work left, and its next use tells the caller
+                    del _held[key]
             if not _held:
                 _is_watched = False
                 return

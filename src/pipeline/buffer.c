@@ -13,6 +13,7 @@ static bool plan_image(Job *job, const imgconv_image *in, Prepared **prepared, E
         return false;
     }
     source.on_device = in->on_device;
+    source.format.maxval = job->white ? job->white : source.format.maxval;
     const PlanOptions options = result_options(job, &source.format);
     if (!source_bound(&source, job->sample_bound, &magnitude, error) ||
         !(*prepared = job_take_plan(job, &source.format, magnitude, &options, error))) {

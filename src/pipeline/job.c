@@ -272,8 +272,9 @@ void tool_allow_interrupts(imgconv_job *job, bool (*should_stop)(void)) {
     job->should_stop = should_stop;
 }
 
-void tool_bound_samples(imgconv_job *job, int64_t magnitude) {
+void tool_bound_samples(imgconv_job *job, int64_t magnitude, int white) {
     job->sample_bound = magnitude;
+    job->white = white;
 }
 
 bool tool_was_declined(const imgconv_job *job) {

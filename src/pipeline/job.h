@@ -38,7 +38,8 @@ struct imgconv_job {
     Size matrix_size, crop;
     int threads, repeat, files_at_once;
     size_t max_memory;
-    int64_t sample_bound;      /* that the caller promises for i64 samples, or 0 */
+    int64_t sample_bound; /* this and the next are the promises of tool_bound_samples */
+    int white;
     bool (*should_stop)(void); /* or NULL */
 
     Notes notes; /* into the notebook */

@@ -59,7 +59,7 @@ static bool check_images(const Work *work, int64_t *magnitude, Error *error) {
         const Source source = source_of(work, i);
         int64_t own;
         if (!source_bound(&source, work->job->sample_bound, &own, error) ||
-            (work->in && !source_check_samples(&source, error))) {
+            (work->in && !work->job->white && !source_check_samples(&source, error))) {
             return false;
         }
         *magnitude = MAX(*magnitude, own);

@@ -55,6 +55,7 @@ static bool describe_batch(Job *job, const imgconv_image *image, int count, cons
     if (imgconv_result_shape(job, &shape, &result, error) || !format_of_image(&shape, &batch->in, error)) {
         return false;
     }
+    batch->in.maxval = job->white ? job->white : batch->in.maxval;
     batch->out = (ImageFormat){result.width, result.height, result.channels,
                                result.type,  result.maxval, result.has_alpha};
     batch->count = count;

@@ -283,6 +283,20 @@ class Streams(ArrayTest):
                     JOB(source, out=out)
                 self.assert_same(on_host(out), want)
 
+    def test_a_capture_does_not_lose_work_to_another_stream(self):
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            self.out.zero_()
+            self.assertRaisesRegex(ValueError, "captured", JOB, self.tensor, out=self.out, stream=self.side)
+
+    def test_a_slow_stream_holds_up_no_other(self):
+        other = torch.cuda.Stream()
+        hold(self.side)
+        JOB(self.tensor, stream=self.side)
+        for _ in range(200):
+            JOB(self.tensor, out=self.out, stream=other)
+        other.synchronize()
+        self.assertFalse(self.side.query())
+
     def test_a_given_stream_may_be_capturing(self):
         cupy = library("cupy")
         stream, source, out = cupy.cuda.Stream(), cupy.from_dlpack(self.tensor), cupy.from_dlpack(self.out)

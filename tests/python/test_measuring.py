@@ -80,6 +80,38 @@ class Measuring(ArrayTest):
         of_astropy = library("astropy.utils.masked").Masked(row.data, row.mask)
         self.assertEqual(imgconv.blur(of_astropy, 1, border="ignore").tolist(), [10, None, 40, 29, 29])
 
+    def test_a_hole_changes_nothing_beyond_its_reach(self):
+        start = imgconv.Filter()
+        for dtype in np.uint8, np.uint16:
+            plain = noise(60, 70, 3, dtype=dtype)
+            image = np.ma.array(plain, mask=False)
+            image[3, 3] = np.ma.masked
+            for job in (
+                start.correlate("sharpen").gaussian(1),
+                start.gaussian(0.8),
+                start.sobel().blur(3),
+                start.gaussian(5),
+            ):
+                with self.subTest(dtype=dtype, job=job):
+                    self.assert_same(job(image)[25:].filled(), job(plain)[25:])
+                    self.assert_same(job(image[30:]).filled(), job(plain[30:]))
+
+    def test_a_mask_survives_every_way_in_and_out(self):
+        row = np.ma.masked_equal(np.array([10, -9999, 30, 50], np.int16), -9999)
+        want, job = [10, None, 40, 40], imgconv.Filter().blur(1, border="ignore")
+        self.assertEqual(job([[[row]], [[row]]], layout="nchw")[1, 0, 0].tolist(), want)
+        self.assertEqual(job(np.ma.array([10, np.nan, 30, 50])).tolist(), want)
+        self.assertEqual(job(np.ma.array([10, np.nan, 30, 50]), fill=True).tolist(), [10, 20, 40, 40])
+        lowest = np.ma.array([10, np.finfo(np.float32).min, 30, 50], np.float32)
+        self.assertEqual(job(lowest, nodata=-3.40282e38, dtype=np.int16).tolist(), want)
+        self.assertEqual(job(row.data, nodata=-9999, out=np.ma.masked_all(4, np.int16)).tolist(), want)
+        self.assertEqual(imgconv.correlate(row, [-1, 1, 0]).data.tolist(), [10, -9999, -9999, 20])
+        in_place = row.copy()
+        self.assertEqual(job(in_place, out=in_place).data.tolist(), [10, -9999, 40, 40])
+        self.assertEqual(job(library("dask.array").from_array(row)).tolist(), want)
+        of_astropy = library("astropy.utils.masked").Masked(np.zeros(4))
+        self.assertEqual(job(row, out=of_astropy).mask.tolist(), row.mask.tolist())
+
     def test_clamping_makes_no_holes(self):
         for dtype, mark, low, high in (np.int8, -128, -127, 127), (np.uint32, 2**32 - 1, 0, 2**32 - 2):
             row = np.array([mark, 100], dtype)
