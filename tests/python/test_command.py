@@ -55,8 +55,8 @@ class Command(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             pip = sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index"
             subprocess.run([*pip, "--target", folder, wheel], check=True)
-            command = f"{folder}/bin/imgconv", "generate", "card", "-o", f"{folder}/a.tif"
+            command = f"{folder}/bin/imgconv", "generate", "card", "-o", f"{folder}/a.jpg"
             said = subprocess.run(
                 command, env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True
             )
-            self.assertRegex(said.stderr, rf"calling init: {re.escape(folder)}/.*libtiff")
+            self.assertRegex(said.stderr, rf"calling init: {re.escape(folder)}/.*libjpeg")
