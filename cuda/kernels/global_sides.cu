@@ -95,9 +95,9 @@ bool prepare_as(Launch &launch, Error *error) {
     if (!launch_upload_weights<Sum>(launch, error)) {
         return false;
     }
-    Geometry &geometry = (launch.as<Arguments>() = {make_geometry(pass, pass), launch.weights, pass.in.type,
-                                                    pass.left, pass.in.channels})
-                             .geometry;
+    Arguments &arguments = launch.as<Arguments>() = {make_geometry(pass, pass), launch.weights, pass.in.type,
+                                                     pass.left, pass.in.channels};
+    Geometry &geometry = arguments.geometry;
     snprintf(launch.name, sizeof launch.name, "two sides in registers");
     const bool loaded = launch_use_kernel(launch, (const void *)global_sides<Arithmetic<Sample, Sum, Sum>>,
                                           dim3(WARP, BLOCK_ROWS), 0, error);

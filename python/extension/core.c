@@ -88,10 +88,6 @@ static int to_plan(PyObject *capsule, imgconv_plan **plan) {
     return (*plan = PyCapsule_GetPointer(capsule, PLAN)) != NULL;
 }
 
-static int to_address(PyObject *number, void **address) {
-    return (*address = PyLong_AsVoidPtr(number)) || !PyErr_Occurred();
-}
-
 static int to_image(PyObject *tuple, imgconv_image *image) {
     int type = 0;
     *image = (imgconv_image){0};

@@ -2,6 +2,7 @@
 
 #include "core/dynlib.h"
 #include "core/memory.h"
+#include "describe.h"
 
 /* The driver's binary interface. Its functions return 0 or an error. */
 enum { MOST_DEVICES = 64, CAPTURING = 1, RELAXED_CAPTURE = 2, EVENT_WITHOUT_TIMING = 2, NOT_READY = 600 };
@@ -82,15 +83,11 @@ static int record(void *stream, void **event) {
     return status ? status : driver.record_event(*event, stream);
 }
 
-static int to_stream(PyObject *number, void **stream) {
-    return (*stream = PyLong_AsVoidPtr(number)) || !PyErr_Occurred();
-}
-
 PyObject *order_streams(PyObject *module, PyObject *arguments) {
     (void)module;
     int device, mode, status = 0;
     void *earlier, *later, *event = NULL;
-    if (!PyArg_ParseTuple(arguments, "iO&O&", &device, to_stream, &earlier, to_stream, &later) ||
+    if (!PyArg_ParseTuple(arguments, "iO&O&", &device, to_address, &earlier, to_address, &later) ||
         !enter(device, &mode)) {
         return NULL;
     }
@@ -113,7 +110,7 @@ PyObject *record_event(PyObject *module, PyObject *arguments) {
     (void)module;
     int device, mode;
     void *stream, *event = NULL;
-    if (!PyArg_ParseTuple(arguments, "iO&", &device, to_stream, &stream) || !enter(device, &mode)) {
+    if (!PyArg_ParseTuple(arguments, "iO&", &device, to_address, &stream) || !enter(device, &mode)) {
         return NULL;
     }
     const bool recorded = leave(mode, capture_status(stream) ? 0 : record(stream, &event));

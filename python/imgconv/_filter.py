@@ -34,11 +34,12 @@ class Filter:
     the last few shapes, so make it once and call it often.
     """
 
-    __slots__ = "_job_for", "_settings"
+    __slots__ = "_is_signed", "_job_for", "_settings"
 
     def __init__(self, _settings: Settings = ()) -> None:
         self._settings = _settings
         self._job_for = functools.lru_cache(KEPT_JOBS, typed=True)(functools.partial(Job, _settings))
+        self._is_signed = functools.cache(lambda: prepare(_settings, []).is_signed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Filter, (self._settings,)
@@ -164,7 +165,7 @@ class Filter:
                 return filter_array(self._job_for, options, NUMPY, values, None, None, None)
 
             samples, of_out = as_numpy(samples), out.dtype.name if isinstance(out, np.ndarray) else None
-            wanted = choose_result(samples.dtype.name, dtype, of_out, prepare(self._settings, []).is_signed)
+            wanted = choose_result(samples.dtype.name, dtype, of_out, self._is_signed())
             return cast(Array, filter_masked(run, samples, out, wanted, nodata, bool(alpha or linear)))
 
         queue = current if stream is None else handle_of(stream)

@@ -46,7 +46,7 @@ def choose_result(given: str, dtype: Any, of_out: str | None, is_signed: bool) -
 
 def clamp(carried: Any, dtype: str, nodata: float | None) -> Any:
     """Brings a result within the range of the type that it is carried for. No valid sample becomes a hole."""
-    if CARRIERS[dtype] == dtype or "float" in dtype:
+    if "float" in dtype:
         return carried
     narrow, wide = np.iinfo(dtype), np.iinfo(CARRIERS[dtype])
     low, high = narrow.min, min(narrow.max, wide.max)

@@ -34,13 +34,18 @@ static bool is_signed(const Filter *filter) {
     return cancels;
 }
 
-ToolSigns tool_signs(const imgconv_job *job) {
+/* A sign lasts from the filter that `makes_sign` until a later filter drops it. */
+static ToolSigns follow_signs(const Job *job, bool (*makes_sign)(const Filter *filter)) {
     ToolSigns signs = {0};
     for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
-        signs.of_result = is_signed(filter) || (signs.of_result && !drops_sign(filter));
+        signs.of_result = makes_sign(filter) || (signs.of_result && !drops_sign(filter));
         signs.of_any_filter |= signs.of_result;
     }
     return signs;
+}
+
+ToolSigns tool_signs(const imgconv_job *job) {
+    return follow_signs(job, is_signed);
 }
 
 static bool has_only_averages(const Job *job) {
@@ -89,14 +94,11 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
     /* --no-rescale makes data of a picture's last result only. */
     const bool is_unsigned_picture = !is_measurement && job->has_type && sample_is_unsigned(job->type);
     options->unrounded |= options->as_data && !is_unsigned_picture;
-    bool ends_signed = false;
-    for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
-        ends_signed = is_signed_by_name(filter) || (ends_signed && !drops_sign(filter));
-        options->unrounded |= ends_signed;
-    }
+    const ToolSigns signs = follow_signs(job, is_signed_by_name);
+    options->unrounded |= signs.of_any_filter;
     const ImageFormat wanted = result_wanted_format(job, in);
     const SampleType stored = format ? format_nearest(format, &wanted).type : wanted.type;
-    options->centres = ends_signed && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
+    options->centres = signs.of_result && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
 }
 
 PlanOptions result_options(const Job *job, const ImageFormat *in) {

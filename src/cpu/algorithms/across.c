@@ -104,14 +104,16 @@ static void pack_weights(const AcrossPass *across, size_t offset, uint8_t *to) {
     memcpy(to, lanes, sizeof lanes);
 }
 
-static void divide_loads(AcrossPass *across, size_t groups) {
+/* Sets where the program's runs of loads end. The two vectors cannot share `lag` loads of a line of taps, or
+ * of each side of an antisymmetric one, whose middle tap is not shared either. */
+static void divide_loads(AcrossPass *across, size_t groups, size_t lag) {
     AcrossProgram *program = &across->program;
     const bool has_sides = across->pass->is_antisymmetric,
                has_two_sums = has_sides || (program->kind == ACROSS_FLOATS && groups > FLOAT_ROUNDINGS / 2);
-    across->lag = has_sides ? MIN(2 * across->lag + 1, groups) : across->lag;
+    across->lone_loads = has_sides ? MIN(2 * lag + 1, groups) : lag;
     program->load_count = groups;
-    program->run_ends[0] = has_two_sums ? across->lag / 2 : across->lag;
-    program->run_ends[2] = program->run_ends[0] + groups - across->lag;
+    program->run_ends[0] = has_two_sums ? across->lone_loads / 2 : across->lone_loads;
+    program->run_ends[2] = program->run_ends[0] + groups - across->lone_loads;
     program->run_ends[1] = has_two_sums ? (program->run_ends[0] + program->run_ends[2]) / 2 : groups;
 }
 
@@ -119,7 +121,7 @@ static void divide_loads(AcrossPass *across, size_t groups) {
 static void choose_groups(const AcrossPass *across, size_t i, size_t groups[2]) {
     const size_t count = across->program.load_count, *ends = across->program.run_ends;
     if (!across->pass->is_antisymmetric) {
-        groups[0] = (i + across->lag - ends[0]) % count;
+        groups[0] = (i + across->lone_loads - ends[0]) % count;
         groups[1] = (i + count - ends[0]) % count;
         return;
     }
@@ -155,8 +157,9 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
         program->distance =
             distance % stride == 0 && distance <= across->reach ? distance : program->distance;
     }
-    across->lag = taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
-    divide_loads(across, groups);
+    const size_t lag =
+        taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
+    divide_loads(across, groups, lag);
     program->lead = taps == 4 && column_step(pass) == 3 ? GRAIN : 0;
     for (across->grain = GRAIN; across->grain % (2 * program->distance);) {
         across->grain += GRAIN;
@@ -172,7 +175,7 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
     const AcrossProgram *program = &across.program;
     const double loads = program->packing.taps == 4 && program->packing.step % 2
                              ? (double)(program->load_count + 3) / 4
-                             : (double)(program->load_count + across.lag) / 2;
+                             : (double)(program->load_count + across.lone_loads) / 2;
     const double products = (double)program->load_count * (has_limbs(program->kind) ? 2 : 1);
     const double vectors =
         MAX(products + (program->packing.taps == 4 ? loads : 0), loads * set->straddling_load) +

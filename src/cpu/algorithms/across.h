@@ -6,11 +6,11 @@
 typedef struct {
     const Pass *pass;
     AcrossProgram program;
-    bool is_short;  /* it has a kernel for its length */
-    bool has_lines; /* the kernel reads copies of the rows, as pairs or as doubles */
-    size_t grain;   /* samples are summed in multiples of this */
-    size_t reach;   /* lanes that they read beyond their own */
-    size_t lag;     /* loads of each vector of sums that the other cannot share */
+    bool is_short;     /* it has a kernel for its length */
+    bool has_lines;    /* the kernel reads copies of the rows, as pairs or as doubles */
+    size_t grain;      /* samples are summed in multiples of this */
+    size_t reach;      /* lanes that they read beyond their own */
+    size_t lone_loads; /* loads of each vector of sums that the other cannot share */
 } AcrossPass;
 
 /* Per output sample, or INFINITY if no kernel can leave what `down` takes. */
