@@ -39,9 +39,9 @@ void tool_skip_timing(imgconv_job *job);
 /* Every thread of a run calls `should_stop` before each band, and the run fails once that returns true. */
 void tool_allow_interrupts(imgconv_job *job, bool (*should_stop)(void));
 
-/* Promises about the images of plans, where 0 promises nothing. No i64 sample exceeds `magnitude`, so those
- * are not scanned and may lie on a GPU. With `white`, u16 or i32 samples are a picture of half as many bits,
- * and only their holes lie above that white. */
+/* Tells the job what the caller knows about the samples of its plans; 0 means nothing. `magnitude` bounds i64
+ * samples, which then need no scan and may lie on a GPU. `white` says that u16 samples hold an 8-bit picture,
+ * or i32 samples a 16-bit one, with this white. Only the mark of a missing sample may lie above it. */
 void tool_bound_samples(imgconv_job *job, int64_t magnitude, int white);
 
 /* Whether a prepared job has filters whose weights sum to zero, and whether their sign reaches the result. */

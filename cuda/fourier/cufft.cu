@@ -81,8 +81,9 @@ const char *objection(const Task &task) {
                                                       : nullptr;
 }
 
-/* Small kernels come here only if asked to, so they are spared the search. The same goes for an antisymmetric
- * pass and the one before it: a transform would give a flat image a slope. */
+/* The FFT takes two kinds of pass only if the user asks for it, so their tiles are not searched. One is a
+ * small kernel. The other is an antisymmetric pass or the pass that feeds it, where the FFT's rounding would
+ * give a flat image a slope. */
 double cost(const Task &task) {
     constexpr double NEVER_CHEAPEST = 1e11;
     WeightSizes sizes;

@@ -48,7 +48,8 @@ const char *transform_load() {
 }
 
 static bool make_plan(Transform &transform, int rows, int columns, int batch, Error *error) {
-    /* cuFFT plans on the default stream, which would ruin a capture on any stream that blocks with that. */
+    /* cuFFT uses the default stream while it plans. That would ruin a capture on any blocking stream, since
+     * those synchronise with the default stream. */
     cudaStreamCaptureStatus status;
     if (cudaStreamIsCapturing(cudaStreamLegacy, &status) == cudaErrorStreamCaptureImplicit) {
         cudaGetLastError();

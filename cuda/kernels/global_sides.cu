@@ -63,8 +63,8 @@ __global__ __launch_bounds__(WARP *BLOCK_ROWS) void global_sides(const GRID_CONS
     } else {
         sum_sides(sums, 0, taps, weight_at, [&](int i, int direction) {
             return [&, i = i - direction, direction](int) mutable {
-                const int along =
-                    min(i += direction, count + taps - 2) * dilation; /* the band has no further rows */
+                /* A run that is cut short must not read rows that the band does not have. */
+                const int along = min(i += direction, count + taps - 2) * dilation;
                 return bordered_sample<Math>(arguments, tile.above, down ? x : x + along,
                                              down ? y + along : y, channel);
             };

@@ -198,8 +198,9 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
         sum_sides(sums, geometry.width, geometry.height, weights_of<typename Math::Sum>(arguments),
                   [&](int i, int direction) {
                       const unsigned row = group * RUN + i, move = direction * ROW, wrap = move - move * rows;
-                      /* An offset that has left the ring at either end is larger than the one that wraps
-                       * round. */
+                      /* `at` is a byte offset into the ring. Of the plain next offset and the one that wraps
+                       * round, the one outside the ring is the larger as an unsigned number, so min() picks
+                       * the right one. */
                       return [=, at = min(row, row - rows) * ROW](int) mutable {
                           const auto sample = *(const typename Math::Between *)((const uint8_t *)ring + at);
                           at = min(at + move, at + wrap);

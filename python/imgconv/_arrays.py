@@ -97,7 +97,7 @@ class Torch(Library):
     has_current_stream = True
 
     def __init__(self, torch: Any) -> None:
-        # Finding these in every call would add a tenth to its time on a GPU.
+        # Every call uses these, so they are looked up once.
         self.torch, self.forward_ad, self.to_dlpack = (
             torch,
             torch.autograd.forward_ad,
@@ -118,7 +118,7 @@ class Torch(Library):
             raise TypeError("imgconv cannot be traced; call it outside make_fx, torch.export and jit.trace")
 
     def current_stream(self, array: Any) -> int | None:
-        # torch.cuda.current_stream would take a fifth of the whole call.
+        # torch.cuda.current_stream is slower, since it makes a Stream object.
         return self.torch._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
 
     def making_current(self, array: Any, stream: int) -> Any:

@@ -103,7 +103,7 @@ class Job:
         threads: int | None,
         white: int = 0,
     ) -> None:
-        """A `white` makes the array a picture that lies in a wider type than it needs."""
+        """`white` is given for a masked picture, whose samples were widened to make room for a mark."""
         device, given, shape, _, is_native = form
         axes = choose_layout(layout, shape, settings)
         settings = tuple(along_one_axis(settings)) if axes == "w" else settings

@@ -70,7 +70,7 @@ def as_number(value: Any, name: str) -> float:
 
 
 def as_mark(nodata: Any) -> float:
-    """A NaN is always the same object, since a kept job could not be found again by another."""
+    """Returns every NaN as math.nan. No NaN equals another, so the cache of jobs finds only that object."""
     mark = float(str(as_number(nodata, "nodata")))  # text cannot overflow
     return math.nan if math.isnan(mark) else mark
 

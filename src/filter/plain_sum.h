@@ -3,7 +3,7 @@
 
 #include "filter/pass.h"
 
-/* The sample of `channel` under a tap of the one line of weights. */
+/* For a pass of one row or one column: the sample of `channel` that lies under `tap`. */
 SHARED_INLINE double sample_under(const Pass *pass, const Rows *in, int x, int y, int channel, int tap) {
     const int a = pass->width == 1 ? tap : 0, b = tap - a;
     const int v = border_index(y - pass->top + a * pass->dilation, pass->in.height, pass->border);

@@ -38,8 +38,8 @@ struct imgconv_job {
     Size matrix_size, crop;
     int threads, repeat, files_at_once;
     size_t max_memory;
-    int64_t sample_bound; /* this and the next are the promises of tool_bound_samples */
-    int white;
+    int64_t sample_bound;      /* from tool_bound_samples, or 0 */
+    int white;                 /* likewise */
     bool (*should_stop)(void); /* or NULL */
 
     Notes notes; /* into the notebook */

@@ -21,7 +21,8 @@ static bool is_signed_by_name(const Filter *filter) {
     return !filter->kernel.weights && !drops_sign(filter) && filter_weight_sum(filter) == 0;
 }
 
-/* A kernel counts here, even if its printed weights miss zero a little, and so does each output of a bank. */
+/* Unlike is_signed_by_name, this also takes a kernel whose weights sum to about zero, and a bank that has
+ * such an output. */
 static bool is_signed(const Filter *filter) {
     bool cancels = is_signed_by_name(filter), nonnegative;
     Filter output = *filter;

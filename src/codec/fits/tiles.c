@@ -25,7 +25,7 @@ size_t tiles_memory(const FitsUnit *unit) {
 
 #define FILE_FUNCTIONS(X) X(fits_is_reentrant) X(ffdkopn) X(ffomem) X(ffclos) X(ffgerr) X(ffcmsg)
 #define FUNCTIONS(X) FILE_FUNCTIONS(X) X(ffmahd) X(ffgcno) X(ffpscl) X(ffgsv)
-/* These functions are the same in every version, and the file's structure is only passed back to them. */
+/* Either version of CFITSIO will do: these functions are the same, and nothing here looks into a fitsfile. */
 DEFINE_LIBRARY("cfitsio", "libcfitsio.so." AS_TEXT(CFITSIO_SONAME) " libcfitsio.so.10 libcfitsio.so.9",
                FUNCTIONS, NULL);
 

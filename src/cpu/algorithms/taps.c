@@ -241,8 +241,9 @@ static void add_limb(const Packer *packer) {
     find_runs(&packer->taps->program, groups_before, packer->taps->program.groups);
 }
 
-/* Lists a part of the first side and then its mirror image, both from the end inwards, so that the two cancel
- * before the next part is added. Groups without weights fill up the last two parts. */
+/* Packs the taps of an antisymmetric pass: a part of the first side and then its mirror image, both from the
+ * end inwards. On equal samples the two parts cancel before the next is added. All parts must be equally
+ * long, so groups without weights fill up the last two. */
 static void add_sides(Packer *packer) {
     TapProgram *program = &packer->taps->program;
     const int middle = (int)pass_weight_count(packer->pass) / 2,

@@ -192,10 +192,10 @@ typedef struct {
 typedef struct {
     AcrossKind kind;
     Packing packing;
-    /* The loads come in four runs: lone, shared, shared and lone. With only the first two, each vector has
-     * one sum. With all four it has two, which are added at the end: one takes a lone and a shared run, and
-     * the other takes the rest. That halves the rounding error of floats, or keeps antisymmetric sides apart.
-     */
+    /* The loads come in four runs. In runs 0 and 3 each vector loads its own samples, and in runs 1 and 2 the
+     * two vectors share them. Most passes use only runs 0 and 1. A pass that uses all four gives each vector
+     * two sums and adds them at the end. That halves the rounding error of a long float pass, and keeps the
+     * two sides of an antisymmetric pass apart. */
     AcrossLoad *loads;
     size_t run_ends[3], load_count;
     size_t lead;      /* samples by which a line begins before its window */

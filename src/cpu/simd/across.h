@@ -162,7 +162,8 @@ ALWAYS_INLINE void add_loads(AcrossKind kind, size_t run, const AcrossProgram *p
     }
 }
 
-/* The sums that a run does not add to wait in memory, since the registers cannot hold both. */
+/* Adds all four runs of loads, with two sums for each vector. The registers hold only one sum of each, so the
+ * other waits in memory. The first vector changes sums after run 1, and the second after every run. */
 ALWAYS_INLINE void add_into_two_sums(AcrossKind kind, const AcrossProgram *program,
                                      const uint8_t *const *lines, size_t at, AcrossSums sums) {
     volatile Uints waiting[BLOCK_ROWS][2];
