@@ -60,9 +60,9 @@ bool suits_tensor_cores(const Pass &pass) {
 
 struct Chooser {
     Task task;
-    const GpuWishes &wishes;
+    const GpuOptions &options;
     GpuTier tier;                 /* the highest that may be used */
-    const char *reason = nullptr; /* why an algorithm of the wished back end declined */
+    const char *reason = nullptr; /* why an algorithm of the requested back end declined */
     bool failed_to_load[COUNT_OF(table)] = {};
 
     Candidate best_for(Scope scope, const Pass &pass) {
@@ -70,7 +70,7 @@ struct Chooser {
         task.pass = &pass;
         for (const Row &row : table) {
             const GpuAlgorithm &algorithm = *row.algorithm;
-            const bool is_own = same(row.backend, wishes.backend);
+            const bool is_own = same(row.backend, options.backend);
             if (algorithm.scope != scope || !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
                 continue;
             }
@@ -83,7 +83,7 @@ struct Chooser {
                 continue;
             }
             const double cost = algorithm.cost ? algorithm.cost(task) : LAST_RESORT_COST;
-            best.consider({cost, same(row.name, wishes.algorithm) ? 2 : is_own, 1, {&row}, {&pass}});
+            best.consider({cost, same(row.name, options.algorithm) ? 2 : is_own, 1, {&row}, {&pass}});
         }
         return best;
     }
@@ -148,7 +148,8 @@ const char *why_fastest(const GpuDevice &device, const Stage &stage, const Row &
                : "the tensor-core kernels are for whole weights on 8- and 16-bit samples, without banks";
 }
 
-bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_CONVOLUTIONS], Error *error) {
+bool choose(const Task &task, const GpuOptions &options, Candidate (&chosen)[MOST_CONVOLUTIONS],
+            Error *error) {
     const Window &window = task.stage->window;
     const Pass &first = *first_pass(task.stage->convolutions);
     const size_t padded_pixels = (size_t)first.in.width + (size_t)window.width * window.dilation;
@@ -159,13 +160,13 @@ bool choose(const Task &task, const GpuWishes &wishes, Candidate (&chosen)[MOST_
     if (pass_weight_count(&first) > INT32_MAX) {
         return FAIL_UNAVAILABLE(error, "it handles up to %d weights", INT32_MAX);
     }
-    Chooser chooser = {task, wishes, TIER_FOURIER};
+    Chooser chooser = {task, options, TIER_FOURIER};
     for (const Row &row : table) {
-        if (same(row.backend, wishes.backend) && row.tier == TIER_ALONE && task.is_for_guest) {
+        if (same(row.backend, options.backend) && row.tier == TIER_ALONE && task.on_callers_stream) {
             return FAIL_UNAVAILABLE(error, "%s waits for other work, so it cannot be queued; use gpu",
                                     row.backend);
         }
-        if (same(row.backend, wishes.backend)) {
+        if (same(row.backend, options.backend)) {
             chooser.tier = row.tier == TIER_FOURIER ? TIER_ALONE : row.tier;
         }
     }
@@ -231,8 +232,8 @@ const char *gpu_algorithm_absence(int row, const GpuDevice *device) {
     return absence || !algorithm.load ? absence : algorithm.load();
 }
 
-GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
-                      Error *error) {
+GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOptions *options,
+                      GpuChoice *choice, Error *error) {
     auto *prepared = (GpuStage *)allocate_zeroed(1, sizeof(GpuStage), error);
     if (!prepared) {
         return nullptr;
@@ -244,12 +245,12 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWish
                        stage,
                        nullptr,
                        nullptr,
-                       wishes->block,
-                       MAX(wishes->queued_images, 1),
-                       wishes->queued_images > 0,
+                       options->block,
+                       MAX(options->queued_images, 1),
+                       options->queued_images > 0,
                        false};
     Candidate chosen[MOST_CONVOLUTIONS];
-    choice->declined = is_ready && !choose(task, *wishes, chosen, error);
+    choice->declined = is_ready && !choose(task, *options, chosen, error);
     if (!is_ready || choice->declined) {
         gpu_release(prepared);
         return nullptr;
@@ -268,14 +269,14 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWish
                 return nullptr;
             }
             highest = row->tier > highest->tier ? row : highest;
-            choice->is_as_asked |= same(row->name, wishes->algorithm);
+            choice->is_as_asked |= same(row->name, options->algorithm);
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
     prepared->whole = chosen[0].rows[0]->algorithm->scope == WHOLE_STAGE;
     choice->backend = highest->backend;
     choice->reason =
-        wishes->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
+        options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
     return prepared;
 }
 

@@ -7,7 +7,7 @@ extern "C" {
 #endif
 
 #include "core/memory.h"
-#include "core/steps.h"
+#include "core/strides.h"
 #include "filter/depth.h"
 #include "filter/stage.h"
 #include "imgconv_tool.h"
@@ -25,8 +25,8 @@ typedef struct {
     int multiprocessors;
     int double_slowness; /* against floats: 2 on an H100, and 32 or 64 on most cards */
     size_t memory, shared_memory_limit;
-    bool has_pools; /* from which memory is taken and given back without a wait */
-    void *chores;   /* once it is open: a stream for that and for uploads, which follows no other */
+    bool has_pools;      /* from which memory is taken and given back without a wait */
+    void *upload_stream; /* once it is open: a stream for that and for uploads, which follows no other */
 } GpuDevice;
 
 /* Starts CUDA on a device the first time, which takes some tenths of a second. Safe from any thread. */
@@ -72,13 +72,13 @@ typedef struct {
     const char *algorithm; /* to take wherever it accepts; or NULL */
     int block;             /* the side of a thread block */
     int queued_images;     /* in each launch on a guest stream; 0 for a stream of our own */
-} GpuWishes;
+} GpuOptions;
 
 /* Start from {0}. */
 typedef struct {
     const char *backend; /* the one really used */
     char algorithms[MOST_CONVOLUTIONS][160];
-    const char *reason; /* why it is the fastest, if that was the wish */
+    const char *reason; /* why it is the fastest, if the fastest was asked for */
     bool is_as_asked;
     bool declined; /* a failure means that the back end is not made for the stage, and not that it broke */
 } GpuChoice;
@@ -89,8 +89,8 @@ const char *gpu_algorithm_absence(int row, const GpuDevice *device);
 /* Chosen algorithms and their uploaded weights. Streams share one. The stage must outlive it. */
 typedef struct GpuStage GpuStage;
 
-GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuWishes *wishes, GpuChoice *choice,
-                      Error *error);
+GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOptions *options,
+                      GpuChoice *choice, Error *error);
 void gpu_release(GpuStage *prepared);
 
 /* If so, gpu_convolve with index 0 does all of the stage, from its input to its output. */
@@ -128,9 +128,9 @@ static inline bool gpu_rows_aligned(const Rows *rows) {
 bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
               size_t bytes_per_row, int count, Error *error);
 
-/* Copies the stack's images on the device, from any steps to any others. `change` may be NULL. */
-bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Steps *to_steps,
-                   const uint8_t *from, const Steps *from_steps, const DepthChange *change, Error *error);
+/* Copies the stack's images on the device, from any strides to any others. `change` may be NULL. */
+bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Strides *to_strides,
+                   const uint8_t *from, const Strides *from_strides, const DepthChange *change, Error *error);
 
 bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
@@ -151,9 +151,9 @@ bool gpu_guest_is_idle(GpuStream *guest);
 
 /* ---- Timing ---- */
 
-/* While a stream rehearses, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but
+/* During a dry run, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but
  * run nothing. The real calls then have no such delays. */
-void gpu_rehearse(GpuStream *stream, bool rehearsing);
+void gpu_set_dry_run(GpuStream *stream, bool is_dry_run);
 
 typedef enum { GPU_UPLOAD, GPU_FILTER, GPU_DOWNLOAD, GPU_TURNS } GpuTurn;
 

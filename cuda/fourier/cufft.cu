@@ -165,7 +165,7 @@ bool upload(Launch &launch, Tiles &tiles, Error *error) {
     const Pass &pass = *launch.pass;
     const size_t points = tiles.tile_points() * tiles.limbs.count.weights,
                  real_bytes = pass.real ? pass_weight_count(&pass) * sizeof(double) : 0;
-    if (!device_allocate(*launch.device, launch.is_for_guest, &launch.weights,
+    if (!device_allocate(*launch.device, launch.on_callers_stream, &launch.weights,
                          points * sizeof(double2) + real_bytes, "upload the weights", error)) {
         return false;
     }
@@ -174,7 +174,7 @@ bool upload(Launch &launch, Tiles &tiles, Error *error) {
     tiles.pass.real = pass.real ? (double *)(spectra + points) : nullptr;
     GpuStream *stream = gpu_stream_open(launch.device, error);
     if (stream) {
-        stream->is_pooled = launch.is_for_guest;
+        stream->is_pooled = launch.on_callers_stream;
     }
     bool made = stream && reserve(stream, tiles, error) &&
                 (!pass.real || gpu_copy(stream, (uint8_t *)tiles.pass.real, real_bytes,

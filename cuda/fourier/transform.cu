@@ -65,8 +65,8 @@ static bool make_plan(Transform &transform, int rows, int columns, int batch, Er
                     error);
 }
 
-/* Destroying a plan waits for all work on the device. So those for guests, which are small and of few shapes,
- * are shared and never destroyed. */
+/* Destroying a plan waits for all work on the device. So those for the caller's streams, which are small and
+ * of few shapes, are shared and never destroyed. */
 static bool share_plan(Transform &transform, int device, int rows, int columns, int batch, Error *error) {
     static struct Shared {
         int key[4];
@@ -95,8 +95,8 @@ static bool share_plan(Transform &transform, int device, int rows, int columns, 
 
 bool transform_prepare(Transform &transform, const Task &task, int rows, int columns, int batch,
                        Error *error) {
-    return task.is_for_guest ? share_plan(transform, task.device->index, rows, columns, batch, error)
-                             : make_plan(transform, rows, columns, batch, error);
+    return task.on_callers_stream ? share_plan(transform, task.device->index, rows, columns, batch, error)
+                                  : make_plan(transform, rows, columns, batch, error);
 }
 
 void transform_release(const Transform &transform) {
@@ -107,7 +107,7 @@ void transform_release(const Transform &transform) {
 
 bool transform_queue(const Transform &transform, GpuStream *stream, double2 *tiles, Error *error) {
     void *work = stream_memory(stream, SLOT_WORK_B, transform.work_bytes, error);
-    if (!work || stream->rehearsing) {
+    if (!work || stream->is_dry_run) {
         return work != nullptr;
     }
     pthread_mutex_lock(&queueing);

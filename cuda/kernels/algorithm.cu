@@ -5,12 +5,13 @@ bool launch_upload(Launch &launch, void *table, size_t bytes, Error *error) {
     launch.serial = __atomic_add_fetch(&uploads, 1, __ATOMIC_RELAXED);
     launch.weight_bytes = bytes;
     const char *doing = "upload the weights";
-    auto *chores = (cudaStream_t)launch.device->chores;
+    auto *upload_stream = (cudaStream_t)launch.device->upload_stream;
     const bool uploaded =
-        table && device_allocate(*launch.device, launch.is_for_guest, &launch.weights, bytes, doing, error) &&
-        cuda_ok(cudaMemcpyAsync(launch.weights, table, bytes, cudaMemcpyHostToDevice, chores), doing,
+        table &&
+        device_allocate(*launch.device, launch.on_callers_stream, &launch.weights, bytes, doing, error) &&
+        cuda_ok(cudaMemcpyAsync(launch.weights, table, bytes, cudaMemcpyHostToDevice, upload_stream), doing,
                 error) &&
-        cuda_ok(cudaStreamSynchronize(chores), doing, error);
+        cuda_ok(cudaStreamSynchronize(upload_stream), doing, error);
     free(table);
     return uploaded;
 }
@@ -26,6 +27,6 @@ void launch_release(const Launch &launch) {
         launch.release(launch);
     }
     if (launch.weights) {
-        device_free(*launch.device, launch.is_for_guest, launch.weights);
+        device_free(*launch.device, launch.on_callers_stream, launch.weights);
     }
 }

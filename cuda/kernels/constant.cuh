@@ -12,7 +12,7 @@ template <typename Queue>
 bool with_constant_weights(const Launch &launch, const void *array, GpuStream *stream, Error *error,
                            Queue queue) {
     const bool begun = constant_begin(launch, array, stream, error);
-    if (begun && !stream->rehearsing) {
+    if (begun && !stream->is_dry_run) {
         queue();
     }
     return constant_end(begun, stream, error);

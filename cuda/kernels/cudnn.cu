@@ -199,8 +199,8 @@ bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Ro
     if (!arguments.padded.data || !arguments.sums.data || !workspace) {
         return false;
     }
-    /* cuDNN loads a kernel only by running it, so a stream's first rehearsal does, on whatever is there. */
-    if (stream->rehearsing && session->has_run) {
+    /* cuDNN loads a kernel only by running it, so a stream's first dry run does, on whatever is there. */
+    if (stream->is_dry_run && session->has_run) {
         return true;
     }
     session->has_run = true;
@@ -228,7 +228,7 @@ bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Ro
         cuda_ok(cudaEventElapsedTime(&before, session->events[0], session->events[1]), "read an event",
                 error) &&
         cuda_ok(cudaEventElapsedTime(&after, session->events[2], session->events[3]), "read an event", error);
-    stream->layout_ms += stream->rehearsing ? 0 : before + after;
+    stream->layout_ms += stream->is_dry_run ? 0 : before + after;
     return done;
 }
 

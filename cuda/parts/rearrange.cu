@@ -1,4 +1,4 @@
-/* Copying images whose samples lie at any steps, to and from the aligned rows that the kernels need. */
+/* Copying images whose samples lie at any strides, to and from the aligned rows that the kernels need. */
 #include "runtime/runtime.cuh"
 
 namespace {
@@ -10,7 +10,7 @@ constexpr int THREADS = 256, THREAD_ROWS = 4, BLOCK_BYTES = sizeof(Block);
 struct Arguments {
     uint8_t *to;
     const uint8_t *from, *from_end;
-    Steps to_steps, from_steps;
+    Strides to_strides, from_strides;
     unsigned columns, channels;
     int height;
     int64_t row_bytes;
@@ -25,11 +25,11 @@ __device__ __forceinline__ void for_own_rows(const Arguments &arguments, Move mo
     for (auto y = (int)(blockIdx.y * blockDim.y + threadIdx.y) * THREAD_ROWS;
          column < arguments.columns && y < arguments.height;
          y += (int)(gridDim.y * blockDim.y) * THREAD_ROWS) {
-        const auto offset = [&](const Steps &steps) {
-            return blockIdx.z * steps.image + y * steps.row + pixel * steps.pixel +
-                   (column - pixel * arguments.channels) * steps.channel;
+        const auto offset = [&](const Strides &strides) {
+            return blockIdx.z * strides.image + y * strides.row + pixel * strides.pixel +
+                   (column - pixel * arguments.channels) * strides.channel;
         };
-        move(arguments.to + offset(arguments.to_steps), arguments.from + offset(arguments.from_steps),
+        move(arguments.to + offset(arguments.to_strides), arguments.from + offset(arguments.from_strides),
              min(arguments.height - y, THREAD_ROWS));
     }
 }
@@ -40,12 +40,12 @@ __global__ __launch_bounds__(THREADS) void copy_samples(const GRID_CONSTANT Argu
         Sample samples[THREAD_ROWS];
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
-            samples[i] = i < rows ? *(const Sample *)(from + i * arguments.from_steps.row) : 0;
+            samples[i] = i < rows ? *(const Sample *)(from + i * arguments.from_strides.row) : 0;
         }
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
             if (i < rows) {
-                *(Sample *)(to + i * arguments.to_steps.row) = samples[i];
+                *(Sample *)(to + i * arguments.to_strides.row) = samples[i];
             }
         }
     });
@@ -56,8 +56,8 @@ __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT A
         arguments.has_alpha && (blockIdx.x * blockDim.x + threadIdx.x + 1) % arguments.channels == 0;
     for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
         for (int i = 0; i < rows; i++) {
-            depth_convert(&arguments.change, from + i * arguments.from_steps.row,
-                          to + i * arguments.to_steps.row, 0, is_alpha);
+            depth_convert(&arguments.change, from + i * arguments.from_strides.row,
+                          to + i * arguments.to_strides.row, 0, is_alpha);
         }
     });
 }
@@ -103,10 +103,10 @@ __global__ __launch_bounds__(THREADS) void copy_blocks(const GRID_CONSTANT Argum
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
             auto &part = parts[i];
-            part.skew = (int)((uintptr_t)(to + i * arguments.to_steps.row) % BLOCK_BYTES);
+            part.skew = (int)((uintptr_t)(to + i * arguments.to_strides.row) % BLOCK_BYTES);
             part.first = x == 0 ? part.skew : 0;
             part.end = i < rows ? min(left + part.skew, BLOCK_BYTES) : 0;
-            const uint8_t *source = from + i * arguments.from_steps.row - part.skew;
+            const uint8_t *source = from + i * arguments.from_strides.row - part.skew;
             part.shift = (int)((uintptr_t)source % BLOCK_BYTES);
             if (part.first < part.end && part.shift + part.first < BLOCK_BYTES) {
                 part.low = load_block(source - part.shift, arguments.from_end);
@@ -119,7 +119,7 @@ __global__ __launch_bounds__(THREADS) void copy_blocks(const GRID_CONSTANT Argum
         for (int i = 0; i < THREAD_ROWS; i++) {
             const auto &part = parts[i];
             if (part.first < part.end) {
-                store_bytes(to + i * arguments.to_steps.row - part.skew,
+                store_bytes(to + i * arguments.to_strides.row - part.skew,
                             part.low >> 8 * part.shift | part.high << 8 << 8 * (BLOCK_BYTES - 1 - part.shift),
                             part.first, part.end);
             }
@@ -129,17 +129,18 @@ __global__ __launch_bounds__(THREADS) void copy_blocks(const GRID_CONSTANT Argum
 
 } // namespace
 
-bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Steps *to_steps,
-                   const uint8_t *from, const Steps *from_steps, const DepthChange *change, Error *error) {
+bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Strides *to_strides,
+                   const uint8_t *from, const Strides *from_strides, const DepthChange *change,
+                   Error *error) {
     Span span;
-    if (!steps_span(from_steps, format, stream->stack.images, &span, error)) {
+    if (!strides_span(from_strides, format, stream->stack.images, &span, error)) {
         return false;
     }
     Arguments arguments = {to,
                            from,
                            from + span.end,
-                           *to_steps,
-                           *from_steps,
+                           *to_strides,
+                           *from_strides,
                            (unsigned)row_samples(format),
                            (unsigned)format->channels,
                            format->height,
@@ -147,9 +148,9 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
                            change ? *change : DepthChange{},
                            format->has_alpha};
     const bool is_packed =
-        !change && steps_pack_pixels(to_steps, format) && steps_pack_pixels(from_steps, format);
+        !change && strides_pack_pixels(to_strides, format) && strides_pack_pixels(from_strides, format);
     if (is_packed) {
-        arguments.to_steps.pixel = arguments.from_steps.pixel = BLOCK_BYTES;
+        arguments.to_strides.pixel = arguments.from_strides.pixel = BLOCK_BYTES;
         arguments.columns = (unsigned)CEIL_DIV(arguments.row_bytes + BLOCK_BYTES - 1, BLOCK_BYTES);
         arguments.channels = 1;
     }

@@ -33,7 +33,7 @@ bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &ou
             ? walking_tile_rows(launch, stream, out, STEPS_PER_HALO_STEP * MAX(launch.ring_slots - 1, 1))
             : geometry.tile_rows;
     return cells &&
-           (stream->rehearsing ||
+           (stream->is_dry_run ||
             cuda_ok(cudaMemsetAsync(cells, 0, bytes, stream->handle), "clear memory", error)) &&
            launch.inner->run(*launch.inner, stream, in, out, error) &&
            queue_tiles(launch, stream, in, out, tile_rows, error);

@@ -60,7 +60,7 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
     const int most_rows = GRID_ROWS * (geometry.dilation > GRID_ROWS ? 1 : geometry.tile_rows);
-    for (int skipped = 0; launched && !stream->rehearsing && skipped < out.count;
+    for (int skipped = 0; launched && !stream->is_dry_run && skipped < out.count;
          skipped += geometry.out.count) {
         geometry.out = rows_part(&out, skipped, most_rows);
         geometry.watch.first_row = (int)((size_t)(geometry.out.data - first_output) / out.stride);

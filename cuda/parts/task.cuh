@@ -10,6 +10,6 @@ struct Task {
     const Pass *pass; /* for an algorithm that does more than one, the last */
     int block_side;
     int images; /* in a stack */
-    bool is_for_guest;
+    bool on_callers_stream;
     bool lacks_frame; /* another launch then redoes the outputs whose windows reach beyond a zero border */
 };

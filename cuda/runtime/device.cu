@@ -113,12 +113,12 @@ bool start(int index, Opened *entry, Error *error) {
         !gpu_enter(device, &caller, error)) {
         return false;
     }
-    cudaStream_t chores = nullptr;
+    cudaStream_t upload_stream = nullptr;
     const bool started =
         find_code(device, &entry->lacks_code, error) &&
-        cuda_ok(cudaStreamCreateWithFlags(&chores, cudaStreamNonBlocking), "start the GPU", error);
+        cuda_ok(cudaStreamCreateWithFlags(&upload_stream, cudaStreamNonBlocking), "start the GPU", error);
     gpu_leave(&caller);
-    device->chores = chores;
+    device->upload_stream = upload_stream;
     return started;
 }
 

@@ -32,7 +32,7 @@ struct GpuStream {
     Allocation slots[STREAM_SLOTS];
     volatile unsigned *gates_opened; /* in pinned memory, where the gate's kernel watches it */
     unsigned gates_queued;
-    bool rehearsing;
+    bool is_dry_run;
     double layout_ms;
     void *cudnn;
     GpuStack stack;
@@ -82,7 +82,7 @@ inline Rows grid_rows(const Rows &rows, int skipped) {
 template <typename Kernel>
 bool queue_kernel(GpuStream *stream, Kernel kernel, dim3 grid, dim3 block, size_t shared_bytes,
                   void *arguments, Error *error) {
-    if (stream->rehearsing) {
+    if (stream->is_dry_run) {
         return load_kernel((const void *)kernel, error);
     }
     return cuda_ok(

@@ -5,15 +5,15 @@
 
 bool device_allocate(const GpuDevice &device, bool pooled, void **data, size_t bytes, const char *doing,
                      Error *error) {
-    auto *chores = (cudaStream_t)device.chores;
-    return pooled && device.has_pools ? cuda_ok(cudaMallocAsync(data, bytes, chores), doing, error) &&
-                                            cuda_ok(cudaStreamSynchronize(chores), doing, error)
+    auto *upload_stream = (cudaStream_t)device.upload_stream;
+    return pooled && device.has_pools ? cuda_ok(cudaMallocAsync(data, bytes, upload_stream), doing, error) &&
+                                            cuda_ok(cudaStreamSynchronize(upload_stream), doing, error)
                                       : cuda_ok(cudaMalloc(data, bytes), doing, error);
 }
 
 cudaError_t device_free(const GpuDevice &device, bool pooled, void *data) {
     return !data                        ? cudaSuccess
-           : pooled && device.has_pools ? cudaFreeAsync(data, (cudaStream_t)device.chores)
+           : pooled && device.has_pools ? cudaFreeAsync(data, (cudaStream_t)device.upload_stream)
                                         : cudaFree(data);
 }
 

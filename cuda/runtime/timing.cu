@@ -59,8 +59,8 @@ void timing_close_stream(GpuStream *stream) {
     }
 }
 
-void gpu_rehearse(GpuStream *stream, bool rehearsing) {
-    stream->rehearsing = rehearsing;
+void gpu_set_dry_run(GpuStream *stream, bool is_dry_run) {
+    stream->is_dry_run = is_dry_run;
 }
 
 bool gpu_begin_turn(GpuStream *stream, GpuTurn turn, Error *error) {

@@ -41,11 +41,11 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         program->info.lacks_code = gpu_lacks_code(options->device);
         return false;
     }
-    const GpuWishes wishes = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,
-                              options->block, options->queued_images};
+    const GpuOptions wanted = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,
+                               options->block, options->queued_images};
     GpuChoice choice = {0};
     gpu_lock(device);
-    *prepared = gpu_prepare(device, stage, &wishes, &choice, error);
+    *prepared = gpu_prepare(device, stage, &wanted, &choice, error);
     gpu_unlock(device);
     gpu_leave(&caller);
     ProgramInfo *info = &program->info;

@@ -69,11 +69,11 @@ static bool queue_filter(const Trip *trip) {
                           trip->error);
 }
 
-static bool rehearse(const Trip *trip) {
-    gpu_rehearse(trip->workspace->stream, true);
-    const bool rehearsed = queue_filter(trip);
-    gpu_rehearse(trip->workspace->stream, false);
-    return rehearsed;
+static bool dry_run(const Trip *trip) {
+    gpu_set_dry_run(trip->workspace->stream, true);
+    const bool done = queue_filter(trip);
+    gpu_set_dry_run(trip->workspace->stream, false);
+    return done;
 }
 
 /* Copies the rows that `which` names, in runs that are unbroken on both sides. */
@@ -120,7 +120,7 @@ static bool make_trip(Trip *trip, BandTimes *times) {
     const bool timed = !trip->band->is_untimed;
     gpu_lock(trip->device);
     const double start = now_ms();
-    const bool ready = place_on_device(trip) && (!timed || rehearse(trip));
+    const bool ready = place_on_device(trip) && (!timed || dry_run(trip));
     times->gpu_init += now_ms() - start;
     gpu_unlock(trip->device);
     if (!ready) {

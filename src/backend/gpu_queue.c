@@ -84,12 +84,12 @@ static GpuStack choose_stack(const Plan *plan, int count) {
 }
 
 /* The caller's own images, if the kernels can use them where they are; else rows without data. */
-static Rows rows_in_place(const Queue *queue, const uint8_t *data, const Steps *steps,
+static Rows rows_in_place(const Queue *queue, const uint8_t *data, const Strides *strides,
                           const ImageFormat *format) {
-    const Rows rows = {(uint8_t *)data, (size_t)steps->row, 0, format->height};
-    const bool suit = steps_are_rows(steps, format) && gpu_rows_aligned(&rows) &&
-                      (queue->stack.images == 1 ||
-                       (format->height == queue->stack.rows && steps->image == steps->row * format->height));
+    const Rows rows = {(uint8_t *)data, (size_t)strides->row, 0, format->height};
+    const bool suit = strides_are_rows(strides, format) && gpu_rows_aligned(&rows) &&
+                      (queue->stack.images == 1 || (format->height == queue->stack.rows &&
+                                                    strides->image == strides->row * format->height));
     return suit ? rows : (Rows){.count = format->height};
 }
 
@@ -99,31 +99,31 @@ static bool queue_stack(Queue *queue, const uint8_t *in, uint8_t *out, int image
     GpuStream *stream = queue->workspace.stream;
     const DepthChange change = depth_change(&plan->out, &batch->out, plan_mark(plan));
     const bool converts = change.from != change.to;
-    Band band = {.in = rows_in_place(queue, in, &batch->in_steps, &plan->in),
-                 .out = rows_in_place(queue, converts ? NULL : out, &batch->out_steps, &plan->out)};
+    Band band = {.in = rows_in_place(queue, in, &batch->in_strides, &plan->in),
+                 .out = rows_in_place(queue, converts ? NULL : out, &batch->out_strides, &plan->out)};
     const bool gathers = !band.in.data, scatters = !band.out.data;
     gpu_set_stack(stream, queue->stack);
     if ((gathers && !gpu_reserve_rows(stream, SLOT_IN, row_bytes(&plan->in), &band.in, error)) ||
         (scatters && !gpu_reserve_rows(stream, SLOT_OUT, row_bytes(&plan->out), &band.out, error))) {
         return false;
     }
-    const Steps gathered = steps_of_rows(&plan->in, band.in.stride, queue->stack.rows),
-                filtered = steps_of_rows(&plan->out, band.out.stride, queue->stack.rows);
+    const Strides gathered = strides_of_rows(&plan->in, band.in.stride, queue->stack.rows),
+                  filtered = strides_of_rows(&plan->out, band.out.stride, queue->stack.rows);
     gpu_set_stack(stream, (GpuStack){images, queue->stack.rows});
     return (!gathers ||
-            gpu_rearrange(stream, &plan->in, band.in.data, &gathered, in, &batch->in_steps, NULL, error)) &&
+            gpu_rearrange(stream, &plan->in, band.in.data, &gathered, in, &batch->in_strides, NULL, error)) &&
            program_filter(&queue->program, &queue->workspace, &band, error) &&
-           (!scatters || gpu_rearrange(stream, &plan->out, out, &batch->out_steps, band.out.data, &filtered,
+           (!scatters || gpu_rearrange(stream, &plan->out, out, &batch->out_strides, band.out.data, &filtered,
                                        converts ? &change : NULL, error));
 }
 
 /* Reserves the memory and loads the kernels that a run on aligned images needs. */
-static bool rehearse(Queue *queue, Error *error) {
+static bool dry_run(Queue *queue, Error *error) {
     static _Alignas(16) uint8_t stand_in[1];
-    gpu_rehearse(queue->workspace.stream, true);
-    const bool rehearsed = queue_stack(queue, stand_in, stand_in, queue->stack.images, error);
-    gpu_rehearse(queue->workspace.stream, false);
-    return rehearsed;
+    gpu_set_dry_run(queue->workspace.stream, true);
+    const bool done = queue_stack(queue, stand_in, stand_in, queue->stack.images, error);
+    gpu_set_dry_run(queue->workspace.stream, false);
+    return done;
 }
 
 Queue *queue_open(Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
@@ -142,8 +142,8 @@ Queue *queue_open(Plan *plan, const Batch *batch, BackendOptions options, Error 
     bool ready = program_prepare(&queue->program, &queue->plan, &options, error) &&
                  gpu_enter(queue->program.device, &caller, error);
     if (ready) {
-        ready = (queue->workspace.stream = gpu_guest_open(queue->program.device, error)) &&
-                rehearse(queue, error);
+        ready =
+            (queue->workspace.stream = gpu_guest_open(queue->program.device, error)) && dry_run(queue, error);
         gpu_leave(&caller);
     }
     if (!ready) {
@@ -163,8 +163,9 @@ static bool visit(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, E
     }
     bool queued = true;
     for (ptrdiff_t done = 0; queued && done < batch->count; done += queue->stack.images) {
-        queued = queue_stack(queue, in + done * batch->in_steps.image, out + done * batch->out_steps.image,
-                             (int)MIN(batch->count - done, queue->stack.images), error);
+        queued =
+            queue_stack(queue, in + done * batch->in_strides.image, out + done * batch->out_strides.image,
+                        (int)MIN(batch->count - done, queue->stack.images), error);
     }
     Error later;
     return gpu_guest_depart(queue->workspace.stream, queued ? error : &later) && queued;

@@ -69,7 +69,7 @@ typedef struct {
     const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
     int device, block;
     size_t memory;     /* that the job may use; or 0 for any */
-    int queued_images; /* as in GpuWishes */
+    int queued_images; /* as in GpuOptions */
 } BackendOptions;
 
 typedef struct {

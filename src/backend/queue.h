@@ -7,7 +7,7 @@
 typedef struct {
     ImageFormat in, out; /* `out` may be of another depth than the plan gives */
     int count;
-    Steps in_steps, out_steps;
+    Strides in_strides, out_strides;
     Span in_span, out_span;
 } Batch;
 

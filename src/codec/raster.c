@@ -1,6 +1,6 @@
 /* Writing formats that store rows as they are. In a file every band has its place and waits for no other. */
 #include "codec/format.h"
-#include "core/steps.h"
+#include "core/strides.h"
 
 static int plane_count(const Writer *writer) {
     return writer->raster.planar ? writer->image.channels : 1;
@@ -44,8 +44,8 @@ static void pack_row(const Writer *writer, int plane, uint8_t *to, const uint8_t
         return;
     }
     if (raster->planar) {
-        steps_copy_samples(to, (ptrdiff_t)size, from + (size_t)plane * size,
-                           (ptrdiff_t)size * writer->image.channels, count, size);
+        strides_copy_samples(to, (ptrdiff_t)size, from + (size_t)plane * size,
+                             (ptrdiff_t)size * writer->image.channels, count, size);
     }
     copy_in_order(to, raster->planar ? to : from, count, size, raster->big_endian);
     for (size_t i = 0; raster->flips_sign && i < count; i++) {

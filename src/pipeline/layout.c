@@ -126,7 +126,7 @@ bool layout_choose(Layout *layout, size_t used, Error *error) {
     const Source *source = layout->source;
     const Sink *sink = layout->sink;
     const size_t spare = layout->most_memory - MIN(used, layout->most_memory);
-    layout->input = source->whole.data && !source->steps && (!layout->for_gpu || source->on_device)
+    layout->input = source->whole.data && !source->strides && (!layout->for_gpu || source->on_device)
                         ? INPUT_IN_PLACE
                         : INPUT_COPIED;
     layout->threads = layout->for_gpu ? MIN(layout->most_threads, GPU_THREADS) : layout->most_threads;

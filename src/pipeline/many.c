@@ -20,8 +20,8 @@ typedef struct {
 
 static Source source_of(const Work *work, ptrdiff_t image) {
     const Batch *batch = work->batch;
-    return source_at_steps(&batch->in, work->in ? work->in + image * batch->in_steps.image : NULL,
-                           &batch->in_steps);
+    return source_at_strides(&batch->in, work->in ? work->in + image * batch->in_strides.image : NULL,
+                             &batch->in_strides);
 }
 
 static void take_images(void *context, int thread) {
@@ -33,9 +33,11 @@ static void take_images(void *context, int thread) {
     for (ptrdiff_t i; !work->failed && (i = atomic_fetch_add(&work->next, 1)) < batch->count;) {
         Source source = source_of(work, i);
         const Source target =
-            source_at_steps(&batch->out, work->out + i * batch->out_steps.image, &batch->out_steps);
-        Sink sink = {
-            .from = work->runner->plan->out, .to = batch->out, .memory = target.whole, .steps = target.steps};
+            source_at_strides(&batch->out, work->out + i * batch->out_strides.image, &batch->out_strides);
+        Sink sink = {.from = work->runner->plan->out,
+                     .to = batch->out,
+                     .memory = target.whole,
+                     .strides = target.strides};
         if (!frame_run(work->job, &source, work->runner, &sink, &unread, &error) &&
             !atomic_exchange(&work->failed, true)) {
             work->failure = error;

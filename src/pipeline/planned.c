@@ -13,37 +13,38 @@ struct imgconv_plan {
 };
 
 /* Whether the planes of all images follow each other at one step, as if each were a grey image. */
-static bool are_planes(const Steps *steps, const ImageFormat *format, int count) {
-    return format->channels > 1 && steps->pixel == (ptrdiff_t)sample_size(format->type) &&
-           (count == 1 ||
-            (steps->image % format->channels == 0 && steps->image / format->channels == steps->channel));
+static bool are_planes(const Strides *strides, const ImageFormat *format, int count) {
+    return format->channels > 1 && strides->pixel == (ptrdiff_t)sample_size(format->type) &&
+           (count == 1 || (strides->image % format->channels == 0 &&
+                           strides->image / format->channels == strides->channel));
 }
 
 /* Where channels do not mix, planes are filtered where they lie, as images of their own. */
 static void take_planes_as_images(const Job *job, Batch *batch) {
     bool suit = !batch->in.has_alpha && batch->count <= INT32_MAX / batch->in.channels &&
-                are_planes(&batch->in_steps, &batch->in, batch->count) &&
-                are_planes(&batch->out_steps, &batch->out, batch->count);
+                are_planes(&batch->in_strides, &batch->in, batch->count) &&
+                are_planes(&batch->out_strides, &batch->out, batch->count);
     for (int i = 0; i < job->filter_count; i++) {
         suit = suit && job->filters[i].kernel.outputs == 0;
     }
     if (suit) {
         batch->count *= batch->in.channels;
         batch->in.channels = batch->out.channels = 1;
-        batch->in_steps.image = batch->in_steps.channel;
-        batch->out_steps.image = batch->out_steps.channel;
+        batch->in_strides.image = batch->in_strides.channel;
+        batch->out_strides.image = batch->out_strides.channel;
     }
 }
 
 /* The row step of an image one row high means nothing, so it must not count against it. */
-static Steps steps_or_rows(const Steps *given, const ImageFormat *format, size_t stride) {
-    Steps steps = given ? *given : steps_of_rows(format, stride ? stride : row_bytes(format), format->height);
-    steps.row = format->height == 1 ? (ptrdiff_t)row_bytes(format) : steps.row;
-    return steps;
+static Strides strides_or_rows(const Strides *given, const ImageFormat *format, size_t stride) {
+    Strides strides =
+        given ? *given : strides_of_rows(format, stride ? stride : row_bytes(format), format->height);
+    strides.row = format->height == 1 ? (ptrdiff_t)row_bytes(format) : strides.row;
+    return strides;
 }
 
-static bool describe_batch(Job *job, const imgconv_image *image, int count, const Steps *in, const Steps *out,
-                           Batch *batch, Error *error) {
+static bool describe_batch(Job *job, const imgconv_image *image, int count, const Strides *in,
+                           const Strides *out, Batch *batch, Error *error) {
     imgconv_image shape = *image, result;
     shape.pixels = NULL;
     if (count < 0) {
@@ -59,16 +60,16 @@ static bool describe_batch(Job *job, const imgconv_image *image, int count, cons
     batch->out = (ImageFormat){result.width, result.height, result.channels,
                                result.type,  result.maxval, result.has_alpha};
     batch->count = count;
-    batch->in_steps = steps_or_rows(in, &batch->in, image->stride);
-    batch->out_steps = steps_or_rows(out, &batch->out, 0);
+    batch->in_strides = strides_or_rows(in, &batch->in, image->stride);
+    batch->out_strides = strides_or_rows(out, &batch->out, 0);
     if (!in && image->stride && image->stride < row_bytes(&batch->in)) {
         return FAIL_CALL(error, "a stride of %zu is less than a row", image->stride);
     }
-    if (!steps_span(&batch->in_steps, &batch->in, count, &batch->in_span, error) ||
-        !steps_span(&batch->out_steps, &batch->out, count, &batch->out_span, error)) {
+    if (!strides_span(&batch->in_strides, &batch->in, count, &batch->in_span, error) ||
+        !strides_span(&batch->out_strides, &batch->out, count, &batch->out_span, error)) {
         return false;
     }
-    if (count > 0 && !steps_keep_apart(&batch->out_steps, &batch->out, count)) {
+    if (count > 0 && !strides_keep_apart(&batch->out_strides, &batch->out, count)) {
         return FAIL_CALL(error, "the output overlaps itself");
     }
     take_planes_as_images(job, batch);

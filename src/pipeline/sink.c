@@ -110,7 +110,7 @@ static bool converts(const Sink *sink) {
 }
 
 static bool has_rows(const Sink *sink) {
-    return sink->memory.data && !sink->steps;
+    return sink->memory.data && !sink->strides;
 }
 
 bool sink_is_direct(const Sink *sink) {
@@ -168,10 +168,10 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
     if (sink->watches_limits) {
         watch_limits(sink, rows);
     }
-    const Steps packed = steps_of_rows(&sink->to, rows->stride, 0);
-    for (int i = 0; sink->steps && i < rows->count; i++) {
-        steps_copy_row(&sink->to, sink->memory.data + (rows->first + i) * sink->steps->row, sink->steps,
-                       rows->data + i * packed.row, &packed);
+    const Strides packed = strides_of_rows(&sink->to, rows->stride, 0);
+    for (int i = 0; sink->strides && i < rows->count; i++) {
+        strides_copy_row(&sink->to, sink->memory.data + (rows->first + i) * sink->strides->row, sink->strides,
+                         rows->data + i * packed.row, &packed);
     }
     return !sink->writer || writer_encode(sink->writer, rows, &worker->encoded, error);
 }

@@ -18,14 +18,14 @@ void checksum_format(const Checksum *checksum, char *text, size_t size);
 
 typedef struct {
     ImageFormat from, to;
-    const double *mark; /* of the missing samples in `from`, or NULL */
-    bool mark_is_spare; /* it lies outside the samples' range, so holes take the least value of `to` */
-    bool drops_mark;    /* the output will not declare it, so valid samples need not avoid it */
-    bool writes_mask;   /* of the holes, to the writer */
-    int alpha_at;       /* if not 0, the last channel goes back to this place */
-    Writer *writer;     /* or NULL */
-    Rows memory;        /* the caller's rows, if `data` is set */
-    const Steps *steps; /* as in a Source */
+    const double *mark;     /* of the missing samples in `from`, or NULL */
+    bool mark_is_spare;     /* it lies outside the samples' range, so holes take the least value of `to` */
+    bool drops_mark;        /* the output will not declare it, so valid samples need not avoid it */
+    bool writes_mask;       /* of the holes, to the writer */
+    int alpha_at;           /* if not 0, the last channel goes back to this place */
+    Writer *writer;         /* or NULL */
+    Rows memory;            /* the caller's rows, if `data` is set */
+    const Strides *strides; /* as in a Source */
     bool on_device;
     Checksum *checksum;  /* or NULL */
     RangeWatch watch;    /* of the samples of `from` */

@@ -7,14 +7,14 @@ Source source_of_rows(const ImageFormat *format, Rows whole) {
     return (Source){.format = *format, .whole = whole};
 }
 
-Source source_at_steps(const ImageFormat *format, const uint8_t *first, const Steps *steps) {
-    Source source = source_of_rows(format, (Rows){(uint8_t *)first, (size_t)steps->row, 0, format->height});
-    source.steps = steps_are_rows(steps, format) ? NULL : steps;
+Source source_at_strides(const ImageFormat *format, const uint8_t *first, const Strides *strides) {
+    Source source = source_of_rows(format, (Rows){(uint8_t *)first, (size_t)strides->row, 0, format->height});
+    source.strides = strides_are_rows(strides, format) ? NULL : strides;
     return source;
 }
 
-static Steps steps_of(const Source *source) {
-    return source->steps ? *source->steps : steps_of_rows(&source->format, source->whole.stride, 0);
+static Strides strides_of(const Source *source) {
+    return source->strides ? *source->strides : strides_of_rows(&source->format, source->whole.stride, 0);
 }
 
 bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error) {
@@ -97,13 +97,13 @@ bool source_load(Source *source, size_t used, size_t max_memory, Error *error) {
 
 int64_t source_magnitude(const Source *source) {
     const ImageFormat *format = &source->format;
-    const Steps steps = steps_of(source);
+    const Strides strides = strides_of(source);
     int64_t magnitude = 1;
     for (ptrdiff_t y = 0; y < format->height; y++) {
         for (ptrdiff_t c = 0; c < format->channels; c++) {
-            const uint8_t *first = source->whole.data + y * steps.row + c * steps.channel;
+            const uint8_t *first = source->whole.data + y * strides.row + c * strides.channel;
             for (ptrdiff_t x = 0; x < format->width; x++) {
-                const int64_t value = load_whole(first + x * steps.pixel, format->type, 0);
+                const int64_t value = load_whole(first + x * strides.pixel, format->type, 0);
                 magnitude = MAX(magnitude, value == INT64_MIN ? INT64_MAX : llabs(value));
             }
         }
@@ -167,10 +167,10 @@ static bool read_in_order(Source *source, const Rows *rows, Error *error) {
 bool source_read(Source *source, const Rows *rows, Error *error) {
     const int height = source->format.height;
     if (source->whole.data) {
-        const Steps from = steps_of(source), to = steps_of_rows(&source->format, rows->stride, 0);
+        const Strides from = strides_of(source), to = strides_of_rows(&source->format, rows->stride, 0);
         for (int i = 0; i < rows->count; i++) {
-            steps_copy_row(&source->format, rows->data + i * to.row, &to,
-                           source->whole.data + (rows->first + i) % height * from.row, &from);
+            strides_copy_row(&source->format, rows->data + i * to.row, &to,
+                             source->whole.data + (rows->first + i) % height * from.row, &from);
         }
         return true;
     }

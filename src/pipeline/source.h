@@ -2,13 +2,14 @@
 #pragma once
 
 #include "codec/holes.h"
-#include "core/steps.h"
+#include "core/strides.h"
 
 typedef struct {
     ImageFormat format;
-    Holes *frame;       /* of a file, or NULL */
-    Rows whole;         /* `data` is set once all of the image is in memory */
-    const Steps *steps; /* of an image in memory that `whole` cannot describe, but for its `data`; or NULL */
+    Holes *frame; /* of a file, or NULL */
+    Rows whole;   /* `data` is set once all of the image is in memory */
+    const Strides
+        *strides; /* of an image in memory that `whole` cannot describe, but for its `data`; or NULL */
     bool on_device;
     uint8_t *loaded;
     /* A sequential reader gives each row once, so the last rows are kept for the bands that overlap them. */
@@ -18,7 +19,7 @@ typedef struct {
 
 Source source_of_frame(Holes *frame);
 Source source_of_rows(const ImageFormat *format, Rows whole);
-Source source_at_steps(const ImageFormat *format, const uint8_t *first, const Steps *steps);
+Source source_at_strides(const ImageFormat *format, const uint8_t *first, const Strides *strides);
 void source_free(Source *source);
 
 /* These check a caller's description. The second also views the pixels; nothing is copied. */

@@ -31,7 +31,7 @@ static Subject subjects[] = {GPU_ALGORITHMS(SUBJECT)};
 
 /* Images between guard bytes, on the host and on the device. */
 typedef struct {
-    Steps steps;
+    Strides strides;
     size_t first, size;
     uint8_t *host, *device;
 } Block;
@@ -49,23 +49,23 @@ static GpuStream *stream;
 static int (*download)(void *to, const void *from, size_t size);
 
 static uint8_t *sample_in(const Block *block, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x, ptrdiff_t c) {
-    const Steps *steps = &block->steps;
-    return block->host + block->first + image * steps->image + y * steps->row + x * steps->pixel +
-           c * steps->channel;
+    const Strides *strides = &block->strides;
+    return block->host + block->first + image * strides->image + y * strides->row + x * strides->pixel +
+           c * strides->channel;
 }
 
 /* Half are aligned rows, which the kernels use in place. The others are packed, planar or backwards. */
 static Block lay_out(const ImageFormat *format, int count, int slot, Span *span, uint64_t *state) {
     const int kind = random_between(state, 0, 5);
     const ptrdiff_t size = (ptrdiff_t)sample_size(format->type);
-    Steps steps = steps_of_rows(format, ROUND_UP(row_bytes(format), kind < 3 ? 16 : 1), format->height);
+    Strides strides = strides_of_rows(format, ROUND_UP(row_bytes(format), kind < 3 ? 16 : 1), format->height);
     if (kind == 4) {
-        steps = (Steps){steps.image, size * format->width, size, size * format->width * format->height};
+        strides = (Strides){strides.image, size * format->width, size, size * format->width * format->height};
     } else if (kind == 5) {
-        steps = (Steps){-steps.image - size, -steps.row, -steps.pixel, -size};
+        strides = (Strides){-strides.image - size, -strides.row, -strides.pixel, -size};
     }
-    CHECK(steps_span(&steps, format, count, span, &setup_error));
-    Block block = {steps, (size_t)(MARGIN - span->start + (kind == 3 ? size : 0)),
+    CHECK(strides_span(&strides, format, count, span, &setup_error));
+    Block block = {strides, (size_t)(MARGIN - span->start + (kind == 3 ? size : 0)),
                    .size = (size_t)(span->end - span->start) + 2 * (size_t)MARGIN};
     block.host = memset(must(malloc(block.size)), GUARD, block.size);
     Rows room = {.count = 1};
@@ -103,8 +103,8 @@ static void begin_trial(Trial *trial, uint64_t *state) {
     Batch *batch = &trial->batch;
     trial->in = lay_out(&plan->in, batch->count, 0, &batch->in_span, state);
     trial->out = lay_out(&plan->out, batch->count, 1, &batch->out_span, state);
-    batch->in_steps = trial->in.steps;
-    batch->out_steps = trial->out.steps;
+    batch->in_strides = trial->in.strides;
+    batch->out_strides = trial->out.strides;
     trial->expected = must(allocate(image_bytes(&plan->out), (size_t)batch->count, &setup_error));
     fill_images(trial);
     CHECK(copy(trial->in.device, trial->in.host, trial->in.size));

@@ -4,7 +4,7 @@
 #include "codec/format.h"
 #include "codec/npy/npy.h"
 #include "codec/text/number_list.h"
-#include "core/steps.h"
+#include "core/strides.h"
 
 enum { SCAN_STEP = 4096, PLANE_STEP_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 
@@ -102,9 +102,9 @@ static bool read_planes(Reader *reader, const Rows *rows, Error *error) {
             ok = npy_read_elements(&reader->input, reader->state, row * width, count * width, format->type,
                                    plane, error);
             for (size_t y = 0; ok && y < count; y++) {
-                steps_copy_samples(rows->data + (top + y) * rows->stride + c * size,
-                                   (ptrdiff_t)(channels * size), plane + y * width * size, (ptrdiff_t)size,
-                                   width, size);
+                strides_copy_samples(rows->data + (top + y) * rows->stride + c * size,
+                                     (ptrdiff_t)(channels * size), plane + y * width * size, (ptrdiff_t)size,
+                                     width, size);
             }
         }
     }

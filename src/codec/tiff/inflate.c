@@ -1,7 +1,7 @@
 #include "codec/tiff/inflate.h"
 
 #include "codec/io/bytes.h"
-#include "core/steps.h"
+#include "core/strides.h"
 
 #define FAIL_DAMAGED(error)                                                                                  \
     FAIL(error, "cannot decode the TIFF: its pixels do not decompress or fail their checksum")
@@ -105,7 +105,7 @@ void tiff_decode_row(const RowCoding *coding, uint8_t *row, size_t size, uint8_t
     /* The highest bytes of all samples come first, then the next highest. */
     add_up(memcpy(scratch, row, size), size, 1, coding->channels);
     for (size_t byte = 0; byte < sample; byte++) {
-        steps_copy_samples(row + (HOST_IS_BIG_ENDIAN ? byte : sample - 1 - byte), (ptrdiff_t)sample,
-                           scratch + byte * count, 1, count, 1);
+        strides_copy_samples(row + (HOST_IS_BIG_ENDIAN ? byte : sample - 1 - byte), (ptrdiff_t)sample,
+                             scratch + byte * count, 1, count, 1);
     }
 }

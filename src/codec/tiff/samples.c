@@ -5,7 +5,7 @@
 #include "codec/cmyk.h"
 #include "codec/io/bytes.h"
 #include "core/memory.h"
-#include "core/steps.h"
+#include "core/strides.h"
 
 static bool converts_inks(const TiffSamples *samples) {
     return samples->colours == 4 && !samples->keeps_inks;
@@ -78,7 +78,7 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uin
         return;
     }
     if (same_size) {
-        steps_copy_samples(to, (ptrdiff_t)(step * size), stored, (ptrdiff_t)size, count, size);
+        strides_copy_samples(to, (ptrdiff_t)(step * size), stored, (ptrdiff_t)size, count, size);
         return;
     }
     for (size_t i = 0; i < count; i++) {
