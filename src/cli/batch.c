@@ -121,10 +121,9 @@ static void print_summary(const Batch *batch, const Search *search, size_t skipp
     } kinds[] = {{batch->replaced, "replaced"}, {batch->failed, "failed"}, {skipped, "already there"}};
     char others[128] = "", passed[PASSED_TEXT_SIZE];
     search_describe_passed(search, passed, sizeof passed);
-    for (size_t i = 0, used = 0; i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (kinds[i].count > 0) {
-            used += (size_t)snprintf(others + used, sizeof others - used, ", %zu %s", kinds[i].count,
-                                     kinds[i].what);
+            append_text(others, sizeof others, ", %zu %s", kinds[i].count, kinds[i].what);
         }
     }
     console_say("%zu file%s done%s in %.2f s (%.1f files/s, %.0f Mpixel/s)%s", batch->written,

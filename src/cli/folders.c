@@ -34,11 +34,11 @@ void search_describe_passed(const Search *search, char *text, size_t size) {
     *text = '\0';
     for (int i = 0; i <= MOST_PASSED_KINDS && search->passed[i].count > 0; i++) {
         const char *kind = search->passed[i].kind, *mark = strchr(kind, '*'); /* where a plural has its s */
-        const size_t used = strlen(text), count = search->passed[i].count;
+        const size_t count = search->passed[i].count;
         mark = *kind == '.' ? NULL : mark;
-        snprintf(text + used, size - used, "%s %zu %.*s%s%s", i ? "," : "; passed over:", count,
-                 mark ? (int)(mark - kind) : KIND_SIZE, kind, mark && count > 1 ? "s" : "",
-                 mark ? mark + 1 : "");
+        append_text(text, size, "%s %zu %.*s%s%s", i ? "," : "; passed over:", count,
+                    mark ? (int)(mark - kind) : KIND_SIZE, kind, mark && count > 1 ? "s" : "",
+                    mark ? mark + 1 : "");
     }
 }
 

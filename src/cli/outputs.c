@@ -16,13 +16,12 @@ static bool ends_in_slash(const char *path) {
 
 static char *fill_pattern(const char *pattern, const char *name, size_t name_length, Error *error) {
     Buffer text = {0};
-    bool filled = true;
-    for (const char *found; filled && (found = strstr(pattern, PLACEHOLDER));
-         pattern = found + strlen(PLACEHOLDER)) {
-        filled = buffer_append(&text, pattern, (size_t)(found - pattern), error) &&
-                 buffer_append(&text, name, name_length, error);
+    for (const char *found; (found = strstr(pattern, PLACEHOLDER)); pattern = found + strlen(PLACEHOLDER)) {
+        buffer_put(&text, pattern, (size_t)(found - pattern));
+        buffer_put(&text, name, name_length);
     }
-    if (!filled || !buffer_append(&text, pattern, strlen(pattern) + 1, error)) {
+    buffer_put(&text, pattern, strlen(pattern) + 1);
+    if (!buffer_check(&text, error)) {
         buffer_free(&text);
     }
     return (char *)text.data;

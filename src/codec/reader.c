@@ -213,9 +213,8 @@ const ImageInfo *reader_info(const Reader *reader) {
 
 const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error *error) {
     Metadata *metadata = &reader->info.metadata;
-    EACH_BLOB (blob, metadata) {
-        if (blob->kind == BLOB_FITS_UNITS &&
-            (change->strips || !(change->carried & CARRIES(BLOB_FITS_UNITS))) &&
+    EACH_BLOB_OF (BLOB_FITS_UNITS, blob, metadata) {
+        if ((change->strips || !(change->carried & CARRIES(BLOB_FITS_UNITS))) &&
             ((const FitsUnits *)blob->bytes.data)->with_data > 0) {
             reader_leave_out(reader, "the FITS units that are not filtered are left out");
             blob->kind = BLOB_ERASED;

@@ -124,9 +124,8 @@ bool side_files_may_lie_in(const char *folder, size_t *budget) {
 
 static bool holds_other_bytes(const char *name, const Buffer *bytes) {
     Input input;
-    Error ignored;
     const uint8_t *own;
-    const bool differs = input_open(&input, name, &ignored) &&
+    const bool differs = input_open(&input, name, NULL) &&
                          (input.size != bytes->size || input_peek(&input, bytes->size, &own) < bytes->size ||
                           memcmp(own, bytes->data, bytes->size) != 0);
     input_close(&input);
@@ -163,9 +162,8 @@ static bool write_side_file(SideFiles *files, const Blob *blob, const char *inpu
 
 bool side_files_write(SideFiles *files, const Metadata *metadata, const char *output, Error *error) {
     bool ok = true;
-    EACH_BLOB (blob, metadata) {
-        ok = ok &&
-             (blob->kind != BLOB_SIDE_FILE || write_side_file(files, blob, metadata->file, output, error));
+    EACH_BLOB_OF (BLOB_SIDE_FILE, blob, metadata) {
+        ok = ok && write_side_file(files, blob, metadata->file, output, error);
     }
     return ok;
 }

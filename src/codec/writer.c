@@ -128,7 +128,7 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
 }
 
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
-    encoded->size = 0;
+    encoded->size = encoded->refused = 0;
     if (writer->pixels) {
         const size_t size = row_bytes(&writer->image);
         for (size_t y = 0; y < (size_t)rows->count; y++) {
@@ -136,7 +136,8 @@ bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
         }
         return true;
     }
-    return !writer->encoder->encode || writer->encoder->encode(writer, rows, encoded, error) ||
+    return !writer->encoder->encode ||
+           (writer->encoder->encode(writer, rows, encoded, error) && buffer_check(encoded, error)) ||
            name_failure(writer, error);
 }
 

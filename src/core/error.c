@@ -4,6 +4,9 @@
 #include <stdio.h>
 
 void error_set(Error *error, imgconv_status status, const char *format, ...) {
+    if (!error) {
+        return;
+    }
     va_list arguments;
     va_start(arguments, format);
     error->status = status;

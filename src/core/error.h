@@ -1,4 +1,5 @@
-/* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. */
+/* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. A caller
+ * that has no use for the message may pass NULL to a function that only sets it, through the macros below. */
 #pragma once
 
 #include <stdbool.h>

@@ -65,6 +65,14 @@ char *format_text(Error *error, const char *format, ...) {
     return text;
 }
 
+void append_text(char *text, size_t size, const char *format, ...) {
+    const size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
 #define OVER_THE_LIMIT " MB of memory, more than --max-memory allows ("
 
 bool is_memory_limit(const Error *error) {
@@ -101,9 +109,27 @@ bool buffer_append(Buffer *buffer, const void *bytes, size_t count, Error *error
     if (size > buffer->capacity && !buffer_reserve(buffer, MAX(size, 2 * buffer->capacity), error)) {
         return false;
     }
-    memcpy(buffer->data + buffer->size, bytes, count);
+    if (bytes) {
+        memcpy(buffer->data + buffer->size, bytes, count);
+    } else {
+        memset(buffer->data + buffer->size, 0, count);
+    }
     buffer->size = size;
     return true;
+}
+
+void buffer_put(Buffer *buffer, const void *bytes, size_t count) {
+    if (!buffer->refused && !buffer_append(buffer, bytes, count, NULL)) {
+        buffer->refused = MAX(size_sum(buffer->size, count), 2 * buffer->capacity);
+    }
+}
+
+void buffer_put_text(Buffer *buffer, const char *text) {
+    buffer_put(buffer, text, strlen(text));
+}
+
+bool buffer_check(const Buffer *buffer, Error *error) {
+    return !buffer->refused || refuse(buffer->refused, 1, error);
 }
 
 void buffer_free(Buffer *buffer) {

@@ -32,6 +32,9 @@ void *allocate_briefly(size_t count, size_t size, Error *error);
 char *copy_text(const char *text, Error *error);
 char *format_text(Error *error, const char *format, ...) PRINTF_LIKE(2);
 
+/* Adds to the terminated text in an array of `size` bytes. What does not fit is cut off. */
+void append_text(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
 /* Fails with a message that names --max-memory. */
 bool memory_check(size_t needed, size_t limit, Error *error);
 bool is_memory_limit(const Error *error);
@@ -40,12 +43,19 @@ bool is_memory_limit(const Error *error);
 typedef struct {
     uint8_t *data;
     size_t size, capacity;
+    size_t refused; /* the size that buffer_put found no memory for, or 0 */
 } Buffer;
 
 /* Makes room for `capacity` bytes and keeps the first `size`. */
 bool buffer_reserve(Buffer *buffer, size_t capacity, Error *error);
 bool buffer_append(Buffer *buffer, const void *bytes, size_t count, Error *error);
 void buffer_free(Buffer *buffer);
+
+/* Appends one of many parts: `count` bytes, which are zeros if `bytes` is NULL. Once a part has found no
+ * memory, later ones are dropped. Call buffer_check before using the contents. */
+void buffer_put(Buffer *buffer, const void *bytes, size_t count);
+void buffer_put_text(Buffer *buffer, const char *text); /* without its terminator */
+bool buffer_check(const Buffer *buffer, Error *error);
 
 /* An empty buffer of whole pages that are all present and shared with no other block, as pinning needs. */
 bool pages_map(Buffer *pages, size_t capacity, Error *error);

@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "core/image.h"
+#include "core/memory.h"
 
 static bool read_int(const char **cursor, int low, int high, int *value) {
     char *end;
@@ -99,8 +99,7 @@ bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error
 void list_choices(ChoiceName *choice, char *list, size_t size) {
     list[0] = '\0';
     for (int i = 0; choice(i); i++) {
-        const size_t used = strlen(list);
-        snprintf(list + used, size - used, "%s%s", i == 0 ? "" : choice(i + 1) ? ", " : " or ", choice(i));
+        append_text(list, size, "%s%s", i == 0 ? "" : choice(i + 1) ? ", " : " or ", choice(i));
     }
 }
 

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <math.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cli/console.h"
+#include "core/memory.h"
 
 /* musl comes without the kernel's headers. */
 #if __has_include(<linux/perf_event.h>)
@@ -47,8 +47,7 @@ void counters_open(Counters *counters) {
             (int)syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
         if (counters->descriptors[i] < 0) {
             cause = errno;
-            const size_t used = strlen(denied);
-            snprintf(denied + used, sizeof denied - used, "%s%s", used ? ", " : "", events[i].name);
+            append_text(denied, sizeof denied, "%s%s", *denied ? ", " : "", events[i].name);
         }
     }
     if (cause) {

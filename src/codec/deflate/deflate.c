@@ -54,14 +54,13 @@ uint32_t checksum_join_adler(uint32_t first, uint32_t second, uint64_t second_si
     return (uint32_t)(high % ADLER_MODULUS << 16 | low % ADLER_MODULUS);
 }
 
-bool zlib_append_start(Buffer *out, Error *error) {
-    return buffer_append(out, "\x78\x5e", 2, error);
+void zlib_put_start(Buffer *out) {
+    buffer_put(out, "\x78\x5e", 2);
 }
 
-bool zlib_append_end(Buffer *out, uint32_t adler, Error *error) {
-    uint8_t end[6] = {3, 0}; /* an empty final block */
-    store_number(end + 2, 4, true, adler);
-    return buffer_append(out, end, sizeof end, error);
+void zlib_put_end(Buffer *out, uint32_t adler) {
+    buffer_put(out, "\3\0", 2); /* an empty final block */
+    buffer_put_number(out, 4, true, adler);
 }
 
 /* The effort for a second try by zlib after the quick one gave `quick_size`, or 0 for none. */
@@ -102,8 +101,10 @@ bool zlib_compress(const uint8_t *bytes, size_t size, int effort, Buffer *out, E
     if (!deflater) {
         return stb_compress(bytes, size, effort, out, error);
     }
-    return zlib_append_start(out, error) && deflate_piece(bytes, size, effort, out, error) &&
-           zlib_append_end(out, deflater->adler(1, bytes, size), error);
+    zlib_put_start(out);
+    const bool deflated = deflate_piece(bytes, size, effort, out, error);
+    zlib_put_end(out, deflater->adler(1, bytes, size));
+    return deflated && buffer_check(out, error);
 }
 
 bool zlib_expand(const uint8_t *bytes, size_t size, size_t limit, Buffer *out, Error *error) {

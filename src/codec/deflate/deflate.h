@@ -46,9 +46,9 @@ const char *deflate_stand_in(void); /* as in ImageInfo */
 uint32_t checksum_crc(const uint8_t *bytes, size_t size);
 uint32_t checksum_join_adler(uint32_t first, uint32_t second, uint64_t second_size);
 
-/* What goes around joined pieces to make them a zlib stream. */
-bool zlib_append_start(Buffer *out, Error *error);
-bool zlib_append_end(Buffer *out, uint32_t adler, Error *error);
+/* These put what goes around joined pieces to make them a zlib stream. See buffer_put. */
+void zlib_put_start(Buffer *out);
+void zlib_put_end(Buffer *out, uint32_t adler);
 
 /* As Deflater's `deflate`, by the library that suits `effort` (0..9). Needs fastest_deflater(). */
 bool deflate_piece(const uint8_t *bytes, size_t size, int effort, Buffer *out, Error *error);

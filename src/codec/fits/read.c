@@ -35,10 +35,9 @@ static bool is_chosen(const Reader *reader, const FitsUnit *unit) {
 /* Whether a unit starts at `at`. Zeros or spaces after the last one are padding. */
 static bool has_unit_at(Reader *reader, uint64_t at) {
     char head[CARD_SIZE + 1] = "";
-    Error ignored;
     const size_t size = (size_t)MIN(reader->input.size - MIN(at, reader->input.size), CARD_SIZE);
     if (at == 0 ||
-        (input_fetch(&reader->input, at, head, size, &ignored) && BEGINS_WITH(head, size, "XTENSION"))) {
+        (input_fetch(&reader->input, at, head, size, NULL) && BEGINS_WITH(head, size, "XTENSION"))) {
         return true;
     }
     if (head[strspn(head, " \r\n")]) {

@@ -125,7 +125,7 @@ void tiles_close(Tiles *tiles) {
     if (tiles && tiles->file) {
         enter();
         api.ffclos(tiles->file, &(int){0});
-        leave(tiles, &(Error){0});
+        leave(tiles, NULL);
     }
     free(tiles);
 }

@@ -31,34 +31,27 @@ typedef struct {
     Gzip gzip;
 } FitsWriter;
 
-typedef struct {
-    Buffer bytes;
-    Error *error;
-    bool ok;
-} Header;
-
-static PRINTF_LIKE(2) void add_card(Header *header, const char *format, ...) {
+static PRINTF_LIKE(2) void add_card(Buffer *header, const char *format, ...) {
     char text[CARD_SIZE + 1], card[CARD_SIZE + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     snprintf(card, sizeof card, "%-*s", CARD_SIZE, text);
-    header->ok = header->ok && buffer_append(&header->bytes, card, CARD_SIZE, header->error);
+    buffer_put(header, card, CARD_SIZE);
 }
 
-static void add_whole(Header *header, const char *key, int64_t value) {
+static void add_whole(Buffer *header, const char *key, int64_t value) {
     add_card(header, "%-8s= %20lld", key, (long long)value);
 }
 
-static void add_true(Header *header, const char *key) {
+static void add_true(Buffer *header, const char *key) {
     add_card(header, "%-8s= %20s", key, "T");
 }
 
 /* Its size does not depend on `frames`, so that it can be written again once they are counted. */
-static bool make_header(const Unit *unit, int64_t frames, Buffer *bytes, Error *error) {
+static bool make_header(const Unit *unit, int64_t frames, Buffer *header, Error *error) {
     const ImageFormat *image = &unit->image;
-    Header header = {.error = error, .ok = true};
     int64_t sides[FITS_MOST_AXES + 3] = {image->width, image->height, image->channels};
     int axes = image->channels > 1 ? 3 : unit->has_one_axis ? 1 : 2;
     const int most_axes = axes + MAX(unit->frame_axis_count, 1);
@@ -66,50 +59,45 @@ static bool make_header(const Unit *unit, int64_t frames, Buffer *bytes, Error *
         sides[axes++] = frames == unit->stated_frames ? unit->frame_axes[i] : frames;
     }
     if (unit->at == 0) {
-        add_true(&header, "SIMPLE");
+        add_true(header, "SIMPLE");
     } else {
-        add_card(&header, "XTENSION= 'IMAGE   '");
+        add_card(header, "XTENSION= 'IMAGE   '");
     }
-    add_whole(&header, "BITPIX", (int64_t)sample_size(image->type) * (sample_is_float(image->type) ? -8 : 8));
-    add_whole(&header, "NAXIS", axes);
+    add_whole(header, "BITPIX", (int64_t)sample_size(image->type) * (sample_is_float(image->type) ? -8 : 8));
+    add_whole(header, "NAXIS", axes);
     for (int i = 0; i < axes; i++) {
-        add_card(&header, "NAXIS%-3d= %20lld", i + 1, (long long)sides[i]);
+        add_card(header, "NAXIS%-3d= %20lld", i + 1, (long long)sides[i]);
     }
     if (unit->at > 0) {
-        add_whole(&header, "PCOUNT", 0);
-        add_whole(&header, "GCOUNT", 1);
+        add_whole(header, "PCOUNT", 0);
+        add_whole(header, "GCOUNT", 1);
     } else if (unit->has_more_units) {
-        add_true(&header, "EXTEND");
+        add_true(header, "EXTEND");
     }
     if (image->type == IMGCONV_U16) {
-        add_whole(&header, "BSCALE", 1);
-        add_whole(&header, "BZERO", UNSIGNED_ZERO);
+        add_whole(header, "BSCALE", 1);
+        add_whole(header, "BZERO", UNSIGNED_ZERO);
     }
     if (unit->has_blank) {
-        add_whole(&header, "BLANK", unit->blank - (image->type == IMGCONV_U16 ? UNSIGNED_ZERO : 0));
+        add_whole(header, "BLANK", unit->blank - (image->type == IMGCONV_U16 ? UNSIGNED_ZERO : 0));
     }
-    header.ok = header.ok && buffer_append(&header.bytes, unit->cards.data, unit->cards.size, error);
+    buffer_put(header, unit->cards.data, unit->cards.size);
     for (int spare = axes; spare < most_axes; spare++) {
-        add_card(&header, " ");
+        add_card(header, " ");
     }
-    add_card(&header, "END");
-    while (header.ok && header.bytes.size % FITS_BLOCK != 0) {
-        add_card(&header, " ");
+    add_card(header, "END");
+    while (!header->refused && header->size % FITS_BLOCK != 0) {
+        add_card(header, " ");
     }
-    *bytes = header.bytes;
-    return header.ok;
+    return buffer_check(header, error);
 }
 
 static bool take_cards(Unit *unit, const Metadata *metadata, Error *error) {
-    Header header = {.error = error, .ok = true};
     unit->stated_frames = 1;
-    EACH_BLOB (card, metadata) {
+    EACH_BLOB_OF (BLOB_FITS_CARD, card, metadata) {
         const char *text = blob_text(card);
-        if (card->kind != BLOB_FITS_CARD) {
-            continue;
-        }
         if (!BEGINS_WITH(text, CARD_SIZE, "NAXIS") || !is_digit(text[5])) {
-            add_card(&header, "%s", text);
+            add_card(&unit->cards, "%s", text);
         } else if (unit->frame_axis_count < FITS_MOST_AXES) {
             const int64_t side = MAX(strtoll(text + CARD_VALUE_AT, NULL, 10), 1);
             unit->frame_axes[unit->frame_axis_count++] = side;
@@ -117,8 +105,7 @@ static bool take_cards(Unit *unit, const Metadata *metadata, Error *error) {
                 (int64_t)MIN(size_product((size_t)unit->stated_frames, (size_t)side), INT32_MAX);
         }
     }
-    unit->cards = header.bytes;
-    return header.ok;
+    return buffer_check(&unit->cards, error);
 }
 
 static void take_blank(const Writer *writer, Unit *unit, const Metadata *metadata) {

@@ -1,10 +1,9 @@
 /* Numbers in a file's byte order. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
+
+#include "core/memory.h"
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
@@ -20,6 +19,13 @@ static inline void store_number(uint8_t *bytes, size_t size, bool big_endian, ui
     for (size_t i = 0; i < size; i++) {
         bytes[big_endian ? size - 1 - i : i] = (uint8_t)(value >> 8 * i);
     }
+}
+
+/* Appends a number as buffer_put does. */
+static inline void buffer_put_number(Buffer *buffer, size_t size, bool big_endian, uint64_t value) {
+    uint8_t bytes[sizeof value];
+    store_number(bytes, size, big_endian, value);
+    buffer_put(buffer, bytes, size);
 }
 
 static inline uint32_t load_big(const uint8_t *bytes, size_t size) {

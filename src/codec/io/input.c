@@ -99,8 +99,7 @@ size_t input_peek(Input *input, size_t wanted, const uint8_t **bytes) {
         const size_t room = window->size == window->capacity ? MIN(2 * window->size, size_sum(wanted, WINDOW))
                             : input->window_position > 0     ? WINDOW
                                                              : 0;
-        Error ignored;
-        if (!buffer_reserve(window, room, &ignored)) {
+        if (!buffer_reserve(window, room, NULL)) {
             input->failure = ENOMEM;
             break;
         }

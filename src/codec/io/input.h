@@ -26,8 +26,10 @@ bool input_share(const Input *owner, Input *input, Error *error);
 
 /* Borrows the bytes, and is not closed. */
 static inline Input input_view(const uint8_t *bytes, size_t size) {
-    return (Input){
-        .descriptor = -1, .seekable = true, .size = size, .window = {(uint8_t *)bytes, size, size}};
+    return (Input){.descriptor = -1,
+                   .seekable = true,
+                   .size = size,
+                   .window = {(uint8_t *)bytes, .size = size, .capacity = size}};
 }
 
 /* Keeps standard input, with what was peeked of it, for the next input_open. Only the command may do this. */

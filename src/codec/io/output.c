@@ -122,7 +122,7 @@ static bool is_replaceable(const char *target, const struct stat *status) {
 bool output_is_direct(const char *path) {
     char target[PATH_MAX];
     struct stat status;
-    return strcmp(path, "-") == 0 || (follow_links(path, target, &(Error){0}) && stat(target, &status) == 0 &&
+    return strcmp(path, "-") == 0 || (follow_links(path, target, NULL) && stat(target, &status) == 0 &&
                                       !is_replaceable(target, &status));
 }
 
@@ -182,6 +182,12 @@ bool output_write(Output *output, const void *bytes, size_t count, Error *error)
     output->size += count;
     return output->compress ? output->compress(output, bytes, count, error)
                             : output_write_at(output, output->size - count, bytes, count, error);
+}
+
+bool output_write_parts(Output *output, Buffer *parts, Error *error) {
+    const bool written = buffer_check(parts, error) && output_write(output, parts->data, parts->size, error);
+    buffer_free(parts);
+    return written;
 }
 
 bool output_extend(Output *output, uint64_t count, bool reserve, Error *error) {

@@ -19,6 +19,10 @@ typedef struct Output {
 /* "-" is standard output. Close the output even when this fails. */
 bool output_open(Output *output, const char *path, Error *error);
 bool output_write(Output *output, const void *bytes, size_t count, Error *error);
+
+/* Writes what buffer_put has gathered, unless that ran out of memory, and frees it. */
+bool output_write_parts(Output *output, Buffer *parts, Error *error);
+
 bool output_commit(Output *output, Error *error);
 void output_close(Output *output);
 

@@ -45,10 +45,9 @@ static void note_attachment(Reader *reader) {
 static bool next_jpeg(Reader *reader, bool *found, Error *error) {
     Input *input = &reader->input;
     const uint8_t *rest;
-    Error ignored;
     for (int i = 0; i < reader->attached_images && input_peek(input, 1, &rest) > 0; i++) {
         note_attachment(reader);
-        if (!jpeg_skip(input, &ignored)) {
+        if (!jpeg_skip(input, NULL)) {
             return true;
         }
     }
@@ -83,18 +82,18 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
         return writer_use(writer, libjpeg_encoder(), metadata, error);
     }
     writer->stand_in = stand_in;
-    int *quality = writer->state;
-    *quality = writer->options.quality > 0     ? writer->options.quality
-               : metadata->jpeg_components > 0 ? nearest_quality(metadata->jpeg_tables[0])
-                                               : DEFAULT_JPEG_QUALITY;
     return stb_begin(writer, metadata, error);
 }
 
 static bool end(Writer *writer, Error *error) {
-    return stb_encode(writer, *(const int *)writer->state, STB_OWN_SEGMENTS, error);
+    const Metadata *metadata = writer->metadata;
+    const int quality = writer->options.quality > 0     ? writer->options.quality
+                        : metadata->jpeg_components > 0 ? nearest_quality(metadata->jpeg_tables[0])
+                                                        : DEFAULT_JPEG_QUALITY;
+    return stb_encode(writer, quality, STB_OWN_SEGMENTS, error);
 }
 
-const Encoder jpeg_encoder = {.state_size = sizeof(int), .begin = begin, .end = end};
+const Encoder jpeg_encoder = {.begin = begin, .end = end};
 
 void jpeg_describe(char *text, size_t size) {
     snprintf(text, size, "%s", libjpeg_decoder() ? "libjpeg" : stb_description());

@@ -13,16 +13,6 @@
 #include "codec/cmyk.h"
 #include "codec/io/library.h"
 
-#if JPEG_LIB_VERSION >= 90
-#define SONAME "libjpeg.so.9"
-#elif JPEG_LIB_VERSION >= 80
-#define SONAME "libjpeg.so.8"
-#elif JPEG_LIB_VERSION >= 70
-#define SONAME "libjpeg.so.7"
-#else
-#define SONAME "libjpeg.so.62"
-#endif
-
 #define FUNCTIONS(X)                                                                                         \
     X(jpeg_std_error)                                                                                        \
     X(jpeg_destroy)                                                                                          \
@@ -37,7 +27,12 @@
     X(jpeg_set_defaults)                                                                                     \
     X(jpeg_set_quality)                                                                                      \
     X(jpeg_add_quant_table) X(jpeg_start_compress) X(jpeg_write_scanlines) X(jpeg_finish_compress)
-DEFINE_LIBRARY("libjpeg", SONAME, FUNCTIONS, NULL);
+DEFINE_LIBRARY("libjpeg",
+               JPEG_LIB_VERSION >= 90   ? "libjpeg.so.9"
+               : JPEG_LIB_VERSION >= 80 ? "libjpeg.so.8"
+               : JPEG_LIB_VERSION >= 70 ? "libjpeg.so.7"
+                                        : "libjpeg.so.62",
+               FUNCTIONS, NULL);
 
 enum { SOI_SIZE = 2, OUTPUT_STEP = 64 << 10 };
 

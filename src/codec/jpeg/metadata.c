@@ -31,9 +31,8 @@ static int count_attached_images(const uint8_t *index, size_t size) {
     Input input = input_view(index, size);
     TiffFile file;
     Directory directory = {0};
-    Error ignored;
     const uint64_t count =
-        tiff_file_open(&file, &input) && directory_read(&file, file.first_directory, &directory, &ignored)
+        tiff_file_open(&file, &input) && directory_read(&file, file.first_directory, &directory, NULL)
             ? directory_whole(&file, &directory, TAG_IMAGE_COUNT)
             : 0;
     free(directory.entries);
@@ -42,9 +41,8 @@ static int count_attached_images(const uint8_t *index, size_t size) {
 
 static void add_part(const Metadata *metadata, Buffer *part, const uint8_t *data, size_t size,
                      JpegParts *parts) {
-    Error ignored;
     parts->size += size;
-    parts->is_too_large |= parts->size > metadata->limit || !buffer_append(part, data, size, &ignored);
+    parts->is_too_large |= parts->size > metadata->limit || !buffer_append(part, data, size, NULL);
 }
 
 bool jpeg_take_metadata(Reader *reader, JpegParts *parts, int marker, const uint8_t *data, size_t size) {
@@ -117,27 +115,25 @@ void jpeg_join_parts(Metadata *metadata, JpegParts *parts) {
     buffer_free(&parts->photoshop);
 }
 
-static bool append_segment(Buffer *out, int marker, const void *label, size_t label_size, const uint8_t *data,
-                           size_t size, Error *error) {
-    uint8_t head[4] = {0xff, (uint8_t)marker};
-    store_number(head + 2, 2, true, 2 + label_size + size);
-    return buffer_append(out, head, sizeof head, error) && buffer_append(out, label, label_size, error) &&
-           buffer_append(out, data, size, error);
+/* Puts a segment's marker and length. The caller then puts its `size` bytes. */
+static void begin_segment(Buffer *out, int marker, size_t size) {
+    buffer_put_number(out, 2, true, 0xff00 | (uint64_t)marker);
+    buffer_put_number(out, 2, true, 2 + size);
 }
 
-static bool append_jfif(const Writer *writer, Buffer *out, const Metadata *metadata, Error *error) {
+static void put_jfif(const Writer *writer, Buffer *out, const Metadata *metadata) {
     const long x = lround(metadata->x_dpi), y = lround(metadata->y_dpi);
     const bool known = MIN(x, y) >= 1 && MAX(x, y) <= UINT16_MAX;
     if (!known && metadata->x_dpi > 0) {
         writer_note_loss(writer, "the resolution", "JPEG holds only 1 to 65535 dpi");
     }
-    if (!known && writer->image.channels == 4) { /* JFIF is meant for grey and YCbCr */
-        return true;
+    if (known || writer->image.channels != 4) { /* JFIF is meant for grey and YCbCr */
+        uint8_t jfif[JFIF_SIZE + 2] = {'J', 'F', 'I', 'F', 0, 1, 1, known ? UNIT_INCH : 0};
+        store_number(jfif + 8, 2, true, known ? (uint64_t)x : 1);
+        store_number(jfif + 10, 2, true, known ? (uint64_t)y : 1);
+        begin_segment(out, APP0, sizeof jfif);
+        buffer_put(out, jfif, sizeof jfif);
     }
-    uint8_t fields[9] = {1, 1, known ? UNIT_INCH : 0};
-    store_number(fields + 3, 2, true, known ? (uint64_t)x : 1);
-    store_number(fields + 5, 2, true, known ? (uint64_t)y : 1);
-    return append_segment(out, APP0, "JFIF", sizeof "JFIF", fields, sizeof fields, error);
 }
 
 /* What goes into segments of one kind. */
@@ -148,27 +144,21 @@ typedef struct {
     size_t label_size, most_parts;
 } Carrier;
 
-static bool append_parts(const Writer *writer, const Carrier *carrier, const Blob *blob, Buffer *out,
-                         Error *error) {
+static void put_parts(const Writer *writer, const Carrier *carrier, const Blob *blob, Buffer *out) {
     const Buffer *bytes = &blob->bytes;
     const size_t head = carrier->kind == BLOB_PROFILE ? PROFILE_HEAD : carrier->label_size;
     const size_t part_size = MAX_SEGMENT - head, parts = CEIL_DIV(bytes->size, part_size);
     if (parts > carrier->most_parts) {
         writer_note_loss(writer, blob_label(blob), "it is too large for JPEG");
-        return true;
+        return;
     }
-    bool ok = true;
-    for (size_t part = 0; ok && part < parts; part++) {
-        uint8_t label[sizeof XMP_LABEL];
-        memcpy(label, carrier->label, carrier->label_size);
-        if (carrier->kind == BLOB_PROFILE) {
-            label[PROFILE_HEAD - 2] = (uint8_t)(part + 1);
-            label[PROFILE_HEAD - 1] = (uint8_t)parts;
-        }
-        ok = append_segment(out, carrier->marker, label, head, bytes->data + part * part_size,
-                            MIN(part_size, bytes->size - part * part_size), error);
+    for (size_t part = 0; part < parts; part++) {
+        const size_t size = MIN(part_size, bytes->size - part * part_size);
+        begin_segment(out, carrier->marker, head + size);
+        buffer_put(out, carrier->label, carrier->label_size);
+        buffer_put(out, (uint8_t[]){(uint8_t)(part + 1), (uint8_t)parts}, head - carrier->label_size);
+        buffer_put(out, bytes->data + part * part_size, size);
     }
-    return ok;
 }
 
 bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error) {
@@ -180,18 +170,17 @@ bool jpeg_write_segments(Writer *writer, const Metadata *metadata, Error *error)
     static const Carrier photoshop = {BLOB_PHOTOSHOP, APP13, PHOTOSHOP_LABEL, LENGTH(PHOTOSHOP_LABEL),
                                       SIZE_MAX};
     Buffer out = {0};
-    bool ok = buffer_append(&out, "\xff\xd8", 2, error) && append_jfif(writer, &out, metadata, error);
+    buffer_put_text(&out, "\xff\xd8");
+    put_jfif(writer, &out, metadata);
     for (size_t i = 0; i < COUNT_OF(carriers); i++) {
-        EACH_BLOB (blob, metadata) {
-            ok = ok &&
-                 (blob->kind != carriers[i].kind || append_parts(writer, &carriers[i], blob, &out, error));
+        EACH_BLOB_OF (carriers[i].kind, blob, metadata) {
+            put_parts(writer, &carriers[i], blob, &out);
         }
     }
     Blob resources = {.kind = BLOB_PHOTOSHOP};
-    ok = ok && photoshop_append(metadata, &resources.bytes, error) &&
-         append_parts(writer, &photoshop, &resources, &out, error) &&
-         output_write(&writer->output, out.data, out.size, error);
+    photoshop_put(metadata, &resources.bytes);
+    put_parts(writer, &photoshop, &resources, &out);
+    out.refused = MAX(out.refused, resources.bytes.refused);
     buffer_free(&resources.bytes);
-    buffer_free(&out);
-    return ok;
+    return output_write_parts(&writer->output, &out, error);
 }

@@ -82,26 +82,26 @@ static bool has_card(const Metadata *metadata, const char *stem, int axis) {
     char key[2 * KEY_SIZE];
     snprintf(key, sizeof key, "%s%d", stem, axis);
     bool found = false;
-    EACH_BLOB (blob, metadata) {
-        found |= blob->kind == BLOB_FITS_CARD && card_has_key(blob_text(blob), key);
+    EACH_BLOB_OF (BLOB_FITS_CARD, blob, metadata) {
+        found |= card_has_key(blob_text(blob), key);
     }
     return found;
 }
 
-void card_fit(Blob *card, const Metadata *metadata, const Change *change, Losses *losses) {
+void card_fit(Blob *card, Metadata *metadata, const Change *change) {
     const char *text = blob_text(card);
     const int shift = shift_of(text, change);
     if (shift != 0) {
         if (!add_to_card(card, shift)) {
-            obstruct(losses, card, change,
+            obstruct(metadata, card, change,
                      "its reference pixel is not a number, so its origin cannot be moved");
         }
     } else if ((change->left || change->top) && names_distortion_table(text)) {
-        obstruct(losses, card, change,
+        obstruct(metadata, card, change,
                  "its distortion tables cannot follow the origin that --border valid moves");
     } else if ((change->left || change->top) && card_has_key(text, "INHERIT") &&
                text[CARD_NUMBER_END - 1] == 'T' && !has_card(metadata, "CRPIX", 1)) {
-        obstruct(losses, card, change,
+        obstruct(metadata, card, change,
                  "it may inherit its place from the primary header, whose origin cannot be moved");
     } else if (is_resized(change) && is_section(text)) {
         card->label = "FITS sections";

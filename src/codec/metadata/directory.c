@@ -24,8 +24,7 @@ bool tag_is_structural(int tag) {
 
 static bool fetch_number(const TiffFile *file, uint64_t at, size_t size, uint64_t *value) {
     uint8_t bytes[8];
-    Error ignored;
-    const bool fetched = input_fetch(file->input, at, bytes, size, &ignored);
+    const bool fetched = input_fetch(file->input, at, bytes, size, NULL);
     *value = fetched ? load_number(bytes, size, file->big_endian) : 0;
     return fetched;
 }
@@ -92,10 +91,9 @@ static bool is_inline(const TiffFile *file, const Entry *entry) {
 }
 
 bool entry_fetch(const TiffFile *file, const Entry *entry, void *to) {
-    Error ignored;
     if (is_inline(file, entry)) {
         memcpy(to, entry->small, entry->size);
-    } else if (!input_fetch(file->input, entry->at, to, entry->size, &ignored)) {
+    } else if (!input_fetch(file->input, entry->at, to, entry->size, NULL)) {
         return false;
     }
     const bool is_pair = entry->type == TYPE_RATIONAL || entry->type == TYPE_SIGNED_RATIONAL;

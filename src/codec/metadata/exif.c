@@ -15,10 +15,9 @@ typedef struct {
 
 static bool open_block(Block *block, const uint8_t *bytes, size_t size) {
     *block = (Block){.input = input_view(bytes, size)};
-    Error ignored;
     return tiff_file_open(&block->file, &block->input) && !block->file.is_big &&
            block->file.first_directory >= HEADER_SIZE &&
-           directory_read(&block->file, block->file.first_directory, &block->main, &ignored);
+           directory_read(&block->file, block->file.first_directory, &block->main, NULL);
 }
 
 static double dots_per_inch(const Block *block, int tag) {
@@ -107,9 +106,8 @@ static void erase_preview_directories(const Block *block) {
                                     {TAG_STRIP_OFFSETS, TAG_STRIP_SIZES},
                                     {TAG_TILE_OFFSETS, TAG_TILE_SIZES}};
     Directory preview = {.next = block->main.next};
-    Error ignored;
     for (int n = 0; n < MOST_PREVIEWS && preview.next >= HEADER_SIZE; n++) {
-        directory_read(&block->file, preview.next, &preview, &ignored);
+        directory_read(&block->file, preview.next, &preview, NULL);
         for (size_t i = 0; i < COUNT_OF(places); i++) {
             const Entry *offsets = directory_find(&preview, places[i][0]),
                         *sizes = directory_find(&preview, places[i][1]);
@@ -156,9 +154,8 @@ void exif_fit(Blob *exif, const Metadata *metadata, const Change *change) {
         swap_resolutions(&block);
     }
     Directory photo;
-    Error ignored;
     const uint64_t at = directory_whole(&block.file, &block.main, TAG_EXIF);
-    if (at >= HEADER_SIZE && directory_read(&block.file, at, &photo, &ignored)) {
+    if (at >= HEADER_SIZE && directory_read(&block.file, at, &photo, NULL)) {
         put_size(&block, &photo, TAG_EXIF_WIDTH, &change->after);
         move_subject(&block, directory_find(&photo, TAG_SUBJECT_AREA), metadata->orientation, change);
         move_subject(&block, directory_find(&photo, TAG_SUBJECT_LOCATION), metadata->orientation, change);

@@ -74,8 +74,7 @@ static void copy_inner_directory(const Copy *copy, const Entry *entry, int paren
     const size_t before = fields->list.size;
     const uint64_t at = entry_whole(copy->file, entry, 0);
     Directory directory = {0};
-    Error ignored;
-    fields->lost_damaged |= at > 0 && !directory_read(copy->file, at, &directory, &ignored);
+    fields->lost_damaged |= at > 0 && !directory_read(copy->file, at, &directory, NULL);
     copy_directory(copy, &directory, entry->tag);
     free(directory.entries);
     if (fields->list.size > before) {
@@ -115,17 +114,11 @@ static int compare_fields(const void *first, const void *second) {
     return a->tag != b->tag ? a->tag - b->tag : (a->at > b->at) - (a->at < b->at);
 }
 
-static bool append_zeros(Buffer *out, size_t count, Error *error) {
-    static const uint8_t zeros[20];
-    return buffer_append(out, zeros, count, error);
-}
-
 typedef struct {
     const Fields *fields;
     size_t word;
     uint64_t base;
     Buffer *out;
-    Error *error;
 } Store;
 
 /* Moves `*index` to the next field of a directory. */
@@ -141,26 +134,20 @@ static const Field *next_field(const Fields *fields, int parent, size_t *index, 
     return NULL;
 }
 
-/* Appends the entries, a link of 0 at `*link`, and then what the entries point to. */
-static bool store_directory(const Store *store, int parent, size_t *link) {
+/* Puts the entries, a link of 0, and then what the entries point to. Returns where the link lies. */
+static size_t store_directory(const Store *store, int parent) {
     Buffer *out = store->out;
-    const size_t word = store->word, count_size = word == 8 ? 8 : 2, entry_size = 4 + 2 * word,
-                 start = out->size;
+    const size_t word = store->word, count_size = word == 8 ? 8 : 2, entry_size = 4 + 2 * word;
     size_t count = 0, index = 0;
-    bool ok = append_zeros(out, count_size, store->error);
-    for (const Field *field = NULL; ok && (field = next_field(store->fields, parent, &index, field));
-         count++) {
-        ok = append_zeros(out, entry_size, store->error);
+    for (const Field *field = NULL; (field = next_field(store->fields, parent, &index, field));) {
+        count++;
     }
-    *link = out->size;
-    if (!ok || !append_zeros(out, word, store->error)) {
-        return false;
-    }
-    put(out->data + start, count_size, count);
-    size_t at = start + count_size, inner_link;
+    buffer_put_number(out, count_size, HOST_IS_BIG_ENDIAN, count);
+    size_t at = out->size;
+    buffer_put(out, NULL, count * entry_size + word);
     index = 0;
-    for (const Field *field = NULL; ok && (field = next_field(store->fields, parent, &index, field));
-         at += entry_size) {
+    for (const Field *field = NULL;
+         !out->refused && (field = next_field(store->fields, parent, &index, field)); at += entry_size) {
         const bool leads_on = tag_leads_on(parent, field->tag);
         const uint8_t *values = store->fields->values.data + field->at;
         uint8_t *entry = out->data + at;
@@ -172,11 +159,14 @@ static bool store_directory(const Store *store, int parent, size_t *link) {
             continue;
         }
         put(entry + 4 + word, word, store->base + out->size);
-        ok = leads_on ? store_directory(store, field->tag, &inner_link)
-                      : buffer_append(out, values, field->size, store->error) &&
-                            append_zeros(out, field->size % 2, store->error);
+        if (leads_on) {
+            store_directory(store, field->tag);
+        } else {
+            buffer_put(out, values, field->size);
+            buffer_put(out, NULL, field->size % 2);
+        }
     }
-    return ok;
+    return at;
 }
 
 bool fields_check(const Fields *fields, Error *error) {
@@ -193,9 +183,9 @@ bool fields_store(Fields *fields, bool big, bool is_last, uint64_t base, Buffer 
     if (fields->list.size > 0) {
         qsort(fields->list.data, fields->list.size / sizeof(Field), sizeof(Field), compare_fields);
     }
-    const Store store = {fields, big ? 8 : 4, base, out, error};
-    size_t link;
-    if (!store_directory(&store, 0, &link)) {
+    const Store store = {fields, big ? 8 : 4, base, out};
+    const size_t link = store_directory(&store, 0);
+    if (!buffer_check(out, error)) {
         return false;
     }
     put(out->data + link, store.word, is_last ? 0 : base + out->size);

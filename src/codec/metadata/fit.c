@@ -31,12 +31,13 @@ static void fit_profile(Blob *profile, const Metadata *metadata, const ImageForm
     }
 }
 
-static void fit_xmp(Blob *xmp, const Metadata *metadata, const Change *change, Losses *losses) {
+static void fit_xmp(Blob *xmp, Metadata *metadata, const Change *change) {
     /* Previews, and pointers to what followed the picture in its file: a gain map, a video, a depth map. */
     static const char *const untrue[] = {"xmp:Thumbnails",     "xap:Thumbnails",        "GImage:Data",
                                          "xmpGImg:image",      "xapGImg:image",         "Container:Directory",
                                          "hdrgm:Version",      "GCamera:MotionPhoto",   "GCamera:MicroVideo",
                                          "Camera:MotionPhoto", "xmpNote:HasExtendedXMP"};
+    static const char *const regions[] = {"<mwg-rs:Regions", "<MP:RegionInfo"};
     static const char *const sizes[][2] = {{"exif:PixelXDimension", "exif:PixelYDimension"},
                                            {"tiff:ImageWidth", "tiff:ImageLength"}};
     for (size_t i = 0; i < COUNT_OF(untrue); i++) {
@@ -53,9 +54,10 @@ static void fit_xmp(Blob *xmp, const Metadata *metadata, const Change *change, L
     xml_add_to_whole(xmp, "GPano:CroppedAreaTopPixels", change->top);
     xml_add_to_whole(xmp, "GPano:CroppedAreaImageWidthPixels", change->after.width - change->before.width);
     xml_add_to_whole(xmp, "GPano:CroppedAreaImageHeightPixels", change->after.height - change->before.height);
-    if (has_moved(metadata, change)) {
-        lose(losses, xml_remove(xmp, "<mwg-rs:Regions", "") ? "XMP's regions" : NULL);
-        lose(losses, xml_remove(xmp, "<MP:RegionInfo", "") ? "XMP's regions" : NULL);
+    for (size_t i = 0; has_moved(metadata, change) && i < COUNT_OF(regions); i++) {
+        if (xml_remove(xmp, regions[i], "")) {
+            metadata_add_unfit(metadata, "XMP's regions");
+        }
     }
 }
 
@@ -112,10 +114,10 @@ static bool suits_colour_table(const Blob *table, const ImageFormat *image) {
     return image->channels == 1 && (colours == 256 || (colours == 65536 && image->type == IMGCONV_U16));
 }
 
-static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *change, Losses *losses) {
+static void fit_tiff_field(Blob *field, Metadata *metadata, const Change *change) {
     const bool is_position = field->tag == TAG_X_POSITION || field->tag == TAG_Y_POSITION;
     if (field->tag == TAG_DESCRIPTION) {
-        lose(losses, stack_fit_description(field, metadata, change));
+        stack_fit_description(field, metadata, change);
     } else if ((field->tag == TAG_X_RESOLUTION || field->tag == TAG_Y_RESOLUTION) &&
                is_transposed(metadata)) {
         field->tag = TAG_X_RESOLUTION + TAG_Y_RESOLUTION - field->tag;
@@ -125,7 +127,7 @@ static void fit_tiff_field(Blob *field, const Metadata *metadata, const Change *
     } else if (field->tag == TAG_SOFTWARE) { /* ours, which is added again if it is still needed */
         field->kind = BLOB_ERASED;
     } else {
-        map_fit_field(field, metadata, change, losses);
+        map_fit_field(field, metadata, change);
     }
 }
 
@@ -151,20 +153,20 @@ static void remove_iptc_preview(Blob *iptc) {
     blob_replace(iptc, kept, at, "", 0);
 }
 
-static void fit_blob(Blob *blob, const Metadata *metadata, const Change *change, Losses *losses) {
+static void fit_blob(Blob *blob, Metadata *metadata, const Change *change) {
     switch (blob->kind) {
     case BLOB_PROFILE: fit_profile(blob, metadata, &change->after); break;
     case BLOB_EXIF: exif_fit(blob, metadata, change); break;
-    case BLOB_XMP: fit_xmp(blob, metadata, change, losses); break;
+    case BLOB_XMP: fit_xmp(blob, metadata, change); break;
     case BLOB_PHOTOSHOP:
-        lose(losses, has_moved(metadata, change) && photoshop_remove_places(blob)
-                         ? "Photoshop paths and guides"
-                         : NULL);
+        if (has_moved(metadata, change) && photoshop_remove_places(blob)) {
+            metadata_add_unfit(metadata, "Photoshop paths and guides");
+        }
         break;
     case BLOB_PNG_CHUNK: fit_png_chunk(blob, metadata, change); break;
-    case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change, losses); break;
-    case BLOB_FITS_CARD: card_fit(blob, metadata, change, losses); break;
-    case BLOB_SIDE_FILE: map_fit_side_file(blob, metadata, change, losses); break;
+    case BLOB_TIFF_FIELD: fit_tiff_field(blob, metadata, change); break;
+    case BLOB_FITS_CARD: card_fit(blob, metadata, change); break;
+    case BLOB_SIDE_FILE: map_fit_side_file(blob, metadata, change); break;
     case BLOB_IPTC: remove_iptc_preview(blob); break;
     case BLOB_RADIANCE_LINE:
         if (is_resized(change) && strncmp(blob_text(blob), "VIEW=", 5) == 0) {
@@ -201,10 +203,11 @@ const char *metadata_fit(Metadata *metadata, const Change *change) {
     if (change->left || change->top) {
         cards_add_reference_pixel(metadata);
     }
-    Losses losses = {0};
     EACH_BLOB (blob, metadata) {
         blob->kind = change->strips && !survives_strip(blob, change) ? BLOB_ERASED : blob->kind;
-        fit_blob(blob, metadata, change, &losses);
+    }
+    EACH_BLOB (blob, metadata) {
+        fit_blob(blob, metadata, change);
     }
     if (change->says_measurement && !metadata_declares_measurement(metadata)) {
         metadata_add_measurement_tag(metadata);
@@ -212,10 +215,7 @@ const char *metadata_fit(Metadata *metadata, const Change *change) {
     Blob *sizes = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ_SIZES),
          *data = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ);
     if (sizes && data && stack_fit_imagej(sizes, data, has_moved(metadata, change))) {
-        lose(&losses, "ImageJ selections");
+        metadata_add_unfit(metadata, "ImageJ selections");
     }
-    for (size_t i = 0; i < losses.count; i++) {
-        metadata_add_unfit(metadata, "%s", losses.labels[i]);
-    }
-    return losses.obstacle;
+    return metadata->obstacle;
 }

@@ -40,13 +40,13 @@ static void fit_gdal_items(Blob *field, const Metadata *metadata, const Change *
     }
 }
 
-void map_fit_field(Blob *field, const Metadata *metadata, const Change *change, Losses *losses) {
+void map_fit_field(Blob *field, Metadata *metadata, const Change *change) {
     const uint32_t tag = field->tag;
     const bool places =
         tag == TAG_PIXEL_SCALE || tag == TAG_TIE_POINTS || tag == TAG_MAP_MATRIX || tag == TAG_RPC;
     double *values = (double *)field->bytes.data;
     if (places && is_turned(metadata)) {
-        obstruct(losses, field, change, TURNED);
+        obstruct(metadata, field, change, TURNED);
     } else if (tag == TAG_TIE_POINTS) {
         move_tie_points(field, metadata_find(metadata, BLOB_TIFF_FIELD, TAG_PIXEL_SCALE), change);
     } else if (tag == TAG_MAP_MATRIX && count_doubles(field) == MATRIX_VALUES) {
@@ -103,18 +103,20 @@ static bool move_aux_xml(Blob *xml, const Change *change) {
             move_grid(xml, item.value, item.value_end, &transform, change));
 }
 
-static void fit_aux_xml_bands(Blob *xml, const Metadata *metadata, const Change *change, Losses *losses) {
+static void fit_aux_xml_bands(Blob *xml, Metadata *metadata, const Change *change) {
     xml_remove(xml, "<MDI", "key=\"STATISTICS_");
     xml_remove(xml, "<Histograms", "");
     if (keeps_calibration(metadata, change)) {
         xml_scale(xml, "<Offset", "", change->gain, 0);
     } else {
         const bool had_offset = xml_remove(xml, "<Offset", "");
-        lose(losses, xml_remove(xml, "<Scale", "") || had_offset ? "the bands' scales and offsets" : NULL);
+        if (xml_remove(xml, "<Scale", "") || had_offset) {
+            metadata_add_unfit(metadata, "the bands' scales and offsets");
+        }
     }
 }
 
-void map_fit_side_file(Blob *file, const Metadata *metadata, const Change *change, Losses *losses) {
+void map_fit_side_file(Blob *file, Metadata *metadata, const Change *change) {
     static const GridText world = {{{4, 0, 2}, {5, 1, 3}}, "\xef\xbb\xbf \t\r\n", "\n"};
     const bool is_world = file->tag == SIDE_WORLD, is_xml = file->tag == SIDE_AUX_XML;
     const char *text = blob_text(file);
@@ -122,21 +124,21 @@ void map_fit_side_file(Blob *file, const Metadata *metadata, const Change *chang
     const bool places =
         is_world || is_camera || (is_xml && (strstr(text, "<GeoTransform") || strstr(text, "GCP")));
     if (places && is_turned(metadata)) {
-        obstruct(losses, file, change, TURNED);
+        obstruct(metadata, file, change, TURNED);
     }
     const bool moves = change->left || change->top;
     if (moves && is_camera) {
-        obstruct(losses, file, change,
+        obstruct(metadata, file, change,
                  "the camera model beside it cannot follow the origin that --border valid moves");
     }
     if (moves && is_world && !move_grid(file, 0, file->bytes.size, &world, change)) {
-        obstruct(losses, file, change,
+        obstruct(metadata, file, change,
                  "its world file does not hold six numbers, so its origin cannot be moved");
     }
     if (moves && is_xml && !move_aux_xml(file, change)) {
-        obstruct(losses, file, change, "its .aux.xml places it in a way whose origin cannot be moved");
+        obstruct(metadata, file, change, "its .aux.xml places it in a way whose origin cannot be moved");
     }
     if (is_xml) {
-        fit_aux_xml_bands(file, metadata, change, losses);
+        fit_aux_xml_bands(file, metadata, change);
     }
 }

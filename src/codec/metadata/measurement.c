@@ -28,10 +28,9 @@ bool metadata_is_of_map(const Metadata *metadata) {
 
 bool metadata_declares_measurement(const Metadata *metadata) {
     bool found = metadata_is_of_map(metadata);
-    EACH_BLOB (blob, metadata) {
-        found |= blob->kind == BLOB_TIFF_FIELD &&
-                 (blob->tag == TAG_SOFTWARE || blob->tag == TAG_IMAGEJ ||
-                  (blob->tag == TAG_DESCRIPTION && stack_is_of_microscope(blob_text(blob))));
+    EACH_BLOB_OF (BLOB_TIFF_FIELD, blob, metadata) {
+        found |= blob->tag == TAG_SOFTWARE || blob->tag == TAG_IMAGEJ ||
+                 (blob->tag == TAG_DESCRIPTION && stack_is_of_microscope(blob_text(blob)));
     }
     return found;
 }

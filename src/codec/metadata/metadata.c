@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_METADATA = 64 << 20, MEMORY_PARTS = 8, BLOB_OVERHEAD = 256, LABEL_SIZE = 64, LIST_SIZE = 600 };
@@ -11,10 +12,10 @@ Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes) {
 }
 
 void metadata_free(Metadata *metadata) {
-    EACH_BLOB (blob, metadata) {
+    for (Blob *blob; (blob = metadata->first); free(blob)) {
+        metadata->first = blob->next;
         buffer_free(&blob->bytes);
     }
-    buffer_free(&metadata->blobs);
 }
 
 const char *blob_label(const Blob *blob) {
@@ -58,9 +59,9 @@ Blob *metadata_add(Metadata *metadata, Blob blob, const void *bytes, size_t size
     if (!metadata_has_room(metadata, size, *label ? label : "further items")) {
         return NULL;
     }
-    Error error;
-    blob.bytes = (Buffer){allocate_zeroed(size + 1, 1, &error), size, size + 1};
-    if (!blob.bytes.data || !buffer_append(&metadata->blobs, &blob, sizeof blob, &error)) {
+    blob.bytes = (Buffer){allocate_zeroed(size + 1, 1, NULL), .size = size, .capacity = size + 1};
+    Blob *added = blob.bytes.data ? allocate_briefly(1, sizeof *added, NULL) : NULL;
+    if (!added) {
         note(metadata->notes, "%s: metadata is left out for lack of memory: %s", metadata->file, label);
         buffer_free(&blob.bytes);
         return NULL;
@@ -69,7 +70,9 @@ Blob *metadata_add(Metadata *metadata, Blob blob, const void *bytes, size_t size
         memcpy(blob.bytes.data, bytes, size);
     }
     metadata->size += size + BLOB_OVERHEAD;
-    return (Blob *)(metadata->blobs.data + metadata->blobs.size) - 1;
+    *added = blob;
+    *(metadata->first ? &metadata->last->next : &metadata->first) = added;
+    return metadata->last = added;
 }
 
 void metadata_add_unfit(Metadata *metadata, const char *format, ...) {
@@ -81,20 +84,21 @@ void metadata_add_unfit(Metadata *metadata, const char *format, ...) {
     metadata_add(metadata, (Blob){.kind = BLOB_UNFIT}, label, strlen(label));
 }
 
-Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag) {
-    EACH_BLOB (blob, metadata) {
-        if (blob->kind == kind && (tag == 0 || blob->tag == tag)) {
-            return blob;
-        }
+Blob *blob_find(Blob *from, BlobKind kind, uint32_t tag) {
+    while (from && !(from->kind == kind && (tag == 0 || from->tag == tag))) {
+        from = from->next;
     }
-    return NULL;
+    return from;
+}
+
+Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag) {
+    return blob_find(metadata->first, kind, tag);
 }
 
 void blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_t size) {
     Buffer *buffer = &blob->bytes;
     const size_t rest = buffer->size - end;
-    Error error;
-    if (!buffer_reserve(buffer, start + size + rest + 1, &error)) {
+    if (!buffer_reserve(buffer, start + size + rest + 1, NULL)) {
         blob_mark_unfit(blob);
         return;
     }
@@ -111,13 +115,12 @@ void blob_replace(Blob *blob, size_t start, size_t end, const void *bytes, size_
 static void add_once(char list[LIST_SIZE], const char *label) {
     char item[LABEL_SIZE + 4];
     snprintf(item, sizeof item, " %s,", label);
-    const size_t used = strlen(list);
     for (const char *at = list; (at = strstr(at, item)); at++) {
         if (at == list || at[-1] == ',') {
             return;
         }
     }
-    snprintf(list + used, LIST_SIZE - used, "%s", *label ? item : "");
+    append_text(list, LIST_SIZE, "%s", *label ? item : "");
 }
 
 void metadata_note_losses(const Metadata *metadata, unsigned carried, const char *extension,

@@ -3,6 +3,8 @@
  * large, or finds no memory, is left out with a note. */
 #pragma once
 
+#include <math.h>
+
 #include "core/image.h"
 #include "core/memory.h"
 
@@ -29,7 +31,7 @@ enum { CARD_SIZE = 80, CARD_VALUE_AT = 10, CARD_NUMBER_END = 30 }; /* of FITS */
 /* The last two hold a satellite's camera model. */
 typedef enum { SIDE_WORLD = 1, SIDE_PROJECTION, SIDE_AUX_XML, SIDE_RPB, SIDE_RPC_TEXT } SideFile;
 
-typedef struct {
+typedef struct Blob {
     BlobKind kind;
     uint32_t tag;
     int type;
@@ -37,14 +39,16 @@ typedef struct {
     bool is_essential; /* it says what the samples mean, so --strip keeps it */
     bool is_edited;
     Buffer bytes; /* a zero follows them */
+    struct Blob *next;
 } Blob;
 
 /* A zero means unknown. */
 typedef struct {
-    Buffer blobs;
+    Blob *first, *last;
     size_t size, limit; /* in bytes */
     const Notes *notes;
     const char *file;
+    const char *obstacle; /* why a place that the output would state cannot be made true; or NULL */
 
     int orientation; /* as in EXIF; above 1, the reader turns the image */
     double x_dpi, y_dpi;
@@ -87,10 +91,10 @@ typedef struct {
 Metadata metadata_new(const char *file, size_t max_memory, const Notes *notes);
 void metadata_free(Metadata *metadata);
 
-/* Adding a blob moves the others. */
-#define EACH_BLOB(blob, metadata)                                                                            \
-    for (Blob * (blob) = (Blob *)(metadata)->blobs.data;                                                     \
-         (blob) && (blob) < (Blob *)((metadata)->blobs.data + (metadata)->blobs.size); (blob)++)
+/* A loop also visits the blobs that are added during it. */
+#define EACH_BLOB(blob, metadata) for (Blob * (blob) = (metadata)->first; (blob); (blob) = (blob)->next)
+#define EACH_BLOB_OF(kind, blob, metadata)                                                                   \
+    for (Blob * (blob) = metadata_find(metadata, kind, 0); (blob); (blob) = blob_find((blob)->next, kind, 0))
 
 /* Whether `size` more bytes can be kept. If not, a note says that `label` is left out. */
 bool metadata_has_room(const Metadata *metadata, uint64_t size, const char *label);
@@ -103,7 +107,8 @@ void metadata_add_unfit(Metadata *metadata, const char *format, ...) PRINTF_LIKE
 
 void metadata_note_damage(const Metadata *metadata, const char *label);
 
-/* The first that matches, or NULL. A `tag` of 0 matches any. */
+/* These return the first blob that matches, or NULL. A `tag` of 0 matches any. */
+Blob *blob_find(Blob *from, BlobKind kind, uint32_t tag);
 Blob *metadata_find(const Metadata *metadata, BlobKind kind, uint32_t tag);
 
 /* Names, in one note for each cause, what the kinds in the mask `carried` do not cover. */
@@ -140,4 +145,17 @@ static inline bool is_rescaled(const Metadata *metadata, const Change *change) {
     const int white = change->before.maxval, new_white = change->after.maxval;
     return metadata->has_new_values || metadata->is_scaled ||
            (!change->is_data && new_white && white != new_white);
+}
+
+/* Whether a scale and an offset that turn samples into physical values can be made true of the result. */
+static inline bool keeps_calibration(const Metadata *metadata, const Change *change) {
+    return change->before.channels == change->after.channels && !is_rescaled(metadata, change) &&
+           change->centre == 0 && !isnan(change->gain);
+}
+
+/* Records why `blob` would state a wrong place. That does not matter if the output has no room for the blob.
+ */
+static inline void obstruct(Metadata *metadata, const Blob *blob, const Change *change,
+                            const char *obstacle) {
+    metadata->obstacle = change->carried & CARRIES(blob->kind) ? obstacle : metadata->obstacle;
 }

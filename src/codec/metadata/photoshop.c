@@ -87,14 +87,17 @@ bool photoshop_remove_places(Blob *resources) {
     return remove_resources(resources, is_place);
 }
 
-bool photoshop_append(const Metadata *metadata, Buffer *out, Error *error) {
+void photoshop_put(const Metadata *metadata, Buffer *out) {
     const Blob *iptc = metadata_find(metadata, BLOB_IPTC, 0),
                *rest = metadata_find(metadata, BLOB_PHOTOSHOP, 0);
-    uint8_t head[LEAST_HEAD] = "8BIM";
-    store_number(head + 4, 2, true, ID_IPTC);
-    store_number(head + LEAST_HEAD - 4, 4, true, iptc ? iptc->bytes.size : 0);
-    /* The zero after a blob is the padding. */
-    return (!iptc || (buffer_append(out, head, sizeof head, error) &&
-                      buffer_append(out, iptc->bytes.data, ROUND_UP(iptc->bytes.size, 2), error))) &&
-           (!rest || buffer_append(out, rest->bytes.data, rest->bytes.size, error));
+    if (iptc) {
+        buffer_put_text(out, "8BIM");
+        buffer_put_number(out, 2, true, ID_IPTC);
+        buffer_put(out, NULL, 2); /* an empty name */
+        buffer_put_number(out, 4, true, iptc->bytes.size);
+        buffer_put(out, iptc->bytes.data, ROUND_UP(iptc->bytes.size, 2)); /* the zero after a blob pads it */
+    }
+    if (rest) {
+        buffer_put(out, rest->bytes.data, rest->bytes.size);
+    }
 }

@@ -6,8 +6,8 @@
 /* Keeps IPTC as a blob of its own, and the rest without previews and second copies of other metadata. */
 void photoshop_adopt(Metadata *metadata, const uint8_t *resources, size_t size);
 
-/* Appends the resources, with IPTC among them. */
-bool photoshop_append(const Metadata *metadata, Buffer *out, Error *error);
+/* Appends the resources, with IPTC among them, as buffer_put does. */
+void photoshop_put(const Metadata *metadata, Buffer *out);
 
 /* Paths, guides and slices are places in the picture. Returns whether there were any to remove. */
 bool photoshop_remove_places(Blob *resources);

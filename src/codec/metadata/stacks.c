@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "codec/io/bytes.h"
-#include "codec/metadata/losses.h"
 #include "codec/metadata/xml.h"
 #include "codec/text/number.h"
 
@@ -107,13 +106,15 @@ static void remove_line(Blob *description, const char *key) {
     }
 }
 
-static bool remove_calibration(Blob *description) {
+static void remove_calibration(Blob *description, Metadata *metadata) {
     static const char *const keys[] = {"\ncf=", "\nc0=", "\nc1=", "\nc2=", "\nc3=", "\nc4=", "\nvunit="};
     const size_t before = description->bytes.size;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         remove_line(description, keys[i]);
     }
-    return description->bytes.size < before;
+    if (description->bytes.size < before) {
+        metadata_add_unfit(metadata, "ImageJ's calibration of values");
+    }
 }
 
 static void scale_line(Blob *description, const char *key, double factor, double addend) {
@@ -127,9 +128,8 @@ static void scale_line(Blob *description, const char *key, double factor, double
     }
 }
 
-/* Returns whether the calibration of values had to go. Function 0 is the straight line c0 + c1 x, and no
- * other function holds for a sum of samples. */
-static bool fit_imagej(Blob *description, const Metadata *metadata, const Change *change) {
+/* Calibration function 0 is the straight line c0 + c1 x. No other function holds for a sum of samples. */
+static void fit_imagej(Blob *description, Metadata *metadata, const Change *change) {
     remove_line(description, "\nmin=");
     remove_line(description, "\nmax=");
     scale_line(description, "\nxorigin=", 1, -change->left);
@@ -138,10 +138,10 @@ static bool fit_imagej(Blob *description, const Metadata *metadata, const Change
     const bool is_curved = find_line(description, "\ncf=", &function, &end) &&
                            strtol(blob_text(description) + function, NULL, 10) != 0;
     if (!keeps_calibration(metadata, change) || (is_curved && change->gain != 1)) {
-        return remove_calibration(description);
+        remove_calibration(description, metadata);
+    } else {
+        scale_line(description, "\nc0=", change->gain, 0);
     }
-    scale_line(description, "\nc0=", change->gain, 0);
-    return false;
 }
 
 /* The data is a head and items, whose sizes are in the other field. The head is "IJIJ" and then a kind and a
@@ -235,14 +235,12 @@ static void fit_shape(Blob *description, const Change *change) {
     }
     const int64_t sides[] = {after->height, after->width, after->channels};
     memcpy(page, sides, (size_t)own * sizeof *page);
-    char list[MOST_AXES * NUMBER_TEXT_SIZE];
-    int size = 0;
+    char list[MOST_AXES * NUMBER_TEXT_SIZE] = "";
     for (int i = 0; i < axes; i++) {
-        size +=
-            snprintf(list + size, sizeof list - (size_t)size, "%s%lld", i ? ", " : "", (long long)shape[i]);
+        append_text(list, sizeof list, "%s%lld", i ? ", " : "", (long long)shape[i]);
     }
     const char *text = blob_text(description);
-    blob_replace(description, (size_t)(find_shape(text) - text), (size_t)(end - text), list, (size_t)size);
+    blob_replace(description, (size_t)(find_shape(text) - text), (size_t)(end - text), list, strlen(list));
     char *letters = has_planes ? strstr(blob_text(description), AXES_KEY) : NULL;
     if (letters && strcspn(letters + strlen(AXES_KEY), "\"") == (size_t)axes) {
         letters += strlen(AXES_KEY) + (size_t)axes - 3;
@@ -272,12 +270,11 @@ uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bo
     return MAX(samples / page_samples, 1);
 }
 
-const char *stack_fit_description(Blob *description, const Metadata *metadata, const Change *change) {
+void stack_fit_description(Blob *description, Metadata *metadata, const Change *change) {
     const StackKind kind = stack_kind(blob_text(description));
     if (kind == STACK_IMAGEJ) {
-        return fit_imagej(description, metadata, change) ? "ImageJ's calibration of values" : NULL;
-    }
-    if (kind != STACK_NONE && is_transposed(metadata)) {
+        fit_imagej(description, metadata, change);
+    } else if (kind != STACK_NONE && is_transposed(metadata)) {
         blob_mark_unfit(description);
     } else if (kind == STACK_TIFFFILE) {
         fit_shape(description, change);
@@ -285,8 +282,7 @@ const char *stack_fit_description(Blob *description, const Metadata *metadata, c
         fit_ome(description, metadata, change);
         if ((is_turned(metadata) || change->left || change->top) && xml_remove(description, "<ROI", "")) {
             xml_remove(description, "<ROIRef", "");
-            return "OME's regions";
+            metadata_add_unfit(metadata, "OME's regions");
         }
     }
-    return NULL;
 }

@@ -12,8 +12,7 @@ bool stack_is_of_microscope(const char *description); /* OME's or ImageJ's */
  * does not say so. ImageJ's can mean that only in a file with a single directory. */
 uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bool is_only_directory);
 
-/* Returns the label of a part that had to go, or NULL. */
-const char *stack_fit_description(Blob *description, const Metadata *metadata, const Change *change);
+void stack_fit_description(Blob *description, Metadata *metadata, const Change *change);
 
 /* ImageJ's labels, colour tables and selections. Returns whether selections had to go. */
 bool stack_fit_imagej(Blob *sizes, Blob *data, bool has_moved);

@@ -75,10 +75,8 @@ typedef struct {
 static bool apply(Blob *xml, const char *name, const Edit *edit) {
     const char *text = blob_text(xml);
     Buffer edited = {0};
-    Error error;
     size_t copied = 0;
-    bool ok = true;
-    for (XmlItem item = {0}; ok && xml_find(xml, name, edit->holding, &item);) {
+    for (XmlItem item = {0}; xml_find(xml, name, edit->holding, &item);) {
         if (item.value == item.end && !edit->removes) {
             continue;
         }
@@ -86,13 +84,11 @@ static bool apply(Blob *xml, const char *name, const Edit *edit) {
         char scaled[NUMBER_TEXT_SIZE + 1];
         number_parse(text + item.value + strspn(text + item.value, SPACE), '.', &old);
         *number_print_real(scaled, old.real * edit->factor + edit->addend) = '\0';
-        const char *value = edit->value ? edit->value : scaled;
-        ok = buffer_append(&edited, text + copied, (edit->removes ? item.start : item.value) - copied,
-                           &error) &&
-             buffer_append(&edited, value, strlen(value), &error);
+        buffer_put(&edited, text + copied, (edit->removes ? item.start : item.value) - copied);
+        buffer_put_text(&edited, edit->value ? edit->value : scaled);
         copied = edit->removes ? item.end : item.value_end;
     }
-    if (!ok) {
+    if (edited.refused) {
         blob_mark_unfit(xml);
     } else if (copied > 0) {
         blob_replace(xml, 0, copied, edited.data, edited.size);

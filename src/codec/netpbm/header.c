@@ -30,12 +30,11 @@ const FileFormat *netpbm_format(int kind) {
 /* Returns the line end that closes it. */
 static int take_comment(const Scanner *scanner) {
     Buffer text = {0};
-    Error ignored;
     bool is_kept = true;
     int c;
     while ((c = input_byte(scanner->input)) >= 0 && c != '\n' && c != '\r') {
         is_kept = is_kept && metadata_has_room(scanner->metadata, text.size, "comment") &&
-                  ((c == ' ' && text.size == 0) || buffer_append(&text, &(uint8_t){(uint8_t)c}, 1, &ignored));
+                  ((c == ' ' && text.size == 0) || buffer_append(&text, &(uint8_t){(uint8_t)c}, 1, NULL));
     }
     if (is_kept && text.size > 0) {
         metadata_add(scanner->metadata, (Blob){.kind = BLOB_COMMENT}, text.data, text.size);

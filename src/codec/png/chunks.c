@@ -15,21 +15,23 @@ bool png_check_crc(const uint8_t *chunk, uint32_t computed, const uint8_t *store
            FAIL(error, "the PNG is damaged: bad CRC in a chunk %.4s", (const char *)chunk + 4);
 }
 
-bool png_begin_chunk(Buffer *out, const char *name, size_t *start, Error *error) {
-    *start = out->size;
-    return buffer_append(out, "\0\0\0", 4, error) && buffer_append(out, name, 4, error);
+size_t png_begin_chunk(Buffer *out, const char *name) {
+    const size_t start = out->size;
+    buffer_put(out, NULL, 4);
+    buffer_put(out, name, 4);
+    return start;
 }
 
-bool png_end_chunk(Buffer *out, size_t start, Error *error) {
-    const size_t size = out->size - start - PNG_CHUNK_HEAD;
-    uint8_t crc[PNG_CHUNK_CRC];
-    store_number(out->data + start, 4, true, size);
-    store_number(crc, sizeof crc, true, checksum_crc(out->data + start + 4, size + 4));
-    return buffer_append(out, crc, sizeof crc, error);
+void png_end_chunk(Buffer *out, size_t start) {
+    if (!out->refused) {
+        const size_t size = out->size - start - PNG_CHUNK_HEAD;
+        store_number(out->data + start, 4, true, size);
+        buffer_put_number(out, PNG_CHUNK_CRC, true, checksum_crc(out->data + start + 4, size + 4));
+    }
 }
 
-bool png_append_chunk(Buffer *out, const char *name, const void *data, size_t size, Error *error) {
-    size_t start;
-    return png_begin_chunk(out, name, &start, error) && buffer_append(out, data, size, error) &&
-           png_end_chunk(out, start, error);
+void png_put_chunk(Buffer *out, const char *name, const void *data, size_t size) {
+    const size_t start = png_begin_chunk(out, name);
+    buffer_put(out, data, size);
+    png_end_chunk(out, start);
 }

@@ -32,10 +32,8 @@ static void read_metadata(Reader *reader, const PngHeader *header, const uint8_t
     if (!metadata_has_room(metadata, size, label)) {
         return;
     }
-    Error ignored;
-    uint8_t *chunk = allocate_briefly(size, 1, &ignored);
-    if (chunk && input_fetch(&reader->input, position, chunk, size, &ignored) &&
-        check_chunk(chunk, &ignored)) {
+    uint8_t *chunk = allocate_briefly(size, 1, NULL);
+    if (chunk && input_fetch(&reader->input, position, chunk, size, NULL) && check_chunk(chunk, NULL)) {
         png_take_metadata(reader, header, chunk);
     } else {
         metadata_note_damage(metadata, label);
@@ -169,10 +167,8 @@ static bool open_png(Reader *reader, Error *error) {
     if (!decoder) {
         return decode_with_stb(reader, &header, header_size, error);
     }
-    if (reader->input.seekable) {
-        Error left_to_the_decoder;
-        read_late_metadata(reader, &header, input_position(&reader->input) + header_size,
-                           &left_to_the_decoder);
+    if (reader->input.seekable) { /* the decoder reports any damage */
+        read_late_metadata(reader, &header, input_position(&reader->input) + header_size, NULL);
     }
     return reader_use(reader, decoder, error);
 }

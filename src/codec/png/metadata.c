@@ -40,8 +40,7 @@ void png_pass_late_chunk(const Reader *reader, const uint8_t *chunk) {
 
 static bool expand(const Metadata *metadata, const uint8_t *data, size_t size, const char *label,
                    Buffer *out) {
-    Error error;
-    const bool expanded = zlib_expand(data, size, metadata->limit, out, &error);
+    const bool expanded = zlib_expand(data, size, metadata->limit, out, NULL);
     if (!expanded) {
         note(metadata->notes, "%s: metadata that is damaged or over the limit of %.4g MB is left out: %s",
              metadata->file, (double)metadata->limit / 1e6, label);
@@ -107,9 +106,8 @@ static bool take_known_text(Metadata *metadata, const uint8_t *chunk, size_t siz
         at = MIN(at + strnlen(keyword + at, size - at) + 1, size);
     }
     Buffer text = {0};
-    Error error;
     if (is_compressed ? expand(metadata, data + at, size - at, is_xmp ? "XMP" : "PNG text", &text)
-                      : buffer_append(&text, data + at, size - at, &error)) {
+                      : buffer_append(&text, data + at, size - at, NULL)) {
         if (is_hex) {
             take_hex(metadata, keyword + strlen(HEX_KEYWORD), text.data, text.size);
         } else if (text.size > 0) {
@@ -181,74 +179,77 @@ void png_take_metadata(Reader *reader, const PngHeader *header, const uint8_t *c
     }
 }
 
-/* Appends a chunk that starts with a keyword and zeros. */
-static bool append_keyed(Buffer *out, const char *name, const char *keyword, size_t zeros,
-                         const Buffer *bytes, Error *error) {
-    size_t start;
-    const bool is_compressed = strcmp(name, "iCCP") == 0;
-    return png_begin_chunk(out, name, &start, error) && buffer_append(out, keyword, strlen(keyword), error) &&
-           buffer_append(out, "\0\0\0\0", zeros, error) &&
-           (is_compressed ? zlib_compress(bytes->data, bytes->size, DEFAULT_EFFORT, out, error)
-                          : buffer_append(out, bytes->data, bytes->size, error)) &&
-           png_end_chunk(out, start, error);
+/* Begins a chunk whose data start with a keyword and zeros. */
+static size_t begin_keyed(Buffer *out, const char *name, const char *keyword, size_t zeros) {
+    const size_t start = png_begin_chunk(out, name);
+    buffer_put_text(out, keyword);
+    buffer_put(out, NULL, zeros);
+    return start;
 }
 
-static bool append_text(Buffer *out, const char *keyword, const Blob *blob, Error *error) {
-    const Buffer text = {blob->bytes.data, strlen(blob_text(blob)), 0};
+static bool put_profile(Buffer *out, const Buffer *profile, Error *error) {
+    const size_t start = begin_keyed(out, "iCCP", "ICC profile", 2);
+    const bool compressed = zlib_compress(profile->data, profile->size, DEFAULT_EFFORT, out, error);
+    png_end_chunk(out, start);
+    return compressed;
+}
+
+static void put_text(Buffer *out, const char *keyword, const Blob *blob) {
     bool is_plain = blob->kind == BLOB_COMMENT;
-    for (size_t i = 0; blob->type != TYPE_ASCII && i < text.size; i++) {
-        is_plain &= text.data[i] < 128;
+    for (const uint8_t *c = blob->bytes.data; blob->type != TYPE_ASCII && *c; c++) {
+        is_plain &= *c < 128;
     }
-    return append_keyed(out, is_plain ? "tEXt" : "iTXt", keyword, is_plain ? 1 : 5, &text, error);
+    const size_t start = begin_keyed(out, is_plain ? "tEXt" : "iTXt", keyword, is_plain ? 1 : 5);
+    buffer_put_text(out, blob_text(blob));
+    png_end_chunk(out, start);
 }
 
-static bool append_iptc(Buffer *out, const Buffer *iptc, Error *error) {
-    char text[32];
-    Buffer hex = {0};
-    bool ok = buffer_append(&hex, text,
-                            (size_t)snprintf(text, sizeof text, "\nIPTC profile\n%8zu\n", iptc->size), error);
-    for (size_t i = 0; ok && i < iptc->size; i++) {
+static void put_iptc(Buffer *out, const Buffer *iptc) {
+    const size_t start = begin_keyed(out, "tEXt", HEX_KEYWORD "iptc", 1);
+    char text[40];
+    snprintf(text, sizeof text, "\nIPTC profile\n%8zu\n", iptc->size);
+    buffer_put_text(out, text);
+    for (size_t i = 0; i < iptc->size; i++) {
         const bool ends_line = (i + 1) % HEX_LINE_BYTES == 0 || i + 1 == iptc->size;
         snprintf(text, sizeof text, "%02x\n", iptc->data[i]);
-        ok = buffer_append(&hex, text, 2u + ends_line, error);
+        buffer_put(out, text, 2u + ends_line);
     }
-    ok = ok && append_keyed(out, "tEXt", HEX_KEYWORD "iptc", 1, &hex, error);
-    buffer_free(&hex);
-    return ok;
+    png_end_chunk(out, start);
 }
 
-static bool append_carried(Buffer *out, const Blob *blob, const Metadata *metadata, const ImageFormat *image,
-                           Error *error) {
-    uint8_t chunk[PNG_CHUNK_HEAD + 6], *colour = chunk + PNG_CHUNK_HEAD;
-    const char *name = (const char *)chunk + 4;
-    store_number(chunk + 4, 4, true, blob->tag);
-    if (png_chunk_is(chunk, "bKGD")) {
-        for (size_t c = 0; c < 3; c++) {
-            store_number(colour + 2 * c, 2, true,
-                         load_big(blob->bytes.data + 2 * c, sample_size(image->type)));
+static void put_carried(Buffer *out, const Blob *blob, const Metadata *metadata, const ImageFormat *image) {
+    char name[5] = "";
+    store_number((uint8_t *)name, 4, true, blob->tag);
+    /* A file may have only one resolution and one colour space. */
+    const bool is_replaced = (strcmp(name, "pHYs") == 0 && metadata->x_dpi > 0) ||
+                             (strcmp(name, "sRGB") == 0 && metadata_find(metadata, BLOB_PROFILE, 0));
+    if (strcmp(name, "bKGD") == 0) {
+        const size_t start = png_begin_chunk(out, name);
+        for (size_t c = 0; c < (image->channels < 3 ? 1u : 3u); c++) {
+            buffer_put_number(out, 2, true, load_big(blob->bytes.data + 2 * c, sample_size(image->type)));
         }
-        return png_append_chunk(out, name, colour, image->channels < 3 ? 2 : 6, error);
+        png_end_chunk(out, start);
+    } else if (!is_replaced) {
+        png_put_chunk(out, name, blob->bytes.data, blob->bytes.size);
     }
-    /* A file may have only one of each. */
-    const bool is_replaced = (png_chunk_is(chunk, "pHYs") && metadata->x_dpi > 0) ||
-                             (png_chunk_is(chunk, "sRGB") && metadata_find(metadata, BLOB_PROFILE, 0));
-    return is_replaced || png_append_chunk(out, name, blob->bytes.data, blob->bytes.size, error);
 }
 
-bool png_append_metadata(Buffer *out, const Metadata *metadata, const ImageFormat *image, Error *error) {
-    uint8_t resolution[RESOLUTION_SIZE] = {[8] = 1};
-    store_number(resolution, 4, true, (uint64_t)llround(metadata->x_dpi / METRES_PER_INCH));
-    store_number(resolution + 4, 4, true, (uint64_t)llround(metadata->y_dpi / METRES_PER_INCH));
-    bool ok = metadata->x_dpi == 0 || png_append_chunk(out, "pHYs", resolution, sizeof resolution, error);
+bool png_put_metadata(Buffer *out, const Metadata *metadata, const ImageFormat *image, Error *error) {
+    if (metadata->x_dpi != 0) {
+        uint8_t resolution[RESOLUTION_SIZE] = {[8] = 1};
+        store_number(resolution, 4, true, (uint64_t)llround(metadata->x_dpi / METRES_PER_INCH));
+        store_number(resolution + 4, 4, true, (uint64_t)llround(metadata->y_dpi / METRES_PER_INCH));
+        png_put_chunk(out, "pHYs", resolution, sizeof resolution);
+    }
+    bool ok = true;
     EACH_BLOB (blob, metadata) {
-        const Buffer *bytes = &blob->bytes;
-        switch (ok ? blob->kind : BLOB_ERASED) {
-        case BLOB_PROFILE: ok = append_keyed(out, "iCCP", "ICC profile", 2, bytes, error); break;
-        case BLOB_EXIF: ok = png_append_chunk(out, "eXIf", bytes->data, bytes->size, error); break;
-        case BLOB_XMP: ok = append_text(out, XMP_KEYWORD, blob, error); break;
-        case BLOB_COMMENT: ok = append_text(out, COMMENT_KEYWORD, blob, error); break;
-        case BLOB_IPTC: ok = append_iptc(out, bytes, error); break;
-        case BLOB_PNG_CHUNK: ok = append_carried(out, blob, metadata, image, error); break;
+        switch (blob->kind) {
+        case BLOB_PROFILE: ok = ok && put_profile(out, &blob->bytes, error); break;
+        case BLOB_EXIF: png_put_chunk(out, "eXIf", blob->bytes.data, blob->bytes.size); break;
+        case BLOB_XMP: put_text(out, XMP_KEYWORD, blob); break;
+        case BLOB_COMMENT: put_text(out, COMMENT_KEYWORD, blob); break;
+        case BLOB_IPTC: put_iptc(out, &blob->bytes); break;
+        case BLOB_PNG_CHUNK: put_carried(out, blob, metadata, image); break;
         default: break;
         }
     }

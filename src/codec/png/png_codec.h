@@ -39,12 +39,12 @@ void png_take_metadata(Reader *reader, const PngHeader *header, const uint8_t *c
 /* For each chunk that a decoder passes after the pixels, where a pipe could not be searched beforehand. */
 void png_pass_late_chunk(const Reader *reader, const uint8_t *chunk);
 
-bool png_append_metadata(Buffer *out, const Metadata *metadata, const ImageFormat *image, Error *error);
+bool png_put_metadata(Buffer *out, const Metadata *metadata, const ImageFormat *image, Error *error);
 
-/* A chunk is begun, given its data, then ended. */
-bool png_begin_chunk(Buffer *out, const char *name, size_t *start, Error *error);
-bool png_end_chunk(Buffer *out, size_t start, Error *error);
-bool png_append_chunk(Buffer *out, const char *name, const void *data, size_t size, Error *error);
+/* These append as buffer_put does. A chunk is begun, which returns its start, given its data, then ended. */
+size_t png_begin_chunk(Buffer *out, const char *name);
+void png_end_chunk(Buffer *out, size_t start);
+void png_put_chunk(Buffer *out, const char *name, const void *data, size_t size);
 
 /* These start from a header without metadata, with reader->info already filled in. */
 extern const Decoder png_stream_decoder;

@@ -32,10 +32,10 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     store_number(header, 4, true, (uint64_t)image->width);
     store_number(header + 4, 4, true, (uint64_t)image->height);
     Buffer out = {0};
-    const bool ok = buffer_append(&out, PNG_FILE_SIGNATURE, PNG_SIGNATURE_SIZE, error) &&
-                    png_append_chunk(&out, "IHDR", header, sizeof header, error) &&
-                    png_append_metadata(&out, metadata, image, error) &&
-                    output_write(&writer->output, out.data, out.size, error);
+    buffer_put_text(&out, PNG_FILE_SIGNATURE);
+    png_put_chunk(&out, "IHDR", header, sizeof header);
+    const bool ok =
+        png_put_metadata(&out, metadata, image, error) && output_write_parts(&writer->output, &out, error);
     buffer_free(&out);
     return ok;
 }
@@ -110,14 +110,15 @@ static bool encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
     uint32_t band_adler = 1;
     for (int y = 0; y < rows->count; y += writer->needs.row_multiple) {
         const Rows granule = rows_part(rows, y, writer->needs.row_multiple);
-        size_t start;
+        const size_t start = png_begin_chunk(encoded, "IDAT");
+        if (granule.first == 0) {
+            zlib_put_start(encoded);
+        }
         uint32_t adler;
-        if (!png_begin_chunk(encoded, "IDAT", &start, error) ||
-            (granule.first == 0 && !zlib_append_start(encoded, error)) ||
-            !deflate_granule(writer, &granule, encoded, &adler, error) ||
-            !png_end_chunk(encoded, start, error)) {
+        if (!deflate_granule(writer, &granule, encoded, &adler, error)) {
             return false;
         }
+        png_end_chunk(encoded, start);
         band_adler =
             checksum_join_adler(band_adler, adler, (size_t)granule.count * (row_bytes(&writer->image) + 1));
     }
@@ -147,14 +148,16 @@ static bool compress_whole(const Writer *writer, Buffer *out, Error *error) {
 static bool end(Writer *writer, Error *error) {
     const PngWriter *png = writer->state;
     Buffer out = {0};
-    size_t start;
-    const bool ok =
-        png_begin_chunk(&out, "IDAT", &start, error) &&
-        (writer->pixels ? compress_whole(writer, &out, error) : zlib_append_end(&out, png->adler, error)) &&
-        png_end_chunk(&out, start, error) && png_append_chunk(&out, "IEND", NULL, 0, error) &&
-        output_write(&writer->output, out.data, out.size, error);
-    buffer_free(&out);
-    return ok;
+    const size_t start = png_begin_chunk(&out, "IDAT");
+    if (!writer->pixels) {
+        zlib_put_end(&out, png->adler);
+    } else if (!compress_whole(writer, &out, error)) {
+        buffer_free(&out);
+        return false;
+    }
+    png_end_chunk(&out, start);
+    png_put_chunk(&out, "IEND", NULL, 0);
+    return output_write_parts(&writer->output, &out, error);
 }
 
 const Encoder png_encoder = {

@@ -98,15 +98,17 @@ static bool open_hdr(Reader *reader, Error *error) {
 const Decoder hdr_decoder = {.open = open_hdr};
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    static const char first[] = "#?RADIANCE\n", last[] = "FORMAT=32-bit_rle_rgbe\n\n";
-    Output *output = &writer->output;
-    bool ok = stb_begin(writer, metadata, error) && output_write(output, first, strlen(first), error);
-    EACH_BLOB (line, metadata) {
-        ok = ok && (line->kind != BLOB_RADIANCE_LINE ||
-                    (output_write(output, line->bytes.data, line->bytes.size, error) &&
-                     output_write(output, "\n", 1, error)));
+    if (!stb_begin(writer, metadata, error)) {
+        return false;
     }
-    return ok && output_write(output, last, strlen(last), error);
+    Buffer header = {0};
+    buffer_put_text(&header, "#?RADIANCE\n");
+    EACH_BLOB_OF (BLOB_RADIANCE_LINE, line, metadata) {
+        buffer_put(&header, line->bytes.data, line->bytes.size);
+        buffer_put_text(&header, "\n");
+    }
+    buffer_put_text(&header, "FORMAT=32-bit_rle_rgbe\n\n");
+    return output_write_parts(&writer->output, &header, error);
 }
 
 static bool end(Writer *writer, Error *error) {

@@ -64,9 +64,8 @@ bool libtiff_succeeded(bool result) {
 
 static tmsize_t on_read(thandle_t handle, void *to, tmsize_t count) {
     TiffReader *state = handle;
-    Error ignored;
-    const bool ok = input_check_left(state->input, (uint64_t)count, &ignored) &&
-                    input_read(state->input, to, (size_t)count, &ignored);
+    const bool ok = input_check_left(state->input, (uint64_t)count, NULL) &&
+                    input_read(state->input, to, (size_t)count, NULL);
     state->truncated |= !ok;
     return ok ? count : 0;
 }

@@ -112,10 +112,8 @@ static void pass_pages_below(TiffPages *pages) {
     const Entry *entry = directory_find(&pages->directory, TAG_SUBDIRECTORIES);
     TiffPages below = *pages;
     below.directory = (Directory){0};
-    Error ignored;
     for (uint64_t i = 0; entry && i < MIN(entry->count, MOST_SUBDIRECTORIES); i++) {
-        const bool is_small =
-            visit(&below, entry_whole(&pages->file, entry, i), &ignored) && is_overview(&below);
+        const bool is_small = visit(&below, entry_whole(&pages->file, entry, i), NULL) && is_overview(&below);
         pages->passed_preview |= is_small;
         pages->passed_image |= !is_small;
     }
@@ -128,8 +126,7 @@ static uint64_t find_mask(const TiffPages *pages) {
     TiffPages ahead = *pages;
     ahead.directory = (Directory){0};
     uint64_t found = 0;
-    Error ignored;
-    while (!found && ahead.next != 0 && step(&ahead, &ignored) && !is_picture(&ahead)) {
+    while (!found && ahead.next != 0 && step(&ahead, NULL) && !is_picture(&ahead)) {
         const bool fits =
             side_of(&ahead, TAG_WIDTH) == pages->width && side_of(&ahead, TAG_HEIGHT) == pages->height;
         found = is_mask(&ahead) && fits ? ahead.at : 0;

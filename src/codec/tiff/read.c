@@ -311,7 +311,7 @@ static void close_tiff(Reader *reader) {
     if (state->tiff) {
         libtiff->TIFFClose(state->tiff);
     }
-    libtiff_leave(true, &(Error){0});
+    libtiff_leave(true, NULL);
 }
 
 const Decoder tiff_decoder = {.state_size = sizeof(TiffReader),

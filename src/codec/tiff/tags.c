@@ -77,12 +77,11 @@ static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *en
     if (!blob && entry->is_sound && entry->tag == TAG_DESCRIPTION) { /* only OME's gets over the limit */
         metadata_add_measurement_tag(metadata);
     }
-    Error ignored;
     /* IPTC is bytes, though it is often declared as long numbers. */
     const bool fetched =
         blob && (wanted.kind == BLOB_TIFF_FIELD
                      ? entry_fetch(file, entry, blob->bytes.data)
-                     : input_fetch(file->input, entry->at, blob->bytes.data, entry->size, &ignored));
+                     : input_fetch(file->input, entry->at, blob->bytes.data, entry->size, NULL));
     if (!entry->is_sound || (blob && !fetched)) {
         metadata_note_damage(metadata, *blob_label(&wanted) ? blob_label(&wanted) : "TIFF tags");
     }
@@ -108,9 +107,9 @@ static void take_exif(Metadata *metadata, const TiffFile *file, const Directory 
     uint8_t header[HEADER_SIZE];
     fields_store_header(header, false, sizeof header);
     Buffer block = {0};
-    Error error;
-    const bool stored = fields.list.size > 0 && buffer_append(&block, header, sizeof header, &error) &&
-                        fields_store(&fields, false, true, 0, &block, &error);
+    const bool stored = fields.list.size > 0 &&
+                        buffer_append(&block, header, sizeof header, &fields.failure) &&
+                        fields_store(&fields, false, true, 0, &block, &fields.failure);
     if (stored) {
         metadata_add(metadata, blob, block.data, block.size);
     }
@@ -183,8 +182,8 @@ uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *director
                              bool is_only_directory) {
     const Entry *planes = is_only_directory ? directory_find(directory, TAG_METAMORPH_PLANES) : NULL;
     uint64_t pages = planes ? planes->count : 1;
-    EACH_BLOB (blob, metadata) {
-        if (blob->kind == BLOB_TIFF_FIELD && blob->tag == TAG_DESCRIPTION) {
+    EACH_BLOB_OF (BLOB_TIFF_FIELD, blob, metadata) {
+        if (blob->tag == TAG_DESCRIPTION) {
             const uint64_t stated = stack_unlisted_pages(blob_text(blob), page_samples, is_only_directory);
             pages = MAX(pages, stated);
         }
@@ -200,13 +199,11 @@ static void put_resolution(Fields *fields, int tag, double dpi) {
 /* They go where a plain description would. */
 static void put_comments(const Writer *writer, const Metadata *metadata, Fields *fields) {
     Buffer text = {0};
-    EACH_BLOB (blob, metadata) {
-        if (blob->kind == BLOB_COMMENT &&
-            buffer_append(&text, blob->bytes.data, strlen(blob_text(blob)), &fields->failure)) {
-            buffer_append(&text, "\n", 1, &fields->failure);
-        }
+    EACH_BLOB_OF (BLOB_COMMENT, blob, metadata) {
+        buffer_put_text(&text, blob_text(blob));
+        buffer_put_text(&text, "\n");
     }
-    if (text.size > 0 && fields_have(fields, TAG_DESCRIPTION)) {
+    if (buffer_check(&text, &fields->failure) && text.size > 0 && fields_have(fields, TAG_DESCRIPTION)) {
         writer_note_loss(writer, "a comment", "a description takes its place");
     } else if (text.size > 0) {
         text.data[text.size - 1] = '\0';

@@ -138,48 +138,27 @@ static bool open_webp(Reader *reader, Error *error) {
     return decode(reader, &chunks, error);
 }
 
-typedef struct {
-    Buffer before, coded, after; /* the chunks around the pixels, and the file that the library made */
-    uint8_t flags;
-    bool is_lossy;
-    Error *error;
-} WebpWriter;
-
-static bool append_chunk(Buffer *out, const char *name, const uint8_t *data, size_t size, Error *error) {
-    uint8_t length[4];
-    store_number(length, sizeof length, false, size);
-    return buffer_append(out, name, 4, error) && buffer_append(out, length, sizeof length, error) &&
-           buffer_append(out, data, size, error) && buffer_append(out, "", size % 2, error);
-}
-
-static bool carry(WebpWriter *webp, const Blob *blob, const char *name, uint8_t flag, Error *error) {
-    webp->flags |= blob ? flag : 0;
-    return !blob || append_chunk(flag == HAS_PROFILE ? &webp->before : &webp->after, name, blob->bytes.data,
-                                 blob->bytes.size, error);
+static bool is_lossy(const Writer *writer) {
+    return writer->options.quality > 0 || writer->metadata->is_lossy;
 }
 
 static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
-    WebpWriter *webp = writer->state;
+    (void)metadata;
     const ImageFormat *image = &writer->image;
     if (MAX(image->width, image->height) > WEBP_MAX_DIMENSION) {
         return FAIL(error, "%dx%d is over the limit of %d pixels a side for .webp", image->width,
                     image->height, WEBP_MAX_DIMENSION);
     }
-    webp->before.size = webp->coded.size = webp->after.size = webp->flags = 0;
-    webp->is_lossy = writer->options.quality > 0 || metadata->is_lossy;
-    const size_t pixel_bytes = webp->is_lossy && !image->has_alpha ? LOSSY_BYTES : LOSSLESS_BYTES;
-    return load(error) && carry(webp, metadata_find(metadata, BLOB_PROFILE, 0), "ICCP", HAS_PROFILE, error) &&
-           carry(webp, metadata_find(metadata, BLOB_EXIF, 0), "EXIF", HAS_EXIF, error) &&
-           carry(webp, metadata_find(metadata, BLOB_XMP, 0), "XMP ", HAS_XMP, error) &&
+    const size_t pixel_bytes = is_lossy(writer) && !image->has_alpha ? LOSSY_BYTES : LOSSLESS_BYTES;
+    return load(error) &&
            writer_hold_pixels(writer, pixel_bytes * (size_t)image->width * (size_t)image->height, error);
 }
 
 static int on_write(const uint8_t *data, size_t size, const WebPPicture *picture) {
-    WebpWriter *webp = picture->custom_ptr;
-    return buffer_append(&webp->coded, data, size, webp->error);
+    return buffer_append(picture->custom_ptr, data, size, NULL);
 }
 
-static bool encode_pixels(Writer *writer, WebpWriter *webp, Error *error) {
+static bool encode_pixels(const Writer *writer, Buffer *coded, Error *error) {
     const ImageFormat *image = &writer->image;
     const WriteOptions *options = &writer->options;
     WebPConfig config;
@@ -187,15 +166,14 @@ static bool encode_pixels(Writer *writer, WebpWriter *webp, Error *error) {
     const int quality = options->quality > 0 ? options->quality : DEFAULT_QUALITY;
     if (!api.WebPConfigInitInternal(&config, WEBP_PRESET_DEFAULT, (float)quality, WEBP_ENCODER_ABI_VERSION) ||
         !api.WebPPictureInitInternal(&picture, WEBP_ENCODER_ABI_VERSION) ||
-        (!webp->is_lossy && !api.WebPConfigLosslessPreset(&config, deflate_effort(options->compression)))) {
+        (!is_lossy(writer) && !api.WebPConfigLosslessPreset(&config, deflate_effort(options->compression)))) {
         return FAIL(error, "libwebp is not the version that this build is for");
     }
-    config.exact = picture.use_argb = !webp->is_lossy; /* even the colours under clear pixels stay */
+    config.exact = picture.use_argb = !is_lossy(writer); /* even the colours under clear pixels stay */
     picture.width = image->width;
     picture.height = image->height;
     picture.writer = on_write;
-    picture.custom_ptr = webp;
-    webp->error = error;
+    picture.custom_ptr = coded;
     const bool encoded = (image->has_alpha ? api.WebPPictureImportRGBA : api.WebPPictureImportRGB)(
                              &picture, writer->pixels, (int)row_bytes(image)) &&
                          api.WebPEncode(&config, &picture);
@@ -208,16 +186,28 @@ static bool encode_pixels(Writer *writer, WebpWriter *webp, Error *error) {
                     : "out of memory");
 }
 
-static bool end(Writer *writer, Error *error) {
-    WebpWriter *webp = writer->state;
-    Output *output = &writer->output;
-    if (!encode_pixels(writer, webp, error)) {
-        return false;
+/* `blob` may be NULL. */
+static void put_chunk(Buffer *out, const char *name, const Blob *blob) {
+    if (blob) {
+        buffer_put_text(out, name);
+        buffer_put_number(out, 4, false, blob->bytes.size);
+        buffer_put(out, blob->bytes.data, ROUND_UP(blob->bytes.size, 2)); /* the zero after a blob pads it */
     }
-    const Buffer *coded = &webp->coded;
-    if (webp->flags == 0) {
+}
+
+/* Writes the file that the library made, with the metadata around its pixels. */
+static bool write_file(Writer *writer, const Buffer *coded, Error *error) {
+    Output *output = &writer->output;
+    const Blob *profile = metadata_find(writer->metadata, BLOB_PROFILE, 0),
+               *exif = metadata_find(writer->metadata, BLOB_EXIF, 0),
+               *xmp = metadata_find(writer->metadata, BLOB_XMP, 0);
+    if (!profile && !exif && !xmp) {
         return output_write(output, coded->data, coded->size, error);
     }
+    Buffer before = {0}, after = {0};
+    put_chunk(&before, "ICCP", profile);
+    put_chunk(&after, "EXIF", exif);
+    put_chunk(&after, "XMP ", xmp);
     WebPBitstreamFeatures features = {0};
     api.WebPGetFeaturesInternal(coded->data, coded->size, &features, WEBP_DECODER_ABI_VERSION);
     /* Metadata needs the extended header, which takes the place of the library's own. */
@@ -225,26 +215,29 @@ static bool end(Writer *writer, Error *error) {
     uint8_t *extended = head + RIFF_HEAD + CHUNK_HEAD;
     const size_t skipped = is_chunk(coded->data + RIFF_HEAD, "VP8X") ? sizeof head : RIFF_HEAD;
     store_number(head + 4, 4, false,
-                 sizeof head - CHUNK_HEAD + webp->before.size + coded->size - skipped + webp->after.size);
-    extended[0] = webp->flags | (features.has_alpha ? HAS_ALPHA : 0);
+                 sizeof head - CHUNK_HEAD + before.size + coded->size - skipped + after.size);
+    extended[0] = (profile ? HAS_PROFILE : 0) | (exif ? HAS_EXIF : 0) | (xmp ? HAS_XMP : 0) |
+                  (features.has_alpha ? HAS_ALPHA : 0);
     store_number(extended + CANVAS_AT, 3, false, (uint64_t)writer->image.width - 1);
     store_number(extended + CANVAS_AT + 3, 3, false, (uint64_t)writer->image.height - 1);
-    return output_write(output, head, sizeof head, error) &&
-           output_write(output, webp->before.data, webp->before.size, error) &&
-           output_write(output, coded->data + skipped, coded->size - skipped, error) &&
-           output_write(output, webp->after.data, webp->after.size, error);
+    const bool written = output_write(output, head, sizeof head, error) &&
+                         output_write_parts(output, &before, error) &&
+                         output_write(output, coded->data + skipped, coded->size - skipped, error) &&
+                         output_write_parts(output, &after, error);
+    buffer_free(&before);
+    buffer_free(&after);
+    return written;
 }
 
-static void close_writer(Writer *writer) {
-    WebpWriter *webp = writer->state;
-    buffer_free(&webp->before);
-    buffer_free(&webp->coded);
-    buffer_free(&webp->after);
+static bool end(Writer *writer, Error *error) {
+    Buffer coded = {0};
+    const bool written = encode_pixels(writer, &coded, error) && write_file(writer, &coded, error);
+    buffer_free(&coded);
+    return written;
 }
 
 const Decoder webp_decoder = {.open = open_webp, .next = reader_next_file};
-const Encoder webp_encoder = {
-    .state_size = sizeof(WebpWriter), .begin = begin, .end = end, .close = close_writer};
+const Encoder webp_encoder = {.begin = begin, .end = end};
 #else
 static bool refuse_reading(Reader *reader, Error *error) {
     (void)reader;
