@@ -1,5 +1,4 @@
 /* The main command: imgconv INPUT... FILTER... */
-#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,13 +12,18 @@
 #include "core/path.h"
 #include "imgconv_tool.h"
 
-enum { MOST_SHARDS = 1000000 };
+enum { MOST_SHARDS = 1000000, MOST_OWN_OPTIONS = 5 /* in one group */ };
+
+/* There is room for every argument. */
+typedef struct {
+    const char **items;
+    int count;
+} Names;
 
 typedef struct {
     imgconv_job *job;
-    /* Each can hold every argument. `kept` are the kernel files and lists, which no output may replace. */
-    const char **inputs, **lists, **kept;
-    int input_count, list_count, kept_count;
+    Names inputs, lists;
+    Names kept; /* the kernel files and lists, which no output may replace */
     const char *output, *format, *timings;
     bool null, in_place, skip_existing, quiet, explain, version, checksum;
     int shard, shards;
@@ -40,7 +44,8 @@ static bool exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
-static bool take_shard(Call *call, const char *value, Error *error) {
+static bool set_shard(const CommandOption *option, const char *value, Error *error) {
+    Call *call = option->target;
     char *slash, *end = NULL;
     const long index = strtol(value, &slash, 10), count = *slash == '/' ? strtol(slash + 1, &end, 10) : 0;
     if (!end || *end || index < 1 || index > count || count > MOST_SHARDS) {
@@ -51,49 +56,37 @@ static bool take_shard(Call *call, const char *value, Error *error) {
     return true;
 }
 
-static bool take_input(Call *call, const char *value, Error *error) {
+static bool add_input(const CommandOption *option, const char *value, Error *error) {
     (void)error;
-    return (call->inputs[call->input_count++] = value) != NULL;
+    Names *inputs = option->target;
+    inputs->items[inputs->count++] = value;
+    return true;
 }
 
-static bool take_list(Call *call, const char *value, Error *error) {
-    (void)error;
-    return (call->lists[call->list_count++] = value) != NULL;
+static void keep_file(Call *call, const char *path) {
+    if (exists(path)) {
+        call->kept.items[call->kept.count++] = path;
+    }
 }
 
-#define CALL(member) .offset = offsetof(Call, member)
+static bool add_list(const CommandOption *option, const char *value, Error *error) {
+    (void)error;
+    Call *call = option->target;
+    call->lists.items[call->lists.count++] = value;
+    keep_file(call, value);
+    return true;
+}
 
-/* The command's own options. A row has a function, or else the member of Call that takes its text or flag. */
-static const struct {
-    OptionGroup group;
-    Option option;
-    bool (*take)(Call *call, const char *value, Error *error);
-    size_t offset;
-} own_options[] = {
-    {GROUP_FILES, {"input", 'i', "FILE", "another way to name an input"}, .take = take_input},
-    {GROUP_FILES,
-     {"output", 'o', "OUT",
-      "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT"},
-     CALL(output)},
-    {GROUP_FILES, {"in-place", 0, NULL, "replace each input with its result"}, CALL(in_place)},
-    {GROUP_BATCHES,
-     {"recursive", 'r', NULL, "search folders to any depth, and mirror them in the output"},
-     CALL(search.recursive)},
-    {GROUP_BATCHES,
-     {"files-from", 0, "LIST", "read input names, one a line, from LIST or -"},
-     .take = take_list},
-    {GROUP_BATCHES, {"null", '0', NULL, "names in LIST end in NUL, as from find -print0"}, CALL(null)},
-    {GROUP_BATCHES,
-     {"skip-existing", 0, NULL, "leave out inputs whose output is there"},
-     CALL(skip_existing)},
-    {GROUP_BATCHES, {"shard", 0, "I/N", "take only share I of N, for I from 1 to N"}, .take = take_shard},
-    {GROUP_CHECKS,
-     {"timings", 0, "FILE", "write timings as JSON Lines, or CSV for .csv; - is standard output"},
-     CALL(timings)},
-    {GROUP_CHECKS, {"quiet", 'q', NULL, "no table, progress bar or summary"}, CALL(quiet)},
-    {GROUP_CHECKS, {"explain", 0, NULL, "describe the kernel, arithmetic and back end only"}, CALL(explain)},
-    {GROUP_CHECKS, {"version", 0, NULL, "show the version"}, CALL(version)},
-};
+/* Three of the library's options also decide which outputs are allowed and what they are called. */
+static bool set_library_option(const CommandOption *option, const char *value, Error *error) {
+    Call *call = option->target;
+    if (strcmp(option->name, "kernel") == 0) {
+        keep_file(call, value);
+    }
+    call->format = strcmp(option->name, "format") == 0 ? value : call->format;
+    call->checksum = call->checksum || strcmp(option->name, "checksum") == 0;
+    return imgconv_set(call->job, option->name, value, error) == IMGCONV_OK;
+}
 
 static const char introduction[] = "Examples:\n"
                                    "  imgconv 1.ppm --blur 1 --shared\n"
@@ -110,7 +103,7 @@ static const char closing[] = "\n"
                               "Exit status: 0 done; 1 a file could not be read, filtered or written;\n"
                               "2 wrong call; 3 back end unavailable.\n";
 
-static void list_options(Option list[MOST_OPTIONS]) {
+static void list_options(Call *call, CommandOption list[MOST_OPTIONS]) {
     static const char *const headings[GROUPS] = {
         [GROUP_FILTERS] = "Filters (several run in the order given):",
         [GROUP_MODIFIERS] = "Modifiers (of the filter they follow; before any filter, of all):",
@@ -119,60 +112,69 @@ static void list_options(Option list[MOST_OPTIONS]) {
         [GROUP_BATCHES] = "Batches:",
         [GROUP_PLACE] = "Where it runs:",
         [GROUP_CHECKS] = "Checking and timing:"};
-    const int room = MOST_OPTIONS - GROUPS - (int)COUNT_OF(own_options);
+    const CommandOption own[GROUPS][MOST_OWN_OPTIONS + 1] = {
+        [GROUP_FILES] =
+            {{"input", 'i', "FILE", "another way to name an input", add_input, .target = &call->inputs},
+             {"output", 'o', "OUT",
+              "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT",
+              set_text, .target = &call->output},
+             {"in-place", 0, NULL, "replace each input with its result", set_flag,
+              .target = &call->in_place}},
+        [GROUP_BATCHES] = {{"recursive", 'r', NULL,
+                            "search folders to any depth, and mirror them in the output", set_flag,
+                            .target = &call->search.recursive},
+                           {"files-from", 0, "LIST", "read input names, one a line, from LIST or -", add_list,
+                            .target = call},
+                           {"null", '0', NULL, "names in LIST end in NUL, as from find -print0", set_flag,
+                            .target = &call->null},
+                           {"skip-existing", 0, NULL, "leave out inputs whose output is there", set_flag,
+                            .target = &call->skip_existing},
+                           {"shard", 0, "I/N", "take only share I of N, for I from 1 to N", set_shard,
+                            .target = call}},
+        [GROUP_CHECKS] = {
+            {"timings", 0, "FILE", "write timings as JSON Lines, or CSV for .csv; - is standard output",
+             set_text, .target = &call->timings},
+            {"quiet", 'q', NULL, "no table, progress bar or summary", set_flag, .target = &call->quiet},
+            {"explain", 0, NULL, "describe the kernel, arithmetic and back end only", set_flag,
+             .target = &call->explain},
+            {"version", 0, NULL, "show the version", set_flag, .target = &call->version}}};
     int count = 0;
     for (OptionGroup group = 0; group < GROUPS; group++) {
-        list[count] = (Option){.help = headings[group]};
+        list[count] = (CommandOption){.help = headings[group]};
         count += headings[group] != NULL;
-        count += tool_list_options(group, list + count, room - count);
-        for (size_t i = 0; i < COUNT_OF(own_options); i++) {
-            if (own_options[i].group == group) {
-                list[count++] = own_options[i].option;
-            }
+        Option known[MOST_OPTIONS];
+        const int known_count = tool_list_options(
+            group, known, MOST_OPTIONS - count - (GROUPS - (int)group) * (MOST_OWN_OPTIONS + 1));
+        for (const Option *option = known; option < known + known_count; option++) {
+            list[count++] = (CommandOption){option->name, option->letter,     option->argument,
+                                            option->help, set_library_option, .target = call};
+        }
+        for (const CommandOption *option = own[group]; option->name; option++) {
+            list[count++] = *option;
         }
     }
 }
 
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    Call *call = context;
-    name = name ? name : "input";
-    if ((strcmp(name, "kernel") == 0 || strcmp(name, "files-from") == 0) && exists(value)) {
-        call->kept[call->kept_count++] = value;
-    }
-    /* These two are the library's, but they also decide what the outputs are called. */
-    call->format = strcmp(name, "format") == 0 ? value : call->format;
-    call->checksum = call->checksum || strcmp(name, "checksum") == 0;
-    for (size_t i = 0; i < COUNT_OF(own_options); i++) {
-        if (strcmp(name, own_options[i].option.name) == 0) {
-            void *member = (char *)call + own_options[i].offset;
-            return own_options[i].take ? own_options[i].take(call, value, error)
-                   : value             ? (*(const char **)member = value) != NULL
-                                       : (*(bool *)member = true);
-        }
-    }
-    return imgconv_set(call->job, name, value, error) == IMGCONV_OK;
-}
-
-static int count_dashes(const char **names, int count) {
+static int count_dashes(const Names *names) {
     int dashes = 0;
-    for (int i = 0; i < count; i++) {
-        dashes += strcmp(names[i], "-") == 0;
+    for (int i = 0; i < names->count; i++) {
+        dashes += strcmp(names->items[i], "-") == 0;
     }
     return dashes;
 }
 
 /* Other tools are called as "IN OUT", so a second input that does not exist may be meant as the output. */
 static bool seems_to_name_output(const Call *call) {
-    return call->input_count == 2 && !call->list_count && !call->output && !call->checksum &&
-           !call->in_place && exists(call->inputs[0]) && !exists(call->inputs[1]) &&
-           tool_writes_extension(path_extension(call->inputs[1]));
+    return call->inputs.count == 2 && !call->lists.count && !call->output && !call->checksum &&
+           !call->in_place && exists(call->inputs.items[0]) && !exists(call->inputs.items[1]) &&
+           tool_writes_extension(path_extension(call->inputs.items[1]));
 }
 
 static bool check_call(const Call *call, Error *error) {
-    if (call->input_count + call->list_count == 0) {
+    if (call->inputs.count + call->lists.count == 0) {
         return FAIL_CALL(error, "no input given; try 'imgconv IMAGE --blur 1', or --help");
     }
-    if (count_dashes(call->inputs, call->input_count) + count_dashes(call->lists, call->list_count) > 1) {
+    if (count_dashes(&call->inputs) + count_dashes(&call->lists) > 1) {
         return FAIL_CALL(error, "standard input (-) is named twice, but can be read only once");
     }
     if (call->timings && is_image_name(call->timings)) { /* as after `--timings *.png` */
@@ -191,8 +193,8 @@ static bool check_call(const Call *call, Error *error) {
                                         : "--skip-existing");
     }
     if (seems_to_name_output(call)) {
-        return FAIL_CALL(error, "there is no input %s; to write to it, say -o %s", call->inputs[1],
-                         call->inputs[1]);
+        return FAIL_CALL(error, "there is no input %s; to write to it, say -o %s", call->inputs.items[1],
+                         call->inputs.items[1]);
     }
     return imgconv_prepare(call->job, error) == IMGCONV_OK;
 }
@@ -201,7 +203,7 @@ static bool check_call(const Call *call, Error *error) {
 static void find_output_folder(Call *call) {
     struct stat *output = &call->search.output, input;
     if (!call->output || !outputs_find_folder(call->output, output) ||
-        (call->input_count == 1 && !call->list_count && stat(call->inputs[0], &input) == 0 &&
+        (call->inputs.count == 1 && !call->lists.count && stat(call->inputs.items[0], &input) == 0 &&
          input.st_ino == output->st_ino && input.st_dev == output->st_dev)) {
         output->st_ino = 0;
     }
@@ -212,18 +214,18 @@ static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
         find_output_folder(call);
     }
     bool listed = true;
-    for (int i = 0; listed && i < call->input_count; i++) {
-        listed = search_add(&call->search, tasks, call->inputs[i], error);
+    for (int i = 0; listed && i < call->inputs.count; i++) {
+        listed = search_add(&call->search, tasks, call->inputs.items[i], error);
     }
-    for (int i = 0; listed && i < call->list_count; i++) {
-        listed = search_add_list(&call->search, tasks, call->lists[i], call->null ? '\0' : '\n', error);
+    for (int i = 0; listed && i < call->lists.count; i++) {
+        listed = search_add_list(&call->search, tasks, call->lists.items[i], call->null ? '\0' : '\n', error);
     }
     const bool names_outputs = call->output || !call->checksum;
     /* Collisions are sought among all inputs, not only this shard's. */
     if (!listed ||
         (call->in_place ? !outputs_name_in_place(tasks, error)
                         : names_outputs && !outputs_name(tasks, call->output, call->format, error)) ||
-        !outputs_check(tasks, call->timings, call->kept, call->kept_count, error)) {
+        !outputs_check(tasks, call->timings, call->kept.items, call->kept.count, error)) {
         return false;
     }
     if (call->shards) {
@@ -262,11 +264,12 @@ static int filter_tasks(Call *call, Tasks *tasks) {
 }
 
 static int run_call(Call *call, int argc, char **argv) {
-    Option options[MOST_OPTIONS] = {0};
-    list_options(options);
-    const Command command = {"imgconv", introduction, options, closing, take};
+    CommandOption options[MOST_OPTIONS] = {0};
+    list_options(call, options);
+    const Command command = {"imgconv", introduction, options, closing,
+                             .operand = {.set = add_input, .target = &call->inputs}};
     Error error;
-    if (!options_parse(&command, argc, argv, call, &error)) {
+    if (!options_parse(&command, argc, argv, &error)) {
         return console_fail(&error);
     }
     if (call->version) {
@@ -284,15 +287,16 @@ static int run_call(Call *call, int argc, char **argv) {
 int filter_command(int argc, char **argv) {
     Error error = {IMGCONV_FAILED, "out of memory"};
     Call call = {.job = imgconv_new(take_note, &call),
-                 .inputs = allocate((size_t)argc, sizeof(char *), &error),
-                 .lists = allocate((size_t)argc, sizeof(char *), &error),
-                 .kept = allocate((size_t)argc, sizeof(char *), &error)};
-    const int status = call.job && call.inputs && call.lists && call.kept ? run_call(&call, argc, argv)
-                                                                          : console_fail(&error);
+                 .inputs.items = allocate((size_t)argc, sizeof(char *), &error),
+                 .lists.items = allocate((size_t)argc, sizeof(char *), &error),
+                 .kept.items = allocate((size_t)argc, sizeof(char *), &error)};
+    const int status = call.job && call.inputs.items && call.lists.items && call.kept.items
+                           ? run_call(&call, argc, argv)
+                           : console_fail(&error);
     imgconv_free(call.job);
     buffer_free(&call.filter_notes);
-    free(call.inputs);
-    free(call.lists);
-    free(call.kept);
+    free(call.inputs.items);
+    free(call.lists.items);
+    free(call.kept.items);
     return status;
 }

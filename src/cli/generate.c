@@ -16,70 +16,32 @@ typedef struct {
     imgconv_job *job;
     Pattern pattern;
     const char *output;
+    Size size;
     int filters;
     bool has_type;
 } Call;
 
-static const Option options[] = {
-    {.help = "Options:"},
-    {"output", 'o', "FILE", "where to write, or - for standard output"},
-    {"size", 0, "WxH", "default 800x600, or 3x3 for a bank"},
-    {"channels", 0, "N", "default 3, or 1 for rand; in a picture with 2 or 4\nthe last is alpha"},
-    {"type", 0, "TYPE", "u8, u16, i16, i32, i64, f32 or f64; default u8, or\nf64 for the ramps"},
-    {"filters", 0, "K", "in a bank; default 64"},
-    {"seed", 0, "N", "of noise and rand; default 1"},
-    {"cell", 0, "N", "side of a checkerboard's squares; default 50"},
-    {"format", 0, "EXT", "output format, whatever the output's name"},
-    {"quality", 0, "Q", "JPEG quality, 1 to 100"},
-    {"compression", 0, "L", "PNG and TIFF effort, 0 to 9"},
-    {0},
-};
-
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    Call *call = context;
-    Pattern *pattern = &call->pattern;
-    if (!name) {
-        int kind = PATTERN_COUNT;
-        for (int i = 0; i < PATTERN_COUNT; i++) {
-            kind = strcmp(value, pattern_names[i]) == 0 ? i : kind;
+static bool set_pattern(const CommandOption *option, const char *value, Error *error) {
+    for (PatternKind kind = 0; kind < PATTERN_COUNT; kind++) {
+        if (strcmp(value, pattern_names[kind]) == 0) {
+            *(PatternKind *)option->target = kind;
+            return true;
         }
-        pattern->kind = (PatternKind)kind;
-        return kind < PATTERN_COUNT ||
-               FAIL_CALL(error, "there is no pattern '%s'; 'imgconv generate --help' lists them", value);
     }
-    if (strcmp(name, "output") == 0) {
-        call->output = value;
-        return true;
-    }
-    if (strcmp(name, "size") == 0) {
-        return parse_size(name, value, MAX_SIDE, &pattern->width, &pattern->height, error);
-    }
-    if (strcmp(name, "channels") == 0) {
-        return parse_int(name, value, 1, MAX_CHANNELS, &pattern->channels, error);
-    }
-    if (strcmp(name, "type") == 0) {
-        call->has_type = true;
-        return parse_sample_type(name, value, &pattern->type, error);
-    }
-    if (strcmp(name, "filters") == 0) {
-        return parse_int(name, value, 1, MAX_CHANNELS, &call->filters, error);
-    }
-    if (strcmp(name, "seed") == 0) {
-        return parse_int(name, value, 0, INT_MAX, &pattern->seed, error);
-    }
-    if (strcmp(name, "cell") == 0) {
-        return parse_int(name, value, 1, MAX_SIDE, &pattern->cell, error);
-    }
-    return imgconv_set(call->job, name, value, error) == IMGCONV_OK;
+    return FAIL_CALL(error, "there is no pattern '%s'; 'imgconv generate --help' lists them", value);
+}
+
+static bool set_type(const CommandOption *option, const char *value, Error *error) {
+    Call *call = option->target;
+    call->has_type = true;
+    return parse_sample_type(option->name, value, &call->pattern.type, error);
 }
 
 static void fill_defaults(Call *call) {
     Pattern *pattern = &call->pattern;
     const bool bank = pattern->kind == PATTERN_RAMP_BANK;
-    if (!pattern->width) {
-        pattern->width = bank ? 3 : 800;
-        pattern->height = bank ? 3 : 600;
-    }
+    pattern->width = call->size.width ? call->size.width : bank ? 3 : 800;
+    pattern->height = call->size.height ? call->size.height : bank ? 3 : 600;
     if (!pattern->channels) {
         pattern->channels = pattern->kind == PATTERN_RAND ? 1 : 3;
     }
@@ -127,24 +89,41 @@ static bool generate(Call *call, Error *error) {
 }
 
 int generate_command(int argc, char **argv) {
-    static const Command command = {"imgconv generate",
-                                    "Examples:\n"
-                                    "  imgconv generate card -o in.png\n"
-                                    "  imgconv generate noise --size 8000x6000 -o noise.ppm\n"
-                                    "  imgconv generate rand --size 4096x4096 -o 4096.in\n"
-                                    "\n"
-                                    "Usage: imgconv generate PATTERN [OPTION...] -o FILE\n"
-                                    "\n"
-                                    "Pictures: checkerboard, noise, card (a colourful test card).\n"
-                                    "Matrices: rand       glibc's rand() % 256 after srand(SEED)\n"
-                                    "          ramp       c (x + y) in channel c\n"
-                                    "          ramp-bank  a filter bank, (c + k) (x + y) in filter k\n",
-                                    options, NULL, take};
     Call call = {.job = imgconv_new(console_note, NULL),
                  .pattern = {.kind = PATTERN_COUNT, .seed = 1, .cell = 50}};
+    Pattern *pattern = &call.pattern;
+    const CommandOption options[] = {
+        {.help = "Options:"},
+        {"output", 'o', "FILE", "where to write, or - for standard output", set_text, .target = &call.output},
+        {"size", 0, "WxH", "default 800x600, or 3x3 for a bank", set_size, .target = &call.size},
+        {"channels", 0, "N", "default 3, or 1 for rand; in a picture with 2 or 4\nthe last is alpha", set_int,
+         &pattern->channels, 1, .high = MAX_CHANNELS},
+        {"type", 0, "TYPE", "u8, u16, i16, i32, i64, f32 or f64; default u8, or\nf64 for the ramps", set_type,
+         .target = &call},
+        {"filters", 0, "K", "in a bank; default 64", set_int, &call.filters, 1, .high = MAX_CHANNELS},
+        {"seed", 0, "N", "of noise and rand; default 1", set_int, &pattern->seed, 0, .high = INT_MAX},
+        {"cell", 0, "N", "side of a checkerboard's squares; default 50", set_int, &pattern->cell, 1,
+         .high = MAX_SIDE},
+        {"format", 0, "EXT", "output format, whatever the output's name", set_on_job, .target = call.job},
+        {"quality", 0, "Q", "JPEG quality, 1 to 100", set_on_job, .target = call.job},
+        {"compression", 0, "L", "PNG and TIFF effort, 0 to 9", set_on_job, .target = call.job},
+        {0},
+    };
+    const Command command = {"imgconv generate",
+                             "Examples:\n"
+                             "  imgconv generate card -o in.png\n"
+                             "  imgconv generate noise --size 8000x6000 -o noise.ppm\n"
+                             "  imgconv generate rand --size 4096x4096 -o 4096.in\n"
+                             "\n"
+                             "Usage: imgconv generate PATTERN [OPTION...] -o FILE\n"
+                             "\n"
+                             "Pictures: checkerboard, noise, card (a colourful test card).\n"
+                             "Matrices: rand       glibc's rand() % 256 after srand(SEED)\n"
+                             "          ramp       c (x + y) in channel c\n"
+                             "          ramp-bank  a filter bank, (c + k) (x + y) in filter k\n",
+                             options, .operand = {.set = set_pattern, .target = &pattern->kind}};
     Error error = {IMGCONV_FAILED, "out of memory"};
-    const bool done =
-        call.job && options_parse(&command, argc, argv, &call, &error) && generate(&call, &error);
+    const bool done = call.job && options_parse(&command, argc, argv, &error) && generate(&call, &error);
     imgconv_free(call.job);
     return done ? IMGCONV_OK : console_fail(&error);
 }

@@ -5,21 +5,15 @@
 #include "cli/options.h"
 #include "imgconv_tool.h"
 
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    (void)context, (void)name;
-    return FAIL_CALL(error, "info takes no arguments; to describe a job, run 'imgconv %s FILTER --explain'",
-                     value);
-}
-
 int info_command(int argc, char **argv) {
-    static const Option options[] = {{0}};
+    static const CommandOption options[] = {{0}};
     static const Command command = {
         "imgconv info",
         "Usage: imgconv info\n\n"
         "Lists the processors, formats and built-in kernels that can be used here.\n\n",
-        options, NULL, take};
+        options, .refusal = "info takes no arguments; to describe a job, run 'imgconv %s FILTER --explain'"};
     Error error;
-    if (!options_parse(&command, argc, argv, NULL, &error)) {
+    if (!options_parse(&command, argc, argv, &error)) {
         return console_fail(&error);
     }
     puts("imgconv " IMGCONV_VERSION);

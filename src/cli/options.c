@@ -2,16 +2,57 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "core/image.h"
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
 enum { HELP_WIDTH = 51, LONGEST_NAME = 32, FIRST_CODE = 256, HELP_COLUMN = 30, CLOSE_ENOUGH = 2 };
 
+bool set_flag(const CommandOption *option, const char *value, Error *error) {
+    (void)value, (void)error;
+    return *(bool *)option->target = true;
+}
+
+bool set_text(const CommandOption *option, const char *value, Error *error) {
+    (void)error;
+    *(const char **)option->target = value;
+    return true;
+}
+
+bool set_int(const CommandOption *option, const char *value, Error *error) {
+    return parse_int(option->name, value, option->low, option->high, option->target, error);
+}
+
+bool set_size(const CommandOption *option, const char *value, Error *error) {
+    Size *size = option->target;
+    return parse_size(option->name, value, MAX_SIDE, &size->width, &size->height, error);
+}
+
+bool set_on_job(const CommandOption *option, const char *value, Error *error) {
+    return imgconv_set(option->target, option->name, value, error) == IMGCONV_OK;
+}
+
+static bool take_list(const CommandOption *option, const char *list, Error *error) {
+    char *copy = copy_text(list, error), *rest = copy;
+    bool taken = copy != NULL;
+    while (taken && rest) {
+        taken = option->set(option, strsep(&rest, ","), error);
+    }
+    free(copy);
+    return taken;
+}
+
+static bool take_operand(const Command *command, const char *word, Error *error) {
+    return command->refusal ? FAIL_CALL(error, command->refusal, word)
+                            : command->operand.set(&command->operand, word, error);
+}
+
 static void print_help(const Command *command) {
     fputs(command->introduction, stdout);
-    for (const Option *option = command->options; option->help; option++) {
+    for (const CommandOption *option = command->options; option->help; option++) {
         if (!option->name) {
             printf("\n%s\n", option->help);
             continue;
@@ -55,7 +96,7 @@ static bool complain_unknown(const Command *command, const char *word, Error *er
     const char *typed = word + strspn(word, "-"), *likely = NULL;
     const size_t length = strcspn(typed, "=");
     size_t best = CLOSE_ENOUGH + 1;
-    for (const Option *option = command->options; option->help && length > 1; option++) {
+    for (const CommandOption *option = command->options; option->help && length > 1; option++) {
         if (option->name) {
             const bool is_start = strncmp(option->name, typed, length) == 0;
             const size_t distance = is_start ? 1 : edit_distance(typed, length, option->name);
@@ -72,11 +113,11 @@ static bool complain_unknown(const Command *command, const char *word, Error *er
                               command->name);
 }
 
-static const Option *option_for(const Command *command, int code) {
+static const CommandOption *option_for(const Command *command, int code) {
     if (code >= FIRST_CODE) {
         return &command->options[code - FIRST_CODE];
     }
-    const Option *option = command->options;
+    const CommandOption *option = command->options;
     while (option->help && !(code && option->letter == code)) {
         option++;
     }
@@ -86,16 +127,16 @@ static const Option *option_for(const Command *command, int code) {
 /* getopt reads "-blur" as "-b lur", which would earn a puzzling complaint. */
 static bool is_long_name_with_one_dash(const Command *command, const char *word) {
     bool found = false;
-    for (const Option *option = command->options; option->help && word[0] == '-'; option++) {
+    for (const CommandOption *option = command->options; option->help && word[0] == '-'; option++) {
         found = found || (option->name && strcmp(word + 1, option->name) == 0);
     }
     return found;
 }
 
-static bool take_code(const Command *command, int code, const char *word, void *context, Error *error) {
-    const Option *option = option_for(command, code == '?' || code == ':' ? optopt : code);
+static bool take_code(const Command *command, int code, const char *word, Error *error) {
+    const CommandOption *option = option_for(command, code == '?' || code == ':' ? optopt : code);
     if (code == 1) {
-        return command->take(context, NULL, optarg, error);
+        return take_operand(command, optarg, error);
     }
     if (!option || is_long_name_with_one_dash(command, word)) {
         return complain_unknown(command, word, error);
@@ -106,15 +147,16 @@ static bool take_code(const Command *command, int code, const char *word, void *
     if (code == ':' || (option->argument && strncmp(optarg, "--", 2) == 0 && optarg[2])) {
         return FAIL_CALL(error, "--%s needs a value: --%s %s", option->name, option->name, option->argument);
     }
-    return command->take(context, option->name, option->argument ? optarg : NULL, error);
+    return option->is_list ? take_list(option, optarg, error)
+                           : option->set(option, option->argument ? optarg : NULL, error);
 }
 
-bool options_parse(const Command *command, int argc, char **argv, void *context, Error *error) {
+bool options_parse(const Command *command, int argc, char **argv, Error *error) {
     struct option names[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     char letters[2 * MOST_OPTIONS + 4] = "-:h"; /* in order, and no messages from getopt */
     size_t name_count = 1, letter_count = strlen(letters);
     for (int i = 0; i < MOST_OPTIONS && command->options[i].help; i++) {
-        const Option *option = &command->options[i];
+        const CommandOption *option = &command->options[i];
         if (option->name) {
             names[name_count++] =
                 (struct option){option->name, option->argument != NULL, NULL, FIRST_CODE + i};
@@ -130,7 +172,7 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
     while (going && optind < argc) {
         const char *word = argv[optind];
         if (strcmp(word, "-") == 0) { /* musl's getopt would stop at a lone dash */
-            going = command->take(context, NULL, argv[optind++], error);
+            going = take_operand(command, argv[optind++], error);
             continue;
         }
         const int code = getopt_long(argc, argv, letters, names, NULL);
@@ -142,10 +184,10 @@ bool options_parse(const Command *command, int argc, char **argv, void *context,
             *error = (Error){IMGCONV_OK, ""};
             return false;
         }
-        going = take_code(command, code, word, context, error);
+        going = take_code(command, code, word, error);
     }
     for (int i = optind; going && i < argc; i++) {
-        going = command->take(context, NULL, argv[i], error);
+        going = take_operand(command, argv[i], error);
     }
     return going;
 }

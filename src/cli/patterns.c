@@ -207,9 +207,7 @@ bool pattern_save_bank(const Pattern *pattern, int filters, const char *path, Er
              HEADER_BYTES - PREFIX_BYTES - 1, fields);
     for (size_t i = 0; i < count; i++) {
         const size_t k = i / taps / channels, c = i / taps % channels, y = i / width % height, x = i % width;
-        store_real(file + HEADER_BYTES, IMGCONV_F64, i,
-                   pattern->kind == PATTERN_NOISE ? noise_at(pattern->seed, i) * 0x1p-32
-                                                  : (double)((c + k) * (x + y)));
+        store_real(file + HEADER_BYTES, IMGCONV_F64, i, (double)((c + k) * (x + y)));
     }
     const bool saved = tool_write_file(path, file, bytes, error);
     free(file);

@@ -27,7 +27,7 @@ typedef struct {
 /* The pixels lie in `memory`, which grows as needed. */
 bool pattern_draw(const Pattern *pattern, Buffer *memory, imgconv_image *image, Error *error);
 
-/* Writes a (filters, channels, height, width) .npy of doubles, as PATTERN_RAMP_BANK or PATTERN_NOISE. */
+/* Writes a (filters, channels, height, width) .npy of doubles, as PATTERN_RAMP_BANK. */
 bool pattern_save_bank(const Pattern *pattern, int filters, const char *path, Error *error);
 
 uint32_t noise_at(int seed, size_t index);

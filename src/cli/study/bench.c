@@ -15,10 +15,11 @@
 
 enum { MOST_STEPS = PLOT_MOST_POINTS, MAX_BLUR_RADIUS = 4096, MIN_BLOCK = 4, MAX_BLOCK = 32 };
 
-/* The values of one sweep. Only image sizes use `heights`. */
+/* The values of one sweep. The image sweep has `sizes`, and the others `values`. */
 typedef struct {
     int count;
-    int values[MOST_STEPS], heights[MOST_STEPS];
+    int values[MOST_STEPS];
+    Size sizes[MOST_STEPS];
 } Steps;
 
 typedef struct {
@@ -30,99 +31,53 @@ typedef struct {
     const char *csv, *json, *plots;
 } Call;
 
-static const Option options[] = {
-    {.help = "What to measure (a LIST is separated by commas):"},
-    {"sweeps", 0, "LIST", "image, block, blur, kernel, dilated; default all\nbut the last"},
-    {"backends", 0, "LIST", "those of --backend but auto; by default all but reference and gpu"},
-    {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000"},
-    {"blocks", 0, "LIST", "default 4,8,16,32"},
-    {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25"},
-    {"kernel-sizes", 0, "LIST", "default 3,5,7,11,15,21,31, and 3,13,64 if dilated"},
-    {"size", 0, "WxH", "outside the image sweep; default 4000x3000, and\n4096x4096 if dilated"},
-    {"channels", 0, "N", "default 3, and 1 if dilated"},
-    {"type", 0, "TYPE", "u8 (default), f32 or f64"},
-    {"repeat", 0, "N", "timed runs of each; default 11"},
-    {"threads", 0, "N", "CPU threads"},
-    {"device", 0, "N", "which GPU"},
-    {"counters", 0, NULL, "add CPU time, cycles, instructions and cache misses"},
-    {.help = "Output (a table, unless FILE is - for standard output):"},
-    {"csv", 0, "FILE", "write the results as CSV"},
-    {"json", 0, "FILE", "write the results and the peaks as JSON"},
-    {"plots", 0, "FOLDER", "draw each sweep as FOLDER/SWEEP.svg"},
-    {0},
-};
-
 /* ---- Options ---- */
 
-static bool take_step(Steps *steps, Sweep sweep, const char *name, const char *item, Error *error) {
+/* An option without limits for its values takes sizes. */
+static bool add_step(const CommandOption *option, const char *value, Error *error) {
+    Steps *steps = option->target;
     if (steps->count == MOST_STEPS) {
-        return FAIL_CALL(error, "--%s takes at most %d values", name, MOST_STEPS);
+        return FAIL_CALL(error, "--%s takes at most %d values", option->name, MOST_STEPS);
     }
     const int at = steps->count++;
-    switch (sweep) {
-    case SWEEP_IMAGE: return parse_size(name, item, MAX_SIDE, &steps->values[at], &steps->heights[at], error);
-    case SWEEP_BLOCK: return parse_int(name, item, MIN_BLOCK, MAX_BLOCK, &steps->values[at], error);
-    case SWEEP_BLUR: return parse_int(name, item, 0, MAX_BLUR_RADIUS, &steps->values[at], error);
-    default: return parse_int(name, item, 1, MAX_TRIAL_KERNEL_SIDE, &steps->values[at], error);
-    }
+    return option->high ? parse_int(option->name, value, option->low, option->high, &steps->values[at], error)
+                        : parse_size(option->name, value, MAX_SIDE, &steps->sizes[at].width,
+                                     &steps->sizes[at].height, error);
 }
 
 static const char *backend_name(int index) {
     return index < PLOT_MOST_SERIES ? tool_backend(index).name : NULL;
 }
 
-static bool take_item(Call *call, const char *name, const char *item, Error *error) {
-    static const char *const step_options[] = {"image-sizes", "blocks", "radii", "kernel-sizes"};
-    for (Sweep sweep = 0; sweep < COUNT_OF(step_options); sweep++) {
-        if (strcmp(name, step_options[sweep]) == 0) {
-            return take_step(&call->steps[sweep], sweep, name, item, error);
-        }
-    }
-    const bool sweeps = strcmp(name, "sweeps") == 0;
+static bool add_sweep(const CommandOption *option, const char *value, Error *error) {
     int index;
-    if (!parse_choice(name, item, sweeps ? sweep_name : backend_name, &index, error)) {
-        return false;
-    }
-    return (sweeps ? call->sweeps : call->backends)[index] = true;
+    return parse_choice(option->name, value, sweep_name, &index, error) &&
+           (((bool *)option->target)[index] = true);
 }
 
-static bool take_list(Call *call, const char *name, const char *list, Error *error) {
-    char *copy = copy_text(list, error), *rest = copy;
-    bool taken = copy != NULL;
-    while (taken && rest) {
-        taken = take_item(call, name, strsep(&rest, ","), error);
-    }
-    free(copy);
-    return taken;
+static bool add_backend(const CommandOption *option, const char *value, Error *error) {
+    int index;
+    return parse_choice(option->name, value, backend_name, &index, error) &&
+           (((bool *)option->target)[index] = true);
 }
 
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    Call *call = context;
-    if (!name) {
-        return FAIL_CALL(
-            error, "bench makes its own images; to time one, run 'imgconv %s FILTER --repeat 11'", value);
-    }
-    if (strcmp(name, "csv") == 0 || strcmp(name, "json") == 0 || strcmp(name, "plots") == 0) {
-        *(strcmp(name, "csv") == 0    ? &call->csv
-          : strcmp(name, "json") == 0 ? &call->json
-                                      : &call->plots) = value;
-        return value[0] || FAIL_CALL(error, "--%s needs a name", name);
-    }
-    if (strcmp(name, "counters") == 0) {
-        return call->counters = true;
-    }
-    if (strcmp(name, "channels") == 0) {
-        return parse_int(name, value, 1, MAX_CHANNELS, &call->base.channels, error);
-    }
-    return is_trial_option(name) ? take_trial_option(&call->base, &call->conditions, name, value, error)
-                                 : take_list(call, name, value, error);
+static bool set_name(const CommandOption *option, const char *value, Error *error) {
+    return value[0] ? set_text(option, value, error) : FAIL_CALL(error, "--%s needs a name", option->name);
 }
 
 static void fill_defaults(Call *call) {
     static const Steps usual[SWEEPS] = {
-        {10,
-         {800, 1600, 2400, 3200, 4000, 4800, 5600, 6400, 7200, 8000},
-         {600, 1200, 1800, 2400, 3000, 3600, 4200, 4800, 5400, 6000}},
+        {.count = 10,
+         .sizes = {{800, 600},
+                   {1600, 1200},
+                   {2400, 1800},
+                   {3200, 2400},
+                   {4000, 3000},
+                   {4800, 3600},
+                   {5600, 4200},
+                   {6400, 4800},
+                   {7200, 5400},
+                   {8000, 6000}}},
         {.count = 4, .values = {4, 8, 16, 32}},
         {.count = 8, .values = {1, 2, 3, 5, 8, 12, 18, 25}},
         {.count = 7, .values = {3, 5, 7, 11, 15, 21, 31}},
@@ -169,11 +124,9 @@ static Workload workload_at(const Call *call, Sweep sweep, int step) {
     work.side = work.kind != WORK_BOX ? value : sweep == SWEEP_BLUR ? 2 * value + 1 : 3;
     work.channels = work.channels ? work.channels : dilated ? 1 : 3;
     if (sweep == SWEEP_IMAGE) {
-        work.width = value;
-        work.height = call->steps[sweep].heights[step];
-    } else if (!work.width) {
-        work.width = dilated ? 4096 : 4000;
-        work.height = dilated ? 4096 : 3000;
+        work.size = call->steps[sweep].sizes[step];
+    } else if (!work.size.width) {
+        work.size = dilated ? (Size){4096, 4096} : (Size){4000, 3000};
     }
     return work;
 }
@@ -278,7 +231,40 @@ static bool show(const Call *call, const Results *results, Error *error) {
 }
 
 int bench_command(int argc, char **argv) {
-    static const Command command = {
+    Call call = {.base = {.type = IMGCONV_U8}, .conditions = {.threads = machine_threads(), .repeat = 11}};
+    Conditions *conditions = &call.conditions;
+    const CommandOption options[] = {
+        {.help = "What to measure (a LIST is separated by commas):"},
+        {"sweeps", 0, "LIST", "image, block, blur, kernel, dilated; default all\nbut the last", add_sweep,
+         call.sweeps, .is_list = true},
+        {"backends", 0, "LIST", "those of --backend but auto; by default all but reference and gpu",
+         add_backend, call.backends, .is_list = true},
+        {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000", add_step,
+         &call.steps[SWEEP_IMAGE], .is_list = true},
+        {"blocks", 0, "LIST", "default 4,8,16,32", add_step, &call.steps[SWEEP_BLOCK], MIN_BLOCK, MAX_BLOCK,
+         .is_list = true},
+        {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25", add_step, &call.steps[SWEEP_BLUR], 0,
+         MAX_BLUR_RADIUS, .is_list = true},
+        {"kernel-sizes", 0, "LIST", "default 3,5,7,11,15,21,31, and 3,13,64 if dilated", add_step,
+         &call.steps[SWEEP_KERNEL], 1, MAX_TRIAL_KERNEL_SIDE, .is_list = true},
+        {"size", 0, "WxH", "outside the image sweep; default 4000x3000, and\n4096x4096 if dilated", set_size,
+         .target = &call.base.size},
+        {"channels", 0, "N", "default 3, and 1 if dilated", set_int, &call.base.channels, 1,
+         .high = MAX_CHANNELS},
+        {"type", 0, "TYPE", "u8 (default), f32 or f64", set_trial_type, .target = &call.base.type},
+        {"repeat", 0, "N", "timed runs of each; default 11", set_int, &conditions->repeat, 1,
+         .high = MAX_TRIAL_REPEAT},
+        {"threads", 0, "N", "CPU threads", set_int, &conditions->threads, 1, .high = MAX_THREADS},
+        {"device", 0, "N", "which GPU", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
+        {"counters", 0, NULL, "add CPU time, cycles, instructions and cache misses", set_flag,
+         .target = &call.counters},
+        {.help = "Output (a table, unless FILE is - for standard output):"},
+        {"csv", 0, "FILE", "write the results as CSV", set_name, .target = &call.csv},
+        {"json", 0, "FILE", "write the results and the peaks as JSON", set_name, .target = &call.json},
+        {"plots", 0, "FOLDER", "draw each sweep as FOLDER/SWEEP.svg", set_name, .target = &call.plots},
+        {0},
+    };
+    const Command command = {
         "imgconv bench",
         "Examples:\n"
         "  imgconv bench --csv bench.csv --plots plots\n"
@@ -288,10 +274,9 @@ int bench_command(int argc, char **argv) {
         "Usage: imgconv bench [OPTION...]\n"
         "\n"
         "Times the filter on noise, on each back end, and checks every output.\n",
-        options, NULL, take};
-    Call call = {.base = {.type = IMGCONV_U8}, .conditions = {.threads = machine_threads(), .repeat = 11}};
+        options, .refusal = "bench makes its own images; to time one, run 'imgconv %s FILTER --repeat 11'"};
     Error error;
-    if (!options_parse(&command, argc, argv, &call, &error)) {
+    if (!options_parse(&command, argc, argv, &error)) {
         return console_fail(&error);
     }
     fill_defaults(&call);

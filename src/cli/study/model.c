@@ -33,63 +33,33 @@ typedef struct {
     double compute, memory_unshared, memory_shared;
 } Bounds;
 
-static const Option options[] = {
-    {.help = "Options:"},
-    {"size", 0, "WxH", "of the image; default 1024x768"},
-    {"kernel-size", 0, "K", "side of the kernel; default 3"},
-    {"type", 0, "TYPE", "f32 (default), f64 or u8"},
-    {"peak-gflops", 0, "RATE", "model a machine of this many GFLOP/s"},
-    {"bandwidth", 0, "RATE",
-     "and this many GB/s; without either, the peaks of\nthis CPU and GPU are measured"},
-    {"plot", 0, "FILE.svg", "time K = 3 to 31 here, and draw Gpixel/s against K\nwith the rooflines"},
-    {"repeat", 0, "N", "timed runs for each point of the plot; default 11"},
-    {"threads", 0, "N", "CPU threads"},
-    {"device", 0, "N", "which GPU"},
-    {0},
-};
-
-static bool parse_rate(const char *name, const char *value, double *per_second, Error *error) {
+static bool set_rate(const CommandOption *option, const char *value, Error *error) {
     double billions;
     if (!parse_numbers(value, 1, &billions) || billions < 1e-6 || billions > 1e12) {
-        return FAIL_CALL(error, "--%s takes a number from 1e-6 to 1e12, not '%s'", name, value);
+        return FAIL_CALL(error, "--%s takes a number from 1e-6 to 1e12, not '%s'", option->name, value);
     }
-    *per_second = billions * 1e9;
+    *(double *)option->target = billions * 1e9;
     return true;
 }
 
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    Call *call = context;
-    if (!name) {
-        return FAIL_CALL(error, "model takes only options, not '%s'; try --size 1024x768 --kernel-size 3",
-                         value);
-    }
-    if (strcmp(name, "kernel-size") == 0) {
-        return parse_int(name, value, 1, MAX_TRIAL_KERNEL_SIDE, &call->work.side, error);
-    }
-    if (strcmp(name, "peak-gflops") == 0) {
-        return parse_rate(name, value, &call->given_operations, error);
-    }
-    if (strcmp(name, "bandwidth") == 0) {
-        return parse_rate(name, value, &call->given_bytes, error);
-    }
-    if (strcmp(name, "plot") == 0) {
-        call->plot = value;
-        return (value[0] && strcmp(value, "-") != 0) || FAIL_CALL(error, "--plot needs the name of a file");
-    }
-    return take_trial_option(&call->work, &call->conditions, name, value, error);
+static bool set_plot(const CommandOption *option, const char *value, Error *error) {
+    return value[0] && strcmp(value, "-") != 0 ? set_text(option, value, error)
+                                               : FAIL_CALL(error, "--plot needs the name of a file");
 }
 
 /* ---- The model ---- */
 
 static bool count_cost(const Workload *work, Cost *cost, Error *error) {
-    if (work->side > MIN(work->width, work->height)) {
+    if (work->side > MIN(work->size.width, work->size.height)) {
         return FAIL_CALL(error, "a %dx%d kernel does not fit in a %dx%d image", work->side, work->side,
-                         work->width, work->height);
+                         work->size.width, work->size.height);
     }
     const uint64_t taps = (uint64_t)work->side * (uint64_t)work->side, sample = sample_size(work->type);
-    cost->outputs = (uint64_t)(work->width - work->side + 1) * (uint64_t)(work->height - work->side + 1);
+    cost->outputs =
+        (uint64_t)(work->size.width - work->side + 1) * (uint64_t)(work->size.height - work->side + 1);
     cost->operations = (2 * taps - 1) * cost->outputs;
-    cost->bytes_shared = ((uint64_t)work->width * (uint64_t)work->height + taps + cost->outputs) * sample;
+    cost->bytes_shared =
+        ((uint64_t)work->size.width * (uint64_t)work->size.height + taps + cost->outputs) * sample;
     /* bytes_unshared is the largest count, so only it needs a check for overflow. */
     return !__builtin_mul_overflow(2 * taps * sample, cost->outputs, &cost->bytes_unshared) ||
            FAIL_CALL(error, "the counts for this size are over the limit of 2^64");
@@ -141,8 +111,8 @@ static void print_count(const char *label, uint64_t count, const char *formula) 
 }
 
 static void print_cost(const Workload *work, const Cost *cost) {
-    printf("Kernel of %dx%d on %dx%d %s samples, without a border\n", work->side, work->side, work->width,
-           work->height, sample_type_name(work->type));
+    printf("Kernel of %dx%d on %dx%d %s samples, without a border\n", work->side, work->side,
+           work->size.width, work->size.height, sample_type_name(work->type));
     print_count("outputs", cost->outputs, "(n - K + 1) (m - K + 1)");
     print_count(sample_is_float(work->type) ? "flops" : "operations", cost->operations,
                 "2 K^2 - 1 per output");
@@ -248,8 +218,8 @@ static bool plot_speeds(const Call *call, Error *error) {
     const char *gpu = call->machines[GPU].name;
     Plot plot = {.x_label = "Side of the kernel, K (taps, log scale)",
                  .y_label = "Speed (Gpixel/s, log scale)"};
-    snprintf(plot.title, sizeof plot.title, "Measured speed and the model: %dx%d, %s", work->width,
-             work->height, sample_type_name(work->type));
+    snprintf(plot.title, sizeof plot.title, "Measured speed and the model: %dx%d, %s", work->size.width,
+             work->size.height, sample_type_name(work->type));
     snprintf(plot.subtitle, sizeof plot.subtitle, "%s%s%s; median and quartiles of %d runs", gpu,
              gpu[0] ? "; " : "", call->machines[CPU].name, call->conditions.repeat);
     Curves curves[MACHINES] = {0};
@@ -266,7 +236,7 @@ static bool plot_speeds(const Call *call, Error *error) {
     bool done = true;
     for (size_t i = 0; done && i < COUNT_OF(plotted_sides); i++) {
         /* The first side is always tried, so that an image too small for any is refused by name. */
-        const bool fits = plotted_sides[i] <= MIN(work->width, work->height);
+        const bool fits = plotted_sides[i] <= MIN(work->size.width, work->size.height);
         done = (i > 0 && !fits) || add_side(call, plotted_sides[i], &trial, curves, error);
     }
     trial_free(&trial);
@@ -289,7 +259,29 @@ static bool run_model(Call *call, Error *error) {
 }
 
 int model_command(int argc, char **argv) {
-    static const Command command = {
+    Call call = {.work = {WORK_VALID, 3, {1024, 768}, 1, IMGCONV_F32},
+                 .conditions = {.threads = machine_threads(), .repeat = 11}};
+    Conditions *conditions = &call.conditions;
+    const CommandOption options[] = {
+        {.help = "Options:"},
+        {"size", 0, "WxH", "of the image; default 1024x768", set_size, .target = &call.work.size},
+        {"kernel-size", 0, "K", "side of the kernel; default 3", set_int, &call.work.side, 1,
+         .high = MAX_TRIAL_KERNEL_SIDE},
+        {"type", 0, "TYPE", "f32 (default), f64 or u8", set_trial_type, .target = &call.work.type},
+        {"peak-gflops", 0, "RATE", "model a machine of this many GFLOP/s", set_rate,
+         .target = &call.given_operations},
+        {"bandwidth", 0, "RATE",
+         "and this many GB/s; without either, the peaks of\nthis CPU and GPU are measured", set_rate,
+         .target = &call.given_bytes},
+        {"plot", 0, "FILE.svg", "time K = 3 to 31 here, and draw Gpixel/s against K\nwith the rooflines",
+         set_plot, .target = &call.plot},
+        {"repeat", 0, "N", "timed runs for each point of the plot; default 11", set_int, &conditions->repeat,
+         1, .high = MAX_TRIAL_REPEAT},
+        {"threads", 0, "N", "CPU threads", set_int, &conditions->threads, 1, .high = MAX_THREADS},
+        {"device", 0, "N", "which GPU", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
+        {0},
+    };
+    const Command command = {
         "imgconv model",
         "Examples:\n"
         "  imgconv model --size 1024x768 --kernel-size 11\n"
@@ -299,10 +291,8 @@ int model_command(int argc, char **argv) {
         "Usage: imgconv model [OPTION...]\n"
         "\n"
         "Counts the operations and bytes of a convolution, and the time they should take.\n",
-        options, NULL, take};
-    Call call = {.work = {WORK_VALID, 3, 1024, 768, 1, IMGCONV_F32},
-                 .conditions = {.threads = machine_threads(), .repeat = 11}};
+        options, .refusal = "model takes only options, not '%s'; try --size 1024x768 --kernel-size 3"};
     Error error;
-    const bool done = options_parse(&command, argc, argv, &call, &error) && run_model(&call, &error);
+    const bool done = options_parse(&command, argc, argv, &error) && run_model(&call, &error);
     return done ? IMGCONV_OK : console_fail(&error);
 }

@@ -33,7 +33,7 @@ static void describe_sweep(const Result *result, char *text, size_t size) {
     const Workload *work = &result->measurement.workload;
     char shape[32] = "";
     if (result->sweep != SWEEP_IMAGE) {
-        snprintf(shape, sizeof shape, "%dx%d, ", work->width, work->height);
+        snprintf(shape, sizeof shape, "%dx%d, ", work->size.width, work->size.height);
     }
     snprintf(text, size, "%s: %s%d channel%s of %s", headings[result->sweep].title, shape, work->channels,
              work->channels == 1 ? "" : "s", sample_type_name(work->type));
@@ -73,7 +73,8 @@ static void print_row(FILE *file, const Result *result, bool counted) {
         snprintf(setting, sizeof setting, "%d", side / 2);
     } else {
         const bool image = result->sweep == SWEEP_IMAGE;
-        snprintf(setting, sizeof setting, "%dx%d", image ? work->width : side, image ? work->height : side);
+        snprintf(setting, sizeof setting, "%dx%d", image ? work->size.width : side,
+                 image ? work->size.height : side);
     }
     fprintf(file, "%-11s %-10s ", setting, tool_backend(result->backend).name);
     if (result->skipped[0]) {
@@ -139,8 +140,8 @@ static Record record_of(const Result *result) {
     return (Record){{
         {"sweep", sweep_name(result->sweep), NAN},
         {"backend", tool_backend(result->backend).name, NAN},
-        {"width", NULL, work->width},
-        {"height", NULL, work->height},
+        {"width", NULL, work->size.width},
+        {"height", NULL, work->size.height},
         {"channels", NULL, work->channels},
         {"type", sample_type_name(work->type), NAN},
         {"kernel_side", NULL, work->side},
@@ -233,7 +234,8 @@ static Point point_of(const Result *result) {
     const int setting = result->sweep == SWEEP_BLOCK  ? result->block
                         : result->sweep == SWEEP_BLUR ? work->side / 2
                                                       : work->side;
-    const double x = result->sweep == SWEEP_IMAGE ? (double)work->width * work->height / 1e6 : setting;
+    const double x =
+        result->sweep == SWEEP_IMAGE ? (double)work->size.width * work->size.height / 1e6 : setting;
     return (Point){x, report->ms.filter, report->ms.filter_p25, report->ms.filter_p75};
 }
 

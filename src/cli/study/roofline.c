@@ -68,7 +68,7 @@ static Unit unit_used(const Measurement *measurement, const Machine *machine) {
 Roof roof_over(const Measurement *measurement, const Machine *machine) {
     const Workload *work = &measurement->workload;
     const imgconv_report *report = &measurement->report;
-    const double inputs = (double)work->width * work->height * work->channels;
+    const double inputs = (double)work->size.width * work->size.height * work->channels;
     const double outputs = (double)report->width * report->height * report->channels;
     const double bytes =
         inputs * (double)sample_size(work->type) + outputs * (double)sample_size(report->type);

@@ -1,10 +1,7 @@
 /* imgconv selftest: every back end that is present against the reference, on random samples. */
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -20,9 +17,7 @@ typedef struct {
     const char *name;
     SampleType type;
     int channels;
-    struct {
-        int width, height, low, high;
-    } kernel; /* random whole weights; none if the width is 0 */
+    RandomKernel kernel; /* none if the width is 0 */
     const char *settings[MOST_SETTINGS][2];
     bool matrix, bank;
 } Case;
@@ -72,57 +67,28 @@ static const Case cases[] = {
 enum { CASES = COUNT_OF(cases) };
 
 typedef struct {
-    const char *device; /* or NULL */
-    Buffer kernel, samples, result;
+    int device;
+    Buffer samples, result;
     imgconv_image in;
     bool declined; /* the back end declined the case that ran last */
 } Scratch;
 
-static const Option options[] = {{.help = "Options:"}, {"device", 0, "N", "which GPU"}, {0}};
-
-static bool take(void *context, const char *name, const char *value, Error *error) {
-    if (!name) {
-        return FAIL_CALL(error, "selftest takes no files; to check one, run 'imgconv %s FILTER --verify'",
-                         value);
-    }
-    ((Scratch *)context)->device = value;
-    return true;
-}
-
-static bool apply_settings(imgconv_job *job, const Case *test, Error *error) {
-    bool set = true;
-    for (int i = 0; set && i < MOST_SETTINGS && test->settings[i][0]; i++) {
-        set = imgconv_set(job, test->settings[i][0], test->settings[i][1], error) == IMGCONV_OK;
-    }
-    return set;
-}
-
-/* A bank comes only from a file, which is needed until the job is prepared. */
-static bool set_bank(imgconv_job *job, const Case *test, Error *error) {
-    const char *folder = getenv("TMPDIR");
-    char *path = format_text(error, "%s/imgconv-bank-XXXXXX", folder && *folder ? folder : "/tmp");
-    const int descriptor = path ? mkstemp(path) : -1;
-    const Pattern weights = {
-        PATTERN_NOISE, test->kernel.width, test->kernel.height, test->channels, IMGCONV_F64, 2, 1};
-    const bool set = path &&
-                     (descriptor >= 0 || FAIL(error, "%s: cannot write: %s", path, strerror(errno))) &&
-                     pattern_save_bank(&weights, BANK_FILTERS, path, error) &&
-                     imgconv_set(job, "kernel", path, error) == IMGCONV_OK &&
-                     apply_settings(job, test, error) && imgconv_prepare(job, error) == IMGCONV_OK;
-    if (descriptor >= 0) {
-        close(descriptor);
-        unlink(path);
-    }
-    free(path);
-    return set;
+/* The weights are noise from 0 to 1. They are drawn as an image with one row for each kernel. */
+static bool set_bank(imgconv_job *job, const Case *test, Scratch *scratch, Error *error) {
+    const int shape[] = {BANK_FILTERS, test->channels, test->kernel.height, test->kernel.width};
+    const Pattern noise = {PATTERN_NOISE, shape[2] * shape[3], shape[0] * shape[1], 1, IMGCONV_F64, 2, 1};
+    imgconv_image weights;
+    return pattern_draw(&noise, &scratch->samples, &weights, error) &&
+           imgconv_set_kernel(job, weights.pixels, COUNT_OF(shape), shape, error) == IMGCONV_OK;
 }
 
 static bool set_filter(imgconv_job *job, const Case *test, Scratch *scratch, Error *error) {
-    const bool set = !test->kernel.width ||
-                     (random_kernel(test->kernel.width, test->kernel.height, test->kernel.low,
-                                    test->kernel.high, &scratch->kernel, error) &&
-                      imgconv_set(job, "kernel", (const char *)scratch->kernel.data, error) == IMGCONV_OK);
-    return set && apply_settings(job, test, error);
+    bool set = test->bank ? set_bank(job, test, scratch, error)
+                          : !test->kernel.width || set_random_kernel(job, &test->kernel, error);
+    for (int i = 0; set && i < MOST_SETTINGS && test->settings[i][0]; i++) {
+        set = set_option(job, test->settings[i][0], test->settings[i][1], error);
+    }
+    return set;
 }
 
 static bool filter_noise(imgconv_job *job, const Case *test, Scratch *scratch, imgconv_report *report,
@@ -145,14 +111,10 @@ static bool filter_noise(imgconv_job *job, const Case *test, Scratch *scratch, i
 
 static bool run_case(const Case *test, const char *backend, Scratch *scratch, imgconv_report *report,
                      Error *error) {
-    imgconv_job *job = imgconv_new(NULL, NULL);
-    const bool done =
-        (job || FAIL(error, "out of memory")) && imgconv_set(job, "backend", backend, error) == IMGCONV_OK &&
-        imgconv_set(job, "no-fallback", NULL, error) == IMGCONV_OK &&
-        imgconv_set(job, "verify", NULL, error) == IMGCONV_OK &&
-        (!scratch->device || imgconv_set(job, "device", scratch->device, error) == IMGCONV_OK) &&
-        (test->bank ? set_bank(job, test, error) : set_filter(job, test, scratch, error)) &&
-        filter_noise(job, test, scratch, report, error);
+    imgconv_job *job;
+    const bool done = open_forced_job(backend, scratch->device, &job, error) &&
+                      set_option(job, "verify", NULL, error) && set_filter(job, test, scratch, error) &&
+                      filter_noise(job, test, scratch, report, error);
     scratch->declined = job && tool_was_declined(job);
     imgconv_free(job);
     return done;
@@ -165,9 +127,8 @@ static bool reference_follows_formula(Scratch *scratch, Error *error) {
         return false;
     }
     double weights[FLOAT_TAPS];
-    char *text = (char *)scratch->kernel.data;
     for (int tap = 0; tap < FLOAT_TAPS; tap++) {
-        weights[tap] = (double)strtol(text, &text, 10) / FLOAT_DIVISOR;
+        weights[tap] = (double)random_weight(&cases[0].kernel, tap) / FLOAT_DIVISOR;
     }
     const float *in = scratch->in.pixels;
     for (int i = 0; i < WIDTH * HEIGHT; i++) {
@@ -220,9 +181,6 @@ static bool test_backend(const char *backend, Scratch *scratch) {
 static int run_tests(Scratch *scratch) {
     Error error;
     bool passed = reference_follows_formula(scratch, &error);
-    if (!passed && error.status == IMGCONV_BAD_CALL) {
-        return console_fail(&error);
-    }
     printf("%-11s %s%s\n", "reference",
            passed ? "passed the 5x5 formula, and judges the rest" : "FAILED: ", passed ? "" : error.message);
     for (int i = 0; tool_backend(i).name; i++) {
@@ -234,18 +192,21 @@ static int run_tests(Scratch *scratch) {
 }
 
 int selftest_command(int argc, char **argv) {
-    static const Command command = {
+    Scratch scratch = {0};
+    const CommandOption options[] = {
+        {.help = "Options:"},
+        {"device", 0, "N", "which GPU", set_int, &scratch.device, 0, .high = MAX_TRIAL_DEVICE},
+        {0}};
+    const Command command = {
         "imgconv selftest",
         "Usage: imgconv selftest [--device N]\n"
         "\n"
         "Runs random kernels, filter banks and the built-in filters on every back end that\n"
         "is present, and compares each result with the reference.\n",
-        options, NULL, take};
-    Scratch scratch = {0};
+        options, .refusal = "selftest takes no files; to check one, run 'imgconv %s FILTER --verify'"};
     Error error;
     const int status =
-        options_parse(&command, argc, argv, &scratch, &error) ? run_tests(&scratch) : console_fail(&error);
-    buffer_free(&scratch.kernel);
+        options_parse(&command, argc, argv, &error) ? run_tests(&scratch) : console_fail(&error);
     buffer_free(&scratch.samples);
     buffer_free(&scratch.result);
     return status;

@@ -2,40 +2,23 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/patterns.h"
 #include "core/machine.h"
 #include "core/parse.h"
-#include "core/threads.h"
 
-enum { MAX_DEVICE = 63, MAX_REPEAT = 1000000, POISON = 0xfe };
+enum { POISON = 0xfe };
 
 /* What the reference may spend on one workload: some tenths of a second at most. */
 static const double REFERENCE_TAPS_PER_THREAD = 6e7;
 
-bool is_trial_option(const char *name) {
-    static const char *const names[] = {"size", "type", "threads", "device", "repeat"};
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        found = found || strcmp(name, names[i]) == 0;
-    }
-    return found;
-}
-
-bool take_trial_option(Workload *workload, Conditions *conditions, const char *name, const char *value,
-                       Error *error) {
-    if (strcmp(name, "size") == 0) {
-        return parse_size(name, value, MAX_SIDE, &workload->width, &workload->height, error);
-    }
-    if (strcmp(name, "type") == 0) {
-        return (parse_sample_type(name, value, &workload->type, error) &&
-                (workload->type == IMGCONV_U8 || sample_is_float(workload->type))) ||
-               FAIL_CALL(error, "--%s takes u8, f32 or f64 here, not '%s'", name, value);
-    }
-    return strcmp(name, "threads") == 0  ? parse_int(name, value, 1, MAX_THREADS, &conditions->threads, error)
-           : strcmp(name, "device") == 0 ? parse_int(name, value, 0, MAX_DEVICE, &conditions->device, error)
-                                         : parse_int(name, value, 1, MAX_REPEAT, &conditions->repeat, error);
+bool set_trial_type(const CommandOption *option, const char *value, Error *error) {
+    SampleType *type = option->target;
+    return (parse_sample_type(option->name, value, type, error) &&
+            (*type == IMGCONV_U8 || *type == IMGCONV_F32 || *type == IMGCONV_F64)) ||
+           FAIL_CALL(error, "--%s takes u8, f32 or f64 here, not '%s'", option->name, value);
 }
 
 const char *refusal_reason(const Error *error) {
@@ -44,20 +27,23 @@ const char *refusal_reason(const Error *error) {
     return found ? found + strlen(lead) : error->message;
 }
 
-bool random_kernel(int width, int height, int low, int high, Buffer *text, Error *error) {
-    text->size = 0;
-    for (int i = 0; i < width * height; i++) {
-        char word[16];
-        const int weight = low + (int)(noise_at(width, (size_t)i) % (uint32_t)(high - low + 1));
-        const int length = snprintf(word, sizeof word, "%d%c", weight, (i + 1) % width ? ' ' : '\n');
-        if (!buffer_append(text, word, (size_t)length, error)) {
-            return false;
-        }
-    }
-    return buffer_append(text, "", 1, error);
+int random_weight(const RandomKernel *kernel, int tap) {
+    return kernel->low +
+           (int)(noise_at(kernel->width, (size_t)tap) % (uint32_t)(kernel->high - kernel->low + 1));
 }
 
-static bool set(imgconv_job *job, const char *name, const char *value, Error *error) {
+bool set_random_kernel(imgconv_job *job, const RandomKernel *kernel, Error *error) {
+    const int taps = kernel->width * kernel->height, shape[] = {kernel->height, kernel->width};
+    double *weights = allocate((size_t)taps, sizeof *weights, error);
+    for (int tap = 0; weights && tap < taps; tap++) {
+        weights[tap] = random_weight(kernel, tap);
+    }
+    const bool added = weights && imgconv_set_kernel(job, weights, 2, shape, error) == IMGCONV_OK;
+    free(weights);
+    return added;
+}
+
+bool set_option(imgconv_job *job, const char *name, const char *value, Error *error) {
     return imgconv_set(job, name, value, error) == IMGCONV_OK;
 }
 
@@ -65,31 +51,37 @@ static bool set(imgconv_job *job, const char *name, const char *value, Error *er
 static bool set_count(imgconv_job *job, const char *name, int value, Error *error) {
     char text[16];
     snprintf(text, sizeof text, "%d", value);
-    return value == 0 || set(job, name, text, error);
+    return value == 0 || set_option(job, name, text, error);
+}
+
+bool open_forced_job(const char *backend, int device, imgconv_job **job, Error *error) {
+    *job = imgconv_new(NULL, NULL);
+    return (*job || FAIL(error, "out of memory")) && set_option(*job, "backend", backend, error) &&
+           set_option(*job, "no-fallback", NULL, error) && set_count(*job, "device", device, error);
 }
 
 static bool set_filter(imgconv_job *job, const Trial *trial, Error *error) {
     const WorkKind kind = trial->workload.kind;
+    const int side = trial->workload.side;
     if (kind == WORK_BOX) {
         char radius[16];
-        snprintf(radius, sizeof radius, "%d", trial->workload.side / 2);
-        return set(job, "blur", radius, error);
+        snprintf(radius, sizeof radius, "%d", side / 2);
+        return set_option(job, "blur", radius, error);
     }
-    if (!set(job, "kernel", (const char *)trial->kernel.data, error)) {
+    if (!set_random_kernel(job, &(RandomKernel){side, side, 1, kind == WORK_DILATED ? UINT8_MAX : 15},
+                           error)) {
         return false;
     }
-    return kind == WORK_DILATED ? set(job, "dilation", "2", error) && set(job, "border", "wrap", error) &&
-                                      set(job, "anchor", "0,0", error)
-                                : set(job, "normalize", NULL, error) &&
-                                      set(job, "border", kind == WORK_VALID ? "valid" : "zero", error);
+    return kind == WORK_DILATED
+               ? set_option(job, "dilation", "2", error) && set_option(job, "border", "wrap", error) &&
+                     set_option(job, "anchor", "0,0", error)
+               : set_option(job, "normalize", NULL, error) &&
+                     set_option(job, "border", kind == WORK_VALID ? "valid" : "zero", error);
 }
 
 /* Free the job even when this fails. */
 static bool open_job(const Trial *trial, const char *backend, imgconv_job **job, Error *error) {
-    *job = imgconv_new(NULL, NULL);
-    return (*job || FAIL(error, "out of memory")) && set_filter(*job, trial, error) &&
-           set(*job, "backend", backend, error) && set(*job, "no-fallback", NULL, error) &&
-           set_count(*job, "device", trial->conditions.device, error);
+    return open_forced_job(backend, trial->conditions.device, job, error) && set_filter(*job, trial, error);
 }
 
 static size_t bytes_of(const imgconv_image *image) {
@@ -112,7 +104,7 @@ static bool expect_top_rows(const Trial *trial, const char *backend, int rows, E
     char crop[32];
     snprintf(crop, sizeof crop, "%dx%d", out.width, rows);
     imgconv_job *job;
-    const bool done = open_job(trial, backend, &job, error) && set(job, "crop", crop, error) &&
+    const bool done = open_job(trial, backend, &job, error) && set_option(job, "crop", crop, error) &&
                       imgconv_filter_buffer(job, &trial->in, &out, NULL, error) == IMGCONV_OK;
     imgconv_free(job);
     return done;
@@ -153,7 +145,7 @@ static int affordable_reference_rows(const Trial *trial) {
 bool trial_prepare(Trial *trial, const Workload *workload, Error *error) {
     const bool dilated = workload->kind == WORK_DILATED;
     const Pattern noise = {
-        PATTERN_NOISE, workload->width, workload->height, workload->channels, workload->type, 1, 1};
+        PATTERN_NOISE, workload->size.width, workload->size.height, workload->channels, workload->type, 1, 1};
     const size_t bytes_per_sample =
         sample_size(noise.type) + 2 * (dilated ? sizeof(int64_t) : sample_size(noise.type));
     if ((double)noise.width * noise.height * noise.channels * (double)bytes_per_sample >
@@ -162,9 +154,7 @@ bool trial_prepare(Trial *trial, const Workload *workload, Error *error) {
                     noise.height);
     }
     trial->workload = *workload;
-    if (!pattern_draw(&noise, &trial->samples, &trial->in, error) ||
-        (workload->kind != WORK_BOX && !random_kernel(workload->side, workload->side, 1,
-                                                      dilated ? UINT8_MAX : 15, &trial->kernel, error))) {
+    if (!pattern_draw(&noise, &trial->samples, &trial->in, error)) {
         return false;
     }
     trial->in.has_alpha = false;
@@ -203,7 +193,6 @@ bool trial_measure(Trial *trial, const char *backend, bool on_gpu, int block, Me
 }
 
 void trial_free(Trial *trial) {
-    buffer_free(&trial->kernel);
     buffer_free(&trial->samples);
     buffer_free(&trial->expected);
     buffer_free(&trial->result);

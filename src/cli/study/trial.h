@@ -1,12 +1,13 @@
 /* Timing a back end on generated samples. No time is reported for an output that is wrong. */
 #pragma once
 
+#include "cli/options.h"
 #include "cli/study/counters.h"
 #include "core/image.h"
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
-enum { MAX_TRIAL_KERNEL_SIDE = 1023 };
+enum { MAX_TRIAL_KERNEL_SIDE = 1023, MAX_TRIAL_DEVICE = 63, MAX_TRIAL_REPEAT = 1000000 };
 
 typedef enum {
     WORK_BOX,    /* a box blur with a zero border */
@@ -17,8 +18,9 @@ typedef enum {
 
 typedef struct {
     WorkKind kind;
-    int side; /* of the kernel */
-    int width, height, channels;
+    int side;  /* of the kernel */
+    Size size; /* of the image */
+    int channels;
     SampleType type;
 } Workload;
 
@@ -33,7 +35,7 @@ typedef struct {
     Workload workload;
     imgconv_image in, out;
     int reference_rows; /* of the expected output; the rest are from the cpu back end */
-    Buffer kernel, samples, expected, result;
+    Buffer samples, expected, result;
 } Trial;
 
 typedef struct {
@@ -43,10 +45,7 @@ typedef struct {
     double counts[COUNTERS]; /* in one run; NAN where not counted */
 } Measurement;
 
-/* The options that bench and model share: --size, --type, --threads, --device and --repeat. */
-bool is_trial_option(const char *name);
-bool take_trial_option(Workload *workload, Conditions *conditions, const char *name, const char *value,
-                       Error *error);
+Setter set_trial_type; /* the target is a SampleType */
 
 /* Makes the input and works out the output to expect. */
 bool trial_prepare(Trial *trial, const Workload *workload, Error *error);
@@ -56,8 +55,19 @@ bool trial_measure(Trial *trial, const char *backend, bool on_gpu, int block, Me
                    Error *error);
 void trial_free(Trial *trial);
 
-/* `text` becomes the rows of a kernel of whole numbers from `low` to `high`, for -k. */
-bool random_kernel(int width, int height, int low, int high, Buffer *text, Error *error);
+/* A kernel of whole numbers from `low` to `high`. */
+typedef struct {
+    int width, height, low, high;
+} RandomKernel;
+
+int random_weight(const RandomKernel *kernel, int tap);
+bool set_random_kernel(imgconv_job *job, const RandomKernel *kernel, Error *error);
+
+/* As imgconv_set. */
+bool set_option(imgconv_job *job, const char *name, const char *value, Error *error);
+
+/* Makes a job that runs on `backend` or not at all. Free it even when this fails. */
+bool open_forced_job(const char *backend, int device, imgconv_job **job, Error *error);
 
 /* The message of an IMGCONV_UNAVAILABLE, less the name of the back end. */
 const char *refusal_reason(const Error *error);
