@@ -6,21 +6,46 @@
 
 /* ---- Formats ---- */
 
-typedef struct FileFormat FileFormat;
+/* What a format can store. Unless a depth is named, it is 8 bits. */
+enum {
+    HOLDS_GREY = 1 << 0,
+    HOLDS_COLOUR = 1 << 1,
+    HOLDS_ALPHA = 1 << 2,
+    HOLDS_ANY_CHANNELS = 1 << 3,
+    HOLDS_1_BIT = 1 << 4,
+    HOLDS_16_BITS = 1 << 5,
+    HOLDS_ANY_MAXVAL = 1 << 6,
+    HOLDS_F32 = 1 << 7,
+    HOLDS_ANY_TYPE = 1 << 8, /* a format without this is for pictures only */
+    HOLDS_DATA = 1 << 9,     /* its numbers have no scale, as in text and .npy */
+    HOLDS_FRAMES = 1 << 10,
+    HOLDS_ALPHA_ANYWHERE = 1 << 11,
+    FORMS_STREAMS = 1 << 12, /* whole files may follow each other, though most programs read only the first */
+    HOLDS_GZIP = 1 << 13,    /* gzip wraps the whole file */
+    HOLDS_MASK = 1 << 14,
+    MARKS_FLOATS_WITH_NAN = 1 << 15 /* it can declare no other value for a missing float */
+};
+
+typedef struct Decoder Decoder;
+typedef struct Encoder Encoder;
+typedef bool Recogniser(const uint8_t *head, size_t size);
+typedef void Describer(char *text, size_t size);
+
+typedef struct {
+    const char *extension;
+    unsigned holds;
+    unsigned carries;       /* the kinds of metadata that its encoder writes, as a mask of CARRIES */
+    Recogniser *recognises; /* NULL for a second name of the same content */
+    const Decoder *decoder;
+    const Encoder *encoder; /* NULL if the format is only read */
+    Describer *describe;    /* NULL if built in */
+} FileFormat;
 
 /* By extension without its dot ("ppm", "JPG"), or NULL. */
 const FileFormat *format_named(const char *extension);
 const FileFormat *format_at(int index);                   /* every known one, then NULL */
 const FileFormat *format_of_standard_input(Error *error); /* which is left to be read from its start */
-const char *format_extension(const FileFormat *format);
-bool format_holds_data(const FileFormat *format);      /* txt, csv, npy and the like: numbers with no scale */
-bool format_is_for_pictures(const FileFormat *format); /* PNG, JPEG and the like */
-bool format_is_writable(const FileFormat *format);
-bool format_marks_floats_with_nan(const FileFormat *format); /* since it can declare no other value */
-bool format_wants_alpha_last(const FileFormat *format);
-bool format_holds_mask(const FileFormat *format);
-int format_ink_channels(const FileFormat *format); /* the most channels of CMYK that it holds, or 0 */
-unsigned format_carries(const FileFormat *format); /* the kinds of metadata, as a mask of CARRIES */
+int format_ink_channels(const FileFormat *format);        /* the most channels of CMYK that it holds, or 0 */
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
 void format_describe(const FileFormat *format, char *text, size_t size);

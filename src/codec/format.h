@@ -11,9 +11,9 @@
 #define METRES_PER_INCH 0.0254
 
 /* Only `open` is required. */
-typedef struct {
-    size_t state_size;
-    /* Fills reader->info from the header, and the pixels too if it calls reader_hold_pixels. */
+struct Decoder {
+    size_t state_size; /* Fills reader->info from the header, and the pixels too if it calls
+                          reader_hold_pixels. */
     bool (*open)(Reader *reader, Error *error);
     bool (*read)(Reader *reader, const Rows *rows, Error *error);
     bool (*finish)(Reader *reader, Error *error); /* after the frame's last row */
@@ -21,7 +21,7 @@ typedef struct {
      * reader_use. */
     bool (*next)(Reader *reader, bool *found, Error *error);
     void (*close)(Reader *reader);
-} Decoder;
+};
 
 struct Reader {
     ReadOptions options;
@@ -87,7 +87,7 @@ bool reader_read_whole(Reader *reader, Error *error);
 bool orient_image(ImageInfo *info, Error *error);
 
 /* Every function may be NULL. Without `append`, what `encode` left in the buffer is written. */
-typedef struct {
+struct Encoder {
     size_t state_size;
     bool (*begin)(Writer *writer, const Metadata *metadata, Error *error);
     bool (*encode)(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
@@ -95,7 +95,7 @@ typedef struct {
     bool (*end)(Writer *writer, Error *error);    /* of a frame */
     bool (*finish)(Writer *writer, Error *error); /* of the file */
     void (*close)(Writer *writer);
-} Encoder;
+};
 
 /* How rows lie in a format that stores them as they are. */
 typedef struct {
@@ -144,37 +144,6 @@ bool raster_begin(Writer *writer, const void *header, size_t size, Raster layout
 bool raster_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
 bool raster_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
 bool raster_end(Writer *writer, Error *error);
-
-/* What a format can store. Unless a depth is named, it is 8 bits. */
-enum {
-    HOLDS_GREY = 1 << 0,
-    HOLDS_COLOUR = 1 << 1,
-    HOLDS_ALPHA = 1 << 2,
-    HOLDS_ANY_CHANNELS = 1 << 3,
-    HOLDS_1_BIT = 1 << 4,
-    HOLDS_16_BITS = 1 << 5,
-    HOLDS_ANY_MAXVAL = 1 << 6,
-    HOLDS_F32 = 1 << 7,
-    HOLDS_ANY_TYPE = 1 << 8,
-    HOLDS_DATA = 1 << 9,
-    HOLDS_FRAMES = 1 << 10,
-    HOLDS_ALPHA_ANYWHERE = 1 << 11,
-    FORMS_STREAMS = 1 << 12, /* whole files may follow each other, though most programs read only the first */
-    HOLDS_GZIP = 1 << 13     /* around the whole file */
-};
-
-typedef bool Recogniser(const uint8_t *head, size_t size);
-typedef void Describer(char *text, size_t size);
-
-struct FileFormat {
-    const char *extension;
-    unsigned holds;
-    unsigned carries;       /* the kinds of metadata that its encoder writes */
-    Recogniser *recognises; /* NULL for a second name of the same content */
-    const Decoder *decoder;
-    const Encoder *encoder;
-    Describer *describe; /* NULL if built in */
-};
 
 /* Finds the format from the first bytes, which it leaves in the input. `name` only tells kinds of text apart.
  */

@@ -13,8 +13,9 @@ enum {
     GREY_OR_COLOUR = HOLDS_GREY | HOLDS_COLOUR,
     NETPBM = HOLDS_16_BITS | HOLDS_ANY_MAXVAL | HOLDS_FRAMES,
     NUMBERS = GREY_OR_COLOUR | HOLDS_ANY_CHANNELS | HOLDS_ANY_TYPE,
-    FITS = NUMBERS | HOLDS_16_BITS | HOLDS_FRAMES,
-    TIFF = FITS | HOLDS_ALPHA | HOLDS_ALPHA_ANYWHERE,
+    STACKS = NUMBERS | HOLDS_16_BITS | HOLDS_FRAMES,
+    FITS = STACKS | MARKS_FLOATS_WITH_NAN,
+    TIFF = STACKS | HOLDS_ALPHA | HOLDS_ALPHA_ANYWHERE | HOLDS_MASK,
     DATA = NUMBERS | HOLDS_DATA
 };
 
@@ -86,42 +87,10 @@ const FileFormat *format_named(const char *extension) {
     return NULL;
 }
 
-const char *format_extension(const FileFormat *format) {
-    return format->extension;
-}
-
-bool format_holds_data(const FileFormat *format) {
-    return format->holds & HOLDS_DATA;
-}
-
-bool format_is_writable(const FileFormat *format) {
-    return format->encoder != NULL;
-}
-
-bool format_marks_floats_with_nan(const FileFormat *format) {
-    return format->encoder == &fits_encoder;
-}
-
-bool format_is_for_pictures(const FileFormat *format) {
-    return !(format->holds & HOLDS_ANY_TYPE);
-}
-
-bool format_holds_mask(const FileFormat *format) {
-    return format->encoder == &tiff_encoder;
-}
-
 int format_ink_channels(const FileFormat *format) {
     return format->encoder == &tiff_encoder                        ? MAX_CHANNELS
            : format->encoder == &jpeg_encoder && libjpeg_encoder() ? 4
                                                                    : 0;
-}
-
-unsigned format_carries(const FileFormat *format) {
-    return format->carries;
-}
-
-bool format_wants_alpha_last(const FileFormat *format) {
-    return (format->holds & HOLDS_ALPHA) && !(format->holds & HOLDS_ALPHA_ANYWHERE);
 }
 
 void format_describe(const FileFormat *format, char *text, size_t size) {

@@ -141,7 +141,7 @@ bool kernel_read_file(const char *path, int width, int height, const Notes *note
     Input input;
     const FileFormat *format =
         input_open(&input, path, error) ? format_of_content(&input, path, error) : NULL;
-    if (format && !format_holds_data(format)) {
+    if (format && !(format->holds & HOLDS_DATA)) {
         return conclude(from_image(&input, path, kernel, error), path, kernel, error);
     }
     const bool ok = format && (format->decoder == &npy_decoder

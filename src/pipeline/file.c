@@ -133,7 +133,7 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
 
 const char *tool_extension_of_standard_input(imgconv_error *error) {
     const FileFormat *format = format_of_standard_input(error);
-    return !format ? NULL : format_is_writable(format) ? format_extension(format) : "png";
+    return !format ? NULL : format->encoder ? format->extension : "png";
 }
 
 bool tool_may_hold_side_files(const char *folder, size_t *budget) {
@@ -150,5 +150,5 @@ bool tool_reads_extension(const char *extension) {
 
 bool tool_writes_extension(const char *extension) {
     const FileFormat *format = format_named(extension);
-    return format && format_is_writable(format);
+    return format && format->encoder;
 }

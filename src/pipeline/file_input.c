@@ -28,7 +28,7 @@ static bool is_quantised(const Plan *plan) {
  * of the whole type, so that a matrix, a tile of it and the same array in memory all get the same weights. */
 static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
     const ImageInfo *info = reader_info(run->reader);
-    const bool has_own_range = format_holds_data(info->file_format) || run->source.loaded;
+    const bool has_own_range = (info->file_format->holds & HOLDS_DATA) || run->source.loaded;
     const int64_t of_type = info->type_magnitude ? info->type_magnitude : -(int64_t)INT32_MIN;
     return_plan(run);
     run->prepared = take_plan(run, magnitude, error);
@@ -132,7 +132,7 @@ bool file_run_open(FileRun *run, Error *error) {
     }
     if (run->output && !run->format) {
         const FileFormat *own = reader_info(run->reader)->file_format;
-        run->format = format_is_writable(own) ? own : format_named("png");
+        run->format = own->encoder ? own : format_named("png");
     }
     return begin_frame(run, error);
 }
@@ -151,7 +151,7 @@ static bool ends_early(const FileRun *run) {
                       !writer_takes_frame(run->writer, metadata);
     if (ends) {
         reader_leave_out(run->reader, "all after the first image is left out, since .%s holds one; %s",
-                         format_extension(run->format),
+                         run->format->extension,
                          metadata->starts_unit ? "--hdu picks another" : ".tif and .ppm hold several");
     }
     return ends;

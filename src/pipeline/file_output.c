@@ -13,7 +13,7 @@ bool file_run_choose_format(FileRun *run, Error *error) {
     }
     const char *extension = path_extension(run->output);
     run->format = run->format ? run->format : format_named(extension);
-    if (run->format ? format_is_writable(run->format)
+    if (run->format ? run->format->encoder != NULL
                     : !*extension || strcasecmp(extension, path_extension(run->input)) == 0) {
         return true;
     }
@@ -68,13 +68,13 @@ static void choose_marks(const FileRun *run, Sink *sink) {
     if (!sink->mark || !sample_is_unsigned(sink->to.type)) {
         return;
     }
-    sink->writes_mask = had_mask && format_holds_mask(run->format);
+    sink->writes_mask = had_mask && (run->format->holds & HOLDS_MASK);
     const bool is_unstated = (had_mask || (sink->from.maxval == 0 && !run->job->chose_no_data)) &&
-                             !(format_carries(run->format) & CARRIES(BLOB_NO_DATA));
+                             !(run->format->carries & CARRIES(BLOB_NO_DATA));
     sink->drops_mark = sink->writes_mask || is_unstated;
     if (is_unstated && !(holes->alpha_hides && sink->to.has_alpha)) {
-        reader_leave_out(run->reader, ".%s cannot mark holes, so they become %g",
-                         format_extension(run->format), sink_depth_change(sink).missing.out);
+        reader_leave_out(run->reader, ".%s cannot mark holes, so they become %g", run->format->extension,
+                         sink_depth_change(sink).missing.out);
     }
 }
 
@@ -123,7 +123,7 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
         reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
         .is_data = sink->from.maxval == 0 || reader_info(run->reader)->is_measurement,
         .says_measurement = run->frame_number == 0 && must_say_measurement(run, sink), .strips = job->strips,
-        .replaces_input = job->strips && replaces_input(run), .carried = format_carries(run->format),
+        .replaces_input = job->strips && replaces_input(run), .carried = run->format->carries,
         /* A NaN that the input did not declare speaks for itself in the output too. */
         .is_marked = marks.is_marked && !sink->drops_mark && (holes->is_declared || !isnan(marks.out)),
         .mark = marks.out, .has_mask = sink->writes_mask, .overrules_no_data = job->chose_no_data};
@@ -140,8 +140,9 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
 
 /* For a file that said which of its channels are alpha. */
 static void place_alpha(const FileRun *run, const Metadata *metadata, Sink *sink) {
-    const char *extension = format_extension(run->format);
-    if (metadata->alpha_at && format_wants_alpha_last(run->format)) {
+    const char *extension = run->format->extension;
+    if (metadata->alpha_at && (run->format->holds & HOLDS_ALPHA) &&
+        !(run->format->holds & HOLDS_ALPHA_ANYWHERE)) {
         note(run->notes, ".%s has alpha last, so the bands after it move up by one", extension);
     } else {
         sink->alpha_at = metadata->alpha_at;
@@ -161,7 +162,7 @@ static bool check_conversion(const FileRun *run, const ImageFormat *result, cons
                              Error *error) {
     const ImageFormat wanted = wanted_format(run, result),
                       stored = nearest_format(run, wanted, run->needs_16_bits);
-    return !run->output || conversion_check(&wanted, &stored, format_extension(run->format), notes, error);
+    return !run->output || conversion_check(&wanted, &stored, run->format->extension, notes, error);
 }
 
 bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {

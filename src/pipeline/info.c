@@ -58,8 +58,8 @@ void tool_describe_build(imgconv_text_function *print, void *context) {
     note(&out, "Formats:");
     for (int i = 0; format_at(i); i++) {
         format_describe(format_at(i), line, sizeof line);
-        note(&out, "  %-7s %-12s %s", format_extension(format_at(i)),
-             format_is_writable(format_at(i)) ? "read, write" : "read", line);
+        note(&out, "  %-7s %-12s %s", format_at(i)->extension, format_at(i)->encoder ? "read, write" : "read",
+             line);
     }
     note(&out, "Built-in kernels:");
     for (int i = 0; builtin_kernel_at(i); i++) {

@@ -68,15 +68,15 @@ ImageFormat result_wanted_format(const Job *job, const ImageFormat *result) {
 
 bool result_is_for_display(const Job *job, const FileFormat *format) {
     const bool keeps_values = job->no_rescale || (job->has_type && job->type != IMGCONV_U8);
-    return job->in_linear_light || (format && format_is_for_pictures(format) && !keeps_values);
+    return job->in_linear_light || (format && !(format->holds & HOLDS_ANY_TYPE) && !keeps_values);
 }
 
 /* What the job's options and the output's format ask of any input. */
 static PlanOptions asked_options(const Job *job, const FileFormat *format) {
     const bool is_wide = job->has_type && !sample_is_unsigned(job->type);
     return (PlanOptions){.alpha = job->alpha,
-                         .as_data =
-                             job->has_type ? is_wide || job->no_rescale : format && format_holds_data(format),
+                         .as_data = job->has_type ? is_wide || job->no_rescale
+                                                  : format && (format->holds & HOLDS_DATA),
                          .has_type = is_wide,
                          .type = job->type == IMGCONV_I16 ? IMGCONV_I32 : job->type,
                          .crop = job->crop,
@@ -84,7 +84,7 @@ static PlanOptions asked_options(const Job *job, const FileFormat *format) {
                          .unrounded = job->unrounded,
                          .has_no_data = job->has_no_data,
                          .fills = job->fills,
-                         .marks_floats_with_nan = format && format_marks_floats_with_nan(format),
+                         .marks_floats_with_nan = format && (format->holds & MARKS_FLOATS_WITH_NAN),
                          .no_data = job->no_data};
 }
 
@@ -118,12 +118,12 @@ static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat
         return;
     }
     options->as_data = true;
-    if (sample_is_float(type) || format_holds_data(info->file_format)) {
+    if (sample_is_float(type) || (info->file_format->holds & HOLDS_DATA)) {
         return;
     }
     /* Doubles would round 64-bit integers, so whole results of those stay whole. */
     const int64_t magnitude = is_unsigned ? UINT16_MAX : info->magnitude;
-    options->has_type = job->has_type || (magnitude > 0 && !(format && format_is_for_pictures(format)));
+    options->has_type = job->has_type || (magnitude > 0 && (!format || (format->holds & HOLDS_ANY_TYPE)));
     options->type = job->has_type ? IMGCONV_I32 : magnitude <= 1 << FLT_MANT_DIG ? IMGCONV_F32 : IMGCONV_F64;
 }
 

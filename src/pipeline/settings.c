@@ -135,7 +135,7 @@ static bool set_fill(const Setting *s) {
 
 static bool set_format(const Setting *s) {
     const FileFormat *format = format_named(s->value + (s->value[0] == '.'));
-    if (!format || !format_is_writable(format)) {
+    if (!format || !format->encoder) {
         return FAIL_CALL(
             s->error, "--format %s is not a format that can be written; 'imgconv info' lists them", s->value);
     }

@@ -7,10 +7,9 @@
 #include "imgconv_tool.h"
 
 static void names_are_found_in_any_case(void) {
-    CHECK(format_named("PnG") == format_named("png") &&
-          strcmp(format_extension(format_named("JPG")), "jpg") == 0);
+    CHECK(format_named("PnG") == format_named("png") && strcmp(format_named("JPG")->extension, "jpg") == 0);
     CHECK(!format_named("") && !format_named("heic") && !format_at(-1));
-    CHECK(!format_is_writable(format_named("gif")) && format_holds_data(format_named("csv")));
+    CHECK(!format_named("gif")->encoder && (format_named("csv")->holds & HOLDS_DATA));
 }
 
 static void nearest_formats(void) {

@@ -50,7 +50,7 @@ static void round_trips(const char *path) {
     uint64_t seed = 1;
     for (int round = 0; round < 24; round++) {
         /* The last few span several granules. */
-        const bool large = round >= 20 && !format_holds_data(format_of(path));
+        const bool large = round >= 20 && !(format_of(path)->holds & HOLDS_DATA);
         const int width = large ? 701 : random_between(&seed, 1, 40),
                   height = large ? 420 : random_between(&seed, 1, 20);
         Picture saved = picture_for(path, width, height, &seed), loaded = {0};
@@ -59,7 +59,7 @@ static void round_trips(const char *path) {
                              load_picture(path, &loaded, &error),
                          &error))) {
             CHECK(same_picture(&saved, &loaded));
-            CHECK(format_holds_data(format_of(path)) || !saved.format.maxval ||
+            CHECK((format_of(path)->holds & HOLDS_DATA) || !saved.format.maxval ||
                   saved.format.maxval == loaded.format.maxval);
         }
         free(saved.pixels);
