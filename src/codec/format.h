@@ -60,8 +60,12 @@ bool reader_use(Reader *reader, const Decoder *decoder, Error *error);
 /* A `next` for formats whose files can follow each other, perhaps with padding. */
 bool reader_next_file(Reader *reader, bool *found, Error *error);
 
-/* Says that the colours or samples were converted from those of the file. */
-void reader_note_conversion(const Reader *reader, const char *what);
+/* A note that starts with the file's name. */
+#define READER_NOTE(reader, format, ...)                                                                     \
+    note((reader)->options.notes, "%s: " format, (reader)->name, ##__VA_ARGS__)
+
+/* As input_load, within the reader's limit. */
+bool reader_load(Reader *reader, Error *error);
 
 /* Shows the next `size` bytes of the input, which may move those shown before. */
 bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *error);

@@ -149,7 +149,8 @@ ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted) 
     return image;
 }
 
-static const char *foreign_format(const uint8_t *head, size_t size) {
+/* Refuses, by name, the common formats that are not read. */
+static bool may_be_text(const uint8_t *head, size_t size, Error *error) {
     static const struct {
         size_t at;
         const char *magic, *name;
@@ -165,10 +166,16 @@ static const char *foreign_format(const uint8_t *head, size_t size) {
     for (size_t i = 0; i < COUNT_OF(foreign); i++) {
         const size_t length = strlen(foreign[i].magic);
         if (size >= foreign[i].at + length && memcmp(head + foreign[i].at, foreign[i].magic, length) == 0) {
-            return foreign[i].name;
+            return FAIL(error, "%s files are not supported; convert it to PNG, TIFF, .npy or text",
+                        foreign[i].name);
         }
     }
-    return NULL;
+    if (BEGINS_WITH(head, size, "YUV4MPEG2")) {
+        return FAIL(
+            error,
+            "y4m (YUV4MPEG2) video is not supported; send frames as PPM: ffmpeg -f image2pipe -c:v ppm");
+    }
+    return size > 0 || FAIL(error, "the file is empty");
 }
 
 const FileFormat *format_of_content(Input *input, const char *name, Error *error) {
@@ -183,20 +190,7 @@ const FileFormat *format_of_content(Input *input, const char *name, Error *error
             return &formats[i];
         }
     }
-    const char *foreign = foreign_format(head, size);
-    if (size == 0) {
-        error_set(error, IMGCONV_FAILED, "the file is empty");
-        return NULL;
-    }
-    if (BEGINS_WITH(head, size, "YUV4MPEG2")) {
-        error_set(
-            error, IMGCONV_FAILED,
-            "y4m (YUV4MPEG2) video is not supported; send frames as PPM: ffmpeg -f image2pipe -c:v ppm");
-        return NULL;
-    }
-    if (foreign) {
-        error_set(error, IMGCONV_FAILED, "%s files are not supported; convert it to PNG, TIFF, .npy or text",
-                  foreign);
+    if (!may_be_text(head, size, error)) {
         return NULL;
     }
     const char *dot = strrchr(name, '.');

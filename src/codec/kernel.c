@@ -100,22 +100,18 @@ static bool from_image(Input *input, const char *path, KernelData *kernel, Error
     uint8_t *row = allocate_weights(kernel, format->width, format->height, error)
                        ? allocate(row_bytes(format), 1, error)
                        : NULL;
-    bool usable = row != NULL, readable = true;
-    for (int y = 0; usable && readable && y < format->height; y++) {
-        readable = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error);
-        usable = !readable ||
-                 take_grey_row(format, row, kernel->weights + (size_t)y * (size_t)format->width, error);
-    }
-    if (!usable) {
-        error_prefix(error, path);
+    bool ok = row || FAIL_IN(error, path);
+    for (int y = 0; ok && y < format->height; y++) {
+        double *weights = kernel->weights + (size_t)y * (size_t)format->width;
+        ok = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error) &&
+             (take_grey_row(format, row, weights, error) || FAIL_IN(error, path));
     }
     bool has_more = reader->has_more_frames;
-    const bool ok =
-        usable && readable && (has_more || reader_next_frame(reader, &has_more, error)) &&
-        (!has_more || FAIL(error,
-                           "%s: a kernel is one image, but this file has several pages, frames or images; "
-                           "save the one that you want by itself",
-                           path));
+    ok = ok && (has_more || reader_next_frame(reader, &has_more, error)) &&
+         (!has_more || FAIL(error,
+                            "%s: a kernel is one image, but this file has several pages, frames or images; "
+                            "save the one that you want by itself",
+                            path));
     free(row);
     reader_close(reader);
     return ok;
@@ -148,23 +144,15 @@ bool kernel_read_file(const char *path, int width, int height, const Notes *note
                                    ? from_npy(&input, width, height, kernel, error)
                                    : from_text(&input, path, width, height, notes, kernel, error));
     input_close(&input);
-    if (!ok) {
-        error_prefix(error, path);
-    }
-    return conclude(ok, path, kernel, error);
+    return conclude(ok || FAIL_IN(error, path), path, kernel, error);
 }
 
 bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
                       Error *error) {
     *kernel = plain_kernel;
-    Input input;
-    const bool ok = input_open_memory(&input, text, strlen(text), error) &&
-                    from_text(&input, name, width, height, NULL, kernel, error);
-    input_close(&input);
-    if (!ok) {
-        error_prefix(error, name);
-    }
-    return conclude(ok, name, kernel, error);
+    Input input = input_view((const uint8_t *)text, strlen(text));
+    return conclude(from_text(&input, name, width, height, NULL, kernel, error) || FAIL_IN(error, name), name,
+                    kernel, error);
 }
 
 bool kernel_copy(const char *name, const double *weights, int axes, const int *shape, KernelData *kernel,
@@ -175,11 +163,9 @@ bool kernel_copy(const char *name, const double *weights, int axes, const int *s
     for (int i = 0; ok && i < MIN(axes, MOST_AXES); i++) {
         ok = (lengths[i] = shape[i]) > 0 || FAIL(error, "an axis has %d weights", shape[i]);
     }
-    ok = ok && allocate_for_axes(axes, lengths, 0, 0, kernel, error);
+    ok = (ok && allocate_for_axes(axes, lengths, 0, 0, kernel, error)) || FAIL_IN(error, name);
     if (ok) {
         memcpy(kernel->weights, weights, kernel_weight_count(kernel) * sizeof *weights);
-    } else {
-        error_prefix(error, name);
     }
     if (!conclude(ok, name, kernel, error)) {
         error->status = IMGCONV_BAD_CALL;

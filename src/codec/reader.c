@@ -16,8 +16,7 @@ static bool name_failure(const Reader *reader, Error *error) {
     if (reader->input.failure) {
         error_set(error, IMGCONV_FAILED, "cannot read: %s", strerror(reader->input.failure));
     }
-    error_prefix(error, reader->name);
-    return false;
+    return FAIL_IN(error, reader->name);
 }
 
 static void release_decoder(Reader *reader) {
@@ -50,6 +49,10 @@ bool reader_peek(Reader *reader, size_t size, const uint8_t **bytes, Error *erro
     return input_check_left(&reader->input, size, error) &&
            memory_check(size, reader->options.max_memory, error) &&
            (input_peek(&reader->input, size, bytes) >= size || FAIL_TRUNCATED(error));
+}
+
+bool reader_load(Reader *reader, Error *error) {
+    return input_load(&reader->input, reader->options.max_memory, error);
 }
 
 bool reader_set_picture(Reader *reader, int64_t width, int64_t height, int64_t channels, SampleType type,
@@ -234,7 +237,7 @@ void reader_leave_out(Reader *reader, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    note(reader->options.notes, "%s: %s", reader->name, text);
+    READER_NOTE(reader, "%s", text);
     if (!*reader->lost_part) {
         memcpy(reader->lost_part, text, sizeof text);
     }
@@ -242,10 +245,6 @@ void reader_leave_out(Reader *reader, const char *format, ...) {
 
 const char *reader_lost_part(const Reader *reader) {
     return *reader->lost_part ? reader->lost_part : NULL;
-}
-
-void reader_note_conversion(const Reader *reader, const char *what) {
-    note(reader->options.notes, "%s: %s", reader->name, what);
 }
 
 bool reader_read(Reader *reader, const Rows *rows, Error *error) {

@@ -1,5 +1,6 @@
 #include "codec/side_files.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "codec/io/input.h"
+#include "core/parse.h"
 #include "core/path.h"
 
 enum { MOST_SPELLINGS = 3 };
@@ -49,9 +51,7 @@ static bool find_in_either_case(char name[PATH_MAX]) {
     char *extension = strrchr(name, '.');
     for (int capitals = 0; extension && capitals < 2; capitals++) {
         for (char *c = extension + 1; *c; c++) {
-            *c = (char)(*c >= 'a' && *c <= 'z' && capitals    ? *c - ' '
-                        : *c >= 'A' && *c <= 'Z' && !capitals ? *c + ' '
-                                                              : *c);
+            *c = (char)(capitals ? toupper_l : tolower_l)((unsigned char)*c, plain_locale());
         }
         struct stat status;
         if (stat(name, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -85,10 +85,7 @@ bool side_files_read(Metadata *metadata, Error *error) {
               FAIL(error, "it is over the limit for metadata"));
         input_close(&input);
     }
-    if (!ok) {
-        error_prefix(error, name);
-    }
-    return ok;
+    return ok || FAIL_IN(error, name);
 }
 
 bool side_files_find_mask(const char *image, char **mask, Error *error) {
@@ -153,11 +150,9 @@ static bool write_side_file(SideFiles *files, const Blob *blob, const char *inpu
         return FAIL(error, "%s is there already, for another file; choose another name", name);
     }
     Output *file = &files->outputs[files->count++];
-    if (!output_open(file, name, error) || !output_write(file, blob->bytes.data, blob->bytes.size, error)) {
-        error_prefix(error, name);
-        return false;
-    }
-    return true;
+    return (output_open(file, name, error) &&
+            output_write(file, blob->bytes.data, blob->bytes.size, error)) ||
+           FAIL_IN(error, name);
 }
 
 bool side_files_write(SideFiles *files, const Metadata *metadata, const char *output, Error *error) {

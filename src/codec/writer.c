@@ -3,11 +3,6 @@
 
 #include "codec/format.h"
 
-static bool name_failure(const Writer *writer, Error *error) {
-    error_prefix(error, writer->name);
-    return false;
-}
-
 static void release_encoder(Writer *writer) {
     if (writer->state && writer->encoder->close) {
         writer->encoder->close(writer);
@@ -115,7 +110,7 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
     static const Metadata none;
     metadata = metadata ? metadata : &none;
     if (!check_frame(writer, image, metadata, error)) {
-        return name_failure(writer, error);
+        return FAIL_IN(error, writer->name);
     }
     writer->frames++;
     writer->image = *image;
@@ -124,7 +119,7 @@ bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata
     const bool has_side_files = writer->frames == 1 && (carried_kinds(writer) & CARRIES(BLOB_SIDE_FILE));
     return (writer_use(writer, writer->format->encoder, metadata, error) &&
             (!has_side_files || side_files_write(&writer->side_files, metadata, writer->name, error))) ||
-           name_failure(writer, error);
+           FAIL_IN(error, writer->name);
 }
 
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
@@ -138,7 +133,7 @@ bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
     }
     return !writer->encoder->encode ||
            (writer->encoder->encode(writer, rows, encoded, error) && buffer_check(encoded, error)) ||
-           name_failure(writer, error);
+           FAIL_IN(error, writer->name);
 }
 
 bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error) {
@@ -147,7 +142,7 @@ bool writer_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
     }
     return (writer->encoder->append ? writer->encoder->append(writer, rows, encoded, error)
                                     : output_write(&writer->output, encoded->data, encoded->size, error)) ||
-           name_failure(writer, error);
+           FAIL_IN(error, writer->name);
 }
 
 bool writer_end_frame(Writer *writer, Error *error) {
@@ -159,7 +154,7 @@ bool writer_end_frame(Writer *writer, Error *error) {
         metadata_note_losses(writer->metadata, carried_kinds(writer), writer->format->extension,
                              writer->options.notes);
     }
-    return ok || name_failure(writer, error);
+    return ok || FAIL_IN(error, writer->name);
 }
 
 bool writer_commit(Writer *writer, Error *error) {
@@ -170,7 +165,7 @@ bool writer_commit(Writer *writer, Error *error) {
     return ((!unfinished || writer->encoder->finish(writer, error)) &&
             output_commit(&writer->output, error) &&
             (!has_side_files || side_files_commit(&writer->side_files, writer->name, replaces, error))) ||
-           name_failure(writer, error);
+           FAIL_IN(error, writer->name);
 }
 
 void writer_close(Writer *writer) {

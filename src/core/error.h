@@ -1,5 +1,6 @@
 /* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. A caller
- * that has no use for the message may pass NULL to a function that only sets it, through the macros below. */
+ * that has no use for the message may pass NULL to a function that only sets it, and does not read or prefix
+ * it. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +20,8 @@ void error_prefix(Error *error, const char *subject);
 #define FAIL(error, ...) (error_set(error, IMGCONV_FAILED, __VA_ARGS__), false)
 #define FAIL_CALL(error, ...) (error_set(error, IMGCONV_BAD_CALL, __VA_ARGS__), false)
 #define FAIL_UNAVAILABLE(error, ...) (error_set(error, IMGCONV_UNAVAILABLE, __VA_ARGS__), false)
+#define FAIL_IN(error, subject)                                                                              \
+    (error_prefix(error, subject), false) /* passes on a failure, and says where */
 
 /* Where remarks that do not stop the work go. A NULL Notes or a NULL function drops them. */
 typedef struct {

@@ -23,11 +23,8 @@ static inline void require_one_line(const Error *error) {
 }
 
 static inline bool is_read_by(const Decoder *decoder, const uint8_t *data, size_t size) {
-    Input input;
-    Error error;
-    REQUIRE(input_open_memory(&input, data, size, &error));
-    const FileFormat *format = format_of_content(&input, "fuzz", &error);
-    input_close(&input);
+    Input input = input_view(data, size);
+    const FileFormat *format = format_of_content(&input, "fuzz", NULL);
     return format && format->decoder == decoder;
 }
 

@@ -27,7 +27,6 @@ typedef struct {
     Steps steps[SWEEPS];
     Workload base; /* a width or channel count of 0 stands for the sweep's own default */
     Conditions conditions;
-    bool counters;
     const char *csv, *json, *plots;
 } Call;
 
@@ -257,7 +256,7 @@ int bench_command(int argc, char **argv) {
         {"threads", 0, "N", "CPU threads", set_int, &conditions->threads, 1, .high = MAX_THREADS},
         {"device", 0, "N", "which GPU", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
         {"counters", 0, NULL, "add CPU time, cycles, instructions and cache misses", set_flag,
-         .target = &call.counters},
+         .target = &conditions->has_counters},
         {.help = "Output (a table, unless FILE is - for standard output):"},
         {"csv", 0, "FILE", "write the results as CSV", set_name, .target = &call.csv},
         {"json", 0, "FILE", "write the results and the peaks as JSON", set_name, .target = &call.json},
@@ -280,17 +279,12 @@ int bench_command(int argc, char **argv) {
         return console_fail(&error);
     }
     fill_defaults(&call);
-    Counters counters;
-    if (call.counters) {
-        counters_open(&counters);
-        call.conditions.counters = &counters;
+    if (conditions->has_counters) {
+        counters_open();
     }
     Results results = {.conditions = call.conditions};
     const bool done =
         check_outputs(&call, &error) && run_sweeps(&call, &results, &error) && show(&call, &results, &error);
     free(results.items);
-    if (call.counters) {
-        counters_close(&counters);
-    }
     return done ? IMGCONV_OK : console_fail(&error);
 }

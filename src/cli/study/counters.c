@@ -10,6 +10,8 @@
 #include "cli/console.h"
 #include "core/memory.h"
 
+static int descriptors[COUNTERS] = {-1, -1, -1, -1};
+
 /* musl comes without the kernel's headers. */
 #if __has_include(<linux/perf_event.h>)
 #include <linux/perf_event.h>
@@ -31,7 +33,7 @@ static const char *advice_for(int cause) {
                : "this machine does not offer them, as is usual in a virtual one";
 }
 
-void counters_open(Counters *counters) {
+void counters_open(void) {
     char denied[64] = "";
     int cause = 0;
     for (int i = 0; i < COUNTERS; i++) {
@@ -43,9 +45,8 @@ void counters_open(Counters *counters) {
                                          .inherit = 1,
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
-        counters->descriptors[i] =
-            (int)syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-        if (counters->descriptors[i] < 0) {
+        descriptors[i] = (int)syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+        if (descriptors[i] < 0) {
             cause = errno;
             append_text(denied, sizeof denied, "%s%s", *denied ? ", " : "", events[i].name);
         }
@@ -56,28 +57,17 @@ void counters_open(Counters *counters) {
     }
 }
 #else
-void counters_open(Counters *counters) {
-    for (int i = 0; i < COUNTERS; i++) {
-        counters->descriptors[i] = -1;
-    }
+void counters_open(void) {
     console_say("note: there are no counters, as this imgconv was built without linux/perf_event.h");
 }
 #endif
 
-void counters_close(const Counters *counters) {
-    for (int i = 0; i < COUNTERS; i++) {
-        if (counters->descriptors[i] >= 0) {
-            close(counters->descriptors[i]);
-        }
-    }
-}
-
-CounterReading counters_read(const Counters *counters) {
+CounterReading counters_read(void) {
     CounterReading reading;
     for (int i = 0; i < COUNTERS; i++) {
         uint64_t values[3] = {0};
-        const bool known = counters && counters->descriptors[i] >= 0 &&
-                           read(counters->descriptors[i], values, sizeof values) == (ssize_t)sizeof values;
+        const bool known =
+            descriptors[i] >= 0 && read(descriptors[i], values, sizeof values) == (ssize_t)sizeof values;
         reading.of[i].count = known ? (double)values[0] : NAN;
         reading.of[i].ns_enabled = (double)values[1];
         reading.of[i].ns_counting = (double)values[2];

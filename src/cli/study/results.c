@@ -98,7 +98,7 @@ static void print_row(FILE *file, const Result *result, bool counted) {
 
 void results_print_table(FILE *file, const void *content) {
     const Results *results = content;
-    const bool counted = results->conditions.counters != NULL;
+    const bool counted = results->conditions.has_counters;
     print_machine(file, &results->cpu);
     if (results->gpu.name[0]) {
         print_machine(file, &results->gpu);

@@ -180,14 +180,14 @@ bool trial_measure(Trial *trial, const char *backend, bool on_gpu, int block, Me
                 set_count(job, "threads", conditions->threads, error) &&
                 set_count(job, "repeat", conditions->repeat, error) &&
                 imgconv_prepare(job, error) == IMGCONV_OK;
-    const Counters *counters = on_gpu ? NULL : conditions->counters;
-    const CounterReading before = counters_read(counters);
+    const CounterReading before = counters_read();
     done = done &&
            imgconv_filter_buffer(job, &trial->in, &trial->out, &measurement->report, error) == IMGCONV_OK;
-    const CounterReading after = counters_read(counters);
+    const CounterReading after = counters_read();
     imgconv_free(job);
     for (Counter counter = 0; counter < COUNTERS; counter++) {
-        measurement->counts[counter] = counter_between(&before, &after, counter) / (conditions->repeat + 1);
+        measurement->counts[counter] =
+            on_gpu ? NAN : counter_between(&before, &after, counter) / (conditions->repeat + 1);
     }
     return done && result_agrees(trial, backend, error);
 }

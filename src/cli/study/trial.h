@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     int threads, device, repeat;
-    const Counters *counters; /* or NULL */
+    bool has_counters; /* counters_open has been called */
 } Conditions;
 
 /* Start from {conditions}. The memory is reused from one workload to the next. */

@@ -58,11 +58,9 @@ bool gzip_expand(Input *input, bool (*recognises)(const uint8_t *head, size_t si
         ok = stream != NULL;
         for (bool ended = false; ok && !ended;) {
             ok = expand_piece(input, stream, &piece, &ended, error) &&
-                 (spool.size > 0 || recognises(piece.data, piece.size) || FAIL(error, "%s", refusal));
-            if (ok && !output_write(&spool, piece.data, piece.size, error)) {
-                error_prefix(error, "its expanded copy in TMPDIR or /tmp");
-                ok = false;
-            }
+                 (spool.size > 0 || recognises(piece.data, piece.size) || FAIL(error, "%s", refusal)) &&
+                 (output_write(&spool, piece.data, piece.size, error) ||
+                  FAIL_IN(error, "its expanded copy in TMPDIR or /tmp"));
         }
         if (stream) {
             fastest_deflater()->inflate_close(stream);

@@ -164,9 +164,8 @@ static bool enter_next(Reader *reader, Error *error) {
     metadata->has_more_units = fits->has_next || after.to > after.from;
     take_cards(unit, metadata);
     if (!fits->has_next && fits->other_images > 0 && !reader->options.unit) {
-        note(reader->options.notes, "%s: %d image%s of another name %s not filtered; --hdu picks one",
-             reader->name, fits->other_images, fits->other_images > 1 ? "s" : "",
-             fits->other_images > 1 ? "are" : "is");
+        READER_NOTE(reader, "%d image%s of another name %s not filtered; --hdu picks one", fits->other_images,
+                    fits->other_images > 1 ? "s" : "", fits->other_images > 1 ? "are" : "is");
     }
     return show_plane(reader, error) &&
            (!unit->is_compressed || (fits->tiles = tiles_open(reader, unit, error)));
@@ -181,7 +180,7 @@ static bool open_fits(Reader *reader, Error *error) {
         return false;
     }
     FitsUnits before;
-    if (((!input->seekable || input->origin > 0) && !input_load(input, reader->options.max_memory, error)) ||
+    if (((!input->seekable || input->origin > 0) && !reader_load(reader, error)) ||
         !find_next(reader, 0, 0, &before, error)) {
         return false;
     }

@@ -42,11 +42,6 @@ bool input_open(Input *input, const char *path, Error *error) {
     return buffer_reserve(&input->window, FIRST_WINDOW, error);
 }
 
-bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error) {
-    *input = (Input){.descriptor = -1, .seekable = true, .size = size};
-    return buffer_reserve(&input->window, size, error) && buffer_append(&input->window, bytes, size, error);
-}
-
 bool input_share(const Input *owner, Input *input, Error *error) {
     *input = (Input){owner->descriptor, true, owner->origin, owner->size, .is_shared = true};
     input->window = owner->descriptor < 0 ? owner->window : (Buffer){0};

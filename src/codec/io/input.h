@@ -16,9 +16,8 @@ typedef struct {
     int failure;    /* errno of a failed read, which callers see as the end of the file */
 } Input;
 
-/* "-" is standard input. Close the input even when these fail. */
+/* "-" is standard input. Close the input even when this fails. */
 bool input_open(Input *input, const char *path, Error *error);
-bool input_open_memory(Input *input, const void *bytes, size_t size, Error *error);
 void input_close(Input *input);
 
 /* A second input over a seekable one, with a position of its own. Close it first. */

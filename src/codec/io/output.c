@@ -233,8 +233,5 @@ bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_
     const bool written = output_open(&output, path, error) && output_write(&output, bytes, count, error) &&
                          output_commit(&output, error);
     output_close(&output);
-    if (!written) {
-        error_prefix(error, strcmp(path, "-") == 0 ? "standard output" : path);
-    }
-    return written;
+    return written || FAIL_IN(error, strcmp(path, "-") == 0 ? "standard output" : path);
 }

@@ -19,7 +19,7 @@ bool jpeg_recognises(const uint8_t *head, size_t size) {
 static bool decode_with_stb(Reader *reader, Error *error) {
     Input *input = &reader->input;
     reader->info.stand_in = stand_in;
-    if (!input_load(input, reader->options.max_memory, error)) {
+    if (!reader_load(reader, error)) {
         return false;
     }
     const size_t start = input->cursor;

@@ -66,10 +66,9 @@ static void judge_padding(j_decompress_ptr jpeg) {
     const Reader *reader = ((JpegReader *)jpeg)->reader;
     const uint8_t *marker = jpeg->src->next_input_byte;
     if (marker > reader->input.window.data && marker[-1] != 0) {
-        note(reader->options.notes,
-             "%s: stray bytes follow the JPEG's pixels; some cameras write them, but they can also mean "
-             "damage",
-             reader->name);
+        READER_NOTE(reader,
+                    "stray bytes follow the JPEG's pixels; some cameras write them, but they can also mean "
+                    "damage");
     }
 }
 
@@ -80,8 +79,7 @@ static void on_message(j_common_ptr jpeg, int level) {
         judge_padding((j_decompress_ptr)jpeg);
     } else if (code == JTRC_MISC_MARKER) { /* the library skips a segment, and the header has none left */
         const Reader *reader = ((JpegReader *)jpeg)->reader;
-        note(reader->options.notes, "%s: a comment or other metadata that follows the pixels is left out",
-             reader->name);
+        READER_NOTE(reader, "a comment or other metadata that follows the pixels is left out");
     } else if (level < 0 && code != JWRN_JFIF_MAJOR && code != JWRN_NOT_SEQUENTIAL) {
         on_error(jpeg);
     }

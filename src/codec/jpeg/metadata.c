@@ -33,7 +33,7 @@ static int count_attached_images(const uint8_t *index, size_t size) {
     Directory directory = {0};
     const uint64_t count =
         tiff_file_open(&file, &input) && directory_read(&file, file.first_directory, &directory, NULL)
-            ? directory_whole(&file, &directory, TAG_IMAGE_COUNT)
+            ? directory_whole(&directory, TAG_IMAGE_COUNT)
             : 0;
     free(directory.entries);
     return (int)MIN(MAX(count, 1), MOST_IMAGES) - 1;

@@ -41,7 +41,7 @@ static bool take_frame(Reader *reader, Segments *segments, const uint8_t *data, 
     metadata->colours = (int)components - converts;
     metadata->has_new_values = converts;
     if (converts) {
-        reader_note_conversion(reader, CMYK_CONVERSION);
+        READER_NOTE(reader, CMYK_CONVERSION);
     }
     int blocks = 0;
     for (size_t c = 0; c < MIN(components, 3); c++) {

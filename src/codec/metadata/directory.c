@@ -43,7 +43,8 @@ bool tiff_file_open(TiffFile *file, Input *input) {
 
 static Entry parse_entry(const TiffFile *file, const uint8_t *bytes, uint64_t at) {
     const size_t word = file->is_big ? 8 : 4;
-    Entry entry = {.tag = (int)load_number(bytes, 2, file->big_endian),
+    Entry entry = {.file = file,
+                   .tag = (int)load_number(bytes, 2, file->big_endian),
                    .type = (int)load_number(bytes + 2, 2, file->big_endian),
                    .count = load_number(bytes + 4, word, file->big_endian)};
     entry.size = size_product(entry.count, type_size(entry.type));
@@ -86,12 +87,13 @@ const Entry *directory_find(const Directory *directory, int tag) {
     return NULL;
 }
 
-static bool is_inline(const TiffFile *file, const Entry *entry) {
-    return entry->size <= (file->is_big ? 8u : 4u);
+static bool is_inline(const Entry *entry) {
+    return entry->size <= (entry->file->is_big ? 8u : 4u);
 }
 
-bool entry_fetch(const TiffFile *file, const Entry *entry, void *to) {
-    if (is_inline(file, entry)) {
+bool entry_fetch(const Entry *entry, void *to) {
+    const TiffFile *file = entry->file;
+    if (is_inline(entry)) {
         memcpy(to, entry->small, entry->size);
     } else if (!input_fetch(file->input, entry->at, to, entry->size, NULL)) {
         return false;
@@ -102,23 +104,23 @@ bool entry_fetch(const TiffFile *file, const Entry *entry, void *to) {
     return true;
 }
 
-uint64_t entry_whole(const TiffFile *file, const Entry *entry, uint64_t index) {
+uint64_t entry_whole(const Entry *entry, uint64_t index) {
     if (!entry || index >= entry->count || entry->type == TYPE_RATIONAL ||
         (entry->type >= TYPE_SIGNED_RATIONAL && entry->type <= TYPE_DOUBLE)) {
         return 0;
     }
     const size_t size = type_size(entry->type);
-    if (is_inline(file, entry)) {
-        return load_number(entry->small + index * size, size, file->big_endian);
+    if (is_inline(entry)) {
+        return load_number(entry->small + index * size, size, entry->file->big_endian);
     }
     uint64_t value;
-    fetch_number(file, entry->at + index * size, size, &value);
+    fetch_number(entry->file, entry->at + index * size, size, &value);
     return value;
 }
 
-double entry_rational(const TiffFile *file, const Entry *entry) {
+double entry_rational(const Entry *entry) {
     uint32_t parts[2] = {0};
-    return entry && entry->type == TYPE_RATIONAL && entry->count == 1 && entry_fetch(file, entry, parts) &&
+    return entry && entry->type == TYPE_RATIONAL && entry->count == 1 && entry_fetch(entry, parts) &&
                    parts[1] > 0
                ? (double)parts[0] / parts[1]
                : 0;

@@ -80,6 +80,7 @@ typedef struct {
 } TiffFile;
 
 typedef struct {
+    const TiffFile *file;
     int tag, type;
     uint64_t count, at; /* of its values */
     size_t size;
@@ -99,20 +100,20 @@ size_t type_size(int type); /* 0 for an unknown type */
 
 bool tiff_file_open(TiffFile *file, Input *input);
 
-/* Fails if the file ends within the entries. */
+/* Fails if the file ends within the entries. They point to `file`, which must outlive them. */
 bool directory_read(const TiffFile *file, uint64_t at, Directory *directory, Error *error);
 
 const Entry *directory_find(const Directory *directory, int tag); /* NULL unless it is there and sound */
 
 /* Gives all the values of a sound entry, in the machine's byte order. */
-bool entry_fetch(const TiffFile *file, const Entry *entry, void *to);
+bool entry_fetch(const Entry *entry, void *to);
 
 /* One value of an entry that may be NULL; 0 unless it has such a value. */
-uint64_t entry_whole(const TiffFile *file, const Entry *entry, uint64_t index);
-double entry_rational(const TiffFile *file, const Entry *entry);
+uint64_t entry_whole(const Entry *entry, uint64_t index);
+double entry_rational(const Entry *entry);
 
-static inline uint64_t directory_whole(const TiffFile *file, const Directory *directory, int tag) {
-    return entry_whole(file, directory_find(directory, tag), 0);
+static inline uint64_t directory_whole(const Directory *directory, int tag) {
+    return entry_whole(directory_find(directory, tag), 0);
 }
 
 /* Whether `tag`, in the directory that the tag `parent` leads to, leads to one in turn. 0 is the main one. */

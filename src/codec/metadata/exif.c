@@ -20,10 +20,10 @@ static bool open_block(Block *block, const uint8_t *bytes, size_t size) {
            directory_read(&block->file, block->file.first_directory, &block->main, NULL);
 }
 
-static double dots_per_inch(const Block *block, int tag) {
-    const uint64_t unit = directory_whole(&block->file, &block->main, TAG_RESOLUTION_UNIT);
+static double dots_per_inch(const Directory *directory, int tag) {
+    const uint64_t unit = directory_whole(directory, TAG_RESOLUTION_UNIT);
     const double per_inch = unit == UNIT_CENTIMETRE ? 2.54 : unit == UNIT_INCH || unit == 0;
-    return per_inch * entry_rational(&block->file, directory_find(&block->main, tag));
+    return per_inch * entry_rational(directory_find(directory, tag));
 }
 
 void exif_adopt(Metadata *metadata, const uint8_t *bytes, size_t size) {
@@ -37,11 +37,11 @@ void exif_adopt(Metadata *metadata, const uint8_t *bytes, size_t size) {
     }
     Block block;
     if (open_block(&block, bytes + skipped, size - skipped)) {
-        const uint64_t stated = directory_whole(&block.file, &block.main, TAG_ORIENTATION);
+        const uint64_t stated = directory_whole(&block.main, TAG_ORIENTATION);
         metadata->orientation = stated <= 8 ? (int)stated : 0;
         if (metadata->x_dpi == 0) {
-            metadata->x_dpi = dots_per_inch(&block, TAG_X_RESOLUTION);
-            metadata->y_dpi = dots_per_inch(&block, TAG_Y_RESOLUTION);
+            metadata->x_dpi = dots_per_inch(&block.main, TAG_X_RESOLUTION);
+            metadata->y_dpi = dots_per_inch(&block.main, TAG_Y_RESOLUTION);
         }
         metadata_add(metadata, (Blob){.kind = BLOB_EXIF}, bytes + skipped, size - skipped);
     } else {
@@ -50,18 +50,17 @@ void exif_adopt(Metadata *metadata, const uint8_t *bytes, size_t size) {
     free(block.main.entries);
 }
 
-static void put_whole(const Block *block, const Entry *entry, uint64_t index, int64_t value) {
+static void put_whole(const Entry *entry, uint64_t index, int64_t value) {
     if (entry && index < entry->count && (entry->type == TYPE_SHORT || entry->type == TYPE_LONG)) {
         const size_t size = type_size(entry->type);
-        store_number(block->input.window.data + entry->at + index * size, size, block->file.big_endian,
-                     (uint64_t)MAX(value, 0));
+        store_number(entry->file->input->window.data + entry->at + index * size, size,
+                     entry->file->big_endian, (uint64_t)MAX(value, 0));
     }
 }
 
-static void put_size(const Block *block, const Directory *directory, int width_tag,
-                     const ImageFormat *image) {
-    put_whole(block, directory_find(directory, width_tag), 0, image->width);
-    put_whole(block, directory_find(directory, width_tag + 1), 0, image->height);
+static void put_size(const Directory *directory, int width_tag, const ImageFormat *image) {
+    put_whole(directory_find(directory, width_tag), 0, image->width);
+    put_whole(directory_find(directory, width_tag + 1), 0, image->height);
 }
 
 static void swap_resolutions(const Block *block) {
@@ -76,18 +75,18 @@ static void swap_resolutions(const Block *block) {
 }
 
 /* Its values are a centre, and perhaps a diameter or a width and a height. */
-static void move_subject(const Block *block, const Entry *entry, int orientation, const Change *change) {
+static void move_subject(const Entry *entry, int orientation, const Change *change) {
     const bool swaps = orientation >= 5;
     int64_t old[4];
     for (size_t i = 0; i < COUNT_OF(old); i++) {
-        old[i] = (uint32_t)entry_whole(&block->file, entry, i ^ swaps);
+        old[i] = (uint32_t)entry_whole(entry, i ^ swaps);
     }
     const bool from_right = orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
     const bool from_bottom = orientation == 3 || orientation == 4 || orientation >= 7;
-    put_whole(block, entry, 0, (from_right ? change->before.width - 1 - old[0] : old[0]) - change->left);
-    put_whole(block, entry, 1, (from_bottom ? change->before.height - 1 - old[1] : old[1]) - change->top);
+    put_whole(entry, 0, (from_right ? change->before.width - 1 - old[0] : old[0]) - change->left);
+    put_whole(entry, 1, (from_bottom ? change->before.height - 1 - old[1] : old[1]) - change->top);
     for (size_t i = 2; entry && entry->count == COUNT_OF(old) && i < COUNT_OF(old); i++) {
-        put_whole(block, entry, i, old[i]);
+        put_whole(entry, i, old[i]);
     }
 }
 
@@ -113,8 +112,8 @@ static void erase_preview_directories(const Block *block) {
                         *sizes = directory_find(&preview, places[i][1]);
             uint64_t left = block->input.size; /* parts that overlap would take long */
             for (uint64_t part = 0; offsets && part < offsets->count; part++) {
-                const uint64_t size = MIN(entry_whole(&block->file, sizes, part), left);
-                erase(block, entry_whole(&block->file, offsets, part), size);
+                const uint64_t size = MIN(entry_whole(sizes, part), left);
+                erase(block, entry_whole(offsets, part), size);
                 left -= size;
             }
         }
@@ -148,17 +147,17 @@ void exif_fit(Blob *exif, const Metadata *metadata, const Change *change) {
         blob_mark_unfit(exif);
         return;
     }
-    put_whole(&block, directory_find(&block.main, TAG_ORIENTATION), 0, 1);
-    put_size(&block, &block.main, TAG_WIDTH, &change->after);
+    put_whole(directory_find(&block.main, TAG_ORIENTATION), 0, 1);
+    put_size(&block.main, TAG_WIDTH, &change->after);
     if (is_transposed(metadata)) {
         swap_resolutions(&block);
     }
     Directory photo;
-    const uint64_t at = directory_whole(&block.file, &block.main, TAG_EXIF);
+    const uint64_t at = directory_whole(&block.main, TAG_EXIF);
     if (at >= HEADER_SIZE && directory_read(&block.file, at, &photo, NULL)) {
-        put_size(&block, &photo, TAG_EXIF_WIDTH, &change->after);
-        move_subject(&block, directory_find(&photo, TAG_SUBJECT_AREA), metadata->orientation, change);
-        move_subject(&block, directory_find(&photo, TAG_SUBJECT_LOCATION), metadata->orientation, change);
+        put_size(&photo, TAG_EXIF_WIDTH, &change->after);
+        move_subject(directory_find(&photo, TAG_SUBJECT_AREA), metadata->orientation, change);
+        move_subject(directory_find(&photo, TAG_SUBJECT_LOCATION), metadata->orientation, change);
         free(photo.entries);
     }
     erase_preview_directories(&block);
@@ -173,6 +172,6 @@ static bool suits_a_page(int tag) {
 void exif_copy_fields(const Blob *exif, Fields *fields, size_t limit) {
     Block block;
     fields->lost_damaged |= !open_block(&block, exif->bytes.data, exif->bytes.size);
-    fields_copy(fields, &block.file, &block.main, suits_a_page, limit);
+    fields_copy(fields, &block.main, suits_a_page, limit);
     free(block.main.entries);
 }

@@ -62,7 +62,6 @@ bool fields_have(const Fields *fields, int tag) {
 
 typedef struct {
     Fields *fields;
-    const TiffFile *file;
     bool (*wanted)(int tag);
     size_t limit;
 } Copy;
@@ -72,9 +71,9 @@ static void copy_directory(const Copy *copy, const Directory *directory, int par
 static void copy_inner_directory(const Copy *copy, const Entry *entry, int parent) {
     Fields *fields = copy->fields;
     const size_t before = fields->list.size;
-    const uint64_t at = entry_whole(copy->file, entry, 0);
+    const uint64_t at = entry_whole(entry, 0);
     Directory directory = {0};
-    fields->lost_damaged |= at > 0 && !directory_read(copy->file, at, &directory, NULL);
+    fields->lost_damaged |= at > 0 && !directory_read(entry->file, at, &directory, NULL);
     copy_directory(copy, &directory, entry->tag);
     free(directory.entries);
     if (fields->list.size > before) {
@@ -99,14 +98,13 @@ static void copy_directory(const Copy *copy, const Directory *directory, int par
             }
         } else if (entry->count > 0 && entry->type < TYPE_DIRECTORY) {
             uint8_t *room = add_field(fields, parent, entry->tag, entry->type, entry->size);
-            fields->lost_damaged |= room && !entry_fetch(copy->file, entry, room);
+            fields->lost_damaged |= room && !entry_fetch(entry, room);
         }
     }
 }
 
-void fields_copy(Fields *fields, const TiffFile *file, const Directory *directory, bool (*wanted)(int tag),
-                 size_t limit) {
-    copy_directory(&(Copy){fields, file, wanted, limit}, directory, 0);
+void fields_copy(Fields *fields, const Directory *directory, bool (*wanted)(int tag), size_t limit) {
+    copy_directory(&(Copy){fields, wanted, limit}, directory, 0);
 }
 
 static int compare_fields(const void *first, const void *second) {

@@ -21,8 +21,7 @@ bool fields_have(const Fields *fields, int tag);
 
 /* Copies the wanted entries of a main directory, and the directories that they lead to, up to `limit` bytes.
  * A maker note stays behind, since it points into the file where it lay. */
-void fields_copy(Fields *fields, const TiffFile *file, const Directory *directory, bool (*wanted)(int tag),
-                 size_t limit);
+void fields_copy(Fields *fields, const Directory *directory, bool (*wanted)(int tag), size_t limit);
 
 bool fields_check(const Fields *fields, Error *error);
 

@@ -191,7 +191,7 @@ static bool open_frame(Reader *reader, Error *error) {
     netpbm->stored = reader->info.format;
     if (header->is_cmyk) {
         reader->info.format.channels = 3;
-        reader_note_conversion(reader, CMYK_CONVERSION);
+        READER_NOTE(reader, CMYK_CONVERSION);
     }
     reader->info.file_format = netpbm_format(header->kind);
     if (!is_plain(header)) {

@@ -126,7 +126,7 @@ static uint64_t read_late_metadata(Reader *reader, const PngHeader *header, uint
 /* stb checks no CRC, so that is done here first. */
 static bool decode_with_stb(Reader *reader, const PngHeader *header, size_t header_size, Error *error) {
     Input *input = &reader->input;
-    if (!input_load(input, reader->options.max_memory, error)) {
+    if (!reader_load(reader, error)) {
         return false;
     }
     const size_t start = input->cursor, end = read_late_metadata(reader, header, start + header_size, error);

@@ -31,10 +31,11 @@ bool png_is_wanted(const uint8_t *chunk) {
 
 void png_pass_late_chunk(const Reader *reader, const uint8_t *chunk) {
     if (!reader->input.seekable && png_is_wanted(chunk)) {
-        note(reader->options.notes,
-             "%s: the chunk %.4s comes after the pixels, too late on a pipe, and is left out; name the file "
-             "instead",
-             reader->name, (const char *)chunk + 4);
+        READER_NOTE(
+            reader,
+            "the chunk %.4s comes after the pixels, too late on a pipe, and is left out; name the file "
+            "instead",
+            (const char *)chunk + 4);
     }
 }
 

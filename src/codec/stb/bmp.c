@@ -162,8 +162,7 @@ static void write_plain_header(const Bmp *bmp, uint32_t bits, size_t pixels_at, 
 static bool open_bmp(Reader *reader, Error *error) {
     const Buffer *file = &reader->input.window;
     Bmp bmp;
-    if (!input_load(&reader->input, reader->options.max_memory, error) ||
-        !parse_header(file, &bmp, &reader->info.metadata, error) ||
+    if (!reader_load(reader, error) || !parse_header(file, &bmp, &reader->info.metadata, error) ||
         !image_check_size(bmp.width, llabs(bmp.height), 4, error)) {
         return false;
     }

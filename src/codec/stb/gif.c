@@ -68,8 +68,7 @@ static bool survey_blocks(const Buffer *file, Survey *survey, Metadata *metadata
 static bool open_gif(Reader *reader, Error *error) {
     const Buffer *file = &reader->input.window;
     Survey survey = {0};
-    if (!input_load(&reader->input, reader->options.max_memory, error) ||
-        !survey_blocks(file, &survey, &reader->info.metadata, error) ||
+    if (!reader_load(reader, error) || !survey_blocks(file, &survey, &reader->info.metadata, error) ||
         !reader_set_picture(reader, load_little(file->data + 6, 2), load_little(file->data + 8, 2),
                             3 + survey.transparent, IMGCONV_U8, survey.transparent, error) ||
         !stb_decode(reader, file->data, file->size, error)) {

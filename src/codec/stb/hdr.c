@@ -85,8 +85,7 @@ static bool open_hdr(Reader *reader, Error *error) {
     const Buffer *file = &reader->input.window;
     int64_t width = 0, height = 0;
     size_t at = 0;
-    if (!input_load(&reader->input, reader->options.max_memory, error) ||
-        !parse_size(file, &width, &height, &at, error)) {
+    if (!reader_load(reader, error) || !parse_size(file, &width, &height, &at, error)) {
         return false;
     }
     take_header(file, &reader->info.metadata);

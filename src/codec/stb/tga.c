@@ -88,13 +88,12 @@ static void make_opaque(const Reader *reader) {
         info->pixels[i] = UINT8_MAX;
     }
     if (varies) {
-        reader_note_conversion(reader,
-                               "the header declares no alpha, so the spare byte of each pixel is left out");
+        READER_NOTE(reader, "the header declares no alpha, so the spare byte of each pixel is left out");
     }
 }
 
 static bool open_tga(Reader *reader, Error *error) {
-    if (!input_load(&reader->input, reader->options.max_memory, error)) {
+    if (!reader_load(reader, error)) {
         return false;
     }
     const Buffer *file = &reader->input.window;

@@ -20,8 +20,7 @@ static bool open_matrix(Reader *reader, Error *error) {
     info->access = ACCESS_RESIDENT;
     info->magnitude = sample_is_float(info->format.type) ? 0 : range_magnitude(matrix.values.range);
     if (matrix.scale != 1 || matrix.offset != 0) {
-        note(given->notes, "%s: the header's scale and offset apply only when the file is a kernel",
-             reader->name);
+        READER_NOTE(reader, "the header's scale and offset apply only when the file is a kernel");
     }
     return true;
 }

@@ -12,16 +12,17 @@ static bool is_inflated_here(TIFF *tiff) {
            tiff_short(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB && fastest_deflater();
 }
 
+static uint32_t count_blocks(TIFF *tiff) {
+    return libtiff->TIFFIsTiled(tiff) ? libtiff->TIFFNumberOfTiles(tiff) : libtiff->TIFFNumberOfStrips(tiff);
+}
+
 static bool begin_inflating(TiffReader *state, uint32_t block, Error *error) {
     return inflater_begin(&state->inflater, state->input, libtiff->TIFFGetStrileOffset(state->tiff, block),
                           libtiff->TIFFGetStrileByteCount(state->tiff, block), error);
 }
 
 bool tiff_check_deflated_blocks(TiffReader *state, Error *error) {
-    TIFF *tiff = state->tiff;
-    const uint32_t count = !is_inflated_here(tiff)      ? 0
-                           : libtiff->TIFFIsTiled(tiff) ? libtiff->TIFFNumberOfTiles(tiff)
-                                                        : libtiff->TIFFNumberOfStrips(tiff);
+    const uint32_t count = is_inflated_here(state->tiff) ? count_blocks(state->tiff) : 0;
     bool ok = true;
     for (uint32_t i = 0; ok && i < count; i++) {
         ok = begin_inflating(state, i, error) && inflater_end(&state->inflater, error);
@@ -32,7 +33,7 @@ bool tiff_check_deflated_blocks(TiffReader *state, Error *error) {
 static void choose_decoding(TiffReader *state) {
     Page *page = &state->page;
     const int bits = page->samples.bits;
-    const uint64_t stated = directory_whole(&state->pages.file, &state->pages.directory, TAG_PREDICTOR);
+    const uint64_t stated = directory_whole(&state->pages.directory, TAG_PREDICTOR);
     const bool inflates = is_inflated_here(state->tiff) &&
                           (stated <= PREDICTS_NOTHING || (stated <= PREDICTS_FLOATS && bits % 8 == 0));
     page->coding =
@@ -49,13 +50,11 @@ static bool is_unstored(const TiffReader *state, uint32_t index) {
     }
     const Entry *sizes = directory_find(&state->pages.directory,
                                         state->page.mode == BY_TILES ? TAG_TILE_SIZES : TAG_STRIP_SIZES);
-    return sizes && (index < sizes->count || entry_whole(&state->pages.file, sizes, 0) == 0);
+    return sizes && (index < sizes->count || entry_whole(sizes, 0) == 0);
 }
 
 static bool is_sparse(const TiffReader *state) {
-    TIFF *tiff = state->tiff;
-    const uint32_t count =
-        libtiff->TIFFIsTiled(tiff) ? libtiff->TIFFNumberOfTiles(tiff) : libtiff->TIFFNumberOfStrips(tiff);
+    const uint32_t count = count_blocks(state->tiff);
     bool found = false;
     for (uint32_t i = 0; !found && i < count; i++) {
         found = is_unstored(state, i);
@@ -110,9 +109,9 @@ uint64_t tiff_page_bytes(const Page *page) {
     return size_product(page->block_stride, (size_t)page->samples.unpacked.height * page->planes);
 }
 
-/* Where a block lies in the page, and how many of its rows are wanted. */
+/* The first row and the plane of a block, and how many of its rows are wanted. */
 typedef struct {
-    uint32_t x, y, rows;
+    uint32_t y, rows;
     uint16_t plane;
 } Place;
 
@@ -172,7 +171,7 @@ bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error) {
                                        ? libtiff->TIFFComputeTile(state->tiff, (uint32_t)x, top, 0, plane)
                                        : libtiff->TIFFComputeStrip(state->tiff, top, plane);
             const bool is_stored = !is_unstored(state, index);
-            if (is_stored && !decode_block(state, index, &(Place){(uint32_t)x, top, rows, plane}, error)) {
+            if (is_stored && !decode_block(state, index, &(Place){top, rows, plane}, error)) {
                 return false;
             }
             const size_t count = MIN(page->block_width, (size_t)format->width - x) * channels / page->planes;

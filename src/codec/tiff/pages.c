@@ -29,12 +29,12 @@ static bool visit(TiffPages *pages, uint64_t at, Error *error) {
 }
 
 static bool is_mask(const TiffPages *pages) {
-    return (directory_whole(&pages->file, &pages->directory, TAG_SUBFILE_TYPE) & IS_MASK) ||
-           directory_whole(&pages->file, &pages->directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
+    return (directory_whole(&pages->directory, TAG_SUBFILE_TYPE) & IS_MASK) ||
+           directory_whole(&pages->directory, TAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
 }
 
 static double side_of(const TiffPages *pages, int tag) {
-    return (double)directory_whole(&pages->file, &pages->directory, tag);
+    return (double)directory_whole(&pages->directory, tag);
 }
 
 /* An overview is smaller than the picture before it, and has its shape but for rounding. */
@@ -45,10 +45,9 @@ static bool is_overview(const TiffPages *pages) {
 }
 
 static bool is_picture(TiffPages *pages) {
-    const TiffFile *file = &pages->file;
     const Directory *directory = &pages->directory;
-    const bool is_preview = (directory_whole(file, directory, TAG_SUBFILE_TYPE) & IS_REDUCED) ||
-                            directory_whole(file, directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
+    const bool is_preview = (directory_whole(directory, TAG_SUBFILE_TYPE) & IS_REDUCED) ||
+                            directory_whole(directory, TAG_OLD_SUBFILE_TYPE) == OLD_REDUCED;
     pages->passed_mask |= is_mask(pages) && !is_preview && pages->at != pages->mask_at;
     pages->passed_preview |= is_preview;
     pages->passed_image |= is_preview && pages->width > 0 && !is_overview(pages);
@@ -60,7 +59,7 @@ static bool find_below(TiffPages *pages, bool *found, Error *error) {
     const Entry *entry = directory_find(&pages->directory, TAG_SUBDIRECTORIES);
     const Entry below = entry ? *entry : (Entry){0};
     for (uint64_t i = 0; !*found && i < MIN(below.count, MOST_SUBDIRECTORIES); i++) {
-        if (!visit(pages, entry_whole(&pages->file, &below, i), error)) {
+        if (!visit(pages, entry_whole(&below, i), error)) {
             return false;
         }
         *found = is_picture(pages);
@@ -113,7 +112,7 @@ static void pass_pages_below(TiffPages *pages) {
     TiffPages below = *pages;
     below.directory = (Directory){0};
     for (uint64_t i = 0; entry && i < MIN(entry->count, MOST_SUBDIRECTORIES); i++) {
-        const bool is_small = visit(&below, entry_whole(&pages->file, entry, i), NULL) && is_overview(&below);
+        const bool is_small = visit(&below, entry_whole(entry, i), NULL) && is_overview(&below);
         pages->passed_preview |= is_small;
         pages->passed_image |= !is_small;
     }

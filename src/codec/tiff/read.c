@@ -94,8 +94,9 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
                      load_number(info->pixels + 4 * i, 4, HOST_IS_BIG_ENDIAN));
     }
     info->format.channels = 3;
-    reader_note_conversion(reader, model == PHOTOMETRIC_YCBCR ? "YCbCr is converted to RGB"
-                                                              : "its colour model is converted to 8-bit RGB");
+    READER_NOTE(reader, "%s",
+                model == PHOTOMETRIC_YCBCR ? "YCbCr is converted to RGB"
+                                           : "its colour model is converted to 8-bit RGB");
     return true;
 }
 
@@ -126,9 +127,8 @@ static bool count_unlisted_pages(Reader *reader, TiffReader *state, Error *error
     const uint64_t end = MAX(first + tiff_page_bytes(&state->page), fields_end);
     if (room < 2 && size <= ROUND_UP(end, 2)) {
         if (state->pages.at < first) {
-            note(reader->options.notes,
-                 "%s: it describes %llu pages but holds one, so it may have been cut short", reader->name,
-                 (unsigned long long)stated);
+            READER_NOTE(reader, "it describes %llu pages but holds one, so it may have been cut short",
+                        (unsigned long long)stated);
         }
         return true;
     }
@@ -145,7 +145,7 @@ static void take_metadata(Reader *reader, TiffReader *state) {
     metadata->orientation = turns ? orientation : ORIENTATION_TOPLEFT;
     metadata->is_lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
     if (state->unlisted_done == 0) {
-        tiff_take_tags(metadata, &state->pages.file, &state->pages.directory);
+        tiff_take_tags(metadata, &state->pages.directory);
     }
     const Blob *no_data = metadata_find(metadata, BLOB_NO_DATA, 0);
     if (no_data && reader->frames == 0) {
@@ -185,7 +185,7 @@ static void keep_values(Reader *reader, TiffReader *state) {
     samples->palette[0] = NULL;
     samples->white_is_zero = false;
     samples->keeps_levels = true;
-    tiff_take_colour_table(metadata, &state->pages.file, &state->pages.directory);
+    tiff_take_colour_table(metadata, &state->pages.directory);
 }
 
 static void describe_channels(Reader *reader, const TiffSamples *samples) {
@@ -197,7 +197,7 @@ static void describe_channels(Reader *reader, const TiffSamples *samples) {
     metadata->has_new_values = added != 0 || samples->lab != LAB_NONE || samples->white_is_zero;
     metadata->is_scaled = reader->info.format.maxval != samples->unpacked.maxval;
     if (tiff_conversion(samples)) {
-        reader_note_conversion(reader, tiff_conversion(samples));
+        READER_NOTE(reader, "%s", tiff_conversion(samples));
     }
 }
 
@@ -256,7 +256,7 @@ static bool find_page(Reader *reader, TiffReader *state, bool *found, Error *err
     if (state->pages.passed_image) {
         reader_leave_out(reader, "an attached image that is no page of the file is left out");
     } else if (state->pages.passed_preview) {
-        note(reader->options.notes, "%s: a preview or overview of reduced size is left out", reader->name);
+        READER_NOTE(reader, "a preview or overview of reduced size is left out");
     }
     if (state->pages.passed_mask) {
         reader_leave_out(reader, "a mask page that fits no picture before it is left out");
@@ -278,10 +278,7 @@ static bool next_page(Reader *reader, bool *found, Error *error) {
 }
 
 static bool open_tiff(Reader *reader, Error *error) {
-    if (!libtiff_load(error)) {
-        return false;
-    }
-    if (!reader->input.seekable && !input_load(&reader->input, reader->options.max_memory, error)) {
+    if (!libtiff_load(error) || (!reader->input.seekable && !reader_load(reader, error))) {
         return false;
     }
     TiffReader *state = libtiff_enter(reader);

@@ -65,7 +65,7 @@ static Blob classify(const Entry *entry) {
     return (Blob){.kind = is_plain && !is_metamorph ? BLOB_TIFF_FIELD : BLOB_UNFIT};
 }
 
-static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *entry) {
+static void take_entry(Metadata *metadata, const Entry *entry) {
     Blob wanted = classify(entry);
     wanted.tag = (uint32_t)entry->tag;
     wanted.type = entry->type;
@@ -80,8 +80,8 @@ static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *en
     /* IPTC is bytes, though it is often declared as long numbers. */
     const bool fetched =
         blob && (wanted.kind == BLOB_TIFF_FIELD
-                     ? entry_fetch(file, entry, blob->bytes.data)
-                     : input_fetch(file->input, entry->at, blob->bytes.data, entry->size, NULL));
+                     ? entry_fetch(entry, blob->bytes.data)
+                     : input_fetch(entry->file->input, entry->at, blob->bytes.data, entry->size, NULL));
     if (!entry->is_sound || (blob && !fetched)) {
         metadata_note_damage(metadata, *blob_label(&wanted) ? blob_label(&wanted) : "TIFF tags");
     }
@@ -97,12 +97,10 @@ static void take_entry(Metadata *metadata, const TiffFile *file, const Entry *en
     }
 }
 
-static void take_exif(Metadata *metadata, const TiffFile *file, const Directory *directory,
-                      bool with_description) {
+static void take_exif(Metadata *metadata, const Directory *directory, bool with_description) {
     enum { HEADER_SIZE = 8 };
     Fields fields = {0};
-    fields_copy(&fields, file, directory, with_description ? is_exif_or_description : is_exif,
-                metadata->limit);
+    fields_copy(&fields, directory, with_description ? is_exif_or_description : is_exif, metadata->limit);
     const Blob blob = {BLOB_EXIF, .label = directory_find(directory, TAG_EXIF) ? NULL : "descriptive tags"};
     uint8_t header[HEADER_SIZE];
     fields_store_header(header, false, sizeof header);
@@ -123,10 +121,10 @@ static void take_exif(Metadata *metadata, const TiffFile *file, const Directory 
     fields_free(&fields);
 }
 
-static void take_resolution(Metadata *metadata, const TiffFile *file, const Directory *directory) {
-    const uint64_t unit = directory_whole(file, directory, TAG_RESOLUTION_UNIT);
-    const double x = entry_rational(file, directory_find(directory, TAG_X_RESOLUTION)),
-                 y = entry_rational(file, directory_find(directory, TAG_Y_RESOLUTION));
+static void take_resolution(Metadata *metadata, const Directory *directory) {
+    const uint64_t unit = directory_whole(directory, TAG_RESOLUTION_UNIT);
+    const double x = entry_rational(directory_find(directory, TAG_X_RESOLUTION)),
+                 y = entry_rational(directory_find(directory, TAG_Y_RESOLUTION));
     const double per_inch = unit == UNIT_CENTIMETRE ? 100 * METRES_PER_INCH : unit != UNIT_NONE;
     metadata->x_dpi = x * per_inch;
     metadata->y_dpi = y * per_inch;
@@ -136,31 +134,31 @@ static void take_resolution(Metadata *metadata, const TiffFile *file, const Dire
     }
 }
 
-static bool is_measurement_tag(const TiffFile *file, const Entry *entry) {
+static bool is_measurement_tag(const Entry *entry) {
     char text[sizeof MEASUREMENT_SOFTWARE];
     return entry->tag == TAG_SOFTWARE && entry->is_sound && entry->size == sizeof text &&
-           entry_fetch(file, entry, text) && memcmp(text, MEASUREMENT_SOFTWARE, sizeof text) == 0;
+           entry_fetch(entry, text) && memcmp(text, MEASUREMENT_SOFTWARE, sizeof text) == 0;
 }
 
-void tiff_take_colour_table(Metadata *metadata, const TiffFile *file, const Directory *directory) {
+void tiff_take_colour_table(Metadata *metadata, const Directory *directory) {
     const Entry *table = directory_find(directory, TAG_COLOUR_TABLE);
     if (table && table->type == TYPE_SHORT) {
-        take_entry(metadata, file, table);
+        take_entry(metadata, table);
     }
 }
 
-void tiff_take_tags(Metadata *metadata, const TiffFile *file, Directory *directory) {
+void tiff_take_tags(Metadata *metadata, Directory *directory) {
     for (size_t i = 0; i < directory->count; i++) {
         Entry *entry = &directory->entries[i];
-        if (is_measurement_tag(file, entry)) {
+        if (is_measurement_tag(entry)) {
             metadata_add_measurement_tag(metadata);
             entry->count = 0; /* so that it does not travel on as EXIF */
         }
         if (entry->count > 0 && !tag_is_structural(entry->tag) && !is_exif(entry->tag)) {
-            take_entry(metadata, file, entry);
+            take_entry(metadata, entry);
         }
     }
-    take_resolution(metadata, file, directory);
+    take_resolution(metadata, directory);
     int descriptions = 0;
     Blob *plain = NULL;
     EACH_BLOB (blob, metadata) {
@@ -175,7 +173,7 @@ void tiff_take_tags(Metadata *metadata, const TiffFile *file, Directory *directo
     if (travels_with_exif) {
         plain->kind = BLOB_ERASED;
     }
-    take_exif(metadata, file, directory, travels_with_exif);
+    take_exif(metadata, directory, travels_with_exif);
 }
 
 uint64_t tiff_unlisted_pages(const Metadata *metadata, const Directory *directory, uint64_t page_samples,

@@ -4,10 +4,10 @@
 #include "codec/format.h"
 #include "codec/metadata/fields.h"
 
-void tiff_take_tags(Metadata *metadata, const TiffFile *file, Directory *directory);
+void tiff_take_tags(Metadata *metadata, Directory *directory);
 
 /* For a page whose samples are filtered as they are, so that the table is for display only. */
-void tiff_take_colour_table(Metadata *metadata, const TiffFile *file, const Directory *directory);
+void tiff_take_colour_table(Metadata *metadata, const Directory *directory);
 
 void tiff_put_tags(const Writer *writer, const Metadata *metadata, Fields *fields);
 
