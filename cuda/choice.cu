@@ -55,7 +55,7 @@ bool same(const char *a, const char *b) {
 }
 
 bool suits_tensor_cores(const Pass &pass) {
-    return pass.whole && !pass.bank && pass.in.type <= IMGCONV_U16;
+    return pass.whole && !pass.bank && sample_is_unsigned(pass.in.type);
 }
 
 struct Chooser {
@@ -107,8 +107,8 @@ struct Chooser {
     /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
-        const int steps = (stage.before.operation != POINT_NONE) + (stage.mask.operation != POINT_NONE) +
-                          (stage.after.operation != POINT_NONE);
+        const int steps = (stage.load.kind != LOAD_PLAIN) + (stage.mask_load.kind != LOAD_PLAIN) +
+                          (stage.ending.kind != END_PLAIN);
         Candidate best = {steps * (STEP_COST + launch_cost(stage.out) / task.images)};
         for (int i = stage.convolution_count - 1; i >= 0; i--) {
             chosen[i] = best_for(stage.convolutions[i]);
@@ -273,7 +273,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
-    prepared->whole = chosen[0].rows[0]->algorithm->scope == WHOLE_STAGE;
+    prepared->whole = chosen[0].rows[0]->algorithm->scope == WHOLE_STAGE ||
+                      prepared->convolutions[0].launches[0].keeps_alpha;
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
@@ -299,7 +300,6 @@ bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const 
                   Error *error) {
     const auto &[count, launches] = prepared->convolutions[index];
     const Launch &last = launches[count - 1];
-    const Convolution &convolution = *last.convolution;
     Rows operand = *in;
     if (count == 2) {
         Rows pieces[2];
@@ -314,7 +314,5 @@ bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const 
             }
         }
     }
-    const Pointwise step = keep_alpha_step(&convolution);
-    return run(last, stream, operand, *out, error) && (!convolution.keep_alpha || last.keeps_alpha ||
-                                                       gpu_pointwise(stream, &step, in, nullptr, out, error));
+    return run(last, stream, operand, *out, error);
 }

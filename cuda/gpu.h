@@ -8,7 +8,6 @@ extern "C" {
 
 #include "core/memory.h"
 #include "core/strides.h"
-#include "filter/depth.h"
 #include "filter/stage.h"
 #include "imgconv_tool.h"
 #include "kernels/table.h"
@@ -130,12 +129,13 @@ bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *f
 
 /* Copies the stack's images on the device, from any strides to any others. `change` may be NULL. */
 bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Strides *to_strides,
-                   const uint8_t *from, const Strides *from_strides, const DepthChange *change, Error *error);
+                   const uint8_t *from, const Strides *from_strides, const Conversion *change, Error *error);
 
 bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
-bool gpu_pointwise(GpuStream *stream, const Pointwise *step, const Rows *source, const Rows *sums,
-                   const Rows *out, Error *error);
+bool gpu_load(GpuStream *stream, const Load *load, const Rows *in, const Rows *out, Error *error);
+bool gpu_end(GpuStream *stream, const Ending *ending, const Rows *source, const Rows *sums, const Rows *out,
+             Error *error);
 
 /* ---- Guests on the caller's streams ---- */
 
@@ -151,7 +151,7 @@ bool gpu_guest_is_idle(GpuStream *guest);
 
 /* ---- Timing ---- */
 
-/* During a dry run, gpu_convolve and gpu_pointwise load their kernels and reserve their memory, but
+/* During a dry run, gpu_convolve, gpu_load and gpu_end load their kernels and reserve their memory, but
  * run nothing. The real calls then have no such delays. */
 void gpu_set_dry_run(GpuStream *stream, bool is_dry_run);
 

@@ -52,8 +52,8 @@ CUDA_OBJECTS := $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu cuda
 	$(CUDA_FOLDERS:%=$(CUDA_BUILD)/%.o)
 
 $(BUILD)/tests/%.o: FILE_FLAGS += -DHAVE_CUDA
-# These hold the definitions of the pointwise steps.
-$(patsubst %,$(CUDA_BUILD)/kernels/%.o,pointwise shared_gradient shared_separable): FILE_FLAGS += -fmad=false
+# These hold the definitions of the loads and endings.
+$(patsubst %,$(CUDA_BUILD)/kernels/%.o,load_and_end shared_gradient shared_separable): FILE_FLAGS += -fmad=false
 
 compile_cuda = $(call brief,NVCC)$(NVCC) $(NVCC_FLAGS) $(FILE_FLAGS) $(if $(STRICT),-Werror=all-warnings -Xcompiler=-Werror) \
 	-MMD -MP -c $< -o $@ $(keep_warnings)

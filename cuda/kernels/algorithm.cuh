@@ -14,7 +14,7 @@ struct Launch : Task {
     char name[96]; /* for people */
     bool (*run)(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error);
     void (*release)(const Launch &launch); /* of anything but `weights`; or nullptr */
-    bool keeps_alpha;                      /* it does the convolution's keep_alpha too */
+    bool keeps_alpha;                      /* it also copies alpha, which is all that END_PLAIN asks for */
     bool takes_stacks;                     /* else `run` is called for each image of the stream's stack */
     Launch *inner;                         /* that goes first, if this one only repairs its result */
     void *weights;                         /* on the device; freed with the launch */

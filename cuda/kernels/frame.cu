@@ -17,7 +17,7 @@ struct Side {
 };
 
 struct Arguments {
-    Pointwise step;
+    Ending ending;
     Window window;
     Finisher across, down;
     int64_t unit;
@@ -60,8 +60,8 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
     extern __shared__ __align__(16) uint8_t shared[];
     auto *between = (Pair<Weight> *)shared;
     const Window &window = arguments.window;
-    const ImageFormat &image = arguments.step.source;
-    const Missing &missing = arguments.step.missing;
+    const ImageFormat &image = arguments.ending.source;
+    const Missing &missing = arguments.ending.missing;
     const Side *side = arguments.sides;
     while ((int)blockIdx.x >= side->end) {
         side++;
@@ -81,7 +81,7 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
         weights[i] = ((const Weight *)arguments.weights)[i];
     }
     __syncthreads();
-    const bool marks_nan = isnan(missing.in), counts_valid = arguments.step.counting == COUNTS_VALID;
+    const bool marks_nan = isnan(missing.in), counts_valid = arguments.ending.mask.counting == COUNTS_VALID;
     const auto mark = (Sample)(marks_nan ? 0 : missing.in);
     const int column = (int)threadIdx.x % width, x = x0 + column, row_step = THREADS / width,
               step = window.dilation * image.channels;
@@ -126,15 +126,15 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
         }
         const Weight sums[] = {finished<Sum, Weight>(arguments.down, sum),
                                finished<Sum, Weight>(arguments.down, counted)};
-        Pointwise step = arguments.step;
-        step.operation = POINT_SUM;
-        step.terms = step.masks = 1;
-        step.source.type = type_of<Sample>();
-        step.sum_type = step.mask_type = type_of<Weight>();
-        const PointRows rows = {row_at(&in, y, image.height) + x * sizeof(Sample),
-                                {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
-                                row_at(&out, y, image.height) + x * sample_size(step.out.type)};
-        point_sample(&step, &rows, 0, 1);
+        Ending ending = arguments.ending;
+        ending.kind = END_AVERAGE;
+        ending.terms = ending.mask.count = 1;
+        ending.source.type = type_of<Sample>();
+        ending.sum_type = ending.mask.type = type_of<Weight>();
+        const EndingRows rows = {row_at(&in, y, image.height) + x * sizeof(Sample),
+                                 {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
+                                 row_at(&out, y, image.height) + x * sample_size(ending.out.type)};
+        end_sample(&ending, &rows, 0, 1);
     }
 }
 
@@ -157,7 +157,7 @@ Layout lay_out(const Stage &stage) {
     if (across.whole) {
         const bool fits = down.out.type == IMGCONV_I32 &&
                           MAX(across.sum_bound / across.sample_bound, down.weight_bound) <= INT32_MAX &&
-                          across.out.type <= IMGCONV_I32;
+                          sample_fits_int32(across.out.type);
         return fits && type == IMGCONV_U8 && MAX(across.sum_bound, down.sum_bound) <= INT32_MAX
                    ? use<uint8_t, int, int>(stage.window)
                : fits && type == IMGCONV_U8  ? use<uint8_t, int, int64_t>(stage.window)
@@ -174,14 +174,14 @@ Layout lay_out(const Stage &stage) {
 /* Rows above and below the image's inner part, and then the samples to its left and right. */
 void cut_frame(Arguments &arguments) {
     const Window &window = arguments.window;
-    const ImageFormat &image = arguments.step.source;
+    const ImageFormat &image = arguments.ending.source;
     const int first = arguments.out.first, end = first + arguments.out.count,
-              samples = (int)row_samples(&arguments.step.out);
+              samples = (int)row_samples(&arguments.ending.out);
     const int top = MIN(MAX(window.top, first), end),
               bottom = MAX(MIN(image.height + window.top - (window.height - 1) * window.dilation, end), top);
-    const int left = MIN(window.left, arguments.step.out.width) * image.channels;
+    const int left = MIN(window.left, arguments.ending.out.width) * image.channels;
     const int right = MIN(MAX(image.width + window.left - (window.width - 1) * window.dilation, window.left),
-                          arguments.step.out.width) *
+                          arguments.ending.out.width) *
                       image.channels;
     const Side sides[SIDES] = {{0, first, samples, top - first, 0},
                                {0, bottom, samples, end - bottom, 0},
@@ -271,11 +271,11 @@ bool prepare(Launch &launch, Error *error) {
         !launch_add_inner(launch, *choose_inner<ON_TENSOR_CORES>(launch, ignored), error)) {
         return false;
     }
-    launch.as<Arguments>() = {stage.after,
+    launch.as<Arguments>() = {stage.ending,
                               stage.window,
                               make_finisher(across),
                               make_finisher(down),
-                              stage.mask.gain,
+                              stage.mask_load.weighting.unit,
                               launch.weights,
                               {},
                               {},

@@ -137,7 +137,7 @@ bool prepare(Launch &launch, Error *error) {
         return pass.in.type == IMGCONV_F64 ? prepare_as<double, double>(launch, error)
                                            : prepare_as<AnySample, double>(launch, error);
     }
-    if (pass.in.type > IMGCONV_U16 || pass.sum_bound > INT32_MAX) {
+    if (!sample_is_unsigned(pass.in.type) || pass.sum_bound > INT32_MAX) {
         return prepare_as<AnySample, int64_t>(launch, error);
     }
     if (pass.in.type == IMGCONV_U16) {

@@ -157,13 +157,13 @@ Rounding rounding_of(const Pass *pass) {
 
 bool fits_32_bits(const Pass *pass) {
     return !pass || (pass->weight_bound <= INT32_MAX && pass->finish.offset <= INT32_MAX &&
-                     pass->out.type <= IMGCONV_I32);
+                     sample_fits_int32(pass->out.type));
 }
 
 double cost(const Task &task) {
     constexpr double FIXED = 12, TAP = 1.4, WIDE_TAP = 2.6;
     const Pass &any = *first_pass(task.convolution);
-    if (!unpremultiplier_accepts(task.stage->after) || any.dilation > 1 || task.convolution->down_first ||
+    if (!unpremultiplier_accepts(task.stage->ending) || any.dilation > 1 || task.convolution->down_first ||
         any.width + any.height > MOST_TAPS) {
         return INFINITY;
     }
@@ -181,20 +181,21 @@ double cost(const Task &task) {
 }
 
 bool prepare(Launch &launch, Error *error) {
-    const Pointwise &after = launch.stage->after;
+    const Ending &ending = launch.stage->ending;
     const Layout layout = lay_out(*launch.convolution);
     Pass first = *layout.first, last = layout.second ? *layout.second : first;
-    first.in = after.source;
-    last.out = after.out;
+    first.in = ending.source;
+    last.out = ending.out;
     auto &arguments = launch.as<Arguments>();
     arguments = {make_geometry(first, last),
-                 make_unpremultiplier(after),
+                 make_unpremultiplier(ending),
                  rounding_of(layout.first),
                  rounding_of(layout.second),
                  first.height,
                  layout.second_height,
                  layout.skip,
-                 (last.top + after.source_y) * layout.pitch + layout.skip + 4 * (first.left + after.source_x),
+                 (last.top + ending.source_y) * layout.pitch + layout.skip +
+                     4 * (first.left + ending.source_x),
                  layout.staged_bytes,
                  {}};
     arguments.geometry.tile_bytes = 4 * TILE_PIXELS;

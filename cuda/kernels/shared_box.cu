@@ -148,7 +148,7 @@ int segment_rows(const Pass &down) {
 double cost(const Task &task) {
     constexpr double PREFIX = 45, ROW = 40, HALO_ROW = 11, STEP_LATENCY = 5.5e6;
     const Pass &across = task.convolution->across, &down = task.convolution->down;
-    if (!task.convolution->box || across.in.type > IMGCONV_U16) {
+    if (!task.convolution->box || !sample_is_unsigned(across.in.type)) {
         return INFINITY;
     }
     const int rows = MIN(segment_rows(down), down.out.height),

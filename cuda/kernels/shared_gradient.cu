@@ -13,7 +13,7 @@ constexpr const char *MERIT = "one kernel for both gradients and their magnitude
 
 struct Arguments {
     Geometry geometry;
-    Pointwise step;
+    Ending ending;
     int margin, tile_size;
     union {
         int whole[2][SIDE][SIDE];
@@ -46,16 +46,16 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     }
     stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin, tile.y, tile.rows + SIDE - 1);
     await_tile();
-    const int x = tile.x / (int)sizeof(Sample) + (int)threadIdx.x, channels = arguments.step.out.channels;
+    const int x = tile.x / (int)sizeof(Sample) + (int)threadIdx.x, channels = arguments.ending.out.channels;
     if (x >= geometry.out_samples) {
         return;
     }
-    Pointwise step = arguments.step;
-    step.operation = POINT_MAGNITUDE;
-    step.missing.is_marked = false;
-    step.source.type = type_of<Sample>();
-    step.sum_type = type_of<Sum>();
-    step.finish.real_divisor = DIVIDES ? step.finish.real_divisor : 1;
+    Ending ending = arguments.ending;
+    ending.kind = END_MAGNITUDE;
+    ending.missing.is_marked = false;
+    ending.source.type = type_of<Sample>();
+    ending.sum_type = type_of<Sum>();
+    ending.finish.real_divisor = DIVIDES ? ending.finish.real_divisor : 1;
     const uint8_t *taps = shared + arguments.margin - geometry.left_bytes + threadIdx.x * sizeof(Sample);
     Sum window[SIDE][SIDE] = {};
 #pragma unroll 3
@@ -71,12 +71,12 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
         }
         if (row >= 0) {
             const int y = tile.first + row * geometry.dilation;
-            const size_t source = (size_t)(x + step.source_x * channels) * sizeof(Sample);
-            const PointRows rows = {
-                row_at(&geometry.in, geometry.out.first + y + step.source_y, geometry.in_height) + source,
+            const size_t source = (size_t)(x + ending.source_x * channels) * sizeof(Sample);
+            const EndingRows rows = {
+                row_at(&geometry.in, geometry.out.first + y + ending.source_y, geometry.in_height) + source,
                 {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
                 geometry.out.data + y * geometry.out.stride + (size_t)x * geometry.out_sample_bytes};
-            point_sample(&step, &rows, 0, x % channels != channels - 1);
+            end_sample(&ending, &rows, 0, x % channels != channels - 1);
         }
     }
 }
@@ -157,14 +157,14 @@ __global__ __launch_bounds__(THREADS, 5) void byte_sobel(const GRID_CONSTANT Arg
 Arguments lay_out(const Stage &stage) {
     Pass pass = stage.convolutions[0].dense;
     pass.out = stage.out;
-    Arguments arguments = {make_geometry(pass, pass), stage.after, 0, 0, {}};
+    Arguments arguments = {make_geometry(pass, pass), stage.ending, 0, 0, {}};
     arguments.margin = ROUND_UP(arguments.geometry.left_bytes, 16);
     return arguments;
 }
 
 /* On a tiny image the plan may have folded the kernels into smaller ones. */
 bool has_two_gradients(const Stage &stage) {
-    bool suits = stage.after.operation == POINT_MAGNITUDE && !stage.after.masks;
+    bool suits = stage.ending.kind == END_MAGNITUDE && !stage.ending.mask.count;
     for (int i = 0; i < stage.convolution_count; i++) {
         const Convolution &convolution = stage.convolutions[i];
         suits = suits && convolution.has_dense && convolution.dense.width == SIDE &&
@@ -178,7 +178,7 @@ double any_cost(const Task &task) {
     const Stage &stage = *task.stage;
     const SampleType type = stage.in.type;
     const bool suits = has_two_gradients(stage) && lay_out(stage).geometry.tap_bytes <= MOST_TAP_BYTES &&
-                       stage.after.sum_type == (sample_is_float(type) ? type : IMGCONV_I32) &&
+                       stage.ending.sum_type == (sample_is_float(type) ? type : IMGCONV_I32) &&
                        type != IMGCONV_I32 && type != IMGCONV_I64;
     const auto bytes = (double)(sample_size(type) + sample_size(stage.out.type));
     return suits ? tiled_cost(task, FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
@@ -200,8 +200,8 @@ bool prepare_as(Launch &launch, Error *error) {
     geometry.tile_rows = COLUMN_ROWS;
     const int pitch = ROUND_UP(
         arguments.margin - geometry.left_bytes + geometry.tile_bytes + (SIDE - 1) * geometry.tap_bytes, 16);
-    const auto kernel = stage.after.finish.real_divisor == 1 ? any_gradient<Sample, Sum, false>
-                                                             : any_gradient<Sample, Sum, true>;
+    const auto kernel = stage.ending.finish.real_divisor == 1 ? any_gradient<Sample, Sum, false>
+                                                              : any_gradient<Sample, Sum, true>;
     snprintf(launch.name, sizeof launch.name, "both gradients from a shared tile");
     return launch_use_kernel(launch, (const void *)kernel, THREADS, (size_t)(COLUMN_ROWS + SIDE - 1) * pitch,
                              error) &&
@@ -230,7 +230,7 @@ bool has_sobel_weights(const Stage &stage) {
 double byte_cost(const Task &task) {
     constexpr double FIXED = 12;
     const Stage &stage = *task.stage;
-    const Finish &finish = stage.after.finish;
+    const Finish &finish = stage.ending.finish;
     if (!has_two_gradients(stage) || stage.in.type != IMGCONV_U8 || stage.out.type != IMGCONV_U8) {
         return INFINITY;
     }
@@ -238,17 +238,17 @@ double byte_cost(const Task &task) {
     const bool suits = has_sobel_weights(stage) && finish.real_divisor == 1 && finish.real_bias == 0 &&
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
-                       (!stage.after.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
+                       (!stage.ending.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
     return suits ? tiled_cost(task, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 3}) : INFINITY;
 }
 
 bool prepare_bytes(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>() = lay_out(*launch.stage);
     Geometry &geometry = arguments.geometry;
-    if (arguments.step.keep_alpha) {
+    if (arguments.ending.keep_alpha) {
         geometry_keep_alpha(geometry, 0, 0);
     }
-    geometry.finisher.high = (int)arguments.step.finish.high;
+    geometry.finisher.high = (int)arguments.ending.finish.high;
     geometry.tile_bytes = BYTE_TILE_BYTES;
     geometry.tile_rows = BYTE_TILE_ROWS;
     const int pitch = geometry.tile_bytes + 2 * BYTE_MARGIN;

@@ -13,7 +13,7 @@ struct Rounding {
 };
 
 struct Arguments : Sliding {
-    Pointwise after;
+    Ending ending;
     Unpremultiplier unpremultiplier;
     Rounding across, down;
     double unscale;           /* takes the gain out of a blur for --unsharp */
@@ -113,9 +113,9 @@ __device__ __forceinline__ void pass_across(const Arguments &arguments, const ui
 template <typename Sample>
 __device__ __forceinline__ const Sample *source_of(const Arguments &arguments, Column column, int r) {
     const Geometry &geometry = arguments.geometry;
-    const int y = geometry.out.first + column.first + r * geometry.dilation + arguments.after.source_y;
+    const int y = geometry.out.first + column.first + r * geometry.dilation + arguments.ending.source_y;
     return (const Sample *)row_at(&geometry.in, y, geometry.in_height) +
-           (column.x + arguments.after.source_x * arguments.after.source.channels);
+           (column.x + arguments.ending.source_x * arguments.ending.source.channels);
 }
 
 /* The four channels of a pixel are in neighbouring lanes. */
@@ -154,15 +154,16 @@ template <typename Math>
 __device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint8_t *out, size_t step,
                                                 Column column, const typename Math::Sum (&sums)[RUN]) {
     using Sample = typename Math::Sample;
-    Pointwise after = arguments.after;
-    after.source.type = after.out.type = type_of<Sample>();
-    after.sum_type = IMGCONV_F64;
-    after.masks = 0;
-    after.missing.is_marked = false;
-    after.weights_alpha = Math::WEIGHTS_ALPHA;
-    after.gain = Math::WEIGHTS_ALPHA ? after.gain : 1;
-    after.finish.real_divisor = 1;
-    const bool is_kept = after.keep_alpha && column.x % after.out.channels == after.out.channels - 1;
+    Ending ending = arguments.ending;
+    ending.source.type = ending.out.type = type_of<Sample>();
+    ending.sum_type = IMGCONV_F64;
+    ending.kind = END_UNSHARP;
+    ending.mask.count = 0;
+    ending.missing.is_marked = false;
+    ending.weights_alpha = Math::WEIGHTS_ALPHA;
+    ending.gains[0] = Math::WEIGHTS_ALPHA ? ending.gains[0] : 1;
+    ending.finish.real_divisor = 1;
+    const bool is_kept = ending.keep_alpha && column.x % ending.out.channels == ending.out.channels - 1;
     Sample sources[RUN];
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
@@ -174,8 +175,8 @@ __device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint
         const double blur[] = {sum * arguments.unscale,
                                Math::WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
         Sample result;
-        const PointRows rows = {(const uint8_t *)&sources[r], {(const uint8_t *)blur}, (uint8_t *)&result};
-        point_unsharp(&after, &rows, 0, 1);
+        const EndingRows rows = {(const uint8_t *)&sources[r], {(const uint8_t *)blur}, (uint8_t *)&result};
+        end_valid_sample(&ending, &rows, 0, 1, false);
         if (r < column.count) {
             *(Sample *)(out + r * step) = is_kept ? sources[r] : result;
         }
@@ -213,9 +214,9 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const type
     }
     uint8_t *out = first_output(geometry, column);
     const size_t step = geometry.dilation * geometry.out.stride;
-    if constexpr (AFTER == POINT_UNPREMULTIPLY) {
+    if constexpr (AFTER == END_UNPREMULTIPLY) {
         store_unpremultiplied<Math>(arguments, out, step, column, sums);
-    } else if constexpr (AFTER == POINT_UNSHARP) {
+    } else if constexpr (AFTER == END_UNSHARP) {
         store_sharpened<Math>(arguments, out, step, column, sums);
     } else {
         decltype(Math::result(0)) results[RUN];
@@ -269,12 +270,12 @@ Layout use() {
 
 template <typename Math>
 Layout use(bool sharpens) {
-    return sharpens ? use<Math, POINT_UNSHARP>() : use<Math, POINT_NONE>();
+    return sharpens ? use<Math, END_UNSHARP>() : use<Math, END_PLAIN>();
 }
 
 bool has_denormal_sums(const Pass &pass) {
-    bool fits = pass.sum_bound + (pass.out.type > IMGCONV_U16 ? MAX(pass.finish.offset, 0) : 0) < (int64_t)1
-                                                                                                      << 53;
+    bool fits = pass.sum_bound + (!sample_is_unsigned(pass.out.type) ? MAX(pass.finish.offset, 0) : 0) <
+                (int64_t)1 << 53;
     for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
         fits = pass.whole[i] >= 0;
     }
@@ -283,16 +284,16 @@ bool has_denormal_sums(const Pass &pass) {
 
 Layout kernel_for_wholes(const Task &task, bool whole_stage) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
-    const Pointwise &after = task.stage->after;
-    if (!has_denormal_sums(across) || !has_denormal_sums(down) || across.out.type > IMGCONV_I32 ||
-        (whole_stage && down.out.type > IMGCONV_I32)) {
+    const Ending &ending = task.stage->ending;
+    if (!has_denormal_sums(across) || !has_denormal_sums(down) || !sample_fits_int32(across.out.type) ||
+        (whole_stage && !sample_fits_int32(down.out.type))) {
         return {};
     }
-    if (whole_stage && task.stage->before.operation == POINT_PREMULTIPLY) {
-        const bool is_rgba8 = after.source.type == IMGCONV_U8 && after.source.channels == 4;
-        return unpremultiplier_accepts(after) ? use<Wholes<uint8_t, true>, POINT_UNPREMULTIPLY>()
-               : is_rgba8 && after.operation == POINT_UNSHARP ? use<Wholes<uint8_t, true>, POINT_UNSHARP>()
-                                                              : Layout{};
+    if (whole_stage && task.stage->load.kind == LOAD_PREMULTIPLY) {
+        const bool is_rgba8 = ending.source.type == IMGCONV_U8 && ending.source.channels == 4;
+        return unpremultiplier_accepts(ending)          ? use<Wholes<uint8_t, true>, END_UNPREMULTIPLY>()
+               : is_rgba8 && ending.kind == END_UNSHARP ? use<Wholes<uint8_t, true>, END_UNSHARP>()
+                                                        : Layout{};
     }
     return across.in.type == IMGCONV_U8    ? use<Wholes<uint8_t>>(whole_stage)
            : across.in.type == IMGCONV_U16 ? use<Wholes<uint16_t>>(whole_stage)
@@ -303,18 +304,18 @@ template <typename Sample, typename Sum>
 Layout use_reals(const Task &task, bool sharpens) {
     if constexpr (sizeof(Sample) == sizeof(Sum)) {
         if (sharpens) {
-            return use<Reals<Sample, Sum>, POINT_UNSHARP>();
+            return use<Reals<Sample, Sum>, END_UNSHARP>();
         }
     }
     return sharpens                                   ? Layout{}
-           : has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, POINT_NONE>()
-                                                      : use<Reals<Sample, Sum>, POINT_NONE>();
+           : has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, END_PLAIN>()
+                                                      : use<Reals<Sample, Sum>, END_PLAIN>();
 }
 
 Layout kernel_for_reals(const Task &task, bool whole_stage) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     const size_t taps = (size_t)across.width + down.height;
-    if (whole_stage && task.stage->before.operation != POINT_NONE) {
+    if (whole_stage && task.stage->load.kind != LOAD_PLAIN) {
         return {};
     }
     if (across.out.type == IMGCONV_F32) {
@@ -331,20 +332,20 @@ Layout kernel_for_reals(const Task &task, bool whole_stage) {
     }
 }
 
-bool may_fuse(const Pointwise &after) {
-    const bool scales_exactly = after.weights_alpha || (after.gain & (after.gain - 1)) == 0;
-    return after.operation == POINT_UNPREMULTIPLY ||
-           (after.operation == POINT_UNSHARP && !after.masks && after.out.type == after.source.type &&
-            after.finish.real_divisor == 1 && scales_exactly);
+bool may_fuse(const Ending &ending) {
+    const bool scales_exactly = ending.weights_alpha || (ending.gains[0] & (ending.gains[0] - 1)) == 0;
+    return ending.kind == END_UNPREMULTIPLY ||
+           (ending.kind == END_UNSHARP && !ending.mask.count && ending.out.type == ending.source.type &&
+            ending.finish.real_divisor == 1 && scales_exactly);
 }
 
 Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
     const Convolution &convolution = *task.convolution;
-    const Pointwise &after = task.stage->after;
+    const Ending &ending = task.stage->ending;
     Pass across = convolution.across, down = convolution.down;
     const int step = across.in.channels * across.dilation;
     if (!convolution.has_split || convolution.down_first || step > MOST_WARPS ||
-        across.width + down.height > MOST_TAPS || (whole_stage && !may_fuse(after))) {
+        across.width + down.height > MOST_TAPS || (whole_stage && !may_fuse(ending))) {
         return {};
     }
     Layout layout = across.whole ? kernel_for_wholes(task, whole_stage) : kernel_for_reals(task, whole_stage);
@@ -356,11 +357,11 @@ Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
     arguments.is_antisymmetric[1] = down.is_antisymmetric;
     if (whole_stage) {
         arguments.down = rounding_of(down.finish);
-        arguments.after = after;
-        arguments.unpremultiplier = make_unpremultiplier(after);
-        arguments.unscale = after.weights_alpha ? 1 : 1 / (double)after.gain;
-        across.in = after.source;
-        down.out = after.out;
+        arguments.ending = ending;
+        arguments.unpremultiplier = make_unpremultiplier(ending);
+        arguments.unscale = ending.weights_alpha ? 1 : 1 / (double)ending.gains[0];
+        across.in = ending.source;
+        down.out = ending.out;
     }
     arguments.geometry = make_geometry(across, down);
     layout.warps = lay_out_sliding(arguments, across.in);
@@ -392,9 +393,9 @@ bool prepare(Launch &launch, Error *error) {
         }
     }
     snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s sums",
-             !WHOLE                                           ? ""
-             : launch.stage->after.operation == POINT_UNSHARP ? " and unsharp"
-                                                              : " weighted by alpha",
+             !WHOLE                                     ? ""
+             : launch.stage->ending.kind == END_UNSHARP ? " and unsharp"
+                                                        : " weighted by alpha",
              across.whole        ? "exact f64"
              : layout.in_doubles ? "f64"
                                  : "f32");

@@ -47,7 +47,7 @@ struct Marks {
         return marks_nan ? isnan(sample) : sample == in;
     }
 
-    /* As point_sample defines it. */
+    /* As end_sample defines it. */
     __device__ Sum mean(Pair<Sum> sums, Sum own) const {
         const Sum quotient = sizeof(Sum) == sizeof(float)
                                  ? (Sum)__fdividef((float)sums.first, (float)sums.second)
@@ -166,13 +166,13 @@ struct Layout {
 
 template <typename Sample, typename Sum>
 Layout use(const Stage &stage) {
-    return {(const void *)(stage.after.masks ? average<Sample, Sum> : sum_terms<Sample, Sum>), sizeof(Sum),
-            0};
+    return {(const void *)(stage.ending.mask.count ? average<Sample, Sum> : sum_terms<Sample, Sum>),
+            sizeof(Sum), 0};
 }
 
 Layout kernel_for(const Stage &stage) {
     const size_t taps = (size_t)stage.window.width + (size_t)stage.window.height + 1;
-    bool in_floats = stage.out.type == IMGCONV_F32 && fabs(stage.after.finish.real_divisor) > 1e-6;
+    bool in_floats = stage.out.type == IMGCONV_F32 && fabs(stage.ending.finish.real_divisor) > 1e-6;
     for (int i = 0; i < stage.convolution_count; i++) {
         in_floats = in_floats && may_sum_in_floats(stage.convolutions[i].across, taps) &&
                     may_sum_in_floats(stage.convolutions[i].down, taps);
@@ -184,21 +184,22 @@ Layout kernel_for(const Stage &stage) {
 
 Layout lay_out(const Task &task, Arguments &arguments) {
     const Stage &stage = *task.stage;
-    const Pointwise &after = stage.after;
-    if (after.operation != POINT_SUM || (after.masks && !can_repair(task, gpu_shared_separable)) ||
-        after.weights_alpha || !has_plain_splits(stage) || !stage.convolutions->across.real ||
+    const Ending &ending = stage.ending;
+    if (!(ending.mask.count ? can_repair(task, gpu_shared_separable) : ending.kind == END_SUM) ||
+        ending.weights_alpha || !has_plain_splits(stage) || !stage.convolutions->across.real ||
         !sample_is_float(stage.out.type) || stage.in.channels * stage.window.dilation > MOST_WARPS ||
-        after.terms * (stage.window.width + stage.window.height) > MOST_TAPS) {
+        ending.terms * (stage.window.width + stage.window.height) > MOST_TAPS) {
         return {};
     }
     Pass down = stage.convolutions->down;
     down.out = stage.out;
-    down.finish = after.finish;
+    down.finish = ending.finish;
     arguments.geometry = make_stage_geometry(stage, down);
     arguments.rings = stage.convolution_count;
-    arguments.source_gain = after.adds_source ? 1 / after.finish.real_divisor : 0;
-    arguments.missing = after.missing;
-    arguments.slack = after.slack;
+    arguments.source_gain =
+        ending.kind == END_SUM && ending.sum.adds_source ? 1 / ending.finish.real_divisor : 0;
+    arguments.missing = ending.missing;
+    arguments.slack = ending.mask.slack;
     Layout layout = kernel_for(stage);
     layout.warps = lay_out_sliding(arguments, stage.in);
     return layout;
@@ -220,22 +221,22 @@ bool prepare(Launch &launch, Error *error) {
     const Stage &stage = *launch.stage;
     auto &arguments = launch.as<Arguments>();
     const Layout layout = lay_out(launch, arguments);
-    for (int i = 0; i < 2 * stage.after.terms; i++) {
+    for (int i = 0; i < 2 * stage.ending.terms; i++) {
         const Convolution &convolution = stage.convolutions[i / 2];
         const bool down = i % 2 == 1;
         const Pass &pass = down ? convolution.down : convolution.across;
         const int first = i / 2 * (stage.window.width + stage.window.height) +
                           (down ? stage.window.width : 0) + first_tap(stage, convolution, down);
-        const double factor = down ? sign_of_term(stage.after, i / 2) / stage.after.finish.real_divisor : 1;
+        const double factor = down ? sign_of_term(stage.ending, i / 2) / stage.ending.finish.real_divisor : 1;
         for (size_t tap = 0; tap < pass_weight_count(&pass); tap++) {
             store_real(arguments.doubles, layout.sum_bytes == sizeof(float) ? IMGCONV_F32 : IMGCONV_F64,
                        first + tap, pass.real[tap] * factor);
         }
     }
     snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, f%zu sums",
-             name_of_ending(stage.after.masks ? ENDS_IN_AVERAGE : ENDS_IN_SUM), 8 * layout.sum_bytes);
+             name_of_ending(stage.ending.mask.count ? END_AVERAGE : END_SUM), 8 * layout.sum_bytes);
     return launch_sliding(launch, layout.kernel, layout.warps, layout.sum_bytes * arguments.rings, error) &&
-           (!stage.after.masks || launch_after_plain(launch, gpu_shared_separable, error));
+           (!stage.ending.mask.count || launch_after_plain(launch, gpu_shared_separable, error));
 }
 
 } // namespace

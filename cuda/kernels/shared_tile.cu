@@ -162,7 +162,7 @@ bool prepare(Launch &launch, Error *error) {
                : type == IMGCONV_F32 ? prepare_as<float, double, double>(launch, "f64", error)
                                      : prepare_as<AnySample, double, double>(launch, "f64", error);
     }
-    if (type <= IMGCONV_U16 && pass.sum_bound <= INT32_MAX) {
+    if (sample_is_unsigned(type) && pass.sum_bound <= INT32_MAX) {
         return type == IMGCONV_U8 ? prepare_as<uint8_t, int, int>(launch, "32-bit", error)
                                   : prepare_as<uint16_t, int, int>(launch, "32-bit", error);
     }

@@ -11,13 +11,12 @@
 namespace {
 
 /* Of the input. */
-template <Ending ENDING>
-constexpr int WARP_BYTES = STRIPS *SIDE *(ENDING == ENDS_IN_UNPREMULTIPLY || ENDING == ENDS_IN_ENCODING ? 1
-                                                                                                        : 2);
+template <EndingKind ENDING>
+constexpr int WARP_BYTES = STRIPS *SIDE *(ENDING == END_UNPREMULTIPLY || ENDING == END_ENCODE ? 1 : 2);
 
 /* Besides the two that fill in turn, a buffer for a mask or for decoded samples. */
-template <Ending ENDING>
-constexpr bool HAS_THIRD_BUFFER = ENDING == ENDS_IN_AVERAGE || ENDING == ENDS_IN_ENCODING;
+template <EndingKind ENDING>
+constexpr bool HAS_THIRD_BUFFER = ENDING == END_AVERAGE || ENDING == END_ENCODE;
 
 constexpr int LEVELS = UINT8_MAX + 1;
 
@@ -110,10 +109,10 @@ __device__ __forceinline__ unsigned pack_pair([[maybe_unused]] int first, [[mayb
 }
 
 /* `second` holds a second term, or the mask's sums. */
-template <Ending ENDING>
+template <EndingKind ENDING>
 __device__ __forceinline__ void store_samples(const Arguments &arguments, Values &values,
                                               const Values &second, const Sources &sources, WordPlace place) {
-    if constexpr (ENDING == ENDS_IN_SUM) {
+    if constexpr (ENDING == END_SUM) {
         finish_sum(arguments, values, second, sources);
     }
     unsigned words[2][STRIPS];
@@ -122,7 +121,7 @@ __device__ __forceinline__ void store_samples(const Arguments &arguments, Values
         const int *pair = values[i / 2] + i % 2 * 2, *weights = second[i / 2] + i % 2 * 2;
         const Holes &holes = arguments.holes;
         words[i % 2][i / 2] =
-            ENDING != ENDS_IN_AVERAGE
+            ENDING != END_AVERAGE
                 ? __vminu2(pack_pair(pair[0], pair[1]), arguments.high * 0x10001U)
                 : settle_word<uint16_t>(holes,
                                         pack_pair(whole_mean(holes, pair[0], weights[0]),
@@ -132,22 +131,22 @@ __device__ __forceinline__ void store_samples(const Arguments &arguments, Values
     store_words<2, 2 * SIDE>(arguments.geometry, words, place);
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 __device__ __forceinline__ void make_half(const Arguments &arguments, unsigned blocks, int terms, int oldest,
                                           WordPlace place) {
     Sources sources = {};
-    if ((ENDING == ENDS_IN_SUM && arguments.source_gain) || ENDING == ENDS_IN_AVERAGE) {
+    if ((ENDING == END_SUM && arguments.source_gain) || ENDING == END_AVERAGE) {
         load_words_under<2, 2 * SIDE>(arguments.geometry, sources, place);
     }
     Values values, second = {};
     if (terms > 1) {
-        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == ENDS_IN_SUM],
+        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == END_SUM],
                                       blocks + arguments.layout.slots * SLOT_BYTES, oldest, second);
     }
     pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[0], blocks, oldest, values);
-    if constexpr (ENDING == ENDS_IN_UNPREMULTIPLY) {
+    if constexpr (ENDING == END_UNPREMULTIPLY) {
         store_pixels(arguments, values, place);
-    } else if constexpr (ENDING == ENDS_IN_ENCODING) {
+    } else if constexpr (ENDING == END_ENCODE) {
         store_encoded(arguments, values, place);
     } else {
         store_samples<ENDING>(arguments, values, second, sources, place);
@@ -171,17 +170,17 @@ __device__ __forceinline__ void decode_rows(const Arguments &arguments, const ui
     __syncthreads();
 }
 
-template <Ending ENDING>
-__global__ __launch_bounds__(WARPS *WARP, ENDING == ENDS_IN_AVERAGE
+template <EndingKind ENDING>
+__global__ __launch_bounds__(WARPS *WARP, ENDING == END_AVERAGE
                                               ? 2
                                               : 3) void tensor_deep(const GRID_CONSTANT Arguments arguments) {
-    constexpr bool RGBA = ENDING == ENDS_IN_UNPREMULTIPLY, DECODES = ENDING == ENDS_IN_ENCODING;
+    constexpr bool RGBA = ENDING == END_UNPREMULTIPLY, DECODES = ENDING == END_ENCODE;
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const DeepLayout &layout = arguments.layout;
     const int lane = (int)threadIdx.x, x = (int)threadIdx.y * WARP_BYTES<ENDING>,
               ring_bytes = layout.slots * SLOT_BYTES;
-    const int rings = ENDING == ENDS_IN_SUM ? arguments.rings : ENDING == ENDS_IN_AVERAGE ? 2 : 1;
+    const int rings = ENDING == END_SUM ? arguments.rings : ENDING == END_AVERAGE ? 2 : 1;
     uint8_t *third = shared + 2 * SIDE * arguments.staged_pitch,
             *all_rings = third + (HAS_THIRD_BUFFER<ENDING> ? SIDE * layout.pitch : 0);
     uint8_t *ring = all_rings + threadIdx.y * rings * ring_bytes;
@@ -189,18 +188,18 @@ __global__ __launch_bounds__(WARPS *WARP, ENDING == ENDS_IN_AVERAGE
     for (int level = thread_index(); DECODES && level < LEVELS; level += WARPS * WARP) {
         lights[level] = decode_byte((float)level, arguments.white);
     }
-    for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
+    for_own_tiles<ENDING == END_AVERAGE>(geometry, [&](const Tile &tile) {
         walk_down(
             geometry, tile, SIDE, layout.slots, tile.x - arguments.margin, shared,
             [&](uint8_t *staged, int slot, [[maybe_unused]] int count) {
-                if constexpr (ENDING == ENDS_IN_AVERAGE) {
+                if constexpr (ENDING == END_AVERAGE) {
                     mask_rows<uint16_t>(geometry, arguments.holes, staged, third, count);
                 } else if constexpr (DECODES) {
                     decode_rows(arguments, lights, staged, third);
                 }
 #pragma unroll 1
                 for (int k = 0; k < rings; k++) {
-                    const int term = ENDING == ENDS_IN_SUM ? k : 0;
+                    const int term = ENDING == END_SUM ? k : 0;
                     pass_across<WEIGHTS_OF<ENDING>, RGBA>(
                         layout, arguments.terms[term], arguments.unpremultiplier.gain,
                         (DECODES || k > term ? third : staged) + lane / 4 * layout.pitch +
@@ -247,27 +246,27 @@ bool suits_passes(const Convolution &convolution, bool is_signed) {
                                              has_signed_digits(down, scales.down, LIMBS) && !scales.carried
                                        : scales_to_shift(across, ACROSS_SHIFT + scales.carried, LIMBS) &&
                                              scales_to_shift(down, DOWN_SHIFT - scales.carried, LIMBS);
-    return weights_fit && MAX(across.width, down.height) <= MOST_TAPS && across.out.type <= IMGCONV_I32 &&
+    return weights_fit && MAX(across.width, down.height) <= MOST_TAPS && sample_fits_int32(across.out.type) &&
            across.finish.divisor <= 1 << 16 && down.finish.divisor < (int64_t)1 << 46 &&
            down.finish.offset < (int64_t)1 << (45 - scale) &&
            (down.finish.offset << scale) % (1 << 16) == 0 &&
            down.sum_bound + down.finish.offset < (int64_t)1 << (55 - scale);
 }
 
-bool suits(const Task &task, Ending ending) {
+bool suits(const Task &task, EndingKind ending) {
     const Stage &stage = *task.stage;
-    const Pointwise &after = stage.after;
-    if (!suits_passes(*task.convolution, ending == ENDS_IN_SUM)) {
+    const Ending &after = stage.ending;
+    if (!suits_passes(*task.convolution, ending == END_SUM)) {
         return false;
     }
     switch (ending) {
-    case ENDS_IN_UNPREMULTIPLY: return unpremultiplier_accepts(after);
-    case ENDS_IN_SUM:
-        return after.in_whole_numbers && has_plain_splits(stage) &&
+    case END_UNPREMULTIPLY: return unpremultiplier_accepts(after);
+    case END_SUM:
+        return after.kind == END_SUM && after.sum.in_whole_numbers && has_plain_splits(stage) &&
                suits_passes(stage.convolutions[after.terms - 1], true);
-    case ENDS_IN_AVERAGE: return skips_holes_in_words(task, gpu_tensor_deep);
-    case ENDS_IN_ENCODING:
-        return after.operation == POINT_ENCODE && has_shallow_light(&after) && !stage.in.has_alpha;
+    case END_AVERAGE: return skips_holes_in_words(task, gpu_tensor_deep);
+    case END_ENCODE:
+        return after.kind == END_ENCODE && after.encoding.curve == CURVE_ENCODE_BYTES && !stage.in.has_alpha;
     default: return task.convolution->down.out.type == IMGCONV_U16;
     }
 }
@@ -286,39 +285,39 @@ DeepTerm make_term(const Convolution &convolution) {
 }
 
 /* With samples of `type`. */
-Geometry geometry_of(const Task &task, Ending ending, SampleType type) {
+Geometry geometry_of(const Task &task, EndingKind ending, SampleType type) {
     Pass across = task.convolution->across;
     across.in.type = type;
-    return ending == ENDS_IN_SUM ? make_stage_geometry(*task.stage, task.convolution->down)
-                                 : make_geometry(across, task.convolution->down);
+    return ending == END_SUM ? make_stage_geometry(*task.stage, task.convolution->down)
+                             : make_geometry(across, task.convolution->down);
 }
 
 /* That of the rows which the pass across reads. */
-Geometry summed_geometry(const Task &task, Ending ending) {
-    return geometry_of(task, ending, ending == ENDS_IN_UNPREMULTIPLY ? IMGCONV_U8 : IMGCONV_U16);
+Geometry summed_geometry(const Task &task, EndingKind ending) {
+    return geometry_of(task, ending, ending == END_UNPREMULTIPLY ? IMGCONV_U8 : IMGCONV_U16);
 }
 
-void lay_out_ending(const Stage &stage, Ending ending, Arguments &arguments) {
-    const Pointwise &after = stage.after;
-    if (ending == ENDS_IN_UNPREMULTIPLY) {
+void lay_out_ending(const Stage &stage, EndingKind ending, Arguments &arguments) {
+    const Ending &after = stage.ending;
+    if (ending == END_UNPREMULTIPLY) {
         arguments.unpremultiplier = make_unpremultiplier(after);
         arguments.source_x = after.source_x;
         arguments.source_y = after.source_y;
-    } else if (ending == ENDS_IN_SUM) {
+    } else if (ending == END_SUM) {
         arguments.closing = make_shifting_finisher(after);
         arguments.second_sign = sign_of_term(after, 1);
         arguments.high = (int)after.finish.high;
-        arguments.source_gain = after.adds_source ? (int)-after.gain : 0;
-    } else if (ending == ENDS_IN_AVERAGE) {
+        arguments.source_gain = after.sum.adds_source ? (int)-after.gains[0] : 0;
+    } else if (ending == END_AVERAGE) {
         arguments.holes = make_holes(stage);
+    } else if (ending == END_ENCODE) {
+        arguments.white = (int)after.encoding.new_white;
     }
-    arguments.white = after.white;
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 Arguments lay_out(const Task &task) {
-    constexpr int COLUMN_BYTES = ENDING == ENDS_IN_UNPREMULTIPLY ? 4 : 2,
-                  WIDENING = ENDING == ENDS_IN_ENCODING ? 2 : 1;
+    constexpr int COLUMN_BYTES = ENDING == END_UNPREMULTIPLY ? 4 : 2, WIDENING = ENDING == END_ENCODE ? 2 : 1;
     const Geometry summed = summed_geometry(task, ENDING);
     const Pass &down = task.convolution->down;
     Arguments arguments = {};
@@ -348,18 +347,18 @@ Arguments lay_out(const Task &task) {
     return arguments;
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 size_t shared_bytes(const Arguments &arguments) {
     return (size_t)SIDE *
                (2 * arguments.staged_pitch + (HAS_THIRD_BUFFER<ENDING> ? arguments.layout.pitch : 0)) +
            (size_t)SLOT_BYTES * WARPS * arguments.layout.slots * arguments.rings +
-           (ENDING == ENDS_IN_ENCODING ? LEVELS * sizeof(uint16_t) : 0);
+           (ENDING == END_ENCODE ? LEVELS * sizeof(uint16_t) : 0);
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 double cost(const Task &task) {
-    constexpr double FIXED = ENDING == ENDS_PLAINLY ? 12 : 18,
-                     DEPTH_ACROSS = ENDING == ENDS_IN_UNPREMULTIPLY ? 8 : 6, DEPTH_DOWN = 11;
+    constexpr double FIXED = ENDING == END_PLAIN ? 12 : 18,
+                     DEPTH_ACROSS = ENDING == END_UNPREMULTIPLY ? 8 : 6, DEPTH_DOWN = 11;
     if (!suits(task, ENDING)) {
         return INFINITY;
     }
@@ -374,11 +373,11 @@ double cost(const Task &task) {
                : INFINITY;
 }
 
-uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term) {
+uint8_t *fill_term(uint8_t *table, const Launch &launch, EndingKind ending, int term) {
     const DeepLayout &layout = launch.as<Arguments>().layout;
     const Geometry summed = summed_geometry(launch, ending);
     const Scales scales(launch.convolution[term]);
-    const bool rgba = ending == ENDS_IN_UNPREMULTIPLY;
+    const bool rgba = ending == END_UNPREMULTIPLY;
     table =
         fill_bands(table, band_weights(launch, ending, term, false, scales.across), layout.depths, LIMBS,
                    [&](int depth, int m, int k) {
@@ -390,11 +389,11 @@ uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term
                       LIMBS, [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 bool prepare(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>() = lay_out<ENDING>(launch);
     const DeepLayout &layout = arguments.layout;
-    const int terms = ENDING == ENDS_IN_SUM ? arguments.rings : 1,
+    const int terms = ENDING == END_SUM ? arguments.rings : 1,
               term_bands = LIMBS * (layout.depths + CEIL_DIV(layout.slots, 2));
     const size_t bytes = BAND_BYTES * term_bands * terms;
     auto *table = (uint8_t *)allocate(bytes, 1, error), *rest = table;
@@ -414,17 +413,16 @@ bool prepare(Launch &launch, Error *error) {
     }
     launch_walk_down(launch, SIDE, layout.slots);
     return launch_use_staging(launch, arguments.staged_pitch, 16, error) &&
-           (ENDING != ENDS_IN_AVERAGE || launch_after_plain(launch, gpu_tensor_deep, error));
+           (ENDING != END_AVERAGE || launch_after_plain(launch, gpu_tensor_deep, error));
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
                                     nullptr,          nullptr,         lacks_tensor_cores};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_deep = ENDING_SO<ENDS_PLAINLY>,
-                   gpu_tensor_deep_alpha = ENDING_SO<ENDS_IN_UNPREMULTIPLY>,
-                   gpu_tensor_deep_sum = ENDING_SO<ENDS_IN_SUM>,
-                   gpu_tensor_deep_holes = ENDING_SO<ENDS_IN_AVERAGE>,
-                   gpu_tensor_deep_light = ENDING_SO<ENDS_IN_ENCODING>;
+const GpuAlgorithm gpu_tensor_deep = ENDING_SO<END_PLAIN>,
+                   gpu_tensor_deep_alpha = ENDING_SO<END_UNPREMULTIPLY>,
+                   gpu_tensor_deep_sum = ENDING_SO<END_SUM>, gpu_tensor_deep_holes = ENDING_SO<END_AVERAGE>,
+                   gpu_tensor_deep_light = ENDING_SO<END_ENCODE>;

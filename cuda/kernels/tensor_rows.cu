@@ -262,7 +262,7 @@ void fill_table(const Pass &pass, const Arguments &arguments, uint8_t *table) {
 double cost(const Task &task) {
     constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, BAND = 0.8, WIDE_BAND = 1;
     const Pass &pass = *task.pass;
-    if (!pass.whole || pass.bank || pass.in.type > IMGCONV_U16 ||
+    if (!pass.whole || pass.bank || !sample_is_unsigned(pass.in.type) ||
         make_geometry(pass, pass).tap_bytes > WIDEST_TAP_BYTES) {
         return INFINITY;
     }

@@ -80,20 +80,20 @@ struct Passes {
 using StripSums = int[2][4];
 
 /* Word r of a lane's outputs, given the word in its place of the input, or of the mask if there is one. */
-template <Ending ENDING, int LIMBS, int TERMS>
+template <EndingKind ENDING, int LIMBS, int TERMS>
 __device__ __forceinline__ unsigned finish_strip(const Arguments &arguments, const unsigned *under,
                                                  const StripSums (&sums)[TERMS], int r) {
     const auto first = [&](int i) { return sums[0][i / 2][2 * r + i % 2]; };
     [[maybe_unused]] const auto last = [&](int i) { return sums[TERMS - 1][i / 2][2 * r + i % 2]; };
-    if constexpr (ENDING == ENDS_IN_UNSHARP) {
+    if constexpr (ENDING == END_UNSHARP) {
         return sharpen_word(arguments, *under,
                             [&](int i) { return (int)((unsigned)first(i) >> BLUR_SHIFT); });
-    } else if constexpr (ENDING == ENDS_IN_SUM) {
+    } else if constexpr (ENDING == END_SUM) {
         return sum_word(arguments, TERMS == 1 && arguments.source_gain ? *under : 0,
                         [&](int i) { return first(i) + (TERMS > 1 ? last(i) : 0); });
-    } else if constexpr (ENDING == ENDS_IN_AVERAGE) {
+    } else if constexpr (ENDING == END_AVERAGE) {
         return average_word(arguments.holes, zero_lanes<uint8_t>(*under), first, last);
-    } else if constexpr (ENDING == ENDS_PLAINLY && LIMBS > 1) {
+    } else if constexpr (ENDING == END_PLAIN && LIMBS > 1) {
         return __byte_perm(__byte_perm(first(0), first(1), 0x73), __byte_perm(first(2), first(3), 0x73),
                            0x5410);
     } else {
@@ -102,7 +102,7 @@ __device__ __forceinline__ unsigned finish_strip(const Arguments &arguments, con
 }
 
 /* The second term reads the tile that lies `second_tile` bytes further on. */
-template <Ending ENDING, int TERMS, int LIMBS, int DEPTHS>
+template <EndingKind ENDING, int TERMS, int LIMBS, int DEPTHS>
 __device__ __forceinline__ void
 filter_tile(const Arguments &arguments, const Passes<WEIGHTS_OF<ENDING>, LIMBS, DEPTHS> &first,
             const Passes<WEIGHTS_OF<ENDING>, LIMBS, DEPTHS> &second, const uint8_t *staged, int second_tile,
@@ -156,8 +156,8 @@ filter_tile(const Arguments &arguments, const Passes<WEIGHTS_OF<ENDING>, LIMBS, 
 
 constexpr int EXCHANGE_BYTES = WARPS * SIDE * EXCHANGE_PITCH;
 
-template <Ending ENDING, int LIMBS, int TERMS, int DEPTHS>
-__global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE ? 3 : 4) void tensor_short(
+template <EndingKind ENDING, int LIMBS, int TERMS, int DEPTHS>
+__global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == END_AVERAGE ? 3 : 4) void tensor_short(
     const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
@@ -165,7 +165,7 @@ __global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE
     uint8_t *tiles = shared + EXCHANGE_BYTES;
     int filling = 0;
 
-    if (ENDING == ENDS_IN_AVERAGE && !any_is_undone(geometry)) {
+    if (ENDING == END_AVERAGE && !any_is_undone(geometry)) {
         return;
     }
     bool gave_up = false;
@@ -183,28 +183,28 @@ __global__ __launch_bounds__(WARPS *WARP, TERMS > 1 || ENDING == ENDS_IN_AVERAGE
         [&](const Tile &tile) {
             uint8_t *staged = tiles + arguments.tile_size - filling,
                     *exchange = shared + threadIdx.y * SIDE * EXCHANGE_PITCH;
-            const int to_mask = ENDING == ENDS_IN_AVERAGE ? arguments.tile_size + filling : 0;
-            if constexpr (ENDING == ENDS_IN_AVERAGE) {
+            const int to_mask = ENDING == END_AVERAGE ? arguments.tile_size + filling : 0;
+            if constexpr (ENDING == END_AVERAGE) {
                 mask_rows<uint8_t>(geometry, arguments.holes, staged, staged + to_mask,
                                    tile.rows + geometry.height - 1);
             }
             if (gave_up) {
                 leave_undone(geometry, tile, 0);
             } else {
-                filter_tile<ENDING, ENDING == ENDS_IN_AVERAGE ? 2 : TERMS>(arguments, first, second, staged,
-                                                                           to_mask, exchange, tile);
+                filter_tile<ENDING, ENDING == END_AVERAGE ? 2 : TERMS>(arguments, first, second, staged,
+                                                                       to_mask, exchange, tile);
             }
         },
         [&](const Tile &tile) {
             if (gave_up) {
                 leave_undone(geometry, tile, 0);
             }
-            return ENDING == ENDS_IN_AVERAGE ? needs_repair(geometry, tile) : !gave_up;
+            return ENDING == END_AVERAGE ? needs_repair(geometry, tile) : !gave_up;
         },
         [&](const Tile &tile) {
             const int x = tile.x - arguments.margin,
                       rows = tile.rows > 0 ? tile.rows + geometry.height - 1 : 0;
-            if constexpr (ENDING == ENDS_PLAINLY) {
+            if constexpr (ENDING == END_PLAIN) {
                 gave_up |= (geometry.staging.grain == 8 ? await_hole<8>(geometry, tiles + filling, x, rows)
                                                         : await_hole<16>(geometry, tiles + filling, x, rows));
             } else {
@@ -218,7 +218,7 @@ int pitch_for(int depths) {
 }
 
 /* Copies of 16 bytes are cheaper, but starting the tile on a multiple of 8 can save a product. */
-Arguments lay_out(const Task &task, Ending ending) {
+Arguments lay_out(const Task &task, EndingKind ending) {
     Arguments arguments = {};
     (PlaneArguments &)arguments = make_plane_arguments(task, ending);
     Geometry &geometry = arguments.geometry;
@@ -241,11 +241,11 @@ bool drops_whole_bytes(const Pass &pass, int shift) {
            (pass.sum_bound + pass.finish.offset) << scale_bits(pass, shift) <= UINT32_MAX;
 }
 
-bool divides_as_it_must(const Task &task, Ending ending, const Arguments &arguments) {
+bool divides_as_it_must(const Task &task, EndingKind ending, const Arguments &arguments) {
     if (arguments.limbs == 1) {
         return arguments.offsets->between_shift == 0;
     }
-    if (ending == ENDS_IN_SUM) {
+    if (ending == END_SUM) {
         bool divides = true;
         for (int k = 0; k < arguments.terms; k++) {
             const Pass &across = task.convolution[k].across;
@@ -255,16 +255,16 @@ bool divides_as_it_must(const Task &task, Ending ending, const Arguments &argume
         return divides;
     }
     return drops_whole_bytes(task.convolution->across, ACROSS_SHIFT) &&
-           (ending == ENDS_IN_AVERAGE ||
-            drops_whole_bytes(*task.pass, ending == ENDS_IN_UNSHARP ? BLUR_SHIFT : DOWN_SHIFT));
+           (ending == END_AVERAGE ||
+            drops_whole_bytes(*task.pass, ending == END_UNSHARP ? BLUR_SHIFT : DOWN_SHIFT));
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 double cost(const Task &task) {
-    constexpr double FIXED = ENDING == ENDS_PLAINLY ? 10 : 14, BAND = 0.55, FINE_COPIES = 2;
+    constexpr double FIXED = ENDING == END_PLAIN ? 10 : 14, BAND = 0.55, FINE_COPIES = 2;
     if (!suits_byte_planes(task, ENDING) ||
-        (ENDING == ENDS_IN_AVERAGE && !skips_holes_in_words(task, gpu_tensor_short)) ||
-        (ENDING != ENDS_PLAINLY && task.pass->dilation > 1)) {
+        (ENDING == END_AVERAGE && !skips_holes_in_words(task, gpu_tensor_short)) ||
+        (ENDING != END_PLAIN && task.pass->dilation > 1)) {
         return INFINITY;
     }
     const Arguments arguments = lay_out(task, ENDING);
@@ -277,21 +277,21 @@ double cost(const Task &task) {
                : INFINITY;
 }
 
-template <Ending ENDING, int LIMBS, int TERMS>
+template <EndingKind ENDING, int LIMBS, int TERMS>
 const void *kernel_for(int depths) {
     return (const void *)(depths == 1   ? tensor_short<ENDING, LIMBS, TERMS, 1>
                           : depths == 2 ? tensor_short<ENDING, LIMBS, TERMS, 2>
                                         : tensor_short<ENDING, LIMBS, TERMS, MOST_DEPTHS>);
 }
 
-uint8_t *fill_term(uint8_t *table, Launch &launch, Ending ending, int term) {
+uint8_t *fill_term(uint8_t *table, Launch &launch, EndingKind ending, int term) {
     auto &arguments = launch.as<Arguments>();
     const Convolution &convolution = launch.convolution[term];
-    const bool scales_down = arguments.limbs > 1 && (ending == ENDS_PLAINLY || ending == ENDS_IN_UNSHARP);
+    const bool scales_down = arguments.limbs > 1 && (ending == END_PLAIN || ending == END_UNSHARP);
     const int across_scale = arguments.limbs > 1 ? scale_bits(convolution.across, ACROSS_SHIFT) : 0,
-              down_scale = scales_down ? scale_bits(convolution.down,
-                                                    ending == ENDS_IN_UNSHARP ? BLUR_SHIFT : DOWN_SHIFT)
-                                       : 0;
+              down_scale = scales_down
+                               ? scale_bits(convolution.down, ending == END_UNSHARP ? BLUR_SHIFT : DOWN_SHIFT)
+                               : 0;
     TermOffsets &offsets = arguments.offsets[term];
     offsets.between_offset <<= across_scale;
     offsets.down_offset = (int)((unsigned)offsets.down_offset << down_scale);
@@ -304,7 +304,7 @@ uint8_t *fill_term(uint8_t *table, Launch &launch, Ending ending, int term) {
                       [](int, int m, int k) { return paired_row(k) - m; });
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 bool prepare(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>() = lay_out(launch, ENDING);
     const size_t bytes = BAND_BYTES * (arguments.depths + 1) * arguments.limbs * arguments.terms;
@@ -318,24 +318,22 @@ bool prepare(Launch &launch, Error *error) {
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two short passes%s, %d-bit weights",
              name_of_ending(ENDING), 8 * arguments.limbs);
-    const void *kernel = arguments.limbs == 1  ? kernel_for<ENDS_PLAINLY, 1, 1>(arguments.depths)
-                         : arguments.terms > 1 ? kernel_for<ENDS_IN_SUM, 2, 2>(arguments.depths)
+    const void *kernel = arguments.limbs == 1  ? kernel_for<END_PLAIN, 1, 1>(arguments.depths)
+                         : arguments.terms > 1 ? kernel_for<END_SUM, 2, 2>(arguments.depths)
                                                : kernel_for<ENDING, 2, 1>(arguments.depths);
-    const size_t tiles = ENDING == ENDS_IN_AVERAGE ? 3 : 2;
+    const size_t tiles = ENDING == END_AVERAGE ? 3 : 2;
     return uploaded &&
            launch_use_kernel(launch, kernel, dim3(WARP, WARPS), EXCHANGE_BYTES + tiles * arguments.tile_size,
                              error) &&
            launch_use_staging(launch, pitch_for(arguments.depths), arguments.margin % 16 ? 8 : 16, error) &&
-           (ENDING != ENDS_IN_AVERAGE || launch_after_plain(launch, gpu_tensor_short, error));
+           (ENDING != END_AVERAGE || launch_after_plain(launch, gpu_tensor_short, error));
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
                                     nullptr,          nullptr,         lacks_tensor_cores};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_short = ENDING_SO<ENDS_PLAINLY>,
-                   gpu_tensor_short_unsharp = ENDING_SO<ENDS_IN_UNSHARP>,
-                   gpu_tensor_short_sum = ENDING_SO<ENDS_IN_SUM>,
-                   gpu_tensor_short_holes = ENDING_SO<ENDS_IN_AVERAGE>;
+const GpuAlgorithm gpu_tensor_short = ENDING_SO<END_PLAIN>, gpu_tensor_short_unsharp = ENDING_SO<END_UNSHARP>,
+                   gpu_tensor_short_sum = ENDING_SO<END_SUM>, gpu_tensor_short_holes = ENDING_SO<END_AVERAGE>;

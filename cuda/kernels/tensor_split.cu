@@ -104,20 +104,19 @@ __device__ __forceinline__ void pass_down(const Arguments &arguments, const uint
 }
 
 /* `terms` counts the rings that are summed, of which an average's second is the mask's. */
-template <Ending ENDING, int LIMBS>
+template <EndingKind ENDING, int LIMBS>
 __device__ __forceinline__ void make_half(const Arguments &arguments, const uint4 *bands, const uint4 *ring,
                                           int terms, int oldest, int half, WordPlace place) {
     const Geometry &geometry = arguments.geometry;
     unsigned sources[2][2] = {}, words[2][2];
-    if (ENDING == ENDS_IN_UNSHARP || (ENDING == ENDS_IN_SUM && arguments.source_gain) ||
-        ENDING == ENDS_IN_AVERAGE) {
+    if (ENDING == END_UNSHARP || (ENDING == END_SUM && arguments.source_gain) || ENDING == END_AVERAGE) {
         load_words_under<2, 0>(geometry, sources, place);
     }
     HalfSums sums, second = {};
     pass_down<WEIGHTS_OF<ENDING>, LIMBS>(arguments, bands, ring, oldest, half, sums);
     if (terms > 1) {
         pass_down<WEIGHTS_OF<ENDING>, LIMBS>(arguments,
-                                             bands + (ENDING == ENDS_IN_SUM ? arguments.term_bands : 0),
+                                             bands + (ENDING == END_SUM ? arguments.term_bands : 0),
                                              ring + arguments.slots * GROUPS * WARP, oldest, half, second);
     }
 #pragma unroll
@@ -127,12 +126,12 @@ __device__ __forceinline__ void make_half(const Arguments &arguments, const uint
         const int start = arguments.offsets[0].down_offset + arguments.offsets[1].down_offset;
         const unsigned source = sources[i / 2][i % 2];
         words[i / 2][i % 2] =
-            ENDING == ENDS_IN_UNSHARP
+            ENDING == END_UNSHARP
                 ? sharpen_word(arguments, source,
                                [&](int byte) { return (first(byte) + start) >> arguments.down_shift; })
-            : ENDING == ENDS_IN_SUM
+            : ENDING == END_SUM
                 ? sum_word(arguments, source, [&](int byte) { return first(byte) + last(byte) + start; })
-            : ENDING == ENDS_IN_AVERAGE
+            : ENDING == END_AVERAGE
                 ? average_word(arguments.holes, zero_lanes<uint8_t>(source ^ arguments.holes.mark), first,
                                last)
                 : finish_word(geometry.finisher, first(0), first(1), first(2), first(3));
@@ -140,18 +139,18 @@ __device__ __forceinline__ void make_half(const Arguments &arguments, const uint
     store_words<2, 0>(geometry, words, place);
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 __host__ __device__ int ring_count(const Arguments &arguments) {
-    return ENDING == ENDS_IN_AVERAGE ? 2 : ENDING == ENDS_IN_SUM ? arguments.terms : 1;
+    return ENDING == END_AVERAGE ? 2 : ENDING == END_SUM ? arguments.terms : 1;
 }
 
 /* Two fill in turn, and a third holds the mask. */
-template <Ending ENDING>
-constexpr int BUFFERS = ENDING == ENDS_IN_AVERAGE ? 3 : 2;
+template <EndingKind ENDING>
+constexpr int BUFFERS = ENDING == END_AVERAGE ? 3 : 2;
 
-template <Ending ENDING, int LIMBS>
+template <EndingKind ENDING, int LIMBS>
 __global__ __launch_bounds__(WARPS *WARP,
-                             ENDING == ENDS_IN_SUM || ENDING == ENDS_IN_AVERAGE
+                             ENDING == END_SUM || ENDING == END_AVERAGE
                                  ? 3
                                  : 4) void tensor_split(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -167,17 +166,17 @@ __global__ __launch_bounds__(WARPS *WARP,
     }
     const uint4 *bands = (arguments.shared_bands ? copy : arguments.bands) + lane;
     const unsigned offset = (lane / 16 * 8 + lane % 8) * arguments.pitch + lane / 8 % 2 * 16 + warp * SIDE;
-    for_own_tiles<ENDING == ENDS_IN_AVERAGE>(geometry, [&](const Tile &tile) {
+    for_own_tiles<ENDING == END_AVERAGE>(geometry, [&](const Tile &tile) {
         walk_down(
             geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
             [&](uint8_t *staged, int slot, [[maybe_unused]] int count) {
                 uint8_t *mask = shared + 2 * buffer_bytes;
-                if constexpr (ENDING == ENDS_IN_AVERAGE) {
+                if constexpr (ENDING == END_AVERAGE) {
                     mask_rows<uint8_t>(geometry, arguments.holes, staged, mask, count);
                 }
 #pragma unroll 1
                 for (int k = 0; k < rings; k++) {
-                    const int term = ENDING == ENDS_IN_SUM ? k : 0;
+                    const int term = ENDING == END_SUM ? k : 0;
                     pass_across<WEIGHTS_OF<ENDING>, LIMBS>(arguments, arguments.offsets[term],
                                                            bands + term * arguments.term_bands,
                                                            shared_address(k > term ? mask : staged) + offset,
@@ -197,7 +196,7 @@ __global__ __launch_bounds__(WARPS *WARP,
     });
 }
 
-Arguments lay_out(const Task &task, Ending ending) {
+Arguments lay_out(const Task &task, EndingKind ending) {
     Arguments arguments = {};
     (PlaneArguments &)arguments = make_plane_arguments(task, ending);
     const Geometry &geometry = arguments.geometry;
@@ -212,18 +211,18 @@ Arguments lay_out(const Task &task, Ending ending) {
     return arguments;
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 size_t shared_bytes(const Arguments &arguments) {
     return (size_t)BUFFERS<ENDING> * SIDE * arguments.pitch +
            SLOT_BYTES * WARPS * arguments.slots * ring_count<ENDING>(arguments) +
            arguments.shared_bands * sizeof(uint4);
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 double cost(const Task &task) {
-    constexpr double FIXED = ENDING == ENDS_PLAINLY ? 8 : 14, BAND = 1.4;
+    constexpr double FIXED = ENDING == END_PLAIN ? 8 : 14, BAND = 1.4;
     if (!suits_byte_planes(task, ENDING) ||
-        (ENDING == ENDS_IN_AVERAGE && !skips_holes_in_words(task, gpu_tensor_split))) {
+        (ENDING == END_AVERAGE && !skips_holes_in_words(task, gpu_tensor_split))) {
         return INFINITY;
     }
     const Arguments arguments = lay_out(task, ENDING);
@@ -239,7 +238,7 @@ double cost(const Task &task) {
 
 /* The columns are ordered so that a lane ends up with eight adjacent bytes, and the rows as split_planes
  * leaves them. */
-uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term) {
+uint8_t *fill_term(uint8_t *table, const Launch &launch, EndingKind ending, int term) {
     const auto &arguments = launch.as<Arguments>();
     table = fill_bands(table, band_weights(launch, ending, term, false, 0), 2 * arguments.depths,
                        arguments.limbs, [&](int band, int m, int k) {
@@ -252,7 +251,7 @@ uint8_t *fill_term(uint8_t *table, const Launch &launch, Ending ending, int term
         [](int band, int m, int k) { return band / 2 * SIDE + paired_row(k) - band % 2 * 16 - m; });
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 bool prepare(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>() = lay_out(launch, ENDING);
     const size_t bytes = sizeof(uint4) * arguments.terms * arguments.term_bands;
@@ -267,7 +266,7 @@ bool prepare(Launch &launch, Error *error) {
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, %d-bit weights",
              name_of_ending(ENDING), 8 * arguments.limbs);
-    const auto kernel = arguments.limbs == 1 ? tensor_split<ENDS_PLAINLY, 1> : tensor_split<ENDING, 2>;
+    const auto kernel = arguments.limbs == 1 ? tensor_split<END_PLAIN, 1> : tensor_split<ENDING, 2>;
     if (!launch_upload(launch, table, bytes, error) ||
         !launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes<ENDING>(arguments),
                            error)) {
@@ -276,16 +275,14 @@ bool prepare(Launch &launch, Error *error) {
     arguments.bands = (const uint4 *)launch.weights;
     launch_walk_down(launch, SIDE, arguments.slots);
     return launch_use_staging(launch, arguments.pitch, 16, error) &&
-           (ENDING != ENDS_IN_AVERAGE || launch_after_plain(launch, gpu_tensor_split, error));
+           (ENDING != END_AVERAGE || launch_after_plain(launch, gpu_tensor_split, error));
 }
 
-template <Ending ENDING>
+template <EndingKind ENDING>
 constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
                                     nullptr,          nullptr,         lacks_tensor_cores};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_split = ENDING_SO<ENDS_PLAINLY>,
-                   gpu_tensor_split_unsharp = ENDING_SO<ENDS_IN_UNSHARP>,
-                   gpu_tensor_split_sum = ENDING_SO<ENDS_IN_SUM>,
-                   gpu_tensor_split_holes = ENDING_SO<ENDS_IN_AVERAGE>;
+const GpuAlgorithm gpu_tensor_split = ENDING_SO<END_PLAIN>, gpu_tensor_split_unsharp = ENDING_SO<END_UNSHARP>,
+                   gpu_tensor_split_sum = ENDING_SO<END_SUM>, gpu_tensor_split_holes = ENDING_SO<END_AVERAGE>;

@@ -27,7 +27,7 @@ inline Finisher make_finisher(const Pass &pass) {
     finisher.type = pass.out.type;
     finisher.wide_factor = (uint64_t)CEIL_DIV((Wide)1 << (63 + bits), divisor);
     finisher.wide_shift = bits;
-    if (!pass.whole || pass.out.type > IMGCONV_U16 || bits > 30) {
+    if (!pass.whole || !sample_is_unsigned(pass.out.type) || bits > 30) {
         return finisher;
     }
     /* A 31-bit factor is exact for numerators below 2^30, and for all of them if the divisor is a power of
@@ -110,7 +110,7 @@ __device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *ou
         } else {
             store_each<uint16_t>(out, step, count, sums, narrow);
         }
-    } else if (finisher.type <= IMGCONV_I64) {
+    } else if (!sample_is_float(finisher.type)) {
         int64_t values[COUNT];
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {

@@ -12,15 +12,16 @@ struct Holes {
 
 inline bool skips_holes_in_words(const Task &task, const GpuAlgorithm &plain) {
     const Stage &stage = *task.stage;
-    return can_repair(task, plain) && has_plain_splits(stage) && stage.after.is_always_reached &&
-           stage.after.sum_type == IMGCONV_I32 && stage.out.type == stage.in.type && stage.in.maxval > 0;
+    return can_repair(task, plain) && has_plain_splits(stage) && stage.ending.mask.is_always_reached &&
+           stage.ending.sum_type == IMGCONV_I32 && stage.out.type == stage.in.type && stage.in.maxval > 0;
 }
 
 inline Holes make_holes(const Stage &stage) {
-    const Pointwise &step = stage.after;
+    const Ending &ending = stage.ending;
     const unsigned lanes = stage.in.type == IMGCONV_U8 ? 0x01010101 : 0x00010001;
-    const auto gain = (unsigned)step.gain;
-    return {(unsigned)step.missing.in * lanes, (unsigned)step.missing.substitute * lanes, gain * lanes, gain};
+    const auto gain = (unsigned)ending.gains[0];
+    return {(unsigned)ending.missing.in * lanes, (unsigned)ending.missing.substitute * lanes, gain * lanes,
+            gain};
 }
 
 /* All ones in the samples that are 0. */

@@ -41,11 +41,12 @@ bool geometry_keep_alpha(Geometry &geometry, int x, int y) {
 
 void launch_fold_alpha(Launch &launch) {
     const Convolution &convolution = *launch.convolution;
+    const Ending &ending = launch.stage->ending;
     /* A first pass is too early. A second never gets here by itself, since its samples are wider than the
      * bytes that these kernels take. */
     const bool is_whole_convolution = launch.pass != split_pass(&convolution, 0);
-    launch.keeps_alpha = convolution.keep_alpha && is_whole_convolution &&
-                         geometry_keep_alpha(launch.as<Geometry>(), convolution.alpha_x, convolution.alpha_y);
+    launch.keeps_alpha = ending.kind == END_PLAIN && ending.keep_alpha && is_whole_convolution &&
+                         geometry_keep_alpha(launch.as<Geometry>(), ending.source_x, ending.source_y);
 }
 
 /* Each tile pays for its halo, and the last wave of blocks should be a full one. */

@@ -21,8 +21,8 @@ struct PlaneArguments {
 };
 
 /* In a sum, every byte of a weight is a signed digit. */
-template <Ending ENDING>
-constexpr Signed WEIGHTS_OF = ENDING == ENDS_IN_SUM ? SIGNED_A : SIGNED_NONE;
+template <EndingKind ENDING>
+constexpr Signed WEIGHTS_OF = ENDING == END_SUM ? SIGNED_A : SIGNED_NONE;
 
 inline bool has_signed_digits(const Pass &pass, int scale_bits, int limbs) {
     return pass.whole && pass.weight_bound << scale_bits <= (int64_t)INT8_MAX << 8 * (limbs - 1);
@@ -48,17 +48,14 @@ inline bool scales_to_shift(const Pass &pass, int shift, int limbs) {
            has_unsigned_weights(pass, 8 * limbs - scale_bits(pass, shift));
 }
 
-/* Then every step of point_unsharp is exact, and fits 32 bits. */
-inline bool sharpens_in_words(const Pointwise &step) {
-    const double amount = ldexp(step.amount, AMOUNT_BITS);
-    return step.operation == POINT_UNSHARP && !step.masks && step.sum_type == IMGCONV_U16 &&
-           step.out.type == IMGCONV_U8 && step.gain == 256 && !step.keep_alpha && step.source_x == 0 &&
-           step.source_y == 0 && fabs(step.amount) <= 2 && amount == floor(amount) && !step.finish.absolute &&
-           step.finish.real_divisor == 1 && step.finish.real_bias == 0;
+inline bool sharpens_in_words(const Ending &step) {
+    return step.kind == END_UNSHARP && step.unsharp.in_whole_numbers && !step.keep_alpha &&
+           step.source_x == 0 && step.source_y == 0;
 }
 
 inline bool sums_byte_planes(const Stage &stage) {
-    bool suits = stage.after.in_whole_numbers && stage.in.type == IMGCONV_U8 && has_plain_splits(stage);
+    bool suits = stage.ending.kind == END_SUM && stage.ending.sum.in_whole_numbers &&
+                 stage.in.type == IMGCONV_U8 && has_plain_splits(stage);
     for (int i = 0; suits && i < stage.convolution_count; i++) {
         const Pass &across = stage.convolutions[i].across, &down = stage.convolutions[i].down;
         suits = (across.out.type == IMGCONV_U16 || has_signed_word_sums(&across)) &&
@@ -68,15 +65,15 @@ inline bool sums_byte_planes(const Stage &stage) {
     return suits;
 }
 
-inline bool suits_byte_planes(const Task &task, Ending ending) {
-    if (ending == ENDS_IN_SUM) {
+inline bool suits_byte_planes(const Task &task, EndingKind ending) {
+    if (ending == END_SUM) {
         return sums_byte_planes(*task.stage);
     }
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     return task.convolution->has_split && across.in.type == IMGCONV_U8 && across.out.type == IMGCONV_U16 &&
-           (ending == ENDS_IN_AVERAGE   ? down.finish.divisor == 1
-            : ending == ENDS_IN_UNSHARP ? sharpens_in_words(task.stage->after) && make_finisher(down).narrow
-                                        : down.out.type == IMGCONV_U8 && make_finisher(down).narrow) &&
+           (ending == END_AVERAGE   ? down.finish.divisor == 1
+            : ending == END_UNSHARP ? sharpens_in_words(task.stage->ending) && make_finisher(down).narrow
+                                    : down.out.type == IMGCONV_U8 && make_finisher(down).narrow) &&
            has_unsigned_weights(across, 16) && has_unsigned_weights(down, 16) && across.sum_bound < 1 << 30;
 }
 
@@ -97,29 +94,28 @@ inline TermOffsets make_offsets(const Convolution &convolution, int sign) {
             (int)(convolution.down.finish.offset - raise * sign * whole_weight_sum(convolution.down))};
 }
 
-inline PlaneArguments make_plane_arguments(const Task &task, Ending ending) {
+inline PlaneArguments make_plane_arguments(const Task &task, EndingKind ending) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     const Stage &stage = *task.stage;
-    const Pointwise &after = stage.after;
+    const Ending &after = stage.ending;
     PlaneArguments arguments = {};
     arguments.geometry = make_geometry(across, down);
-    arguments.limbs =
-        ending != ENDS_PLAINLY || MAX(across.weight_bound, down.weight_bound) > UINT8_MAX ? 2 : 1;
-    arguments.terms = ending == ENDS_IN_SUM ? after.terms : 1;
+    arguments.limbs = ending != END_PLAIN || MAX(across.weight_bound, down.weight_bound) > UINT8_MAX ? 2 : 1;
+    arguments.terms = ending == END_SUM ? after.terms : 1;
     for (int k = 0; k < arguments.terms; k++) {
         arguments.offsets[k] =
-            make_offsets(task.convolution[k], ending == ENDS_IN_SUM ? sign_of_term(after, k) : 1);
+            make_offsets(task.convolution[k], ending == END_SUM ? sign_of_term(after, k) : 1);
     }
     arguments.down_shift = __builtin_ctzll(down.finish.divisor);
-    if (ending == ENDS_IN_UNSHARP) {
+    if (ending == END_UNSHARP) {
         arguments.geometry.finisher.high = (int)after.finish.high;
-        arguments.amount = (int)ldexp(after.amount, AMOUNT_BITS);
-        arguments.threshold = (int)ceil(MIN(after.threshold, 256) * 256);
-    } else if (ending == ENDS_IN_SUM) {
+        arguments.amount = (int)ldexp(after.unsharp.amount, AMOUNT_BITS);
+        arguments.threshold = (int)ceil(MIN(after.unsharp.threshold, 256) * 256);
+    } else if (ending == END_SUM) {
         arguments.geometry = make_stage_geometry(stage, down);
         arguments.geometry.finisher = make_shifting_finisher(after);
-        arguments.source_gain = after.adds_source ? (int)-after.gain : 0;
-    } else if (ending == ENDS_IN_AVERAGE) {
+        arguments.source_gain = after.sum.adds_source ? (int)-after.gains[0] : 0;
+    } else if (ending == END_AVERAGE) {
         arguments.geometry.finisher.high = UINT8_MAX;
         arguments.holes = make_holes(stage);
     }
@@ -145,17 +141,17 @@ struct BandWeights {
     int first_tap;
 };
 
-inline BandWeights band_weights(const Task &task, Ending ending, int term, bool down, int scale_bits) {
+inline BandWeights band_weights(const Task &task, EndingKind ending, int term, bool down, int scale_bits) {
     const Convolution &convolution = task.convolution[term];
-    const bool sums = ending == ENDS_IN_SUM;
+    const bool sums = ending == END_SUM;
     return {down ? convolution.down : convolution.across, (int64_t)1 << scale_bits, sums,
             sums ? first_tap(*task.stage, convolution, down) : 0};
 }
 
 /* The sums of bytes are not rounded after the pass down, so its weights can carry the term's sign. */
-inline BandWeights signed_weights_down(const Task &task, Ending ending, int term, int scale_bits) {
+inline BandWeights signed_weights_down(const Task &task, EndingKind ending, int term, int scale_bits) {
     BandWeights weights = band_weights(task, ending, term, true, scale_bits);
-    weights.factor *= ending == ENDS_IN_SUM ? sign_of_term(task.stage->after, term) : 1;
+    weights.factor *= ending == END_SUM ? sign_of_term(task.stage->ending, term) : 1;
     return weights;
 }
 

@@ -14,7 +14,7 @@ struct Arguments {
     unsigned columns, channels;
     int height;
     int64_t row_bytes;
-    DepthChange change;
+    Conversion change;
     bool has_alpha;
 };
 
@@ -56,8 +56,8 @@ __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT A
         arguments.has_alpha && (blockIdx.x * blockDim.x + threadIdx.x + 1) % arguments.channels == 0;
     for_own_rows(arguments, [&](uint8_t *to, const uint8_t *from, int rows) {
         for (int i = 0; i < rows; i++) {
-            depth_convert(&arguments.change, from + i * arguments.from_strides.row,
-                          to + i * arguments.to_strides.row, 0, is_alpha);
+            convert_sample(&arguments.change, from + i * arguments.from_strides.row,
+                           to + i * arguments.to_strides.row, 0, is_alpha);
         }
     });
 }
@@ -130,8 +130,7 @@ __global__ __launch_bounds__(THREADS) void copy_blocks(const GRID_CONSTANT Argum
 } // namespace
 
 bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Strides *to_strides,
-                   const uint8_t *from, const Strides *from_strides, const DepthChange *change,
-                   Error *error) {
+                   const uint8_t *from, const Strides *from_strides, const Conversion *change, Error *error) {
     Span span;
     if (!strides_span(from_strides, format, stream->stack.images, &span, error)) {
         return false;
@@ -145,7 +144,7 @@ bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, co
                            (unsigned)format->channels,
                            format->height,
                            (int64_t)row_bytes(format),
-                           change ? *change : DepthChange{},
+                           change ? *change : Conversion{},
                            format->has_alpha};
     const bool is_packed =
         !change && strides_pack_pixels(to_strides, format) && strides_pack_pixels(from_strides, format);

@@ -48,7 +48,7 @@ void release(const Launch &launch) {
 
 double inner_cost(const Task &task, const GpuAlgorithm &inner) {
     Convolution plain;
-    return (inner.scope == WHOLE_STAGE) == task.stage->after.missing.is_marked
+    return (inner.scope == WHOLE_STAGE) == task.stage->ending.missing.is_marked
                ? inner.cost(inner_task(task, inner, plain))
                : INFINITY;
 }
@@ -68,12 +68,12 @@ bool launch_add_inner(Launch &launch, const GpuAlgorithm &inner, Error *error) {
  * rounded. */
 bool can_repair(const Task &task, const GpuAlgorithm &plain) {
     const Stage &stage = *task.stage;
-    const Missing &missing = stage.after.missing;
+    const Missing &missing = stage.ending.missing;
     Shortcut shortcut;
     Convolution convolution;
     return stage_shortcut(&stage, &shortcut) && missing.is_marked &&
            (stage.window.border != BORDER_ZERO || task.lacks_frame) &&
-           (stage.after.counting == COUNTS_VALID || stage.exact) &&
+           (stage.ending.mask.counting == COUNTS_VALID || stage.exact) &&
            (sample_is_float(stage.in.type) || missing.in == 0 || missing.in == stage.in.maxval) &&
            isfinite(plain.cost(inner_task(task, plain, convolution)));
 }
@@ -88,7 +88,7 @@ bool launch_after_plain(Launch &launch, const GpuAlgorithm &plain, Error *error)
     launch.persistent = true;
     const auto size = (int)sample_size(stage.in.type);
     const unsigned mark =
-        size > 2 ? 0 : (unsigned)stage.after.missing.in * (size == 1 ? 0x01010101 : 0x00010001);
+        size > 2 ? 0 : (unsigned)stage.ending.missing.in * (size == 1 ? 0x01010101 : 0x00010001);
     Watch &watch = launch.inner->as<Geometry>().watch;
     watch = launch.as<Geometry>().watch = {true,
                                            false,

@@ -3,22 +3,12 @@
 
 #include "parts/launch.cuh"
 
-/* What such a kernel makes of its sums. An AVERAGE has a second convolution, of the mask. */
-enum Ending {
-    ENDS_PLAINLY,
-    ENDS_IN_UNSHARP,
-    ENDS_IN_SUM,
-    ENDS_IN_AVERAGE,
-    ENDS_IN_UNPREMULTIPLY,
-    ENDS_IN_ENCODING
-};
-
-constexpr Scope scope_of(Ending ending) {
-    return ending == ENDS_PLAINLY ? BOTH_PASSES : WHOLE_STAGE;
+constexpr Scope scope_of(EndingKind ending) {
+    return ending == END_PLAIN ? BOTH_PASSES : WHOLE_STAGE;
 }
 
 inline bool has_plain_splits(const Stage &stage) {
-    bool suits = !stage.after.keep_alpha && stage.after.source_x == 0 && stage.after.source_y == 0;
+    bool suits = !stage.ending.keep_alpha && stage.ending.source_x == 0 && stage.ending.source_y == 0;
     for (int i = 0; i < stage.convolution_count; i++) {
         const Convolution &convolution = stage.convolutions[i];
         suits = suits && convolution.has_split && !convolution.down_first &&
@@ -42,12 +32,12 @@ inline int first_tap(const Stage &stage, const Convolution &convolution, bool do
            stage.window.dilation;
 }
 
-inline int sign_of_term(const Pointwise &step, int term) {
-    return (term ? step.second_gain : step.gain) < 0 ? -1 : 1;
+inline int sign_of_term(const Ending &step, int term) {
+    return step.gains[term] < 0 ? -1 : 1;
 }
 
 /* For divide_narrow, of a step that is in_whole_numbers. */
-inline Finisher make_shifting_finisher(const Pointwise &step) {
+inline Finisher make_shifting_finisher(const Ending &step) {
     Finisher finisher = {};
     finisher.exact = step.finish;
     finisher.factor = 1;
@@ -57,8 +47,16 @@ inline Finisher make_shifting_finisher(const Pointwise &step) {
     return finisher;
 }
 
-inline const char *name_of_ending(Ending ending) {
-    static const char *const names[] = {
-        "", " and unsharp", " and a sum", " and a mask", " weighted by alpha", " in linear light"};
-    return names[ending];
+inline const char *name_of_ending(EndingKind ending) {
+    switch (ending) {
+    case END_PLAIN:
+    case END_MARK_HOLES:
+    case END_MAGNITUDE: break;
+    case END_ENCODE: return " in linear light";
+    case END_AVERAGE: return " and a mask";
+    case END_SUM: return " and a sum";
+    case END_UNSHARP: return " and unsharp";
+    case END_UNPREMULTIPLY: return " weighted by alpha";
+    }
+    return "";
 }

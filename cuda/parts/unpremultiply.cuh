@@ -1,4 +1,4 @@
-/* point_unpremultiply for RGBA8 pixels with 32-bit sums: the same bytes, without its 64-bit divisions. */
+/* END_UNPREMULTIPLY for RGBA8 pixels with 32-bit sums: the same bytes, without its 64-bit divisions. */
 #pragma once
 
 #include "runtime/runtime.cuh"
@@ -8,15 +8,15 @@ struct Unpremultiplier {
     float reciprocal; /* of the divisor */
 };
 
-inline bool unpremultiplier_accepts(const Pointwise &step) {
-    return step.operation == POINT_UNPREMULTIPLY && step.source.type == IMGCONV_U8 &&
-           step.source.channels == 4 && step.out.type == IMGCONV_U8 && step.sum_type == IMGCONV_I32 &&
-           step.finish.divisor <= INT32_MAX;
+inline bool unpremultiplier_accepts(const Ending &ending) {
+    return ending.kind == END_UNPREMULTIPLY && ending.source.type == IMGCONV_U8 &&
+           ending.source.channels == 4 && ending.out.type == IMGCONV_U8 && ending.sum_type == IMGCONV_I32 &&
+           ending.finish.divisor <= INT32_MAX;
 }
 
-inline Unpremultiplier make_unpremultiplier(const Pointwise &step) {
-    return {(unsigned)step.gain, (unsigned)step.finish.divisor, (unsigned)step.finish.high,
-            1 / (float)step.finish.divisor};
+inline Unpremultiplier make_unpremultiplier(const Ending &ending) {
+    return {(unsigned)ending.gains[0], (unsigned)ending.finish.divisor, (unsigned)ending.finish.high,
+            1 / (float)ending.finish.divisor};
 }
 
 /* sum * gain / divisor, rounded and clamped; `scale` is about gain / divisor. The estimate errs low, by less

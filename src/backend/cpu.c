@@ -64,9 +64,13 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
                         run->error);
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
-                      const Rows *out) {
-    cpu_pointwise(run->program->options.instruction_set, step, source, sums, out);
+static bool load(const StageRun *run, const Load *how, const Rows *in, const Rows *out) {
+    cpu_load(run->program->options.instruction_set, how, in, out);
+    return true;
+}
+
+static bool end(const StageRun *run, const Rows *source, const Rows *sums, const Rows *out) {
+    cpu_end(run->program->options.instruction_set, &run->stage->ending, source, sums, out);
     return true;
 }
 
@@ -93,9 +97,9 @@ static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
         return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
     }
     Rows operand = *in;
-    return (profile->begins_stage || run_step_before(run, &run->stage->before, in, out, &operand)) &&
+    return (profile->begins_stage || run_load(run, &run->stage->load, in, out, &operand)) &&
            cpu_convolve(first, &operand, in, out, run->out_is_cold, &run->workspace->scratch, run->error);
 }
 
-const Engine cpu_engine = {prepare,   release,  run_band_in_place,     workspace_reserve,
-                           run_stage, convolve, .pointwise = pointwise};
+const Engine cpu_engine = {prepare,  release, run_band_in_place, workspace_reserve, run_stage,
+                           convolve, load,    .end = end};

@@ -86,9 +86,12 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
     return gpu_convolve(run->workspace->stream, run->prepared, index, in, out, run->error);
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
-                      const Rows *out) {
-    return gpu_pointwise(run->workspace->stream, step, source, sums, out, run->error);
+static bool load(const StageRun *run, const Load *how, const Rows *in, const Rows *out) {
+    return gpu_load(run->workspace->stream, how, in, out, run->error);
+}
+
+static bool end(const StageRun *run, const Rows *source, const Rows *sums, const Rows *out) {
+    return gpu_end(run->workspace->stream, &run->stage->ending, source, sums, out, run->error);
 }
 
 static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
@@ -102,7 +105,8 @@ const Engine gpu_engine = {prepare,
                            reserve,
                            run_stage,
                            convolve,
-                           pointwise,
+                           load,
+                           end,
                            .on_gpu = true,
                            .is_started = gpu_is_open,
                            .estimate_ms = estimate_ms};

@@ -97,8 +97,8 @@ static bool queue_stack(Queue *queue, const uint8_t *in, uint8_t *out, int image
     const Plan *plan = &queue->plan;
     const Batch *batch = &queue->batch;
     GpuStream *stream = queue->workspace.stream;
-    const DepthChange change = depth_change(&plan->out, &batch->out, plan_mark(plan));
-    const bool converts = change.from != change.to;
+    const Conversion change = conversion_between(&plan->out, &batch->out, plan_mark(plan));
+    const bool converts = change.from.type != change.to.type;
     Band band = {.in = rows_in_place(queue, in, &batch->in_strides, &plan->in),
                  .out = rows_in_place(queue, converts ? NULL : out, &batch->out_strides, &plan->out)};
     const bool gathers = !band.in.data, scatters = !band.out.data;

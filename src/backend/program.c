@@ -37,23 +37,24 @@ void program_name_algorithm(Program *program, const char *algorithm) {
 }
 
 size_t workspace_bytes(const Plan *plan, int band_rows) {
-    size_t between = 0, before = 0, sums = 0;
+    size_t between = 0, loaded = 0, sums = 0;
     for (int i = 0; i < plan->count; i++) {
         const Stage *stage = &plan->stages[i];
         if (i > 0) {
             between = MAX(between, MIN(i, 2) * row_bytes(&stage->in));
         }
-        size_t own_before = 0, own_sums = 0;
-        for (int j = 0; stage->after.operation != POINT_NONE && j < stage->convolution_count; j++) {
+        size_t own_loaded = 0, own_sums = 0;
+        for (int j = 0; stage->ending.kind != END_PLAIN && j < stage->convolution_count; j++) {
             own_sums += row_bytes(&last_pass(&stage->convolutions[j])->out);
         }
-        own_before += stage->before.operation != POINT_NONE ? row_bytes(&stage->before.out) : 0;
-        own_before +=
-            stage->after.masks ? row_bytes(&first_pass(&stage->convolutions[stage->after.terms])->in) : 0;
-        before = MAX(before, own_before);
+        own_loaded += stage->filter && stage->load.kind != LOAD_PLAIN ? row_bytes(&stage->load.out) : 0;
+        own_loaded += stage->ending.mask.count
+                          ? row_bytes(&first_pass(&stage->convolutions[stage->ending.terms])->in)
+                          : 0;
+        loaded = MAX(loaded, own_loaded);
         sums = MAX(sums, own_sums);
     }
-    return size_product(between + before + sums,
+    return size_product(between + loaded + sums,
                         (size_t)MIN(band_rows + plan_halo_rows(plan), plan->in.height));
 }
 
@@ -61,19 +62,18 @@ static bool reserve(const StageRun *run, Slot slot, const ImageFormat *format, R
     return run->program->engine->reserve(run->workspace, slot, row_bytes(format), rows, run->error);
 }
 
-bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in, const Rows *out,
-                     Rows *operand) {
+bool run_load(const StageRun *run, const Load *load, const Rows *in, const Rows *out, Rows *operand) {
     const Stage *stage = run->stage;
-    if (step->operation == POINT_NONE) {
+    if (load->kind == LOAD_PLAIN) {
         *operand = *in;
         return true;
     }
     Rows pieces[2];
     *operand = stage_input_rows(stage, *out);
-    bool done = reserve(run, step == &stage->mask ? SLOT_MASK : SLOT_BEFORE, &step->out, operand);
+    bool done = reserve(run, load->kind == LOAD_MASK ? SLOT_MASK : SLOT_LOADED, &load->out, operand);
     const int count = done ? rows_cut_at_end(operand, stage->in.height, pieces) : 0;
     for (int i = 0; done && i < count; i++) {
-        done = run->program->engine->pointwise(run, step, in, NULL, &pieces[i]);
+        done = run->program->engine->load(run, load, in, &pieces[i]);
     }
     return done;
 }
@@ -82,9 +82,9 @@ bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in,
 static bool make_padded_mask(const StageRun *run, const Rows *in, const Rows *out, Rows *padded) {
     const Stage *stage = run->stage;
     const Window *window = &stage->window;
-    Pointwise fill = stage->mask;
-    fill.source = fill.out = first_pass(&stage->convolutions[stage->after.terms])->in;
-    fill.missing.is_marked = false;
+    Load fill = stage->mask_load;
+    fill.in = fill.out = first_pass(&stage->convolutions[stage->ending.terms])->in;
+    fill.weighting.missing.is_marked = false;
     *padded = (Rows){.first = out->first, .count = out->count + (window->height - 1) * window->dilation};
     if (!reserve(run, SLOT_MASK, &fill.out, padded)) {
         return false;
@@ -94,26 +94,26 @@ static bool make_padded_mask(const StageRun *run, const Rows *in, const Rows *ou
     inside.data = row_at(padded, inside.first + window->top, fill.out.height) +
                   (size_t)window->left * (size_t)fill.out.channels * sample_size(fill.out.type);
     const Engine *engine = run->program->engine;
-    return engine->pointwise(run, &fill, padded, NULL, padded) &&
-           engine->pointwise(run, &stage->mask, in, NULL, &inside);
+    return engine->load(run, &fill, padded, padded) && engine->load(run, &stage->mask_load, in, &inside);
 }
 
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     const Engine *engine = run->program->engine;
     const Stage *stage = run->stage;
-    if (stage->after.operation == POINT_NONE) {
-        return engine->convolve(run, 0, in, out);
+    if (stage->ending.kind == END_PLAIN) {
+        return engine->convolve(run, 0, in, out) &&
+               (!stage->ending.keep_alpha || engine->end(run, in, NULL, out));
     }
     Rows samples, mask, sums[MOST_CONVOLUTIONS];
-    bool done = run_step_before(run, &stage->before, in, out, &samples) &&
+    bool done = run_load(run, &stage->load, in, out, &samples) &&
                 (stage->pads_mask ? make_padded_mask(run, in, out, &mask)
-                                  : run_step_before(run, &stage->mask, in, out, &mask));
+                                  : run_load(run, &stage->mask_load, in, out, &mask));
     for (int i = 0; done && i < stage->convolution_count; i++) {
         sums[i] = *out;
         done = reserve(run, SLOT_SUMS + i, &last_pass(&stage->convolutions[i])->out, &sums[i]) &&
                engine->convolve(run, i, sums_mask(stage, i) ? &mask : &samples, &sums[i]);
     }
-    return done && engine->pointwise(run, &stage->after, in, sums, out);
+    return done && engine->end(run, in, sums, out);
 }
 
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error) {
@@ -130,7 +130,7 @@ bool program_filter(const Program *program, Workspace *workspace, const Band *ba
         for (int j = 0; done && j < count; j++) {
             done = run.stage->convolution_count
                        ? program->engine->run_stage(&run, &in, &pieces[j])
-                       : program->engine->pointwise(&run, &run.stage->after, &in, NULL, &pieces[j]);
+                       : program->engine->load(&run, &run.stage->load, &in, &pieces[j]);
         }
         in = out;
     }

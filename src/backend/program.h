@@ -40,12 +40,12 @@ typedef struct {
     bool (*run_band)(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
                      Error *error);
     bool (*reserve)(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error);
-    /* Does the stage in one go where it can, and otherwise calls run_stage_in_parts, which uses the next two.
-     */
+    /* Does the stage in one go where it can, and otherwise calls run_stage_in_parts, which uses the next
+     * three. */
     bool (*run_stage)(const StageRun *run, const Rows *in, const Rows *out);
     bool (*convolve)(const StageRun *run, int index, const Rows *in, const Rows *out);
-    bool (*pointwise)(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
-                      const Rows *out);
+    bool (*load)(const StageRun *run, const Load *load, const Rows *in, const Rows *out);
+    bool (*end)(const StageRun *run, const Rows *source, const Rows *sums, const Rows *out);
     /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
     bool on_gpu;
     bool (*is_started)(int device);
@@ -119,7 +119,6 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
                      Error *error);
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
 
-/* The rows that convolutions read: `in`, or what `step`, which is the stage's `before` or `mask`, makes of
- * it. */
-bool run_step_before(const StageRun *run, const Pointwise *step, const Rows *in, const Rows *out,
-                     Rows *operand);
+/* Sets `operand` to the rows that the convolutions read for `out`: `in` itself, or what a load of the stage
+ * makes of it. */
+bool run_load(const StageRun *run, const Load *load, const Rows *in, const Rows *out, Rows *operand);

@@ -13,14 +13,25 @@ static void run_pass(const Pass *pass, const Rows *in, const Rows *out) {
     }
 }
 
-static bool pointwise(const StageRun *run, const Pointwise *step, const Rows *source, const Rows *sums,
-                      const Rows *out) {
+static bool load(const StageRun *run, const Load *how, const Rows *in, const Rows *out) {
     (void)run;
-    const size_t channels = (size_t)step->out.channels;
+    const size_t channels = (size_t)how->out.channels;
     for (int y = out->first; y < out->first + out->count; y++) {
-        const PointRows rows = point_rows(step, source, sums, out, y);
-        for (size_t i = 0; i < row_samples(&step->out); i++) {
-            point_sample(step, &rows, i, i - i % channels + channels - 1);
+        for (size_t i = 0; i < row_samples(&how->out); i++) {
+            load_sample(how, row_at(in, y, how->in.height), row_at(out, y, how->out.height), i,
+                        i - i % channels + channels - 1);
+        }
+    }
+    return true;
+}
+
+static bool end(const StageRun *run, const Rows *source, const Rows *sums, const Rows *out) {
+    const Ending *ending = &run->stage->ending;
+    const size_t channels = (size_t)ending->out.channels;
+    for (int y = out->first; y < out->first + out->count; y++) {
+        const EndingRows rows = ending_rows(ending, source, sums, out, y);
+        for (size_t i = 0; i < row_samples(&ending->out); i++) {
+            end_sample(ending, &rows, i, i - i % channels + channels - 1);
         }
     }
     return true;
@@ -42,8 +53,7 @@ static bool convolve(const StageRun *run, int index, const Rows *in, const Rows 
         run_pass(first, in, &between);
         run_pass(second, &between, out);
     }
-    const Pointwise step = keep_alpha_step(convolution);
-    return !convolution->keep_alpha || pointwise(run, &step, in, NULL, out);
+    return true;
 }
 
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
@@ -53,10 +63,5 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
     return true;
 }
 
-const Engine reference_engine = {prepare,
-                                 NULL,
-                                 run_band_in_place,
-                                 workspace_reserve,
-                                 run_stage_in_parts,
-                                 convolve,
-                                 .pointwise = pointwise};
+const Engine reference_engine = {prepare,  NULL, run_band_in_place, workspace_reserve, run_stage_in_parts,
+                                 convolve, load, .end = end};

@@ -6,7 +6,7 @@
 typedef enum {
     SLOT_EVEN,
     SLOT_ODD,
-    SLOT_BEFORE,
+    SLOT_LOADED,
     SLOT_MASK,
     SLOT_IN,
     SLOT_OUT,

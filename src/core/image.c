@@ -5,11 +5,6 @@
 
 #include "core/memory.h"
 
-const char *sample_type_name(SampleType type) {
-    static const char *const names[] = {"u8", "u16", "i32", "i64", "f32", "f64", "i16"};
-    return names[type];
-}
-
 bool image_check_size(int64_t width, int64_t height, int64_t channels, Error *error) {
     if (width < 1 || height < 1) {
         return FAIL(error, "the size %" PRId64 "x%" PRId64 " holds no pixels", width, height);

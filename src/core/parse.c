@@ -126,7 +126,7 @@ bool choice_from_environment(const char *variable, ChoiceName *choice, int *inde
 }
 
 static const char *type_choice(int index) {
-    return index <= IMGCONV_I16 ? sample_type_name((SampleType)index) : NULL;
+    return sample_type_name((SampleType)index);
 }
 
 bool parse_sample_type(const char *name, const char *text, imgconv_type *type, Error *error) {

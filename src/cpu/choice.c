@@ -11,8 +11,9 @@ struct CpuConvolution {
     const CpuAlgorithm *algorithm;
     void *state;
     CpuProfile profile;
-    const Pointwise *before, *after; /* those that the algorithm takes */
-    Pointwise keep_alpha;            /* what it leaves to do; or POINT_NONE */
+    const Load *load;     /* the stage's, if the algorithm does it */
+    const Ending *ending; /* likewise */
+    Ending alpha;         /* only copies alpha, where the profile says that this is left to do */
 };
 
 /* Of two with the same estimate, the earlier is taken. */
@@ -68,27 +69,22 @@ double cpu_estimate(const Convolution *convolution, const InstructionSet *set) {
 static void share_out_steps(CpuConvolution *prepared, const Stage *stage) {
     const CpuAlgorithm *algorithm = prepared->algorithm;
     CpuProfile *profile = &prepared->profile;
-    if (prepared->convolution->keep_alpha) {
-        prepared->keep_alpha = keep_alpha_step(prepared->convolution);
-    }
     if (!stage) {
         return;
     }
-    const bool follows = stage->after.operation != POINT_NONE && stage->convolution_count == 1 &&
-                         !algorithm->joins_rows && step_suits_spans(&stage->after);
-    prepared->after = follows || algorithm->takes_stage ? &stage->after : NULL;
-    prepared->before =
-        prepared->after && algorithm->takes_step_before && stage->before.operation != POINT_NONE
-            ? &stage->before
-            : NULL;
-    profile->has_steps = prepared->after != NULL;
-    profile->ends_stage = prepared->after || stage->after.operation == POINT_NONE;
-    profile->begins_stage =
-        profile->ends_stage && (prepared->before || stage->before.operation == POINT_NONE);
-    if (algorithm->takes_stage && !algorithm->prepare_stage && stage->after.keep_alpha) {
-        prepared->keep_alpha = stage->after;
-        prepared->keep_alpha.operation = POINT_KEEP_ALPHA;
-        prepared->keep_alpha.terms = 0;
+    const bool follows = stage->ending.kind != END_PLAIN && stage->convolution_count == 1 &&
+                         !algorithm->joins_rows && ending_suits_spans(&stage->ending);
+    prepared->ending = follows || algorithm->takes_stage ? &stage->ending : NULL;
+    prepared->load =
+        prepared->ending && algorithm->takes_load && stage->load.kind != LOAD_PLAIN ? &stage->load : NULL;
+    profile->has_steps = prepared->ending != NULL;
+    profile->ends_stage = prepared->ending || stage->ending.kind == END_PLAIN;
+    profile->begins_stage = profile->ends_stage && (prepared->load || stage->load.kind == LOAD_PLAIN);
+    const Ending *ending = &stage->ending;
+    if (ending->kind == END_PLAIN || (algorithm->takes_stage && !algorithm->prepare_stage)) {
+        prepared->alpha = (Ending){END_PLAIN,        ending->source,   ending->out,
+                                   ending->source_x, ending->source_y, .keep_alpha = ending->keep_alpha};
+        profile->copies_alpha = ending->keep_alpha;
     }
 }
 
@@ -192,9 +188,9 @@ const CpuProfile *cpu_profile(const CpuConvolution *prepared) {
 void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
              bool out_is_cold, uint8_t *scratch) {
     const ImageFormat *format =
-        prepared->after ? &prepared->after->out : &last_pass(prepared->convolution)->out;
+        prepared->ending ? &prepared->ending->out : &last_pass(prepared->convolution)->out;
     /* Alpha is copied after each slice, while the slice is still in the cache. */
-    const bool keep_alpha = prepared->keep_alpha.operation != POINT_NONE;
+    const bool keep_alpha = prepared->profile.copies_alpha;
     const int slice_rows = keep_alpha && prepared->algorithm->is_cheap_in_slices
                                ? prepared->profile.efficient_band_rows
                                : format->height;
@@ -206,13 +202,13 @@ void cpu_run(const CpuConvolution *prepared, const Rows *in, const Rows *source,
                               &slice,
                               out_is_cold,
                               scratch,
-                              prepared->before,
-                              prepared->after,
+                              prepared->load,
+                              prepared->ending,
                               source,
                               sample_size(format->type)};
         prepared->algorithm->run(prepared->state, &band);
         if (keep_alpha) {
-            cpu_pointwise(prepared->set, &prepared->keep_alpha, in, NULL, &slice);
+            cpu_end(prepared->set, &prepared->alpha, in, NULL, &slice);
         }
         done += slice.count;
     }

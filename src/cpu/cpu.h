@@ -43,6 +43,7 @@ typedef struct {
     int band_row_step;       /* so do bands that are not a multiple of this */
     bool is_as_asked;
     bool has_steps;    /* it does some of the stage's on its own spans; set before it is prepared */
+    bool copies_alpha; /* alpha is copied over its output afterwards; set before it is prepared */
     bool ends_stage;   /* it gives the stage's result, with no image of sums in between */
     bool begins_stage; /* and takes the stage's input, with none before the sums either */
 } CpuProfile;
@@ -56,6 +57,7 @@ const CpuProfile *cpu_profile(const CpuConvolution *prepared);
 bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
                   bool out_is_cold, Buffer *scratch, Error *error);
 
-/* `out` shares no memory with the operands. */
-void cpu_pointwise(const InstructionSet *set, const Pointwise *step, const Rows *source, const Rows *sums,
-                   const Rows *out);
+/* For these two, `out` shares no memory with the other rows. */
+void cpu_load(const InstructionSet *set, const Load *load, const Rows *in, const Rows *out);
+void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source, const Rows *sums,
+             const Rows *out);

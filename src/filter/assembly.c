@@ -24,15 +24,6 @@ bool refuse_large_sums(const LinearRequest *request, Error *error) {
                                        : " or add --type f64");
 }
 
-void finish_set_range(Finish *finish, const ImageFormat *out) {
-    const bool is_unsigned = sample_is_unsigned(out->type) || (out->type == IMGCONV_I32 && out->maxval > 0);
-    finish->high = is_unsigned                ? out->maxval
-                   : out->type == IMGCONV_I16 ? INT16_MAX
-                   : out->type == IMGCONV_I32 ? INT32_MAX
-                                              : INT64_MAX;
-    finish->low = is_unsigned ? 0 : -finish->high - 1;
-}
-
 bool measure_bounds(Pass *pass) {
     Int128 magnitude = 0;
     pass->weight_bound = 0;

@@ -51,9 +51,6 @@ bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *
 /* The last pass's sum where every sample is `sample`, finished. */
 double convolution_flat_sum(const Convolution *convolution, int64_t sample);
 
-/* Sets the range that `out` can hold. */
-void finish_set_range(Finish *finish, const ImageFormat *out);
-
 bool refuse_large_sums(const LinearRequest *request, Error *error);
 
 /* Fills in the bounds of a pass with whole weights; false if its sums could overflow. */

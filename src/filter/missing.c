@@ -3,19 +3,16 @@
 #include <float.h>
 
 #include "core/memory.h"
-#include "filter/assembly.h"
 
 /* Files often state the largest float with too few digits, or a little beyond it. */
 static const double NEAR_LARGEST_FLOAT = 1e-5;
 
 /* The ends of a whole type's range, as far as doubles can name them. */
 static void whole_range(const ImageFormat *format, double *low, double *high) {
-    Finish range;
     ImageFormat full = *format;
     full.maxval = format->maxval ? format->maxval : sample_white(format->type);
-    finish_set_range(&range, &full);
-    *low = (double)range.low;
-    *high = (double)range.high;
+    *low = (double)format_low(&full);
+    *high = (double)format_high(&full);
 }
 
 bool mark_fits(const ImageFormat *format, double *value) {

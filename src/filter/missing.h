@@ -22,13 +22,11 @@ SHARED_INLINE bool is_mark(double mark, double value) {
     return value == mark || (isnan(mark) && isnan(value));
 }
 
-/* The value fits the type; 2^63 stands for the largest I64. */
-SHARED_INLINE void store_exactly(void *row, SampleType type, size_t i, double value) {
-    if (sample_is_float(type)) {
-        store_real(row, type, i, value);
-    } else {
-        store_whole(row, type, i, value < 0x1p63 ? (int64_t)value : INT64_MAX);
-    }
+/* Whether sample i of a row is a hole. `last` is the index of the last channel of the same pixel. */
+SHARED_INLINE bool is_hole_at(const Missing *missing, const ImageFormat *format, const uint8_t *row, size_t i,
+                              size_t last) {
+    return missing->is_marked && !(format->has_alpha && i == last) &&
+           is_mark(missing->in, load_real(row, format->type, i));
 }
 
 /* Marks a result that has been stored as missing, or else makes sure that it does not look so. */

@@ -27,11 +27,15 @@ SHARED_INLINE double finish_real(const Finish *finish, double sum) {
     return (finish->absolute ? fabs(sum) : sum) / finish->real_divisor + finish->real_bias;
 }
 
-SHARED_INLINE int64_t round_into_range(const Finish *finish, double value) {
+/* Rounds half up, and clamps. */
+SHARED_INLINE int64_t round_into(int64_t low, int64_t high, double value) {
     const double rounded = floor(value + 0.5);
-    return rounded <= (double)finish->low    ? finish->low
-           : rounded >= (double)finish->high ? finish->high
-                                             : (int64_t)rounded;
+    return rounded <= (double)low ? low : rounded >= (double)high ? high : (int64_t)rounded;
+}
+
+static inline void finish_set_range(Finish *finish, const ImageFormat *out) {
+    finish->low = format_low(out);
+    finish->high = format_high(out);
 }
 
 /* out[y][x] = finish(sum over a, b of weight[a][b] * in[y - top + a * dilation][x - left + b * dilation]).
@@ -65,7 +69,7 @@ SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
 /* Whether whole weights of both signs, on samples that are not negative, give results that fit 16 bits. */
 SHARED_INLINE bool has_signed_word_sums(const Pass *pass) {
     int64_t above = 0, below = 0;
-    for (size_t i = 0; pass->whole && pass->in.type <= IMGCONV_U16 && i < pass_weight_count(pass); i++) {
+    for (size_t i = 0; pass->whole && sample_is_unsigned(pass->in.type) && i < pass_weight_count(pass); i++) {
         *(pass->whole[i] < 0 ? &below : &above) += pass->whole[i] * pass->sample_bound;
     }
     return below < 0 && finish_whole(&pass->finish, below) >= INT16_MIN &&
@@ -82,9 +86,6 @@ typedef struct {
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;
-    /* The last channel is not filtered: out[y][x] takes it from in[y + alpha_y][x + alpha_x]. */
-    bool keep_alpha;
-    int alpha_x, alpha_y;
 } Convolution;
 
 /* Pass 0 or 1 of the split form. */

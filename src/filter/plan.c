@@ -17,28 +17,36 @@ typedef struct {
     bool keeps_digits;   /* of a whole picture, whose filters then do not round */
 } Planner;
 
-/* The output's mark is `wanted`, if it can be. */
-static Pointwise *add_conversion(Planner *planner, PointOperation operation, SampleType type, int maxval,
-                                 double wanted) {
+/* Adds a stage that only converts. Its output's mark is `wanted_mark`, if the new type can hold that. */
+static Conversion *add_conversion(Planner *planner, SampleType type, int maxval, double wanted_mark) {
     Plan *plan = planner->plan;
+    const ImageFormat in = plan->out;
+    plan->out.type = type;
+    plan->out.maxval = maxval;
     Stage *stage = &plan->stages[plan->count++];
-    *stage = (Stage){.in = plan->out,
-                     .out = plan->out,
-                     .window = {1, 1, .dilation = 1, .border = BORDER_REPLICATE},
-                     .alpha = ALPHA_INDEPENDENT};
-    stage->out.type = type;
-    stage->out.maxval = maxval;
-    Pointwise *step = &stage->after;
-    *step = (Pointwise){operation, stage->in, stage->out, .white = planner->picture.maxval,
-                        .light_white = planner->light_white};
-    finish_set_range(&step->finish, &stage->out);
-    step->finish.real_bias = sample_is_float(stage->in.type) && !sample_is_float(type) ? TIE_NUDGE : 0;
+    *stage = (Stage){
+        .in = in,
+        .out = plan->out,
+        .window = {1, 1, .dilation = 1, .border = BORDER_REPLICATE},
+        .load = {LOAD_CONVERT, in, plan->out, .conversion = conversion_between(&in, &plan->out, NULL)},
+        .alpha = ALPHA_INDEPENDENT};
+    Conversion *conversion = &stage->load.conversion;
+    conversion->white = conversion->new_white;
+    conversion->nudge = sample_is_float(in.type) ? TIE_NUDGE : 0;
     if (plan->is_marked) {
-        step->missing = missing_between(plan->mark, wanted, &stage->out);
-        plan->mark = step->missing.out;
+        conversion->missing = missing_between(plan->mark, wanted_mark, &plan->out);
+        plan->mark = conversion->missing.out;
     }
-    plan->out = stage->out;
-    return step;
+    return conversion;
+}
+
+static void set_curve(const Planner *planner, bool decodes, Conversion *conversion) {
+    const int white = planner->picture.maxval, light_white = planner->light_white;
+    const bool of_bytes = light_white == SHALLOW_LIGHT && white <= UINT8_MAX;
+    conversion->curve = decodes ? (of_bytes ? CURVE_DECODE_BYTES : CURVE_DECODE)
+                                : (of_bytes ? CURVE_ENCODE_BYTES : CURVE_ENCODE);
+    conversion->white = decodes ? white : light_white;
+    conversion->new_white = decodes ? light_white : white;
 }
 
 /* Whole numbers give the same bytes everywhere. But 24 bits of light times 16 of alpha leave none for
@@ -52,12 +60,9 @@ static bool decode(Planner *planner, Error *error) {
     const bool is_deep = in->type != IMGCONV_U8;
     const bool in_doubles = planner->keeps_digits || planner->options->as_data || (is_deep && in->has_alpha);
     planner->light_white = in_doubles ? in->maxval : is_deep ? DEEP_LIGHT : SHALLOW_LIGHT;
-    add_conversion(planner, POINT_DECODE,
-                   in_doubles ? IMGCONV_F64
-                   : is_deep  ? IMGCONV_I32
-                              : IMGCONV_U16,
-                   planner->light_white,
-                   in_doubles ? NAN : floor(planner->plan->mark * planner->light_white / in->maxval));
+    const SampleType type = in_doubles ? IMGCONV_F64 : is_deep ? IMGCONV_I32 : IMGCONV_U16;
+    const double mark = in_doubles ? NAN : floor(planner->plan->mark * planner->light_white / in->maxval);
+    set_curve(planner, true, add_conversion(planner, type, planner->light_white, mark));
     return true;
 }
 
@@ -102,11 +107,12 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     }
     stage->out.maxval = stays_picture ? stage->in.maxval : stage->out.maxval;
     plan->out = stage->out;
-    plan->mark = stage->after.missing.out;
+    plan->mark = stage->ending.missing.out;
     if (!is_last && planner->light_white && sample_is_float(plan->out.type) && !planner->keeps_digits) {
-        Pointwise *clamp = add_conversion(planner, POINT_CONVERT, IMGCONV_F64, plan->out.maxval, NAN);
-        clamp->clamps = true;
-        clamp->finish = (Finish){.high = plan->out.maxval};
+        Conversion *clamp = add_conversion(planner, IMGCONV_F64, plan->out.maxval, NAN);
+        clamp->clamps_floats = true;
+        clamp->low = 0;
+        clamp->high = plan->out.maxval;
     }
     return true;
 }
@@ -114,17 +120,19 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
 /* A lone convolution takes the conversions as its own steps, so that a back end can do all three at once. */
 static void join_light(Plan *plan) {
     Stage *stages = plan->stages, joined = stages[1];
-    if (plan->count != 3 || joined.after.operation != POINT_NONE || joined.convolutions[0].keep_alpha ||
+    if (plan->count != 3 || joined.ending.kind != END_PLAIN || joined.ending.keep_alpha ||
         joined.in.channels != joined.out.channels) {
         return;
     }
     joined.in = plan->in;
     joined.out = plan->out;
-    joined.before = stages[0].after;
-    joined.after = stages[2].after;
-    joined.after.sum_type = joined.after.source.type;
-    joined.after.source = plan->in;
-    joined.after.terms = 1;
+    joined.load = stages[0].load;
+    joined.ending = (Ending){END_ENCODE,
+                             plan->in,
+                             plan->out,
+                             .terms = 1,
+                             .sum_type = stages[2].in.type,
+                             .encoding = stages[2].load.conversion};
     stages[0] = joined;
     plan->count = 1;
 }
@@ -136,11 +144,13 @@ static void end_chain(Planner *planner) {
     if (planner->light_white) {
         const bool wants_nan =
             options->marks_floats_with_nan && options->as_data && sample_is_float(data_type);
-        add_conversion(planner, POINT_ENCODE, options->as_data ? data_type : picture->type,
-                       options->as_data ? 0 : picture->maxval, wants_nan ? NAN : planner->result_mark);
+        set_curve(planner, false,
+                  add_conversion(planner, options->as_data ? data_type : picture->type,
+                                 options->as_data ? 0 : picture->maxval,
+                                 wants_nan ? NAN : planner->result_mark));
         join_light(planner->plan);
     } else if (planner->keeps_digits && !options->as_data) {
-        add_conversion(planner, POINT_CONVERT, picture->type, picture->maxval, planner->result_mark);
+        add_conversion(planner, picture->type, picture->maxval, planner->result_mark);
     }
 }
 
@@ -151,6 +161,7 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                    .mark = options->no_data,
                    .stages = allocate_zeroed(2 * (size_t)count + MOST_CONVERSIONS, sizeof(Stage), error)};
     plan->is_marked = options->has_no_data && mark_fits(in, &plan->mark);
+    plan->in_mark = plan->mark;
     Planner planner = {plan,
                        options,
                        magnitude,
@@ -159,9 +170,10 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                        .keeps_digits =
                            options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
     bool planned = plan->stages && (!options->in_linear_light || decode(&planner, error));
-    if (planned && in->type == IMGCONV_I16) {
-        add_conversion(&planner, POINT_CONVERT, IMGCONV_I32, 0, plan->mark);
-        planner.magnitude = -INT16_MIN;
+    const SampleTraits stored = sample_traits(in->type);
+    if (planned && stored.summed_as != in->type) {
+        add_conversion(&planner, stored.summed_as, 0, plan->mark);
+        planner.magnitude = -stored.low;
     }
     for (int i = 0; planned && i < count; i++) {
         planned = add_filter(&planner, &filters[i], i + 1 == count, error);

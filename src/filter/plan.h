@@ -22,8 +22,8 @@ typedef struct {
     int count;
     Stage *stages;
     ImageFormat in, out;
-    bool is_marked; /* the result's missing samples, with `mark` */
-    double mark;
+    bool is_marked;       /* the input may have holes, and so may the result */
+    double in_mark, mark; /* of the holes in the input, and in the result */
 } Plan;
 
 /* `magnitude` bounds the samples of an integer matrix; 0 means its type's range. The filters must outlive the

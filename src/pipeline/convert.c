@@ -38,15 +38,15 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
     return true;
 }
 
-void convert_row(const DepthChange *given, const ImageFormat *from, const uint8_t *in, const ImageFormat *to,
-                 uint8_t *out) {
-    const DepthChange change = *given; /* a copy, which stores to `out` cannot change */
+void convert_row(const Conversion *given, const uint8_t *in, uint8_t *out) {
+    const Conversion change = *given; /* a copy, which stores to `out` cannot change */
+    const ImageFormat *from = &change.from, *to = &change.to;
     const double *mark = change.missing.is_marked ? &change.missing.in : NULL;
     const double white = change.white, new_white = change.new_white;
     if (from->channels == to->channels) {
         for (size_t i = 0; i < row_samples(from); i++) {
-            depth_convert(&change, in, out, i,
-                          mark && from->has_alpha && (i + 1) % (size_t)from->channels == 0);
+            convert_sample(&change, in, out, i,
+                           mark && from->has_alpha && (i + 1) % (size_t)from->channels == 0);
         }
         return;
     }
@@ -68,13 +68,13 @@ void convert_row(const DepthChange *given, const ImageFormat *from, const uint8_
         for (int c = 0; c < to_colours && c < 3; c++) {
             const double value =
                 ends_in_alpha(to) ? colour[c] : (colour[c] * alpha + white * (white - alpha)) / white;
-            depth_store(&change, out, target + c, value * new_white / white);
+            conversion_store(&change, out, target + c, value * new_white / white);
             if (mark) {
                 missing_settle(&change.missing, is_missing[c], out, to->type, target + c);
             }
         }
         if (ends_in_alpha(to)) {
-            depth_store(&change, out, target + to_colours, alpha * new_white / white);
+            conversion_store(&change, out, target + to_colours, alpha * new_white / white);
         }
     }
 }

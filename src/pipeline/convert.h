@@ -1,7 +1,7 @@
 /* Fitting a result to what the output can hold. */
 #pragma once
 
-#include "filter/depth.h"
+#include "filter/loads/conversion.h"
 
 bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
 
@@ -11,5 +11,4 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
 
 /* Alpha is dropped over white, colour becomes Rec. 601 luma, and samples are rescaled if both sides have a
  * maxval. */
-void convert_row(const DepthChange *given, const ImageFormat *from, const uint8_t *in, const ImageFormat *to,
-                 uint8_t *out);
+void convert_row(const Conversion *given, const uint8_t *in, uint8_t *out);

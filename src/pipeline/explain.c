@@ -41,27 +41,28 @@ static void explain_weights(const Notes *out, const char *role, const Pass *pass
     }
 }
 
-static void explain_conversion(const Notes *out, const Pointwise *step) {
-    if (step->operation == POINT_DECODE) {
-        note(out, "decode      sRGB to linear light, as %s of 0..%d", sample_type_name(step->out.type),
-             step->light_white);
-    } else if (step->operation == POINT_ENCODE) {
-        note(out, "encode      linear light to sRGB, as %s", sample_type_name(step->out.type));
-    } else if (step->operation == POINT_CONVERT && !step->terms) {
-        note(out, "%s to %s", step->clamps ? "clamp      " : "convert    ",
-             step->clamps ? "black and white" : sample_type_name(step->out.type));
+static void explain_conversion(const Notes *out, const Conversion *conversion) {
+    const char *type = sample_type_name(conversion->to.type);
+    if (curve_decodes(conversion->curve)) {
+        note(out, "decode      sRGB to linear light, as %s of 0..%d", type, (int)conversion->new_white);
+    } else if (conversion->curve != CURVE_NONE) {
+        note(out, "encode      linear light to sRGB, as %s", type);
+    } else if (conversion->clamps_floats) {
+        note(out, "clamp       to black and white");
+    } else {
+        note(out, "convert     to %s", type);
     }
 }
 
-static void explain_missing(const Notes *out, const Pointwise *step) {
-    if (step->missing.is_marked) {
-        note(out, "  missing   samples of %.17g, marked %.17g in the result", step->missing.in,
-             step->missing.out);
+static void explain_missing(const Notes *out, const Ending *ending) {
+    if (ending->missing.is_marked) {
+        note(out, "  missing   samples of %.17g, marked %.17g in the result", ending->missing.in,
+             ending->missing.out);
     }
-    if (step_averages(step)) {
+    if (mask_averages(&ending->mask)) {
         note(out, "  mask      each average is over the valid samples alone%s",
-             step->missing.fills ? ", and fills the holes" : "");
-    } else if (step->masks) {
+             ending->missing.fills ? ", and fills the holes" : "");
+    } else if (ending->mask.count) {
         note(out, "  mask      a result is missing if a weight other than 0 meets a missing sample");
     }
 }
@@ -73,15 +74,15 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     const Filter *filter = stage->filter;
     const Pass *first = first_pass(stage->convolutions);
     const Window *window = &stage->window;
-    const PointOperation closing = stage->after.operation;
-    const ImageFormat *result = closing == POINT_ENCODE ? &last_pass(stage->convolutions)->out : &stage->out;
-    const Finish *finish = closing == POINT_NONE || closing == POINT_CONVERT || closing == POINT_ENCODE
+    const EndingKind closing = stage->ending.kind;
+    const ImageFormat *result = closing == END_ENCODE ? &last_pass(stage->convolutions)->out : &stage->out;
+    const Finish *finish = closing == END_PLAIN || closing == END_MARK_HOLES || closing == END_ENCODE
                                ? &last_pass(stage->convolutions)->finish
-                               : &stage->after.finish;
+                               : &stage->ending.finish;
     note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
          window->width, window->height, first->bank ? " bank" : "", window->dilation,
          border_name(filter_border(filter)), window->left, window->top);
-    for (int i = 0; i < stage->convolution_count - stage->after.masks; i++) {
+    for (int i = 0; i < stage->convolution_count - stage->ending.mask.count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         for (int j = 0; j < (convolution->has_dense ? 1 : 2); j++) {
             const Pass *pass = j ? last_pass(convolution) : first_pass(convolution);
@@ -95,11 +96,11 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     if (filter->kind->explain) {
         filter->kind->explain(filter, out);
     }
-    const double divisor = fabs((double)stage->after.gain) * finish->real_divisor;
-    if (closing == POINT_SUM && !step_averages(&stage->after) && divisor != 1) {
+    const double divisor = fabs((double)stage->ending.gains[0]) * finish->real_divisor;
+    if (closing == END_SUM && !mask_averages(&stage->ending.mask) && divisor != 1) {
         note(out, "  then      divided by %.17g", divisor);
     }
-    explain_missing(out, &stage->after);
+    explain_missing(out, &stage->ending);
     if (finish->absolute || finish->real_bias != 0) {
         note(out, "  then      %s%g is added", finish->absolute ? "the sign is dropped and " : "",
              finish->real_bias);
@@ -114,8 +115,9 @@ static void explain_filter(const Notes *out, const Stage *stage) {
                                        : ", not clamped");
     if (stage->out.has_alpha) {
         note(out, "  alpha     %s",
-             stage->after.weights_alpha && stage->after.keep_alpha ? "weights the blur, and is kept as it is"
-                                                                   : alpha_modes[stage->alpha]);
+             stage->ending.weights_alpha && stage->ending.keep_alpha
+                 ? "weights the blur, and is kept as it is"
+                 : alpha_modes[stage->alpha]);
     }
 }
 
@@ -129,11 +131,16 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
         const ImageFormat stored = file_run_stored_format(run, &plan->out);
         explain_image(out, "input", path_of_input(run->input), &plan->in);
         for (int i = 0; i < plan->count; i++) {
-            explain_conversion(out, &plan->stages[i].before);
-            if (plan->stages[i].filter) {
-                explain_filter(out, &plan->stages[i]);
+            const Stage *stage = &plan->stages[i];
+            if (stage->load.kind == LOAD_CONVERT) {
+                explain_conversion(out, &stage->load.conversion);
             }
-            explain_conversion(out, &plan->stages[i].after);
+            if (stage->filter) {
+                explain_filter(out, stage);
+            }
+            if (stage->ending.kind == END_ENCODE) {
+                explain_conversion(out, &stage->ending.encoding);
+            }
         }
         explain_image(out, "output", run->output ? run->output : "none", &stored);
         note(out, "back end    %s on %s: %s", info->backend->name,

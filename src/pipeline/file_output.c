@@ -74,7 +74,7 @@ static void choose_marks(const FileRun *run, Sink *sink) {
     sink->drops_mark = sink->writes_mask || is_unstated;
     if (is_unstated && !(holes->alpha_hides && sink->to.has_alpha)) {
         reader_leave_out(run->reader, ".%s cannot mark holes, so they become %g", run->format->extension,
-                         sink_depth_change(sink).missing.out);
+                         sink_conversion(sink).missing.out);
     }
 }
 
@@ -118,7 +118,7 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
                                     Error *error) {
     const Job *job = run->job;
     const Holes *holes = &run->holes;
-    const Missing marks = sink_depth_change(sink).missing;
+    const Missing marks = sink_conversion(sink).missing;
     Change change = {
         reader_info(run->reader)->format, *stored, .is_cropped = job->crop.width > 0,
         .is_data = sink->from.maxval == 0 || reader_info(run->reader)->is_measurement,

@@ -103,34 +103,33 @@ static double amplification(const Pass *pass) {
  * largest sample, and a zero weight may or may not pass a NaN on. */
 static Tolerance tolerance_for(const Rows *input, const Plan *plan) {
     Tolerance tolerance = {0};
-    const Missing *marks = &plan->stages->after.missing;
     double largest = 0;
     for (int y = 0; y < plan->in.height; y++) {
         const uint8_t *row = row_at(input, y, plan->in.height);
         for (size_t i = 0; i < row_samples(&plan->in); i++) {
             const double sample = load_real(row, plan->in.type, i);
-            const double value = marks->is_marked && is_mark(marks->in, sample) ? 0 : fabs(sample);
+            const double value = plan->is_marked && is_mark(plan->in_mark, sample) ? 0 : fabs(sample);
             tolerance.allows_nan = tolerance.allows_nan || !isfinite(value);
             largest = isfinite(value) ? MAX(largest, value) : largest;
         }
     }
     for (int i = 0; i < plan->count; i++) {
         const Stage *stage = &plan->stages[i];
-        const Pointwise *after = &stage->after;
+        const Ending *ending = &stage->ending;
         /* Decoding is at most this steep, and encoding five times that. */
-        double gain = after->operation == POINT_DECODE   ? 3
-                      : after->operation == POINT_ENCODE ? 15
-                                                         : 1,
-               sum = 0;
-        for (int k = 0; k < stage->convolution_count - after->masks; k++) {
+        const Curve curve = ending->kind == END_ENCODE ? ending->encoding.curve
+                            : stage->filter            ? CURVE_NONE
+                                                       : stage->load.conversion.curve;
+        double gain = curve == CURVE_NONE ? 1 : curve_decodes(curve) ? 3 : 15, sum = 0;
+        for (int k = 0; k < stage->convolution_count - ending->mask.count; k++) {
             const Convolution *convolution = &stage->convolutions[k];
             sum += convolution->has_dense
                        ? amplification(&convolution->dense)
                        : amplification(&convolution->across) * amplification(&convolution->down);
         }
-        if (stage->filter && after->operation != POINT_NONE) {
-            gain *= (2 + 2 * fabs(after->amount)) /
-                    MIN(fabs(after->finish.real_divisor ? after->finish.real_divisor : 1), 1);
+        if (stage->filter && ending->kind != END_PLAIN) {
+            gain *= (2 + 2 * fabs(stage->filter->amount)) /
+                    MIN(fabs(ending->finish.real_divisor ? ending->finish.real_divisor : 1), 1);
         }
         gain *= stage->filter ? sum : 1;
         largest = largest * gain + (stage->filter ? fabs(stage->filter->modifiers.bias) : 0);

@@ -53,8 +53,8 @@ static void add_row(Checksum *checksum, const ImageFormat *format, const uint8_t
     }
 }
 
-DepthChange sink_depth_change(const Sink *sink) {
-    DepthChange change = depth_change(&sink->from, &sink->to, sink->mark);
+Conversion sink_conversion(const Sink *sink) {
+    Conversion change = conversion_between(&sink->from, &sink->to, sink->mark);
     if (sink->mark && sink->mark_is_spare) {
         change.missing = missing_between(*sink->mark, NAN, &sink->to);
     }
@@ -89,10 +89,10 @@ static void watch_nan(Sink *sink, const Rows *rows) {
 
 static void watch_limits(Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->to;
-    const DepthChange change = sink_depth_change(sink);
+    const Conversion change = sink_conversion(sink);
     /* Where the lowest value marks missing samples, others are clamped to the next. */
-    const int64_t high = change.range.high - (sink->mark && change.missing.out == (double)change.range.high),
-                  low = change.range.low + (sink->mark && change.missing.out == (double)change.range.low);
+    const int64_t high = change.high - (sink->mark && change.missing.out == (double)change.high),
+                  low = change.low + (sink->mark && change.missing.out == (double)change.low);
     bool reached = false;
     for (int y = 0; y < rows->count; y++) {
         for (size_t i = 0; i < row_samples(format); i++) {
@@ -143,9 +143,9 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
     } else {
         return false;
     }
-    const DepthChange change = sink_depth_change(sink);
+    const Conversion change = sink_conversion(sink);
     for (int y = rows->first; y < rows->first + rows->count; y++) {
-        convert_row(&change, &sink->from, row_at(rows, y, height), &sink->to, row_at(&converted, y, height));
+        convert_row(&change, row_at(rows, y, height), row_at(&converted, y, height));
         if (sink->alpha_at > 0) {
             row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
         }

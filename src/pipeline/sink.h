@@ -1,7 +1,7 @@
 /* Takes finished bands: converts them, sums them, and writes them to a file or leaves them in memory. */
 #pragma once
 
-#include "filter/depth.h"
+#include "filter/loads/conversion.h"
 #include "filter/weights.h"
 #include "pipeline/job.h"
 #include "pipeline/range.h"
@@ -35,7 +35,7 @@ typedef struct {
 } Sink;
 
 /* How samples and their mark go from `from` to `to`. */
-DepthChange sink_depth_change(const Sink *sink);
+Conversion sink_conversion(const Sink *sink);
 
 /* Whether bands are computed straight into `memory`. */
 bool sink_is_direct(const Sink *sink);

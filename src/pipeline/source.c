@@ -22,7 +22,7 @@ bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *err
         error->status = IMGCONV_BAD_CALL;
         return false;
     }
-    if ((unsigned)image->type > IMGCONV_I16) {
+    if (!sample_type_name(image->type)) {
         return FAIL_CALL(error, "%d is not a sample type", (int)image->type);
     }
     const int most = sample_white(image->type);

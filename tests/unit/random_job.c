@@ -178,16 +178,17 @@ static void make_measuring(Filter *filter, uint64_t *state) {
 static void choose_meaning(const ImageFormat *format, PlanOptions *options, uint64_t *state) {
     const double marks[] = {0, 0, format->maxval, 1, -9999, NAN, NAN};
     options->has_no_data = one_in(state, 2);
-    options->no_data = marks[random_between(state, 0, format->type <= IMGCONV_U16 ? 3 : 6)];
+    options->no_data = marks[random_between(state, 0, sample_is_unsigned(format->type) ? 3 : 6)];
     options->fills = one_in(state, 4);
-    options->in_linear_light = format->type <= IMGCONV_U16 && one_in(state, options->has_no_data ? 12 : 3);
+    options->in_linear_light =
+        sample_is_unsigned(format->type) && one_in(state, options->has_no_data ? 12 : 3);
     options->unrounded = one_in(state, 4);
 }
 
 /* None, a few far apart, a patch, or so many that valid samples are rare. */
 static void punch_holes(const RandomJob *job, uint64_t *state) {
     const ImageFormat *format = &job->plan.in;
-    const double mark = job->plan.stages->after.missing.in;
+    const double mark = job->plan.in_mark;
     const int style = random_between(state, 0, 4), odds = PICK(state, 200, 20000);
     for (int y = 0; y < format->height; y++) {
         uint8_t *row = row_at(&job->image, y, format->height);
@@ -227,7 +228,7 @@ static double float_tolerance(const Plan *plan, int64_t magnitude) {
     double bound = (double)magnitude * weights_magnitude(last->real, pass_weight_count(last)) /
                    (last->bank ? last->out.channels : 1);
     bound *= first == last ? 1 : MAX(weights_magnitude(first->real, pass_weight_count(first)), 1);
-    bound = stage->after.operation == POINT_NONE ? bound : 8 * MAX(bound, (double)magnitude);
+    bound = stage->ending.kind == END_PLAIN ? bound : 8 * MAX(bound, (double)magnitude);
     const bool single = plan->in.type == IMGCONV_F32 || plan->out.type == IMGCONV_F32;
     return (single ? 1e-5 : 1e-12) * (bound + fabs(stage->filter->modifiers.bias)) + 1e-300;
 }
@@ -236,7 +237,7 @@ static double float_tolerance(const Plan *plan, int64_t magnitude) {
 static bool is_comparable(const Plan *plan) {
     for (int i = 0; i < plan->count; i++) {
         if (first_pass(plan->stages[i].convolutions)->real &&
-            (plan->count > 1 || plan->stages[i].after.operation == POINT_ENCODE ||
+            (plan->count > 1 || plan->stages[i].ending.kind == END_ENCODE ||
              !sample_is_float(plan->out.type))) {
             return false;
         }
@@ -259,7 +260,7 @@ static void describe(RandomJob *job) {
                          stage->filter->kind->option.name, first->bank ? " bank" : "", stage->window.width,
                          stage->window.height, stage->window.left, stage->window.top, first->dilation,
                          border_name(first->border), (long long)first->weight_bound, stage->alpha,
-                         stage->after.operation, stage->after.masks, sample_type_name(stage->out.type));
+                         stage->ending.kind, stage->ending.mask.count, sample_type_name(stage->out.type));
     }
 }
 

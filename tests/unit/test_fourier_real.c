@@ -89,11 +89,11 @@ static double *window_magnitudes(const Job *job) {
 }
 
 /* In two bands. */
-static void run_fft(const Job *job, int set, const Pointwise *after, const Rows *out) {
+static void run_fft(const Job *job, int set, const Ending *ending, const Rows *out) {
     Error error;
     const Stage stage = {.convolution_count = 1,
                          .convolutions = {{.has_dense = true, .dense = job->pass}},
-                         .after = after ? *after : (Pointwise){0}};
+                         .ending = ending ? *ending : (Ending){0}};
     CpuConvolution *prepared = cpu_prepare(stage.convolutions, &stage, cpu_instruction_set(set),
                                            (CpuWishes){.algorithm = "fourier"}, &error);
     const int cut = out->count / 4;
@@ -278,15 +278,16 @@ static void every_border_anchor_and_dilation(void) {
 static void a_step_follows_every_kind_of_sum(void) {
     Job job = make_job(IMGCONV_F32, IMGCONV_F32, 2);
     const ImageFormat format = job.pass.out;
-    const Pointwise step = {POINT_UNSHARP,      format,    format,       IMGCONV_F32, .terms = 1,
-                            .keep_alpha = true, .gain = 1, .amount = 1.5};
+    const Ending ending = {
+        END_UNSHARP,        format,       format,          .sum_type = IMGCONV_F32, .terms = 1,
+        .keep_alpha = true, .gains = {1}, .unsharp = {1.5}};
     fill(&job, 0, 0, 40, 30, 0);
     sprinkle(&job, 2, 1e30);
     const Rows sums = blank_image(&format), expected = blank_image(&format), out = blank_image(&format);
     for (int set = 0; cpu_instruction_set(set); set++) {
         run_fft(&job, set, NULL, &sums);
-        cpu_pointwise(cpu_instruction_set(set), &step, &job.in, &sums, &expected);
-        run_fft(&job, set, &step, &out);
+        cpu_end(cpu_instruction_set(set), &ending, &job.in, &sums, &expected);
+        run_fft(&job, set, &ending, &out);
         CHECK(memcmp(out.data, expected.data, image_bytes(&format)) == 0);
     }
     free(sums.data);

@@ -9,10 +9,10 @@
 typedef struct {
     const Rows *in, *out;
     bool out_is_cold;
-    uint8_t *scratch;        /* of the profile's scratch_bytes, aligned to 64 */
-    const Pointwise *before; /* if set, `in` has yet to go through this step */
+    uint8_t *scratch; /* of the profile's scratch_bytes, aligned to 64 */
+    const Load *load; /* if set, `in` has yet to go through this load */
     /* If set, the convolution's samples are the term of this step, and `out` holds the step's. */
-    const Pointwise *after;
+    const Ending *ending;
     const Rows *source;
     size_t sample_size; /* of `out` */
 } CpuBand;
@@ -26,20 +26,21 @@ static inline uint8_t *band_output(const CpuBand *band, int row, size_t sample) 
 void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
                   const uint8_t *sums, int row, size_t sample, size_t count);
 
-/* One step on `count` samples, which are whole pixels where there is alpha. */
-void step_span(const InstructionSet *set, const Pointwise *step, const PointRows *rows, size_t count);
+/* These two take `count` samples, which are whole pixels where there is alpha. */
+void load_span(const InstructionSet *set, const Load *load, const uint8_t *from, uint8_t *to, size_t count);
+void end_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count);
 
 /* Output row y and the source's row for it, from `sample` on. */
-static inline PointRows step_rows(const Pointwise *step, const Rows *source, const Rows *out, int y,
-                                  size_t sample) {
-    PointRows rows = point_rows(step, source, NULL, out, y);
-    rows.source += sample * sample_size(step->source.type);
-    rows.out += sample * sample_size(step->out.type);
+static inline EndingRows ending_rows_from(const Ending *ending, const Rows *source, const Rows *out, int y,
+                                          size_t sample) {
+    EndingRows rows = ending_rows(ending, source, NULL, out, y);
+    rows.source += sample * sample_size(ending->source.type);
+    rows.out += sample * sample_size(ending->out.type);
     return rows;
 }
 
 /* Whether a step can be done on any span that an algorithm cuts. */
-bool step_suits_spans(const Pointwise *step);
+bool ending_suits_spans(const Ending *ending);
 
 /* For an algorithm that hands its work on to the cheapest other. Preparing that one fills in the profile's
  * text, after `name`, and gives it the start of the scratch, in which cpu_run then runs it. */
@@ -63,7 +64,7 @@ typedef struct {
     bool (*exists)(const InstructionSet *set); /* NULL if it does in every set and build */
     bool is_cheap_in_slices; /* a band cut into pieces of efficient_band_rows takes no longer */
     bool makes_blocks;       /* of BLOCK_ROWS rows, wanted or not */
-    bool takes_step_before;
+    bool takes_load;
     bool joins_rows; /* it rearranges the image, so that rows cost nothing by themselves; it takes no steps */
     /* If set, it does all of a stage, given the first convolution, and is only for the stages accepted here.
      */

@@ -107,7 +107,8 @@ static void run_chunk(const Bank *bank, const CpuBand *band, int n, size_t x, si
             memset(to, 0, bank->staging.bytes);
         }
     }
-    const bool in_place = bank->finisher.method == FINISH_COPY && !band->after && pixels % BANK_PIXELS == 0 &&
+    const bool in_place = bank->finisher.method == FINISH_COPY && !band->ending &&
+                          pixels % BANK_PIXELS == 0 &&
                           8 * bank->program.out_channels % (size_t)bank->set->vector_bytes == 0;
     uint8_t *sums = in_place ? band_output(band, n, sample) : band->scratch + bank->sums_at;
     bank->set->bank(&bank->program, band->scratch, sums, ROUND_UP(pixels, BANK_PIXELS));

@@ -39,7 +39,6 @@ static bool join(Narrow *narrow, const Convolution *convolution) {
     *narrow = (Narrow){first, last, down, *convolution, .stretches = stretches, .rows = rows, .halo = halo};
     Convolution *joined = &narrow->joined;
     const int rows_across = convolution->down_first ? rows : rows + halo;
-    joined->keep_alpha = false;
     join_pass(narrow, &joined->dense, rows + halo, rows);
     join_pass(narrow, &joined->across, rows_across, rows_across);
     join_pass(narrow, &joined->down, rows + halo, rows);

@@ -30,7 +30,6 @@ static bool join(OneRow *row, const Convolution *convolution) {
         MIN(MAX(SHORTEST_STRETCH, PIXELS_PER_HALO_PIXEL * halo), CEIL_DIV(last->out.width, STRETCHES));
     *row = (OneRow){first, last, across, .joined = *convolution};
     const int width_down = convolution->down_first ? width + halo : width;
-    row->joined.keep_alpha = false;
     join_pass(&row->joined.dense, width + halo, width);
     join_pass(&row->joined.across, width + halo, width);
     join_pass(&row->joined.down, width_down, width_down);

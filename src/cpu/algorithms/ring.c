@@ -138,7 +138,7 @@ const uint8_t *strip_window(const RingStrip *strip, int r) {
 
 /* The zeros beyond a border were not samples, so a mask has no weight for them. */
 static void clear_outside(const RingStrip *strip, uint8_t *mask) {
-    const size_t size = sample_size(strip->before->out.type),
+    const size_t size = sample_size(strip->load->out.type),
                  lead = MIN((size_t)MAX(-strip->first, 0), strip->window),
                  end = MIN((size_t)((ptrdiff_t)row_samples(strip->format) - strip->first), strip->window);
     memset(mask, 0, lead * size);
@@ -151,12 +151,12 @@ static const uint8_t *stepped_window(const RingStrip *strip, int r) {
         return strip->constant ? strip->constant : ring->zeros;
     }
     const uint8_t *window = strip_window(strip, r);
-    if (!strip->before) {
+    if (!strip->load) {
         return window;
     }
     uint8_t *stepped = strip->scratch + ring->stepped_at[r];
-    step_span(ring->set, strip->before, &(PointRows){window, .out = stepped}, strip->window);
-    if (!strip->is_inside && strip->before->operation == POINT_MASK && ring->first->border == BORDER_ZERO) {
+    load_span(ring->set, strip->load, window, stepped, strip->window);
+    if (!strip->is_inside && strip->load->kind == LOAD_MASK && ring->first->border == BORDER_ZERO) {
         clear_outside(strip, stepped);
     }
     return stepped;
@@ -263,7 +263,7 @@ void strip_deliver(RingStrip *strip, const DownPass *down, int index) {
     const Phase *phase = &strip->phase;
     const CpuBand *band = phase->band;
     const int rows = MIN(BLOCK_ROWS, phase->count - index);
-    const bool is_direct = !band->after && (down->finishes || down->finisher.method == FINISH_COPY);
+    const bool is_direct = !band->ending && (down->finishes || down->finisher.method == FINISH_COPY);
     const size_t direct = is_direct ? strip->count / GRAIN * GRAIN : 0;
     SumSpan *span = aim(strip, down, index);
     if (direct) {
@@ -286,10 +286,10 @@ void strip_deliver(RingStrip *strip, const DownPass *down, int index) {
     }
 }
 
-RingStrip ring_open(const Ring *ring, const CpuBand *band, const Pointwise *before) {
+RingStrip ring_open(const Ring *ring, const CpuBand *band, const Load *load) {
     RingStrip strip = {ring,          {.band = band},
                        band->scratch, (uint8_t **)(void *)(band->scratch + ring->slots_at),
-                       before,        .format = before ? &before->source : &ring->first->in};
+                       load,          .format = load ? &load->in : &ring->first->in};
     strip.sample_size = sample_size(strip.format->type);
     for (int i = 0; i < 2 * ring->slots; i++) {
         strip.slots[i] = band->scratch + ring->ring_at + (size_t)(i % ring->slots) * ring->slot_bytes;
@@ -320,7 +320,7 @@ static void run(const void *state, const CpuBand *band) {
     const Ring *ring = state;
     const Pass *down = ring->down.pass;
     const size_t samples = row_samples(&down->out);
-    RingStrip strip = ring_open(ring, band, band->before);
+    RingStrip strip = ring_open(ring, band, band->load);
     for (int first = 0; first < MIN(down->dilation, band->out->count); first++) {
         for (size_t x = 0; x < samples; x += ring->strip) {
             strip_begin(&strip, first, x, MIN(ring->strip, samples - x));
@@ -334,19 +334,11 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_ring_dense = {estimate_dense,
-                                     sizeof(Ring),
-                                     prepare_dense,
-                                     ring_release,
-                                     .run = run,
-                                     .table_bytes = dense_taps_bytes,
-                                     .makes_blocks = true,
-                                     .is_cheap_in_slices = true,
-                                     .takes_step_before = true};
-const CpuAlgorithm cpu_ring_split = {ring_split_nanoseconds,
-                                     sizeof(Ring),
-                                     ring_prepare_split,
-                                     ring_release,
-                                     .run = run,
-                                     .makes_blocks = true,
-                                     .takes_step_before = true};
+const CpuAlgorithm cpu_ring_dense = {estimate_dense,       sizeof(Ring),
+                                     prepare_dense,        ring_release,
+                                     .run = run,           .table_bytes = dense_taps_bytes,
+                                     .makes_blocks = true, .is_cheap_in_slices = true,
+                                     .takes_load = true};
+const CpuAlgorithm cpu_ring_split = {ring_split_nanoseconds, sizeof(Ring), ring_prepare_split,
+                                     ring_release,           .run = run,   .makes_blocks = true,
+                                     .takes_load = true};

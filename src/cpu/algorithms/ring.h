@@ -35,7 +35,7 @@ typedef struct {
     Phase phase;
     uint8_t *scratch;
     uint8_t **slots;           /* the ring's rows twice over, so that any run of them is in one piece */
-    const Pointwise *before;   /* that the input has yet to go through; or NULL */
+    const Load *load;          /* that the input has yet to go through; or NULL */
     const uint8_t *constant;   /* if set, the window of every row */
     const ImageFormat *format; /* of the band's input */
     size_t sample_size;
@@ -48,7 +48,7 @@ typedef struct {
     SumSpan span;
 } RingStrip;
 
-RingStrip ring_open(const Ring *ring, const CpuBand *band, const Pointwise *before);
+RingStrip ring_open(const Ring *ring, const CpuBand *band, const Load *load);
 
 /* Starts on `count` samples from x, of the rows that lie one dilation apart from the band's row `first`. */
 void strip_begin(RingStrip *strip, int first, size_t x, size_t count);

@@ -19,8 +19,7 @@ typedef struct {
 } Rings;
 
 static bool takes_stage(const Stage *stage, const InstructionSet *set) {
-    bool suits = stage->convolution_count > 1 && !stage->pads_mask && step_suits_spans(&stage->after) &&
-                 !stage->convolutions->keep_alpha;
+    bool suits = stage->convolution_count > 1 && !stage->pads_mask && ending_suits_spans(&stage->ending);
     for (int i = 0; suits && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         suits = JOINED_SHARE * ring_split_nanoseconds(convolution, set) < cpu_estimate(convolution, set);
@@ -33,13 +32,13 @@ static double estimate(const Convolution *convolution, const InstructionSet *set
 }
 
 static bool prepare_shortcut(Rings *rings, Error *error) {
-    const Pointwise *mask = &rings->stage->mask;
+    const Load *mask = &rings->stage->mask_load;
     const Ring *ring = rings->rings;
     const size_t window = ring->strip + ring->slack;
     rings->whole_mask = allocate(window, sample_size(mask->out.type), error);
     for (size_t i = 0; rings->whole_mask && i < window; i++) {
         store_exactly(rings->whole_mask, mask->out.type, i,
-                      mask->counting == COUNTS_VALID ? (double)mask->gain : 0);
+                      mask->weighting.counting == COUNTS_VALID ? (double)mask->weighting.unit : 0);
     }
     return rings->whole_mask && ring_prepare_down(ring, &rings->shortcut.plain, &rings->plain, error);
 }
@@ -75,18 +74,18 @@ static void release(void *state) {
 }
 
 static void combine_block(const Rings *rings, const CpuBand *band, RingStrip *strips, int index) {
-    const Pointwise *after = &rings->stage->after;
+    const Ending *ending = &rings->stage->ending;
     const Phase *phase = &strips->phase;
     for (int k = 0; k < rings->stage->convolution_count; k++) {
         strip_sum(&strips[k], index);
     }
     for (int r = 0; r < MIN(BLOCK_ROWS, phase->count - index); r++) {
-        PointRows rows = step_rows(after, band->source, band->out,
-                                   band->out->first + phase_row(phase, index + r), strips->x);
+        EndingRows rows = ending_rows_from(ending, band->source, band->out,
+                                           band->out->first + phase_row(phase, index + r), strips->x);
         for (int k = 0; k < rings->stage->convolution_count; k++) {
             rows.sums[k] = strip_row(&strips[k], r);
         }
-        step_span(rings->rings->set, after, &rows, strips->count);
+        end_span(rings->rings->set, ending, &rows, strips->count);
     }
 }
 
@@ -120,7 +119,7 @@ static bool may_meet_hole(const Rings *rings, const RingStrip *values) {
         /* A missing row lies beyond a zero border, or else beyond the last that is needed. */
         meets = !values->upcoming[r]
                     ? has_edge && values->filled + r < values->phase.count + ring->down.pass->height - 1
-                    : rings->stage->after.missing.is_marked &&
+                    : rings->stage->ending.missing.is_marked &&
                           !ring->set->lie_within(values->format->type,
                                                  strip_window(values, r) + lead * values->sample_size, count,
                                                  rings->shortcut.low, rings->shortcut.high);
@@ -145,7 +144,7 @@ static void run_strips_with_shortcut(const Rings *rings, const CpuBand *band, Ri
             }
             masked_blocks = has_hole ? blocks : MAX(masked_blocks - 1, 0);
             mask->constant = has_hole ? NULL : mask->constant;
-            values->before = has_hole ? &rings->stage->before : NULL;
+            values->load = has_hole ? &rings->stage->load : NULL;
             strip_fill(values);
             if (masked_blocks > 0) {
                 strip_fill(mask);
@@ -177,13 +176,12 @@ static void run(const void *state, const CpuBand *band) {
     const Rings *rings = state;
     const Stage *stage = rings->stage;
     CpuBand plain = *band;
-    plain.after = NULL;
+    plain.ending = NULL;
     RingStrip strips[MOST_CONVOLUTIONS];
     int opened = 0;
     do {
-        const Pointwise *before = sums_mask(stage, opened) ? &stage->mask : &stage->before;
-        strips[opened] =
-            ring_open(&rings->rings[opened], &plain, before->operation == POINT_NONE ? NULL : before);
+        const Load *load = sums_mask(stage, opened) ? &stage->mask_load : &stage->load;
+        strips[opened] = ring_open(&rings->rings[opened], &plain, load->kind == LOAD_PLAIN ? NULL : load);
     } while (++opened < stage->convolution_count);
     for (int first = 0; first < MIN(stage->window.dilation, band->out->count); first++) {
         for (size_t x = 0, end; x < row_samples(&stage->out); x = end) {
@@ -201,6 +199,6 @@ const CpuAlgorithm cpu_rings = {estimate,
                                 .release = release,
                                 .run = run,
                                 .makes_blocks = true,
-                                .takes_step_before = true,
+                                .takes_load = true,
                                 .takes_stage = takes_stage,
                                 .prepare_stage = prepare};

@@ -32,8 +32,8 @@ static double estimate_box(const Convolution *convolution, const InstructionSet 
 
 static bool is_sobel(const Stage *stage, const InstructionSet *set) {
     (void)set;
-    const Finish *finish = &stage->after.finish;
-    bool suits = stage->after.operation == POINT_MAGNITUDE && !stage->after.masks &&
+    const Finish *finish = &stage->ending.finish;
+    bool suits = stage->ending.kind == END_MAGNITUDE && !stage->ending.mask.count &&
                  stage->out.type == IMGCONV_U8 && stage->window.dilation == 1 && finish->real_bias == 0 &&
                  finish->real_divisor >= 1 && finish->real_divisor <= UINT8_MAX &&
                  finish->real_divisor == ldexp(1, ilogb(finish->real_divisor));
@@ -58,7 +58,7 @@ static bool prepare(void *state, const Convolution *convolution, const Instructi
                     CpuProfile *profile, Error *error) {
     Small *small = state;
     *small = (Small){&convolution->dense, set, allocate_zeroed(row_samples(&convolution->dense.in), 1, error),
-                     convolution->box && !convolution->keep_alpha && streaming_pays()};
+                     convolution->box && !profile->copies_alpha && streaming_pays()};
     snprintf(profile->algorithm, sizeof profile->algorithm, "%s, 16-bit sums",
              convolution->box ? "3x3 box" : "fused Sobel");
     profile->efficient_band_rows = 16;
@@ -85,7 +85,7 @@ static void run_edge_pixel(const Pass *pass, const Finish *magnitude, const uint
         }
         const double length = magnitude ? sqrt(sums[0] * sums[0] + sums[1] * sums[1]) : 0;
         out[(size_t)x * channels + channel] =
-            (uint8_t)(magnitude ? round_into_range(magnitude, finish_real(magnitude, length))
+            (uint8_t)(magnitude ? round_into(magnitude->low, magnitude->high, finish_real(magnitude, length))
                                 : (sums[0] + 4) / 9);
     }
 }
@@ -120,7 +120,7 @@ static void run(const void *state, const CpuBand *band) {
     const Pass *pass = small->pass;
     const int inside_end = MIN(pass->in.width - 2 + pass->left, pass->out.width);
     const size_t step = (size_t)pass->in.channels;
-    const Finish *magnitude = band->after ? &band->after->finish : NULL;
+    const Finish *magnitude = band->ending ? &band->ending->finish : NULL;
     for (int n = 0; n < band->out->count; n++) {
         const int top = band->out->first + n - pass->top;
         const bool more = n + 1 < band->out->count;

@@ -77,7 +77,7 @@ static void run_span(const Stencil *stencil, const StencilBlock *block, SumSpan 
     const Pass *pass = stencil->pass;
     const CpuBand *band = block->band;
     const size_t done = x - block->begin, sample = block->band_begin + done;
-    const bool in_place = stencil->finisher.method == FINISH_COPY && !band->after && count % GRAIN == 0;
+    const bool in_place = stencil->finisher.method == FINISH_COPY && !band->ending && count % GRAIN == 0;
     span->count = ROUND_UP(count, GRAIN);
     span->next_in.sample_size = block->next_in[0] ? sample_size(pass->in.type) : 0;
     span->next_out.sample_size = block->next_out[0] ? band->sample_size : 0;

@@ -285,8 +285,10 @@ struct InstructionSet {
     void (*turn)(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
                  size_t rows, size_t columns);
 
-    /* For a multiple of GRAIN samples, ignoring keep_alpha. False if there is no kernel for this step. */
-    bool (*point)(const Pointwise *step, const PointRows *rows, size_t count);
+    /* These two take a multiple of GRAIN samples, and return false if they have no kernel for the case. `end`
+     * ignores keep_alpha. */
+    bool (*load)(const Load *load, const uint8_t *from, uint8_t *to, size_t count);
+    bool (*end)(const Ending *ending, const EndingRows *rows, size_t count);
     /* Whether all samples are from `low` to `high`, for a multiple of GRAIN of any type but I64. */
     bool (*lie_within)(SampleType type, const uint8_t *row, size_t count, double low, double high);
     /* Copies the last sample of each pixel, for the leading bytes of a row, and returns how many. */

@@ -1,5 +1,4 @@
-/* The steps of filter/pointwise.h that weight by alpha or keep it, on whole vectors, with the same results.
- */
+/* The ending that divides by alpha, and the copying of alpha, on whole vectors. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -10,8 +9,8 @@ typedef struct {
     Uints mask;  /* set in the alpha lanes */
 } AlphaLanes;
 
-ALWAYS_INLINE bool fills_vectors_evenly(const Pointwise *step) {
-    return step->out.channels == 2 || step->out.channels == 4;
+ALWAYS_INLINE bool fills_vectors_evenly(const ImageFormat *format) {
+    return format->channels == 2 || format->channels == 4;
 }
 
 ALWAYS_INLINE AlphaLanes alpha_lanes(int channels) {
@@ -19,46 +18,22 @@ ALWAYS_INLINE AlphaLanes alpha_lanes(int channels) {
     return (AlphaLanes){index, (Uints)(index == lane_numbers())};
 }
 
+/* Set in the lanes that hold alpha, if the format has any. */
+ALWAYS_INLINE Ints alpha_mask(const ImageFormat *format) {
+    return format->has_alpha ? (Ints)alpha_lanes(format->channels).mask : (Ints){0};
+}
+
 ALWAYS_INLINE Uints alpha_or(const AlphaLanes *alpha, int64_t in_alpha, Uints in_colour) {
     return choose(alpha->mask, SPLAT(Uints, (uint32_t)in_alpha), in_colour);
-}
-
-ALWAYS_INLINE void premultiply_bytes(const Pointwise *step, PointRows rows, size_t count) {
-    const uint16_t last = (uint16_t)(step->out.channels - 1);
-    const Words lane = (Words)(lane_numbers() * 0x20002 + 0x10000), is_alpha = (Words)((lane & last) == last);
-    const Bytes alpha_bytes = (Bytes)((lane | last) * 2 % 16 | 0x8000);
-    const Words gain = SPLAT(Words, (uint16_t)step->gain);
-    for (size_t i = 0; i < count; i += WORD_LANES) {
-        const Words samples = load_bytes_as_words(rows.source + i);
-        const Words factors = (Words)choose((Uints)is_alpha, (Uints)gain, (Uints)samples);
-        store(rows.out + 2 * i, (Uints)(factors * (Words)shuffle_bytes((Bytes)samples, alpha_bytes)));
-    }
-}
-
-/* The products are below 2^32. */
-ALWAYS_INLINE void premultiply(SampleType source, SampleType out, const Pointwise *step, PointRows rows,
-                               size_t count) {
-    const AlphaLanes alpha = alpha_lanes(step->out.channels);
-    for (size_t i = 0; i < count; i += INT_LANES) {
-        const Uints samples = (Uints)load_ints(rows.source, source, i);
-        const Ints product = (Ints)(alpha_or(&alpha, step->gain, samples) * permute(samples, alpha.index));
-        if (out != IMGCONV_I64) {
-            store_ints(rows.out, out, i, product);
-            continue;
-        }
-        UNROLLED (half, 2) {
-            store(rows.out + 8 * i + half * VECTOR_BYTES, (Uints)(half_to_longs(product, half) & UINT32_MAX));
-        }
-    }
 }
 
 /* Floating point puts each quotient, plus a half, within a fifth of the truth. Its floor is then right or one
  * over, and the remainder, which is exact modulo the lane's size, tells which. Four vectors go through each
  * step together, because the chain from sum to sample is too long for the processor to overlap unaided. */
-ALWAYS_INLINE void unpremultiply_ints(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
-    const Finish *finish = &step->finish;
-    const AlphaLanes alpha = alpha_lanes(step->out.channels);
-    const Uints gain = alpha_or(&alpha, 1, SPLAT(Uints, (uint32_t)step->gain));
+ALWAYS_INLINE void unpremultiply_ints(SampleType type, const Ending *ending, EndingRows rows, size_t count) {
+    const Finish *finish = &ending->finish;
+    const AlphaLanes alpha = alpha_lanes(ending->out.channels);
+    const Uints gain = alpha_or(&alpha, 1, SPLAT(Uints, (uint32_t)ending->gains[0]));
     const Floats real_gain = __builtin_convertvector((Ints)gain, Floats),
                  high = SPLAT(Floats, (float)finish->high);
     const float alpha_nudge = (float)((double)finish->offset / (double)finish->divisor + 0.5);
@@ -97,14 +72,14 @@ ALWAYS_INLINE Longs spread_alpha(const Longs sums[2], size_t half, int channels)
     return (Longs)permute((Uints)sums[half], lane_numbers() | (uint32_t)(2 * channels - 2));
 }
 
-ALWAYS_INLINE Longs choose_longs(Longs mask, Longs if_set, Longs if_clear) {
-    return (Longs)choose((Uints)mask, (Uints)if_set, (Uints)if_clear);
+ALWAYS_INLINE Doubles spread_alpha_doubles(const Doubles values[2], size_t half, int channels) {
+    return (Doubles)spread_alpha((Longs[]){(Longs)values[0], (Longs)values[1]}, half, channels);
 }
 
-/* The same method in 64 bits. */
-ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
-    const AlphaLanes alpha = alpha_lanes(step->out.channels);
-    const Doubles high = SPLAT(Doubles, (double)step->finish.high);
+/* The method of unpremultiply_ints, in 64 bits. */
+ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Ending *ending, EndingRows rows, size_t count) {
+    const AlphaLanes alpha = alpha_lanes(ending->out.channels);
+    const Doubles high = SPLAT(Doubles, (double)ending->finish.high);
     for (size_t i = 0; i < count; i += INT_LANES) {
         Longs sums[2];
         Doubles values[2];
@@ -112,12 +87,12 @@ ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Pointwise *step, P
         load_doubles(rows.source, type, i, values);
         UNROLLED (half, 2) {
             const Longs is_alpha = half_to_longs((Ints)alpha.mask, half);
-            const Longs weight = choose_longs(is_alpha, SPLAT(Longs, step->finish.divisor),
-                                              spread_alpha(sums, half, step->out.channels));
+            const Longs weight = choose_longs(is_alpha, SPLAT(Longs, ending->finish.divisor),
+                                              spread_alpha(sums, half, ending->out.channels));
             const Longs divisor = choose_longs(weight > 0, weight, SPLAT(Longs, 1));
-            const Ulongs of_colour = (Ulongs)sums[half] * (uint64_t)step->gain + ((Ulongs)divisor >> 1);
+            const Ulongs of_colour = (Ulongs)sums[half] * (uint64_t)ending->gains[0] + ((Ulongs)divisor >> 1);
             const Longs numerator =
-                choose_longs(is_alpha, sums[half] + step->finish.offset, (Longs)of_colour);
+                choose_longs(is_alpha, sums[half] + ending->finish.offset, (Longs)of_colour);
             const Doubles plus_half =
                 __builtin_convertvector(numerator, Doubles) / __builtin_convertvector(divisor, Doubles) + 0.5;
             const Doubles above = floor_doubles(clamp_doubles(plus_half, (Doubles){0}, high + 1));
@@ -132,82 +107,55 @@ ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Pointwise *step, P
     }
 }
 
-/* PREMULTIPLY or UNPREMULTIPLY into floats, by the very operations of their definitions. */
-ALWAYS_INLINE void weigh_floats(bool undoes, SampleType source, SampleType sum, SampleType out,
-                                const Pointwise *step, PointRows rows, size_t count) {
-    const AlphaLanes alpha = alpha_lanes(step->out.channels);
-    const double gain = (double)step->gain;
+/* For float results, by the very operations of the definition. */
+ALWAYS_INLINE void unpremultiply_reals(SampleType source, SampleType sum, SampleType out,
+                                       const Ending *ending, EndingRows rows, size_t count) {
+    const AlphaLanes alpha = alpha_lanes(ending->out.channels);
+    const double unit = (double)ending->gains[0];
     for (size_t i = 0; i < count; i += INT_LANES) {
-        Doubles values[2], weighted[2], results[2];
+        Doubles values[2], sums[2];
         load_doubles(rows.source, source, i, values);
-        load_doubles(undoes ? rows.sums[0] : rows.source, undoes ? sum : source, i, weighted);
-        const Longs bits[2] = {(Longs)weighted[0], (Longs)weighted[1]};
+        load_doubles(rows.sums[0], sum, i, sums);
         UNROLLED (half, 2) {
-            const Longs is_alpha = half_to_longs((Ints)alpha.mask, half);
-            const Doubles weight = (Doubles)spread_alpha(bits, half, step->out.channels);
-            if (!undoes) {
-                results[half] =
-                    (Doubles)choose_longs(is_alpha, (Longs)SPLAT(Doubles, gain), bits[half]) * weight;
-                continue;
-            }
-            const Longs colour =
-                choose_longs(weight <= 0, (Longs)values[half], (Longs)(weighted[half] * gain / weight));
-            results[half] =
-                (Doubles)choose_longs(is_alpha, (Longs)finish_reals(&step->finish, weighted[half]), colour);
+            const Doubles weight = spread_alpha_doubles(sums, half, ending->out.channels);
+            values[half] = choose_doubles(
+                half_to_longs((Ints)alpha.mask, half), finish_reals(&ending->finish, sums[half]),
+                choose_doubles(weight <= 0, values[half], sums[half] * unit / weight));
         }
-        store_doubles(rows.out, out, i, results);
+        store_doubles(rows.out, out, i, values);
     }
 }
 
-ALWAYS_INLINE bool try_weigh_floats(const Pointwise *step, PointRows rows, size_t count) {
-    const bool undoes = step->operation == POINT_UNPREMULTIPLY;
-    const SampleType source = step->source.type, sum = undoes ? step->sum_type : source, out = step->out.type;
-    if (!sample_is_float(out) || !fills_vectors_evenly(step)) {
+ALWAYS_INLINE bool try_unpremultiply(const Ending *ending, EndingRows rows, size_t count) {
+    const Finish *finish = &ending->finish;
+    const SampleType type = ending->out.type;
+    if (!fills_vectors_evenly(&ending->out)) {
         return false;
     }
-    if (source == IMGCONV_F32 && sum == IMGCONV_F32 && out == IMGCONV_F32) {
-        weigh_floats(undoes, IMGCONV_F32, IMGCONV_F32, IMGCONV_F32, step, rows, count);
-    } else {
-        weigh_floats(undoes, source, sum, out, step, rows, count);
+    if (type == IMGCONV_F32 && ending->sum_type == type && ending->source.type == type) {
+        unpremultiply_reals(IMGCONV_F32, IMGCONV_F32, IMGCONV_F32, ending, rows, count);
+        return true;
     }
-    return true;
-}
-
-ALWAYS_INLINE bool has_vector_alpha(const Pointwise *step) {
-    return fills_vectors_evenly(step) && sample_size(step->source.type) <= 2 &&
-           !sample_is_float(step->out.type) && step->gain >= 0 && step->gain <= UINT16_MAX;
-}
-
-ALWAYS_INLINE bool try_premultiply(const Pointwise *step, PointRows rows, size_t count) {
-    if (!has_vector_alpha(step)) {
+    if (sample_is_float(type)) {
+        unpremultiply_reals(ending->source.type, ending->sum_type, type, ending, rows, count);
+        return true;
+    }
+    if (!sample_is_unsigned(type) || type != ending->source.type || ending->gains[0] > UINT16_MAX ||
+        finish->absolute) {
         return false;
     }
-    if (step->source.type == IMGCONV_U8 && step->out.type == IMGCONV_U16) {
-        premultiply_bytes(step, rows, count);
-    } else {
-        premultiply(step->source.type, step->out.type, step, rows, count);
-    }
-    return true;
-}
-
-ALWAYS_INLINE bool try_unpremultiply(const Pointwise *step, PointRows rows, size_t count) {
-    const Finish *finish = &step->finish;
-    const SampleType type = step->out.type;
-    if (!has_vector_alpha(step) || type != step->source.type || finish->absolute || finish->low != 0) {
-        return false;
-    }
-    if (step->sum_type == IMGCONV_I64) {
-        unpremultiply_longs(type, step, rows, count);
+    if (ending->sum_type == IMGCONV_I64) {
+        unpremultiply_longs(type, ending, rows, count);
         return true;
     }
     const bool only_rounds = finish->offset >= 0 && finish->offset <= finish->divisor;
-    if (step->sum_type != IMGCONV_I32 || finish->divisor > INT32_MAX || !only_rounds) {
+    if (ending->sum_type != IMGCONV_I32 || finish->divisor > INT32_MAX || !only_rounds) {
         return false;
     }
     if (type == IMGCONV_U8) {
-        unpremultiply_ints(IMGCONV_U8, step, rows, count);
+        unpremultiply_ints(IMGCONV_U8, ending, rows, count);
     } else {
-        unpremultiply_ints(IMGCONV_U16, step, rows, count);
+        unpremultiply_ints(IMGCONV_U16, ending, rows, count);
     }
     return true;
 }

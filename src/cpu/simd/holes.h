@@ -1,4 +1,4 @@
-/* The steps of filter/pointwise.h for missing samples, where there is no alpha and nothing changes type. */
+/* Finding and marking holes on whole vectors, and the ending END_AVERAGE where nothing changes type. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -35,38 +35,35 @@ ALWAYS_INLINE Uints marked_lanes(SampleType type, Uints samples, Uints marks, bo
      : (type) == IMGCONV_F32 ? function(IMGCONV_F32, __VA_ARGS__)                                            \
                              : function(IMGCONV_F64, __VA_ARGS__))
 
-ALWAYS_INLINE void weigh_plainly(SampleType type, const Pointwise *step, PointRows rows, size_t count) {
-    const bool is_mask = step->operation == POINT_MASK, is_nan = isnan(step->missing.in);
-    const Uints marks = splat_sample(type, step->missing.in), unit = splat_sample(type, (double)step->gain);
-    const Uints if_valid = step->counting == COUNTS_VALID ? unit : (Uints){0},
-                if_marked = step->missing.is_marked ? if_valid ^ unit : if_valid;
-    const Uints cleared = SPLAT(Uints, step->missing.is_marked ? ~0U : 0);
-    for (size_t at = 0; is_mask && at < count * sample_size(type); at += VECTOR_BYTES) {
-        store(rows.out + at,
-              choose(marked_lanes(type, load(rows.source + at), marks, is_nan), if_marked, if_valid));
-    }
-    for (size_t at = 0; !is_mask && at < count * sample_size(type); at += VECTOR_BYTES) {
-        const Uints samples = load_once(rows.source + at);
-        store(rows.out + at, samples & ~(marked_lanes(type, samples, marks, is_nan) & cleared));
-    }
+ALWAYS_INLINE Longs nan_lanes(Doubles values) {
+    return (Longs)marked_lanes(IMGCONV_F64, (Uints)values, (Uints){0}, true);
 }
 
-ALWAYS_INLINE bool try_weigh_plainly(const Pointwise *step, PointRows rows, size_t count) {
-    const SampleType type = step->source.type;
-    if (type != step->out.type || type == IMGCONV_I64 || step->source.has_alpha) {
-        return false;
-    }
-    WITH_SAMPLE_TYPE(type, weigh_plainly, step, rows, count);
-    return true;
+ALWAYS_INLINE Longs hole_lanes(const Missing *missing, Doubles samples) {
+    return !missing->is_marked  ? (Longs){0}
+           : isnan(missing->in) ? nan_lanes(samples)
+                                : samples == missing->in;
+}
+
+/* counts_holes, for each lane. */
+ALWAYS_INLINE Longs hole_counting_lanes(Counting counting, bool by_alpha, Longs is_alpha) {
+    return all_or_none(counting != COUNTS_VALID) & (all_or_none(!by_alpha) | is_alpha);
+}
+
+/* missing_settle, for values that are about to be stored as `type`. */
+ALWAYS_INLINE Doubles settled(const Missing *missing, SampleType type, Doubles values, Longs is_lost) {
+    const Doubles stored = type == IMGCONV_F32
+                               ? __builtin_convertvector(__builtin_convertvector(values, HalfFloats), Doubles)
+                               : values;
+    return choose_doubles(
+        is_lost, SPLAT(Doubles, missing->out),
+        choose_doubles(stored == missing->out, SPLAT(Doubles, missing->substitute), values));
 }
 
 ALWAYS_INLINE bool lie_within_as(SampleType type, const uint8_t *row, size_t count, double low, double high) {
-    const double least = sample_is_float(type) ? -HUGE_VAL
-                         : type == IMGCONV_I32 ? INT32_MIN
-                                               : 0,
-                 most = sample_is_float(type) ? HUGE_VAL
-                        : type == IMGCONV_I32 ? INT32_MAX
-                                              : sample_white(type);
+    const SampleTraits traits = sample_traits(type);
+    const double least = traits.is_float ? -HUGE_VAL : (double)traits.low,
+                 most = traits.is_float ? HUGE_VAL : (double)traits.high;
     const Uints lows = splat_sample(type, MAX(low, least)), highs = splat_sample(type, MIN(high, most));
     Uints within = ~(Uints){0};
     for (size_t at = 0; at < count * sample_size(type); at += VECTOR_BYTES) {
@@ -92,35 +89,35 @@ static bool lie_within(SampleType type, const uint8_t *row, size_t count, double
 
 /* By the method of unpremultiply_ints. Only a missing sample can have a weight of 0, and its quotient is not
  * used. */
-ALWAYS_INLINE Ints whole_means(SampleType type, const Pointwise *step, Ints sum, Ints weight) {
+ALWAYS_INLINE Ints whole_means(SampleType type, const Ending *ending, Ints sum, Ints weight) {
     const Floats above = __builtin_convertvector(sum, Floats),
                  below = __builtin_convertvector(weight, Floats);
     const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
     const Ints guess = __builtin_convertvector(
-        multiply_add_floats(ratio, SPLAT(Floats, (float)step->gain), SPLAT(Floats, 1.0f)), Ints);
+        multiply_add_floats(ratio, SPLAT(Floats, (float)ending->gains[0]), SPLAT(Floats, 1.0f)), Ints);
     const Uints remainder =
-        (Uints)sum * (uint32_t)step->gain + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
+        (Uints)sum * (uint32_t)ending->gains[0] + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
     return (Ints)((Uints)guess - (remainder >> 31));
 }
 
-ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Pointwise *step, PointRows rows,
+ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Ending *ending, EndingRows rows,
                                 size_t count) {
     const size_t size = sample_size(type), vectors = 4 / size;
-    const Uints mark = splat_sample(type, step->missing.in),
-                substitute = splat_sample(type, step->missing.substitute),
-                high = splat_sample(type, (double)step->finish.high);
-    const Ints full = SPLAT(Ints, (int32_t)step->fulls[0]);
+    const Uints mark = splat_sample(type, ending->missing.in),
+                substitute = splat_sample(type, ending->missing.substitute),
+                high = splat_sample(type, (double)ending->finish.high);
+    const Ints full = SPLAT(Ints, (int32_t)ending->mask.fulls[0]);
     for (size_t i = 0; i < count; i += BYTE_LANES / size) {
         Ints means[4] = {{0}};
         UNROLLED (v, vectors) {
             const Ints counted = (Ints)load_once(rows.sums[1] + 4 * i + v * VECTOR_BYTES);
-            means[v] = whole_means(type, step, (Ints)load_once(rows.sums[0] + 4 * i + v * VECTOR_BYTES),
+            means[v] = whole_means(type, ending, (Ints)load_once(rows.sums[0] + 4 * i + v * VECTOR_BYTES),
                                    counts_valid ? counted : full - counted);
         }
         Uints results =
             size == 1 ? (Uints)min_bytes(narrow_to_bytes(means[0], means[1], means[2], means[3]), (Bytes)high)
                       : (Uints)min_words(narrow_to_words(means[0], means[1]), (Words)high);
-        if (step->missing.is_marked) {
+        if (ending->missing.is_marked) {
             results = choose(marked_lanes(type, results, mark, false), substitute, results);
             results = choose(marked_lanes(type, load(rows.source + i * size), mark, false), mark, results);
         }
@@ -129,8 +126,8 @@ ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Pointw
 }
 
 /* In single precision, which the accuracy of float results allows. */
-ALWAYS_INLINE void average_floats(const Pointwise *step, PointRows rows, size_t count) {
-    const Missing *missing = &step->missing;
+ALWAYS_INLINE void average_floats(const Ending *ending, EndingRows rows, size_t count) {
+    const Missing *missing = &ending->missing;
     const Uints mark = splat_sample(IMGCONV_F32, missing->in);
     const Ints new_mark = (Ints)splat_sample(IMGCONV_F32, missing->is_marked ? missing->out : NAN),
                substitute = (Ints)splat_sample(IMGCONV_F32, missing->substitute);
@@ -139,7 +136,8 @@ ALWAYS_INLINE void average_floats(const Pointwise *step, PointRows rows, size_t 
         const Floats sum = (Floats)load_once(rows.sums[0] + at),
                      weight = (Floats)load_once(rows.sums[1] + at);
         const Uints source = load_once(rows.source + at);
-        Ints mean = CHOOSE(abs_floats(weight - 1) <= (float)step->slack, (Ints)sum, (Ints)(sum / weight));
+        Ints mean =
+            CHOOSE(abs_floats(weight - 1) <= (float)ending->mask.slack, (Ints)sum, (Ints)(sum / weight));
         mean = CHOOSE((Floats)mean == (Floats)new_mark, substitute, mean);
         mean = CHOOSE(weight > 0, mean, missing->is_marked ? new_mark : (Ints)source);
         store(rows.out + at,
@@ -148,25 +146,26 @@ ALWAYS_INLINE void average_floats(const Pointwise *step, PointRows rows, size_t 
     }
 }
 
-ALWAYS_INLINE bool try_plain_average(const Pointwise *step, PointRows rows, size_t count) {
-    const SampleType type = step->source.type;
-    if (!is_plain_average(step) || step->out.type != type) {
+ALWAYS_INLINE bool try_average(const Ending *ending, EndingRows rows, size_t count) {
+    const SampleType type = ending->source.type;
+    if (ending->out.type != type) {
         return false;
     }
-    if (type == IMGCONV_F32 && step->sum_type == IMGCONV_F32 && step->fulls[0] == 1 && step->gain == 1) {
-        average_floats(step, rows, count);
+    if (type == IMGCONV_F32 && ending->sum_type == IMGCONV_F32 && ending->mask.fulls[0] == 1 &&
+        ending->gains[0] == 1) {
+        average_floats(ending, rows, count);
         return true;
     }
-    if (step->sum_type != IMGCONV_I32 || sample_size(type) > 2 || !step->is_always_reached ||
-        step->gain > UINT16_MAX || step->fulls[0] > INT32_MAX) {
+    if (ending->sum_type != IMGCONV_I32 || sample_size(type) > 2 || !ending->mask.is_always_reached ||
+        ending->gains[0] > UINT16_MAX || ending->mask.fulls[0] > INT32_MAX) {
         return false;
     }
-    if (step->counting != COUNTS_VALID) {
-        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, false, step, rows, count)
-                           : average_ints(IMGCONV_U16, false, step, rows, count);
+    if (ending->mask.counting != COUNTS_VALID) {
+        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, false, ending, rows, count)
+                           : average_ints(IMGCONV_U16, false, ending, rows, count);
     } else {
-        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, true, step, rows, count)
-                           : average_ints(IMGCONV_U16, true, step, rows, count);
+        type == IMGCONV_U8 ? average_ints(IMGCONV_U8, true, ending, rows, count)
+                           : average_ints(IMGCONV_U16, true, ending, rows, count);
     }
     return true;
 }

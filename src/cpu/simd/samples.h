@@ -5,10 +5,23 @@
 
 typedef float HalfFloats __attribute__((vector_size(VECTOR_BYTES / 2)));
 
-/* From U8, U16 or I32. */
+ALWAYS_INLINE Longs choose_longs(Longs mask, Longs if_set, Longs if_clear) {
+    return (Longs)choose((Uints)mask, (Uints)if_set, (Uints)if_clear);
+}
+
+ALWAYS_INLINE Doubles choose_doubles(Longs mask, Doubles if_set, Doubles if_clear) {
+    return (Doubles)choose_longs(mask, (Longs)if_set, (Longs)if_clear);
+}
+
+ALWAYS_INLINE Longs all_or_none(bool condition) {
+    return SPLAT(Longs, -(int64_t)condition);
+}
+
+/* For the integer types of up to 32 bits. */
 ALWAYS_INLINE Ints load_ints(const uint8_t *row, SampleType type, size_t i) {
     return type == IMGCONV_U8    ? load_bytes_as_ints(row + i)
            : type == IMGCONV_U16 ? load_words_as_ints(row + 2 * i)
+           : type == IMGCONV_I16 ? (load_words_as_ints(row + 2 * i) ^ 0x8000) - 0x8000
                                  : (Ints)load(row + 4 * i);
 }
 
@@ -17,6 +30,8 @@ ALWAYS_INLINE void store_ints(uint8_t *row, SampleType type, size_t i, Ints valu
         store_ints_as_bytes(row + i, values);
     } else if (type == IMGCONV_U16) {
         store_ints_as_words(row + 2 * i, values);
+    } else if (type == IMGCONV_I16) {
+        store_ints_as_words(row + 2 * i, values & UINT16_MAX);
     } else {
         store(row + 4 * i, (Uints)values);
     }

@@ -4,10 +4,11 @@
 #include "cpu/simd/across.h"
 #include "cpu/simd/box.h"
 #include "cpu/simd/down.h"
+#include "cpu/simd/endings.h"
 #include "cpu/simd/finish.h"
 #include "cpu/simd/fourier.h"
+#include "cpu/simd/loads.h"
 #include "cpu/simd/peak.h"
-#include "cpu/simd/point.h"
 #include "cpu/simd/short.h"
 #include "cpu/simd/small.h"
 #include "cpu/simd/sum.h"
@@ -43,6 +44,6 @@
     .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .turn = turn, .sobel = sobel,      \
     .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
     .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
-    .box_slide = box_slide, .point = point_span, .lie_within = lie_within, .copy_alpha = copy_alpha,         \
-    .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2,         \
-    .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache
+    .box_slide = box_slide, .load = try_load, .end = try_end, .lie_within = lie_within,                      \
+    .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64,       \
+    .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

@@ -74,8 +74,12 @@ static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *r
 
 /* A step has one type for all its terms. */
 static SampleType widen_sums(Stage *stage) {
-    const SampleType type = MAX(last_pass(stage->convolutions)->out.type,
-                                last_pass(&stage->convolutions[stage->convolution_count - 1])->out.type);
+    const SampleType first = last_pass(stage->convolutions)->out.type,
+                     second = last_pass(&stage->convolutions[stage->convolution_count - 1])->out.type;
+    const bool second_is_wider = sample_is_float(first) == sample_is_float(second)
+                                     ? sample_size(second) > sample_size(first)
+                                     : sample_is_float(second);
+    const SampleType type = second_is_wider ? second : first;
     for (int i = 0; i < stage->convolution_count; i++) {
         Pass *last = (Pass *)last_pass(&stage->convolutions[i]);
         if (last->out.type != type) {
@@ -86,7 +90,7 @@ static SampleType widen_sums(Stage *stage) {
     return type;
 }
 
-Pointwise *draft_close(Draft *draft, PointOperation operation) {
+Ending *draft_close(Draft *draft, EndingKind kind) {
     Stage *stage = draft->stage;
     const LinearRequest *request = &draft->request;
     const Modifiers *modifiers = &stage->filter->modifiers;
@@ -103,24 +107,26 @@ Pointwise *draft_close(Draft *draft, PointOperation operation) {
     const double divisor = filter_divisor(stage->filter);
     const bool weights_alpha = stage->alpha == ALPHA_WEIGHTED,
                is_weighted = weights_alpha || draft->has_masks;
-    stage->after = (Pointwise){.operation = operation,
-                               .source = stage->in,
-                               .out = stage->out,
-                               .sum_type = widen_sums(stage),
-                               .terms = stage->convolution_count,
-                               .source_x = draft->source_x,
-                               .source_y = draft->source_y,
-                               .keep_alpha = stage->alpha == ALPHA_KEEP ||
-                                             (weights_alpha && stage->filter->kind->always_averages),
-                               .weights_alpha = weights_alpha,
-                               .gain = is_weighted ? draft->unit : draft->sum_gains[0],
-                               .second_gain = is_weighted ? draft->unit : draft->sum_gains[1],
-                               .finish = {.absolute = modifiers->absolute,
-                                          .divisor = 1,
-                                          .real_divisor = modifiers->absolute ? fabs(divisor) : divisor,
-                                          .real_bias = modifiers->bias}};
-    finish_set_range(&stage->after.finish, &stage->out);
-    return &stage->after;
+    Ending *ending = &stage->ending;
+    *ending = (Ending){kind,
+                       stage->in,
+                       stage->out,
+                       draft->source_x,
+                       draft->source_y,
+                       .terms = stage->convolution_count,
+                       .sum_type = widen_sums(stage),
+                       .keep_alpha = stage->alpha == ALPHA_KEEP ||
+                                     (weights_alpha && stage->filter->kind->always_averages),
+                       .weights_alpha = weights_alpha,
+                       .finish = {.absolute = modifiers->absolute,
+                                  .divisor = 1,
+                                  .real_divisor = modifiers->absolute ? fabs(divisor) : divisor,
+                                  .real_bias = modifiers->bias}};
+    for (int k = 0; k < MOST_TERMS; k++) {
+        ending->gains[k] = is_weighted ? draft->unit : draft->sum_gains[k];
+    }
+    finish_set_range(&ending->finish, &stage->out);
+    return ending;
 }
 
 static void premultiply(const ImageFormat *in, LinearRequest *request) {
@@ -154,10 +160,7 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
         draft->added.exact || convolution->dense.whole || (draft->has_masks && first_pass(convolution)->real);
     draft->unit = needs_no_unit ? 1 : stage->in.maxval ? stage->in.maxval : request.shape.sample_bound;
     if (request.weights_alpha || draft->has_masks) {
-        stage->before = (Pointwise){.operation = POINT_PREMULTIPLY,
-                                    .source = stage->in,
-                                    .out = request.shape.in,
-                                    .gain = draft->unit};
+        stage->load = (Load){LOAD_PREMULTIPLY, stage->in, request.shape.in, .weighting = {draft->unit}};
     }
     return true;
 }
@@ -174,14 +177,14 @@ static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
     const double gain = filter->kind->gain(filter, &nonnegative),
                  whole_sum = floor(gain * (double)draft->added.sum_gain + 0.5);
     int64_t above, below;
-    Pointwise *after = draft_close(draft, POINT_SUM);
+    Ending *ending = draft_close(draft, END_SUM);
     const bool is_fraction = draft->added.exact &&
                              as_fraction(whole_sum / (double)draft->added.sum_gain, &above, &below) &&
                              above < LARGEST_NUMERATOR;
-    after->gain *= is_fraction ? above : 1;
-    after->finish.real_divisor = is_fraction ? (double)below : fabs(gain - 1) < 1e-14 ? 1 : 1 / gain;
-    after->finish.real_divisor *= draft->is_negated && !after->finish.absolute ? -1 : 1;
-    after->finish.real_bias = filter_bias(filter);
+    ending->gains[0] *= is_fraction ? above : 1;
+    ending->finish.real_divisor = is_fraction ? (double)below : fabs(gain - 1) < 1e-14 ? 1 : 1 / gain;
+    ending->finish.real_divisor *= draft->is_negated && !ending->finish.absolute ? -1 : 1;
+    ending->finish.real_bias = filter_bias(filter);
     return true;
 }
 
@@ -189,10 +192,10 @@ static bool draft_weighted(Draft *draft, Weigher *weigh, Error *error) {
     if (!draft_sums(draft, weigh, error)) {
         return false;
     }
-    Pointwise *after = draft_close(draft, POINT_UNPREMULTIPLY);
-    after->finish.divisor = draft->added.sum_gain * after->gain;
-    after->finish.offset = after->finish.divisor / 2;
-    after->finish.real_divisor = (double)after->finish.divisor;
+    Ending *ending = draft_close(draft, END_UNPREMULTIPLY);
+    ending->finish.divisor = draft->added.sum_gain * ending->gains[0];
+    ending->finish.offset = ending->finish.divisor / 2;
+    ending->finish.real_divisor = (double)ending->finish.divisor;
     return true;
 }
 
@@ -203,22 +206,20 @@ bool draft_linear(Draft *draft, Weigher *weigh, Error *error) {
     if (!add_convolution(draft, weigh, &draft->request, error)) {
         return false;
     }
-    Convolution *convolution = &draft->stage->convolutions[0];
-    convolution->keep_alpha = draft->stage->alpha == ALPHA_KEEP;
-    convolution->alpha_x = draft->source_x;
-    convolution->alpha_y = draft->source_y;
-    draft->stage->out = last_pass(convolution)->out;
+    Stage *stage = draft->stage;
+    stage->out = last_pass(stage->convolutions)->out;
+    stage->ending = (Ending){END_PLAIN,       stage->in,       stage->out,
+                             draft->source_x, draft->source_y, .keep_alpha = stage->alpha == ALPHA_KEEP};
     draft->magnitude = draft->added.magnitude;
     return true;
 }
 
 static int64_t sample_bound(const ImageFormat *format, int64_t magnitude) {
-    switch (format->type) {
-    case IMGCONV_U8: return format->maxval ? format->maxval : magnitude ? magnitude : UINT8_MAX;
-    case IMGCONV_U16: return format->maxval ? format->maxval : magnitude ? magnitude : UINT16_MAX;
-    case IMGCONV_I32: return format->maxval ? format->maxval : magnitude ? magnitude : -(int64_t)INT32_MIN;
-    default: return magnitude ? magnitude : INT64_MAX;
+    const SampleTraits traits = sample_traits(format->type);
+    if (!sample_fits_int32(format->type)) {
+        return magnitude ? magnitude : INT64_MAX;
     }
+    return format->maxval ? format->maxval : magnitude ? magnitude : MAX(traits.high, -traits.low);
 }
 
 static bool build(Draft *draft, Filter *filter, Error *error) {
@@ -261,7 +262,7 @@ bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Er
                                .bell = filter_bell(&filter, 0)}};
     stage->filter = &filter;
     const bool built = build(&draft, &filter, error);
-    try_whole_numbers(&stage->after);
+    ending_classify(&stage->ending);
     stage->filter = given;
     *magnitude = draft.magnitude;
     return built;

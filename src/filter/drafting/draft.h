@@ -16,4 +16,4 @@ bool draft_linear(Draft *draft, Weigher *weigh, Error *error);
 bool draft_sums(Draft *draft, Weigher *weigh, Error *error);
 
 /* Sets up the step that turns those sums into the stage's output. */
-Pointwise *draft_close(Draft *draft, PointOperation operation);
+Ending *draft_close(Draft *draft, EndingKind kind);

@@ -55,7 +55,7 @@ static double full_weight(const Draft *draft, int term) {
     const Stage *stage = draft->stage;
     const Convolution *convolution = &stage->convolutions[term];
     const Pass *first = first_pass(convolution), *last = last_pass(convolution);
-    const int64_t weight = draft->unit * (stage->after.weights_alpha ? stage->in.maxval : 1);
+    const int64_t weight = draft->unit * (stage->ending.weights_alpha ? stage->in.maxval : 1);
     bool nonnegative;
     const double gain = stage->filter->kind->gain(stage->filter, &nonnegative);
     if (first->real) {
@@ -111,14 +111,14 @@ static bool needs_padded_mask(const Draft *draft) {
     const Stage *stage = draft->stage;
     const Window *window = &stage->window;
     const double least = stage->out.type == IMGCONV_F64 ? 1e-3 : 1e-8;
-    if (counting_of(draft) != COUNTS_MISSING || stage->after.weights_alpha ||
+    if (counting_of(draft) != COUNTS_MISSING || stage->ending.weights_alpha ||
         !first_pass(stage->convolutions)->real ||
         (window->width - 1) * window->dilation >= 2 * stage->in.width - 1 ||
         (window->height - 1) * window->dilation >= 2 * stage->in.height - 1) {
         return false;
     }
     return least_share(&stage->convolutions[0], draft) < least ||
-           least_share(&stage->convolutions[stage->after.terms - 1], draft) < least;
+           least_share(&stage->convolutions[stage->ending.terms - 1], draft) < least;
 }
 
 /* Makes a mask's convolution read an image that has a margin for its whole window. */
@@ -135,28 +135,28 @@ static void read_padded_mask(Convolution *convolution, const Window *window) {
 
 static bool add_weights_of_masks(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
-    Pointwise *after = &stage->after;
-    after->mask_type = after->sum_type;
-    after->finish.real_bias +=
-        after->sum_type == IMGCONV_F64 && !sample_is_float(after->out.type) ? TIE_NUDGE : 0;
-    after->is_always_reached = after->terms == 1 &&
-                               !(draft->wishes->missing.is_marked && draft->wishes->missing.fills) &&
-                               !after->weights_alpha && weighs_own_sample(stage->convolutions, draft);
-    after->slack = after->sum_type == IMGCONV_F32   ? FLOAT_SLACK
-                   : after->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
-                                                    : 0;
+    Ending *ending = &stage->ending;
+    ending->mask.type = ending->sum_type;
+    ending->finish.real_bias +=
+        ending->sum_type == IMGCONV_F64 && !sample_is_float(ending->out.type) ? TIE_NUDGE : 0;
+    ending->mask.is_always_reached = ending->terms == 1 &&
+                                     !(draft->wishes->missing.is_marked && draft->wishes->missing.fills) &&
+                                     !ending->weights_alpha && weighs_own_sample(stage->convolutions, draft);
+    ending->mask.slack = ending->sum_type == IMGCONV_F32   ? FLOAT_SLACK
+                         : ending->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
+                                                           : 0;
     stage->pads_mask = needs_padded_mask(draft);
-    for (; after->masks < after->terms; after->masks++) {
-        after->fulls[after->masks] = full_weight(draft, after->masks);
+    for (; ending->mask.count < ending->terms; ending->mask.count++) {
+        ending->mask.fulls[ending->mask.count] = full_weight(draft, ending->mask.count);
         Convolution *mask = &stage->convolutions[stage->convolution_count++];
-        if (!convolution_copy(&stage->convolutions[after->masks], mask, error)) {
+        if (!convolution_copy(&stage->convolutions[ending->mask.count], mask, error)) {
             return false;
         }
         if (stage->pads_mask) {
             read_padded_mask(mask, &stage->window);
         }
     }
-    after->least_weight = filter_negative_share(stage->filter) * after->fulls[0];
+    ending->mask.least_weight = filter_negative_share(stage->filter) * ending->mask.fulls[0];
     return true;
 }
 
@@ -200,18 +200,14 @@ static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *erro
 /* A convolution that made the result by itself hands it to a step, which only marks it. */
 static bool add_count_of_hits(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
-    Pointwise *after = &stage->after;
-    if (after->operation == POINT_NONE) {
-        *after = (Pointwise){POINT_CONVERT,
-                             stage->in,
-                             stage->out,
-                             stage->out.type,
-                             .terms = 1,
-                             .source_x = draft->source_x,
-                             .source_y = draft->source_y};
-        finish_set_range(&after->finish, &stage->out);
+    Ending *ending = &stage->ending;
+    if (ending->kind == END_PLAIN) {
+        ending->kind = END_MARK_HOLES;
+        ending->terms = 1;
+        ending->sum_type = stage->out.type;
+        finish_set_range(&ending->finish, &stage->out);
     }
-    stage->before = (Pointwise){.source = stage->in, .out = stage->in, .gain = 1};
+    stage->load = (Load){.in = stage->in, .out = stage->in, .weighting = {.unit = 1}};
     LinearRequest request = {stage->filter, draft->request.shape, RESULT_DATA, .gives_sums = true};
     request.shape.in.type = IMGCONV_U8;
     request.shape.in.maxval = 0;
@@ -220,8 +216,8 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
     const bool weighed =
         (stage->filter->kernel.weights ? weigh_kernels_taps : weigh_named_taps)(&request, &linear, error);
     stage->convolutions[stage->convolution_count++] = linear.convolution;
-    after->masks = 1;
-    after->mask_type = last_pass(&linear.convolution)->out.type;
+    ending->mask.count = 1;
+    ending->mask.type = last_pass(&linear.convolution)->out.type;
     return weighed;
 }
 
@@ -240,23 +236,23 @@ static double wanted_mark(const Draft *draft) {
 bool holes_complete(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
     const Missing *wished = &draft->wishes->missing;
-    Pointwise *before = &stage->before, *after = &stage->after;
+    Ending *ending = &stage->ending;
     if (!(draft->has_masks ? add_weights_of_masks : add_count_of_hits)(draft, error)) {
         return false;
     }
     if (wished->is_marked) {
-        after->missing = missing_between(wished->in, wanted_mark(draft), &stage->out);
+        ending->missing = missing_between(wished->in, wanted_mark(draft), &stage->out);
         /* The channels that come out of a bank are not those that went in, so none can stay missing. */
-        after->missing.fills = draft->has_masks ? wished->fills : stage->filter->kernel.outputs > 0;
+        ending->missing.fills = draft->has_masks ? wished->fills : stage->filter->kernel.outputs > 0;
     }
-    before->operation = POINT_CLEAR_HOLES;
-    before->weights_alpha = after->weights_alpha;
-    before->missing = after->missing;
-    before->counting = after->counting = counting_of(draft);
-    stage->mask = *before;
-    stage->mask.operation = POINT_MASK;
-    stage->mask.out = first_pass(&stage->convolutions[after->terms])->in;
-    stage->mask.out.width = stage->in.width;
-    stage->mask.out.height = stage->in.height;
+    ending->mask.counting = counting_of(draft);
+    stage->load.kind = LOAD_CLEAR_HOLES;
+    stage->load.weighting = (Weighting){stage->load.weighting.unit, ending->weights_alpha,
+                                        ending->mask.counting, ending->missing};
+    stage->mask_load = stage->load;
+    stage->mask_load.kind = LOAD_MASK;
+    stage->mask_load.out = first_pass(&stage->convolutions[ending->terms])->in;
+    stage->mask_load.out.width = stage->in.width;
+    stage->mask_load.out.height = stage->in.height;
     return true;
 }

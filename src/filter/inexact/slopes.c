@@ -76,7 +76,7 @@ static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
             return false;
         }
     }
-    draft_close(draft, POINT_SUM)->finish.real_divisor = ldexp(1, bits);
+    draft_close(draft, END_SUM)->finish.real_divisor = ldexp(1, bits);
     return true;
 }
 

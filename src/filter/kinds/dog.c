@@ -39,7 +39,7 @@ static bool build(Draft *draft, Error *error) {
             return false;
         }
     }
-    draft_close(draft, POINT_SUM)->second_gain *= -1;
+    draft_close(draft, END_SUM)->gains[1] *= -1;
     return true;
 }
 

@@ -12,9 +12,9 @@ static bool build(Draft *draft, Error *error) {
     if (!draft_sums(draft, weigh_gaussian, error)) {
         return false;
     }
-    Pointwise *after = draft_close(draft, POINT_SUM);
-    after->gain *= -1;
-    after->adds_source = true;
+    Ending *ending = draft_close(draft, END_SUM);
+    ending->gains[0] *= -1;
+    ending->sum.adds_source = true;
     return true;
 }
 

@@ -24,13 +24,13 @@ static bool build(Draft *draft, Error *error) {
     if (!draft_sums(draft, weigh_gaussian, error)) {
         return false;
     }
-    Pointwise *after = draft_close(draft, POINT_UNSHARP);
+    Ending *ending = draft_close(draft, END_UNSHARP);
     /* Bytes are sharpened in whole numbers, which moves no result by more than 1/64 of a level. */
-    const bool in_words = after->source.type == IMGCONV_U8 && after->sum_type == IMGCONV_U16 &&
-                          !after->weights_alpha && fabs(after->finish.real_divisor) >= 1;
-    after->amount =
+    const bool in_words = ending->source.type == IMGCONV_U8 && ending->sum_type == IMGCONV_U16 &&
+                          !ending->weights_alpha && fabs(ending->finish.real_divisor) >= 1;
+    ending->unsharp.amount =
         in_words ? ldexp(floor(ldexp(filter->amount, AMOUNT_BITS) + 0.5), -AMOUNT_BITS) : filter->amount;
-    after->threshold = filter->threshold;
+    ending->unsharp.threshold = filter->threshold;
     return true;
 }
 

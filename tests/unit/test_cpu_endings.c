@@ -1,4 +1,4 @@
-/* The vector forms of the pointwise steps, on operands that sit at the ties of their rounding. */
+/* The vector forms of the loads and endings, on operands that sit at the ties of their rounding. */
 #include "backend/table.h"
 #include "cpu_job.h"
 
@@ -19,22 +19,23 @@ static ImageFormat retyped(ImageFormat format, SampleType type) {
 }
 
 /* Frees a and b. */
-static void check_step(const Pointwise *given, Rows a, Rows b) {
-    Pointwise counted = *given;
-    counted.terms = (a.data != NULL) + (b.data != NULL);
-    const Pointwise *step = &counted;
+static void check_ending(const Ending *given, Rows a, Rows b) {
+    Stage stage = {.ending = *given};
+    stage.ending.terms = 1 + (b.data != NULL);
+    ending_classify(&stage.ending);
+    const Ending *ending = &stage.ending;
     const Rows sums[] = {a, b};
     uint64_t seed = 9;
-    const Rows source = random_image(&step->source, step->source.maxval, &seed);
-    const Rows expected = blank_image(&step->out), out = blank_image(&step->out);
-    reference_engine.pointwise(NULL, step, &source, sums, &expected);
+    const Rows source = random_image(&ending->source, ending->source.maxval, &seed);
+    const Rows expected = blank_image(&ending->out), out = blank_image(&ending->out);
+    reference_engine.end(&(StageRun){.stage = &stage}, &source, sums, &expected);
     for (int i = 0; cpu_instruction_set(i); i++) {
-        memset(out.data, 0xA5, image_bytes(&step->out));
-        cpu_pointwise(cpu_instruction_set(i), step, &source, sums, &out);
-        if (!CHECK(memcmp(out.data, expected.data, image_bytes(&step->out)) == 0)) {
+        memset(out.data, 0xA5, image_bytes(&ending->out));
+        cpu_end(cpu_instruction_set(i), ending, &source, sums, &out);
+        if (!CHECK(memcmp(out.data, expected.data, image_bytes(&ending->out)) == 0)) {
             printf("%s: %d channels of %s, sums of %s, gain %lld\n", cpu_instruction_set_name(i),
-                   step->out.channels, sample_type_name(step->source.type), sample_type_name(step->sum_type),
-                   (long long)step->gain);
+                   ending->out.channels, sample_type_name(ending->source.type),
+                   sample_type_name(ending->sum_type), (long long)ending->gains[0]);
         }
     }
     void *const blocks[] = {source.data, expected.data, out.data, a.data, b.data};
@@ -43,20 +44,63 @@ static void check_step(const Pointwise *given, Rows a, Rows b) {
     }
 }
 
+/* Frees `in`. */
+static void check_load(const Load *load, Rows in) {
+    const Rows expected = blank_image(&load->out), out = blank_image(&load->out);
+    reference_engine.load(NULL, load, &in, &expected);
+    for (int i = 0; cpu_instruction_set(i); i++) {
+        memset(out.data, 0xA5, image_bytes(&load->out));
+        cpu_load(cpu_instruction_set(i), load, &in, &out);
+        if (!CHECK(memcmp(out.data, expected.data, image_bytes(&load->out)) == 0)) {
+            printf("%s: load %d, %d channels, %s to %s\n", cpu_instruction_set_name(i), load->kind,
+                   load->out.channels, sample_type_name(load->in.type), sample_type_name(load->out.type));
+        }
+    }
+    free(in.data);
+    free(expected.data);
+    free(out.data);
+}
+
 static void premultiply(void) {
+    uint64_t seed = 9;
     for (int i = 0; i < 4; i++) {
-        const ImageFormat source = picture(i % 2 ? 4 : 2, i / 2 ? IMGCONV_U16 : IMGCONV_U8);
-        const Pointwise step = {.operation = POINT_PREMULTIPLY,
-                                .source = source,
-                                .out = retyped(source, i / 2 ? IMGCONV_I64 : IMGCONV_U16),
-                                .gain = source.maxval};
-        check_step(&step, (Rows){0}, (Rows){0});
+        const ImageFormat in = picture(i % 2 ? 4 : 2, i / 2 ? IMGCONV_U16 : IMGCONV_U8);
+        const Load load = {LOAD_PREMULTIPLY, in, retyped(in, i / 2 ? IMGCONV_I64 : IMGCONV_U16),
+                           .weighting = {in.maxval}};
+        check_load(&load, random_image(&in, in.maxval, &seed));
+    }
+}
+
+/* Every pair of types, with and without alpha and a mark. Floats hold ties, NaN and both infinities. */
+static void conversions(void) {
+    static const double specials[] = {NAN, INFINITY, -INFINITY, 0.5, -0.5, 1.5, 1e30, -1e30, -0.0};
+    uint64_t seed = 14;
+    for (int i = 0; sample_type_name((SampleType)(i / 4)); i++) {
+        const SampleType type = (SampleType)(i / 4);
+        const ImageFormat in = {259, 3, 3 + i % 2, type, sample_white(type), i % 2};
+        const double mark = 1;
+        for (SampleType to = 0; sample_type_name(to); to++) {
+            const ImageFormat out = {in.width, in.height, in.channels, to, sample_white(to), in.has_alpha};
+            const Load load = {LOAD_CONVERT, in, out,
+                               .conversion = conversion_between(&in, &out, i & 2 ? &mark : NULL)};
+            const Rows image = blank_image(&in);
+            for (size_t at = 0; at < row_samples(&in) * (size_t)in.height; at++) {
+                const double whole =
+                    random_between(&seed, sample_is_unsigned(type) ? 0 : -UINT8_MAX, UINT8_MAX);
+                const double real = at % 5 ? whole / 128 : specials[at % COUNT_OF(specials)];
+                store_exactly(image.data, type, at,
+                              at % 7 == 0             ? mark
+                              : sample_is_float(type) ? real
+                                                      : whole);
+            }
+            check_load(&load, image);
+        }
     }
 }
 
 /* Colour sums within one of a tie, under alpha sums of every size, some of them not positive. */
-static Rows sums_at_ties(const Pointwise *step, int64_t limit, uint64_t *seed) {
-    const ImageFormat format = retyped(step->out, step->sum_type);
+static Rows sums_at_ties(const Ending *ending, int64_t limit, uint64_t *seed) {
+    const ImageFormat format = retyped(ending->out, ending->sum_type);
     const Rows sums = blank_image(&format);
     const size_t channels = (size_t)format.channels;
     for (size_t pixel = 0; pixel < row_samples(&format) * (size_t)format.height; pixel += channels) {
@@ -65,7 +109,7 @@ static Rows sums_at_ties(const Pointwise *step, int64_t limit, uint64_t *seed) {
                     random_between(seed, 0, 9) ? size : -(size % 3));
         for (size_t i = pixel; i < pixel + channels - 1; i++) {
             const double tie =
-                (random_between(seed, -3, format.maxval + 3) + 0.5) * (double)size / (double)step->gain;
+                (random_between(seed, -3, format.maxval + 3) + 0.5) * (double)size / (double)ending->gains[0];
             const int64_t sum = fabs(tie) < (double)limit - 1024 ? (int64_t)tie + random_between(seed, -1, 1)
                                                                  : random_within(seed, limit);
             store_whole(sums.data, format.type, i, sum);
@@ -80,13 +124,13 @@ static void unpremultiply(void) {
         const ImageFormat source = picture(i & 1 ? 4 : 2, i & 2 ? IMGCONV_U16 : IMGCONV_U8);
         const int64_t gain = i & 4 ? source.maxval : 1;
         const int64_t limit = i & 8 ? ((int64_t)1 << 61) / gain : INT32_MAX;
-        const Pointwise step = {.operation = POINT_UNPREMULTIPLY,
-                                .source = source,
-                                .out = source,
-                                .sum_type = i & 8 ? IMGCONV_I64 : IMGCONV_I32,
-                                .gain = gain,
-                                .finish = dividing_finish(source.type, limit / source.maxval / 3)};
-        check_step(&step, sums_at_ties(&step, limit, &seed), (Rows){0});
+        const Ending ending = {.kind = END_UNPREMULTIPLY,
+                               .source = source,
+                               .out = source,
+                               .sum_type = i & 8 ? IMGCONV_I64 : IMGCONV_I32,
+                               .gains = {gain},
+                               .finish = dividing_finish(source.type, limit / source.maxval / 3)};
+        check_ending(&ending, sums_at_ties(&ending, limit, &seed), (Rows){0});
     }
 }
 
@@ -95,11 +139,11 @@ static void magnitude(void) {
     for (int i = 0; i < 3; i++) {
         ImageFormat source = picture(1, i == 1 ? IMGCONV_U16 : IMGCONV_U8);
         source.height = source.width;
-        Pointwise step = {.operation = POINT_MAGNITUDE,
-                          .source = source,
-                          .out = source,
-                          .sum_type = IMGCONV_I32,
-                          .finish = dividing_finish(source.type, i == 2 ? 3 : 1)};
+        Ending ending = {.kind = END_MAGNITUDE,
+                         .source = source,
+                         .out = source,
+                         .sum_type = IMGCONV_I32,
+                         .finish = dividing_finish(source.type, i == 2 ? 3 : 1)};
         const ImageFormat sums = retyped(source, IMGCONV_I32);
         const Rows a = blank_image(&sums), b = blank_image(&sums);
         for (int n = 0; n < source.width * source.height; n++) {
@@ -107,7 +151,7 @@ static void magnitude(void) {
             store_whole(a.data, IMGCONV_I32, (size_t)n, x == 256 ? INT32_MIN : x);
             store_whole(b.data, IMGCONV_I32, (size_t)n, -y);
         }
-        check_step(&step, a, b);
+        check_ending(&ending, a, b);
     }
 }
 
@@ -115,17 +159,16 @@ static void unsharp(void) {
     uint64_t seed = 11;
     for (int i = 0; i < 4; i++) {
         const ImageFormat source = picture(3 + i % 2, i / 2 ? IMGCONV_U16 : IMGCONV_U8);
-        const Pointwise step = {.operation = POINT_UNSHARP,
-                                .source = source,
-                                .out = source,
-                                .sum_type = i / 2 ? IMGCONV_I32 : IMGCONV_U16,
-                                .keep_alpha = source.has_alpha,
-                                .gain = i % 2 ? 256 : 255,
-                                .amount = 0.7,
-                                .threshold = 3,
-                                .finish = dividing_finish(source.type, 1)};
-        const ImageFormat blurred = retyped(source, step.sum_type);
-        check_step(&step, random_image(&blurred, source.maxval * step.gain, &seed), (Rows){0});
+        const Ending ending = {.kind = END_UNSHARP,
+                               .source = source,
+                               .out = source,
+                               .sum_type = i / 2 ? IMGCONV_I32 : IMGCONV_U16,
+                               .keep_alpha = source.has_alpha,
+                               .gains = {i % 2 ? 256 : 255},
+                               .unsharp = {0.7, 3},
+                               .finish = dividing_finish(source.type, 1)};
+        const ImageFormat blurred = retyped(source, ending.sum_type);
+        check_ending(&ending, random_image(&blurred, source.maxval * ending.gains[0], &seed), (Rows){0});
     }
 }
 
@@ -136,15 +179,14 @@ static void unsharp_in_whole_numbers(void) {
     for (size_t i = 0; i < 2 * COUNT_OF(amounts); i++) {
         const ImageFormat source = picture(3, IMGCONV_U8), blurred = retyped(source, IMGCONV_U16);
         const int amount = amounts[i / 2];
-        const Pointwise step = {.operation = POINT_UNSHARP,
-                                .source = source,
-                                .out = source,
-                                .sum_type = IMGCONV_U16,
-                                .gain = 256,
-                                .amount = ldexp(amount, -AMOUNT_BITS),
-                                .threshold = i % 2 ? 40.3 : 0,
-                                .finish = dividing_finish(source.type, 1)};
-        check_step(&step, random_image(&blurred, source.maxval * step.gain, &seed), (Rows){0});
+        const Ending ending = {.kind = END_UNSHARP,
+                               .source = source,
+                               .out = source,
+                               .sum_type = IMGCONV_U16,
+                               .gains = {256},
+                               .unsharp = {ldexp(amount, -AMOUNT_BITS), i % 2 ? 40.3 : 0},
+                               .finish = dividing_finish(source.type, 1)};
+        check_ending(&ending, random_image(&blurred, source.maxval * ending.gains[0], &seed), (Rows){0});
     }
 }
 
@@ -159,21 +201,20 @@ static Rows all_words(const ImageFormat *format) {
 }
 
 static void linear_light_of_bytes(void) {
+    uint64_t seed = 9;
     for (int i = 0; i < 3; i++) {
         ImageFormat bytes = picture(i == 2 ? 4 : 1, IMGCONV_U8);
         bytes.height = bytes.width;
         bytes.maxval = i == 1 ? 100 : UINT8_MAX;
-        Pointwise step = {POINT_DECODE,
-                          bytes,
-                          retyped(bytes, IMGCONV_U16),
-                          IMGCONV_U16,
-                          .white = bytes.maxval,
-                          .light_white = SHALLOW_LIGHT,
-                          .finish = dividing_finish(IMGCONV_U16, 1)};
-        check_step(&step, (Rows){0}, (Rows){0});
-        step.operation = POINT_ENCODE;
-        step.out = bytes;
-        check_step(&step, all_words(&bytes), (Rows){0});
+        ImageFormat light = retyped(bytes, IMGCONV_U16);
+        light.maxval = SHALLOW_LIGHT;
+        Load load = {LOAD_CONVERT, bytes, light, .conversion = conversion_between(&bytes, &light, NULL)};
+        Ending ending = {END_ENCODE, bytes, bytes, .sum_type = IMGCONV_U16,
+                         .encoding = conversion_between(&light, &bytes, NULL)};
+        load.conversion.curve = CURVE_DECODE_BYTES;
+        ending.encoding.curve = CURVE_ENCODE_BYTES;
+        check_load(&load, random_image(&bytes, bytes.maxval, &seed));
+        check_ending(&ending, all_words(&bytes), (Rows){0});
     }
 }
 
@@ -229,6 +270,7 @@ static void fused_sobel(void) {
 
 int main(void) {
     RUN(premultiply);
+    RUN(conversions);
     RUN(unpremultiply);
     RUN(magnitude);
     RUN(unsharp);

@@ -1,0 +1,133 @@
+/* Running loads and endings over spans and rows: with the instruction set's kernel if it has one, and else by
+ * the definition. */
+#include "cpu/algorithms/algorithm.h"
+
+enum { PIECE = 2048 };
+
+void load_span(const InstructionSet *set, const Load *load, const uint8_t *from, uint8_t *to, size_t count) {
+    const size_t channels = (size_t)load->out.channels;
+    if (count < GRAIN || !set->load(load, from, to, count - count % GRAIN)) {
+        for (size_t pixel = 0; pixel < count; pixel += channels) {
+            for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
+                load_sample(load, from, to, i, pixel + channels - 1);
+            }
+        }
+    } else if (count % GRAIN != 0) {
+        /* The last vectors overlap those before them, which does no harm because `to` is not `from`. */
+        set->load(load, from + (count - GRAIN) * sample_size(load->in.type),
+                  to + (count - GRAIN) * sample_size(load->out.type), GRAIN);
+    }
+}
+
+static void keep_alpha(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
+                       size_t count) {
+    const size_t channels = (size_t)ending->out.channels, size = sample_size(ending->out.type);
+    size_t done = 0;
+    if (ending->source.type == ending->out.type) {
+        done = set->copy_alpha(rows->source, rows->out, count * size, channels * size, size) / size;
+    }
+    for (size_t i = done + channels - 1; i < count; i += channels) {
+        copy_sample(rows->source, ending->source.type, rows->out, ending->out.type, i);
+    }
+}
+
+static SampleType type_of_sums(const Ending *ending, int k) {
+    return k < ending->terms ? ending->sum_type : ending->mask.type;
+}
+
+static EndingRows advanced(const Ending *ending, EndingRows rows, size_t samples) {
+    rows.source += samples * sample_size(ending->source.type);
+    rows.out += samples * sample_size(ending->out.type);
+    for (int k = 0; k < ending->terms + ending->mask.count; k++) {
+        rows.sums[k] += samples * sample_size(type_of_sums(ending, k));
+    }
+    return rows;
+}
+
+static void compute(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count) {
+    const size_t channels = (size_t)ending->out.channels;
+    if (count < GRAIN || !set->end(ending, rows, count - count % GRAIN)) {
+        for (size_t pixel = 0; pixel < count; pixel += channels) {
+            for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
+                end_sample(ending, rows, i, pixel + channels - 1);
+            }
+        }
+    } else if (count % GRAIN != 0) {
+        const EndingRows end = advanced(ending, *rows, count - GRAIN);
+        set->end(ending, &end, GRAIN);
+    }
+}
+
+void end_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count) {
+    if (ending->kind != END_PLAIN) {
+        compute(set, ending, rows, count);
+    }
+    if (ending->keep_alpha) {
+        keep_alpha(set, ending, rows, count);
+    }
+}
+
+/* Whether the rows of an operand follow each other with no gap, and are as long as those of the output. Short
+ * rows are then done as one long one. */
+static bool can_join(const ImageFormat *out, const Rows *rows, SampleType type) {
+    return row_samples(out) < PIECE && rows->stride == row_samples(out) * sample_size(type);
+}
+
+/* How many of the output's rows from y on can be joined. A source that holds the whole image may begin
+ * anywhere in it. */
+static int joinable_rows(const Rows *source, int source_y, int y, int left, int height) {
+    const int count = MIN(left, height - y);
+    return source_y < source->first ? MIN(count, source->first - source_y) : count;
+}
+
+void cpu_load(const InstructionSet *set, const Load *load, const Rows *in, const Rows *out) {
+    const int height = load->out.height;
+    const bool joins = can_join(&load->out, in, load->in.type) && can_join(&load->out, out, load->out.type);
+    for (int n = 0, count; n < out->count; n += count) {
+        const int y = (out->first + n) % height;
+        count = joins ? joinable_rows(in, y, y, out->count - n, height) : 1;
+        load_span(set, load, row_at(in, y, height), row_at(out, y, height),
+                  row_samples(&load->out) * (size_t)count);
+    }
+}
+
+void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source, const Rows *sums,
+             const Rows *out) {
+    bool joins =
+        can_join(&ending->out, source, ending->source.type) && can_join(&ending->out, out, ending->out.type);
+    for (int k = 0; k < ending->terms + ending->mask.count; k++) {
+        joins = joins && can_join(&ending->out, &sums[k], type_of_sums(ending, k));
+    }
+    for (int n = 0, count; n < out->count; n += count) {
+        const int y = (out->first + n) % ending->out.height;
+        const EndingRows rows = ending_rows(ending, source, sums, out, y);
+        count =
+            joins ? joinable_rows(source, y + ending->source_y, y, out->count - n, ending->out.height) : 1;
+        end_span(set, ending, &rows, row_samples(&ending->out) * (size_t)count);
+    }
+}
+
+/* Algorithms cut rows at multiples of GRAIN, which must not divide a pixel that has alpha. */
+bool ending_suits_spans(const Ending *ending) {
+    return !ending->source.has_alpha || GRAIN % ending->out.channels == 0;
+}
+
+void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
+                  const uint8_t *sums, int row, size_t sample, size_t count) {
+    if (!band->ending) {
+        finish_span(finisher, set, sums, band_output(band, row, sample), count);
+        return;
+    }
+    for (size_t done = 0; done < count; done += PIECE) {
+        _Alignas(64) uint8_t finished[PIECE * sizeof(double)];
+        const size_t piece = MIN(count - done, PIECE);
+        EndingRows rows =
+            ending_rows_from(band->ending, band->source, band->out, band->out->first + row, sample + done);
+        rows.sums[0] = sums + done * sample_size(finisher->sum);
+        if (finisher->method != FINISH_COPY) {
+            finish_span(finisher, set, rows.sums[0], finished, piece);
+            rows.sums[0] = finished;
+        }
+        end_span(set, band->ending, &rows, piece);
+    }
+}

@@ -1,0 +1,173 @@
+/* An ending is how a stage turns its sums into output samples. end_sample defines the results, so it must be
+ * compiled without fused multiply-adds. A back end that has no faster form of an ending calls it. CUDA code
+ * includes this too. */
+#pragma once
+
+#include "filter/endings/magnitude.h"
+#include "filter/endings/sum.h"
+#include "filter/endings/unpremultiply.h"
+#include "filter/endings/unsharp.h"
+#include "filter/loads/conversion.h"
+#include "filter/mask.h"
+
+typedef enum {
+    END_PLAIN,      /* the stage's one convolution writes the output itself, and is not counted as a term */
+    END_MARK_HOLES, /* the term is the result, unless its window met a hole */
+    END_ENCODE,     /* the term is in linear light, and is converted to sRGB */
+    END_AVERAGE,    /* the term over its mask's sum and nothing more, in an image without alpha */
+    END_SUM,
+    END_UNSHARP,
+    END_MAGNITUDE,
+    END_UNPREMULTIPLY
+} EndingKind;
+
+/* Output sample [y][x] comes from sample [y][x] of each convolution's sums, and from the stage's input at
+ * source[y + source_y][x + source_x]. */
+typedef struct {
+    EndingKind kind;
+    ImageFormat source, out;
+    int source_x, source_y;
+    int terms;
+    SampleType sum_type;
+    /* A term's sum is divided by its gain. If it is divided by the sum of its mask or of alpha instead, it is
+     * multiplied by its gain. */
+    int64_t gains[MOST_TERMS];
+    bool keep_alpha;    /* the last channel is copied from the source, whatever the kind */
+    bool weights_alpha; /* each colour counted by its alpha in the sums */
+    Mask mask;
+    Missing missing;
+    Finish finish; /* of the value that the kind makes of the terms */
+    union {
+        Conversion encoding;
+        SumOfTerms sum;
+        Unsharp unsharp;
+    };
+} Ending;
+
+/* Gives a finished ending the most special kind that suits it, and says in what arithmetic it can be done. */
+void ending_classify(Ending *ending);
+
+/* One row of each operand. `source` already points at column source_x. */
+typedef struct {
+    const uint8_t *source, *sums[MOST_CONVOLUTIONS]; /* the terms' sums come first, and then the masks' */
+    uint8_t *out;
+} EndingRows;
+
+/* The rows for output row y. If `sums` is NULL, the caller fills those in. */
+SHARED_INLINE EndingRows ending_rows(const Ending *ending, const Rows *source, const Rows *sums,
+                                     const Rows *out, int y) {
+    const size_t skipped =
+        (size_t)ending->source_x * ending->source.channels * sample_size(ending->source.type);
+    EndingRows rows = {row_at(source, y + ending->source_y, ending->source.height) + skipped,
+                       {NULL},
+                       row_at(out, y, ending->out.height)};
+    for (int k = 0; sums && k < MOST_CONVOLUTIONS; k++) {
+        rows.sums[k] =
+            k < ending->terms + ending->mask.count ? row_at(&sums[k], y, ending->out.height) : NULL;
+    }
+    return rows;
+}
+
+/* In the functions below, `last` is the index of the last channel of the pixel that sample i belongs to. */
+
+/* Term k in levels. If nothing valid and opaque lay under its window, this clears `is_reached` and gives the
+ * source's sample instead. */
+SHARED_INLINE double term_value(const Ending *ending, const EndingRows *rows, int k, size_t i, size_t last,
+                                bool *is_reached) {
+    const Mask *mask = &ending->mask;
+    const double sum = load_real(rows->sums[k], ending->sum_type, i), gain = (double)ending->gains[k];
+    if (!mask_averages(mask) && !ending->weights_alpha) {
+        return sum / gain;
+    }
+    const double weight = mask_averages(mask)
+                              ? valid_weight(mask, k, load_real(rows->sums[ending->terms + k], mask->type, i),
+                                             counts_holes(mask->counting, ending->weights_alpha, i == last))
+                              : load_real(rows->sums[k], ending->sum_type, last);
+    *is_reached &= weight > mask->least_weight;
+    return weight > mask->least_weight
+               ? sum * gain / weight
+               : (gain < 0 ? -1 : 1) * load_real(rows->source, ending->source.type, i);
+}
+
+SHARED_INLINE void store_result(const Ending *ending, uint8_t *out, size_t i, double value) {
+    if (sample_is_float(ending->out.type)) {
+        store_real(out, ending->out.type, i, value);
+    } else {
+        store_whole(out, ending->out.type, i, round_into(ending->finish.low, ending->finish.high, value));
+    }
+}
+
+/* A pixel that nothing opaque reached keeps its own colour. */
+SHARED_INLINE void end_unpremultiplied(const Ending *ending, const EndingRows *rows, size_t i, size_t last) {
+    const uint8_t *sums = rows->sums[0];
+    const SampleType type = ending->sum_type;
+    const double alpha_sum = load_real(sums, type, last);
+    if (i != last && alpha_sum <= 0) {
+        copy_sample(rows->source, ending->source.type, rows->out, ending->out.type, i);
+    } else if (sample_is_float(ending->out.type) || sample_is_float(type)) {
+        store_result(ending, rows->out, i,
+                     unpremultiplied_real(&ending->finish, ending->gains[0], load_real(sums, type, i),
+                                          alpha_sum, i == last));
+    } else {
+        store_whole(rows->out, ending->out.type, i,
+                    unpremultiplied_whole(ending->finish, ending->gains[0], load_whole(sums, type, i),
+                                          load_whole(sums, type, last), i == last));
+    }
+}
+
+/* Stores sample i as if it were no hole. Returns whether anything valid lay under the windows of its terms.
+ */
+SHARED_INLINE bool end_valid_sample(const Ending *ending, const EndingRows *rows, size_t i, size_t last,
+                                    bool is_hole) {
+    const SampleType source = ending->source.type, sum = ending->sum_type;
+    bool is_reached = true;
+    double value = 0;
+    switch (ending->kind) {
+    case END_PLAIN: return true;
+    case END_MARK_HOLES: copy_sample(rows->sums[0], sum, rows->out, ending->out.type, i); return true;
+    case END_ENCODE:
+        convert_sample(&ending->encoding, rows->sums[0], rows->out, i, ending->out.has_alpha && i == last);
+        return true;
+    case END_UNPREMULTIPLY: end_unpremultiplied(ending, rows, i, last); return true;
+    case END_AVERAGE: value = term_value(ending, rows, 0, i, last, &is_reached); break;
+    case END_SUM: {
+        const double terms[] = {term_value(ending, rows, 0, i, last, &is_reached),
+                                ending->terms > 1 ? term_value(ending, rows, 1, i, last, &is_reached) : 0};
+        value = sum_value(&ending->sum, terms,
+                          ending->sum.adds_source ? load_real(rows->source, source, i) : 0, is_hole);
+        break;
+    }
+    case END_UNSHARP: {
+        const double blurred = term_value(ending, rows, 0, i, last, &is_reached);
+        value =
+            unsharp_value(&ending->unsharp, is_hole ? blurred : load_real(rows->source, source, i), blurred);
+        break;
+    }
+    case END_MAGNITUDE:
+        value = magnitude_value(sum, load_real(rows->sums[0], sum, i), load_real(rows->sums[1], sum, i));
+        break;
+    }
+    store_result(ending, rows->out, i, finish_real(&ending->finish, value));
+    return is_reached;
+}
+
+SHARED_INLINE void end_sample(const Ending *ending, const EndingRows *rows, size_t i, size_t last) {
+    if (i == last && ending->keep_alpha) {
+        copy_sample(rows->source, ending->source.type, rows->out, ending->out.type, i);
+        return;
+    }
+    const Mask *mask = &ending->mask;
+    const bool may_be_hole = ending->missing.is_marked && !(ending->out.has_alpha && i == last);
+    /* A bank's output does not line up with its source, so a bank counts as filling holes and reads none. */
+    const bool reads_source = may_be_hole && (mask_averages(mask) || !ending->missing.fills);
+    const bool is_hole = reads_source && is_hole_at(&ending->missing, &ending->source, rows->source, i, last);
+    const bool is_reached = end_valid_sample(ending, rows, i, last, is_hole);
+    if (may_be_hole) {
+        const bool is_hit =
+            mask->count && !mask_averages(mask) && load_whole(rows->sums[ending->terms], mask->type, i) > 0;
+        /* A valid colour that nothing opaque reached keeps its own value, and so is not lost. */
+        const bool is_lost = is_hit || (!is_reached && !ending->weights_alpha) ||
+                             (is_hole && !(ending->missing.fills && is_reached));
+        missing_settle(&ending->missing, is_lost, rows->out, ending->out.type, i);
+    }
+}
