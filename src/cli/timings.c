@@ -9,15 +9,15 @@
 #include "core/path.h"
 #include "imgconv_tool.h"
 
-enum { STAGES = 7, UPLOAD = 2, FILTER = 3, DOWNLOAD = 4, GPU_INIT = 1 };
+enum { PHASES = 7, UPLOAD = 2, FILTER = 3, DOWNLOAD = 4, GPU_INIT = 1 };
 
-static const char *const stage_names[STAGES] = {"read",     "gpu_init", "upload", "filter",
+static const char *const phase_names[PHASES] = {"read",     "gpu_init", "upload", "filter",
                                                 "download", "write",    "total"};
 
-static double stage_ms(const imgconv_report *report, int stage) {
-    const double ms[STAGES] = {report->ms.read,     report->ms.gpu_init, report->ms.upload, report->ms.filter,
+static double phase_ms(const imgconv_report *report, int phase) {
+    const double ms[PHASES] = {report->ms.read,     report->ms.gpu_init, report->ms.upload, report->ms.filter,
                                report->ms.download, report->ms.write,    report->ms.total};
-    return ms[stage];
+    return ms[phase];
 }
 
 void timings_print_table(const imgconv_job *job, const char *input, const char *output,
@@ -35,13 +35,13 @@ void timings_print_table(const imgconv_job *job, const char *input, const char *
         fprintf(stderr, "  stand-in   %s (slower)\n", report->stand_in);
     }
     tool_describe_filters(job, console_table_line, NULL);
-    for (int stage = 0; stage < STAGES; stage++) {
-        const double ms = stage_ms(report, stage),
+    for (int phase = 0; phase < PHASES; phase++) {
+        const double ms = phase_ms(report, phase),
                      pixels = (double)report->width * report->height * report->frames;
-        if (stage == FILTER && ms > 0) {
-            fprintf(stderr, "  %-9s%10.3f ms  %.0f Mpixel/s\n", stage_names[stage], ms, pixels / ms / 1e3);
-        } else if (ms > 0 || (stage != GPU_INIT && stage != UPLOAD && stage != DOWNLOAD)) {
-            fprintf(stderr, "  %-9s%10.3f ms\n", stage_names[stage], ms);
+        if (phase == FILTER && ms > 0) {
+            fprintf(stderr, "  %-9s%10.3f ms  %.0f Mpixel/s\n", phase_names[phase], ms, pixels / ms / 1e3);
+        } else if (ms > 0 || (phase != GPU_INIT && phase != UPLOAD && phase != DOWNLOAD)) {
+            fprintf(stderr, "  %-9s%10.3f ms\n", phase_names[phase], ms);
         }
     }
 }
@@ -67,8 +67,8 @@ bool timings_open(TimingsFile *timings, const char *path, bool append, const Buf
     if (timings->csv && ftell(timings->file) <= 0) {
         fputs("input,output,width,height,channels,type,frames,backend,device,algorithm,border,threads",
               timings->file);
-        for (int stage = 0; stage < STAGES; stage++) {
-            fprintf(timings->file, ",%s_ms", stage_names[stage]);
+        for (int phase = 0; phase < PHASES; phase++) {
+            fprintf(timings->file, ",%s_ms", phase_names[phase]);
         }
         fputs(",checksum,error\n", timings->file);
     }
@@ -93,8 +93,8 @@ static void write_csv(FILE *file, const char *input, const char *output, const i
         write_csv_text(file, *text);
     }
     fprintf(file, ",%d", report->threads);
-    for (int stage = 0; stage < STAGES; stage++) {
-        fprintf(file, ",%.5f", stage_ms(report, stage));
+    for (int phase = 0; phase < PHASES; phase++) {
+        fprintf(file, ",%.5f", phase_ms(report, phase));
     }
     fprintf(file, ",%s,", report->checksum);
 }
@@ -130,9 +130,9 @@ static void write_json(FILE *file, const char *input, const char *output, const 
     if (report->ms.filter_p75 > 0) {
         fprintf(file, ",\"filter_quartiles_ms\":[%.5f,%.5f]", report->ms.filter_p25, report->ms.filter_p75);
     }
-    for (int stage = 0; stage < STAGES; stage++) {
-        fprintf(file, "%s\"%s\":%.5f", stage ? "," : ",\"ms\":{", stage_names[stage],
-                stage_ms(report, stage));
+    for (int phase = 0; phase < PHASES; phase++) {
+        fprintf(file, "%s\"%s\":%.5f", phase ? "," : ",\"ms\":{", phase_names[phase],
+                phase_ms(report, phase));
     }
     fputc('}', file);
 }

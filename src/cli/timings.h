@@ -1,4 +1,4 @@
-/* Stage timings: the table for people, and the JSON Lines or CSV file for programs. */
+/* The time of each phase of a run: the table for people, and the JSON Lines or CSV file for programs. */
 #pragma once
 
 #include <stdio.h>

@@ -178,7 +178,7 @@ typedef struct {
 
 WriterNeeds writer_needs(const Writer *writer); /* NULL needs nothing */
 
-/* A band is written in two steps: writer_encode on any thread and in any order, then writer_append in row
+/* A band is written by two calls: writer_encode on any thread and in any order, then writer_append in row
  * order, one call at a time. Both get the same rows, which they leave unchanged, and the same `encoded`
  * buffer, which the calling thread owns and reuses. */
 bool writer_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);

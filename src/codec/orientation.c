@@ -5,12 +5,12 @@
 
 enum { TILE = 32 }; /* pixels a side: both images then stay in cache while one is read across its rows */
 
-static void copy_pixels(uint8_t *to, const uint8_t *from, ptrdiff_t step, int count, size_t size) {
+static void copy_pixels(uint8_t *to, const uint8_t *from, ptrdiff_t stride, int count, size_t size) {
     for (int x = 0; x < count; x++, to += size) {
         if (size == 3) {
-            memcpy(to, from + x * step, 3); /* a constant size is copied inline */
+            memcpy(to, from + x * stride, 3); /* a constant size is copied inline */
         } else {
-            memcpy(to, from + x * step, size);
+            memcpy(to, from + x * stride, size);
         }
     }
 }
@@ -33,12 +33,12 @@ bool orient_image(ImageInfo *info, Error *error) {
     const uint8_t *corner =
         info->pixels + (from_right ? row - pixel : 0) + (from_bottom ? row * (format->height - 1) : 0);
     const ptrdiff_t across = from_right ? -pixel : pixel, down = from_bottom ? -row : row;
-    const ptrdiff_t x_step = transposed ? down : across, y_step = transposed ? across : down;
+    const ptrdiff_t x_stride = transposed ? down : across, y_stride = transposed ? across : down;
     for (int top = 0; top < height; top += TILE) {
         for (int x = 0; x < width; x += TILE) {
             for (int y = top; y < MIN(top + TILE, height); y++) {
-                copy_pixels(turned + ((ptrdiff_t)y * width + x) * pixel, corner + y * y_step + x * x_step,
-                            x_step, MIN(TILE, width - x), (size_t)pixel);
+                copy_pixels(turned + ((ptrdiff_t)y * width + x) * pixel, corner + y * y_stride + x * x_stride,
+                            x_stride, MIN(TILE, width - x), (size_t)pixel);
             }
         }
     }

@@ -280,11 +280,11 @@ bool reader_read(Reader *reader, const Rows *rows, Error *error) {
 static bool read_remaining_rows(Reader *reader, Error *error) {
     const ImageFormat *format = &reader->info.format;
     const size_t size = row_bytes(format);
-    const int step = (int)CEIL_DIV(SCRATCH_BYTES, size);
-    uint8_t *scratch = allocate((size_t)step, size, error);
+    const int count = (int)CEIL_DIV(SCRATCH_BYTES, size);
+    uint8_t *scratch = allocate((size_t)count, size, error);
     bool ok = scratch || name_failure(reader, error);
-    for (int y = reader->rows_read; ok && y < format->height; y += step) {
-        ok = reader_read(reader, &(Rows){scratch, size, y, MIN(step, format->height - y)}, error);
+    for (int y = reader->rows_read; ok && y < format->height; y += count) {
+        ok = reader_read(reader, &(Rows){scratch, size, y, MIN(count, format->height - y)}, error);
     }
     free(scratch);
     return ok;

@@ -8,12 +8,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define CEIL_DIV(value, step) (((value) + (step)-1) / (step))
-#define ROUND_UP(value, step) (CEIL_DIV(value, step) * (step))
+#define CEIL_DIV(value, unit) (((value) + (unit)-1) / (unit))
+#define ROUND_UP(value, unit) (CEIL_DIV(value, unit) * (unit))
 
 /* How many times `count` grows when it is rounded up. */
-static inline double padding_factor(size_t count, size_t step) {
-    const size_t padded = ROUND_UP(count, step);
+static inline double padding_factor(size_t count, size_t unit) {
+    const size_t padded = ROUND_UP(count, unit);
     return (double)padded / (double)count;
 }
 

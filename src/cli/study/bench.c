@@ -13,18 +13,18 @@
 #include "core/machine.h"
 #include "core/parse.h"
 
-enum { MOST_STEPS = PLOT_MOST_POINTS, MAX_BLUR_RADIUS = 4096, MIN_BLOCK = 4, MAX_BLOCK = 32 };
+enum { MOST_POINTS = PLOT_MOST_POINTS, MAX_BLUR_RADIUS = 4096, MIN_BLOCK = 4, MAX_BLOCK = 32 };
 
 /* The values of one sweep. The image sweep has `sizes`, and the others `values`. */
 typedef struct {
     int count;
-    int values[MOST_STEPS];
-    Size sizes[MOST_STEPS];
-} Steps;
+    int values[MOST_POINTS];
+    Size sizes[MOST_POINTS];
+} Points;
 
 typedef struct {
     bool sweeps[SWEEPS], backends[PLOT_MOST_SERIES];
-    Steps steps[SWEEPS];
+    Points points[SWEEPS];
     Workload base; /* a width or channel count of 0 stands for the sweep's own default */
     Conditions conditions;
     const char *csv, *json, *plots;
@@ -33,15 +33,16 @@ typedef struct {
 /* ---- Options ---- */
 
 /* An option without limits for its values takes sizes. */
-static bool add_step(const CommandOption *option, const char *value, Error *error) {
-    Steps *steps = option->target;
-    if (steps->count == MOST_STEPS) {
-        return FAIL_CALL(error, "--%s takes at most %d values", option->name, MOST_STEPS);
+static bool add_point(const CommandOption *option, const char *value, Error *error) {
+    Points *points = option->target;
+    if (points->count == MOST_POINTS) {
+        return FAIL_CALL(error, "--%s takes at most %d values", option->name, MOST_POINTS);
     }
-    const int at = steps->count++;
-    return option->high ? parse_int(option->name, value, option->low, option->high, &steps->values[at], error)
-                        : parse_size(option->name, value, MAX_SIDE, &steps->sizes[at].width,
-                                     &steps->sizes[at].height, error);
+    const int at = points->count++;
+    return option->high
+               ? parse_int(option->name, value, option->low, option->high, &points->values[at], error)
+               : parse_size(option->name, value, MAX_SIDE, &points->sizes[at].width,
+                            &points->sizes[at].height, error);
 }
 
 static const char *backend_name(int index) {
@@ -65,7 +66,7 @@ static bool set_name(const CommandOption *option, const char *value, Error *erro
 }
 
 static void fill_defaults(Call *call) {
-    static const Steps usual[SWEEPS] = {
+    static const Points usual[SWEEPS] = {
         {.count = 10,
          .sizes = {{800, 600},
                    {1600, 1200},
@@ -87,10 +88,10 @@ static void fill_defaults(Call *call) {
     for (int i = 0; !any_backend && backend_name(i); i++) {
         call->backends[i] = tool_backend(i).is_rival;
     }
-    call->steps[SWEEP_DILATED] = call->steps[SWEEP_KERNEL];
+    call->points[SWEEP_DILATED] = call->points[SWEEP_KERNEL];
     for (Sweep sweep = 0; sweep < SWEEPS; sweep++) {
         call->sweeps[sweep] = any_sweep ? call->sweeps[sweep] : sweep != SWEEP_DILATED;
-        call->steps[sweep] = call->steps[sweep].count ? call->steps[sweep] : usual[sweep];
+        call->points[sweep] = call->points[sweep].count ? call->points[sweep] : usual[sweep];
     }
 }
 
@@ -115,15 +116,15 @@ static bool check_outputs(const Call *call, Error *error) {
 
 /* ---- Measuring ---- */
 
-static Workload workload_at(const Call *call, Sweep sweep, int step) {
+static Workload workload_at(const Call *call, Sweep sweep, int point) {
     const bool dilated = sweep == SWEEP_DILATED;
-    const int value = call->steps[sweep].values[step];
+    const int value = call->points[sweep].values[point];
     Workload work = call->base;
     work.kind = dilated ? WORK_DILATED : sweep == SWEEP_KERNEL ? WORK_DENSE : WORK_BOX;
     work.side = work.kind != WORK_BOX ? value : sweep == SWEEP_BLUR ? 2 * value + 1 : 3;
     work.channels = work.channels ? work.channels : dilated ? 1 : 3;
     if (sweep == SWEEP_IMAGE) {
-        work.size = call->steps[sweep].sizes[step];
+        work.size = call->points[sweep].sizes[point];
     } else if (!work.size.width) {
         work.size = dilated ? (Size){4096, 4096} : (Size){4000, 3000};
     }
@@ -138,7 +139,7 @@ static bool takes_part(const Call *call, Sweep sweep, int backend) {
 static size_t count_runs(const Call *call, Sweep sweep) {
     size_t runs = 0;
     for (int backend = 0; backend_name(backend); backend++) {
-        runs += takes_part(call, sweep, backend) ? (size_t)call->steps[sweep].count : 0;
+        runs += takes_part(call, sweep, backend) ? (size_t)call->points[sweep].count : 0;
     }
     return runs;
 }
@@ -171,10 +172,10 @@ static bool measure(Trial *trial, Result *result, const Results *results, Error 
 }
 
 static bool run_sweep(const Call *call, Sweep sweep, Trial *trial, Results *results, Error *error) {
-    for (int step = 0; count_runs(call, sweep) && step < call->steps[sweep].count; step++) {
-        const Workload work = workload_at(call, sweep, step);
-        const int block = sweep == SWEEP_BLOCK ? call->steps[sweep].values[step] : 0;
-        if ((step == 0 || !block) && !trial_prepare(trial, &work, error)) {
+    for (int point = 0; count_runs(call, sweep) && point < call->points[sweep].count; point++) {
+        const Workload work = workload_at(call, sweep, point);
+        const int block = sweep == SWEEP_BLOCK ? call->points[sweep].values[point] : 0;
+        if ((point == 0 || !block) && !trial_prepare(trial, &work, error)) {
             return false;
         }
         for (int backend = 0; backend_name(backend); backend++) {
@@ -238,14 +239,14 @@ int bench_command(int argc, char **argv) {
          call.sweeps, .is_list = true},
         {"backends", 0, "LIST", "those of --backend but auto; by default all but reference and gpu",
          add_backend, call.backends, .is_list = true},
-        {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000", add_step,
-         &call.steps[SWEEP_IMAGE], .is_list = true},
-        {"blocks", 0, "LIST", "default 4,8,16,32", add_step, &call.steps[SWEEP_BLOCK], MIN_BLOCK, MAX_BLOCK,
+        {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000", add_point,
+         &call.points[SWEEP_IMAGE], .is_list = true},
+        {"blocks", 0, "LIST", "default 4,8,16,32", add_point, &call.points[SWEEP_BLOCK], MIN_BLOCK, MAX_BLOCK,
          .is_list = true},
-        {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25", add_step, &call.steps[SWEEP_BLUR], 0,
-         MAX_BLUR_RADIUS, .is_list = true},
-        {"kernel-sizes", 0, "LIST", "default 3,5,7,11,15,21,31, and 3,13,64 if dilated", add_step,
-         &call.steps[SWEEP_KERNEL], 1, MAX_TRIAL_KERNEL_SIDE, .is_list = true},
+        {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25", add_point, &call.points[SWEEP_BLUR],
+         0, MAX_BLUR_RADIUS, .is_list = true},
+        {"kernel-sizes", 0, "LIST", "default 3,5,7,11,15,21,31, and 3,13,64 if dilated", add_point,
+         &call.points[SWEEP_KERNEL], 1, MAX_TRIAL_KERNEL_SIDE, .is_list = true},
         {"size", 0, "WxH", "outside the image sweep; default 4000x3000, and\n4096x4096 if dilated", set_size,
          .target = &call.base.size},
         {"channels", 0, "N", "default 3, and 1 if dilated", set_int, &call.base.channels, 1,

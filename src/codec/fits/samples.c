@@ -97,11 +97,11 @@ void fits_make_physical(const FitsSamples *samples, uint8_t *to, const uint8_t *
             float f32[CHUNK];
             double f64[CHUNK];
         } chunk;
-        const size_t step = MIN(count - done, CHUNK);
-        memcpy(&chunk, stored + done * stored_size, step * stored_size);
-        if (samples->stored != IMGCONV_I16 || step < CHUNK ||
+        const size_t length = MIN(count - done, CHUNK);
+        memcpy(&chunk, stored + done * stored_size, length * stored_size);
+        if (samples->stored != IMGCONV_I16 || length < CHUNK ||
             !convert_words(samples, to + done * size, chunk.i16)) {
-            convert_any(samples, to + done * size, &chunk, step);
+            convert_any(samples, to + done * size, &chunk, length);
         }
     }
 }

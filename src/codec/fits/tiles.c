@@ -111,13 +111,13 @@ bool tiles_read(Tiles *tiles, int64_t plane, int first, int count, void *to, Err
                                    : TDOUBLE;
     void *blank = !tiles->blanks_to_nan ? NULL : type == TFLOAT ? (void *)&(float){NAN} : &(double){NAN};
     long low[FITS_MOST_AXES] = {1, first + 1}, high[FITS_MOST_AXES] = {(long)unit->sides[0], first + count},
-         steps[FITS_MOST_AXES] = {1, 1};
+         strides[FITS_MOST_AXES] = {1, 1};
     for (int i = 2; i < unit->axes; plane /= unit->sides[i++]) {
         low[i] = high[i] = (long)(plane % unit->sides[i]) + 1;
-        steps[i] = 1;
+        strides[i] = 1;
     }
     enter();
-    api.ffgsv(tiles->file, type, low, high, steps, blank, to, &(int){0}, &tiles->status);
+    api.ffgsv(tiles->file, type, low, high, strides, blank, to, &(int){0}, &tiles->status);
     return leave(tiles, error);
 }
 

@@ -125,11 +125,11 @@ size_t input_read_some(Input *input, void *to, size_t most) {
 
 bool input_read(Input *input, void *to, size_t count, Error *error) {
     for (size_t done = 0; done < count;) {
-        const size_t step = input_read_some(input, (uint8_t *)to + done, count - done);
-        if (step == 0) {
+        const size_t got = input_read_some(input, (uint8_t *)to + done, count - done);
+        if (got == 0) {
             return FAIL_TRUNCATED(error);
         }
-        done += step;
+        done += got;
     }
     return true;
 }
@@ -200,15 +200,15 @@ bool input_fetch(Input *input, uint64_t position, void *to, size_t count, Error 
         return true;
     }
     for (size_t done = 0; done < count;) {
-        const ssize_t step = pread(input->descriptor, (uint8_t *)to + done, count - done,
-                                   (off_t)(input->origin + position + done));
-        if (step == 0) {
+        const ssize_t got = pread(input->descriptor, (uint8_t *)to + done, count - done,
+                                  (off_t)(input->origin + position + done));
+        if (got == 0) {
             return FAIL_TRUNCATED(error);
         }
-        if (step < 0 && errno != EINTR) {
+        if (got < 0 && errno != EINTR) {
             return FAIL(error, "cannot read: %s", strerror(errno));
         }
-        done += (size_t)MAX(step, 0);
+        done += (size_t)MAX(got, 0);
     }
     return true;
 }

@@ -155,16 +155,16 @@ bool output_open(Output *output, const char *path, Error *error) {
 /* Returns the errno of a failure, or 0. */
 static int write_all(const Output *output, uint64_t position, const uint8_t *bytes, size_t count) {
     for (size_t done = 0; done < count;) {
-        const ssize_t step =
+        const ssize_t written =
             output_is_seekable(output)
                 ? pwrite(output->descriptor, bytes + done, count - done, (off_t)(position + done))
                 : write(output->descriptor, bytes + done, count - done);
-        if (step > 0) {
-            done += (size_t)step;
-        } else if (step < 0 && errno == EAGAIN) {
+        if (written > 0) {
+            done += (size_t)written;
+        } else if (written < 0 && errno == EAGAIN) {
             poll(&(struct pollfd){.fd = output->descriptor, .events = POLLOUT}, 1, -1);
-        } else if (step == 0 || errno != EINTR) {
-            return step == 0 ? ENOSPC : errno;
+        } else if (written == 0 || errno != EINTR) {
+            return written == 0 ? ENOSPC : errno;
         }
     }
     return 0;

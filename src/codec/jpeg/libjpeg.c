@@ -34,7 +34,7 @@ DEFINE_LIBRARY("libjpeg",
                                         : "libjpeg.so.62",
                FUNCTIONS, NULL);
 
-enum { SOI_SIZE = 2, OUTPUT_STEP = 64 << 10 };
+enum { SOI_SIZE = 2, PIECE_BYTES = 64 << 10 };
 
 /* How a failure inside the library gets back to the call in progress. */
 typedef struct {
@@ -217,17 +217,17 @@ typedef struct {
     struct jpeg_destination_mgr destination;
     Output *output;
     size_t skipped; /* the library's SOI, which is written already */
-    uint8_t pending[OUTPUT_STEP];
+    uint8_t pending[PIECE_BYTES];
 } JpegWriter;
 
 static void on_start(j_compress_ptr jpeg) {
     jpeg->dest->next_output_byte = ((JpegWriter *)jpeg)->pending;
-    jpeg->dest->free_in_buffer = OUTPUT_STEP;
+    jpeg->dest->free_in_buffer = PIECE_BYTES;
 }
 
 static void on_end(j_compress_ptr jpeg) {
     JpegWriter *state = (JpegWriter *)jpeg;
-    const size_t size = OUTPUT_STEP - jpeg->dest->free_in_buffer - state->skipped;
+    const size_t size = PIECE_BYTES - jpeg->dest->free_in_buffer - state->skipped;
     if (!output_write(state->output, state->pending + state->skipped, size, state->escape.error)) {
         longjmp(state->escape.failure, 1);
     }

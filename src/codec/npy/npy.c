@@ -144,15 +144,16 @@ bool npy_read_elements(Input *input, const NpyArray *array, uint64_t first, size
     for (size_t done = 0; done < count;) {
         Chunk chunk;
         uint8_t *stored = direct ? to : (uint8_t *)&chunk;
-        const size_t step = direct ? count : MIN(count - done, CHUNK);
-        if (!input_fetch(input, array->position + (first + done) * size, stored, step * size, error)) {
+        const size_t length = direct ? count : MIN(count - done, CHUNK);
+        if (!input_fetch(input, array->position + (first + done) * size, stored, length * size, error)) {
             return false;
         }
-        copy_in_order(stored, stored, step, size, array->big_endian);
-        if (!direct && !convert(array, &chunk, step, type, (uint8_t *)to + done * sample_size(type), error)) {
+        copy_in_order(stored, stored, length, size, array->big_endian);
+        if (!direct &&
+            !convert(array, &chunk, length, type, (uint8_t *)to + done * sample_size(type), error)) {
             return false;
         }
-        done += step;
+        done += length;
     }
     return true;
 }
@@ -166,11 +167,11 @@ bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, Sam
     int64_t index[NPY_MAX_AXES] = {0};
     for (uint64_t done = 0; done < array->count; done += CHUNK) {
         Chunk chunk;
-        const size_t step = MIN(array->count - done, CHUNK);
-        if (!npy_read_elements(input, array, done, step, type, &chunk, error)) {
+        const size_t length = MIN(array->count - done, CHUNK);
+        if (!npy_read_elements(input, array, done, length, type, &chunk, error)) {
             return false;
         }
-        for (size_t i = 0; i < step; i++) {
+        for (size_t i = 0; i < length; i++) {
             int64_t place = 0;
             for (int n = 0; n < array->axes; n++) {
                 const int axis = (n + first_axis_last) % array->axes;

@@ -6,7 +6,7 @@
 #include "codec/text/number_list.h"
 #include "core/strides.h"
 
-enum { SCAN_STEP = 4096, PLANE_STEP_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
+enum { SCAN_LENGTH = 4096, PIECE_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 
 /* One pass over a file finds the true range, so that small values reach the narrow kernels. */
 static bool find_range(Input *input, const NpyArray *array, WholeRange *range, Error *error) {
@@ -16,13 +16,13 @@ static bool find_range(Input *input, const NpyArray *array, WholeRange *range, E
         range->low = array->kind == 'i' ? -range->high - 1 : 0;
         return true;
     }
-    for (uint64_t done = 0; done < array->count; done += SCAN_STEP) {
-        int64_t values[SCAN_STEP];
-        const size_t step = MIN(array->count - done, SCAN_STEP);
-        if (!npy_read_elements(input, array, done, step, IMGCONV_I64, values, error)) {
+    for (uint64_t done = 0; done < array->count; done += SCAN_LENGTH) {
+        int64_t values[SCAN_LENGTH];
+        const size_t piece = MIN(array->count - done, SCAN_LENGTH);
+        if (!npy_read_elements(input, array, done, piece, IMGCONV_I64, values, error)) {
             return false;
         }
-        range_include(range, values, step);
+        range_include(range, values, piece);
     }
     return true;
 }
@@ -92,11 +92,11 @@ static bool read_planes(Reader *reader, const Rows *rows, Error *error) {
     const ImageFormat *format = &reader->info.format;
     const size_t width = (size_t)format->width, channels = (size_t)format->channels,
                  size = sample_size(format->type);
-    const size_t step = MIN(CEIL_DIV(PLANE_STEP_BYTES, width * size), (size_t)rows->count);
-    uint8_t *plane = allocate_briefly(step * width, size, error);
+    const size_t piece = MIN(CEIL_DIV(PIECE_BYTES, width * size), (size_t)rows->count);
+    uint8_t *plane = allocate_briefly(piece * width, size, error);
     bool ok = plane != NULL;
-    for (size_t top = 0; top < (size_t)rows->count; top += step) {
-        const size_t count = MIN(step, (size_t)rows->count - top);
+    for (size_t top = 0; top < (size_t)rows->count; top += piece) {
+        const size_t count = MIN(piece, (size_t)rows->count - top);
         for (size_t c = 0; ok && c < channels; c++) {
             const uint64_t row = c * (uint64_t)format->height + (uint64_t)rows->first + top;
             ok = npy_read_elements(&reader->input, reader->state, row * width, count * width, format->type,

@@ -55,10 +55,10 @@ static inline __attribute__((always_inline)) Bytes predict(PngFilter filter, Byt
  * overwrites the rest of the vector. */
 static inline __attribute__((always_inline)) void unfilter_as(PngFilter filter, uint8_t *row,
                                                               const uint8_t *filtered, const uint8_t *above,
-                                                              size_t size, size_t step) {
+                                                              size_t size, size_t stride) {
     Bytes left = {0};
-    for (size_t i = 0; i < size; i += step) {
-        left = load(filtered + i) + predict(filter, left, above + i, step);
+    for (size_t i = 0; i < size; i += stride) {
+        left = load(filtered + i) + predict(filter, left, above + i, stride);
         memcpy(row + i, &left, sizeof left);
     }
 }

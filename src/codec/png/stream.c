@@ -5,8 +5,8 @@
 #include "codec/deflate/deflate.h"
 #include "codec/png/png_codec.h"
 
-/* Inflating in large steps spares the library most of the copying of its window. */
-enum { INFLATE_STEP = 256 << 10 };
+/* Inflating in large pieces spares the library most of the copying of its window. */
+enum { PIECE_BYTES = 256 << 10 };
 
 typedef struct {
     const Deflater *deflater;
@@ -62,7 +62,7 @@ static bool skip_to_chunk(Reader *reader, const char *name, Error *error) {
 }
 
 /* Fills png->filtered up to `size` bytes, or to the end of the stream. */
-static bool inflate_step(Input *input, PngStream *png, size_t size, Error *error) {
+static bool inflate_piece(Input *input, PngStream *png, size_t size, Error *error) {
     Flow flow = {.out = png->filtered, .out_size = size, .ended = png->stream_ended};
     while (flow.out_size > 0 && !flow.ended) {
         const uint8_t *bytes;
@@ -95,7 +95,7 @@ static bool open_stream(Reader *reader, Error *error) {
     PngStream *png = reader->state;
     const size_t size = row_bytes(&reader->info.format), padded = size + (size_t)2 * PNG_ROW_MARGIN;
     png->filtered_capacity =
-        MIN(CEIL_DIV(INFLATE_STEP, size + 1), (size_t)reader->info.format.height) * (size + 1);
+        MIN(CEIL_DIV(PIECE_BYTES, size + 1), (size_t)reader->info.format.height) * (size + 1);
     const size_t needed = 2 * padded + png->filtered_capacity + PNG_ROW_MARGIN;
     png->deflater = fastest_deflater();
     png->memory = reader_claim(reader, 3 * padded, error) ? allocate_zeroed(needed, 1, error) : NULL;
@@ -116,7 +116,7 @@ static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
     const size_t size = row_bytes(format);
     for (int y = 0; y < rows->count; y++) {
         if (png->filtered_used == png->filtered_size &&
-            !inflate_step(&reader->input, png, png->filtered_capacity, error)) {
+            !inflate_piece(&reader->input, png, png->filtered_capacity, error)) {
             return false;
         }
         const uint8_t *filtered = png->filtered + png->filtered_used;
@@ -137,7 +137,7 @@ static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
 static bool finish(Reader *reader, Error *error) {
     PngStream *png = reader->state;
     while (!png->stream_ended) { /* like libpng, pass over surplus pixels */
-        if (!inflate_step(&reader->input, png, png->filtered_capacity, error)) {
+        if (!inflate_piece(&reader->input, png, png->filtered_capacity, error)) {
             return false;
         }
     }

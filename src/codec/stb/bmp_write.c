@@ -49,19 +49,20 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
 }
 
 static bool end(Writer *writer, Error *error) {
-    enum { STEP_BYTES = 64 << 10 };
+    enum { PIECE_BYTES = 64 << 10 };
     const ImageFormat *image = &writer->image;
-    const size_t size = row_bytes(image), padded = row_size(image), step = CEIL_DIV(STEP_BYTES, padded);
-    uint8_t *rows = allocate_zeroed(step, padded, error);
+    const size_t size = row_bytes(image), padded = row_size(image),
+                 piece_rows = CEIL_DIV(PIECE_BYTES, padded);
+    uint8_t *rows = allocate_zeroed(piece_rows, padded, error);
     bool ok = rows != NULL;
     for (size_t done = 0; ok && done < (size_t)image->height;) {
         const uint8_t *from = writer->pixels + ((size_t)image->height - 1 - done) * size;
-        uint8_t *to = memcpy(rows + done % step * padded, from, size);
+        uint8_t *to = memcpy(rows + done % piece_rows * padded, from, size);
         for (size_t i = 0; i < size; i += (size_t)image->channels) {
             to[i] = from[i + 2];
             to[i + 2] = from[i];
         }
-        if (++done % step == 0 || done == (size_t)image->height) {
+        if (++done % piece_rows == 0 || done == (size_t)image->height) {
             ok = output_write(&writer->output, rows, (size_t)(to - rows) + padded, error);
         }
     }

@@ -43,7 +43,7 @@ unsigned char *stbi_zlib_compress(unsigned char *data, int size, int *compressed
 #include <stb/stb_image_write.h>
 
 /* stb counts bytes in int, and needs up to this many working copies of an image. */
-enum { MAX_BYTES = 1 << 30, DECODING_COPIES = 3, MAX_16_BIT_SIDE = 65535, OUTPUT_STEP = 64 << 10 };
+enum { MAX_BYTES = 1 << 30, DECODING_COPIES = 3, MAX_16_BIT_SIDE = 65535, PIECE_BYTES = 64 << 10 };
 
 const char *stb_description(void) {
     return "stb";
@@ -119,7 +119,7 @@ static void write_to_sink(void *context, void *bytes, int size) {
     sink->skipped -= skipped;
     sink->ok = sink->ok &&
                buffer_append(&sink->pending, (uint8_t *)bytes + skipped, (size_t)size - skipped, sink->error);
-    if (sink->pending.size >= OUTPUT_STEP) {
+    if (sink->pending.size >= PIECE_BYTES) {
         flush_sink(sink);
     }
 }

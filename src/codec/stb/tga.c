@@ -69,10 +69,10 @@ static void take_comments(Metadata *metadata, const uint8_t *head, const uint8_t
 }
 
 static bool is_invisible(const ImageInfo *info) {
-    const size_t size = image_bytes(&info->format), step = (size_t)info->format.channels;
-    size_t i = step - 1;
+    const size_t size = image_bytes(&info->format), channels = (size_t)info->format.channels;
+    size_t i = channels - 1;
     while (i < size && info->pixels[i] == 0) {
-        i += step;
+        i += channels;
     }
     return i >= size;
 }
@@ -80,10 +80,10 @@ static bool is_invisible(const ImageInfo *info) {
 /* A file that declares no alpha may hold anything in its spare byte. */
 static void make_opaque(const Reader *reader) {
     const ImageInfo *info = &reader->info;
-    const size_t size = image_bytes(&info->format), step = (size_t)info->format.channels;
-    const uint8_t first = info->pixels[step - 1];
+    const size_t size = image_bytes(&info->format), channels = (size_t)info->format.channels;
+    const uint8_t first = info->pixels[channels - 1];
     bool varies = false;
-    for (size_t i = step - 1; i < size; i += step) {
+    for (size_t i = channels - 1; i < size; i += channels) {
         varies |= info->pixels[i] != first;
         info->pixels[i] = UINT8_MAX;
     }

@@ -59,13 +59,13 @@ static bool read_more(TextLines *lines, Error *error) {
         lines->next = 0;
     }
     /* Reads grow with the file, so that a small kernel takes little memory. */
-    const size_t step = (size_t)MIN(FIRST_READ + input_position(lines->input), MAX_READ);
-    const size_t needed = text->size + step + LINE_PADDING + 1;
+    const size_t wanted = (size_t)MIN(FIRST_READ + input_position(lines->input), MAX_READ);
+    const size_t needed = text->size + wanted + LINE_PADDING + 1;
     if (needed > text->capacity && (!memory_check(text->size, lines->max_memory, error) ||
                                     !buffer_reserve(text, needed + text->size, error))) {
         return false;
     }
-    const size_t count = read_as_utf8(lines, text->data + text->size, step);
+    const size_t count = read_as_utf8(lines, text->data + text->size, wanted);
     const uint8_t *rest;
     if (count == 0 && lines->encoding && input_peek(lines->input, 1, &rest) > 0) {
         return FAIL(error, "the %s text has a damaged or incomplete character after %" PRIu64 " bytes",

@@ -92,16 +92,16 @@ bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error) {
     const size_t row_bits =
         (size_t)page->block_width * (size_t)(format->channels / page->planes * page->samples.bits);
     const size_t block_size = size_product(page->block_stride, page->block_height);
-    const size_t band_size = row_bytes(format) * MIN(page->block_height, (uint32_t)format->height);
+    const size_t rows_size = row_bytes(format) * MIN(page->block_height, (uint32_t)format->height);
     if (!libtiff_succeeded(row_bits > 0 && block_size > 0 && page->block_stride >= CEIL_DIV(row_bits, 8)) ||
-        !reader_claim(reader, size_sum(block_size, band_size), error)) {
+        !reader_claim(reader, size_sum(block_size, rows_size), error)) {
         return false;
     }
     page->block = allocate(size_sum(block_size, page->block_stride), 1, error); /* and a row of scratch */
-    page->band = page->block ? allocate(band_size, 1, error) : NULL;
+    page->rows = page->block ? allocate(rows_size, 1, error) : NULL;
     const size_t least =
         size_product(row_samples(format) * (size_t)page->samples.bits / 8, (size_t)format->height);
-    return page->band && (tiff_short(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE ||
+    return page->rows && (tiff_short(tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE ||
                           least <= reader->input.size || is_sparse(reader->state) || FAIL_TRUNCATED(error));
 }
 
@@ -160,7 +160,7 @@ static bool decode_block(TiffReader *state, uint32_t index, const Place *place, 
     return true;
 }
 
-bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error) {
+bool tiff_fill_rows(TiffReader *state, uint32_t top, Error *error) {
     const Page *page = &state->page;
     const ImageFormat *format = &page->samples.unpacked;
     const size_t channels = (size_t)format->channels;
@@ -175,7 +175,7 @@ bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error) {
                 return false;
             }
             const size_t count = MIN(page->block_width, (size_t)format->width - x) * channels / page->planes;
-            uint8_t *row = page->band + (x * channels + plane) * sample_size(format->type);
+            uint8_t *row = page->rows + (x * channels + plane) * sample_size(format->type);
             for (size_t y = 0; y < rows; y++, row += row_bytes(format)) {
                 if (is_stored) {
                     tiff_unpack(&page->samples, row, page->planes, page->block + y * page->block_stride,

@@ -9,8 +9,8 @@ bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error);
 
 uint64_t tiff_page_bytes(const Page *page); /* of uncompressed strips */
 
-/* Unpacks the blocks that start at row `top` into the page's band. */
-bool tiff_fill_band(TiffReader *state, uint32_t top, Error *error);
+/* Unpacks the blocks that start at row `top` into the page's `rows`. */
+bool tiff_fill_rows(TiffReader *state, uint32_t top, Error *error);
 
 /* For a page that libtiff decodes whole. */
 bool tiff_check_deflated_blocks(TiffReader *state, Error *error);

@@ -45,8 +45,9 @@ typedef struct {
     uint32_t block_width, block_height, strip_rows;
     size_t block_stride;
     uint16_t planes;
-    double unstored;       /* the value of the samples that a sparse file leaves out */
-    uint8_t *block, *band; /* one strip or tile as stored; a row of them, unpacked */
+    double unstored; /* the value of the samples that a sparse file leaves out */
+    uint8_t *block;  /* one strip or tile, as it is stored */
+    uint8_t *rows;   /* the image rows that one row of blocks covers, unpacked */
 } Page;
 
 typedef struct {

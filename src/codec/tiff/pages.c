@@ -68,12 +68,12 @@ static bool find_below(TiffPages *pages, bool *found, Error *error) {
 }
 
 /* A circle comes back to a milestone, since those are set ever further apart. */
-static bool step(TiffPages *pages, Error *error) {
+static bool follow_link(TiffPages *pages, Error *error) {
     if (pages->next == pages->milestone) {
         return FAIL(error, "the TIFF is damaged: its pages form a circle");
     }
-    pages->milestone = pages->steps & (pages->steps + 1) ? pages->milestone : pages->next;
-    pages->steps++;
+    pages->milestone = pages->visited_count & (pages->visited_count + 1) ? pages->milestone : pages->next;
+    pages->visited_count++;
     const bool visited = visit(pages, pages->next, error);
     pages->next = pages->directory.next;
     return visited;
@@ -125,7 +125,7 @@ static uint64_t find_mask(const TiffPages *pages) {
     TiffPages ahead = *pages;
     ahead.directory = (Directory){0};
     uint64_t found = 0;
-    while (!found && ahead.next != 0 && step(&ahead, NULL) && !is_picture(&ahead)) {
+    while (!found && ahead.next != 0 && follow_link(&ahead, NULL) && !is_picture(&ahead)) {
         const bool fits =
             side_of(&ahead, TAG_WIDTH) == pages->width && side_of(&ahead, TAG_HEIGHT) == pages->height;
         found = is_mask(&ahead) && fits ? ahead.at : 0;
@@ -140,10 +140,10 @@ bool tiff_pages_go_to(TiffPages *pages, uint64_t at, Error *error) {
 }
 
 bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
-    const bool is_first = pages->steps == 0;
+    const bool is_first = pages->visited_count == 0;
     *found = pages->passed_preview = pages->passed_image = pages->passed_mask = false;
     while (!*found && pages->next != 0) {
-        if (!step(pages, error)) {
+        if (!follow_link(pages, error)) {
             return false;
         }
         *found = is_picture(pages);
@@ -162,6 +162,6 @@ bool tiff_pages_next(TiffPages *pages, bool *found, Error *error) {
     }
     *found = true;
     pages->passed_mask = false;
-    pages->passed_preview = pages->steps > 1;
+    pages->passed_preview = pages->visited_count > 1;
     return visit(pages, pages->file.first_directory, error);
 }

@@ -5,12 +5,13 @@
 
 typedef struct {
     TiffFile file;
-    Directory directory; /* of the current page; free its entries */
-    uint64_t at;         /* where that lies */
-    uint64_t next;       /* in the main chain */
-    uint64_t steps, milestone;
-    uint64_t mask_at;     /* where the directory of the current page's mask lies, or 0 */
-    double width, height; /* of the current page */
+    Directory directory;    /* of the current page; free its entries */
+    uint64_t at;            /* where that lies */
+    uint64_t next;          /* in the main chain */
+    uint64_t visited_count; /* the directories of the main chain that have been read */
+    uint64_t milestone;     /* one of those, which a circular chain comes back to */
+    uint64_t mask_at;       /* where the directory of the current page's mask lies, or 0 */
+    double width, height;   /* of the current page */
     /* What the last call skipped: an overview or preview; an image of its own, such as a slide's label; a
      * mask that belongs to no page. */
     bool passed_preview, passed_image, passed_mask;

@@ -116,7 +116,7 @@ static bool count_unlisted_pages(Reader *reader, TiffReader *state, Error *error
     const ImageFormat *format = &state->page.samples.unpacked;
     const uint64_t stated = tiff_unlisted_pages(&reader->info.metadata, &state->pages.directory,
                                                 (uint64_t)row_samples(format) * (uint64_t)format->height,
-                                                state->pages.steps == 1 && state->pages.next == 0);
+                                                state->pages.visited_count == 1 && state->pages.next == 0);
     if (stated <= 1 || state->page.mode == BY_TILES ||
         tiff_short(state->tiff, TIFFTAG_COMPRESSION, 0) != COMPRESSION_NONE) {
         return true;
@@ -237,7 +237,7 @@ static bool open_page(Reader *reader, TiffReader *state, Error *error) {
 
 static void release_page(Page *page) {
     free(page->block);
-    free(page->band);
+    free(page->rows);
     *page = (Page){0};
 }
 
@@ -291,11 +291,11 @@ static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
     const Page *page = &state->page;
     for (int i = 0; i < rows->count; i++) {
         const uint32_t y = (uint32_t)(rows->first + i), within = y % page->block_height;
-        if (within == 0 && !tiff_fill_band(state, y, error)) {
+        if (within == 0 && !tiff_fill_rows(state, y, error)) {
             return libtiff_leave(false, error);
         }
         tiff_show_row(&page->samples, &reader->info.format, rows->data + (size_t)i * rows->stride,
-                      page->band + within * row_bytes(&page->samples.unpacked));
+                      page->rows + within * row_bytes(&page->samples.unpacked));
     }
     return libtiff_leave(true, error);
 }

@@ -69,23 +69,24 @@ static int64_t stored_whole(const TiffSamples *samples, const uint8_t *stored, s
     return samples->is_signed && bits < 64 && value >> (bits - 1) ? value - ((int64_t)1 << bits) : value;
 }
 
-void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uint8_t *stored, size_t count) {
+void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t stride, const uint8_t *stored,
+                 size_t count) {
     const SampleType type = samples->unpacked.type;
     const size_t size = sample_size(type);
     const bool same_size = (size_t)samples->bits == 8 * size;
-    if (same_size && step == 1) {
+    if (same_size && stride == 1) {
         memcpy(to, stored, count * size);
         return;
     }
     if (same_size) {
-        strides_copy_samples(to, (ptrdiff_t)(step * size), stored, (ptrdiff_t)size, count, size);
+        strides_copy_samples(to, (ptrdiff_t)(stride * size), stored, (ptrdiff_t)size, count, size);
         return;
     }
     for (size_t i = 0; i < count; i++) {
         if (!samples->is_float) {
-            store_whole(to, type, i * step, stored_whole(samples, stored, i));
+            store_whole(to, type, i * stride, stored_whole(samples, stored, i));
         } else {
-            store_real(to, type, i * step, half_to_double((uint16_t)stored_whole(samples, stored, i)));
+            store_real(to, type, i * stride, half_to_double((uint16_t)stored_whole(samples, stored, i)));
         }
     }
 }

@@ -23,8 +23,8 @@ bool tiff_choose_type(TiffSamples *samples, Error *error);
 /* What the pixels will be. */
 ImageFormat tiff_shown_format(TiffSamples *samples);
 
-/* Unpacks `count` stored samples to every `step`th sample of `to`. */
-void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t step, const uint8_t *stored, size_t count);
+/* Unpacks `count` stored samples to every `stride`th sample of `to`. */
+void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t stride, const uint8_t *stored, size_t count);
 
 /* It may change `unpacked`. */
 void tiff_show_row(const TiffSamples *samples, const ImageFormat *shown, uint8_t *to, uint8_t *unpacked);

@@ -145,14 +145,14 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
 
 static void subtract_left_pixels(const ImageFormat *image, uint8_t *restrict to,
                                  const uint8_t *restrict row) {
-    const size_t step = (size_t)image->channels, count = row_samples(image);
+    const size_t channels = (size_t)image->channels, count = row_samples(image);
     if (image->type == IMGCONV_U8) {
-        for (size_t i = step; i < count; i++) {
-            to[i] -= row[i - step];
+        for (size_t i = channels; i < count; i++) {
+            to[i] -= row[i - channels];
         }
     } else {
-        for (size_t i = step; i < count; i++) {
-            ((uint16_t *)to)[i] -= ((const uint16_t *)row)[i - step];
+        for (size_t i = channels; i < count; i++) {
+            ((uint16_t *)to)[i] -= ((const uint16_t *)row)[i - channels];
         }
     }
 }
