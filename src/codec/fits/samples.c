@@ -7,7 +7,8 @@ enum { CHUNK = 1024 };
 
 /* Whole values stay whole while 64 bits hold them. Others take floats, with enough digits for
  * those stored. */
-static void choose_physical_type(FitsSamples *samples, int bits) {
+static void choose_physical_type(FitsSamples *samples) {
+    const int bits = bitpix_of(samples->stored);
     const double scale = samples->scale, zero = samples->zero;
     const double reach = ldexp(fabs(scale), bits - (bits > 8)) + fabs(zero);
     if (bits < 0 || (scale == 1 && zero == 0 && bits != 16)) {
@@ -24,20 +25,14 @@ static void choose_physical_type(FitsSamples *samples, int bits) {
 }
 
 FitsSamples fits_samples_of(const FitsUnit *unit) {
-    const int bits = unit->bits;
-    FitsSamples samples = {.stored = bits == 8     ? IMGCONV_U8
-                                     : bits == 16  ? IMGCONV_I16
-                                     : bits == 32  ? IMGCONV_I32
-                                     : bits == 64  ? IMGCONV_I64
-                                     : bits == -32 ? IMGCONV_F32
-                                                   : IMGCONV_F64,
+    FitsSamples samples = {.stored = unit->type,
                            .scale = unit_real(unit, "BSCALE", 0, 1),
                            .zero = unit_real(unit, "BZERO", 0, 0)};
-    choose_physical_type(&samples, bits);
+    choose_physical_type(&samples);
     const char *card = unit_card(unit, "BLANK", 0);
     card = card ? card : unit_card(unit, "ZBLANK", 0);
     Number blank = {0};
-    samples.has_blank = bits > 0 && card && card_number(card, &blank) && blank.is_whole;
+    samples.has_blank = !sample_is_float(unit->type) && card && card_number(card, &blank) && blank.is_whole;
     samples.blank = blank.whole;
     return samples;
 }

@@ -15,7 +15,8 @@ size_t tiles_memory(const FitsUnit *unit) {
         samples *= MIN(MAX(stated, 1), side);
         width = i == 0 ? samples : width;
     }
-    const double size = MAX(abs(unit->bits) / 8, 4), across = ceil((double)unit->sides[0] / width);
+    const double size = (double)MAX(sample_size(unit->type), 4),
+                 across = ceil((double)unit->sides[0] / width);
     return (size_t)MIN(samples * ((size + 1) * across + 3 * size), 0x1p62);
 }
 
@@ -89,9 +90,9 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
         api.ffpscl(tiles->file, 1, 0, &tiles->status);
         /* Tiles may hold floats as integers, with one for NaN. Asking for that in others would
          * lose infinities. */
-        tiles->blanks_to_nan =
-            unit->bits < 0 && (unit_card(unit, "ZBLANK", 0) ||
-                               api.ffgcno(tiles->file, CASEINSEN, "ZBLANK", &(int){0}, &(int){0}) == 0);
+        tiles->blanks_to_nan = sample_is_float(unit->type) &&
+                               (unit_card(unit, "ZBLANK", 0) ||
+                                api.ffgcno(tiles->file, CASEINSEN, "ZBLANK", &(int){0}, &(int){0}) == 0);
     }
     if (!leave(tiles, error)) {
         tiles_close(tiles);
@@ -101,14 +102,10 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
 }
 
 bool tiles_read(Tiles *tiles, int64_t plane, int first, int count, void *to, Error *error) {
+    static const int types[] = {[IMGCONV_U8] = TBYTE,      [IMGCONV_I16] = TSHORT, [IMGCONV_I32] = TINT,
+                                [IMGCONV_I64] = TLONGLONG, [IMGCONV_F32] = TFLOAT, [IMGCONV_F64] = TDOUBLE};
     const FitsUnit *unit = tiles->unit;
-    const int bits = unit->bits;
-    const int type = bits == 8     ? TBYTE
-                     : bits == 16  ? TSHORT
-                     : bits == 32  ? TINT
-                     : bits == 64  ? TLONGLONG
-                     : bits == -32 ? TFLOAT
-                                   : TDOUBLE;
+    const int type = types[unit->type];
     void *blank = !tiles->blanks_to_nan ? NULL : type == TFLOAT ? (void *)&(float){NAN} : &(double){NAN};
     long low[FITS_MOST_AXES] = {1, first + 1}, high[FITS_MOST_AXES] = {(long)unit->sides[0], first + count},
          strides[FITS_MOST_AXES] = {1, 1};

@@ -1,7 +1,6 @@
 #include "codec/fits/units.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "codec/io/bytes.h"
 
@@ -67,19 +66,28 @@ static bool read_count(const FitsUnit *unit, const char *key, int index, int64_t
            FAIL(error, "the header of FITS unit %d has no valid %s%.0d", unit->number, key, index);
 }
 
+static bool find_type(double bitpix, SampleType *type) {
+    static const SampleType types[] = {IMGCONV_U8,  IMGCONV_I16, IMGCONV_I32,
+                                       IMGCONV_I64, IMGCONV_F32, IMGCONV_F64};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (bitpix_of(*type = types[i]) == bitpix) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Reads the type and the axes from BITPIX and NAXIS, or from the keys that a compressed image has for them.
  * In random groups the first axis is 0 and does not count, though the others do. */
 static bool read_shape(FitsUnit *unit, const char *bits_key, const char *axes_key, size_t *samples,
                        Error *error) {
-    const double bits = unit_real(unit, bits_key, 0, 0);
     int64_t axes;
-    if (bits != 8 && bits != 16 && fabs(bits) != 32 && fabs(bits) != 64) {
+    if (!find_type(unit_real(unit, bits_key, 0, 0), &unit->type)) {
         return FAIL(error, "the header of FITS unit %d has no valid %s", unit->number, bits_key);
     }
     if (!read_count(unit, axes_key, 0, -1, &axes, error)) {
         return false;
     }
-    unit->bits = (int)bits;
     unit->axes = (int)MIN(axes, MOST_STATED_AXES);
     *samples = axes > 0;
     for (int i = 0; i < unit->axes; i++) {
@@ -108,7 +116,7 @@ bool unit_read(Input *input, uint64_t at, int number, size_t max_memory, FitsUni
     const bool is_array = number == 0 ? unit->sides[0] > 0 : strcmp(kind, "IMAGE") == 0;
     const size_t count =
                      is_array ? samples : size_product(size_sum(samples, (size_t)parameters), (size_t)groups),
-                 bytes = size_product(count, (size_t)abs(unit->bits) / 8);
+                 bytes = size_product(count, sample_size(unit->type));
     if (bytes > input->size - unit->data_at) {
         return FAIL_TRUNCATED(error);
     }

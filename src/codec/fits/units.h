@@ -7,6 +7,11 @@
 enum { FITS_BLOCK = 2880, FITS_MOST_AXES = 9 };
 enum { UNSIGNED_ZERO = 32768 }; /* the BZERO by which signed 16-bit samples stand for unsigned ones */
 
+/* FITS states a type as its number of bits, which is negative for floats. */
+static inline int bitpix_of(SampleType type) {
+    return (int)sample_size(type) * (sample_is_float(type) ? -8 : 8);
+}
+
 /* Start from {0}, and free the cards. */
 typedef struct {
     int number;                /* from 0 */
@@ -16,7 +21,8 @@ typedef struct {
     bool has_data, is_image;
     /* Of an image. A compressed one is stored as a table, whose rows are its tiles. */
     bool is_compressed;
-    int bits, axes;
+    SampleType type; /* of the stored samples */
+    int axes;
     int64_t sides[FITS_MOST_AXES];
 } FitsUnit;
 

@@ -63,7 +63,7 @@ static bool make_header(const Unit *unit, int64_t frames, Buffer *header, Error 
     } else {
         add_card(header, "XTENSION= 'IMAGE   '");
     }
-    add_whole(header, "BITPIX", (int64_t)sample_size(image->type) * (sample_is_float(image->type) ? -8 : 8));
+    add_whole(header, "BITPIX", bitpix_of(image->type));
     add_whole(header, "NAXIS", axes);
     for (int i = 0; i < axes; i++) {
         add_card(header, "NAXIS%-3d= %20lld", i + 1, (long long)sides[i]);

@@ -1,7 +1,5 @@
 #include "codec/io/bytes.h"
 
-#include <math.h>
-
 typedef uint16_t Pairs __attribute__((vector_size(16)));
 
 static void swap_pairs(uint8_t *to, const uint8_t *from, size_t bytes) {
@@ -37,12 +35,4 @@ void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, 
             memcpy(to + at, &(uint64_t){__builtin_bswap64(word)}, 8);
         }
     }
-}
-
-double half_to_double(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                        : exponent == 0 ? ldexp(fraction, -24)
-                                        : ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
 }

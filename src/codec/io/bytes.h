@@ -47,5 +47,3 @@ static inline bool is_digit(int c) {
 /* Copies `count` samples of `size` bytes between the machine's order and the given one. `to` may be `from`.
  */
 void copy_in_order(uint8_t *to, const uint8_t *from, size_t count, size_t size, bool big_endian);
-
-double half_to_double(uint16_t bits);

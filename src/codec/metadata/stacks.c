@@ -59,10 +59,22 @@ static void unlink_own_name(Blob *ome, const Metadata *metadata) {
     }
 }
 
+/* Returns NULL for a type that OME does not have. */
+static const char *ome_type_name(SampleType type) {
+    switch (type) {
+    case IMGCONV_U8: return "uint8";
+    case IMGCONV_U16: return "uint16";
+    case IMGCONV_I16: return "int16";
+    case IMGCONV_I32: return "int32";
+    case IMGCONV_F32: return "float";
+    case IMGCONV_F64: return "double";
+    default: return NULL;
+    }
+}
+
 static void fit_ome(Blob *ome, const Metadata *metadata, const Change *change) {
-    static const char *const types[] = {"uint8", "uint16", "int32", NULL, "float", "double", "int16"};
     const ImageFormat *before = &change->before, *after = &change->after;
-    if (!types[after->type] || before->channels != after->channels || metadata->has_new_channels) {
+    if (!ome_type_name(after->type) || before->channels != after->channels || metadata->has_new_channels) {
         blob_mark_unfit(ome);
         return;
     }
@@ -81,7 +93,7 @@ static void fit_ome(Blob *ome, const Metadata *metadata, const Change *change) {
         char old[VALUE_SIZE];
         snprintf(old, sizeof old, "%.*s", (int)MIN(item.end - item.start - 1, VALUE_SIZE),
                  blob_text(ome) + item.start + 1);
-        xml_set(ome, "Type", old, types[after->type]);
+        xml_set(ome, "Type", old, ome_type_name(after->type));
     }
     xml_remove(ome, "SignificantBits", "");
     xml_remove(ome, "<HashSHA1", "");

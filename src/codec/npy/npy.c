@@ -19,8 +19,7 @@ static bool parse_type(const char *text, NpyArray *array, Error *error) {
     const char *code = text + (length > 0 && strchr("<>|=", text[0]));
     if (text + length == code + 2) {
         array->big_endian = text[0] == '>' || (text[0] != '<' && HOST_IS_BIG_ENDIAN);
-        array->kind = code[0];
-        array->element_size = (size_t)(code[1] - '0');
+        array->element = (StoredType){code[0], (size_t)(code[1] - '0')};
         const char *sizes = code[0] == 'b'          ? "1"
                             : code[0] == 'f'        ? "248"
                             : strchr("ui", code[0]) ? "1248"
@@ -85,73 +84,35 @@ bool npy_read_header(Input *input, NpyArray *array, Error *error) {
     return (array->fortran_order || strncmp(order, "False", 5) == 0 || FAIL_HEADER(error)) &&
            parse_type(value_of(header, "descr"), array, error) &&
            parse_shape(value_of(header, "shape"), array, error) &&
-           input_check_left(input, size_product(array->count, array->element_size), error);
+           input_check_left(input, size_product(array->count, array->element.size), error);
 }
 
-typedef union {
-    uint8_t u8[CHUNK];
-    uint16_t u16[CHUNK];
-    uint32_t u32[CHUNK];
-    int64_t i64[CHUNK];
-    float f32[CHUNK];
-    double f64[CHUNK];
-} Chunk;
-
-static int64_t whole_element(const NpyArray *array, const Chunk *chunk, size_t i) {
-    const bool is_signed = array->kind == 'i';
-    switch (array->element_size) {
-    case 1:
-        return array->kind == 'b' ? chunk->u8[i] != 0
-                                  : chunk->u8[i] - (is_signed && chunk->u8[i] > 127 ? 256 : 0);
-    case 2: return is_signed ? (int16_t)chunk->u16[i] : chunk->u16[i];
-    case 4: return is_signed ? (int32_t)chunk->u32[i] : (int64_t)chunk->u32[i];
-    default: return chunk->i64[i];
-    }
-}
-
-static bool convert(const NpyArray *array, const Chunk *chunk, size_t count, SampleType type, void *to,
-                    Error *error) {
-    for (size_t i = 0; i < count; i++) {
-        if (array->kind == 'f') {
-            const size_t size = array->element_size;
-            store_real(to, type, i,
-                       size == 2   ? half_to_double(chunk->u16[i])
-                       : size == 4 ? chunk->f32[i]
-                                   : chunk->f64[i]);
-            continue;
-        }
-        const int64_t value = whole_element(array, chunk, i);
-        if (value < 0 && array->kind == 'u') {
+static bool check_range(StoredType element, const int64_t *values, size_t count, Error *error) {
+    for (size_t i = 0; element.kind == 'u' && element.size == 8 && i < count; i++) {
+        if (values[i] < 0) {
             return FAIL(error, "a uint64 value is over the limit of 2^63 - 1");
-        }
-        if (sample_is_float(type)) {
-            store_real(to, type, i, (double)value);
-        } else {
-            store_whole(to, type, i, value);
         }
     }
     return true;
 }
 
-static bool is_stored_as(const NpyArray *array, SampleType type) {
-    return array->element_size == sample_size(type) && array->kind == "uuiiff"[type];
-}
-
 bool npy_read_elements(Input *input, const NpyArray *array, uint64_t first, size_t count, SampleType type,
                        void *to, Error *error) {
-    const size_t size = array->element_size;
-    const bool direct = is_stored_as(array, type);
+    const size_t size = array->element.size;
+    const bool direct = is_stored_as(array->element, type);
     for (size_t done = 0; done < count;) {
-        Chunk chunk;
-        uint8_t *stored = direct ? to : (uint8_t *)&chunk;
+        int64_t chunk[CHUNK];
+        uint8_t *stored = direct ? to : (uint8_t *)chunk;
         const size_t length = direct ? count : MIN(count - done, CHUNK);
         if (!input_fetch(input, array->position + (first + done) * size, stored, length * size, error)) {
             return false;
         }
         copy_in_order(stored, stored, length, size, array->big_endian);
-        if (!direct &&
-            !convert(array, &chunk, length, type, (uint8_t *)to + done * sample_size(type), error)) {
+        if (!check_range(array->element, (const int64_t *)stored, length, error)) {
             return false;
+        }
+        if (!direct) {
+            widen_stored(array->element, chunk, type, (uint8_t *)to + done * sample_size(type), 1, length);
         }
         done += length;
     }
@@ -166,9 +127,9 @@ bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, Sam
     const size_t size = sample_size(type);
     int64_t index[NPY_MAX_AXES] = {0};
     for (uint64_t done = 0; done < array->count; done += CHUNK) {
-        Chunk chunk;
+        int64_t chunk[CHUNK];
         const size_t length = MIN(array->count - done, CHUNK);
-        if (!npy_read_elements(input, array, done, length, type, &chunk, error)) {
+        if (!npy_read_elements(input, array, done, length, type, chunk, error)) {
             return false;
         }
         for (size_t i = 0; i < length; i++) {
@@ -177,7 +138,7 @@ bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, Sam
                 const int axis = (n + first_axis_last) % array->axes;
                 place = place * array->shape[axis] + index[axis];
             }
-            memcpy((uint8_t *)to + (size_t)place * size, (const uint8_t *)&chunk + i * size, size);
+            memcpy((uint8_t *)to + (size_t)place * size, (const uint8_t *)chunk + i * size, size);
             for (int n = 0; n < array->axes; n++) {
                 const int axis = array->fortran_order ? n : array->axes - 1 - n;
                 if (++index[axis] < array->shape[axis]) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "codec/io/input.h"
+#include "codec/io/stored.h"
 
 enum { NPY_MAX_AXES = 4 };
 
 typedef struct {
-    char kind; /* 'b', 'u', 'i' or 'f' */
-    size_t element_size;
+    StoredType element;
     bool big_endian, fortran_order;
     int axes;
     int64_t shape[NPY_MAX_AXES];

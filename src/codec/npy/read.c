@@ -11,9 +11,9 @@ enum { SCAN_LENGTH = 4096, PIECE_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 /* One pass over a file finds the true range, so that small values reach the narrow kernels. */
 static bool find_range(Input *input, const NpyArray *array, WholeRange *range, Error *error) {
     if (!input->seekable) {
-        const int bits = (int)MIN(8 * array->element_size - (array->kind == 'i'), 63);
-        range->high = array->kind == 'b' ? 1 : INT64_MAX >> (63 - bits);
-        range->low = array->kind == 'i' ? -range->high - 1 : 0;
+        const int bits = (int)MIN(8 * array->element.size - (array->element.kind == 'i'), 63);
+        range->high = array->element.kind == 'b' ? 1 : INT64_MAX >> (63 - bits);
+        range->low = array->element.kind == 'i' ? -range->high - 1 : 0;
         return true;
     }
     for (uint64_t done = 0; done < array->count; done += SCAN_LENGTH) {
@@ -56,23 +56,23 @@ static bool open_array(Reader *reader, Error *error) {
     if (!check_layout(reader, array, error)) {
         return false;
     }
-    if (reader->input.seekable && reader->input.size > array->position + array->count * array->element_size) {
+    if (reader->input.seekable && reader->input.size > array->position + array->count * array->element.size) {
         reader_leave_out(reader, "what follows the first array is left out");
     }
-    const bool is_picture = array->kind == 'u' && array->element_size <= 2;
-    SampleType type = array->element_size == 8 ? IMGCONV_F64 : IMGCONV_F32;
+    const bool is_picture = array->element.kind == 'u' && array->element.size <= 2;
+    SampleType type = array->element.size == 8 ? IMGCONV_F64 : IMGCONV_F32;
     if (is_picture) {
-        type = array->element_size == 1 ? IMGCONV_U8 : IMGCONV_U16;
-    } else if (array->kind != 'f') {
+        type = array->element.size == 1 ? IMGCONV_U8 : IMGCONV_U16;
+    } else if (array->element.kind != 'f') {
         WholeRange range = {0};
         if (!find_range(&reader->input, array, &range, error)) {
             return false;
         }
         type = range_type(range);
         info->magnitude = range_magnitude(range);
-        info->type_magnitude = array->kind == 'b'         ? 1
-                               : array->element_size == 1 ? -INT8_MIN
-                               : array->element_size == 2 ? -INT16_MIN
+        info->type_magnitude = array->element.kind == 'b' ? 1
+                               : array->element.size == 1 ? -INT8_MIN
+                               : array->element.size == 2 ? -INT16_MIN
                                                           : 0;
     }
     const bool planar = info->metadata.has_channel_axis = has_planes(reader);

@@ -4,7 +4,7 @@
 
 #include "codec/cmyk.h"
 #include "codec/io/bytes.h"
-#include "core/memory.h"
+#include "codec/io/stored.h"
 #include "core/strides.h"
 
 static bool converts_inks(const TiffSamples *samples) {
@@ -59,34 +59,23 @@ ImageFormat tiff_shown_format(TiffSamples *samples) {
     return shown;
 }
 
-static int64_t stored_whole(const TiffSamples *samples, const uint8_t *stored, size_t i) {
-    const size_t bits = (size_t)samples->bits;
-    if (bits % 8 != 0) {
-        const size_t first = i * bits, end = first + bits;
-        return load_big(stored + first / 8, CEIL_DIV(end, 8) - first / 8) >> (-end % 8) & ((1u << bits) - 1);
-    }
-    const int64_t value = (int64_t)load_number(stored + i * bits / 8, bits / 8, HOST_IS_BIG_ENDIAN);
-    return samples->is_signed && bits < 64 && value >> (bits - 1) ? value - ((int64_t)1 << bits) : value;
-}
-
 void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t stride, const uint8_t *stored,
                  size_t count) {
     const SampleType type = samples->unpacked.type;
-    const size_t size = sample_size(type);
-    const bool same_size = (size_t)samples->bits == 8 * size;
-    if (same_size && stride == 1) {
+    const size_t size = sample_size(type), bits = (size_t)samples->bits;
+    if (bits == 8 * size && stride == 1) {
         memcpy(to, stored, count * size);
-        return;
-    }
-    if (same_size) {
+    } else if (bits == 8 * size) {
         strides_copy_samples(to, (ptrdiff_t)(stride * size), stored, (ptrdiff_t)size, count, size);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!samples->is_float) {
-            store_whole(to, type, i * stride, stored_whole(samples, stored, i));
-        } else {
-            store_real(to, type, i * stride, half_to_double((uint16_t)stored_whole(samples, stored, i)));
+    } else if (bits % 8 == 0) {
+        const char kind = (char)(samples->is_float ? 'f' : samples->is_signed ? 'i' : 'u');
+        widen_stored((StoredType){kind, bits / 8}, stored, type, to, stride, count);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            const size_t first = i * bits / 8, end = (i + 1) * bits;
+            store_whole(to, type, i * stride,
+                        load_big(stored + first, CEIL_DIV(end, 8) - first) >> (-end % 8) &
+                            ((1u << bits) - 1));
         }
     }
 }

@@ -1,0 +1,51 @@
+#include "codec/io/stored.h"
+
+#include <math.h>
+
+StoredType stored_type_of(SampleType type) {
+    return (StoredType){(char)(sample_is_float(type)      ? 'f'
+                               : sample_is_unsigned(type) ? 'u'
+                                                          : 'i'),
+                        sample_size(type)};
+}
+
+bool is_stored_as(StoredType stored, SampleType type) {
+    return stored.kind == stored_type_of(type).kind && stored.size == sample_size(type);
+}
+
+static double half_to_double(uint16_t bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
+                        : exponent == 0 ? ldexp(fraction, -24)
+                                        : ldexp(fraction + 1024, exponent - 25);
+    return bits >> 15 ? -size : size;
+}
+
+static int64_t whole_at(StoredType stored, const void *from, size_t i) {
+    const bool is_signed = stored.kind == 'i';
+    switch (stored.size) {
+    case 1:
+        return stored.kind == 'b' ? ((const uint8_t *)from)[i] != 0
+               : is_signed        ? ((const int8_t *)from)[i]
+                                  : ((const uint8_t *)from)[i];
+    case 2: return is_signed ? ((const int16_t *)from)[i] : ((const uint16_t *)from)[i];
+    case 4: return is_signed ? ((const int32_t *)from)[i] : (int64_t)((const uint32_t *)from)[i];
+    default: return ((const int64_t *)from)[i];
+    }
+}
+
+void widen_stored(StoredType stored, const void *from, SampleType type, void *to, size_t stride,
+                  size_t count) {
+    const bool gives_floats = sample_is_float(type);
+    for (size_t i = 0; i < count; i++) {
+        if (!gives_floats) {
+            store_whole(to, type, i * stride, whole_at(stored, from, i));
+        } else {
+            store_real(to, type, i * stride,
+                       stored.kind != 'f' ? (double)whole_at(stored, from, i)
+                       : stored.size == 2 ? half_to_double(((const uint16_t *)from)[i])
+                       : stored.size == 4 ? ((const float *)from)[i]
+                                          : ((const double *)from)[i]);
+        }
+    }
+}
