@@ -71,7 +71,7 @@ static bool generate(Call *call, Error *error) {
     if (call->filters) {
         return FAIL_CALL(error, "--filters goes with ramp-bank only");
     }
-    if (pattern->kind == PATTERN_RAMP && (pattern->type < IMGCONV_I64 || pattern->type == IMGCONV_I16)) {
+    if (pattern->kind == PATTERN_RAMP && sample_fits_int32(pattern->type)) {
         return FAIL_CALL(error, "a ramp can outgrow %s; use --type i64, f32 or f64",
                          sample_type_name(pattern->type));
     }

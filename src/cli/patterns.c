@@ -72,14 +72,6 @@ uint32_t noise_at(int seed, size_t index) {
     return (uint32_t)((bits ^ bits >> 32) * 0xd6e8feb86659fd93u >> 32);
 }
 
-static void store_number(void *row, SampleType type, size_t i, double value) {
-    if (sample_is_float(type)) {
-        store_real(row, type, i, value);
-    } else {
-        store_whole(row, type, i, (int64_t)value);
-    }
-}
-
 static void draw_noise_row(const Pattern *pattern, int y, void *row) {
     const SampleType type = pattern->type;
     const size_t count = (size_t)pattern->width * (size_t)pattern->channels;
@@ -103,7 +95,8 @@ static void draw_picture_row(const Pattern *pattern, int y, void *row) {
                                   : grey((x / pattern->cell + y / pattern->cell + 1) % 2);
         for (int c = 0; c < pattern->channels; c++, i++) {
             const double level = channel_of(pattern, colour, c);
-            store_number(row, pattern->type, i, sample_is_float(pattern->type) ? level : level * white + 0.5);
+            store_exactly(row, pattern->type, i,
+                          sample_is_float(pattern->type) ? level : level * white + 0.5);
         }
     }
 }
@@ -112,7 +105,7 @@ static void draw_ramp_row(const Pattern *pattern, int y, void *row) {
     size_t i = 0;
     for (int x = 0; x < pattern->width; x++) {
         for (int c = 0; c < pattern->channels; c++, i++) {
-            store_number(row, pattern->type, i, (double)c * (x + y));
+            store_exactly(row, pattern->type, i, (double)c * (x + y));
         }
     }
 }
@@ -130,7 +123,7 @@ static void draw_rand(const Pattern *pattern, void *samples, size_t count) {
             ring[(i - LONG_LAG) % RING] + (i < LONG_LAG + SHORT_LAG ? 0 : ring[(i - SHORT_LAG) % RING]);
         ring[i % RING] = word;
         if (i >= DISCARDED) {
-            store_number(samples, type, i - DISCARDED, (word >> 1) % 256);
+            store_exactly(samples, type, i - DISCARDED, (word >> 1) % 256);
         }
     }
 }

@@ -138,7 +138,7 @@ static void fit_samples(unsigned holds, ImageFormat *image) {
     } else {
         const bool deep = (holds & HOLDS_16_BITS) && (image->type == IMGCONV_U16 || (is_picture && is_float));
         image->type = deep ? IMGCONV_U16 : IMGCONV_U8;
-        image->maxval = deep ? UINT16_MAX : UINT8_MAX;
+        image->maxval = sample_white(image->type);
     }
 }
 

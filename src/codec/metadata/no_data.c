@@ -66,14 +66,13 @@ bool no_data_value(const Metadata *metadata, double *value) {
 
 /* Whether a declared value that no sample of the input could have is still true of the result. */
 static bool stays_unused(const Metadata *metadata, const Change *change) {
-    const SampleType type = change->after.type;
+    const SampleTraits traits = sample_traits(change->after.type);
     double value = NAN;
     if (!no_data_value(metadata, &value) || change->overrules_no_data || is_rescaled(metadata, change)) {
         return false;
     }
-    uint64_t stored = 0;
-    store_whole(&stored, type, 0, fabs(value) < 0x1p63 ? (int64_t)value : 0);
-    return sample_is_float(type) || (double)load_whole(&stored, type, 0) == value;
+    return traits.is_float || (fabs(value) < 0x1p63 && value == floor(value) && value >= (double)traits.low &&
+                               value <= (double)traits.high);
 }
 
 void no_data_fit(Metadata *metadata, const Change *change) {

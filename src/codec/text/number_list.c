@@ -56,12 +56,7 @@ static bool make_room(NumberList *list, size_t more, SampleType type, Error *err
             int64_t i64;
             double f64;
         } wide;
-        const int64_t value = load_whole(list->data, list->type, i);
-        if (type == IMGCONV_F64) {
-            wide.f64 = (double)value;
-        } else {
-            store_whole(&wide, type, 0, value);
-        }
+        copy_sample(list->data + i * sample_size(list->type), list->type, &wide, type, 0);
         memcpy(list->data + i * sample_size(type), &wide, sample_size(type));
     }
     list->type = type;
@@ -79,13 +74,9 @@ bool list_add_wholes(NumberList *list, const int64_t *values, size_t count, Erro
         for (size_t i = 0; i < count; i++) {
             to[i] = (uint8_t)values[i];
         }
-    } else if (type == IMGCONV_F64) {
-        for (size_t i = 0; i < count; i++) {
-            store_real(to, type, i, (double)values[i]);
-        }
     } else {
         for (size_t i = 0; i < count; i++) {
-            store_whole(to, type, i, values[i]);
+            copy_sample(values, IMGCONV_I64, to, type, i);
         }
     }
     list->count += count;

@@ -50,7 +50,7 @@ ImageFormat tiff_shown_format(TiffSamples *samples) {
         samples->palette_shift = is_scaled ? 8 : 0;
         shown.channels += 2;
         shown.type = is_8_bit ? IMGCONV_U8 : IMGCONV_U16;
-        shown.maxval = is_8_bit ? UINT8_MAX : UINT16_MAX;
+        shown.maxval = sample_white(shown.type);
     } else if (converts_inks(samples)) {
         shown.channels--;
     } else if (samples->bits < 8 && !samples->keeps_levels) {
