@@ -112,7 +112,7 @@ slurm-test: $(BUILD)/imgconv
 	IMGCONV=$< tests/slurm/with_slurm.sh python3 tests/run.py --no-cli tests/slurm/test_slurm.py
 
 bench-batch: $(BUILD)/imgconv
-	python3 scripts/bench/batch.py $<
+	@IMGCONV=$< $(PYTHON) scripts/bench/cpu.py batch
 
 clean:
 	rm -rf $(BUILD) imgconv

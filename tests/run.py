@@ -46,9 +46,9 @@ def run_module(path):
 
 
 def python_for(module):
-    """The modules test_science_* import GDAL or astropy, which Debian installs for its own Python."""
-    is_science = module.name.startswith("test_science_")
-    return SYSTEM_PYTHON if is_science and Path(SYSTEM_PYTHON).exists() else sys.executable
+    """Some modules import GDAL, astropy or numpy, which Debian installs for its own Python."""
+    needs_packages = module.name.startswith(("test_science_", "test_bench_"))
+    return SYSTEM_PYTHON if needs_packages and Path(SYSTEM_PYTHON).exists() else sys.executable
 
 
 def run_child(path):

@@ -4,8 +4,6 @@
 Each row becomes a group of bars with a scale of its own, since the times of different jobs lie far apart.
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 from xml.sax.saxutils import escape

@@ -1,91 +1,85 @@
 #!/usr/bin/env python3
 """Races imgconv's CPU back end against its peers, looks for its slow cases, and prints Markdown tables.
 
-The sections grid and measuring need only numpy, and the races OpenCV too. Intel IPP (pip install ipp),
+The sections grid, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip install ipp),
 Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are installed.
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
-photograph of about 12 megapixels.
+photograph of about 12 megapixels. The files of batch, about 5 GB, go under TMPDIR.
 """
-
-from __future__ import annotations
 
 import argparse
 import importlib
 import os
-import sys
-import tempfile
+import platform
 from pathlib import Path
 
-from cpu_common import ENVIRONMENT, Bench, BenchError, describe, usable_cores
+from command import imgconv
+from harness import ENVIRONMENT, exiting_on_errors, settings
+from race import SLOW_MS
 
 # Each section is a function of that name in a module, which is imported only when it is needed.
 SECTIONS = {
-    **dict.fromkeys("everyday float32 rgb16 rgba large radii threads dilated".split(), "cpu_memory"),
-    **dict.fromkeys(["process", "memory"], "cpu_process"),
+    **dict.fromkeys("everyday float32 rgb16 rgba large radii threads dilated".split(), "in_memory"),
+    **dict.fromkeys(["process", "memory", "batch"], "programs"),
     "measuring": "measuring",
     "grid": "grid",
 }
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sections", nargs="*", help=f"any of: {' '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each contender gets (default: 3)")
-    parser.add_argument("--threads", type=int, default=usable_cores(), help="(default: all cores)")
+    parser.add_argument("sections", nargs="*", help=f"any of: {' '.join(SECTIONS)} (default: all but batch)")
+    parser.add_argument("--rounds", type=int, help="turns that each contender gets (default: 3)")
+    parser.add_argument("--threads", type=int, help="(default: 0, for all cores)")
     parser.add_argument("--isa", choices=["avx2"], help="hold imgconv, IPP, Halide and OpenCV to this set")
     parser.add_argument(
         "--only",
         nargs="+",
-        default=[],
         metavar="WORD",
         help="keep the grid's cells, and the rows of races in memory, that have every WORD;\n"
         "commas give alternatives: --only u8,u16 gaussian",
     )
     parser.add_argument("--gpu", action="store_true", help="time the GPU back end, in grid and measuring")
+    parser.add_argument("--share", type=float, default=1, help="the share of its files that batch filters")
     grid = parser.add_argument_group("the grid")
     grid.add_argument("--full", action="store_true", help="give every type and channel count every shape")
     grid.add_argument("--csv", type=Path, metavar="FILE", help="write every cell to FILE")
-    arguments = parser.parse_args()
-    unknown = [name for name in arguments.sections if name not in SECTIONS]
-    if unknown or arguments.rounds < 1 or arguments.threads < 1:
-        parser.error(f"no section {unknown[0]}" if unknown else "--rounds and --threads must be at least 1")
-    if arguments.gpu and not set(arguments.sections or SECTIONS) <= {"grid", "measuring"}:
+    parser.parse_args(namespace=settings)
+    settings.sections = settings.sections or [name for name in SECTIONS if name != "batch"]
+    unknown = [name for name in settings.sections if name not in SECTIONS]
+    if unknown or settings.rounds < 1 or settings.threads < 0:
+        parser.error(f"no section {unknown[0]}" if unknown else "--rounds or --threads is too small")
+    if settings.gpu and not set(settings.sections) <= {"grid", "measuring"}:
         parser.error("--gpu is for the sections grid and measuring")
-    return arguments
 
 
 def hold_to_avx2() -> None:
-    """OpenCV reads these as it is imported. It has a copy of IPP inside, with a switch of its own."""
+    """OpenCV reads its variables as it is imported. It has a copy of IPP inside, with a switch of its own."""
     ENVIRONMENT["IMGCONV_ISA"] = "avx2"
     if "avx512" in Path("/proc/cpuinfo").read_text():
         os.environ["OPENCV_CPU_DISABLE"] = "AVX512F,AVX512-COMMON,AVX512-SKX,AVX512-CLX,AVX512-ICL"
         os.environ["OPENCV_IPP"] = "avx2"
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    if arguments.isa:
-        hold_to_avx2()
-    with tempfile.TemporaryDirectory(prefix="imgconv-bench-") as folder:
-        bench = Bench(
-            Path(folder),
-            arguments.threads,
-            arguments.rounds,
-            arguments.isa or "",
-            arguments.only,
-            "--gpu" if arguments.gpu else "--cpu",
-            arguments.full,
-            arguments.csv,
-        )
-        try:
-            print(describe(bench), flush=True)
-            for name in arguments.sections or SECTIONS:
-                getattr(importlib.import_module(SECTIONS[name]), name)(bench)
-        except (BenchError, ModuleNotFoundError, OSError) as error:
-            print(f"bench: {error}", file=sys.stderr)
-            return 1
-    return 0
+def describe() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    using = imgconv("info").partition("; using ")[2].partition("\n")[0]
+    held = " In memory, the peers are held to AVX2 as well." * bool(settings.isa)
+    return (
+        f"{names[0] if names else platform.machine()}, {settings.threads} threads, load average "
+        f"{os.getloadavg()[0]:.1f} at the start. Contenders take {settings.rounds} turns each, in rotation, "
+        f"and the best turn counts; one that needs over {SLOW_MS // 1000} s takes a single turn. Outputs are "
+        f"compared first. {imgconv('--version').strip()} with {using}.{held}"
+    )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parse_arguments()
+    if settings.isa:
+        hold_to_avx2()
+    with exiting_on_errors():
+        settings.threads = settings.threads or int(imgconv("info").partition("CPU: ")[2].split()[0])
+        print(describe(), flush=True)
+        for name in settings.sections:
+            getattr(importlib.import_module(SECTIONS[name]), name)()

@@ -4,134 +4,101 @@
 Prints Markdown tables of median times in ms. No time is shown for an output that has not been checked.
 """
 
-from __future__ import annotations
-
 import argparse
-import functools
-import sys
+import os
+from ctypes import c_size_t
+from dataclasses import replace
 
+import command
+import device
 import numpy as np
-from gpu_cases import SECTIONS, Case
-from gpu_driver import Array, DeviceImage, Driver, Imgconv
-from gpu_peers import PEERS, CupyFft, Peer
+from case import Array, Case, Filter, Image, box, cases, dense, gaussian, samples
+from harness import Row, exiting_on_errors, print_table, settings, show
+from race import difference, race, standings
 
+PEERS = {"cvcuda": "CV-CUDA", "npp": "NPP", "cudnn": "cuDNN", "cupy": "CuPy", "cupy-fft": "CuPy FFT"}
+PEERS_OFFER = "box", "dense", "gaussian"
 RUNS, SLOW_RUNS = 31, 5
-BACKENDS = {"--no-shared": "gpu-global", "--shared": "gpu-shared", "--gpu": "gpu"}
-RACED_SECTIONS = ("main", "float", "deep", "large")
-# Peers truncate, some of them after each pass.
-PEER_LEVELS = 2
+PEER_LEVELS = 2  # Peers truncate, some of them after each pass.
+RGB8, RGBA8 = Image("u8", 6000, 8000, 3), Image("u8", 6000, 8000, 4)
+GREY16, GREY_FLOAT = Image("u16", 8192, 8192, 1), Image("f32", 8192, 8192, 1)
+# Two of these weights are the ends of their range, which makes --shared take its slower algorithm.
+WIDE_WEIGHTS = dense(11, bits=16)
+WIDE_WEIGHTS.weights[5, 5], WIDE_WEIGHTS.weights[0, 0] = 32767, -8192
 
 
-@functools.lru_cache(maxsize=2)
-def noise(shape: tuple[int, int, int], dtype: str) -> Array:
-    generator = np.random.default_rng(1)
-    if dtype == "f4":
-        return generator.random(shape, np.float32)
-    return np.frombuffer(generator.bytes(int(np.prod(shape)) * int(dtype[1])), dtype).reshape(shape).copy()
+def neighbours(filter: Filter) -> list[Case]:
+    images = RGB8, replace(RGB8, width=7999), replace(RGB8, channels=1), RGBA8
+    borders = [(f"--border={border}",) for border in ("zero", "symmetric", "reflect101", "wrap")]
+    return [Case(image, filter) for image in images] + [Case(RGB8, filter, "", each) for each in borders]
 
 
-def matches(result: Array, expected: Array) -> bool:
-    if expected.dtype.kind == "f":
-        return bool(np.abs(result - expected).max() <= 2e-5)
-    return bool(np.array_equal(result, expected))
+# The peers and --no-shared take part only in these sections.
+RACED = {
+    "main": cases(RGB8, box(1), *map(dense, (3, 5, 11)), WIDE_WEIGHTS, dense(31), box(25))
+    + cases(RGB8, *map(gaussian, (0.5, 2, 10, 50, 300)), Filter("unsharp", 1.5), Filter("sobel")),
+    "float": cases(GREY_FLOAT, dense(5), dense(11), box(2), gaussian(2), gaussian(10)),
+    "deep": cases(GREY16, gaussian(2), gaussian(10)),
+    "large": [Case(RGB8, dense(side)) for side in (63, 101, 201)]
+    + [Case(image, dense(101)) for image in (GREY16, GREY_FLOAT)],
+}
+SECTIONS = RACED | {
+    "cliffs": [case for filter in (dense(3), dense(11), gaussian(2)) for case in neighbours(filter)],
+    "sizes": cases(RGB8, *map(dense, (7, 9, 13, 15)), *map(box, (2, 5, 60, 120, 500, 2000)))
+    + cases(replace(RGB8, type="u16"), dense(3), dense(11), box(25), gaussian(2)),
+    "alpha": [
+        Case(RGBA8, filter, modifiers=(f"--alpha={alpha}",))
+        for filter in (*map(box, (1, 3, 25)), *map(gaussian, (1, 2, 10)))
+        for alpha in ("independent", "weighted")
+    ],
+}
 
 
-def peer_matches(result: Array, expected: Array, margin: int) -> bool:
-    """On every 16th row, within the margin. Where imgconv clamps, a peer may wrap around or overshoot."""
-    result, expected = (
-        image[margin : -margin or None : 16, margin : -margin or None] for image in (result, expected)
-    )
+def peer_matches(result: Array, expected: Array, margin: int = 0) -> bool:
+    """Compares every 16th row inside the margin. Where imgconv clamps, a peer may wrap or overshoot."""
+    inside = np.s_[..., margin : -margin or None : 16, margin : -margin or None, :]
+    result, expected = result[inside], expected[inside]
     if expected.dtype.kind == "f":
         return bool(np.abs(result - expected).max() <= 1e-3)
     unclamped = (expected > PEER_LEVELS) & (expected < np.iinfo(expected.dtype).max - PEER_LEVELS)
     return bool(np.abs(result.astype(np.float32) - expected)[unclamped].max() <= PEER_LEVELS)
 
 
-def time_peer(driver: Driver, peer: Peer, case: Case, image: Array, expected: Array) -> float | str:
-    contestant = peer.enter(case, image) if case.is_linear else None
-    if not contestant:
-        return ""
-    queue, fetch = contestant
-    try:
-        queue()
-    except RuntimeError as error:
-        print(f"{peer.name}, {case.name}: {error}", file=sys.stderr)
-        return "failed"
-    margin = case.side // 2 if isinstance(peer, CupyFft) else 0  # it has no border but zeros
-    return driver.median_ms(queue, SLOW_RUNS) if peer_matches(fetch(), expected, margin) else "wrong"
+def copy_ms(image: Image) -> float:
+    """Times a plain copy of as many bytes as the image has, which no filter can beat."""
+    source, twin = device.DeviceImage(samples(image)), device.DeviceImage(samples(image))
+    arguments = twin.pointer, source.pointer, c_size_t(samples(image).nbytes), None
+    return device.median_ms(lambda: device.call("cuMemcpyDtoDAsync_v2", *arguments), RUNS)
 
 
-def race(
-    driver: Driver, imgconv: Imgconv, case: Case, backends: list[str], peers: list[Peer]
-) -> dict[str, float | str]:
-    image = noise(case.shape, case.dtype)
-    expected = np.empty_like(image)
-    imgconv.filter([*case.options(), ("backend", "cpu")], image, expected)
-    source = DeviceImage(driver, image.shape, image.dtype).upload(image)
-    result = DeviceImage(driver, image.shape, image.dtype)
-    row: dict[str, float | str] = {"Job": case.name, "Copy": source.copy_ms(RUNS)}
-    for flag in backends:
-        if flag == "--no-shared" and case.is_wide:
-            row[f"`{flag}`"] = ""
-            continue
-        result.poison()
-        runs = SLOW_RUNS if flag == "--no-shared" else RUNS
-        report = imgconv.filter(
-            [*case.options(), ("backend", BACKENDS[flag]), ("repeat", str(runs))], source, result
-        )
-        if not matches(result.download(), expected):
-            sys.exit(f"{case.name} with {flag} ({report.algorithm.decode()}) differs from the CPU")
-        row[f"`{flag}`"] = report.filter
-    row.update((peer.name, time_peer(driver, peer, case, image, expected)) for peer in peers)
-    row["`--gpu` / copy"] = f"{report.filter / float(row['Copy']):.2f}"
-    if peers:
-        times = [time for peer in peers if isinstance(time := row[peer.name], float)]
-        row["Best peer / `--gpu`"] = f"{min(times) / report.filter:.1f}" if times else ""
-    return row
+def race_row(case: Case, is_raced: bool) -> Row:
+    expected = command.filtered(case, "--cpu")
+    peers = [PEERS[name] for name in settings.peers if is_raced and case.filter.kind in PEERS_OFFER]
 
+    def fault(name: str, result: Array) -> str | None:
+        if name in peers:  # CuPy's FFT has no border but zeros, so its margin is left out.
+            agrees = peer_matches(result, expected, case.filter.radius if name == "CuPy FFT" else 0)
+        else:
+            agrees = difference(expected, result).max() <= (2e-5 if expected.dtype.kind == "f" else 0)
+        return None if agrees else "differs from the CPU"
 
-def print_row(cells: list[float | str]) -> None:
-    print(
-        "|",
-        " | ".join(cell if isinstance(cell, str) else f"{cell:#.3g}".rstrip(".") for cell in cells),
-        "|",
-        flush=True,
-    )
-
-
-def installed_peers(driver: Driver, names: list[str]) -> list[Peer]:
-    peers = []
-    for name in names:
-        try:
-            peers.append(PEERS[name](driver))
-            print(f"{peers[-1].name} {peers[-1].version}")
-        except (ImportError, OSError) as error:
-            print(f"skipped {name}: {error}")
-    return peers
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", help="the path of libimgconv.so")
-    parser.add_argument("--sections", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
-    parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
-    arguments = parser.parse_args()
-    try:
-        driver = Driver()
-    except (OSError, RuntimeError) as error:
-        sys.exit(f"there is no GPU to race on: {error}")
-    print(driver.name())
-    imgconv, peers = Imgconv(arguments.library), installed_peers(driver, arguments.peers)
-    for section in arguments.sections:
-        raced = section in RACED_SECTIONS
-        print(f"\n### {section}\n")
-        for index, case in enumerate(SECTIONS[section]):
-            row = race(driver, imgconv, case, list(BACKENDS)[0 if raced else 1 :], peers if raced else [])
-            if index == 0:
-                print_row(list(row))
-                print("|---" + "|---:" * (len(row) - 1) + "|")
-            print_row(list(row.values()))
+    runs = {"--no-shared": SLOW_RUNS} if is_raced and not case.filter.is_wide else {}
+    runs |= {"--shared": RUNS, "--gpu": RUNS}
+    ours = {flag: command.contender(case, flag, "--no-fallback", runs=count) for flag, count in runs.items()}
+    times = race(case, ours, peers, fault, lambda variant, _: device.median_ms(variant.run, SLOW_RUNS))
+    copy = copy_ms(case.image)
+    row = {"Job": str(case), "Size": case.image.size, "Copy": show(copy), **standings(times, peers, "--gpu")}
+    return row | {"--gpu / copy": f"{times['--gpu'] / copy:.2f}"}
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("imgconv", type=os.path.abspath, help="the program")
+    parser.add_argument("--sections", nargs="+", choices=list(SECTIONS), default=list(SECTIONS))
+    parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
+    parser.parse_args(namespace=settings)
+    settings.rounds = 1
+    with exiting_on_errors():
+        note = f"Milliseconds on {device.start()}."
+        for section in settings.sections:
+            print_table(section, note, (race_row(case, section in RACED) for case in SECTIONS[section]))

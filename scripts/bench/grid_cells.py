@@ -1,29 +1,17 @@
-"""The grid's axes, each cell's neighbours along them, and the images."""
-
-from __future__ import annotations
+"""The grid's axes, and each cell's neighbours along them."""
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
-from cpu_common import IMGCONV, Bench, noise, run, save_image
-from cpu_jobs import MEASURING, Filter, dense, psf
+from case import MEASURING, Case, Filter, Image, box, dense, gaussian, psf
+from harness import is_wanted, settings
 
-# The input's samples, and the options that choose the result's.
-TYPES: dict[str, tuple[type[Any], list[str]]] = {
-    "u8": (np.uint8, []),
-    "u16": (np.uint16, []),
-    "f32": (np.float32, []),
-    "f64": (np.float64, []),
-    "u8-f32": (np.uint8, ["--format", "npy", "--type", "f32"]),
-    "u16-f64": (np.uint16, ["--format", "npy", "--type", "f64"]),
-}
+# A hyphen joins the type of the input to a different one for the result.
+TYPES = ["u8", "u16", "f32", "f64", "u8-f32", "u16-f64"]
 CHANNELS = {"grey": 1, "rgb": 3, "rgba": 4}
-# Height and width: about a megapixel, but for the last.
+# A shape is a height and a width. All but the last have a megapixel.
 SHAPES = {
     "square": (1000, 1000),
     "column": (1_000_000, 1),
@@ -33,8 +21,8 @@ SHAPES = {
     "tiny": (100, 100),
 }
 FILTERS = [
-    *(Filter("box", radius) for radius in (1, 2, 10, 100, 1000)),
-    *(Filter("gaussian", sigma) for sigma in (0.5, 2, 10, 50, 300, 1365)),
+    *map(box, (1, 2, 10, 100, 1000)),
+    *map(gaussian, (0.5, 2, 10, 50, 300, 1365)),
     *(Filter("unsharp", sigma) for sigma in (2, 50)),
     *(Filter(kind, sigma) for kind in MEASURING for sigma in (2, 10)),
     Filter("sobel"),
@@ -43,7 +31,7 @@ FILTERS = [
 ]
 # Without --full the other images are only square, which keeps the grid to minutes.
 IN_EVERY_SHAPE = {("u8", "grey"), ("u8", "rgba"), ("u16", "rgb"), ("f32", "grey")}
-# One step along an axis, towards what should cost about as much for a sample, or less.
+# Along each axis, a value leads to a plainer one, which should cost about as much for a sample, or less.
 PLAINER = {
     "type": {"u16": "u8", "f32": "u16", "f64": "f32", "u8-f32": "f32", "u16-f64": "f64"},
     "channels": {"rgb": "grey", "rgba": "rgb"},
@@ -54,8 +42,9 @@ PLAINER = {
 AXES = [*PLAINER, "size"]
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
+    """The place of a case in the grid."""
+
     type: str
     channels: str
     shape: str
@@ -64,45 +53,39 @@ class Cell:
     def __str__(self) -> str:
         return f"{self.type} {self.channels} {self.shape} {self.filter}"
 
-    @property
-    def samples(self) -> int:
-        return math.prod(SHAPES[self.shape]) * CHANNELS[self.channels]
-
-    def arguments(self, folder: Path) -> list[object]:
-        return [*self.filter.arguments(folder), *TYPES[self.type][1]]
-
-    def neighbours(self, axis: str) -> Iterator[tuple[str, Cell]]:
-        """The plainer cells that differ along `axis` alone, nearest first, each with what differs."""
-        if axis == "size":
-            kin = [f for f in reversed(FILTERS) if f.kind == self.filter.kind and f.size < self.filter.size]
-            yield from ((str(filter), replace(self, filter=filter)) for filter in kin)
-        elif axis == "filter":
-            kin = [f for f in FILTERS if f.kind == PLAINER[axis].get(self.filter.kind)]
-            kin.sort(key=lambda filter: abs(math.log(filter.side / self.filter.side)))
-            yield from ((str(filter), replace(self, filter=filter)) for filter in kin[:1])
-        else:
-            value = getattr(self, axis)
-            while value := PLAINER[axis].get(value):
-                change: dict[str, Any] = {axis: value}
-                yield value, replace(self, **change)
+    def case(self) -> Case:
+        input_type, _, result_type = self.type.partition("-")
+        return Case(Image(input_type, *SHAPES[self.shape], CHANNELS[self.channels]), self.filter, result_type)
 
 
-def cells(bench: Bench) -> list[Cell]:
-    """Those on one image come together."""
+def plainer(cell: Cell, axis: str) -> Iterator[Any]:
+    """Yields the values along `axis` that are plainer than the cell's, nearest first."""
+    if axis == "size":
+        yield from (f for f in reversed(FILTERS) if f.kind == cell.filter.kind and f.size < cell.filter.size)
+    elif axis == "filter":
+        kin = [f for f in FILTERS if f.kind == PLAINER[axis].get(cell.filter.kind)]
+        yield from sorted(kin, key=lambda filter: abs(math.log(filter.side / cell.filter.side)))[:1]
+    else:
+        value = getattr(cell, axis)
+        while value := PLAINER[axis].get(value):
+            yield value
+
+
+def neighbours(cell: Cell, timed: Container[Cell]) -> Iterator[tuple[str, object, Cell]]:
+    """Yields each axis along which a plainer cell was timed, with the nearest such value and its cell."""
+    for axis in AXES:
+        for value in plainer(cell, axis):
+            if (other := cell._replace(**{"filter" if axis == "size" else axis: value})) in timed:
+                yield axis, value, other
+                break
+
+
+def cells() -> list[Cell]:
+    """Returns the wanted cells. Those that share an image follow each other."""
     return [
         cell
         for cell in itertools.starmap(Cell, itertools.product(TYPES, CHANNELS, SHAPES, FILTERS))
-        if bench.full or cell.shape == "square" or (cell.type, cell.channels) in IN_EVERY_SHAPE
+        if settings.full or cell.shape == "square" or (cell.type, cell.channels) in IN_EVERY_SHAPE
         if cell.filter.kind != "linear" or cell.type.startswith("u")
-        if bench.wants(str(cell))
+        if is_wanted(cell)
     ]
-
-
-def save_input(folder: Path, type: str, channels: str, shape: str) -> Path:
-    sample, extent = TYPES[type][0], (*SHAPES[shape], CHANNELS[channels])
-    if channels != "rgba" or np.dtype(sample).kind != "f":
-        return save_image(folder, noise(extent, sample))
-    # A .npy file cannot mark a channel as alpha, but a TIFF can.
-    whole, tiff = save_image(folder, noise(extent, np.uint16)), folder / "in.tif"
-    run([IMGCONV, whole, "--blur", 0, "--type", type, "--compression", 0, "--cpu", "-q", "-o", tiff])
-    return tiff

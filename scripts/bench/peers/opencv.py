@@ -1,23 +1,21 @@
-"""OpenCV as a peer: with its own threads, and with a slice for each core."""
-
-from __future__ import annotations
+"""OpenCV as a peer: with its own threads, and with a band for each core."""
 
 from collections.abc import Callable
 from functools import partial
 
 import cv2
-from cpu_common import Array, Bench
-from cpu_jobs import Filter, Job, Variant
+import numpy as np
+from case import Array, Case, Filter
+from harness import settings
+from race import Variant, Work
+from workspace import Workspace, aligned, workspace_for
 
 Operation = Callable[[Array, Array], object]
 
 REPLICATE = cv2.BORDER_REPLICATE
-SOBEL_ROWS = 16  # few enough for the float gradients to stay in the cache
-
-
-def start(_: Bench) -> str:
-    extensions = [name for name in cv2.getCPUFeaturesLine().split() if not name.endswith("?")]
-    return f"OpenCV {cv2.__version__}" + "".join(f" with {name.lstrip('*')}" for name in extensions[-1:])
+SOBEL_ROWS = 16  # The float gradients of this many rows stay in the cache.
+EXTENSIONS = [name.lstrip("*") for name in cv2.getCPUFeaturesLine().split() if not name.endswith("?")]
+VERSION = " with ".join([cv2.__version__, *EXTENSIONS[-1:]])
 
 
 def gaussian(filter: Filter, image: Array, out: Array, hint: int = cv2.ALGO_HINT_ACCURATE) -> None:
@@ -51,16 +49,15 @@ def operations(filter: Filter) -> dict[str, Operation]:
         return {"Sobel": sobel}
     if filter.kind == "unsharp":
         return {"GaussianBlur": partial(unsharp, filter)}
-    taps = filter.normalised()
     if filter.kind == "gaussian":
+        taps = filter.taps()
         return {
             "GaussianBlur": partial(gaussian, filter),
             "approximate GaussianBlur": partial(gaussian, filter, hint=cv2.ALGO_HINT_APPROX),
-            "sepFilter2D": lambda image, out: cv2.sepFilter2D(
-                image, -1, taps, taps, out, borderType=REPLICATE
-            ),
+            "sepFilter2D": lambda rows, out: cv2.sepFilter2D(rows, -1, taps, taps, out, borderType=REPLICATE),
         }
-    return {"filter2D": lambda image, out: cv2.filter2D(image, -1, taps, out, borderType=REPLICATE)}
+    window = filter.window()
+    return {"filter2D": lambda image, out: cv2.filter2D(image, -1, window, out, borderType=REPLICATE)}
 
 
 def alpha_weighted(plain: Operation, image: Array, out: Array) -> None:
@@ -69,16 +66,26 @@ def alpha_weighted(plain: Operation, image: Array, out: Array) -> None:
     cv2.cvtColor(out, cv2.COLOR_mRGBA2RGBA, out)
 
 
-def on_threads(count: int, work: Callable[[], object]) -> None:
+def on_threads(count: int, work: Work) -> None:
     cv2.setNumThreads(count)
     work()
 
 
-def variants(job: Job) -> dict[str, Variant]:
-    found = {}
+def in_bands(job: Workspace, operation: Operation) -> Variant:
+    """OpenCV knows only whole images, so each core filters a band together with its margin."""
+    margin = job.filter.radius
+    tops = [max(band.start - margin, 0) for band in job.bands]
+    inputs = [job.image[top : band.stop + margin] for top, band in zip(tops, job.bands)]
+    outputs = [aligned(part.shape, part.dtype) for part in inputs]
+    wanted = [out[band.start - top : band.stop - top] for out, top, band in zip(outputs, tops, job.bands)]
+    work = partial(on_threads, 1, lambda: list(job.pool.map(operation, inputs, outputs)))
+    return Variant(work, lambda: np.concatenate(wanted))
+
+
+def variants(case: Case) -> dict[str, Variant]:
+    job, found = workspace_for(case), dict[str, Variant]()
     for name, plain in operations(job.filter).items():
         operation = partial(alpha_weighted, plain) if job.channels == 4 else plain
-        sliced, whole = job.in_slices(operation), partial(operation, job.image, job.out)
-        found[f"{name} in slices"] = Variant(partial(on_threads, 1, sliced.run), sliced.result)
-        found[name] = Variant(partial(on_threads, job.threads, whole), lambda: job.out)
+        whole = partial(on_threads, settings.threads, partial(operation, job.image, job.out))
+        found |= {f"{name} in bands": in_bands(job, operation), name: Variant(whole, job.take_result)}
     return found

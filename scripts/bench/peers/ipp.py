@@ -1,7 +1,5 @@
 """Intel IPP as a peer, called through ctypes. It has no threads of its own, so each core gets a band."""
 
-from __future__ import annotations
-
 import ctypes
 import importlib.metadata
 from collections.abc import Callable
@@ -10,22 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cpu_common import Array, Bench, BenchError
-from cpu_jobs import Job, Variant, aligned
-from cpu_opencv import sharpen
+from case import Array, Case
+from harness import SCRATCH, BenchError, settings
+from race import Variant, Work
+from workspace import Workspace, aligned, workspace_for
 
-Work = Callable[[], object]
+from peers.opencv import sharpen
 
-# From ipptypes.h.
+# These constants are from ipptypes.h.
 TYPES = {"8u": 1, "16u": 5, "16s": 7, "32f": 13}
 REPLICATE, IN_MEMORY_ABOVE, IN_MEMORY_BELOW, IN_MEMORY = 0x01, 0x10, 0x20, 0xF0
 ROUND_NEAREST, MASK_3X3, NORM_L2, BY_FFT, VALID = 1, 33, 4, 2, 0x10000
 FEATURES_UP_TO_AVX2 = 0x1_000F_FFFF
 
-BORDER_VALUE = np.zeros(4)  # never used, but may not be null
+BORDER_VALUE = np.zeros(4)  # IPP never uses this, but it may not be null.
 STRIP_WIDTH = 500
 SOBEL_ROWS = 50
-LARGEST_DIRECT_SIDE = 51  # beyond which a run takes seconds and cannot win
+LARGEST_DIRECT_SIDE = 51  # With a larger kernel a run takes seconds and cannot win.
 
 libraries: list[ctypes.CDLL] = []
 
@@ -43,7 +42,7 @@ def function(name: str) -> Any:
 
 
 def bind(name: str, *arguments: object) -> Work:
-    """The call, ready to be made. An array stands for its address, and is kept alive."""
+    """Returns the call, ready to be made. An array stands for its address, and is kept alive."""
     target = function(name)
     values = [a.ctypes.data_as(ctypes.c_void_p) if isinstance(a, np.ndarray) else a for a in arguments]
 
@@ -61,10 +60,10 @@ def buffers(count: int, name: str, *arguments: object) -> list[Array]:
     return [aligned([size + 64]) for size in sizes.ravel().tolist()]
 
 
-def start(bench: Bench) -> str:
+def start() -> str:
     # IPP looks beside itself for the processor's code, by a longer version than the wheel's files have.
     package = importlib.metadata.distribution("ipp")
-    links = bench.folder / "ipp"
+    links = SCRATCH / "ipp"
     links.mkdir()
     for file in package.files or []:
         if file.match("libipp*.so.*"):
@@ -74,14 +73,17 @@ def start(bench: Bench) -> str:
     for domain in ("core", "vm", "s", "i", "cv"):
         libraries.append(ctypes.CDLL(str(min(links.glob(f"libipp{domain}.so.*"))), ctypes.RTLD_GLOBAL))
     bind("ippInit")()
-    if bench.isa:
+    if settings.isa:
         features = np.zeros(1, np.uint64)
         bind("ippGetCpuFeatures", features, None)()
         bind("ippSetCpuFeatures", ctypes.c_uint64(int(features[0]) & FEATURES_UP_TO_AVX2))()
     describe = function("ippiGetLibVersion")
     describe.restype = ctypes.POINTER(Version)
     found = describe().contents
-    return f"IPP {found.version.decode().split()[0]} with {found.name.decode().split()[1]}"
+    return f"{found.version.decode().split()[0]} with {found.name.decode().split()[1]}"
+
+
+VERSION = start()
 
 
 def plane(array: Array) -> tuple[Array, int]:
@@ -95,7 +97,7 @@ def one_by_one(*works: Work) -> Work:
 class Band:
     """Each filter prepares its specification and scratch, and returns the work that is timed."""
 
-    def __init__(self, job: Job, rows: range) -> None:
+    def __init__(self, job: Workspace, rows: range) -> None:
         self.job, self.filter, self.rows = job, job.filter, rows
         depth = f"{8 * job.image.itemsize}{job.image.dtype.kind}"
         self.flavour, self.format = f"{depth}_C{job.channels}R", (TYPES[depth], job.channels)
@@ -114,9 +116,9 @@ class Band:
         spec, scratch = buffers(
             2, "ippiFilterBorderGetSize", self.mask, self.size, sample, TYPES[depth], channels
         )
-        kernel: list[object] = [self.filter.normalised(), self.mask]
-        if depth == "16s" and (whole := self.filter.weights) is not None:
-            kernel = [whole.astype(np.int16), self.mask, int(whole.sum())]
+        kernel: list[object] = [self.filter.window(), self.mask]
+        if depth == "16s":
+            kernel = [self.filter.weights.astype(np.int16), self.mask, int(self.filter.weights.sum())]
         bind(f"ippiFilterBorderInit_{depth}", *kernel, *self.format, ROUND_NEAREST, spec)()
         source, border = self.source, IN_MEMORY
         if own_border:
@@ -128,7 +130,7 @@ class Band:
         return bind(f"ippiFilterBorder_{self.flavour}", *where, border, BORDER_VALUE, spec, scratch)
 
     def fourier(self) -> Work:
-        radius, turned = self.filter.radius, np.flip(self.filter.normalised()).copy()
+        radius, turned = self.filter.radius, np.flip(self.filter.window()).copy()
         outer = Size(self.job.width + 2 * radius, len(self.rows) + 2 * radius)
         scratch = buffers(1, "ippiConvGetBufferSize", outer, self.mask, *self.format, BY_FFT | VALID)
         inputs = *plane(self.job.at(self.rows.start - radius, -radius)), outer, *plane(turned), self.mask
@@ -154,7 +156,7 @@ class Band:
         )
 
     def sobel(self) -> Work:
-        """IPP's takes one channel and gives 16 bits, so RGB is split and joined, a cacheful at a time."""
+        """IPP's Sobel takes one channel and gives 16 bits, so rows are split and joined in the cache."""
         width, count = self.job.width, min(SOBEL_ROWS, len(self.rows))
         size, outer = Size(width, count), Size(width + 2, count + 2)
         scratch = buffers(
@@ -180,12 +182,12 @@ class Band:
         return one_by_one(*works)
 
 
-def methods(job: Job) -> dict[str, Callable[[Band], Work]]:
+def methods(job: Workspace) -> dict[str, Callable[[Band], Work]]:
     kind, is_float = job.filter.kind, job.image.dtype.kind == "f"
     if kind == "gaussian":
         strips = max(job.width // STRIP_WIDTH, 1)
         return {"whole rows": Band.gaussian, "strips": partial(Band.gaussian, strips=strips)}
-    if job.filter.weights is None:
+    if not job.filter.weights.size:
         return {kind: getattr(Band, kind)}
     found: dict[str, Callable[[Band], Work]] = {}
     if job.filter.side <= LARGEST_DIRECT_SIDE:
@@ -198,8 +200,9 @@ def methods(job: Job) -> dict[str, Callable[[Band], Work]]:
     return found
 
 
-def variants(job: Job) -> dict[str, Variant]:
+def variants(case: Case) -> dict[str, Variant]:
+    job = workspace_for(case)
     return {
-        name: Variant(partial(job.at_once, [method(Band(job, rows)) for rows in job.bands]), lambda: job.out)
+        name: job.in_parallel([method(Band(job, rows)) for rows in job.bands])
         for name, method in methods(job).items()
     }
