@@ -39,7 +39,7 @@ static bool take_list(const CommandOption *option, const char *list, Error *erro
     char *copy = copy_text(list, error), *rest = copy;
     bool taken = copy != NULL;
     while (taken && rest) {
-        taken = option->set(option, strsep(&rest, ","), error);
+        taken = option->set_each(option, strsep(&rest, ","), error);
     }
     free(copy);
     return taken;
@@ -138,7 +138,7 @@ static bool take_code(const Command *command, int code, const char *word, Error 
     if (code == 1) {
         return take_operand(command, optarg, error);
     }
-    if (!option || is_long_name_with_one_dash(command, word)) {
+    if (is_long_name_with_one_dash(command, word) || !option) {
         return complain_unknown(command, word, error);
     }
     if (code == '?') {
@@ -147,8 +147,8 @@ static bool take_code(const Command *command, int code, const char *word, Error 
     if (code == ':' || (option->argument && strncmp(optarg, "--", 2) == 0 && optarg[2])) {
         return FAIL_CALL(error, "--%s needs a value: --%s %s", option->name, option->name, option->argument);
     }
-    return option->is_list ? take_list(option, optarg, error)
-                           : option->set(option, option->argument ? optarg : NULL, error);
+    return option->set_each ? take_list(option, optarg, error)
+                            : option->set(option, option->argument ? optarg : NULL, error);
 }
 
 bool options_parse(const Command *command, int argc, char **argv, Error *error) {

@@ -18,7 +18,7 @@ struct CommandOption {
     Setter *set;
     void *target;
     int low, high;
-    bool is_list; /* `set` gets each of the values between commas */
+    Setter *set_each; /* in place of `set`, for a list: it gets each of the values between commas */
 };
 
 Setter set_flag;   /* the target is a bool */
