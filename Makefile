@@ -33,7 +33,7 @@ export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
 endif
 
 layer_sources = $(wildcard $(1:%=src/%/*.c) $(1:%=src/%/*/*.c))
-LIBRARY_SOURCES := $(call layer_sources,core filter backend cpu codec pipeline)
+LIBRARY_SOURCES := $(call layer_sources,core filter backend cpu codec pipeline api)
 CLI_SOURCES := $(call layer_sources,cli)
 TEST_SOURCES := $(wildcard tests/unit/test_*.c)
 TEST_SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(wildcard tests/unit/*.c))

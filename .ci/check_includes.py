@@ -14,6 +14,7 @@ SOURCE_SUFFIXES = {".c", ".h", ".cc", ".cu", ".cuh"}
 # Every layer may also use itself and the two headers that declare the library's interface.
 MAY_USE = {
     "cli": {"core"},
+    "api": {"pipeline", "codec", "backend", "filter", "core"},
     "pipeline": {"codec", "backend", "filter", "core"},
     "backend": {"cpu", "cuda", "filter", "core"},
     "codec": {"filter", "core"},

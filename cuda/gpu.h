@@ -18,14 +18,15 @@ typedef struct {
     int index;
     char name[128];
     int capability; /* 90 for 9.0 */
-    /* Once it is open: the generation that its code was compiled for, which may be older than the card. Only
-     * this says which instructions a kernel may use. */
-    int code_capability;
     int multiprocessors;
-    int double_slowness; /* against floats: 2 on an H100, and 32 or 64 on most cards */
+    int double_slowness; /* how many times slower doubles are than floats: 2 on an H100, often 32 or 64 */
     size_t memory, shared_memory_limit;
-    bool has_pools;      /* from which memory is taken and given back without a wait */
-    void *upload_stream; /* once it is open: a stream for that and for uploads, which follows no other */
+    bool has_pools; /* memory can be allocated and freed without waiting for the device */
+
+    /* Only gpu_open sets the rest. The card runs code that was compiled for `code_capability`, which may be
+     * older than the card, so only that says which instructions a kernel may use. */
+    int code_capability;
+    void *upload_stream; /* for weights and pooled memory; it waits for no other stream */
 } GpuDevice;
 
 /* Starts CUDA on a device the first time, which takes some tenths of a second. Safe from any thread. */
@@ -33,34 +34,31 @@ const GpuDevice *gpu_open(int index, Error *error);
 bool gpu_is_open(int index);
 bool gpu_lacks_code(int index); /* gpu_open failed because this build has no code that the card can run */
 
-/* Needs the driver, but starts no context. */
+/* Fills in a device without opening it. This needs the driver, but starts no context. */
 bool gpu_describe(int index, GpuDevice *device, Error *error);
 
-/* The compute capabilities that this build has code for, oldest first; 0 past the last. */
-int gpu_generation_built(int index);
+/* Prints a line for each GPU, and one for the generations that this build has code for. Starts no context. */
+void gpu_list_devices(const Notes *out);
 
-/* Fails, and says how to rebuild, if the card is older than all of those. It starts no context either. */
-bool gpu_check_generation(const GpuDevice *device, Error *error);
-
+/* The CUDA state of the thread that called the library. */
 typedef struct {
     void *context;
     int capture_mode;
 } GpuCaller;
 
-/* The calls below go between these two, which make the device current on this thread and then give the
- * caller's own CUDA state back. In between, allocating does not spoil a graph that is being captured. */
+/* All calls below go between these two, which make the device current on this thread and then restore the
+ * caller's CUDA state. In between, allocating does not spoil a graph that is being captured. */
 bool gpu_enter(const GpuDevice *device, GpuCaller *caller, Error *error);
 void gpu_leave(const GpuCaller *caller);
 
-/* Threads queue work, pin and allocate one at a time, or one would hold up what another is timing. */
+/* Hold this lock to pin, allocate or free, since those calls would delay work that another thread times. */
 void gpu_lock(const GpuDevice *device);
 void gpu_unlock(const GpuDevice *device);
 
-/* A wrong call unless kernels on this device can reach all `bytes` from `start`. */
+/* Fails with IMGCONV_BAD_CALL unless kernels on this device can reach all `bytes` from `start`. */
 bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, Error *error);
 
-/* Pinned memory is copied faster, and without the calling thread. Memory that cannot be pinned still works.
- */
+/* Copies to and from pinned memory are faster and do not block the thread. Other memory still works. */
 bool gpu_pin(void *pages, size_t bytes);
 void gpu_unpin(void *pages);
 
@@ -70,7 +68,7 @@ typedef struct {
     const char *backend;   /* NULL for the fastest */
     const char *algorithm; /* to take wherever it accepts; or NULL */
     int block;             /* the side of a thread block */
-    int queued_images;     /* in each launch on a guest stream; 0 for a stream of our own */
+    int queued_images;     /* in each launch on the caller's stream; 0 for a stream of our own */
 } GpuOptions;
 
 /* Start from {0}. */
@@ -85,7 +83,8 @@ typedef struct {
 /* Why a row of the table can take no job at all on this device, or NULL. */
 const char *gpu_algorithm_absence(int row, const GpuDevice *device);
 
-/* Chosen algorithms and their uploaded weights. Streams share one. The stage must outlive it. */
+/* Chosen algorithms and their uploaded weights. Streams share one. The stage must outlive its last
+ * launch, but gpu_release does not read it. */
 typedef struct GpuStage GpuStage;
 
 GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOptions *options,
@@ -97,13 +96,20 @@ bool gpu_takes_whole_stage(const GpuStage *prepared);
 
 /* ---- Streams ---- */
 
-/* One thread's stream, events and reused buffers. Work is queued and runs until gpu_wait. */
+/* A CUDA stream with its events and reused buffers, for one thread at a time. The calls only queue work. */
 typedef struct GpuStream GpuStream;
 
-enum { GPU_SLOTS = 10, GPU_MARKS = 34 };
+enum { GPU_SLOTS = 10 }; /* buffers for gpu_reserve_rows */
 
 GpuStream *gpu_stream_open(const GpuDevice *device, Error *error);
 void gpu_stream_close(GpuStream *stream);
+
+/* Returns when the stream's work is done. */
+bool gpu_wait(GpuStream *stream, Error *error);
+
+/* During a dry run, the calls below load their kernels and reserve their memory, but queue nothing. The real
+ * calls then have no such delays. */
+void gpu_set_dry_run(GpuStream *stream, bool is_dry_run);
 
 /* Images that are filtered together. Rows describe the first, and in every buffer each further one starts
  * `rows` rows after the one before. If there are several, all Rows begin at row 0. */
@@ -137,42 +143,39 @@ bool gpu_load(GpuStream *stream, const Load *load, const Rows *in, const Rows *o
 bool gpu_end(GpuStream *stream, const Ending *ending, const Rows *source, const Rows *sums, const Rows *out,
              Error *error);
 
-/* ---- Guests on the caller's streams ---- */
+/* ---- The caller's streams ---- */
 
-/* Has buffers, but no stream until it visits one. Close it only once it is idle. */
-GpuStream *gpu_guest_open(const GpuDevice *device, Error *error);
+/* Opens a GpuStream that has buffers but no CUDA stream of its own. Close it only once it is idle. */
+GpuStream *gpu_stream_open_detached(const GpuDevice *device, Error *error);
 
-/* Work between these two goes to the caller's cudaStream_t, after that of earlier visits. */
-bool gpu_guest_arrive(GpuStream *guest, void *callers_stream, Error *error);
-bool gpu_guest_depart(GpuStream *guest, Error *error);
+/* Work between these two goes to the caller's cudaStream_t, where it waits for `stream`'s earlier work. */
+bool gpu_stream_attach(GpuStream *stream, void *callers_stream, Error *error);
+bool gpu_stream_detach(GpuStream *stream, Error *error);
 
-/* Whether its work is over, and no graph holds any of it. */
-bool gpu_guest_is_idle(GpuStream *guest);
+/* Whether a detached stream's work is over, and no graph holds any of it. */
+bool gpu_stream_is_idle(GpuStream *stream);
 
 /* ---- Timing ---- */
 
-/* During a dry run, gpu_convolve, gpu_load and gpu_end load their kernels and reserve their memory, but
- * run nothing. The real calls then have no such delays. */
-void gpu_set_dry_run(GpuStream *stream, bool is_dry_run);
+enum { GPU_UPLOAD, GPU_FILTER, GPU_DOWNLOAD, GPU_PHASES };
 
-typedef enum { GPU_UPLOAD, GPU_FILTER, GPU_DOWNLOAD, GPU_TURNS } GpuTurn;
+/* Queues the work to be timed. If that fails, it fills the Error that the timing function was given. */
+typedef bool GpuWork(void *context);
 
-/* What is queued between these two calls lies between marks 2 * turn and 2 * turn + 1, and nothing else does:
- * it waits for other streams' turns of the same kind, and a filter also until all of it is queued. Call them
- * under gpu_lock. */
-bool gpu_begin_turn(GpuStream *stream, GpuTurn turn, Error *error);
-bool gpu_end_turn(GpuStream *stream, GpuTurn turn, Error *error);
+typedef struct {
+    GpuWork *work; /* or NULL */
+    /* The time is to hold nothing else, so the work waits for the same phase of other streams. A filter also
+     * waits until all of it is queued. */
+    bool is_exclusive;
+    double ms; /* starts at 0, and gets the time */
+} GpuPhase;
 
-bool gpu_mark(GpuStream *stream, int mark, Error *error);
+/* Runs the phases in order, waits, and sets their times. The time that a filter spends rearranging samples
+ * for cuDNN counts as upload. Do not hold gpu_lock. */
+bool gpu_time_phases(GpuStream *stream, GpuPhase phases[GPU_PHASES], void *context, Error *error);
 
-/* Waits for the stream; ms[i] is then the time from mark i to mark i + 1, for each i below `intervals`. */
-bool gpu_wait(GpuStream *stream, int intervals, double *ms, Error *error);
-
-/* After a wait: the time from this mark to the next. */
-bool gpu_read_mark(GpuStream *stream, int mark, double *ms, Error *error);
-
-/* Time spent, since the last call, rearranging samples for cuDNN rather than filtering them. */
-double gpu_take_layout_ms(GpuStream *stream);
+/* Runs `work` that many times, waits, and puts the time of each run in `ms`. */
+bool gpu_time_runs(GpuStream *stream, int runs, GpuWork *work, void *context, double *ms, Error *error);
 
 #ifdef __cplusplus
 }

@@ -28,21 +28,26 @@ typedef struct {
     bool is_rival; /* it has fast code of its own, so the studies compare it unless told otherwise */
 } ToolBackend;
 
-ToolBackend tool_backend(int index); /* without a name past the last */
+ToolBackend tool_backend(int index); /* its name is NULL past the last */
 
 /* After IMGCONV_UNAVAILABLE: whether the back end was not made for the job, rather than absent or broken. */
 bool tool_was_declined(const imgconv_job *job);
 
-/* Nobody will read the reports' times. */
-void tool_skip_timing(imgconv_job *job);
+/* Options that imgconv_set does not take. All are 0 in a new job. */
+typedef struct {
+    bool is_untimed;        /* nobody will read the times in the reports of files */
+    bool has_no_side_files; /* none lies beside any input or output; see tool_may_hold_side_files */
+    /* Every thread of a run calls this before each band, and the run fails once it returns true. */
+    bool (*should_stop)(void);
+    /* This bounds the magnitude of i64 samples in memory, which then need no scan and may lie on a GPU. */
+    int64_t sample_bound;
+    /* This says that u16 samples in memory hold an 8-bit picture, or i32 samples a 16-bit one, with this
+     * white. Only the mark of a hole may lie above it. */
+    int white;
+} ToolOptions;
 
-/* Every thread of a run calls `should_stop` before each band, and the run fails once that returns true. */
-void tool_allow_interrupts(imgconv_job *job, bool (*should_stop)(void));
-
-/* Tells the job what the caller knows about the samples of its plans; 0 means nothing. `magnitude` bounds i64
- * samples, which then need no scan and may lie on a GPU. `white` says that u16 samples hold an 8-bit picture,
- * or i32 samples a 16-bit one, with this white. Only the mark of a missing sample may lie above it. */
-void tool_bound_samples(imgconv_job *job, int64_t magnitude, int white);
+/* Change them only while no call is in progress and the job has no plans. */
+ToolOptions *tool_options(imgconv_job *job);
 
 /* Whether a prepared job has filters whose weights sum to zero, and whether their sign reaches the result. */
 typedef struct {
@@ -74,7 +79,7 @@ void tool_describe_build(imgconv_text_function *print, void *context);
 /* Writes an image in host memory unfiltered, under the job's output options. */
 bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error);
 
-/* The file appears whole or not at all. "-" is standard output. */
+/* Writes a file, which appears whole or not at all. "-" is standard output. */
 bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error);
 
 bool tool_reads_extension(const char *extension); /* without the dot */
@@ -87,9 +92,8 @@ int tool_files_at_once(const imgconv_job *job);
 void tool_share_among(imgconv_job *job, int files);
 
 /* Looking for a map's side files by name takes longer than filtering a small picture. So a batch lists its
- * folders once, reading at most `*budget` names, and tells the job if they hold no such files. */
+ * folders once, reading at most `*budget` names, to learn whether they may hold such files. */
 bool tool_may_hold_side_files(const char *folder, size_t *budget);
-void tool_expect_no_side_files(imgconv_job *job);
 
 /* Removes unfinished output files. Safe in a signal handler. */
 void tool_remove_temporaries(void);
@@ -103,7 +107,7 @@ typedef struct {
 
 bool tool_measure_gpu(int index, GpuPeaks *peaks, imgconv_error *error);
 
-/* The same for `threads` threads of this processor. */
+/* Ceilings measured on `threads` threads of this processor, in the units of GpuPeaks. */
 typedef struct {
     const char *instruction_set;
     double bytes_per_second;

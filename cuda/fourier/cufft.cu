@@ -155,7 +155,7 @@ bool make_spectrum(GpuStream *stream, const Tiles &tiles, const Pass &pass, size
                  row_size, pass.height, error) &&
         transform_queue(tiles.transform, stream, tiles.points, error) &&
         gpu_copy(stream, (uint8_t *)spectrum, bytes, points, bytes, bytes, 1, error) &&
-        gpu_wait(stream, 0, nullptr, error);
+        gpu_wait(stream, error);
     free(weights);
     return made;
 }

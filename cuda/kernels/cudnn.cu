@@ -224,7 +224,7 @@ bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Ro
         mark(2) &&
         queue_kernel(stream, finish_from_planes, CEIL_DIV(arguments.sums.count(), THREADS), THREADS, 0,
                      &arguments, error) &&
-        mark(3) && gpu_wait(stream, 0, nullptr, error) &&
+        mark(3) && gpu_wait(stream, error) &&
         cuda_ok(cudaEventElapsedTime(&before, session->events[0], session->events[1]), "read an event",
                 error) &&
         cuda_ok(cudaEventElapsedTime(&after, session->events[2], session->events[3]), "read an event", error);

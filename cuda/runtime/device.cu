@@ -16,15 +16,17 @@ pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 struct Opened {
     GpuDevice device;
     bool is_open, lacks_code;
-    pthread_mutex_t queueing;
+    pthread_mutex_t lock; /* for gpu_lock */
 } opened[MAX_DEVICES];
 
-/* The runtime has no calls for these. Each returns a CUresult, whose values are those of cudaError_t. */
+/* Calls of the driver that the runtime lacks. Each returns a CUresult, whose values are those of cudaError_t.
+ */
 cudaError_t (*get_context)(void **context);
 cudaError_t (*set_context)(void *context);
 
 unsigned first_user; /* 1 + the fork_count of the process that first called CUDA */
 
+/* Whether this is a child of a process that had called CUDA. */
 bool is_inherited() {
     const unsigned user = __atomic_load_n(&first_user, __ATOMIC_ACQUIRE);
     return user != 0 && user != 1 + fork_count();
@@ -73,14 +75,14 @@ bool explain_missing_code(const GpuDevice *device, Error *error) {
                             capability < OLDEST_CARD_OF_TOOLKIT ? "CUDA 12 and " : "", capability);
 }
 
-/* The build has no machine code for the card, and no PTX that the driver is able and allowed to compile. */
+/* Whether the build has no machine code for the card, and no PTX that the driver can and may compile. */
 bool means_missing_code(cudaError_t status) {
     return status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion ||
            status == cudaErrorJitCompilerNotFound || status == cudaErrorJitCompilationDisabled;
 }
 
-/* Code for a generation before 8.0 keeps to that generation's shared memory. Running it on a newer card then
- * tests what the older ones do. */
+/* Code for a generation before 8.0 uses no more shared memory than that generation has. Running it on a newer
+ * card then tests what the older ones do. */
 size_t shared_memory_of(int capability) {
     return capability >= 80 ? SIZE_MAX : (size_t)(capability == 75 ? 64 : capability >= 70 ? 96 : 48) << 10;
 }
@@ -176,12 +178,29 @@ bool gpu_describe(int index, GpuDevice *device, Error *error) {
     return true;
 }
 
-int gpu_generation_built(int index) {
-    return index < (int)COUNT_OF(GENERATIONS_BUILT) ? GENERATIONS_BUILT[index] / 10 : 0;
-}
-
-bool gpu_check_generation(const GpuDevice *device, Error *error) {
-    return device->capability >= gpu_generation_built(0) || explain_missing_code(device, error);
+void gpu_list_devices(const Notes *out) {
+    Error error;
+    GpuDevice device;
+    int count = 0;
+    for (; gpu_describe(count, &device, &error); count++) {
+        note(out, "GPU %d: %s, compute capability %d.%d, %d multiprocessors, %.1f GB", count, device.name,
+             device.capability / 10, device.capability % 10, device.multiprocessors,
+             (double)device.memory / 1e9);
+        if (device.capability < GENERATIONS_BUILT[0] / 10) {
+            explain_missing_code(&device, &error);
+            note(out, "  not usable: %s", error.message);
+        }
+    }
+    if (count == 0) {
+        note(out, "GPU: none (%s)", error.message);
+    }
+    char list[8 * COUNT_OF(GENERATIONS_BUILT)];
+    int used = 0;
+    for (const int generation : GENERATIONS_BUILT) {
+        used += snprintf(list + used, sizeof list - used, "%s%d.%d", used ? ", " : "", generation / 100,
+                         generation / 10 % 10);
+    }
+    note(out, "GPU code: for compute capability %s; a later card compiles it on first use", list);
 }
 
 const GpuDevice *gpu_open(int index, Error *error) {
@@ -196,7 +215,7 @@ const GpuDevice *gpu_open(int index, Error *error) {
     Opened &entry = opened[index];
     pthread_mutex_lock(&opening);
     if (!entry.is_open && start(index, &entry, error)) {
-        entry.queueing = PTHREAD_MUTEX_INITIALIZER;
+        entry.lock = PTHREAD_MUTEX_INITIALIZER;
         __atomic_store_n(&entry.is_open, true, __ATOMIC_RELEASE);
     }
     const bool is_open = entry.is_open;
@@ -227,7 +246,7 @@ bool gpu_enter(const GpuDevice *device, GpuCaller *caller, Error *error) {
     return entered;
 }
 
-/* This fails only if the caller has destroyed that context meanwhile. */
+/* Restoring the context fails only if the caller has destroyed it meanwhile. */
 void gpu_leave(const GpuCaller *caller) {
     auto mode = (cudaStreamCaptureMode)caller->capture_mode;
     cudaThreadExchangeStreamCaptureMode(&mode);
@@ -235,11 +254,11 @@ void gpu_leave(const GpuCaller *caller) {
 }
 
 void gpu_lock(const GpuDevice *device) {
-    pthread_mutex_lock(&opened[device->index].queueing);
+    pthread_mutex_lock(&opened[device->index].lock);
 }
 
 void gpu_unlock(const GpuDevice *device) {
-    pthread_mutex_unlock(&opened[device->index].queueing);
+    pthread_mutex_unlock(&opened[device->index].lock);
 }
 
 bool gpu_check_memory(const GpuDevice *device, const void *start, size_t bytes, Error *error) {

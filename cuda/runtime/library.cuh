@@ -6,9 +6,8 @@ extern "C" {
 #include "core/dynlib.h"
 }
 
-#define DECLARE_FUNCTION(name)                                                                               \
-    decltype(&::name) name; /* NOLINT(bugprone-macro-parentheses): a declaration                             \
-                             */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */
+#define DECLARE_FUNCTION(name) decltype(&::name) name;
 #define LIST_FUNCTION(name) {#name, (void *)&api.name},
 #define SONAME_TEXT(value) #value
 #define SONAME(library, major) library ".so." SONAME_TEXT(major)

@@ -46,15 +46,12 @@ __global__ __launch_bounds__(THREADS) void saturate(const Arguments arguments) {
     }
 }
 
-/* `amount` over the shortest of several runs of queue(). */
+/* Sets `rate` to `amount` per second in the shortest of several runs of queue(). */
 template <typename Queue>
 bool best_rate(GpuStream *stream, double amount, double *rate, Error *error, Queue queue) {
     double ms[TRIES];
-    bool done = gpu_mark(stream, 0, error);
-    for (int i = 0; done && i < TRIES; i++) {
-        done = queue() && gpu_mark(stream, i + 1, error);
-    }
-    done = done && gpu_wait(stream, TRIES, ms, error);
+    const bool done = gpu_time_runs(
+        stream, TRIES, [](void *work) { return (*(Queue *)work)(); }, &queue, ms, error);
     for (int i = 0; done && i < TRIES; i++) {
         *rate = MAX(*rate, amount / ms[i] * 1e3);
     }

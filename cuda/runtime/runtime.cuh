@@ -1,4 +1,5 @@
-/* What the host side of the CUDA code shares. It uses no C++ library, so that none is linked or loaded. */
+/* Streams, memory and launches, for the host side of all CUDA code. That code uses no C++ library, so that
+ * none is linked or loaded. */
 #pragma once
 
 #include <cuda_runtime.h>
@@ -25,26 +26,32 @@ struct Allocation {
     size_t size;
 };
 
+constexpr int STREAM_EVENTS = 34;
+
 struct GpuStream {
     const GpuDevice *device;
-    cudaStream_t handle;
-    cudaEvent_t marks[GPU_MARKS];
+    cudaStream_t handle; /* of a stream that was opened detached: the caller's, while it is attached */
     Allocation slots[STREAM_SLOTS];
+    bool is_pooled; /* the slots are, as device_allocate means it */
+    bool is_dry_run;
+    GpuStack stack;
+    void *cudnn;
+
+    /* For timing: */
+    cudaEvent_t events[STREAM_EVENTS];
     volatile unsigned *gates_opened; /* in pinned memory, where the gate's kernel watches it */
     unsigned gates_queued;
-    bool is_dry_run;
-    double layout_ms;
-    void *cudnn;
-    GpuStack stack;
-    bool is_pooled; /* its slots */
-    /* Only a guest has these. Its `handle` is the caller's during a visit. */
-    cudaEvent_t departure;
+    double layout_ms; /* the part of the timed work that rearranged samples for cuDNN */
+
+    /* For a stream that was opened detached: */
+    cudaEvent_t detached; /* follows its latest work outside a graph */
     bool is_captured;
-    int graphs; /* that hold its work; CUDA lowers this from a thread of its own */
+    int graphs; /* how many hold its work; CUDA lowers this from a thread of its own */
 };
 
-/* Memory for the use of a guest is `pooled` where the card can do that, since freeing other memory waits for
- * all work on the device. Freeing pooled memory waits for nothing, so it must be out of use by then. */
+/* Work on the caller's streams asks for `pooled` memory, since freeing other memory waits for all work on the
+ * device. Freeing pooled memory waits for nothing, so it must be out of use by then. A card without pools
+ * gives ordinary memory. */
 bool device_allocate(const GpuDevice &device, bool pooled, void **data, size_t bytes, const char *doing,
                      Error *error);
 cudaError_t device_free(const GpuDevice &device, bool pooled, void *data);
@@ -60,7 +67,7 @@ SHARED_INLINE Rows rows_of_image(Rows rows, GpuStack stack, int image) {
     return rows;
 }
 
-/* Device memory that stays with the stream; its contents do not survive growing. */
+/* Returns a slot's device memory, which stays with the stream. Its contents are lost when it grows. */
 uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error);
 
 void cudnn_close_stream(GpuStream *stream);
@@ -78,7 +85,7 @@ inline Rows grid_rows(const Rows &rows, int skipped) {
     return rows_part(&rows, skipped, GRID_ROWS);
 }
 
-/* For a kernel whose one argument is a structure. */
+/* Launches a kernel whose one argument is a structure. A dry run only loads it. */
 template <typename Kernel>
 bool queue_kernel(GpuStream *stream, Kernel kernel, dim3 grid, dim3 block, size_t shared_bytes,
                   void *arguments, Error *error) {

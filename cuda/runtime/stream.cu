@@ -1,4 +1,4 @@
-/* Streams, buffers and transfers. */
+/* Streams, their buffers, and copies. */
 #include <stdlib.h>
 
 #include "runtime/runtime.cuh"
@@ -17,16 +17,16 @@ cudaError_t device_free(const GpuDevice &device, bool pooled, void *data) {
                                         : cudaFree(data);
 }
 
-static GpuStream *open_stream(const GpuDevice *device, bool is_guest, Error *error) {
+static GpuStream *open_stream(const GpuDevice *device, bool is_detached, Error *error) {
     auto *stream = (GpuStream *)allocate_zeroed(1, sizeof(GpuStream), error);
     if (!stream) {
         return nullptr;
     }
     stream->device = device;
     stream->stack.images = 1;
-    stream->is_pooled = is_guest;
-    if (!cuda_ok(is_guest ? cudaEventCreateWithFlags(&stream->departure, cudaEventDisableTiming)
-                          : cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking),
+    stream->is_pooled = is_detached;
+    if (!cuda_ok(is_detached ? cudaEventCreateWithFlags(&stream->detached, cudaEventDisableTiming)
+                             : cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking),
                  "create a stream", error)) {
         free(stream);
         return nullptr;
@@ -38,7 +38,7 @@ GpuStream *gpu_stream_open(const GpuDevice *device, Error *error) {
     return open_stream(device, false, error);
 }
 
-GpuStream *gpu_guest_open(const GpuDevice *device, Error *error) {
+GpuStream *gpu_stream_open_detached(const GpuDevice *device, Error *error) {
     return open_stream(device, true, error);
 }
 
@@ -52,12 +52,16 @@ void gpu_stream_close(GpuStream *stream) {
     for (const Allocation &slot : stream->slots) {
         device_free(*stream->device, stream->is_pooled, slot.data);
     }
-    if (stream->departure) {
-        cudaEventDestroy(stream->departure);
+    if (stream->detached) {
+        cudaEventDestroy(stream->detached);
     } else {
         cudaStreamDestroy(stream->handle);
     }
     free(stream);
+}
+
+void gpu_set_dry_run(GpuStream *stream, bool is_dry_run) {
+    stream->is_dry_run = is_dry_run;
 }
 
 uint8_t *stream_memory(GpuStream *stream, int slot, size_t bytes, Error *error) {
@@ -102,7 +106,8 @@ bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *r
 bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride,
               size_t bytes_per_row, int count, Error *error) {
     const bool unpadded = to_stride == bytes_per_row && from_stride == bytes_per_row;
-    return cuda_ok(unpadded
+    return stream->is_dry_run ||
+           cuda_ok(unpadded
                        ? cudaMemcpyAsync(to, from, bytes_per_row * count, cudaMemcpyDefault, stream->handle)
                        : cudaMemcpy2DAsync(to, to_stride, from, from_stride, bytes_per_row, count,
                                            cudaMemcpyDefault, stream->handle),

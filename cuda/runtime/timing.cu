@@ -1,16 +1,14 @@
-/* Timing a stream's work with events, so that the times hold neither the host's delays nor other streams'
- * work.
- */
+/* Timing work with events, so that the times hold neither the host's delays nor other streams' work. */
 #include "runtime/runtime.cuh"
 
 namespace {
 
-/* A few milliseconds. Under a profiler or a debugger a launch waits for its kernel, so nobody opens the gate.
- */
+/* A gate opens by itself after a few milliseconds. Under a profiler or a debugger a launch waits for its
+ * kernel, so the host would never open it. */
 constexpr long long LONGEST_HOLD_CYCLES = 4 << 20;
 
-/* For each device, the mark that ends the latest turn of each kind. */
-cudaEvent_t last_turns[MAX_DEVICES][GPU_TURNS];
+/* For each device and phase, the event that ends its latest exclusive run. gpu_lock guards them. */
+cudaEvent_t last_ends[MAX_DEVICES][GPU_PHASES];
 
 struct Gate {
     const volatile unsigned *opened;
@@ -43,15 +41,49 @@ void open_gate(GpuStream *stream) {
     }
 }
 
+bool record_event(GpuStream *stream, int index, Error *error) {
+    cudaEvent_t &event = stream->events[index];
+    return (event || cuda_ok(cudaEventCreate(&event), "create an event", error)) &&
+           cuda_ok(cudaEventRecord(event, stream->handle), "record an event", error);
+}
+
+/* Adds the time from this event to the next. */
+bool add_interval(GpuStream *stream, int index, double *ms, Error *error) {
+    float elapsed = 0;
+    const bool read =
+        cuda_ok(cudaEventElapsedTime(&elapsed, stream->events[index], stream->events[index + 1]),
+                "read an event", error);
+    *ms += elapsed;
+    return read;
+}
+
+bool queue_phase(GpuStream *stream, int index, const GpuPhase &phase, void *context, Error *error) {
+    return record_event(stream, 2 * index, error) && phase.work(context) &&
+           record_event(stream, 2 * index + 1, error);
+}
+
+bool queue_exclusive_phase(GpuStream *stream, int index, const GpuPhase &phase, void *context, Error *error) {
+    gpu_lock(stream->device);
+    cudaEvent_t &last = last_ends[stream->device->index][index];
+    const bool queued =
+        (!last || cuda_ok(cudaStreamWaitEvent(stream->handle, last), "wait for another band", error)) &&
+        (index != GPU_FILTER || queue_gate(stream, error)) &&
+        queue_phase(stream, index, phase, context, error);
+    last = stream->events[2 * index + 1];
+    open_gate(stream);
+    gpu_unlock(stream->device);
+    return queued;
+}
+
 } // namespace
 
 void timing_close_stream(GpuStream *stream) {
-    for (cudaEvent_t mark : stream->marks) {
-        for (cudaEvent_t &last : last_turns[stream->device->index]) {
-            last = last == mark ? nullptr : last;
+    for (cudaEvent_t event : stream->events) {
+        for (cudaEvent_t &last : last_ends[stream->device->index]) {
+            last = last == event ? nullptr : last;
         }
-        if (mark) {
-            cudaEventDestroy(mark);
+        if (event) {
+            cudaEventDestroy(event);
         }
     }
     if (stream->gates_opened) {
@@ -59,48 +91,43 @@ void timing_close_stream(GpuStream *stream) {
     }
 }
 
-void gpu_set_dry_run(GpuStream *stream, bool is_dry_run) {
-    stream->is_dry_run = is_dry_run;
-}
-
-bool gpu_begin_turn(GpuStream *stream, GpuTurn turn, Error *error) {
-    cudaEvent_t last = last_turns[stream->device->index][turn];
-    return (!last || cuda_ok(cudaStreamWaitEvent(stream->handle, last), "wait for another band", error)) &&
-           (turn != GPU_FILTER || queue_gate(stream, error)) && gpu_mark(stream, 2 * turn, error);
-}
-
-bool gpu_end_turn(GpuStream *stream, GpuTurn turn, Error *error) {
-    const bool marked = gpu_mark(stream, 2 * turn + 1, error);
-    last_turns[stream->device->index][turn] = stream->marks[2 * turn + 1];
+/* cuDNN waits in the middle of a phase, whose gate must open first. */
+bool gpu_wait(GpuStream *stream, Error *error) {
     open_gate(stream);
-    return marked;
+    return cuda_ok(cudaStreamSynchronize(stream->handle), "run a kernel", error);
 }
 
-bool gpu_mark(GpuStream *stream, int mark, Error *error) {
-    return (stream->marks[mark] ||
-            cuda_ok(cudaEventCreate(&stream->marks[mark]), "create an event", error)) &&
-           cuda_ok(cudaEventRecord(stream->marks[mark], stream->handle), "record an event", error);
-}
-
-bool gpu_read_mark(GpuStream *stream, int mark, double *ms, Error *error) {
-    float elapsed = 0;
-    const bool read = cuda_ok(cudaEventElapsedTime(&elapsed, stream->marks[mark], stream->marks[mark + 1]),
-                              "read an event", error);
-    *ms = elapsed;
-    return read;
-}
-
-bool gpu_wait(GpuStream *stream, int intervals, double *ms, Error *error) {
-    open_gate(stream);
-    bool done = cuda_ok(cudaStreamSynchronize(stream->handle), "run a kernel", error);
-    for (int i = 0; done && i < intervals; i++) {
-        done = gpu_read_mark(stream, i, &ms[i], error);
+bool gpu_time_phases(GpuStream *stream, GpuPhase phases[GPU_PHASES], void *context, Error *error) {
+    stream->layout_ms = 0;
+    bool done = true;
+    for (int i = 0; done && i < GPU_PHASES; i++) {
+        const auto queue = phases[i].is_exclusive ? queue_exclusive_phase : queue_phase;
+        done = !phases[i].work || queue(stream, i, phases[i], context, error);
     }
+    done = done && gpu_wait(stream, error);
+    for (int i = 0; done && i < GPU_PHASES; i++) {
+        done = !phases[i].work || add_interval(stream, 2 * i, &phases[i].ms, error);
+    }
+    phases[GPU_UPLOAD].ms += stream->layout_ms;
+    phases[GPU_FILTER].ms -= stream->layout_ms;
     return done;
 }
 
-double gpu_take_layout_ms(GpuStream *stream) {
-    const double ms = stream->layout_ms;
-    stream->layout_ms = 0;
-    return ms;
+/* The runs are queued back to back behind an untimed one, so that no time includes the delay of a launch. */
+bool gpu_time_runs(GpuStream *stream, int runs, GpuWork *work, void *context, double *ms, Error *error) {
+    bool done = true;
+    for (int first = 0; done && first < runs; first += STREAM_EVENTS - 1) {
+        const int count = MIN(runs - first, STREAM_EVENTS - 1);
+        done = work(context) && record_event(stream, 0, error);
+        for (int i = 0; done && i < count; i++) {
+            stream->layout_ms = 0;
+            done = work(context) && record_event(stream, i + 1, error);
+            ms[first + i] = -stream->layout_ms;
+        }
+        done = done && gpu_wait(stream, error);
+        for (int i = 0; done && i < count; i++) {
+            done = add_interval(stream, i, &ms[first + i], error);
+        }
+    }
+    return done;
 }

@@ -61,7 +61,7 @@ static bool has_signal_raised(void) {
     return run->has_raised;
 }
 
-/* The capsule keeps `needed` alive, and its destructor lets go of that. */
+/* The capsule keeps `needed` alive, until its destructor runs. */
 static PyObject *wrap(void *pointer, const char *name, PyCapsule_Destructor destroy, PyObject *needed) {
     PyObject *capsule = PyCapsule_New(pointer, name, destroy);
     if (capsule) {
@@ -115,8 +115,8 @@ static PyObject *new_job(PyObject *module, PyObject *arguments) {
         imgconv_free(job);
         return NULL;
     }
-    tool_allow_interrupts(job, has_signal_raised);
-    tool_bound_samples(job, sample_bound, white);
+    *tool_options(job) =
+        (ToolOptions){.should_stop = has_signal_raised, .sample_bound = sample_bound, .white = white};
     return capsule;
 }
 
@@ -208,8 +208,8 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
                           to_address, &stream)) {
         return NULL;
     }
-    Run this_run = {.thread = PyEval_SaveThread()},
-        *outer_run = own_run; /* a signal's handler may filter too */
+    Run *outer_run = own_run; /* a signal's handler may filter too */
+    Run this_run = {.thread = PyEval_SaveThread()};
     own_run = &this_run;
     const imgconv_status status = imgconv_plan_run(plan, in, out, stream, &error);
     own_run = outer_run;

@@ -71,7 +71,8 @@ static bool leave(int mode, int status) {
     return succeeded(status);
 }
 
-/* 0 outside a capture. The default stream has an error instead while a blocking stream is captured. */
+/* Returns 0 outside a capture. While a blocking stream is captured, the default stream gives an error code.
+ */
 static int capture_status(void *stream) {
     int status = 0;
     const int error = driver.is_capturing(stream, &status);

@@ -9,8 +9,8 @@ typedef struct {
     CpuConvolution *convolutions[MOST_CONVOLUTIONS];
 } CpuStage;
 
-/* Most of what the rows of the shortest band leave. Where those fill the memory, a little more is no reason
- * to take a slower algorithm. */
+/* An algorithm may take most of the memory that the rows of the shortest band leave. If those rows fill the
+ * memory, it may still take a little, since a slower algorithm would save next to nothing. */
 static size_t room_for_algorithms(const Program *program, size_t used) {
     const Plan *plan = program->plan;
     const size_t memory = program->options.memory;

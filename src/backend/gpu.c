@@ -1,11 +1,11 @@
 /* The GPU back ends. The algorithms are in cuda/kernels. */
 #include "backend/table.h"
 
-/* What `auto` expects, before it knows the card. The rates are about half an H100's, so a lesser card is
- * rarely a bad choice. That of an FFT is an eighth, since most cards are slow at doubles. */
+/* The rates that `auto` expects before it knows the card. They are about half an H100's, so that a lesser
+ * card is rarely a bad choice. The FFT's rate is an eighth, since most cards are slow at doubles. */
 static const double JOB_MS = 0.5, TRANSFER_BYTES_PER_MS = 8e6, TENSOR_TAPS_PER_MS = 4e10,
                     PLAIN_TAPS_PER_MS = 2e9, FOURIER_SAMPLES_PER_MS = 2e6;
-static const double BOX_TAPS = 20, SPLINE_TAPS = 60; /* that take as long as running sums */
+static const double BOX_TAPS = 20, SPLINE_TAPS = 60; /* running sums take as long as this many taps */
 
 static double ms_per_sample(const Convolution *convolution) {
     const Pass *first = first_pass(convolution);

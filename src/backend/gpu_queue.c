@@ -1,58 +1,55 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "backend/gpu_transfer.h"
 #include "backend/queue.h"
 
 /* A launch takes at most this much input, which bounds the working memory. More would be no faster. */
 enum { STACK_BYTES = 1 << 30 };
 
 struct Queue {
-    Plan plan;
     Batch batch;
     Program program;
-    Workspace workspace;
-    GpuStack stack; /* the largest */
+    Workspace workspace; /* its stream is detached between runs */
     pthread_mutex_t lock;
     Queue *next;
 };
 
-/* Closed, but perhaps still in use on the GPU. */
+/* The queues that are closed, but perhaps still in use on the GPU. */
 static Queue *retired;
 static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static bool free_if_idle(Queue *queue) {
+static bool is_idle(const Queue *queue) {
     GpuCaller caller;
     Error ignored;
-    if (queue->workspace.stream && gpu_enter(queue->program.device, &caller, &ignored)) {
-        const bool is_idle = gpu_guest_is_idle(queue->workspace.stream);
-        gpu_lock(queue->program.device);
-        gpu_stream_close(is_idle ? queue->workspace.stream : NULL);
-        gpu_unlock(queue->program.device);
-        gpu_leave(&caller);
-        if (!is_idle) {
-            return false;
-        }
+    if (!gpu_enter(queue->program.device, &caller, &ignored)) {
+        return true;
     }
-    program_release(&queue->program);
-    plan_free(&queue->plan);
-    pthread_mutex_destroy(&queue->lock);
-    free(queue);
-    return true;
+    const bool idle = gpu_stream_is_idle(queue->workspace.stream);
+    gpu_leave(&caller);
+    return idle;
 }
 
-/* `queue` may be NULL. */
+static void destroy(Queue *queue) {
+    workspace_free(&queue->workspace);
+    program_release(&queue->program);
+    pthread_mutex_destroy(&queue->lock);
+    free(queue);
+}
+
+/* Retires `queue`, which may be NULL, and destroys all retired queues that are idle. */
 static void retire_and_tidy(Queue *queue) {
     pthread_mutex_lock(&retired_lock);
     if (queue) {
         queue->next = retired;
         retired = queue;
     }
-    for (Queue **link = &retired; *link;) {
-        Queue *next = (*link)->next;
-        if (free_if_idle(*link)) {
-            *link = next;
+    for (Queue **link = &retired, *each; (each = *link);) {
+        if (is_idle(each)) {
+            *link = each->next;
+            destroy(each);
         } else {
-            link = &(*link)->next;
+            link = &each->next;
         }
     }
     pthread_mutex_unlock(&retired_lock);
@@ -60,115 +57,58 @@ static void retire_and_tidy(Queue *queue) {
 
 /* In a child of fork(), what the parent held on a GPU does not exist. */
 static bool is_inherited(const Queue *queue) {
-    return queue->program.device && !gpu_is_open(queue->program.device->index);
+    return !gpu_is_open(queue->program.device->index);
 }
 
 void queue_close(Queue *queue) {
-    if (queue && !queue->workspace.stream) {
-        free_if_idle(queue);
-    } else if (queue && !is_inherited(queue)) {
+    if (queue && !is_inherited(queue)) {
         retire_and_tidy(queue);
     }
 }
 
-static GpuStack choose_stack(const Plan *plan, int count) {
-    const size_t most = STACK_BYTES / MAX(image_bytes(&plan->in), image_bytes(&plan->out));
-    int images = (int)MAX(MIN(MIN(most, GPU_MOST_STACKED), (size_t)count), 1);
+static int images_per_launch(const Plan *plan, int count) {
     /* A stack cannot hold rows from both ends of an image, which a crop under a wrapping border reads. Nor
      * has it room for the margin of a padded mask. */
     for (int i = 0; i < plan->count; i++) {
         const bool wraps = plan_input_rows(plan, i, (Rows){.count = plan->out.height}).first != 0;
-        images = wraps || plan->stages[i].pads_mask ? 1 : images;
+        if (wraps || plan->stages[i].pads_mask) {
+            return 1;
+        }
     }
-    return (GpuStack){images, plan->in.height};
+    const size_t most = STACK_BYTES / MAX(image_bytes(&plan->in), image_bytes(&plan->out));
+    return (int)MAX(MIN(MIN(most, GPU_MOST_STACKED), (size_t)count), 1);
 }
 
-/* The caller's own images, if the kernels can use them where they are; else rows without data. */
-static Rows rows_in_place(const Queue *queue, const uint8_t *data, const Strides *strides,
-                          const ImageFormat *format) {
-    const Rows rows = {(uint8_t *)data, (size_t)strides->row, 0, format->height};
-    const bool suit = strides_are_rows(strides, format) && gpu_rows_aligned(&rows) &&
-                      (queue->stack.images == 1 || (format->height == queue->stack.rows &&
-                                                    strides->image == strides->row * format->height));
-    return suit ? rows : (Rows){.count = format->height};
-}
-
-static bool queue_stack(Queue *queue, const uint8_t *in, uint8_t *out, int images, Error *error) {
-    const Plan *plan = &queue->plan;
-    const Batch *batch = &queue->batch;
-    GpuStream *stream = queue->workspace.stream;
-    const Conversion change = conversion_between(&plan->out, &batch->out, plan_mark(plan));
-    const bool converts = change.from.type != change.to.type;
-    Band band = {.in = rows_in_place(queue, in, &batch->in_strides, &plan->in),
-                 .out = rows_in_place(queue, converts ? NULL : out, &batch->out_strides, &plan->out)};
-    const bool gathers = !band.in.data, scatters = !band.out.data;
-    gpu_set_stack(stream, queue->stack);
-    if ((gathers && !gpu_reserve_rows(stream, SLOT_IN, row_bytes(&plan->in), &band.in, error)) ||
-        (scatters && !gpu_reserve_rows(stream, SLOT_OUT, row_bytes(&plan->out), &band.out, error))) {
+/* Opens the stream, and makes a dry run. */
+static bool open_stream(Queue *queue, Error *error) {
+    const GpuDevice *device = queue->program.device;
+    GpuCaller caller;
+    if (!gpu_enter(device, &caller, error)) {
         return false;
     }
-    const Strides gathered = strides_of_rows(&plan->in, band.in.stride, queue->stack.rows),
-                  filtered = strides_of_rows(&plan->out, band.out.stride, queue->stack.rows);
-    gpu_set_stack(stream, (GpuStack){images, queue->stack.rows});
-    return (!gathers ||
-            gpu_rearrange(stream, &plan->in, band.in.data, &gathered, in, &batch->in_strides, NULL, error)) &&
-           program_filter(&queue->program, &queue->workspace, &band, error) &&
-           (!scatters || gpu_rearrange(stream, &plan->out, out, &batch->out_strides, band.out.data, &filtered,
-                                       converts ? &change : NULL, error));
+    workspace_enter_device(&queue->workspace, device);
+    const bool ready =
+        (queue->workspace.stream = gpu_stream_open_detached(device, error)) &&
+        queue_batch_on_gpu(&queue->program, &queue->workspace, &queue->batch, NULL, NULL, error);
+    gpu_leave(&caller);
+    return ready;
 }
 
-/* Reserves the memory and loads the kernels that a run on aligned images needs. */
-static bool dry_run(Queue *queue, Error *error) {
-    static _Alignas(16) uint8_t stand_in[1];
-    gpu_set_dry_run(queue->workspace.stream, true);
-    const bool done = queue_stack(queue, stand_in, stand_in, queue->stack.images, error);
-    gpu_set_dry_run(queue->workspace.stream, false);
-    return done;
-}
-
-Queue *queue_open(Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
+Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
     Queue *queue = allocate(1, sizeof *queue, error);
     if (!queue) {
-        plan_free(plan);
         return NULL;
     }
-    *queue =
-        (Queue){*plan, *batch, .stack = choose_stack(plan, batch->count), .lock = PTHREAD_MUTEX_INITIALIZER};
-    options.queued_images = queue->stack.images;
+    *queue = (Queue){*batch, .lock = PTHREAD_MUTEX_INITIALIZER};
+    options.queued_images = images_per_launch(plan, batch->count);
     if (gpu_is_open(options.device)) {
         retire_and_tidy(NULL);
     }
-    GpuCaller caller;
-    bool ready = program_prepare(&queue->program, &queue->plan, &options, error) &&
-                 gpu_enter(queue->program.device, &caller, error);
-    if (ready) {
-        ready =
-            (queue->workspace.stream = gpu_guest_open(queue->program.device, error)) && dry_run(queue, error);
-        gpu_leave(&caller);
+    if (!program_prepare(&queue->program, plan, &options, error) || !open_stream(queue, error)) {
+        destroy(queue);
+        return NULL;
     }
-    if (!ready) {
-        queue_close(queue);
-    }
-    return ready ? queue : NULL;
-}
-
-static bool check_memory(const Queue *queue, const uint8_t *data, Span span, Error *error) {
-    return gpu_check_memory(queue->program.device, data + span.start, (size_t)(span.end - span.start), error);
-}
-
-static bool visit(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Error *error) {
-    const Batch *batch = &queue->batch;
-    if (!gpu_guest_arrive(queue->workspace.stream, stream, error)) {
-        return false;
-    }
-    bool queued = true;
-    for (ptrdiff_t done = 0; queued && done < batch->count; done += queue->stack.images) {
-        queued =
-            queue_stack(queue, in + done * batch->in_strides.image, out + done * batch->out_strides.image,
-                        (int)MIN(batch->count - done, queue->stack.images), error);
-    }
-    Error later;
-    return gpu_guest_depart(queue->workspace.stream, queued ? error : &later) && queued;
+    return queue;
 }
 
 bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Error *error) {
@@ -180,9 +120,12 @@ bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Erro
         return false;
     }
     pthread_mutex_lock(&queue->lock);
-    const bool queued = check_memory(queue, in, queue->batch.in_span, error) &&
-                        check_memory(queue, out, queue->batch.out_span, error) &&
-                        visit(queue, in, out, stream, error);
+    bool queued = gpu_stream_attach(queue->workspace.stream, stream, error);
+    if (queued) {
+        queued = queue_batch_on_gpu(&queue->program, &queue->workspace, &queue->batch, in, out, error);
+        Error ignored;
+        queued = gpu_stream_detach(queue->workspace.stream, queued ? error : &ignored) && queued;
+    }
     pthread_mutex_unlock(&queue->lock);
     gpu_leave(&caller);
     return queued;

@@ -1,18 +1,15 @@
-/* Stands in for gpu.c and the CUDA code in a build without nvcc. No program gets past `prepare`. */
+/* Stands in for gpu*.c and the CUDA code in a build without nvcc. No program gets past `prepare`. */
 #include "backend/queue.h"
+
+static const char ABSENCE[] = "this imgconv was built without CUDA";
 
 bool gpu_describe(int index, GpuDevice *device, Error *error) {
     (void)index, (void)device;
-    return FAIL_UNAVAILABLE(error, "this imgconv was built without CUDA");
+    return FAIL_UNAVAILABLE(error, "%s", ABSENCE);
 }
 
-int gpu_generation_built(int index) {
-    (void)index;
-    return 0;
-}
-
-bool gpu_check_generation(const GpuDevice *device, Error *error) {
-    return gpu_describe(device->index, NULL, error);
+void gpu_list_devices(const Notes *out) {
+    note(out, "GPU: none (%s)", ABSENCE);
 }
 
 bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
@@ -37,9 +34,8 @@ static double estimate_ms(const Plan *plan, int runs) {
 
 const Engine gpu_engine = {prepare, .on_gpu = true, .is_started = is_started, .estimate_ms = estimate_ms};
 
-Queue *queue_open(Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
-    (void)batch;
-    plan_free(plan);
+Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, Error *error) {
+    (void)plan, (void)batch;
     gpu_describe(options.device, NULL, error);
     return NULL;
 }

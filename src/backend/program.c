@@ -7,7 +7,11 @@
 #include "core/machine.h"
 
 bool program_prepare(Program *program, const Plan *plan, const BackendOptions *options, Error *error) {
-    *program = (Program){plan, *options, options->backend->engine, .info = {.backend = options->backend},
+    *program = (Program){plan,
+                         *options,
+                         options->backend->engine,
+                         .info = {.backend = options->backend},
+                         .stage_count = plan->count,
                          .prepared = allocate_zeroed((size_t)plan->count, sizeof(void *), error)};
     for (int i = 0; program->prepared && i < plan->count; i++) {
         if (plan->stages[i].convolution_count > 0 &&
@@ -19,7 +23,7 @@ bool program_prepare(Program *program, const Plan *plan, const BackendOptions *o
 }
 
 void program_release(Program *program) {
-    for (int i = 0; program->prepared && i < program->plan->count; i++) {
+    for (int i = 0; program->prepared && i < program->stage_count; i++) {
         if (program->prepared[i]) {
             program->engine->release(program, program->prepared[i]);
         }

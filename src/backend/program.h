@@ -7,21 +7,38 @@
 
 typedef struct Program Program;
 
+/* How some images lie in the caller's memory, counted from their first sample. */
 typedef struct {
-    Rows in, out; /* `in` holds at least what plan_input_rows names */
-    bool in_on_device, out_on_device;
-    bool out_is_cold; /* too large for the cache, and not read again soon */
-    bool is_untimed;  /* nobody reads the times, so a GPU is spared the waits that keep them clean */
+    ImageFormat format;
+    Strides strides;
+    Span span;
+    bool on_device;
+} Placement;
+
+/* The caller's images of one shape, and their results, which may have another type than the plan gives. */
+typedef struct {
+    Placement in, out;
+    int count;
+} Batch;
+
+/* Some rows of a result, and the input rows that they need. */
+typedef struct {
+    Rows in, out;       /* `in` holds at least what plan_input_rows names */
+    const Batch *batch; /* NULL unless a side is in device memory; the band is then a whole image */
+    bool out_is_cold;   /* the result is too large for the cache, and is not read again soon */
+    bool is_untimed;    /* nobody reads the times, so a GPU is spared the waits that keep them clean */
     /* A GPU filters the band this many times more, after a warm-up, and puts each time in repeat_ms. */
     int repeats;
     double *repeat_ms;
 } Band;
 
+/* The time of each phase of some bands, in milliseconds. */
 typedef struct {
     double gpu_init; /* pinning, allocating and loading kernels */
     double upload, filter, download;
 } BandTimes;
 
+/* What an engine needs to run one stage. */
 typedef struct {
     const Program *program;
     Workspace *workspace;
@@ -35,10 +52,11 @@ typedef struct {
 typedef struct {
     /* Adds to program->info, and sets `declined` there if it fails because it is not made for the stage. */
     bool (*prepare)(Program *program, const Stage *stage, void **prepared, Error *error);
-    void (*release)(const Program *program, void *prepared); /* gets whatever `prepare` left but NULL */
+    void (*release)(const Program *program, void *prepared); /* also after a `prepare` that failed */
     /* Brings a band to program_filter and back, and adds to `times`. */
     bool (*run_band)(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
                      Error *error);
+    /* Gives `rows`, whose count is set, a stride and memory of the engine's own. */
     bool (*reserve)(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error);
     /* Does the stage in one go where it can, and otherwise calls run_stage_in_parts, which uses the next
      * three. */
@@ -49,7 +67,7 @@ typedef struct {
     /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
     bool on_gpu;
     bool (*is_started)(int device);
-    double (*estimate_ms)(const Plan *plan, int runs); /* with the copies */
+    double (*estimate_ms)(const Plan *plan, int runs); /* including the copies to and from the GPU */
 } Engine;
 
 extern const Engine reference_engine, cpu_engine, gpu_engine;
@@ -58,9 +76,9 @@ extern const Engine reference_engine, cpu_engine, gpu_engine;
 typedef struct {
     const char *name;
     const Engine *engine;
-    bool only_if_it_pays; /* else the CPU runs */
-    bool chooses;         /* among the other back ends' algorithms, having none of its own */
-    bool takes_block;
+    bool only_if_it_pays; /* the CPU runs unless the GPU is expected to be faster */
+    bool chooses;         /* it has no algorithms, and chooses among those of other back ends */
+    bool takes_block;     /* it obeys --block */
 } Backend;
 
 typedef struct {
@@ -68,7 +86,7 @@ typedef struct {
     const InstructionSet *instruction_set;
     const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
     int device, block;
-    size_t memory;     /* that the job may use; or 0 for any */
+    size_t memory;     /* the bytes that one image may take; 0 for no limit */
     int queued_images; /* as in GpuOptions */
 } BackendOptions;
 
@@ -79,23 +97,24 @@ typedef struct {
     const char *reason; /* why --gpu chose its algorithm, or NULL */
     bool declined, took_asked_algorithm;
     bool lacks_code; /* preparing failed because this build has no code that the GPU can run */
-    /* Of the CPU: rough time per row on one core, the band height that wastes little, and scratch per thread.
-     */
-    double ms_per_row;
-    double slowdown; /* as in CpuProfile */
+
+    /* Only the CPU's engine sets the rest, from the CpuProfile of each convolution. */
+    double ms_per_row; /* roughly, on one core */
+    double slowdown;
     int efficient_band_rows, band_row_step;
-    size_t scratch_bytes;
-    size_t shared_bytes; /* held for all threads */
-    bool holds_no_rows;  /* between its input and its output, whatever workspace_bytes says */
+    size_t scratch_bytes; /* for each thread */
+    size_t shared_bytes;  /* held for all threads */
+    bool holds_no_rows;   /* it needs none of the rows that workspace_bytes counts */
 } ProgramInfo;
 
-/* Read-only once prepared, so threads share one. The plan must outlive it. */
+/* Read-only once prepared, so threads share one. The plan must outlive its last run. */
 struct Program {
     const Plan *plan;
     BackendOptions options;
     const Engine *engine;
     const GpuDevice *device;
     ProgramInfo info;
+    int stage_count;
     void **prepared; /* for each stage; NULL unless the program is ready */
 };
 
@@ -108,11 +127,13 @@ size_t workspace_bytes(const Plan *plan, int band_rows);
 
 /* ---- For the engines ---- */
 
+/* Adds an algorithm to the list in the program's info, unless it is there. */
 void program_name_algorithm(Program *program, const char *algorithm);
 
 /* Runs every stage on rows in the engine's own memory. A GPU only queues the work. */
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error);
 
+/* These two serve as an engine's `run_band`. */
 bool run_band_in_place(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
                        Error *error);
 bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,

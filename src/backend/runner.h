@@ -7,7 +7,28 @@
 
 #include "backend/program.h"
 
-/* What the runs of one job learn about the GPU, in microseconds. */
+/* A program that is prepared by the first call to need it, and never changes afterwards. */
+typedef struct {
+    pthread_mutex_t lock; /* held while it is prepared */
+    atomic_bool is_ready;
+    Program program;
+} LazyProgram;
+
+/* A plan's programs under fixed options. Any number of runners may share them. */
+typedef struct {
+    const Plan *plan;
+    BackendOptions options;
+    LazyProgram host, gpu;
+    atomic_bool gpu_broke; /* the GPU's program failed in a run, so it is not worth keeping */
+} Programs;
+
+void programs_init(Programs *programs, const Plan *plan, const BackendOptions *options);
+void programs_free(Programs *programs);
+
+/* Returns the program for the CPU, whichever back end the options name. */
+const Program *programs_host(Programs *programs, Error *error);
+
+/* What the runs of one job learn about the GPU. Times are in microseconds. */
 typedef struct {
     /* What a running GPU would have saved so far. Once that passes the cost of starting it, a long batch or
      * stream moves over. */
@@ -16,51 +37,39 @@ typedef struct {
     atomic_bool declined;     /* the back end that failed last was not made for the job */
 } GpuHistory;
 
+/* The state of one call. Set the first group of members, and zero the rest. */
 typedef struct {
-    BackendOptions backend;
+    Programs *programs;
     bool no_fallback, is_untimed;
-    int threads, runs;
+    int threads, runs; /* for each image */
     const Notes *notes;
     GpuHistory *history;
-} RunnerOptions;
 
-/* Its programs are prepared when they are first needed, and kept from one image to the next. */
-typedef struct {
-    const Plan *plan;
-    Program host, gpu;
-    pthread_mutex_t lock;
-
-    /* Of the current image: */
-    RunnerOptions options;
     char reason[256]; /* for the choice of back end */
     double gpu_init_ms;
+    pthread_mutex_t lock;
     pthread_t starter;
-    bool starting, failed, gave_up_gpu;
-    atomic_bool on_gpu;
+    bool is_starting; /* `starter` has not been joined */
+    atomic_bool on_gpu, start_failed;
+    bool declined, lacks_code; /* why the start failed, as in ProgramInfo */
+    bool failed;               /* the GPU has failed, and the call may not fall back */
     Error failure;
 } Runner;
 
-void runner_init(Runner *runner, const Plan *plan);
-void runner_free(Runner *runner);
-
-/* Each image goes between these two, even if the first fails. A GPU starts in the background, while the
- * caller reads its input. */
-bool runner_begin(Runner *runner, const RunnerOptions *options, Error *error);
+/* Each call goes between these two, even if the first fails. A GPU starts in the background, while the
+ * caller reads its input. In between, any number of threads may call the functions below. */
+bool runner_begin(Runner *runner, Error *error);
 void runner_end(Runner *runner);
 
-/* The program for the CPU, whether or not it is the one to use. */
-const Program *runner_host(Runner *runner, Error *error);
+/* Whether the work is meant for a GPU that has not failed, though it may still be starting. */
+bool runner_expects_gpu(const Runner *runner);
 
-/* Whether the work is meant for a GPU that has not failed, though it may still be starting. After
- * runner_program, threads may share this too. */
-bool runner_expects_gpu(Runner *runner);
-
-/* Only the functions from here on may be called by several threads at once. */
-
-/* Waits for the start-up and returns the program to use now; NULL if the GPU failed and may not fall back. */
+/* Waits for the GPU to start, and returns the program to use; NULL if the GPU failed and may not fall back.
+ */
 const Program *runner_program(Runner *runner, Error *error);
 
-/* After `error` from a GPU program: true if the caller should ask for a program again and retry. */
+/* After `error` from a GPU's program: true if the caller should ask for a program again and retry. */
 bool runner_fall_back(Runner *runner, Error *error);
 
+/* Filters a band, and retries it on the CPU if the GPU fails. */
 bool runner_run(Runner *runner, Workspace *workspace, const Band *band, BandTimes *times, Error *error);

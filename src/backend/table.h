@@ -1,4 +1,4 @@
-/* The back ends. */
+/* The table of back ends, and the names of their algorithms. */
 #pragma once
 
 #include "backend/program.h"

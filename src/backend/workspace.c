@@ -13,7 +13,8 @@ bool workspace_reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Ro
 bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *rows, Error *error) {
     const size_t bytes = size_product(rows->stride, (size_t)rows->count);
     HostBand *host = slot == SLOT_IN ? &workspace->to_gpu : &workspace->from_gpu;
-    /* After a move to the CPU, the pages that are there still serve. */
+    /* A job that has moved from the GPU to the CPU keeps using the GPU's host band, if that is large enough.
+     */
     if (!for_gpu && bytes > host->pages.capacity) {
         const bool reserved = buffer_reserve(&workspace->slots[slot], bytes, error);
         rows->data = workspace->slots[slot].data;
@@ -21,7 +22,7 @@ bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *
     }
     if (bytes > host->pages.capacity) {
         if (host->pinned) {
-            workspace->unpin(workspace, host, false);
+            workspace->release_on_device(workspace->device, host, NULL);
         }
         pages_unmap(&host->pages);
         /* Bands differ by a few rows, which should not cost a second pinning. */
@@ -32,8 +33,9 @@ bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *
 
 void workspace_leave_device(Workspace *workspace) {
     if (workspace->device) {
-        workspace->unpin(workspace, &workspace->to_gpu, false);
-        workspace->unpin(workspace, &workspace->from_gpu, true);
+        workspace->release_on_device(workspace->device, &workspace->to_gpu, NULL);
+        workspace->release_on_device(workspace->device, &workspace->from_gpu, workspace->stream);
+        workspace->stream = NULL;
         workspace->device = NULL;
     }
 }
@@ -44,6 +46,8 @@ void workspace_free(Workspace *workspace) {
         buffer_free(&workspace->slots[i]);
     }
     buffer_free(&workspace->scratch);
+    buffer_free(&workspace->converted);
+    buffer_free(&workspace->encoded);
     pages_unmap(&workspace->to_gpu.pages);
     pages_unmap(&workspace->from_gpu.pages);
 }

@@ -22,12 +22,15 @@ typedef struct {
 
 /* Start from {0}. */
 typedef struct Workspace {
+    struct Workspace *next; /* in a list of idle ones */
     Buffer slots[SLOT_COUNT], scratch;
+    Buffer converted, encoded; /* a band's result on its way to the output */
     HostBand to_gpu, from_gpu;
-    /* The first GPU to use the workspace sets the rest. */
+    /* The rest is set once a GPU uses the workspace. The function unpins `host` and closes `stream`, if any.
+     */
     GpuStream *stream;
     const GpuDevice *device;
-    void (*unpin)(struct Workspace *workspace, HostBand *host, bool close_stream);
+    void (*release_on_device)(const GpuDevice *device, HostBand *host, GpuStream *stream);
 } Workspace;
 
 /* Gives `rows`, whose count is set, a stride and host memory that lasts until the slot is reserved again. */
@@ -36,5 +39,8 @@ bool workspace_reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Ro
 /* Gives `rows`, whose count and stride are set, the memory for a band's SLOT_IN or SLOT_OUT. */
 bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *rows, Error *error);
 
+/* Unpins the host bands and closes the stream. */
 void workspace_leave_device(Workspace *workspace);
+
+/* Frees all that it holds. It can be used again. */
 void workspace_free(Workspace *workspace);

@@ -173,12 +173,8 @@ int batch_run(imgconv_job *job, const Tasks *tasks, const Search *search, size_t
                    .timings = timings,
                    .run_alone = at_once > 1 ? run_alone : NULL,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!timings->file && (quiet || batch.is_batch)) {
-        tool_skip_timing(job);
-    }
-    if (tasks->count > 1 && !may_meet_side_files(tasks)) {
-        tool_expect_no_side_files(job);
-    }
+    tool_options(job)->is_untimed = !timings->file && (quiet || batch.is_batch);
+    tool_options(job)->has_no_side_files = tasks->count > 1 && !may_meet_side_files(tasks);
     progress_begin(batch.is_batch && !quiet ? tasks->count : 0, "files");
     tool_share_among(job, at_once);
     run_in_parallel(at_once, work, &batch);

@@ -5,7 +5,7 @@
 
 bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
 
-/* Says what a file of this extension loses; fails if the channels have no meaning as colours. */
+/* Notes what a file of this extension loses. Fails if channels must go and there are too many for colours. */
 bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char *extension,
                       const Notes *notes, Error *error);
 

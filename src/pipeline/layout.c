@@ -17,7 +17,7 @@ Rows layout_input(const Layout *layout, int band) {
     return plan_input_rows(layout->plan, 0, layout_output(layout, band));
 }
 
-/* Text takes many times the bytes of its samples, and then sets the width. */
+/* The bytes of a row in its largest form. Text can take many times the bytes of its samples. */
 static size_t widest_row(const Layout *layout) {
     const size_t samples = MAX(row_bytes(&layout->source->format), row_bytes(&layout->sink->from));
     return MAX(samples, sink_encoding_bytes(layout->sink, 1) / USUAL_ENCODING_COPIES);
@@ -30,9 +30,6 @@ static size_t between_bytes(const Layout *layout, int rows) {
 static int preferred_band_rows(const Layout *layout) {
     const int height = layout->sink->from.height;
     const size_t widest = widest_row(layout);
-    if (layout->source->on_device || layout->sink->on_device) {
-        return height;
-    }
     int64_t rows = MAX((int64_t)((layout->for_gpu ? GPU_BAND_BYTES : CPU_BAND_BYTES) / widest),
                        (int64_t)ROWS_PER_HALO_ROW * plan_halo_rows(layout->plan));
     if (layout->for_gpu) {
@@ -48,8 +45,7 @@ static int preferred_band_rows(const Layout *layout) {
             rows = MIN(rows,
                        MAX((int64_t)(LONGEST_BAND_MS / host->ms_per_row), 2LL * host->efficient_band_rows));
         }
-        /* Every thread gets as many bands as the others, unless the image is too small to be worth sharing.
-         */
+        /* All threads get equally many bands, unless the image is too small to be worth sharing. */
         const int64_t rounds = CEIL_DIV((int64_t)height, MAX(rows, 1) * layout->threads);
         rows =
             MAX(CEIL_DIV((int64_t)height, rounds * layout->threads), (int64_t)(LEAST_SHARE_BYTES / widest));
@@ -58,7 +54,7 @@ static int preferred_band_rows(const Layout *layout) {
     return (int)MAX(MIN(rows, height), 1);
 }
 
-/* How far bands reach back from the furthest row read: before each is read, or after it if they slide. */
+/* Counts the rows that a band needs from those read before it. A sliding history also holds the band. */
 static int count_history_rows(const Layout *layout) {
     int furthest = 0, rows = 1;
     for (int band = 0; band < layout->band_count; band++) {
@@ -90,7 +86,7 @@ static size_t thread_bytes(const Layout *layout) {
     return size_sum(bytes, sink_encoding_bytes(layout->sink, layout->piece_rows));
 }
 
-/* With one thread, whose stack and tables count as part of the program itself. */
+/* The memory that one thread needs. Its stack and its writer's tables are not counted against the limit. */
 static size_t least_bytes(const Layout *layout) {
     return size_sum(size_sum(layout->host->shared_bytes, thread_bytes(layout)),
                     (size_t)layout->history_rows * row_bytes(&layout->source->format));
@@ -112,8 +108,8 @@ static void fit_threads(Layout *layout, int wanted, size_t spare) {
         1 + add_threads(layout, MIN(wanted, layout->band_count) - 1, thread_bytes(layout), spare);
 }
 
-/* The time that a row takes, in units of one thread's time in a tall band. A short band is still computed in
- * whole steps, and begins with work that the band before it had done already. */
+/* The time that a row takes, in units of one thread's time in a tall band. A short band still costs at
+ * least band_row_step rows, and begins with work that the band before it had done already. */
 static double time_per_row(const Layout *layout) {
     const ProgramInfo *host = layout->host;
     const double rows = layout->band_rows;
@@ -126,9 +122,8 @@ bool layout_choose(Layout *layout, size_t used, Error *error) {
     const Source *source = layout->source;
     const Sink *sink = layout->sink;
     const size_t spare = layout->most_memory - MIN(used, layout->most_memory);
-    layout->input = source->whole.data && !source->strides && (!layout->for_gpu || source->on_device)
-                        ? INPUT_IN_PLACE
-                        : INPUT_COPIED;
+    layout->input =
+        source->whole.data && !source->strides && !layout->for_gpu ? INPUT_IN_PLACE : INPUT_COPIED;
     layout->threads = layout->for_gpu ? MIN(layout->most_threads, GPU_THREADS) : layout->most_threads;
     set_band_rows(layout, preferred_band_rows(layout));
     const double best_time = time_per_row(layout);
@@ -144,11 +139,11 @@ bool layout_choose(Layout *layout, size_t used, Error *error) {
     layout->slowdown = MAX(layout->host->slowdown, 1) * time_per_row(layout) / best_time;
     layout->encoders = 1;
     if (layout->for_gpu && writer_needs(sink->writer).order) {
-        /* Pieces are appended in order, so only the foremost band's helpers get far. Each band needs a full
-         * set. */
-        const int helpers = (layout->most_threads - 1) * layout->threads;
+        /* Pieces are appended in order, so only the encoders of the earliest band can be busy. Each band
+         * therefore gets enough of them to fill the processor. */
+        const int further = (layout->most_threads - 1) * layout->threads;
         layout->encoders +=
-            add_threads(layout, helpers, sink_encoding_bytes(sink, layout->piece_rows), spare) /
+            add_threads(layout, further, sink_encoding_bytes(sink, layout->piece_rows), spare) /
             layout->threads;
     }
     return memory_check(size_sum(used, layout->bytes), layout->most_memory, error);

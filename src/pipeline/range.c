@@ -41,7 +41,7 @@ static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *fo
 }
 
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows) {
-    /* The middle of each step says more than the image's top edge. */
+    /* Of each group of rows the middle one is watched, which is more typical than the image's top edge. */
     const int step = watch->row_step, middle = MIN(step, format->height) / 2;
     Range own = {.low = INFINITY, .high = -INFINITY};
     for (int y = rows->first; step > 0 && y < rows->first + rows->count; y++) {

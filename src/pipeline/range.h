@@ -6,9 +6,9 @@
 #include "core/image.h"
 
 typedef struct {
-    double low, high; /* of the finite values, if `count` is not 0 */
-    long long count, below, above;
-    bool has_fractions;
+    double low, high;              /* of the finite values, if `count` is not 0 */
+    long long count, below, above; /* all values, and those beyond the limits of the watch */
+    bool has_fractions;            /* some value between -2 and 2 is not whole */
 } Range;
 
 typedef struct {
@@ -18,13 +18,14 @@ typedef struct {
     Range range;
 } RangeWatch;
 
-/* On any thread. Alpha, NaN and samples of `mark`, which may be NULL, do not count. */
+/* Adds rows to the range, on any thread. Alpha, NaN and samples of `mark`, which may be NULL, do not count.
+ */
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows);
 
 Range range_join(Range a, Range b);
 
-/* For a range that was watched against 8 bits: whether it is of a larger scale, and not just overshooting. */
+/* Whether values that were watched against 8 bits are of a larger scale, and do not just overshoot. */
 bool range_wants_16_bits(const Range *range);
 
-/* Fails if the scale is plainly wrong for `stored`, and says how to mend it. Less clamping gets a note. */
+/* Fails if the scale is plainly wrong for `stored`, and says how to mend it. Mild clamping gets a note. */
 bool range_check(const Range *range, const ImageFormat *stored, const Notes *notes, Error *error);

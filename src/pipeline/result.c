@@ -108,8 +108,8 @@ PlanOptions result_options(const Job *job, const ImageFormat *in) {
     return options;
 }
 
-/* For a measurement whose result no option has made data yet. Only averages of unsigned samples are sure to
- * fit the input's type. */
+/* Makes a measurement's result data, of a type that holds it. Only averages of unsigned samples are sure to
+ * fit the input's type, so those are left as they are. */
 static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat *format,
                          PlanOptions *options) {
     const SampleType type = info->format.type;

@@ -6,7 +6,7 @@
 #include "core/parse.h"
 #include "pipeline/convert.h"
 
-/* With six decimals, unless they would lose digits. */
+/* Prints six decimals, or more digits if those would not give the value back. */
 static void format_real(double value, char *text, size_t size) {
     const locale_t callers = uselocale(plain_locale());
     snprintf(text, size, "%f", value);
@@ -131,15 +131,15 @@ size_t sink_memory(const Sink *sink) {
     return writer_needs(sink->writer).held;
 }
 
-static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *error) {
+static bool convert_band(const Sink *sink, Workspace *workspace, Rows *rows, Error *error) {
     const int height = sink->to.height;
     Rows converted = {.stride = row_bytes(&sink->to), .first = rows->first, .count = rows->count};
     if (has_rows(sink)) {
         converted.data = row_at(&sink->memory, rows->first, height);
         converted.stride = sink->memory.stride;
-    } else if (buffer_reserve(&worker->converted, size_product(converted.stride, (size_t)rows->count),
+    } else if (buffer_reserve(&workspace->converted, size_product(converted.stride, (size_t)rows->count),
                               error)) {
-        converted.data = worker->converted.data;
+        converted.data = workspace->converted.data;
     } else {
         return false;
     }
@@ -154,7 +154,7 @@ static bool convert_band(const Sink *sink, Worker *worker, Rows *rows, Error *er
     return true;
 }
 
-bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
+bool sink_encode(Sink *sink, Workspace *workspace, Rows *rows, Error *error) {
     range_watch_rows(&sink->watch, &sink->from, sink->mark, rows);
     if (sink->writes_mask) {
         write_mask(sink, rows);
@@ -162,7 +162,7 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
     if (sink->watches_nan && !sink->met_nan) {
         watch_nan(sink, rows);
     }
-    if (converts(sink) && !convert_band(sink, worker, rows, error)) {
+    if (converts(sink) && !convert_band(sink, workspace, rows, error)) {
         return false;
     }
     if (sink->watches_limits) {
@@ -173,12 +173,12 @@ bool sink_encode(Sink *sink, Worker *worker, Rows *rows, Error *error) {
         strides_copy_row(&sink->to, sink->memory.data + (rows->first + i) * sink->strides->row, sink->strides,
                          rows->data + i * packed.row, &packed);
     }
-    return !sink->writer || writer_encode(sink->writer, rows, &worker->encoded, error);
+    return !sink->writer || writer_encode(sink->writer, rows, &workspace->encoded, error);
 }
 
-bool sink_append(Sink *sink, Worker *worker, const Rows *rows, Error *error) {
+bool sink_append(Sink *sink, Workspace *workspace, const Rows *rows, Error *error) {
     for (int i = 0; sink->checksum && i < rows->count; i++) {
         add_row(sink->checksum, &sink->to, rows->data + (size_t)i * rows->stride);
     }
-    return !sink->writer || writer_append(sink->writer, rows, &worker->encoded, error);
+    return !sink->writer || writer_append(sink->writer, rows, &workspace->encoded, error);
 }

@@ -17,46 +17,6 @@ static Strides strides_of(const Source *source) {
     return source->strides ? *source->strides : strides_of_rows(&source->format, source->whole.stride, 0);
 }
 
-bool format_of_image(const imgconv_image *image, ImageFormat *format, Error *error) {
-    if (!image_check_size(image->width, image->height, image->channels, error)) {
-        error->status = IMGCONV_BAD_CALL;
-        return false;
-    }
-    if (!sample_type_name(image->type)) {
-        return FAIL_CALL(error, "%d is not a sample type", (int)image->type);
-    }
-    const int most = sample_white(image->type);
-    if (image->maxval < 0 || image->maxval > most) {
-        return FAIL_CALL(error, "the maxval of %s samples is 0 to %d, not %d", sample_type_name(image->type),
-                         most, image->maxval);
-    }
-    if (image->has_alpha && image->channels < 2) {
-        return FAIL_CALL(error, "an image with alpha has at least 2 channels");
-    }
-    *format = (ImageFormat){image->width, image->height, image->channels,
-                            image->type,  image->maxval, image->has_alpha != 0};
-    return true;
-}
-
-bool source_of_image(const imgconv_image *image, Source *source, Error *error) {
-    ImageFormat format;
-    if (!format_of_image(image, &format, error)) {
-        return false;
-    }
-    const size_t stride = image->stride ? image->stride : row_bytes(&format);
-    if (!image->pixels || stride < row_bytes(&format) ||
-        ((uintptr_t)image->pixels | stride) % sample_size(format.type)) {
-        return FAIL_CALL(error,
-                         "an image needs pixels and a stride of at least a row, both aligned to a sample");
-    }
-    if (stride > PTRDIFF_MAX / (size_t)format.height) {
-        return FAIL_CALL(error, "a stride of %zu is too large; rows must run forwards in memory", stride);
-    }
-    *source = source_of_rows(&format, (Rows){image->pixels, stride, 0, format.height});
-    source->on_device = image->on_device;
-    return true;
-}
-
 Source source_of_frame(Holes *frame) {
     const ImageInfo *info = reader_info(frame->reader);
     uint8_t *pixels = info->access == ACCESS_RESIDENT && !frame->rewrites ? info->pixels : NULL;
@@ -109,29 +69,6 @@ int64_t source_magnitude(const Source *source) {
         }
     }
     return magnitude;
-}
-
-bool source_bound(const Source *source, int64_t promised, int64_t *magnitude, Error *error) {
-    *magnitude = promised;
-    if (promised || source->format.type != IMGCONV_I64) {
-        return true;
-    }
-    if (source->on_device) {
-        return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
-    }
-    const int64_t largest = source->whole.data ? source_magnitude(source) : 0;
-    *magnitude = MAX(largest, -(int64_t)INT32_MIN);
-    return true;
-}
-
-bool source_check_samples(const Source *source, Error *error) {
-    const ImageFormat *format = &source->format;
-    if (source->on_device || format->maxval == 0 || format->maxval >= sample_white(format->type)) {
-        return true;
-    }
-    const int64_t largest = source_magnitude(source);
-    return largest <= format->maxval ||
-           FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, format->maxval);
 }
 
 bool source_keep_history(Source *source, int rows, Error *error) {

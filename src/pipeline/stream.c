@@ -4,27 +4,26 @@
 #include "core/threads.h"
 #include "pipeline/layout.h"
 
-enum { COLD_BYTES = 16 << 20, NOTED_SLOWDOWN = 4, NOTED_MS = 500 };
+enum { COLD_BYTES = 16 << 20 }; /* a result of this size does not stay in the processor's cache */
 
-/* With this much memory, any CPU algorithm fits beside the GPU's bands, so it need not be prepared in
- * advance. */
+/* A lack of memory gets a note if it makes the work this many times slower, and longer than this. */
+enum { NOTED_SLOWDOWN = 4, NOTED_MS = 500 };
+
+/* With this much memory to spare, any CPU algorithm fits beside the GPU's bands. The CPU's program then need
+ * not be prepared unless the GPU fails. */
 static const size_t ROOMY_BYTES = (size_t)4 << 30;
 
-typedef struct Stream {
-    Job *job;
-    Source *source;
-    Runner *runner;
-    bool (*make_band)(struct Stream *stream, Worker *worker, Band *band, StreamTimes *busy, Error *error);
-    Sink *sink;
+typedef struct {
+    const ImageRun *run;
     Layout layout;
 
-    pthread_mutex_t read_lock, lock;
-    pthread_cond_t turn_changed;
+    pthread_mutex_t read_lock; /* held while a sequential source is read */
+    pthread_mutex_t lock;      /* guards the report, `appended_rows` and `failure` */
+    pthread_cond_t appended;
     atomic_int next_band;
     atomic_bool failed;
-    int turn; /* the first row that is not yet appended */
+    int appended_rows;
     Error failure;
-    StreamTimes busy;
 } Stream;
 
 static int busy_threads(const Stream *stream) {
@@ -37,24 +36,24 @@ static void stop(Stream *stream, const Error *error) {
         stream->failure = *error;
         stream->failed = true;
     }
-    pthread_cond_broadcast(&stream->turn_changed);
+    pthread_cond_broadcast(&stream->appended);
     pthread_mutex_unlock(&stream->lock);
 }
 
-static bool reserve_band(const Stream *stream, Worker *worker, Slot slot, const ImageFormat *format,
+static bool reserve_band(const Stream *stream, Workspace *workspace, Slot slot, const ImageFormat *format,
                          Rows *rows, Error *error) {
     rows->stride = row_bytes(format);
-    return workspace_band_memory(&worker->workspace, slot, stream->layout.for_gpu, rows, error);
+    return workspace_band_memory(workspace, slot, stream->layout.for_gpu, rows, error);
 }
 
-static bool read_input(Stream *stream, Worker *worker, int band, Rows *in, Error *error) {
-    Source *source = stream->source;
+static bool read_input(Stream *stream, Workspace *workspace, int band, Rows *in, Error *error) {
+    Source *source = stream->run->source;
     *in = layout_input(&stream->layout, band);
     if (stream->layout.input == INPUT_SLIDING) {
         return source_slide(source, in, error);
     }
     if (stream->layout.input == INPUT_COPIED) {
-        return reserve_band(stream, worker, SLOT_IN, &source->format, in, error) &&
+        return reserve_band(stream, workspace, SLOT_IN, &source->format, in, error) &&
                source_read(source, in, error);
     }
     *in = source->whole;
@@ -62,8 +61,8 @@ static bool read_input(Stream *stream, Worker *worker, int band, Rows *in, Error
 }
 
 /* Returns the band whose input is now in `in`, or -1 when there is none or the stream has failed. */
-static int take_band(Stream *stream, Worker *worker, Rows *in, StreamTimes *busy) {
-    const bool in_order = source_is_sequential(stream->source);
+static int take_band(Stream *stream, Workspace *workspace, Rows *in, double *read_ms) {
+    const bool in_order = source_is_sequential(stream->run->source);
     if (in_order) {
         pthread_mutex_lock(&stream->read_lock);
     }
@@ -72,55 +71,55 @@ static int take_band(Stream *stream, Worker *worker, Rows *in, StreamTimes *busy
     Error error;
     if (band >= stream->layout.band_count) {
         band = -1;
-    } else if (!read_input(stream, worker, band, in, &error)) {
+    } else if (!read_input(stream, workspace, band, in, &error)) {
         stop(stream, &error);
         band = -1;
     }
-    busy->read += now_ms() - start;
+    *read_ms += now_ms() - start;
     if (in_order) {
         pthread_mutex_unlock(&stream->read_lock);
     }
     return band;
 }
 
-static bool filter_band(Stream *stream, Worker *worker, Band *band, StreamTimes *busy, Error *error) {
-    const Sink *sink = stream->sink;
-    band->in_on_device = stream->source->on_device;
-    band->out_on_device = sink->on_device;
-    band->is_untimed = stream->runner->options.is_untimed;
+/* Gives the band's output its memory, and fills it. */
+static bool filter_band(Stream *stream, Workspace *workspace, Band *band, BandTimes *times, Error *error) {
+    const Sink *sink = stream->run->sink;
+    Runner *runner = stream->run->runner;
+    if (!runner) {
+        band->out = rows_part(&band->in, band->out.first, band->out.count);
+        return true;
+    }
+    band->is_untimed = runner->is_untimed;
     if (sink_is_direct(sink)) {
-        band->out.data = row_at(&sink->memory, band->out.first, sink->from.height);
-        band->out.stride = sink->memory.stride;
+        band->out = rows_part(&sink->memory, band->out.first, band->out.count);
         band->out_is_cold = image_bytes(&sink->from) >= COLD_BYTES && !sink->checksum;
-    } else if (!reserve_band(stream, worker, SLOT_OUT, &sink->from, &band->out, error)) {
+    } else if (!reserve_band(stream, workspace, SLOT_OUT, &sink->from, &band->out, error)) {
         return false;
     }
-    return runner_run(stream->runner, &worker->workspace, band, &busy->band, error);
+    return runner_run(runner, workspace, band, times, error);
 }
 
-static bool view_band(Stream *stream, Worker *worker, Band *band, StreamTimes *busy, Error *error) {
-    (void)stream, (void)worker, (void)busy, (void)error;
-    band->out = rows_part(&band->in, band->out.first, band->out.count);
-    return true;
-}
-
-static bool append_in_turn(Stream *stream, Worker *worker, const Rows *rows, double *busy_ms, Error *error) {
+/* Waits until all earlier rows are appended. Only one thread appends at a time, so its time counts in full.
+ */
+static bool append_in_order(Stream *stream, Workspace *workspace, const Rows *rows, double *busy_ms,
+                            Error *error) {
     pthread_mutex_lock(&stream->lock);
-    while (stream->turn != rows->first && !stream->failed) {
-        pthread_cond_wait(&stream->turn_changed, &stream->lock);
+    while (stream->appended_rows != rows->first && !stream->failed) {
+        pthread_cond_wait(&stream->appended, &stream->lock);
     }
     pthread_mutex_unlock(&stream->lock);
     if (stream->failed) {
         return true;
     }
     const double start = now_ms();
-    if (!sink_append(stream->sink, worker, rows, error)) {
+    if (!sink_append(stream->run->sink, workspace, rows, error)) {
         return false;
     }
     *busy_ms += now_ms() - start;
     pthread_mutex_lock(&stream->lock);
-    stream->turn += rows->count;
-    pthread_cond_broadcast(&stream->turn_changed);
+    stream->appended_rows += rows->count;
+    pthread_cond_broadcast(&stream->appended);
     pthread_mutex_unlock(&stream->lock);
     return true;
 }
@@ -128,16 +127,17 @@ static bool append_in_turn(Stream *stream, Worker *worker, const Rows *rows, dou
 /* A filtered band on its way to the sink. */
 typedef struct {
     Stream *stream;
-    Worker *owner;
+    Workspace *owner;
     Rows rows;
     atomic_int next_piece;
 } Delivery;
 
+/* Encodes pieces of the band until none is left. The first encoder is the thread that filtered it. */
 static void deliver_pieces(void *context, int encoder) {
     Delivery *delivery = context;
     Stream *stream = delivery->stream;
     const Layout *layout = &stream->layout;
-    Worker helper = {0}, *worker = encoder == 0 ? delivery->owner : &helper;
+    Workspace own = {0}, *workspace = encoder == 0 ? delivery->owner : &own;
     double busy_ms = 0;
     while (!stream->failed) {
         const int skipped = atomic_fetch_add(&delivery->next_piece, 1) * layout->piece_rows;
@@ -147,32 +147,32 @@ static void deliver_pieces(void *context, int encoder) {
         Rows piece = rows_part(&delivery->rows, skipped, layout->piece_rows);
         Error error;
         const double start = now_ms();
-        const bool encoded = sink_encode(stream->sink, worker, &piece, &error);
-        busy_ms += (now_ms() - start) / busy_threads(stream); /* appending is not shared */
-        if (!encoded ||
-            (sink_needs_order(stream->sink) && !append_in_turn(stream, worker, &piece, &busy_ms, &error))) {
+        const bool encoded = sink_encode(stream->run->sink, workspace, &piece, &error);
+        busy_ms += (now_ms() - start) / busy_threads(stream);
+        if (!encoded || (sink_needs_order(stream->run->sink) &&
+                         !append_in_order(stream, workspace, &piece, &busy_ms, &error))) {
             stop(stream, &error);
         }
     }
-    worker_release(&helper);
+    workspace_free(&own);
     pthread_mutex_lock(&stream->lock);
-    stream->busy.write += busy_ms;
+    stream->run->report->ms.write += busy_ms;
     pthread_mutex_unlock(&stream->lock);
 }
 
-static bool run_bands(Stream *stream, Worker *worker, StreamTimes *busy, Error *error) {
+static bool run_bands(Stream *stream, Workspace *workspace, double *read_ms, BandTimes *times, Error *error) {
     const Layout *layout = &stream->layout;
     Band band = {0};
-    for (int index; (index = take_band(stream, worker, &band.in, busy)) >= 0;) {
-        if (stream->job->should_stop && stream->job->should_stop()) {
+    for (int index; (index = take_band(stream, workspace, &band.in, read_ms)) >= 0;) {
+        if (stream->run->job->tool.should_stop && stream->run->job->tool.should_stop()) {
             return FAIL(error, "interrupted");
         }
         band.out = layout_output(layout, index);
-        if (!stream->make_band(stream, worker, &band, busy, error)) {
+        if (!filter_band(stream, workspace, &band, times, error)) {
             return false;
         }
         run_in_parallel(MIN(layout->encoders, CEIL_DIV(band.out.count, layout->piece_rows)), deliver_pieces,
-                        &(Delivery){.stream = stream, .owner = worker, .rows = band.out});
+                        &(Delivery){.stream = stream, .owner = workspace, .rows = band.out});
     }
     return true;
 }
@@ -180,111 +180,89 @@ static bool run_bands(Stream *stream, Worker *worker, StreamTimes *busy, Error *
 static void work(void *context, int thread) {
     (void)thread;
     Stream *stream = context;
-    StreamTimes busy = {0};
+    const ImageRun *run = stream->run;
+    double read_ms = 0;
+    BandTimes times = {0};
     Error error;
-    Worker *worker = job_take_worker(stream->job, &error);
-    if (!worker || !run_bands(stream, worker, &busy, &error)) {
+    Workspace *workspace = job_take_workspace(run->job, &error);
+    if (!workspace || !run_bands(stream, workspace, &read_ms, &times, &error)) {
         stop(stream, &error);
     }
-    if (worker) {
-        if (stream->layout.bytes > job_memory(stream->job) / KEPT_PART) {
-            worker_release(worker);
+    if (workspace) {
+        if (stream->layout.bytes > job_memory(run->job) / KEPT_PART) {
+            workspace_free(workspace);
         }
-        job_return_worker(stream->job, worker);
+        job_return_workspace(run->job, workspace);
     }
+    times.filter /= run->runner && runner_expects_gpu(run->runner) ? 1 : stream->layout.threads;
     pthread_mutex_lock(&stream->lock);
-    stream->busy.read += busy.read;
-    stream->busy.band.gpu_init += busy.band.gpu_init;
-    stream->busy.band.upload += busy.band.upload;
-    stream->busy.band.filter += busy.band.filter;
-    stream->busy.band.download += busy.band.download;
+    run->report->ms.read += read_ms / (source_is_sequential(run->source) ? 1 : stream->layout.threads);
+    report_add_band_times(run->report, &times);
     pthread_mutex_unlock(&stream->lock);
 }
 
-/* Said before the work starts, so that the user can still stop it. */
-static void note_slowdown(const Stream *stream) {
-    const Layout *layout = &stream->layout;
-    const double least_ms = layout->host->ms_per_row * stream->sink->from.height / layout->most_threads;
+/* The note comes before the work starts, so that the user can still stop it. */
+static void note_slowdown(const Layout *layout, const Notes *notes) {
+    const double least_ms = layout->host->ms_per_row * layout->sink->from.height / layout->most_threads;
     if (!layout->for_gpu && layout->slowdown >= NOTED_SLOWDOWN &&
         least_ms * layout->slowdown / MAX(layout->host->slowdown, 1) > NOTED_MS) {
-        note(stream->runner->options.notes,
-             "with so little memory this takes many times longer; raise --max-memory");
+        note(notes, "with so little memory this takes many times longer; raise --max-memory");
     }
 }
 
-static bool run_stream(Stream *stream, size_t used_memory, Error *error) {
-    Layout *layout = &stream->layout;
-    Sink *sink = stream->sink;
-    layout->source = stream->source;
-    layout->sink = sink;
-    if (!layout_choose(layout, used_memory, error) ||
-        (layout->history_rows && !source_keep_history(stream->source, layout->history_rows, error))) {
+/* Tells the layout what is to filter the bands. */
+static bool describe_runner(const ImageRun *run, Layout *layout, Error *error) {
+    const Runner *runner = run->runner;
+    const BackendOptions *options = &runner->programs->options;
+    layout->plan = runner->programs->plan;
+    layout->for_gpu = runner_expects_gpu(runner);
+    layout->most_threads = runner->threads;
+    layout->most_memory = options->memory;
+    const bool may_fall_back = !runner->no_fallback || options->backend->only_if_it_pays;
+    if (layout->for_gpu && (!may_fall_back || options->memory >= size_sum(run->used_memory, ROOMY_BYTES))) {
+        return true;
+    }
+    const Program *host = programs_host(runner->programs, error);
+    layout->host = host ? &host->info : layout->host;
+    return host != NULL;
+}
+
+bool stream_image(const ImageRun *run, Error *error) {
+    static const ProgramInfo no_host;
+    Source *source = run->source;
+    const Plan no_filter = {.in = source->format, .out = source->format};
+    Stream stream = {run,
+                     {source, run->sink, &no_filter, &no_host, .most_threads = job_threads(run->job),
+                      .most_memory = job_memory(run->job)},
+                     .read_lock = PTHREAD_MUTEX_INITIALIZER,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .appended = PTHREAD_COND_INITIALIZER};
+    Layout *layout = &stream.layout;
+    if ((run->runner && !describe_runner(run, layout, error)) ||
+        !layout_choose(layout, run->used_memory, error) ||
+        (layout->history_rows && !source_keep_history(source, layout->history_rows, error))) {
         return false;
     }
-    note_slowdown(stream);
-    if (sink->writer) {
-        writer_share_memory(sink->writer, used_memory - sink_memory(sink) + layout->bytes);
+    if (run->runner) {
+        note_slowdown(layout, run->runner->notes);
+        run->report->threads = MAX(run->report->threads, busy_threads(&stream));
     }
-    stream->read_lock = stream->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    stream->turn_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    run_in_parallel(layout->threads, work, stream);
-    pthread_mutex_destroy(&stream->read_lock);
-    pthread_mutex_destroy(&stream->lock);
-    pthread_cond_destroy(&stream->turn_changed);
-    if (stream->failed) {
-        *error = stream->failure;
+    if (run->sink->writer) {
+        writer_share_memory(run->sink->writer, run->used_memory - sink_memory(run->sink) + layout->bytes);
     }
-    return !stream->failed;
+    run_in_parallel(layout->threads, work, &stream);
+    pthread_mutex_destroy(&stream.read_lock);
+    pthread_mutex_destroy(&stream.lock);
+    pthread_cond_destroy(&stream.appended);
+    if (stream.failed) {
+        *error = stream.failure;
+    }
+    return !stream.failed;
 }
 
-bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
-                  StreamTimes *times, Error *error) {
-    Stream stream = {job,
-                     source,
-                     runner,
-                     filter_band,
-                     sink,
-                     .layout = {.plan = runner->plan,
-                                .host = &runner->host.info,
-                                .for_gpu = runner_expects_gpu(runner),
-                                .most_threads = runner->options.threads,
-                                .most_memory = runner->options.backend.memory}};
-    const Layout *layout = &stream.layout;
-    const bool needs_host = !layout->for_gpu || (!runner->options.no_fallback &&
-                                                 layout->most_memory < size_sum(used_memory, ROOMY_BYTES));
-    if ((needs_host && !runner_host(runner, error)) || !run_stream(&stream, used_memory, error)) {
-        return false;
-    }
-    *times = stream.busy;
-    times->threads = busy_threads(&stream);
-    times->read /= source_is_sequential(source) ? 1 : layout->threads;
-    times->band.filter /= runner_expects_gpu(runner) ? 1 : layout->threads;
-    return true;
-}
-
-bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory, double *write_ms,
-                       Error *error) {
-    const Plan nothing = {.in = source->format, .out = source->format};
-    Stream stream = {job,
-                     source,
-                     NULL,
-                     view_band,
-                     sink,
-                     .layout = {.plan = &nothing,
-                                .host = &(ProgramInfo){0},
-                                .most_threads = job_threads(job),
-                                .most_memory = job_memory(job)}};
-    const bool done = run_stream(&stream, used_memory, error);
-    *write_ms += stream.busy.write;
-    return done;
-}
-
-void stream_add_times(const StreamTimes *times, imgconv_report *report) {
-    report->ms.read += times->read;
-    report->ms.gpu_init += times->band.gpu_init;
-    report->ms.upload += times->band.upload;
-    report->ms.filter += times->band.filter;
-    report->ms.download += times->band.download;
-    report->ms.write += times->write;
-    report->threads = MAX(report->threads, times->threads);
+void report_add_band_times(imgconv_report *report, const BandTimes *times) {
+    report->ms.gpu_init += times->gpu_init;
+    report->ms.upload += times->upload;
+    report->ms.filter += times->filter;
+    report->ms.download += times->download;
 }

@@ -1,24 +1,23 @@
-/* Moves an image from a source through a runner to a sink, in bands. Each thread takes a band through every
- * step, so reading, filtering and writing overlap without queues. */
+/* Moves an image from a source through a runner to a sink, in bands. Each thread reads, filters and writes a
+ * band of its own, so the three overlap without queues. */
 #pragma once
 
+#include "pipeline/job.h"
 #include "pipeline/sink.h"
 #include "pipeline/source.h"
 
-/* Each stage's busy time divided by the threads that shared it, except a GPU's, which is summed. */
+/* One image on its way from a source to a sink. */
 typedef struct {
-    double read, write;
-    BandTimes band;
-    int threads;
-} StreamTimes;
+    Job *job;
+    Source *source;
+    Runner *runner; /* NULL to pass on, unfiltered, a source that is whole in memory */
+    Sink *sink;
+    imgconv_report *report; /* gets the times added, and the most threads that were used */
+    size_t used_memory;     /* held already; the bands get the rest of the job's memory */
+    const Batch *batch;     /* NULL unless the source or the sink is in device memory */
+} ImageRun;
 
-/* `used_memory` is what the source, the sink and the
- * caller hold already; the bands get the rest of the job's. */
-bool stream_image(Job *job, Source *source, Runner *runner, Sink *sink, size_t used_memory,
-                  StreamTimes *times, Error *error);
+/* The time of a phase is its busy time divided by the threads that shared it. A GPU's times are summed. */
+bool stream_image(const ImageRun *run, Error *error);
 
-/* The same for a source that is whole in memory, and no filter. Adds to `write_ms`. */
-bool stream_unfiltered(Job *job, Source *source, Sink *sink, size_t used_memory, double *write_ms,
-                       Error *error);
-
-void stream_add_times(const StreamTimes *times, imgconv_report *report);
+void report_add_band_times(imgconv_report *report, const BandTimes *times);

@@ -163,30 +163,44 @@ static void jobs_take_turns_at_constant_memory(void) {
     }
 }
 
+/* Filters from and to every mix of host and device memory. The device's images are at `rooms`. */
+static void compare_memories(const Settings filters, const Settings options, const Trial *trial,
+                             GpuStream *stream, const Rows rooms[2], imgconv_report *report) {
+    const size_t row = bytes_per_row(&trial->in);
+    const int height = trial->in.height;
+    imgconv_image in = trial->in, out = trial->out;
+    in.pixels = rooms[0].data;
+    out.pixels = rooms[1].data;
+    in.stride = out.stride = rooms[0].stride;
+    in.on_device = out.on_device = 1;
+    CHECK(gpu_copy(stream, in.pixels, in.stride, trial->in.pixels, row, row, height, &setup_error) &&
+          gpu_wait(stream, &setup_error));
+    CHECK(filter(filters, options, &in, &trial->out, report) == IMGCONV_OK && trial_matches(trial));
+    for (int from_host = 0; from_host < 2; from_host++) {
+        CHECK(gpu_copy(stream, out.pixels, out.stride, trial->out.pixels, row, row, height, &setup_error) &&
+              gpu_wait(stream, &setup_error));
+        CHECK(filter(filters, options, from_host ? &trial->in : &in, &out, report) == IMGCONV_OK);
+        CHECK(gpu_copy(stream, trial->out.pixels, row, out.pixels, out.stride, row, height, &setup_error) &&
+              gpu_wait(stream, &setup_error) && trial_matches(trial));
+        const bool is_in_place = gpu_rows_aligned(&rooms[0]);
+        CHECK(!report || (report->ms.filter > 0 && (report->ms.upload == 0) == (is_in_place && !from_host) &&
+                          (report->ms.download == 0) == is_in_place && report->threads == 1));
+    }
+}
+
 static void callers_device_memory(void) {
-    static const Settings filters = {"kernel", "sharpen11", "border", "wrap", "blur", "1"};
+    static const Settings filters = {"kernel", "sharpen11", "border", "wrap", "blur", "1"},
+                          options[] = {{NULL}, {"repeat", "40"}, {"backend", "gpu-tiled"}};
     const Trial trial = trial_begin(filters, 333, 217, 3);
     const size_t row = bytes_per_row(&trial.in);
     GpuStream *stream = must(gpu_stream_open(device, &setup_error));
     Rows rooms[2] = {{.count = trial.in.height}, {.count = trial.in.height}};
     const bool reserved = CHECK(gpu_reserve_rows(stream, 0, row + 1, &rooms[0], &setup_error) &&
                                 gpu_reserve_rows(stream, 1, row + 1, &rooms[1], &setup_error));
-    for (size_t misaligned = 0; reserved && misaligned < 2; misaligned++) {
-        imgconv_image on_device[2] = {trial.in, trial.in};
-        for (int i = 0; i < 2; i++) {
-            on_device[i].pixels = rooms[i].data + misaligned;
-            on_device[i].stride = misaligned ? row : rooms[i].stride;
-            on_device[i].on_device = 1;
-        }
-        const imgconv_image *in = &on_device[0], *out = &on_device[1];
-        CHECK(gpu_copy(stream, in->pixels, in->stride, trial.in.pixels, row, row, in->height, &setup_error) &&
-              gpu_wait(stream, 0, NULL, &setup_error));
-        CHECK(filter(filters, (Settings){NULL}, in, &trial.out, NULL) == IMGCONV_OK && trial_matches(&trial));
-        CHECK(filter(filters, (Settings){NULL}, in, out, NULL) == IMGCONV_OK);
-        CHECK(gpu_copy(stream, trial.out.pixels, row, out->pixels, out->stride, row, out->height,
-                       &setup_error) &&
-              gpu_wait(stream, 0, NULL, &setup_error));
-        CHECK(trial_matches(&trial));
+    const Rows misaligned[2] = {{rooms[0].data + 1, .stride = row}, {rooms[1].data + 1, .stride = row}};
+    for (size_t i = 0; reserved && i < 4 * COUNT_OF(options); i++) {
+        compare_memories(filters, options[i / 4], &trial, stream, i % 2 ? misaligned : rooms,
+                         i / 2 % 2 ? &(imgconv_report){0} : NULL);
     }
     gpu_stream_close(stream);
     trial_end(&trial);

@@ -55,7 +55,9 @@ static uint8_t *sample_in(const Block *block, ptrdiff_t image, ptrdiff_t y, ptrd
 }
 
 /* Half are aligned rows, which the kernels use in place. The others are packed, planar or backwards. */
-static Block lay_out(const ImageFormat *format, int count, int slot, Span *span, uint64_t *state) {
+static Block lay_out(Placement *side, int count, int slot, uint64_t *state) {
+    const ImageFormat *format = &side->format;
+    Span *span = &side->span;
     const int kind = random_between(state, 0, 5);
     const ptrdiff_t size = (ptrdiff_t)sample_size(format->type);
     Strides strides = strides_of_rows(format, ROUND_UP(row_bytes(format), kind < 3 ? 16 : 1), format->height);
@@ -64,6 +66,7 @@ static Block lay_out(const ImageFormat *format, int count, int slot, Span *span,
     } else if (kind == 5) {
         strides = (Strides){-strides.image - size, -strides.row, -strides.pixel, -size};
     }
+    side->strides = strides;
     CHECK(strides_span(&strides, format, count, span, &setup_error));
     Block block = {strides, (size_t)(MARGIN - span->start + (kind == 3 ? size : 0)),
                    .size = (size_t)(span->end - span->start) + 2 * (size_t)MARGIN};
@@ -74,13 +77,12 @@ static Block lay_out(const ImageFormat *format, int count, int slot, Span *span,
 }
 
 static bool copy(uint8_t *to, const uint8_t *from, size_t size) {
-    return gpu_copy(stream, to, size, from, size, size, 1, &setup_error) &&
-           gpu_wait(stream, 0, NULL, &setup_error);
+    return gpu_copy(stream, to, size, from, size, size, 1, &setup_error) && gpu_wait(stream, &setup_error);
 }
 
 /* Each image is the job's, rolled on by some pixels. */
 static void fill_images(Trial *trial) {
-    const ImageFormat *in = &trial->batch.in, *out = &trial->batch.out;
+    const ImageFormat *in = &trial->batch.in.format, *out = &trial->batch.out.format;
     const size_t size = sample_size(in->type), bytes = image_bytes(in), channels = (size_t)in->channels;
     uint8_t *image = must(malloc(bytes));
     for (int n = 0; n < trial->batch.count; n++) {
@@ -99,20 +101,17 @@ static void fill_images(Trial *trial) {
 }
 
 static void begin_trial(Trial *trial, uint64_t *state) {
-    const Plan *plan = &trial->job.plan;
     Batch *batch = &trial->batch;
-    trial->in = lay_out(&plan->in, batch->count, 0, &batch->in_span, state);
-    trial->out = lay_out(&plan->out, batch->count, 1, &batch->out_span, state);
-    batch->in_strides = trial->in.strides;
-    batch->out_strides = trial->out.strides;
-    trial->expected = must(allocate(image_bytes(&plan->out), (size_t)batch->count, &setup_error));
+    trial->in = lay_out(&batch->in, batch->count, 0, state);
+    trial->out = lay_out(&batch->out, batch->count, 1, state);
+    trial->expected = must(allocate(image_bytes(&batch->out.format), (size_t)batch->count, &setup_error));
     fill_images(trial);
     CHECK(copy(trial->in.device, trial->in.host, trial->in.size));
 }
 
 /* Turns each sample that it has compared back into guard bytes, so that only those should remain. */
 static bool result_agrees(const Trial *trial, Error *error) {
-    const ImageFormat *out = &trial->batch.out;
+    const ImageFormat *out = &trial->batch.out.format;
     const size_t size = sample_size(out->type);
     for (ptrdiff_t i = 0; i < (ptrdiff_t)(image_bytes(out) / size) * trial->batch.count; i++) {
         const ptrdiff_t pixel = i / out->channels, row = pixel / out->width;
@@ -134,13 +133,8 @@ static bool result_agrees(const Trial *trial, Error *error) {
 }
 
 static bool run_batch(const Trial *trial, BackendOptions options, Error *error) {
-    const RandomJob *job = &trial->job;
     const Block *in = &trial->in, *out = &trial->out;
-    Plan plan;
-    Queue *queue = plan_create(&plan, job->filters, job->filter_count, &job->plan.in, job->magnitude,
-                               &job->options, error)
-                       ? queue_open(&plan, &trial->batch, options, error)
-                       : NULL;
+    Queue *queue = queue_open(&trial->job.plan, &trial->batch, options, error);
     const bool right = queue && CHECK(copy(out->device, memset(out->host, GUARD, out->size), out->size)) &&
                        queue_run(queue, in->device + in->first, out->device + out->first, NULL, error);
     queue_close(queue);
@@ -162,8 +156,9 @@ static bool run_job(uint64_t seed, int most_runs) {
     Trial trial = {0};
     bool offered = false;
     random_job_create(&trial.job, seed);
-    trial.batch =
-        (Batch){trial.job.plan.in, trial.job.plan.out, .count = random_between(&state, 1, MOST_IMAGES)};
+    trial.batch = (Batch){{trial.job.plan.in, .on_device = true},
+                          {trial.job.plan.out, .on_device = true},
+                          .count = random_between(&state, 1, MOST_IMAGES)};
     for (Subject *subject = subjects; subject < subjects + COUNT_OF(subjects); subject++) {
         const BackendOptions options = {backend_named(subject->backend), .algorithm = subject->algorithm,
                                         .block = random_between(&state, 4, 32),

@@ -1,6 +1,4 @@
-/* The library as a guest in a program that forks, closes pipes, sets a locale, calls back or runs out of
- * memory.
- */
+/* The library inside a program that forks, closes pipes, sets a locale, calls back or runs out of memory. */
 #include <errno.h>
 #include <locale.h>
 #include <pthread.h>

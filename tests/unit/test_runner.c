@@ -5,7 +5,8 @@
 
 #include "backend/table.h"
 #include "check.h"
-#include "pipeline/job.h"
+#include "core/threads.h"
+#include "pipeline/cache.h"
 #include "random_job.h"
 
 enum { WIDTH = 256, HEIGHT = 600, NEVER = 1 << 30 };
@@ -120,9 +121,17 @@ static void several_threads_move_together(void) {
 
 static void no_fallback_makes_it_an_error(void) {
     Job *job = job_on_fake(3);
-    CHECK(!imgconv_set(job, "no-fallback", NULL, NULL) && filter(job, HEIGHT) == IMGCONV_UNAVAILABLE);
+    const imgconv_image image = {NULL, 0, WIDTH, HEIGHT, 1, IMGCONV_U8, 255, 0, 0};
+    imgconv_plan *plan = NULL; /* it keeps the programs, which a failure would drop */
+    CHECK(!imgconv_set(job, "no-fallback", NULL, NULL) &&
+          !imgconv_plan_new(job, &image, 1, NULL, NULL, &plan, NULL));
+    CHECK(filter(job, HEIGHT) == IMGCONV_UNAVAILABLE && fake.prepared == 1);
     CHECK(strcmp(error.message, "fake cannot run: the card fell out") == 0 && note_count == 0);
-    CHECK(!job->shelf.first->runner.host.prepared);
+    CHECK(!job->cache->programs.host.is_ready);
+    fake.good_bands = NEVER;
+    CHECK(!imgconv_plan_run(plan, input, output, NULL, NULL) && fake.prepared == 2);
+    imgconv_plan_free(plan);
+    CHECK(fake.released == 1);
     imgconv_free(job);
 }
 
@@ -157,6 +166,39 @@ static void a_shape_is_prepared_once(void) {
     CHECK(fake.released == 4);
 }
 
+enum { CALLERS = 8 };
+
+static void filter_into_own_output(void *job, int caller) {
+    static uint8_t outputs[CALLERS][HEIGHT][WIDTH];
+    const imgconv_image in = {input, 0, WIDTH, HEIGHT, 1, IMGCONV_U8, 255, 0, 0};
+    imgconv_image out = in;
+    out.pixels = outputs[caller];
+    for (int i = 0; i < 5; i++) {
+        CHECK(!imgconv_filter_buffer(job, &in, &out, NULL, NULL) &&
+              memcmp(out.pixels, input[1], (size_t)(HEIGHT - 1) * WIDTH) == 0);
+    }
+}
+
+static void concurrent_calls_share_one_program(void) {
+    Job *job = job_on_fake(NEVER);
+    run_in_parallel(CALLERS, filter_into_own_output, job);
+    CHECK(fake.prepared == 1 && fake.released == 0);
+    imgconv_free(job);
+}
+
+static void a_plan_of_the_callers_outlasts_other_shapes(void) {
+    Job *job = job_on_fake(NEVER);
+    const imgconv_image image = {NULL, 0, WIDTH, HEIGHT, 1, IMGCONV_U8, 255, 0, 0};
+    imgconv_plan *plan = NULL;
+    CHECK(!imgconv_plan_new(job, &image, 1, NULL, NULL, &plan, NULL) && fake.prepared == 1);
+    CHECK(gives_result(job, 5) && gives_result(job, 6) && gives_result(job, 7) && fake.prepared == 4);
+    CHECK(!imgconv_plan_run(plan, input, output, NULL, NULL) && gives_result(job, HEIGHT) &&
+          fake.prepared == 4);
+    imgconv_free(job);
+    imgconv_plan_free(plan);
+    CHECK(fake.released == 4);
+}
+
 static void a_plan_that_would_crowd_the_memory_is_not_kept(void) {
     enum { TAPS = 1001 };
     char row[2 * TAPS];
@@ -167,8 +209,8 @@ static void a_plan_that_would_crowd_the_memory_is_not_kept(void) {
     Job *job = job_on_fake(NEVER);
     CHECK(!imgconv_set(job, "kernel", row, NULL) && !imgconv_set(job, "normalize", NULL, NULL) &&
           !imgconv_set(job, "max-memory", "150K", NULL));
-    CHECK(filter(job, 7) == IMGCONV_OK && !job->shelf.first && fake.released == fake.prepared);
-    CHECK(!imgconv_set(job, "max-memory", "10M", NULL) && filter(job, 7) == IMGCONV_OK && job->shelf.first);
+    CHECK(filter(job, 7) == IMGCONV_OK && !job->cache && fake.released == fake.prepared);
+    CHECK(!imgconv_set(job, "max-memory", "10M", NULL) && filter(job, 7) == IMGCONV_OK && job->cache);
     imgconv_free(job);
 }
 
@@ -204,6 +246,8 @@ int main(void) {
     RUN(declining_is_told_from_failing);
     RUN(auto_mentions_only_a_gpu_that_needs_a_rebuild);
     RUN(a_shape_is_prepared_once);
+    RUN(concurrent_calls_share_one_program);
+    RUN(a_plan_of_the_callers_outlasts_other_shapes);
     RUN(a_plan_that_would_crowd_the_memory_is_not_kept);
     RUN(frames_and_files_of_one_shape_share_a_plan);
     return check_summary();

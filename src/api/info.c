@@ -21,40 +21,11 @@ static void describe_cpu(const Notes *out) {
          (double)machine_memory() / 1e9, sets, used_set);
 }
 
-static void describe_gpu_code(const Notes *out) {
-    char list[LINE_SIZE] = "";
-    for (int i = 0, used = 0; gpu_generation_built(i); i++) {
-        used += snprintf(list + used, sizeof list - (size_t)used, "%s%d.%d", i ? ", " : "",
-                         gpu_generation_built(i) / 10, gpu_generation_built(i) % 10);
-    }
-    if (list[0]) {
-        note(out, "GPU code: for compute capability %s; a later card compiles it on first use", list);
-    }
-}
-
-static void describe_gpus(const Notes *out) {
-    Error error;
-    GpuDevice device;
-    int count = 0;
-    for (; gpu_describe(count, &device, &error); count++) {
-        note(out, "GPU %d: %s, compute capability %d.%d, %d multiprocessors, %.1f GB", count, device.name,
-             device.capability / 10, device.capability % 10, device.multiprocessors,
-             (double)device.memory / 1e9);
-        if (!gpu_check_generation(&device, &error)) {
-            note(out, "  not usable: %s", error.message);
-        }
-    }
-    if (count == 0) {
-        note(out, "GPU: none (%s)", error.message);
-    }
-}
-
 void tool_describe_build(imgconv_text_function *print, void *context) {
     const Notes out = {print, context};
     char line[LINE_SIZE];
     describe_cpu(&out);
-    describe_gpus(&out);
-    describe_gpu_code(&out);
+    gpu_list_devices(&out);
     note(&out, "Formats:");
     for (int i = 0; format_at(i); i++) {
         format_describe(format_at(i), line, sizeof line);
@@ -68,7 +39,7 @@ void tool_describe_build(imgconv_text_function *print, void *context) {
     }
 }
 
-/* The rivals come first, then the others. `auto` is left out. */
+/* Lists the back ends with `is_rival` first, and then the others but `auto`. */
 ToolBackend tool_backend(int index) {
     for (int rivals = 1; rivals >= 0; rivals--) {
         const Backend *backend;

@@ -1,20 +1,22 @@
-#include "pipeline/frame.h"
+#include "pipeline/run.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "core/machine.h"
-#include "pipeline/measure.h"
+#include "pipeline/resident.h"
 
-static void describe(const Job *job, const Runner *runner, const Program *program, const Sink *sink,
-                     imgconv_report *report) {
+static void describe(const ImageRun *run, const Program *program) {
+    const Job *job = run->job;
+    const Sink *sink = run->sink;
+    imgconv_report *report = run->report;
     const ProgramInfo *info = &program->info;
     report->width = sink->to.width;
     report->height = sink->to.height;
     report->channels = sink->to.channels;
     report->type = sink->to.type;
     report->frames++;
-    report->ms.gpu_init += runner->gpu_init_ms;
+    report->ms.gpu_init += run->runner->gpu_init_ms;
     snprintf(report->backend, sizeof report->backend, "%s", info->backend->name);
     snprintf(report->algorithm, sizeof report->algorithm, "%s", info->algorithm);
     if (program->engine->on_gpu) {
@@ -39,7 +41,8 @@ static bool brightens(const Plan *plan) {
     return any && plan->out.maxval > 0 && !sample_is_float(plan->out.type);
 }
 
-/* A level just above white, where floats or a matrix are clamped into a picture; else 0. */
+/* If floats or a matrix are clamped into a picture, returns the least value that is above its white; else 0.
+ */
 static double clamped_from(const Sink *sink) {
     const ImageFormat *from = &sink->from, *to = &sink->to;
     const bool is_bounded = !sample_is_float(from->type) && (from->maxval > 0 || from->type == to->type);
@@ -52,14 +55,14 @@ static double clamped_from(const Sink *sink) {
 static void choose_watches(const Job *job, const Source *source, const Plan *plan, Sink *sink) {
     sink->mark = plan_mark(plan);
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (sink->watch.row_step == 0 && !sink->on_device) {
+    if (sink->watch.row_step == 0) {
         sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(sink);
         sink->watch.row_step = sink->watch.most > 0 ? WATCHED_ROW_STEP : 0;
     }
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
                         !job->chose_no_data && !reader_info(source->frame->reader)->nan_is_missing &&
                         plan_halo_rows(plan) > 0;
-    sink->watches_limits = job->has_type && !sink->on_device && sample_is_signed_whole(sink->to.type);
+    sink->watches_limits = job->has_type && sample_is_signed_whole(sink->to.type);
 }
 
 static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes) {
@@ -84,26 +87,25 @@ static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes
     }
 }
 
-bool frame_run(Job *job, Source *source, Runner *runner, Sink *sink, imgconv_report *report, Error *error) {
-    const Plan *plan = runner->plan;
-    const bool resident = job->repeat || job->verify;
-    const size_t beside_source = sink_memory(sink) + plan_weight_bytes(plan);
+bool run_image(ImageRun *run, Error *error) {
+    const Job *job = run->job;
+    const Plan *plan = run->runner->programs->plan;
+    Source *source = run->source;
+    const bool is_resident = job->repeat || job->verify || run->batch;
+    const size_t beside_source = sink_memory(run->sink) + plan_weight_bytes(plan);
     const double start = now_ms();
-    if ((resident || (plan_wraps(plan) && source_is_sequential(source))) &&
+    if ((is_resident || (plan_wraps(plan) && source_is_sequential(source))) &&
         !source_load(source, source_memory(source) + beside_source, job_memory(job), error)) {
         return false;
     }
-    report->ms.read += now_ms() - start;
-    const size_t used_memory = source_memory(source) + beside_source;
-    choose_watches(job, source, plan, sink);
-    StreamTimes times = {0};
-    const bool done = resident ? measure_image(job, source, runner, sink, used_memory, report, error)
-                               : stream_image(job, source, runner, sink, used_memory, &times, error);
-    stream_add_times(&times, report);
-    const Program *program = done ? runner_program(runner, error) : NULL;
+    run->report->ms.read += now_ms() - start;
+    run->used_memory = source_memory(source) + beside_source;
+    choose_watches(job, source, plan, run->sink);
+    const bool done = is_resident ? run_resident(*run, error) : stream_image(run, error);
+    const Program *program = done ? runner_program(run->runner, error) : NULL;
     if (program) {
-        note_findings(plan, sink, runner->options.notes);
-        describe(job, runner, program, sink, report);
+        note_findings(plan, run->sink, run->runner->notes);
+        describe(run, program);
     }
     return program != NULL;
 }

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "api/file.h"
 #include "core/path.h"
-#include "pipeline/file.h"
 
 enum { SHOWN_SIDE = 15, LINE_SIZE = 1024 };
 
@@ -122,10 +122,9 @@ static void explain_filter(const Notes *out, const Stage *stage) {
 }
 
 static bool explain_run(FileRun *run, const Notes *out, Error *error) {
-    const RunnerOptions options = job_runner_options(run->job);
-    Runner *runner = &run->prepared->runner;
-    const Plan *plan = runner->plan;
-    const Program *program = runner_begin(runner, &options, error) ? runner_program(runner, error) : NULL;
+    Runner runner = job_runner(run->job, &run->prepared->programs);
+    const Plan *plan = &run->prepared->plan;
+    const Program *program = runner_begin(&runner, error) ? runner_program(&runner, error) : NULL;
     if (program) {
         const ProgramInfo *info = &program->info;
         const ImageFormat stored = file_run_stored_format(run, &plan->out);
@@ -144,11 +143,11 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
         }
         explain_image(out, "output", run->output ? run->output : "none", &stored);
         note(out, "back end    %s on %s: %s", info->backend->name,
-             program->engine->on_gpu ? info->device : "the CPU", runner->reason);
+             program->engine->on_gpu ? info->device : "the CPU", runner.reason);
         note(out, "algorithm   %s%s%s", info->algorithm, info->reason ? ": " : "",
              info->reason ? info->reason : "");
     }
-    runner_end(runner);
+    runner_end(&runner);
     return program != NULL;
 }
 

@@ -1,18 +1,19 @@
 /* The input's side of a FileRun: opening it, and moving from frame to frame with a plan for each. */
 #include <stdlib.h>
 
+#include "api/file.h"
 #include "codec/metadata/curve.h"
 #include "core/path.h"
-#include "pipeline/file.h"
 #include "pipeline/result.h"
 
 static Prepared *take_plan(const FileRun *run, int64_t magnitude, Error *error) {
-    const PlanOptions options = result_options_of_frame(run->job, &run->holes, run->format);
-    return job_take_plan(run->job, &run->holes.format, magnitude, &options, error);
+    const PlanKey key = {run->holes.format, magnitude,
+                         result_options_of_frame(run->job, &run->holes, run->format), job_backend(run->job)};
+    return cache_take(run->job, &key, error);
 }
 
 static void return_plan(FileRun *run) {
-    job_return_plan(run->job, run->prepared);
+    cache_return(run->job, run->prepared);
     run->prepared = NULL;
 }
 
@@ -40,8 +41,8 @@ static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
     return run->prepared != NULL;
 }
 
-/* The range of a matrix on a pipe is known only once all of it is in. It matters where only smaller numbers
- * than its type can hold could be summed exactly. */
+/* The range of a matrix on a pipe is known only once all of it is read. That range matters if small numbers
+ * could be summed exactly, but the largest of its type could not. */
 static bool depends_on_range(const FileRun *run) {
     const ImageInfo *info = reader_info(run->reader);
     Error ignored;
@@ -53,7 +54,7 @@ static bool depends_on_range(const FileRun *run) {
     for (int i = 0; if_small && !depends && i < run->job->filter_count; i++) {
         depends = run->prepared->plan.stages[i].exact != if_small->plan.stages[i].exact;
     }
-    job_return_plan(run->job, if_small);
+    cache_return(run->job, if_small);
     return depends;
 }
 
@@ -69,7 +70,7 @@ static bool plan_frame(FileRun *run, Error *error) {
         return plan_loaded_frame(run, error);
     }
     const bool planned = plan_for_range(run, holes->magnitude, error);
-    /* One that is too large to hold streams, within the same accuracy. */
+    /* A matrix that is too large to hold is streamed, with the plan for its type's range. */
     const bool should_load = image_bytes(&holes->format) <= job_memory(run->job) / 2 && depends_on_range(run);
     return should_load ? plan_loaded_frame(run, error) : planned;
 }
@@ -111,7 +112,7 @@ static ReadOptions choose_read_options(const FileRun *run) {
                            job->planes_first,
                            job->has_layout,
                            .for_picture = result_is_for_display(job, run->format),
-                           .reads_side_files = !job->has_no_side_files && strcmp(run->input, "-") != 0,
+                           .reads_side_files = !job->tool.has_no_side_files && strcmp(run->input, "-") != 0,
                            .unit = job->unit};
     for (int i = job->filter_count - 1; i >= 0; i--) {
         const KernelData *kernel = &job->filters[i].kernel;
@@ -192,8 +193,8 @@ static bool scan_frame(FileRun *run, Error *error) {
 }
 
 bool file_run_find_nan(FileRun *run, Error *error) {
-    /* The first frame needs no search. A later one seldom does, so it is planned for NaN in any case, which
-     * saves decoding the file twice. */
+    /* If the first frame needs no search for NaN, later ones seldom do. They are planned for NaN in any case,
+     * which saves decoding the file twice. */
     if (!run->holes.watches_nan) {
         run->has_nan = true;
         return true;

@@ -1,8 +1,9 @@
 /* Filtering a file, frame by frame. */
-#include "pipeline/file.h"
+#include "api/file.h"
 
 #include <stdio.h>
 
+#include "api/images.h"
 #include "codec/side_files.h"
 #include "core/machine.h"
 
@@ -14,18 +15,17 @@ static void name_stand_in(const char *stand_in, imgconv_report *report) {
 }
 
 static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
-    RunnerOptions options = job_runner_options(run->job);
-    options.notes = run->notes;
-    Runner *runner = &run->prepared->runner;
-    Sink sink = {.from = runner->plan->out, .checksum = run->job->checksum ? checksum : NULL};
-    bool done = runner_begin(runner, &options, error);
+    Runner runner = job_runner(run->job, &run->prepared->programs);
+    runner.notes = run->notes;
+    Sink sink = {.from = run->prepared->plan.out, .checksum = run->job->checksum ? checksum : NULL};
+    bool done = runner_begin(&runner, error);
     double start = now_ms();
     done = done && file_run_begin_output(run, &sink, error);
     report->ms.write += now_ms() - start;
     name_stand_in(reader_info(run->reader)->stand_in, report);
     name_stand_in(run->writer ? writer_stand_in(run->writer) : NULL, report);
-    done = done && frame_run(run->job, &run->source, runner, &sink, report, error);
-    runner_end(runner);
+    done = done && run_image(&(ImageRun){run->job, &run->source, &runner, &sink, .report = report}, error);
+    runner_end(&runner);
     run->has_nan |= run->holes.met_nan;
     start = now_ms();
     done = done && reader_finish_frame(run->reader, error);
@@ -57,7 +57,7 @@ static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     return committed;
 }
 
-/* The time of an attempt that is given up counts as reading. */
+/* Starts again if a run finds that it needs NaN holes or 16 bits. The time lost counts as reading. */
 static bool filter_until_settled(FileRun *run, imgconv_report *report, Error *error) {
     for (const double start = now_ms() - report->ms.read;;) {
         const bool had_nan = run->has_nan, needed_16_bits = run->needs_16_bits;
@@ -97,9 +97,8 @@ imgconv_status tool_filter_file(imgconv_job *job, const char *input, const char 
         return job_leave(job, false, &failure, error);
     }
     const double start = now_ms();
-    Notebook notebook = {.listener = {tell_listeners, &(Listeners){job, listener}},
-                         .lock = PTHREAD_MUTEX_INITIALIZER};
-    FileRun run = {job, input, output, .notes = &(Notes){notebook_add, &notebook}};
+    Log log = {.listener = {tell_listeners, &(Listeners){job, listener}}, .lock = PTHREAD_MUTEX_INITIALIZER};
+    FileRun run = {job, input, output, .notes = &(Notes){log_add, &log}};
     bool done =
         file_run_open(&run, &failure) && (!must_find_nan_first(&run) || file_run_find_nan(&run, &failure));
     report->ms.read = now_ms() - start;
@@ -119,14 +118,19 @@ imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const ch
 
 bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error) {
     FileRun run = {job, "", path, .notes = &job->notes};
-    if (!source_of_image(image, &run.source, error) || !file_run_choose_format(&run, error)) {
+    Placement placement;
+    if (!placement_of_buffer(image, &placement, error) || !file_run_choose_format(&run, error)) {
         return false;
     }
+    run.source = source_at_strides(&placement.format, image->pixels, &placement.strides);
     run.format = run.format ? run.format : format_named(image->maxval ? "pnm" : "txt");
     Sink sink = {.from = run.source.format};
-    const bool saved = file_run_begin_output(&run, &sink, error) &&
-                       stream_unfiltered(job, &run.source, &sink, sink_memory(&sink), &(double){0}, error) &&
-                       file_run_end_output(&run, &sink, error) && file_run_commit(&run, error);
+    imgconv_report unread = {0};
+    const bool saved =
+        file_run_begin_output(&run, &sink, error) &&
+        stream_image(&(ImageRun){job, &run.source, NULL, &sink, &unread, .used_memory = sink_memory(&sink)},
+                     error) &&
+        file_run_end_output(&run, &sink, error) && file_run_commit(&run, error);
     file_run_close(&run);
     return saved;
 }
@@ -138,10 +142,6 @@ const char *tool_extension_of_standard_input(imgconv_error *error) {
 
 bool tool_may_hold_side_files(const char *folder, size_t *budget) {
     return side_files_may_lie_in(folder, budget);
-}
-
-void tool_expect_no_side_files(imgconv_job *job) {
-    job->has_no_side_files = true;
 }
 
 bool tool_reads_extension(const char *extension) {

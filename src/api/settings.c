@@ -4,10 +4,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "api/calls.h"
 #include "backend/table.h"
 #include "codec/text/number.h"
 #include "core/machine.h"
-#include "pipeline/job.h"
 
 enum { MAX_REPEAT = 1000000, MAX_DEVICE = 63, MIN_BLOCK = 4, MAX_BLOCK = 32 };
 
@@ -17,7 +17,7 @@ typedef struct {
     Job *job;
     Modifiers *modifiers; /* of the last filter, or those given before any */
     const struct Row *row;
-    void *member; /* that the row names */
+    void *member; /* what the row's `offset` points at */
     const char *name, *value;
     Error *error;
 } Setting;
@@ -26,9 +26,9 @@ typedef struct Row {
     OptionGroup group;
     Option option;
     bool (*set)(const Setting *setting);
-    size_t offset; /* of a member of the job, or for a modifier of the Modifiers */
+    size_t offset; /* of the member that it sets: in the Modifiers for a modifier, and else in the job */
     int low, high;
-    const char *backend; /* for which it is short */
+    const char *backend; /* the back end that the option is short for */
 } Row;
 
 static bool set_flag(const Setting *s) {
@@ -383,8 +383,13 @@ static bool check_value(const Option *option, const char *value, Error *error) {
            FAIL_CALL(error, "--%s %s", option->name, value ? "takes no value" : "needs a value");
 }
 
+static bool check_may_change(const Job *job, const char *name, Error *error) {
+    const char *obstacle = job->calls > 1 ? "is running" : job->plans ? "has plans" : NULL;
+    return !obstacle || FAIL_CALL(error, "--%s cannot be set while the job %s", name, obstacle);
+}
+
 static bool apply(Job *job, const char *name, const char *value, Error *error) {
-    shelf_clear(&job->shelf);
+    cache_clear(job);
     for (int i = 0; filter_kind_at(i); i++) {
         const FilterKind *kind = filter_kind_at(i);
         if (strcmp(name, kind->option.name) == 0) {
@@ -407,7 +412,7 @@ static bool apply(Job *job, const char *name, const char *value, Error *error) {
 imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value, imgconv_error *error) {
     Error failure;
     const bool applied = job_enter(job, &failure) && REQUIRE(name, &failure) &&
-                         job_may_change(job, name, &failure) && apply(job, name, value, &failure);
+                         check_may_change(job, name, &failure) && apply(job, name, value, &failure);
     return job_leave(job, applied, &failure, error);
 }
 
@@ -417,7 +422,7 @@ imgconv_status imgconv_set_kernel(imgconv_job *job, const double *weights, int a
     Error failure;
     KernelData kernel = {0};
     const bool added = job_enter(job, &failure) && REQUIRE(weights, &failure) && REQUIRE(shape, &failure) &&
-                       job_may_change(job, "kernel", &failure) &&
+                       check_may_change(job, "kernel", &failure) &&
                        kernel_copy(name, weights, axes, shape, &kernel, &failure) &&
                        apply(job, "kernel", name, &failure);
     if (added) {

@@ -1,20 +1,21 @@
 /* An input file on its way to an output file. */
 #pragma once
 
-#include "pipeline/frame.h"
+#include "api/calls.h"
+#include "pipeline/run.h"
 
 typedef struct {
     Job *job;
     const char *input, *output; /* `output` may be NULL */
     const Notes *notes;
-    const FileFormat *format; /* of the output */
+    const FileFormat *format; /* the output's */
     Reader *reader;
     Writer *writer;
     /* The run starts again with one of these set, if the input turns out to hold NaN or the result to be too
      * large for 8 bits. */
     bool has_nan, needs_16_bits;
-    /* For a measurement that goes into unsigned samples: the range of all its results so far, and the format
-     * of the last. Else all zero. */
+    /* These two are zero unless a measurement goes into unsigned samples. They are then the range of all its
+     * results so far, and the format of the last. */
     Range range;
     ImageFormat checked_result;
     /* Of the current frame: */
@@ -45,10 +46,10 @@ void file_run_blame(const FileRun *run, Error *error);
 
 /* ---- file_output.c ---- */
 
-/* Leaves `format` NULL where the output should take the input's. */
+/* Sets `format`, or leaves it NULL where the output should take the input's. */
 bool file_run_choose_format(FileRun *run, Error *error);
 
-/* What the output holds of `result`. */
+/* The format in which the output stores `result`. */
 ImageFormat file_run_stored_format(const FileRun *run, const ImageFormat *result);
 
 /* Opens the output at the first frame, and completes a sink that has its `from`. */
@@ -56,6 +57,6 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error);
 
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error);
 
-/* Fails if the values did not suit the output. Where 16 bits would hold them, it also
- * sets `needs_16_bits`. */
+/* Puts the output in place, or fails if the values did not suit it. If 16 bits would hold them, the failure
+ * also sets `needs_16_bits`. */
 bool file_run_commit(FileRun *run, Error *error);

@@ -1,9 +1,9 @@
 /* The output's side of a FileRun: what it stores, what it says about that, and whether it may be kept. */
 #include <strings.h>
 
+#include "api/file.h"
 #include "core/path.h"
 #include "pipeline/convert.h"
-#include "pipeline/file.h"
 #include "pipeline/result.h"
 
 bool file_run_choose_format(FileRun *run, Error *error) {
@@ -87,11 +87,11 @@ static void describe_filters(const FileRun *run, Change *change) {
         change->top += window.border == BORDER_VALID ? window.top : 0;
         change->gain *= filter->kernel.outputs > 0 ? NAN : filter_weight_sum(filter);
     }
-    change->centre = run->prepared->options.centres ? mid_grey_level(&change->before) : 0;
+    change->centre = run->prepared->key.options.centres ? mid_grey_level(&change->before) : 0;
 }
 
-/* A later run must not take the result for a picture. Signed integers are never taken for one, and 8-bit
- * colour always is. */
+/* Whether the output must be tagged, so that a later run does not take it for a picture. A tag is of no use
+ * on signed integers, which are never taken for one, or on 8-bit colour, which always is. */
 static bool must_say_measurement(const FileRun *run, const Sink *sink) {
     const ImageInfo *info = reader_info(run->reader);
     const ImageFormat *to = &sink->to;
@@ -138,7 +138,7 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
     return reader_fit_metadata(run->reader, &change, error);
 }
 
-/* For a file that said which of its channels are alpha. */
+/* Puts alpha back among the channels where the input had it, or notes what the output does instead. */
 static void place_alpha(const FileRun *run, const Metadata *metadata, Sink *sink) {
     const char *extension = run->format->extension;
     if (metadata->alpha_at && (run->format->holds & HOLDS_ALPHA) &&
@@ -176,8 +176,9 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
         return true;
     }
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
-    const WriteOptions options = {job->quality, job->compression,  job_memory(job),       run->notes,
-                                  unproven,     job->planes_first, job->has_no_side_files};
+    const WriteOptions options = {
+        job->quality,      job->compression,           job_memory(job), run->notes, unproven,
+        job->planes_first, job->tool.has_no_side_files};
     if (!check_conversion(run, &sink->from, needs_range_check(run, sink) ? NULL : run->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;

@@ -1,0 +1,203 @@
+#include "api/calls.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "backend/table.h"
+#include "core/machine.h"
+#include "core/threads.h"
+
+enum { DEFAULT_BLOCK = 16 };
+
+imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
+    Job *job = malloc(sizeof *job);
+    if (job) {
+        *job = (Job){.backend = {.backend = backend_at(0), .block = DEFAULT_BLOCK},
+                     .compression = -1,
+                     .threads = machine_threads(),
+                     .files_at_once = 1,
+                     .max_memory = machine_memory() / 4 * 3,
+                     .notes = {log_add, &job->log},
+                     .log = {.listener = {on_note, context}, .lock = PTHREAD_MUTEX_INITIALIZER},
+                     .forks = fork_count(),
+                     .holders = 1,
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    }
+    return job;
+}
+
+static void destroy(Job *job) {
+    cache_clear(job);
+    for (int i = 0; i < job->filter_count; i++) {
+        filter_free(&job->filters[i]);
+    }
+    job_free_workspaces(job);
+    free(job->unit);
+    pthread_mutex_destroy(&job->lock);
+    pthread_mutex_destroy(&job->log.lock);
+    buffer_free(&job->log.waiting);
+    free(job);
+}
+
+/* In a child of fork(), the parent's other threads are gone, with whatever they had locked or half changed.
+ * Its plans and workspaces are dropped unfreed, since what they hold on a GPU does not exist here. */
+static void adopt_after_fork(Job *job) {
+    process_lock();
+    if (job->forks != fork_count()) {
+        job->lock = job->log.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        job->log.waiting = (Buffer){0};
+        job->log.holds = job->calls = 0;
+        job->cache = NULL;
+        job->idle_workspaces = NULL;
+        job->forks = fork_count();
+    }
+    process_unlock();
+}
+
+bool job_enter(Job *job, Error *error) {
+    if (!REQUIRE(job, error)) {
+        return false;
+    }
+    if (job->forks != fork_count()) {
+        adopt_after_fork(job);
+    }
+    job->holders++;
+    job->calls++;
+    return true;
+}
+
+imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers) {
+    if (callers) {
+        *callers = succeeded ? (Error){IMGCONV_OK, ""} : *failure;
+    }
+    if (job) {
+        job->calls--;
+        if (--job->holders == 0) {
+            destroy(job);
+        }
+    }
+    return succeeded ? IMGCONV_OK : failure->status;
+}
+
+void imgconv_free(imgconv_job *job) {
+    Error failure;
+    if (job_enter(job, &failure)) {
+        log_silence(&job->log);
+        job->holders--;
+        job_leave(job, true, &failure, NULL);
+    }
+}
+
+/* Numbers hold no letters but an exponent's e and the x of a "3x3:" prefix. File names nearly always do. */
+static bool looks_like_numbers(const char *text) {
+    return strpbrk(text, "0123456789") &&
+           (!strpbrk(text, "abcdfghijklmnopqrstuvwyzABCDFGHIJKLMNOPQRSTUVWYZ_") || strpbrk(text, ";\n["));
+}
+
+static bool load_kernel(Filter *filter, const Notes *notes, Error *error) {
+    const char *source = filter->kernel_source;
+    const int width = filter->modifiers.kernel_size.width, height = filter->modifiers.kernel_size.height;
+    const BuiltinKernel *builtin = builtin_kernel_named(source);
+    struct stat status;
+    const bool exists = stat(source, &status) == 0, denied = !exists && errno == EACCES;
+    double *earlier = filter->kernel.weights;
+    filter->kernel = (KernelData){0};
+    free(earlier);
+    KernelData kernel;
+    if ((exists && !(builtin && S_ISDIR(status.st_mode))) || (denied && !builtin)) {
+        if (!kernel_read_file(source, width, height, notes, &kernel, error)) {
+            return false;
+        }
+    } else if (!builtin && !looks_like_numbers(source)) {
+        return FAIL(error,
+                    "%s: no such kernel file or built-in kernel; 'imgconv info' lists the built-in ones",
+                    source);
+    } else if (!kernel_read_text(filter->name, builtin ? builtin->text : source, width, height, &kernel,
+                                 error)) {
+        error->status = IMGCONV_BAD_CALL;
+        return false;
+    }
+    filter->kernel = kernel;
+    return true;
+}
+
+static bool prepare(Job *job, Error *error) {
+    if (job->filter_count == 0) {
+        return FAIL_CALL(error, "no filter given; add one, such as --blur 1 or -k sharpen");
+    }
+    if (job->no_rescale && !job->has_type) {
+        return FAIL_CALL(error, "--no-rescale needs a --type to store the values in");
+    }
+    unsigned untaken = modifiers_given(&job->common);
+    bool averages = false;
+    for (Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        if ((filter->kernel_source && !load_kernel(filter, &job->notes, error)) ||
+            !filter_check(filter, &job->notes, error)) {
+            return false;
+        }
+        untaken &= ~filter->kind->takes;
+        averages |= filter_averages(filter);
+    }
+    if (untaken) {
+        return modifiers_refuse(untaken, job->filter_count > 1 ? "any of these filters" : job->filters->name,
+                                error);
+    }
+    if (job->fills && (!averages || (job->chose_no_data && !job->has_no_data))) {
+        return FAIL_CALL(error, "--fill gives a missing sample the average around it, but %s",
+                         averages ? "with --nodata none there is none"
+                                  : "no filter here is an average; add one, such as --gaussian 1");
+    }
+    int asked = -1;
+    const bool known = choice_from_environment("IMGCONV_ALGORITHM", algorithm_name, &asked, error);
+    job->backend.algorithm = asked < 0 ? NULL : algorithm_name(asked);
+    return known && (job->backend.instruction_set = cpu_default_instruction_set(error));
+}
+
+/* Notes wait until the lock is free, since their listener may call the job. */
+bool job_prepare(Job *job, Error *error) {
+    log_hold(&job->log);
+    pthread_mutex_lock(&job->lock);
+    const bool prepared = job->prepared = job->prepared || prepare(job, error);
+    pthread_mutex_unlock(&job->lock);
+    log_release(&job->log);
+    return prepared;
+}
+
+imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *error) {
+    Error failure;
+    return job_leave(job, job_enter(job, &failure) && job_prepare(job, &failure), &failure, error);
+}
+
+imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_error *error) {
+    Error failure;
+    const bool known = job_enter(job, &failure) && REQUIRE(rows, &failure) && REQUIRE(columns, &failure) &&
+                       job_prepare(job, &failure);
+    if (known) {
+        *rows = *columns = 0;
+        for (int i = 0; i < job->filter_count; i++) {
+            const Window window = filter_window(&job->filters[i]);
+            *rows += MAX(window.top, (window.height - 1) * window.dilation - window.top);
+            *columns += MAX(window.left, (window.width - 1) * window.dilation - window.left);
+        }
+    }
+    return job_leave(job, known, &failure, error);
+}
+
+ToolOptions *tool_options(imgconv_job *job) {
+    return &job->tool;
+}
+
+bool tool_was_declined(const imgconv_job *job) {
+    return job->gpu_history.declined;
+}
+
+int tool_files_at_once(const imgconv_job *job) {
+    return job->repeat ? 1 : job->threads; /* timed runs must have the machine to itself */
+}
+
+void tool_share_among(imgconv_job *job, int files) {
+    job->files_at_once = files;
+    job_free_workspaces(job);
+}

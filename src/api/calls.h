@@ -1,0 +1,14 @@
+/* A job's life, and what every public call on it does first and last. */
+#pragma once
+
+#include "pipeline/cache.h"
+
+/* Every public call goes between these two, even if the first fails, as it does for a NULL job. The second
+ * copies a failure to the caller's error, which may be NULL. */
+bool job_enter(Job *job, Error *error);
+imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers);
+
+/* Reads the kernels and checks the options, unless that is done already. */
+bool job_prepare(Job *job, Error *error);
+
+#define REQUIRE(argument, error) ((argument) || FAIL_CALL(error, "the argument `%s` is NULL", #argument))

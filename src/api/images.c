@@ -1,0 +1,186 @@
+#include "api/images.h"
+
+#include "backend/table.h"
+#include "core/threads.h"
+#include "pipeline/result.h"
+#include "pipeline/run.h"
+
+enum { LEAST_SHARE_BYTES = 128 << 10 }; /* less input than this is not worth a thread */
+enum { IMAGES_PER_THREAD = 4 };         /* with this many, threads that take whole images end together */
+
+bool placement_of_shape(const imgconv_image *image, Placement *placement, Error *error) {
+    if (!image_check_size(image->width, image->height, image->channels, error)) {
+        error->status = IMGCONV_BAD_CALL;
+        return false;
+    }
+    if (!sample_type_name(image->type)) {
+        return FAIL_CALL(error, "%d is not a sample type", (int)image->type);
+    }
+    const int most = sample_white(image->type);
+    if (image->maxval < 0 || image->maxval > most) {
+        return FAIL_CALL(error, "the maxval of %s samples is 0 to %d, not %d", sample_type_name(image->type),
+                         most, image->maxval);
+    }
+    if (image->has_alpha && image->channels < 2) {
+        return FAIL_CALL(error, "an image with alpha has at least 2 channels");
+    }
+    *placement = (Placement){
+        {image->width, image->height, image->channels, image->type, image->maxval, image->has_alpha != 0},
+        .on_device = image->on_device};
+    return true;
+}
+
+bool placement_of_buffer(const imgconv_image *image, Placement *placement, Error *error) {
+    if (!placement_of_shape(image, placement, error)) {
+        return false;
+    }
+    const ImageFormat *format = &placement->format;
+    const size_t stride = image->stride ? image->stride : row_bytes(format);
+    if (!image->pixels || stride < row_bytes(format) ||
+        ((uintptr_t)image->pixels | stride) % sample_size(format->type)) {
+        return FAIL_CALL(error,
+                         "an image needs pixels and a stride of at least a row, both aligned to a sample");
+    }
+    if (stride > PTRDIFF_MAX / (size_t)format->height) {
+        return FAIL_CALL(error, "a stride of %zu is too large; rows must run forwards in memory", stride);
+    }
+    placement->strides = strides_of_rows(format, stride, format->height);
+    return strides_span(&placement->strides, format, 1, &placement->span, error);
+}
+
+Images images_of(Job *job, const Placement *in) {
+    Images images = {job, {*in, .count = 1}, 0};
+    ImageFormat *format = &images.batch.in.format;
+    images.checked_maxval = format->maxval < sample_white(format->type) ? format->maxval : 0;
+    format->maxval =
+        job->tool.white ? job->tool.white : format->maxval; /* its mark may lie above this, unchecked */
+    return images;
+}
+
+static bool is_on_device(const Batch *batch) {
+    return batch->in.on_device || batch->out.on_device;
+}
+
+/* Threads take an image each, unless the images are few and large enough to be cut into bands. */
+static int images_at_once(const Images *images) {
+    const Batch *batch = &images->batch;
+    const int threads = job_threads(images->job);
+    const size_t bytes = image_bytes(&batch->in.format),
+                 shares = size_product(bytes, (size_t)batch->count) / LEAST_SHARE_BYTES;
+    const bool takes_bands =
+        batch->count < IMAGES_PER_THREAD * threads && bytes >= (size_t)threads * LEAST_SHARE_BYTES;
+    return takes_bands || is_on_device(batch) ? 1
+                                              : (int)MAX(MIN(shares, (size_t)MIN(batch->count, threads)), 1);
+}
+
+static Source image_at(const Placement *side, const uint8_t *first, ptrdiff_t index) {
+    return source_at_strides(&side->format, first + index * side->strides.image, &side->strides);
+}
+
+/* Sums get just enough bits for the samples. So a picture must stay within its maxval, and an i64 matrix is
+ * planned for the `magnitude` of its own numbers, unless the caller has promised a bound. */
+static bool bound_samples(const Images *images, const uint8_t *in, int64_t *magnitude, Error *error) {
+    const Placement *side = &images->batch.in;
+    const int maxval = images->checked_maxval;
+    const bool is_unbounded = side->format.type == IMGCONV_I64 && !images->job->tool.sample_bound;
+    if (is_unbounded && side->on_device) {
+        return FAIL_CALL(error, "an i64 matrix must be in host memory, where its range can be checked");
+    }
+    int64_t largest = 0;
+    const bool scans = in && !side->on_device && (is_unbounded || maxval);
+    for (int i = 0; scans && i < images->batch.count; i++) {
+        const Source source = image_at(side, in, i);
+        const int64_t own = source_magnitude(&source);
+        largest = MAX(largest, own);
+    }
+    *magnitude = is_unbounded ? MAX(largest, -(int64_t)INT32_MIN) : images->job->tool.sample_bound;
+    return !maxval || largest <= maxval ||
+           FAIL_CALL(error, "a sample is %d, above the maxval of %d", (int)largest, maxval);
+}
+
+Prepared *images_take_plan(const Images *images, const uint8_t *in, Error *error) {
+    Job *job = images->job;
+    const ImageFormat *format = &images->batch.in.format;
+    PlanKey key = {*format, .options = result_options(job, format), .backend = job_backend(job)};
+    key.backend.memory /= (size_t)images_at_once(images);
+    if (is_on_device(&images->batch) && key.backend.backend->only_if_it_pays) {
+        key.backend.backend = backend_named("gpu");
+    }
+    Prepared *prepared =
+        bound_samples(images, in, &key.magnitude, error) ? cache_take(job, &key, error) : NULL;
+    if (prepared) {
+        job_remark_on_plan(job, &prepared->plan, &job->notes);
+    }
+    return prepared;
+}
+
+bool images_result(const Images *images, const uint8_t *in, ImageFormat *result, Error *error) {
+    Prepared *prepared = images_take_plan(images, in, error);
+    if (!prepared) {
+        return false;
+    }
+    *result = result_wanted_format(images->job, &prepared->plan.out);
+    cache_return(images->job, prepared);
+    return true;
+}
+
+/* What the threads of one call share. */
+typedef struct {
+    const Images *images;
+    const uint8_t *in;
+    uint8_t *out;
+    imgconv_report *report;
+    Runner *runner;
+    Checksum checksum;
+    atomic_llong next_image;
+    atomic_bool failed;
+    Error *error; /* filled by the first thread to fail */
+} Call;
+
+static void take_images(void *context, int thread) {
+    (void)thread;
+    Call *call = context;
+    Job *job = call->images->job;
+    const Batch *batch = &call->images->batch;
+    imgconv_report unread = {0};
+    Error error;
+    for (ptrdiff_t i; !call->failed && (i = atomic_fetch_add(&call->next_image, 1)) < batch->count;) {
+        Source source = image_at(&batch->in, call->in, i);
+        const Source target = image_at(&batch->out, call->out, i);
+        Sink sink = {.from = call->runner->programs->plan->out,
+                     .to = target.format,
+                     .memory = target.whole,
+                     .strides = target.strides,
+                     .checksum = job->checksum ? &call->checksum : NULL};
+        ImageRun run = {job,
+                        &source,
+                        call->runner,
+                        &sink,
+                        call->report ? call->report : &unread,
+                        .batch = is_on_device(batch) ? batch : NULL};
+        if (!run_image(&run, &error) && !atomic_exchange(&call->failed, true)) {
+            *call->error = error;
+        }
+    }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
+bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, uint8_t *out,
+                   imgconv_report *report, Error *error) {
+    const int at_once = images_at_once(images);
+    Runner runner = job_runner(images->job, &prepared->programs);
+    runner.threads /= at_once;
+    runner.is_untimed = !report;
+    runner.no_fallback |= is_on_device(&images->batch);
+    Call call = {images, in, out, report, &runner, .error = error};
+    const bool ready = runner_begin(&runner, error) && runner_program(&runner, error);
+    if (ready && in) {
+        run_in_parallel(at_once, take_images, &call);
+    }
+    runner_end(&runner);
+    const bool done = ready && !call.failed;
+    if (done && report && images->job->checksum) {
+        checksum_format(&call.checksum, report->checksum, sizeof report->checksum);
+    }
+    return done;
+}
