@@ -28,22 +28,22 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
     for (int i = 0; parts && !is_whole && i < stage->convolution_count; i++) {
         const Convolution *convolution = &stage->convolutions[i];
         const size_t used = size_sum(plan_weight_bytes(program->plan), info->shared_bytes);
-        const CpuWishes wishes = {options->algorithm, room_for_algorithms(program, used), options->memory,
-                                  used};
-        if (!(parts->convolutions[i] =
-                  cpu_prepare(convolution, i ? NULL : stage, options->instruction_set, wishes, error))) {
+        const CpuOptions limits = {options->algorithm, room_for_algorithms(program, used), options->memory,
+                                   used};
+        if (!(parts->convolutions[i] = cpu_prepare(
+                  (CpuTask){convolution, i ? NULL : stage, options->instruction_set}, limits, error))) {
             return false;
         }
         const CpuProfile *profile = cpu_profile(parts->convolutions[i]);
-        is_whole = profile->ends_stage;
-        info->holds_no_rows = program->plan->count == 1 && profile->begins_stage;
+        is_whole = profile->scope != CPU_SUMS;
+        info->holds_no_rows = program->plan->count == 1 && profile->scope == CPU_WHOLE_STAGE;
         program_name_algorithm(program, profile->algorithm);
         info->took_asked_algorithm |= profile->is_as_asked;
         info->ms_per_row += (is_whole ? stage->convolution_count : 1) * profile->nanoseconds * 1e-6 *
                             (double)row_samples(&last_pass(convolution)->out);
         info->slowdown = MAX(info->slowdown, profile->slowdown);
         info->efficient_band_rows = MAX(info->efficient_band_rows, profile->efficient_band_rows);
-        info->band_row_step = MAX(info->band_row_step, profile->band_row_step);
+        info->band_row_step = MAX(info->band_row_step, profile->band_row_multiple);
         info->scratch_bytes = MAX(info->scratch_bytes, profile->scratch_bytes);
         info->shared_bytes = size_sum(info->shared_bytes, profile->shared_bytes);
     }
@@ -79,7 +79,7 @@ static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) 
     const Stage *stage = run->stage;
     const size_t sum_bytes =
         (size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out);
-    const int step = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_step;
+    const int step = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_multiple;
     const int halo = (stage->window.height - 1) * stage->window.dilation;
     const int rows = ROUND_UP(MAX((int)(SLICE_BYTES / sum_bytes), ROWS_PER_HALO_ROW * halo + 1), step);
     bool done = true;
@@ -93,11 +93,11 @@ static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) 
 static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
     const CpuConvolution *first = ((const CpuStage *)run->prepared)->convolutions[0];
     const CpuProfile *profile = cpu_profile(first);
-    if (!profile->ends_stage) {
+    if (profile->scope == CPU_SUMS) {
         return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
     }
     Rows operand = *in;
-    return (profile->begins_stage || run_load(run, &run->stage->load, in, out, &operand)) &&
+    return (profile->scope == CPU_WHOLE_STAGE || run_load(run, &run->stage->load, in, out, &operand)) &&
            cpu_convolve(first, &operand, in, out, run->out_is_cold, &run->workspace->scratch, run->error);
 }
 

@@ -14,50 +14,54 @@ const char *cpu_instruction_set_name(int index); /* portable, avx2, avx512, neon
 const InstructionSet *cpu_default_instruction_set(Error *error);
 
 const char *cpu_algorithm_name(int index); /* NULL past the last */
-bool cpu_algorithm_exists(int index, const InstructionSet *set);
 
-/* An algorithm and its packed weights. It is read-only, so threads share one. It takes every convolution,
- * which must outlive it. */
-typedef struct CpuConvolution CpuConvolution;
+/* What an algorithm is asked to do. The convolution and the stage must outlive what is prepared for them. */
+typedef struct {
+    const Convolution *convolution;
+    const Stage *stage; /* the stage whose first convolution that is; NULL if only the sums are wanted */
+    const InstructionSet *set;
+} CpuTask;
 
 typedef struct {
-    const char *algorithm; /* to take if it accepts the convolution; or NULL for the cheapest */
-    size_t room;           /* an algorithm that needs more bytes gives way to any that does not; or 0 */
+    const char *algorithm; /* the one to take if it accepts the task; NULL for the cheapest */
+    size_t room; /* an algorithm that needs more bytes gives way to any that does not; 0 for no limit */
     /* Unless `room` is 0, tables that would take `used` beyond `memory` are refused before they are made. */
     size_t memory, used;
-} CpuWishes;
+} CpuOptions;
 
-/* `stage` is NULL, or the stage whose first convolution this is. The profile then says how much more of the
- * stage the algorithm does. */
-CpuConvolution *cpu_prepare(const Convolution *convolution, const Stage *stage, const InstructionSet *set,
-                            CpuWishes wishes, Error *error);
+/* An algorithm with its packed weights. It is read-only, so threads share one. */
+typedef struct CpuConvolution CpuConvolution;
+
+/* Some algorithm accepts every task, so this fails only for want of memory. */
+CpuConvolution *cpu_prepare(CpuTask task, CpuOptions options, Error *error);
 void cpu_release(CpuConvolution *prepared);
 
+/* How much of its stage cpu_convolve does. The caller does the rest, with cpu_load and cpu_end. */
+typedef enum { CPU_SUMS, CPU_SUMS_AND_ENDING, CPU_WHOLE_STAGE } CpuScope;
+
 typedef struct {
-    char algorithm[160];  /* for people: "direct, 8-bit dot products (avx512)" */
+    char algorithm[160]; /* for people: "direct, 8-bit dot products (avx512)" */
+    CpuScope scope;
+    bool is_as_asked;     /* the algorithm is the one that the options name */
     double nanoseconds;   /* rough time per output sample on one core, for choosing a back end */
     double slowdown;      /* that time over the time of the fastest algorithm, which may have lacked room */
     size_t scratch_bytes; /* the most that cpu_convolve reserves, whatever the band's height */
-    size_t shared_bytes;  /* held for all threads, where that is much more than the weights */
+    size_t shared_bytes; /* of the tables that all threads share, if those are much larger than the weights */
     int efficient_band_rows; /* bands much shorter than this waste work */
-    int band_row_step;       /* so do bands that are not a multiple of this */
-    bool is_as_asked;
-    bool has_steps;    /* it does some of the stage's on its own spans; set before it is prepared */
-    bool copies_alpha; /* alpha is copied over its output afterwards; set before it is prepared */
-    bool ends_stage;   /* it gives the stage's result, with no image of sums in between */
-    bool begins_stage; /* and takes the stage's input, with none before the sums either */
+    int band_row_multiple;   /* bands whose height is not a multiple of this waste work */
+    bool is_cheap_in_slices; /* a band takes no longer if it is cut into slices of efficient_band_rows */
 } CpuProfile;
 
 const CpuProfile *cpu_profile(const CpuConvolution *prepared);
 
 /* Fills `out` from `in`, which holds at least the rows that pass_input_rows names. Rows are aligned to their
- * sample size only, and no byte outside a row's samples is read or written. `scratch` belongs to the calling
- * thread. `out_is_cold` says that the output is too large to stay in cache and is not read again soon.
- * `source` is the stage's input, for an algorithm that ends the stage. */
+ * sample size only, and no byte outside a row's samples is read or written. `source` is the stage's input,
+ * which only an ending reads. `out_is_cold` says that the output is too large to stay in the cache and is not
+ * read again soon. `scratch` belongs to the calling thread. */
 bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
                   bool out_is_cold, Buffer *scratch, Error *error);
 
-/* For these two, `out` shares no memory with the other rows. */
+/* A load or an ending by itself. `out` shares no memory with the other rows. */
 void cpu_load(const InstructionSet *set, const Load *load, const Rows *in, const Rows *out);
 void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source, const Rows *sums,
              const Rows *out);

@@ -64,7 +64,7 @@ static void copy_share(void *context, int index) {
 static bool measure_bandwidth(int threads, const InstructionSet *set, double *bytes_per_second,
                               Error *error) {
     const size_t bytes = MIN(COPY_BYTES, machine_memory() / 8);
-    Copy copy = {.share = ROUND_UP(bytes / (size_t)threads, GRAIN)};
+    Copy copy = {.share = ROUND_UP(bytes / (size_t)threads, BLOCK_WIDTH)};
     if (!(copy.memory = allocate(2 * (size_t)threads, copy.share, error))) {
         return false;
     }

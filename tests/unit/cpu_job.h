@@ -88,7 +88,8 @@ static inline void measure_pass(Pass *pass) {
 static inline bool run_asked(const InstructionSet *set, const char *asked, const Convolution *convolution,
                              const Rows *in, const Rows *out, const char *algorithm) {
     Error error;
-    CpuConvolution *prepared = cpu_prepare(convolution, NULL, set, (CpuWishes){.algorithm = asked}, &error);
+    CpuConvolution *prepared =
+        cpu_prepare((CpuTask){convolution, NULL, set}, (CpuOptions){.algorithm = asked}, &error);
     if (!CHECK(prepared)) {
         return false;
     }

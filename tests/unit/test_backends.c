@@ -192,9 +192,7 @@ int main(int argc, char **argv) {
     add_subject("reference", -1, NULL, NULL);
     for (int i = 0; cpu_instruction_set(i); i++) {
         for (int row = 0; cpu_algorithm_name(row); row++) {
-            const bool exists = cpu_algorithm_exists(row, cpu_instruction_set(i));
-            add_subject("cpu", i, cpu_algorithm_name(row),
-                        exists ? NULL : "this instruction set or build does not have it");
+            add_subject("cpu", i, cpu_algorithm_name(row), NULL);
         }
     }
     add_gpu_subjects();

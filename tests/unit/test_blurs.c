@@ -303,7 +303,7 @@ static void folding_does_not_overflow(void) {
     for (size_t i = 0; i < sample_count(&blur.plan.in); i++) {
         store_real(blur.image.data, IMGCONV_F32, i, -3.4e38);
     }
-    check_floats(&blur, "ring_split", "folded");
+    check_floats(&blur, "ring", "folded");
     free_blur(&blur);
 }
 
@@ -321,10 +321,10 @@ static void short_gaussians_of_every_length(void) {
             for (size_t i = 0; i < sample_count(&format); i++) {
                 store_real(blur.image.data, format.type, i, random_bits(&seed) * 0x1p-31 - 1);
             }
-            check_floats(&blur, "ring_split", radius < 9 ? "short" : "folded");
+            check_floats(&blur, "ring", radius < 9 ? "short" : "folded");
         } else {
             fill_with_noise(&blur, &seed);
-            check_bytes(&blur, "ring_split", "separable");
+            check_bytes(&blur, "ring", "separable");
         }
         free_blur(&blur);
     }

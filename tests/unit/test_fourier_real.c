@@ -94,8 +94,8 @@ static void run_fft(const Job *job, int set, const Ending *ending, const Rows *o
     const Stage stage = {.convolution_count = 1,
                          .convolutions = {{.has_dense = true, .dense = job->pass}},
                          .ending = ending ? *ending : (Ending){0}};
-    CpuConvolution *prepared = cpu_prepare(stage.convolutions, &stage, cpu_instruction_set(set),
-                                           (CpuWishes){.algorithm = "fourier"}, &error);
+    CpuConvolution *prepared = cpu_prepare((CpuTask){stage.convolutions, &stage, cpu_instruction_set(set)},
+                                           (CpuOptions){.algorithm = "fourier"}, &error);
     const int cut = out->count / 4;
     const Rows bands[2] = {{out->data, out->stride, 0, cut},
                            {out->data + (size_t)cut * out->stride, out->stride, cut, out->count - cut}};

@@ -1,43 +1,40 @@
 /* A filter bank. Each input sample is multiplied by a vector of weights, one lane per output channel. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cpu/algorithms/algorithm.h"
-#include "cpu/algorithms/finisher.h"
-#include "cpu/algorithms/staging.h"
+#include "cpu/algorithm.h"
+#include "cpu/parts/staging.h"
 
 enum { CHUNK_SAMPLES = 2048 };
 
 typedef struct {
     const Pass *pass;
-    const InstructionSet *set;
     BankProgram program;
     Staging staging;
     Finisher finisher;
-    size_t chunk; /* in pixels */
-    size_t spare_at, sums_at;
+    size_t chunk;             /* the pixels that are staged and summed at once */
+    size_t spare_at, sums_at; /* offsets in the scratch, which begins with the staged rows */
 } Bank;
 
 static SampleType sum_type(const Pass *pass) {
     return pass->whole && pass->sum_bound >= DOUBLE_SUM_LIMIT ? IMGCONV_I64 : IMGCONV_F64;
 }
 
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
-    if (!convolution->has_dense || !convolution->dense.bank) {
+static double estimate(const CpuTask *task) {
+    const Pass *pass = &task->convolution->dense;
+    const InstructionSet *set = task->set;
+    if (!task->convolution->has_dense || !pass->bank) {
         return INFINITY;
     }
-    const Pass *pass = &convolution->dense;
     const int vectors = CEIL_DIV(pass->out.channels, set->vector_bytes / 8);
     const double taps = (double)pass->width * pass->height * pass->in.channels;
     const double per_vector = sum_type(pass) == IMGCONV_I64 ? set->long_nanoseconds : set->float_nanoseconds;
     return BANK_STORE_NS + taps * vectors * per_vector / pass->out.channels;
 }
 
-static void pack_weights(Bank *bank) {
+static void pack_weights(Bank *bank, size_t lanes) {
     const Pass *pass = bank->pass;
     const BankProgram *program = &bank->program;
-    const size_t lanes = (size_t)bank->set->vector_bytes / 8, width = (size_t)pass->width;
+    const size_t width = (size_t)pass->width;
     const size_t area = width * (size_t)pass->height;
     for (size_t tap = 0; tap < program->taps; tap++) {
         const size_t channel = tap / area, a = tap % area / width, b = tap % width;
@@ -48,28 +45,26 @@ static void pack_weights(Bank *bank) {
             if (program->in_longs) {
                 store_whole(program->weights, IMGCONV_I64, to, pass->whole[from]);
             } else {
-                store_real(program->weights, IMGCONV_F64, to,
-                           pass->whole ? (double)pass->whole[from] : pass->real[from]);
+                store_real(program->weights, IMGCONV_F64, to, weight_of(pass, from));
             }
         }
     }
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Bank *bank = state;
-    const Pass *pass = &convolution->dense;
+    const Pass *pass = &task->convolution->dense;
     const size_t in_channels = (size_t)pass->in.channels, out_channels = (size_t)pass->out.channels;
-    const size_t taps = pass_weight_count(pass) / out_channels, lanes = (size_t)set->vector_bytes / 8;
+    const size_t taps = pass_weight_count(pass) / out_channels, lanes = (size_t)task->set->vector_bytes / 8;
     const size_t chunk = ROUND_UP(CEIL_DIV(CHUNK_SAMPLES, MAX(in_channels, out_channels)), BANK_PIXELS);
     const BankProgram program = {taps,
                                  in_channels,
                                  out_channels,
-                                 allocate(taps, sizeof *program.offsets, error),
-                                 allocate_zeroed(taps, 8 * ROUND_UP(out_channels, lanes), error),
+                                 setup_table(setup, taps, sizeof *program.offsets),
+                                 setup_table(setup, taps, 8 * ROUND_UP(out_channels, lanes)),
                                  sum_type(pass) == IMGCONV_I64};
     *bank = (Bank){.pass = pass,
-                   .set = set,
+
                    .program = program,
                    .staging = make_staging(pass, sum_type(pass), chunk * in_channels),
                    .finisher = choose_finisher(pass, sum_type(pass)),
@@ -77,20 +72,13 @@ static bool prepare(void *state, const Convolution *convolution, const Instructi
     if (!program.offsets || !program.weights) {
         return false;
     }
-    pack_weights(bank);
-    scratch_add(&profile->scratch_bytes, (size_t)pass->height, bank->staging.bytes);
-    bank->spare_at = scratch_add(&profile->scratch_bytes, 1, bank->staging.bytes);
-    bank->sums_at = scratch_add(&profile->scratch_bytes, chunk * out_channels + GRAIN, 8);
-    snprintf(profile->algorithm, sizeof profile->algorithm, "filter bank, %s sums",
-             program.in_longs ? "int64" : "float64");
-    profile->efficient_band_rows = 1;
+    pack_weights(bank, lanes);
+    setup_scratch(setup, (size_t)pass->height, bank->staging.bytes);
+    bank->spare_at = setup_scratch(setup, 1, bank->staging.bytes);
+    bank->sums_at = setup_scratch(setup, chunk * out_channels + BLOCK_WIDTH, 8);
+    SETUP_DESCRIBE(setup, "filter bank, %s sums", program.in_longs ? "int64" : "float64");
+    setup->profile->efficient_band_rows = 1;
     return true;
-}
-
-static void release(void *state) {
-    Bank *bank = state;
-    free(bank->program.offsets);
-    free(bank->program.weights);
 }
 
 static void run_chunk(const Bank *bank, const CpuBand *band, int n, size_t x, size_t pixels) {
@@ -101,7 +89,7 @@ static void run_chunk(const Bank *bank, const CpuBand *band, int n, size_t x, si
         const uint8_t *row = bordered_row(pass, band->in, y - pass->top + a * pass->dilation, NULL);
         uint8_t *to = band->scratch + (size_t)a * bank->staging.bytes;
         if (row) {
-            stage_row(&bank->staging, bank->set, row, x * channels, pixels * channels, to,
+            stage_row(&bank->staging, band->set, row, x * channels, pixels * channels, to,
                       band->scratch + bank->spare_at);
         } else {
             memset(to, 0, bank->staging.bytes);
@@ -109,11 +97,11 @@ static void run_chunk(const Bank *bank, const CpuBand *band, int n, size_t x, si
     }
     const bool in_place = bank->finisher.method == FINISH_COPY && !band->ending &&
                           pixels % BANK_PIXELS == 0 &&
-                          8 * bank->program.out_channels % (size_t)bank->set->vector_bytes == 0;
+                          8 * bank->program.out_channels % (size_t)band->set->vector_bytes == 0;
     uint8_t *sums = in_place ? band_output(band, n, sample) : band->scratch + bank->sums_at;
-    bank->set->bank(&bank->program, band->scratch, sums, ROUND_UP(pixels, BANK_PIXELS));
+    band->set->bank(&bank->program, band->scratch, sums, ROUND_UP(pixels, BANK_PIXELS));
     if (!in_place) {
-        band_deliver(band, &bank->finisher, bank->set, sums, n, sample, pixels * bank->program.out_channels);
+        band_deliver(band, &bank->finisher, sums, n, sample, pixels * bank->program.out_channels);
     }
 }
 
@@ -127,4 +115,4 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_bank = {estimate, sizeof(Bank), prepare, release, .run = run};
+const CpuAlgorithm cpu_bank = {estimate, sizeof(Bank), prepare, .run = run};

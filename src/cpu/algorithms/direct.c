@@ -1,55 +1,33 @@
 /* A dense kernel, summed tap by tap. */
-#include <stdio.h>
+#include "cpu/parts/stencil.h"
 
-#include "cpu/algorithms/stencil.h"
-
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
+static double estimate(const CpuTask *task) {
+    const Convolution *convolution = task->convolution;
     const bool suits = convolution->has_dense && !convolution->dense.bank;
-    return suits ? stencil_nanoseconds(&convolution->dense, set) : INFINITY;
+    return suits ? stencil_nanoseconds(&convolution->dense, task->set) : INFINITY;
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Stencil *stencil = state;
-    if (!stencil_prepare(stencil, &convolution->dense, set, &profile->scratch_bytes, error)) {
-        return false;
-    }
-    snprintf(profile->algorithm, sizeof profile->algorithm, "direct, %s",
-             arithmetic_name(&stencil->arithmetic));
-    profile->band_row_step = BLOCK_ROWS * convolution->dense.dilation;
-    profile->efficient_band_rows = 4 * profile->band_row_step;
-    return true;
-}
-
-static void release(void *state) {
-    stencil_release(state);
+    const Pass *pass = &task->convolution->dense;
+    SETUP_DESCRIBE(setup, "direct, %s", arithmetic_name(choose_arithmetic(pass, task->set)));
+    setup->profile->band_row_multiple = BLOCK_ROWS * pass->dilation;
+    setup->profile->efficient_band_rows = 4 * BLOCK_ROWS * pass->dilation;
+    setup->profile->is_cheap_in_slices = true;
+    return stencil_prepare(stencil, pass, setup);
 }
 
 static void run(const void *state, const CpuBand *band) {
     const Stencil *stencil = state;
     const Pass *pass = stencil->pass;
-    const uint8_t **rows = stencil_begin(stencil, band->scratch);
-    StencilBlock block = {.end = row_samples(&pass->out), .readable = row_samples(&pass->in)};
+    stencil_begin(stencil, band->scratch);
     for (int first = 0; first < MIN(pass->dilation, band->out->count); first++) {
-        const Phase phase = make_phase(pass, band, first);
-        for (int index = 0; index < phase.count; index += BLOCK_ROWS) {
-            for (int i = 0; i < stencil->input_rows; i++) {
-                rows[i] = phase_input(&phase, index + i, stencil->zeros);
-            }
-            for (int r = 0; r < BLOCK_ROWS; r++) {
-                block.next_in[r] = phase_input(&phase, index + stencil->input_rows + r, stencil->zeros);
-            }
-            aim_block(&phase, index, 0, &block);
-            stencil_run(stencil, &block, band->scratch);
+        const DilatedRows dilated = dilated_rows(pass, band, first);
+        for (int index = 0; index < dilated.count; index += BLOCK_ROWS) {
+            stencil_run(stencil, (StencilBlock){&dilated, index, .end = row_samples(&pass->out)});
         }
     }
 }
 
-const CpuAlgorithm cpu_direct = {estimate,
-                                 sizeof(Stencil),
-                                 prepare,
-                                 release,
-                                 .run = run,
-                                 .table_bytes = dense_taps_bytes,
-                                 .makes_blocks = true,
-                                 .is_cheap_in_slices = true};
+const CpuAlgorithm cpu_direct = {estimate, sizeof(Stencil),  prepare,
+                                 run,      dense_taps_bytes, .makes_blocks = true};

@@ -1,29 +1,27 @@
 /* A box of any size. Column sums run down the image and a window runs along them, so each sample costs two
  * additions and two subtractions. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cpu/algorithms/algorithm.h"
-#include "cpu/algorithms/finisher.h"
-#include "cpu/algorithms/staging.h"
+#include "cpu/algorithm.h"
+#include "cpu/parts/staging.h"
 
-enum { CHUNK = 1024, WIDEST_VECTOR = 16 /* of ints */ };
+enum { CHUNK = 1024, WIDEST_VECTOR = 16 /* lanes of 32 bits */ };
 
 typedef struct {
     const Pass *across, *down;
-    const InstructionSet *set;
     BoxShape shape;
     Finisher finisher;
     uint8_t *zeros;
-    size_t before, after; /* border samples beside the column sums; one pixel more before, to slide from */
-    size_t period;        /* the fewest samples that are both whole pixels and whole vectors */
-    int32_t *repeats;     /* how often the taps that were dropped read each column; NULL for no such taps */
-    size_t columns_at, sums_at, totals_at, counts_at;
+    /* The samples of border beside the column sums. The left has one more pixel, for the window to slide
+     * from. */
+    size_t left, right;
+    size_t period;    /* the fewest samples that are both whole pixels and whole vectors */
+    int32_t *repeats; /* how often the constant taps read each column; NULL if there are none */
+    size_t columns_at, sums_at, totals_at, counts_at; /* offsets in the scratch */
 } RunningBox;
 
-/* Of the taps on one side, those that the window can do without. They read the same columns wherever it is:
- * an edge, zeros, or whole periods of the border. */
+/* How many of the `taps` on one side read the same columns wherever the window is: an edge, zeros, or whole
+ * periods of the border. The sliding window leaves those out. */
 static int constant_taps(const Pass *across, int taps) {
     const int period = border_period(across->in.width, across->border);
     return period ? taps / period * period : MAX(taps - across->in.width, 0);
@@ -46,7 +44,9 @@ static BoxShape shape_of(const Convolution *convolution) {
                       sum, channels, channels * (size_t)(across->width - dropped)};
 }
 
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
+static double estimate(const CpuTask *task) {
+    const Convolution *convolution = task->convolution;
+    const InstructionSet *set = task->set;
     if (!convolution->box) {
         return INFINITY;
     }
@@ -58,14 +58,14 @@ static double estimate(const Convolution *convolution, const InstructionSet *set
            first_sums + finisher_nanoseconds(&finisher, set);
 }
 
-static bool count_repeats(RunningBox *box, Error *error) {
+static bool count_repeats(RunningBox *box, Setup *setup) {
     const Pass *across = box->across;
     const int right = across->width - 1 - across->left;
     const int dropped[2] = {constant_taps(across, across->left), constant_taps(across, right)};
     if (dropped[0] + dropped[1] == 0 || across->border == BORDER_ZERO) {
         return true;
     }
-    box->repeats = allocate_zeroed((size_t)across->in.width, sizeof *box->repeats, error);
+    box->repeats = setup_table(setup, (size_t)across->in.width, sizeof *box->repeats);
     for (int i = 0; box->repeats && i < dropped[0] + dropped[1]; i++) {
         const int tap = i < dropped[0] ? i - across->left : right - (i - dropped[0]);
         box->repeats[border_index(tap, across->in.width, across->border)]++;
@@ -73,43 +73,35 @@ static bool count_repeats(RunningBox *box, Error *error) {
     return box->repeats != NULL;
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     RunningBox *box = state;
-    const Pass *across = &convolution->across, *down = &convolution->down;
-    const BoxShape shape = shape_of(convolution);
+    const Pass *across = &task->convolution->across, *down = &task->convolution->down;
+    const BoxShape shape = shape_of(task->convolution);
     const size_t samples = row_samples(&across->in),
-                 before = shape.channels * (size_t)(across->left - constant_taps(across, across->left) + 1);
+                 left = shape.channels * (size_t)(across->left - constant_taps(across, across->left) + 1);
     *box = (RunningBox){.across = across,
                         .down = down,
-                        .set = set,
+
                         .shape = shape,
                         .finisher = choose_finisher(down, shape.sum),
-                        .zeros = allocate_zeroed(samples, sample_size(shape.sample), error),
-                        .before = before,
-                        .after = shape.window - before,
+                        .zeros = setup_table(setup, samples, sample_size(shape.sample)),
+                        .left = left,
+                        .right = shape.window - left,
                         .period = shape.channels};
     while (box->period % WIDEST_VECTOR != 0) {
         box->period *= 2;
     }
-    size_t *total = &profile->scratch_bytes;
-    scratch_add(total, before, sample_size(shape.column));
-    box->columns_at = scratch_add(total, samples + box->after + GRAIN, sample_size(shape.column));
-    scratch_add(total, shape.channels + GRAIN,
-                sample_size(shape.sum)); /* the sums of the pixel before a chunk */
-    box->sums_at = scratch_add(total, CHUNK, sample_size(shape.sum));
-    box->totals_at = scratch_add(total, box->period, sample_size(shape.sum));
-    box->counts_at = scratch_add(total, (size_t)down->height + 2, sizeof(int32_t));
-    snprintf(profile->algorithm, sizeof profile->algorithm, "running box, %d-bit sums",
-             shape.sum == IMGCONV_I32 ? 32 : 64);
-    profile->efficient_band_rows = MAX(2 * down->height, 32);
-    return box->zeros && count_repeats(box, error);
-}
 
-static void release(void *state) {
-    RunningBox *box = state;
-    free(box->zeros);
-    free(box->repeats);
+    setup_scratch(setup, left, sample_size(shape.column));
+    box->columns_at = setup_scratch(setup, samples + box->right + BLOCK_WIDTH, sample_size(shape.column));
+    /* The sums of the pixel before a chunk lie just before the chunk's own. */
+    setup_scratch(setup, shape.channels + BLOCK_WIDTH, sample_size(shape.sum));
+    box->sums_at = setup_scratch(setup, CHUNK, sample_size(shape.sum));
+    box->totals_at = setup_scratch(setup, box->period, sample_size(shape.sum));
+    box->counts_at = setup_scratch(setup, (size_t)down->height + 2, sizeof(int32_t));
+    SETUP_DESCRIBE(setup, "running box, %d-bit sums", shape.sum == IMGCONV_I32 ? 32 : 64);
+    setup->profile->efficient_band_rows = MAX(2 * down->height, 32);
+    return box->zeros && count_repeats(box, setup);
 }
 
 static void fill_borders(const RunningBox *box, uint8_t *columns) {
@@ -119,18 +111,19 @@ static void fill_borders(const RunningBox *box, uint8_t *columns) {
     }
     ImageFormat format = box->across->in;
     format.type = box->shape.column;
-    copy_bordered(&format, border, columns, -(ptrdiff_t)box->before, box->before,
-                  columns - box->before * sample_size(format.type));
-    copy_bordered(&format, border, columns, (ptrdiff_t)row_samples(&format), box->after,
+    copy_bordered(&format, border, columns, -(ptrdiff_t)box->left, box->left,
+                  columns - box->left * sample_size(format.type));
+    copy_bordered(&format, border, columns, (ptrdiff_t)row_samples(&format), box->right,
                   columns + row_bytes(&format));
 }
 
-/* The sums of the first window, one per channel. */
-static void sum_window(const RunningBox *box, const uint8_t *window, uint8_t *totals, uint8_t *sums) {
+/* Sums the window that the row slides from, for each channel. */
+static void sum_window(const RunningBox *box, const InstructionSet *set, const uint8_t *window,
+                       uint8_t *totals, uint8_t *sums) {
     const BoxShape shape = box->shape;
     const size_t period = box->period, periods = shape.window / period;
-    box->set->box_fold(&shape, window, period, periods, totals);
-    const uint8_t *columns = window + box->before * sample_size(shape.column);
+    set->box_fold(&shape, window, period, periods, totals);
+    const uint8_t *columns = window + box->left * sample_size(shape.column);
     for (size_t channel = 0; channel < shape.channels; channel++) {
         int64_t sum = 0;
         for (size_t i = channel; i < period; i += shape.channels) {
@@ -141,36 +134,38 @@ static void sum_window(const RunningBox *box, const uint8_t *window, uint8_t *to
         }
         /* A replicated border repeats only the two edges. */
         const size_t width = (size_t)box->across->in.width;
-        const size_t step = box->across->border == BORDER_REPLICATE ? MAX(width - 1, 1) : 1;
-        for (size_t x = 0; box->repeats && x < width; x += step) {
+        const size_t stride = box->across->border == BORDER_REPLICATE ? MAX(width - 1, 1) : 1;
+        for (size_t x = 0; box->repeats && x < width; x += stride) {
             sum += box->repeats[x] * load_whole(columns, shape.column, x * shape.channels + channel);
         }
         store_whole(sums, shape.sum, channel, sum);
     }
 }
 
-/* `next` are the input rows and the output row to prefetch. */
+/* Slides the window along one row of column sums. `next` holds the two input rows and the output row to
+ * prefetch. */
 static void slide_row(const RunningBox *box, const CpuBand *band, int row, const uint8_t *const next[3]) {
     const BoxShape *shape = &box->shape;
     uint8_t *scratch = band->scratch;
     const size_t column_size = sample_size(shape->column), sum_size = sample_size(shape->sum);
     const size_t pixel = shape->channels * sum_size, samples = row_samples(&box->down->out);
     const size_t in_size = sample_size(shape->sample), out_size = band->sample_size;
-    const uint8_t *columns = scratch + box->columns_at - box->before * column_size;
+    const uint8_t *columns = scratch + box->columns_at - box->left * column_size;
     uint8_t *sums = scratch + box->sums_at;
-    sum_window(box, columns, scratch + box->totals_at, sums - pixel);
+    sum_window(box, band->set, columns, scratch + box->totals_at, sums - pixel);
     for (size_t x = 0; x < samples; x += CHUNK) {
         const size_t count = MIN(samples - x, CHUNK);
         const uint8_t *const ahead[3] = {next[0] + x * in_size, next[1] + x * in_size,
                                          next[2] + x * out_size};
-        box->set->box_slide(shape, columns + x * column_size, sums, ROUND_UP(count, GRAIN), ahead);
-        band_deliver(band, &box->finisher, box->set, sums, row, x, count);
+        band->set->box_slide(shape, columns + x * column_size, sums, ROUND_UP(count, BLOCK_WIDTH), ahead);
+        band_deliver(band, &box->finisher, sums, row, x, count);
         memmove(sums - pixel, sums + count * sum_size - pixel, pixel);
     }
 }
 
-/* All but the last row of the first window. A border may repeat a row thousands of times, so each is added
- * once for every bit of its count, from the highest, and the sums are doubled in between. */
+/* Sums the columns of the band's first window, but for its last row. A border may repeat a row thousands of
+ * times, so each row is added once for every bit of its count, from the highest, and the sums are doubled in
+ * between. */
 static void sum_first_rows(const RunningBox *box, const CpuBand *band, uint8_t *columns) {
     const Pass *down = box->down;
     const size_t samples = row_samples(&box->across->in);
@@ -190,7 +185,7 @@ static void sum_first_rows(const RunningBox *box, const CpuBand *band, uint8_t *
         for (int i = 0; i < counts.count; i++) {
             if (load_whole(counts.data, IMGCONV_I32, (size_t)i) >> bit & 1) {
                 const uint8_t *row = row_at(band->in, (counts.first + i) % down->in.height, down->in.height);
-                box->set->box_columns(&box->shape, columns, row, box->zeros, samples);
+                band->set->box_columns(&box->shape, columns, row, box->zeros, samples);
             }
         }
         /* No sum outgrows its type, so several can be doubled as one. */
@@ -215,7 +210,7 @@ static void run(const void *state, const CpuBand *band) {
     const uint8_t *entering = bordered_row(down, band->in, top + down->height - 1, box->zeros);
     const uint8_t *leaving = box->zeros;
     for (int n = 0; n < band->out->count; n++) {
-        box->set->box_columns(&box->shape, columns, entering, leaving, samples);
+        band->set->box_columns(&box->shape, columns, entering, leaving, samples);
         fill_borders(box, columns);
         const bool more = n + 1 < band->out->count;
         if (more) {
@@ -226,4 +221,4 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_running_box = {estimate, sizeof(RunningBox), prepare, release, .run = run};
+const CpuAlgorithm cpu_running_box = {estimate, sizeof(RunningBox), prepare, .run = run};

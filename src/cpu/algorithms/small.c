@@ -1,37 +1,26 @@
-/* The 3x3 mean and the Sobel magnitude of bytes: one pass in 16-bit lanes from input to output, near the
- * speed of a copy. */
-#include <stdio.h>
-#include <stdlib.h>
+/* The 3x3 mean and the Sobel magnitude of bytes, each in one pass through 16-bit lanes. The kernel for Sobel
+ * includes the stage's ending. */
 #include <string.h>
 
-#include "cpu/algorithms/algorithm.h"
+#include "cpu/algorithm.h"
 
 typedef struct {
     const Pass *pass;
-    const InstructionSet *set;
     uint8_t *zeros;
-    bool streams;
+    bool streams; /* a cold output bypasses the cache */
 } Small;
 
 static const int64_t gradients[2][9] = {{-1, 0, 1, -2, 0, 2, -1, 0, 1}, {-1, -2, -1, 0, 0, 0, 1, 2, 1}};
 
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
-    const Pass *pass = &convolution->dense;
-    return pass->in.type == IMGCONV_U8 && pass->out.width >= GRAIN + 2 ? SMALL_VECTOR_NS / set->vector_bytes
-                                                                       : INFINITY;
-}
-
-static double estimate_box(const Convolution *convolution, const InstructionSet *set) {
+static bool is_mean(const Convolution *convolution) {
     const Pass *pass = &convolution->dense;
     const Finish *finish = &pass->finish;
-    const bool is_mean = convolution->box && convolution->has_dense && pass->width == 3 &&
-                         pass->height == 3 && finish->divisor == 9 && finish->offset == 4 &&
-                         finish->low == 0 && finish->high >= pass->sample_bound;
-    return is_mean && pass->out.type == IMGCONV_U8 ? estimate(convolution, set) : INFINITY;
+    return convolution->box && convolution->has_dense && pass->width == 3 && pass->height == 3 &&
+           pass->out.type == IMGCONV_U8 && finish->divisor == 9 && finish->offset == 4 && finish->low == 0 &&
+           finish->high >= pass->sample_bound;
 }
 
-static bool is_sobel(const Stage *stage, const InstructionSet *set) {
-    (void)set;
+static bool is_sobel(const Stage *stage) {
     const Finish *finish = &stage->ending.finish;
     bool suits = stage->ending.kind == END_MAGNITUDE && !stage->ending.mask.count &&
                  stage->out.type == IMGCONV_U8 && stage->window.dilation == 1 && finish->real_bias == 0 &&
@@ -45,7 +34,14 @@ static bool is_sobel(const Stage *stage, const InstructionSet *set) {
     return suits;
 }
 
-/* An Ice Lake server core keeps too few stores in flight to gain by passing the cache. */
+static double estimate(const CpuTask *task) {
+    const Pass *pass = &task->convolution->dense;
+    const bool suits = pass->in.type == IMGCONV_U8 && pass->out.width >= BLOCK_WIDTH + 2 &&
+                       (is_mean(task->convolution) || (task->stage && is_sobel(task->stage)));
+    return suits ? SMALL_VECTOR_NS / task->set->vector_bytes : INFINITY;
+}
+
+/* An Ice Lake server core keeps too few stores in flight to gain by bypassing the cache. */
 static bool streaming_pays(void) {
 #ifdef __x86_64__
     return !__builtin_cpu_is("icelake-server");
@@ -54,22 +50,22 @@ static bool streaming_pays(void) {
 #endif
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Small *small = state;
-    *small = (Small){&convolution->dense, set, allocate_zeroed(row_samples(&convolution->dense.in), 1, error),
-                     convolution->box && !profile->copies_alpha && streaming_pays()};
-    snprintf(profile->algorithm, sizeof profile->algorithm, "%s, 16-bit sums",
-             convolution->box ? "3x3 box" : "fused Sobel");
-    profile->efficient_band_rows = 16;
+    const Pass *pass = &task->convolution->dense;
+    const bool is_box = task->convolution->box;
+    /* Copying alpha would read the output again. */
+    const bool keeps_alpha = task->stage && task->stage->ending.keep_alpha;
+    *small = (Small){pass, setup_table(setup, row_samples(&pass->in), 1),
+                     is_box && !keeps_alpha && streaming_pays()};
+    SETUP_DESCRIBE(setup, "%s, 16-bit sums", is_box ? "3x3 box" : "fused Sobel");
+    setup->profile->scope = is_box ? setup->profile->scope : CPU_WHOLE_STAGE;
+    setup->profile->efficient_band_rows = 16;
+    setup->profile->is_cheap_in_slices = true;
     return small->zeros != NULL;
 }
 
-static void release(void *state) {
-    free(((Small *)state)->zeros);
-}
-
-/* A pixel whose window leaves the image. */
+/* Filters a pixel whose window leaves the image. `magnitude` is the finish of Sobel, or NULL for the mean. */
 static void run_edge_pixel(const Pass *pass, const Finish *magnitude, const uint8_t *const rows[3], int x,
                            uint8_t *out) {
     const size_t channels = (size_t)pass->in.channels;
@@ -90,7 +86,7 @@ static void run_edge_pixel(const Pass *pass, const Finish *magnitude, const uint
     }
 }
 
-/* `span` moved along by `samples`. */
+/* The part of a span that begins `samples` further on. */
 static SmallSpan part_of(SmallSpan span, size_t samples, uint8_t *out, size_t count, bool stream) {
     for (int a = 0; a < 3; a++) {
         span.rows[a] += samples;
@@ -105,30 +101,30 @@ static SmallSpan part_of(SmallSpan span, size_t samples, uint8_t *out, size_t co
 
 /* Whole cache lines of the output are written directly, and the two ends through a buffer. */
 static void run_inside(void (*kernel)(SmallSpan span), SmallSpan span) {
-    const size_t head = -(uintptr_t)span.out % 64, body = (span.count - head) / GRAIN * GRAIN;
+    const size_t head = -(uintptr_t)span.out % 64, body = (span.count - head) / BLOCK_WIDTH * BLOCK_WIDTH;
     const size_t tail = span.count - head - body;
-    uint8_t ends[2][GRAIN];
-    kernel(part_of(span, 0, ends[0], GRAIN, false));
+    uint8_t ends[2][BLOCK_WIDTH];
+    kernel(part_of(span, 0, ends[0], BLOCK_WIDTH, false));
     kernel(part_of(span, head, span.out + head, body, span.stream));
-    kernel(part_of(span, span.count - GRAIN, ends[1], GRAIN, false));
+    kernel(part_of(span, span.count - BLOCK_WIDTH, ends[1], BLOCK_WIDTH, false));
     memcpy(span.out, ends[0], head);
-    memcpy(span.out + head + body, ends[1] + GRAIN - tail, tail);
+    memcpy(span.out + head + body, ends[1] + BLOCK_WIDTH - tail, tail);
 }
 
 static void run(const void *state, const CpuBand *band) {
     const Small *small = state;
     const Pass *pass = small->pass;
     const int inside_end = MIN(pass->in.width - 2 + pass->left, pass->out.width);
-    const size_t step = (size_t)pass->in.channels;
+    const size_t channels = (size_t)pass->in.channels;
     const Finish *magnitude = band->ending ? &band->ending->finish : NULL;
     for (int n = 0; n < band->out->count; n++) {
         const int top = band->out->first + n - pass->top;
         const bool more = n + 1 < band->out->count;
         uint8_t *out = band_output(band, n, 0);
-        SmallSpan span = {.step = step,
+        SmallSpan span = {.stride = channels,
                           .next_in = bordered_row(pass, band->in, top + 2 + more, small->zeros),
-                          .out = out + (size_t)pass->left * step,
-                          .count = (size_t)(inside_end - pass->left) * step,
+                          .out = out + (size_t)pass->left * channels,
+                          .count = (size_t)(inside_end - pass->left) * channels,
                           .stream = band->out_is_cold && small->streams,
                           .divisor = magnitude ? (int)magnitude->real_divisor : 0,
                           .high = magnitude ? (int)magnitude->high : 0};
@@ -142,20 +138,16 @@ static void run(const void *state, const CpuBand *band) {
         for (int x = 0; x < pass->left; x++) {
             run_edge_pixel(pass, magnitude, span.rows, x, out);
         }
-        run_inside(magnitude ? small->set->sobel : small->set->mean_of_nine, span);
+        run_inside(magnitude ? band->set->sobel : band->set->mean_of_nine, span);
         for (int x = inside_end; x < pass->out.width; x++) {
             run_edge_pixel(pass, magnitude, span.rows, x, out);
         }
+        if (band->ending && band->ending->keep_alpha) {
+            const EndingRows rows = band_ending_rows(band, n, 0);
+            keep_alpha_span(band->set, band->ending, &rows, row_samples(&pass->out));
+        }
     }
-    small->set->end_streaming();
+    band->set->end_streaming();
 }
 
-const CpuAlgorithm cpu_small_box = {estimate_box, sizeof(Small), prepare,
-                                    release,      .run = run,    .is_cheap_in_slices = true};
-const CpuAlgorithm cpu_sobel = {estimate,
-                                sizeof(Small),
-                                prepare,
-                                release,
-                                .run = run,
-                                .is_cheap_in_slices = true,
-                                .takes_stage = is_sobel};
+const CpuAlgorithm cpu_small = {estimate, sizeof(Small), prepare, .run = run};

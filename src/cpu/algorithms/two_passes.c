@@ -1,77 +1,62 @@
-/* A long separable filter as two dense ones, which brings the FFT to those that no running sum suits. Only
- * for whole numbers: the float errors of two transforms could together exceed the promise. */
-#include "cpu/algorithms/algorithm.h"
+/* A long separable filter as two dense ones, so that the FFT can take those that no running sum suits. It is
+ * only for whole numbers: the float errors of two transforms could together exceed the promised accuracy. */
+#include "cpu/algorithm.h"
 
 enum { FEWEST_TAPS = 100 };
 
 typedef struct {
-    Convolution alone[2]; /* across and down */
-    CpuConvolution *passes[2];
-    int slice; /* output rows for which the image between the passes is made */
-    size_t between_at;
+    Convolution across, down; /* each has one pass, as its dense form */
+    const CpuConvolution *inner_across, *inner_down;
+    int slice_rows;    /* the image between the passes is made for this many output rows at a time */
+    size_t between_at; /* the offset of that image in the scratch */
 } TwoPasses;
 
-static Convolution alone(const Pass *pass) {
-    return (Convolution){.has_dense = true, .dense = *pass};
+static TwoPasses take_apart(const Convolution *convolution) {
+    return (TwoPasses){.across = {.has_dense = true, .dense = convolution->across},
+                       .down = {.has_dense = true, .dense = convolution->down}};
 }
 
-static int halo_rows(const Pass *down) {
-    return (down->height - 1) * down->dilation;
-}
-
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
+static double estimate(const CpuTask *task) {
+    const Convolution *convolution = task->convolution;
     if (!convolution->has_split || convolution->down_first || convolution->box || convolution->across.real ||
         MAX(convolution->across.width, convolution->down.height) < FEWEST_TAPS) {
         return INFINITY;
     }
-    const Convolution across = alone(&convolution->across), down = alone(&convolution->down);
-    return TWO_PASSES_FACTOR * cpu_estimate(&across, set) + cpu_estimate(&down, set);
+    const TwoPasses two = take_apart(convolution);
+    return TWO_PASSES_FACTOR * inner_nanoseconds(&two.across, task->set) +
+           inner_nanoseconds(&two.down, task->set);
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     TwoPasses *two = state;
-    size_t shared_bytes = 0, scratch_bytes = 0;
-    for (int i = 0; i < 2; i++) {
-        two->alone[i] = alone(split_pass(convolution, i));
-        profile->scratch_bytes = 0;
-        if (!(two->passes[i] = cpu_prepare_inner(&two->alone[i], set, "pass by pass", profile, error))) {
-            return false;
-        }
-        shared_bytes += profile->shared_bytes;
-        scratch_bytes = MAX(scratch_bytes, profile->scratch_bytes);
+    *two = take_apart(task->convolution);
+    if (!(two->inner_across = inner_prepare(&two->across, setup)) ||
+        !(two->inner_down = inner_prepare(&two->down, setup))) {
+        return false;
     }
-    const Pass *down = &convolution->down;
-    const CpuProfile *last = cpu_profile(two->passes[1]);
-    two->slice = ROUND_UP(MIN(2 * halo_rows(down) + 1, down->out.height), last->band_row_step);
-    two->between_at = scratch_add(&scratch_bytes, (size_t)MIN(two->slice + halo_rows(down), down->in.height),
-                                  row_bytes(&down->in));
-    profile->shared_bytes = shared_bytes;
-    profile->scratch_bytes = scratch_bytes;
-    profile->efficient_band_rows = two->slice;
-    profile->band_row_step = last->band_row_step;
+    const Pass *down = &two->down.dense;
+    const CpuProfile *last = cpu_profile(two->inner_down);
+    const int halo = (down->height - 1) * down->dilation;
+    two->slice_rows = ROUND_UP(MIN(2 * halo + 1, down->out.height), last->band_row_multiple);
+    two->between_at =
+        setup_scratch(setup, (size_t)MIN(two->slice_rows + halo, down->in.height), row_bytes(&down->in));
+    SETUP_DESCRIBE(setup, "pass by pass, %s", last->algorithm);
+    setup->profile->efficient_band_rows = two->slice_rows;
+    setup->profile->band_row_multiple = last->band_row_multiple;
     return true;
-}
-
-static void release(void *state) {
-    for (int i = 0; i < 2; i++) {
-        cpu_release(((TwoPasses *)state)->passes[i]);
-    }
 }
 
 static void run(const void *state, const CpuBand *band) {
     const TwoPasses *two = state;
-    const Pass *down = &two->alone[1].dense;
-    for (int done = 0; done < band->out->count; done += two->slice) {
-        const Rows out = {band_output(band, done, 0), band->out->stride, band->out->first + done,
-                          MIN(two->slice, band->out->count - done)};
+    const Pass *down = &two->down.dense;
+    for (int done = 0; done < band->out->count; done += two->slice_rows) {
+        const Rows out = rows_part(band->out, done, two->slice_rows);
         Rows between = pass_input_rows(down, out.first, out.count);
         between.data = band->scratch + two->between_at;
         between.stride = row_bytes(&down->in);
-        cpu_run(two->passes[0], band->in, NULL, &between, false, band->scratch);
-        cpu_run(two->passes[1], &between, NULL, &out, false, band->scratch);
+        inner_run(two->inner_across, band->in, &between, band->scratch);
+        inner_run(two->inner_down, &between, &out, band->scratch);
     }
 }
 
-const CpuAlgorithm cpu_two_passes = {estimate, sizeof(TwoPasses), prepare,
-                                     release,  .run = run,        .joins_rows = true};
+const CpuAlgorithm cpu_two_passes = {estimate, sizeof(TwoPasses), prepare, run, .delegates = true};

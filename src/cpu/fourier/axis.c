@@ -16,9 +16,9 @@ static void store_twiddle(size_t turns, size_t length, double twiddle[2]) {
     twiddle[1] = cycle[(quarters + 1) % 4];
 }
 
-bool axis_prepare(Axis *axis, size_t length, Error *error) {
-    double *twiddle = allocate(length, 2 * sizeof *twiddle, error);
-    *axis = (Axis){.twiddles = twiddle};
+bool axis_prepare(Axis *axis, size_t length, Setup *setup) {
+    double *twiddle = setup_table(setup, length, 2 * sizeof *twiddle);
+
     while (twiddle && length > LAST_RADIX) {
         const size_t radix = first_radix(length), leg = length / radix;
         axis->stages[axis->count++] = (AxisStage){radix, length, leg, twiddle};

@@ -1,7 +1,7 @@
 /* The stages of a transform along one side of a tile, and their twiddle factors. */
 #pragma once
 
-#include "cpu/isa/kernels.h"
+#include "cpu/algorithm.h"
 
 enum { MOST_STAGES = 4 };
 
@@ -14,11 +14,11 @@ typedef struct {
 typedef struct {
     AxisStage stages[MOST_STAGES]; /* all but the last, of LAST_RADIX */
     size_t count;
-    double *twiddles; /* to be freed */
+
 } Axis;
 
 /* The length is a multiple of 32: a power of two up to 16384, or 3 or 5 times one up to 1024. */
-bool axis_prepare(Axis *axis, size_t length, Error *error);
+bool axis_prepare(Axis *axis, size_t length, Setup *setup);
 
 static inline size_t twiddles_per_butterfly(const AxisStage *stage) {
     return 2 * (stage->radix - 1);

@@ -8,9 +8,9 @@ typedef struct {
     double value;
 } Nonzero;
 
-/* There is a mark for every BLOCK_ROWS rows by GRAIN samples of each part. */
+/* There is a mark for every BLOCK_ROWS rows by BLOCK_WIDTH samples of each part. */
 static size_t marks_per_row(const Checker *checker) {
-    return CEIL_DIV(checker->samples, GRAIN);
+    return CEIL_DIV(checker->samples, BLOCK_WIDTH);
 }
 
 static size_t mark_count(const Checker *checker) {
@@ -30,24 +30,19 @@ static size_t *row_starts_of(const Doubts *doubts, size_t part) {
     return (size_t *)(void *)(doubts->tile->scratch + doubts->checker->row_starts_at[part]);
 }
 
-bool checker_prepare(Checker *checker, const Pass *pass, const FourierPlan *plan, const InstructionSet *set,
-                     CpuProfile *profile, Error *error) {
-    size_t *scratch = &profile->scratch_bytes;
-    checker->rows = plan->rows;
-    checker->samples = plan->columns * column_step(pass);
-    checker->peak = plan->sizes.peak;
+bool checker_prepare(Checker *checker, const Pass *pass, const Tiling *tiling, Setup *setup) {
+    checker->kernels = setup->set->fourier;
+    checker->rows = tiling->rows;
+    checker->samples = tiling->columns * column_stride(pass);
+    checker->peak = tiling->sizes.peak;
     checker->most_listed = checker->rows * checker->samples / SPARSE_SHARE;
     for (size_t part = 0; part < 2; part++) {
-        checker->flags_at[part] = scratch_add(scratch, checker->rows * checker->samples + GRAIN, 1);
-        checker->listed_at[part] = scratch_add(scratch, checker->most_listed, sizeof(Nonzero));
-        checker->row_starts_at[part] = scratch_add(scratch, checker->rows + 1, sizeof(size_t));
+        checker->flags_at[part] = setup_scratch(setup, checker->rows * checker->samples + BLOCK_WIDTH, 1);
+        checker->listed_at[part] = setup_scratch(setup, checker->most_listed, sizeof(Nonzero));
+        checker->row_starts_at[part] = setup_scratch(setup, checker->rows + 1, sizeof(size_t));
     }
-    checker->marks_at = scratch_add(scratch, mark_count(checker), 1);
-    return stencil_prepare(&checker->stencil, pass, set, scratch, error);
-}
-
-void checker_release(Checker *checker) {
-    stencil_release(&checker->stencil);
+    checker->marks_at = setup_scratch(setup, mark_count(checker), 1);
+    return stencil_prepare(&checker->stencil, pass, setup);
 }
 
 /* Neither a sum nor its term under the largest weight can exceed sum |w x|. */
@@ -84,7 +79,7 @@ static bool list_row(const Doubts *doubts, size_t part, size_t row, const uint8_
 static void spread_over(const Checker *checker, uint8_t *flags, size_t taps, size_t step) {
     for (size_t reach = 1; reach < taps; reach *= 2) {
         const size_t distance = MIN(reach, taps - reach) * step;
-        checker->stencil.set->fourier->spread(flags, distance, checker->rows * checker->samples - distance);
+        checker->kernels->spread(flags, distance, checker->rows * checker->samples - distance);
     }
 }
 
@@ -98,10 +93,10 @@ static void survey(Doubts *doubts, size_t part) {
     for (size_t row = 0; row < checker->rows; row++) {
         const uint8_t *samples = tile_samples(doubts->tile, part, row, 0, checker->samples);
         uint8_t *row_flags = flags + row * checker->samples;
-        checker->stencil.set->fourier->flag(samples, pass->in.type, row_flags, checker->samples);
+        checker->kernels->flag(samples, pass->in.type, row_flags, checker->samples);
         is_sparse = is_sparse && list_row(doubts, part, row, samples, row_flags);
     }
-    spread_over(checker, flags, (size_t)pass->width, column_step(pass));
+    spread_over(checker, flags, (size_t)pass->width, column_stride(pass));
     spread_over(checker, flags, (size_t)pass->height, checker->samples);
     doubts->is_sparse[part] = is_sparse;
     doubts->is_surveyed[part] = true;
@@ -110,7 +105,7 @@ static void survey(Doubts *doubts, size_t part) {
 /* The plain sum of a whole row, without its terms of zero. */
 static void sum_listed(const Doubts *doubts, size_t part, size_t row, double *sums) {
     const Pass *pass = doubts->checker->stencil.pass;
-    const size_t step = column_step(pass), width = (size_t)pass->width, count = doubts->tile->count[part];
+    const size_t step = column_stride(pass), width = (size_t)pass->width, count = doubts->tile->count[part];
     const size_t *starts = row_starts_of(doubts, part) + row;
     memset(sums, 0, count * sizeof *sums);
     for (size_t a = 0; a < (size_t)pass->height; a++) {
@@ -134,17 +129,18 @@ void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
     }
     const size_t count = tile->count[part], width = (size_t)pass->width;
     const uint8_t *flags = tile->scratch + checker->flags_at[part] + row * checker->samples;
-    const uint8_t *peaks = tile_samples(tile, part, row + checker->peak / width,
-                                        checker->peak % width * column_step(pass), ROUND_UP(count, GRAIN));
-    for (size_t x = 0; x < count; x += GRAIN) {
+    const uint8_t *peaks =
+        tile_samples(tile, part, row + checker->peak / width, checker->peak % width * column_stride(pass),
+                     ROUND_UP(count, BLOCK_WIDTH));
+    for (size_t x = 0; x < count; x += BLOCK_WIDTH) {
         const DoubtfulSums block = {sums + x * sizeof(double),
                                     flags + x,
                                     peaks + x * sample_size(pass->in.type),
                                     pass->in.type,
-                                    MIN(count - x, GRAIN),
+                                    MIN(count - x, BLOCK_WIDTH),
                                     doubts->least_sum,
                                     doubts->least_peak};
-        if (checker->stencil.set->fourier->settle(&block)) {
+        if (checker->kernels->settle(&block)) {
             continue;
         }
         if (doubts->is_sparse[part]) {
@@ -155,21 +151,8 @@ void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
             memset(marks_of(doubts, 0, 0), 0, mark_count(checker));
             doubts->has_marks = true;
         }
-        marks_of(doubts, part, row)[x / GRAIN] = 1;
+        marks_of(doubts, part, row)[x / BLOCK_WIDTH] = 1;
     }
-}
-
-/* Output samples begin..end-1 of the block of rows from `row`. */
-static void sum_directly(const Doubts *doubts, const uint8_t **rows, size_t row, size_t begin, size_t end) {
-    const Stencil *stencil = &doubts->checker->stencil;
-    const Tile *tile = doubts->tile;
-    const int index = tile->index + (int)row;
-    for (int i = 0; i < stencil->input_rows; i++) {
-        rows[i] = phase_input(tile->phase, index + i, stencil->zeros);
-    }
-    StencilBlock block = {.begin = begin, .end = end, .readable = row_samples(&stencil->pass->in)};
-    aim_block(tile->phase, index, begin, &block);
-    stencil_run(stencil, &block, tile->scratch);
 }
 
 void sum_marked(const Doubts *doubts) {
@@ -177,17 +160,19 @@ void sum_marked(const Doubts *doubts) {
         return;
     }
     const Tile *tile = doubts->tile;
-    const uint8_t **rows = stencil_begin(&doubts->checker->stencil, tile->scratch);
+    const Stencil *stencil = &doubts->checker->stencil;
+    stencil_begin(stencil, tile->scratch);
     for (size_t part = 0; part < 2; part++) {
         const size_t x = tile->x[part], count = tile->count[part];
         for (size_t row = 0; row < tile->rows; row += BLOCK_ROWS) {
             const uint8_t *marks = marks_of(doubts, part, row);
-            for (size_t begin = 0, end = 0; begin < count; begin = end = end + GRAIN) {
-                while (end < count && marks[end / GRAIN]) {
-                    end += GRAIN;
+            for (size_t begin = 0, end = 0; begin < count; begin = end = end + BLOCK_WIDTH) {
+                while (end < count && marks[end / BLOCK_WIDTH]) {
+                    end += BLOCK_WIDTH;
                 }
                 if (end > begin) {
-                    sum_directly(doubts, rows, row, x + begin, x + MIN(end, count));
+                    stencil_run(stencil, (StencilBlock){tile->dilated, tile->index + (int)row, x + begin,
+                                                        .end = x + MIN(end, count)});
                 }
             }
         }

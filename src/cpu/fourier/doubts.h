@@ -3,11 +3,12 @@
  * beside the tile's error bound. The others are found from the samples in their windows. */
 #pragma once
 
-#include "cpu/algorithms/stencil.h"
-#include "cpu/fourier/plan.h"
 #include "cpu/fourier/tile.h"
+#include "cpu/fourier/tiling.h"
+#include "cpu/parts/stencil.h"
 
 typedef struct {
+    const FourierKernels *kernels;
     Stencil stencil;
     size_t rows, samples; /* of a tile */
     size_t peak;          /* the index of the largest weight */
@@ -15,10 +16,7 @@ typedef struct {
     size_t flags_at[2], listed_at[2], row_starts_at[2], marks_at; /* in the scratch */
 } Checker;
 
-/* Fills a zeroed Checker, which is to be released even after a failure, and adds its needs to a profile. */
-bool checker_prepare(Checker *checker, const Pass *pass, const FourierPlan *plan, const InstructionSet *set,
-                     CpuProfile *profile, Error *error);
-void checker_release(Checker *checker);
+bool checker_prepare(Checker *checker, const Pass *pass, const Tiling *tiling, Setup *setup);
 
 /* The state of one tile. */
 typedef struct {
@@ -32,7 +30,7 @@ typedef struct {
 Doubts begin_doubts(const Checker *checker, const Tile *tile, double error);
 
 /* For a row with a sum below least_sum, and for every row of a tile with a wild sample. Mends the sums, or
- * marks them for sum_marked. The sums have room up to a multiple of GRAIN. */
+ * marks them for sum_marked. The sums have room up to a multiple of BLOCK_WIDTH. */
 void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums);
 
 /* Sums the marked blocks directly, over what was delivered there. */

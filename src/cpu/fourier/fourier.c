@@ -1,14 +1,12 @@
 /* A large dense kernel by FFT, in overlapping tiles. Whole sums are rounded back to the exact ones, and real
  * sums are checked against the error bound of their tile. */
-#include <stdio.h>
 
 #include "cpu/fourier/doubts.h"
 #include "cpu/fourier/transform.h"
 
 typedef struct {
     const Pass *pass;
-    const InstructionSet *set;
-    FourierPlan plan;
+    Tiling tiling;
     Finisher finisher;
     Transform transform;
     RealBound bound; /* this and the checker are for real weights */
@@ -17,47 +15,41 @@ typedef struct {
     size_t spare_at, sums_at;
 } Fourier;
 
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
-    return convolution->has_dense ? plan_fourier(&convolution->dense, set).nanoseconds : INFINITY;
+static double estimate(const CpuTask *task) {
+    return task->convolution->has_dense ? choose_tiling(&task->convolution->dense, task->set).nanoseconds
+                                        : INFINITY;
 }
 
 /* The spectra of the weights, and the taps by which doubtful real sums are made again. */
-static size_t table_bytes(const Convolution *convolution, const InstructionSet *set) {
-    const FourierPlan plan = plan_fourier(&convolution->dense, set);
-    return 2 * sizeof(double) * plan.rows * plan.columns * plan.limbs.count.weights +
-           (convolution->dense.real ? dense_taps_bytes(convolution, set) : 0);
+static size_t table_bytes(const CpuTask *task) {
+    const Tiling tiling = choose_tiling(&task->convolution->dense, task->set);
+    return 2 * sizeof(double) * tiling.rows * tiling.columns * tiling.limbs.count.weights +
+           (task->convolution->dense.real ? dense_taps_bytes(task) : 0);
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Fourier *fourier = state;
-    const Pass *pass = &convolution->dense;
-    FourierPlan *plan = &fourier->plan;
-    *plan = plan_fourier(pass, set);
+    const Pass *pass = &task->convolution->dense;
+    Tiling *tiling = &fourier->tiling;
+    *tiling = choose_tiling(pass, task->set);
     fourier->pass = pass;
-    fourier->set = set;
-    fourier->finisher = choose_finisher(pass, plan->sum);
-    fourier->samples = plan->columns * column_step(pass);
-    fourier->spare_at = scratch_add(&profile->scratch_bytes, fourier->samples + GRAIN, sizeof(double));
-    fourier->sums_at = scratch_add(&profile->scratch_bytes, fourier->samples + GRAIN, sizeof(double));
-    const size_t results = plan->limbs.count.results;
-    snprintf(profile->algorithm, sizeof profile->algorithm, "FFT, %zux%zu tiles, %zu limb%s", plan->columns,
-             plan->rows, results, results == 1 ? "" : "s");
-    const int tallest = ((int)plan->rows - pass->height + 1) * pass->dilation;
-    profile->efficient_band_rows = CEIL_DIV(pass->out.height, CEIL_DIV(pass->out.height, tallest));
-    profile->band_row_step = profile->efficient_band_rows;
+
+    fourier->finisher = choose_finisher(pass, tiling->sum);
+    fourier->samples = tiling->columns * column_stride(pass);
+    fourier->spare_at = setup_scratch(setup, fourier->samples + BLOCK_WIDTH, sizeof(double));
+    fourier->sums_at = setup_scratch(setup, fourier->samples + BLOCK_WIDTH, sizeof(double));
+    const size_t results = tiling->limbs.count.results;
+    SETUP_DESCRIBE(setup, "FFT, %zux%zu tiles, %zu limb%s", tiling->columns, tiling->rows, results,
+                   results == 1 ? "" : "s");
+    const int tallest = ((int)tiling->rows - pass->height + 1) * pass->dilation;
+    setup->profile->efficient_band_rows = CEIL_DIV(pass->out.height, CEIL_DIV(pass->out.height, tallest));
+    setup->profile->band_row_multiple = setup->profile->efficient_band_rows;
     if (pass->real) {
         fourier->bound =
-            choose_real_units(pass, &plan->sizes, (double)(plan->rows * plan->columns), &plan->limbs);
+            choose_real_units(pass, &tiling->sizes, (double)(tiling->rows * tiling->columns), &tiling->limbs);
     }
-    return transform_prepare(&fourier->transform, pass, plan, set, profile, error) &&
-           (!pass->real || checker_prepare(&fourier->checker, pass, plan, set, profile, error));
-}
-
-static void release(void *state) {
-    Fourier *fourier = state;
-    transform_release(&fourier->transform);
-    checker_release(&fourier->checker);
+    return transform_prepare(&fourier->transform, pass, tiling, setup) &&
+           (!pass->real || checker_prepare(&fourier->checker, pass, tiling, setup));
 }
 
 /* The processor does not foresee a tile's short rows. Inlined, because GCC drops a call to a function that
@@ -71,7 +63,8 @@ ALWAYS_INLINE void prefetch(const uint8_t *from, size_t bytes) {
 ALWAYS_INLINE void prefetch_input(const Fourier *fourier, const Tile *tile, size_t row) {
     const ImageFormat *format = &fourier->pass->in;
     const uint8_t *samples = tile_row(tile, row);
-    const size_t size = sample_size(format->type), first = (size_t)MAX(tile_start(tile, 0), 0);
+    const size_t size = sample_size(format->type),
+                 first = (size_t)MAX(window_start(fourier->pass, tile->x[0]), 0);
     if (samples) {
         prefetch(samples + first * size,
                  MIN(row_samples(format) - first, tile->count[0] + fourier->samples) * size);
@@ -84,10 +77,10 @@ typedef struct {
 } Contents;
 
 static void load_row(const Fourier *fourier, const Tile *tile, size_t row, uint8_t *to, Contents *contents) {
-    const FourierKernels *kernels = fourier->set->fourier;
+    const FourierKernels *kernels = fourier->transform.kernels;
     const SampleType type = fourier->pass->in.type;
     prefetch_input(fourier, tile, row + 1);
-    for (size_t part = 0; part < 2; part++, to += fourier->set->vector_bytes) {
+    for (size_t part = 0; part < 2; part++, to += fourier->transform.element / 2) {
         const uint8_t *samples = tile_samples(tile, part, row, 0, fourier->samples);
         double squares = kernels->load_part(samples, type, false, to, fourier->samples);
         if (!(squares < WILD_SIZE * WILD_SIZE)) {
@@ -100,7 +93,7 @@ static void load_row(const Fourier *fourier, const Tile *tile, size_t row, uint8
 
 static double measure_tile(const Fourier *fourier, const Tile *tile) {
     Contents contents = {0};
-    for (size_t row = 0; row < fourier->plan.rows; row++) {
+    for (size_t row = 0; row < fourier->tiling.rows; row++) {
         load_row(fourier, tile, row, transform_row(&fourier->transform, tile->scratch, 0), &contents);
     }
     return contents.squares;
@@ -127,8 +120,8 @@ static Contents load_tile(const Fourier *fourier, const Tile *tile, const Limbs 
 static void deliver_row(const Fourier *fourier, const Tile *tile, const Limbs *limbs, size_t row,
                         bool has_wild, Doubts *doubts) {
     const Transform *transform = &fourier->transform;
-    const CpuBand *band = tile->phase->band;
-    const int next = phase_row(tile->phase, tile->index + (int)MIN(row + 1, tile->rows - 1));
+    const CpuBand *band = tile->dilated->band;
+    const int next = dilated_row(tile->dilated, tile->index + (int)MIN(row + 1, tile->rows - 1));
     prefetch(band_output(band, next, tile->x[0]), (tile->count[0] + tile->count[1]) * band->sample_size);
     uint8_t *sums = tile->scratch + fourier->sums_at;
     for (size_t part = 0; part < 2 && tile->count[part] > 0; part++) {
@@ -137,20 +130,20 @@ static void deliver_row(const Fourier *fourier, const Tile *tile, const Limbs *l
                                    limbs->count.results,
                                    transform->limb_bytes,
                                    limbs->results,
-                                   fourier->plan.sum,
+                                   fourier->tiling.sum,
                                    sums,
                                    tile->count[part]};
         if (transform->kernels->join(&results, doubts->least_sum) || has_wild) {
             settle_row(doubts, part, row, sums);
         }
-        band_deliver(band, &fourier->finisher, fourier->set, sums,
-                     phase_row(tile->phase, tile->index + (int)row), tile->x[part], tile->count[part]);
+        band_deliver(band, &fourier->finisher, sums, dilated_row(tile->dilated, tile->index + (int)row),
+                     tile->x[part], tile->count[part]);
     }
 }
 
 static void run_tile(const Fourier *fourier, const Tile *tile) {
     const Transform *transform = &fourier->transform;
-    Limbs limbs = fourier->plan.limbs;
+    Limbs limbs = fourier->tiling.limbs;
     if (fourier->pass->real && limbs.count.samples > 1) {
         fit_real_samples(&fourier->bound, measure_tile(fourier, tile), &limbs);
     }
@@ -173,18 +166,18 @@ static void run_tile(const Fourier *fourier, const Tile *tile) {
 static void run(const void *state, const CpuBand *band) {
     const Fourier *fourier = state;
     const Pass *pass = fourier->pass;
-    const int tile_rows = (int)fourier->plan.rows - pass->height + 1;
+    const int tile_rows = (int)fourier->tiling.rows - pass->height + 1;
     const size_t count = fourier->samples - column_reach(pass), samples = row_samples(&pass->out);
     for (int first = 0; first < MIN(pass->dilation, band->out->count); first++) {
-        const Phase phase = make_phase(pass, band, first);
-        for (int index = 0; index < phase.count; index += tile_rows) {
+        const DilatedRows dilated = dilated_rows(pass, band, first);
+        for (int index = 0; index < dilated.count; index += tile_rows) {
             for (size_t x = 0; x < samples; x += 2 * count) {
                 const size_t second = MIN(x + count, samples);
-                const Tile tile = {&phase,
+                const Tile tile = {&dilated,
                                    band->scratch,
                                    band->scratch + fourier->spare_at,
                                    index,
-                                   (size_t)MIN(tile_rows, phase.count - index),
+                                   (size_t)MIN(tile_rows, dilated.count - index),
                                    {x, second},
                                    {second - x, MIN(count, samples - second)}};
                 run_tile(fourier, &tile);
@@ -193,5 +186,4 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_fourier = {estimate, sizeof(Fourier), prepare,
-                                  release,  .run = run,      .table_bytes = table_bytes};
+const CpuAlgorithm cpu_fourier = {estimate, sizeof(Fourier), prepare, run, .table_bytes = table_bytes};

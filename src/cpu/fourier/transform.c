@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cpu/algorithms/algorithm.h"
-
 enum { CACHED_BYTES = 128 << 10 }; /* smaller blocks of rows are not worth prefetching */
 
 /* One way through the stages, for `count` elements of each of the first `limbs` limbs. */
@@ -174,41 +172,33 @@ static void transform_weights(const Transform *transform, const Pass *pass, cons
     }
 }
 
-/* The plan keeps a tile far too small for any size here to overflow. */
-bool transform_prepare(Transform *transform, const Pass *pass, const FourierPlan *plan,
-                       const InstructionSet *set, CpuProfile *profile, Error *error) {
-    const LimbCounts limbs = plan->limbs.count;
-    const size_t samples = plan->columns * column_step(pass),
-                 spectra_row = 16 * plan->columns * limbs.weights;
-    *transform = (Transform){.kernels = set->fourier,
+/* The tiling keeps a tile far too small for any size here to overflow. */
+bool transform_prepare(Transform *transform, const Pass *pass, const Tiling *tiling, Setup *setup) {
+    const LimbCounts limbs = tiling->limbs.count;
+    const size_t samples = tiling->columns * column_stride(pass),
+                 spectra_row = 16 * tiling->columns * limbs.weights;
+    *transform = (Transform){.kernels = setup->set->fourier,
                              .limbs = limbs,
-                             .rows = plan->rows,
-                             .columns = plan->columns,
-                             .step = column_step(pass),
-                             .lanes = (size_t)set->vector_bytes / 8,
-                             .element = (size_t)set->vector_bytes * 2,
+                             .rows = tiling->rows,
+                             .columns = tiling->columns,
+                             .step = column_stride(pass),
+                             .lanes = (size_t)setup->set->vector_bytes / 8,
+                             .element = (size_t)setup->set->vector_bytes * 2,
                              .limb_bytes = 16 * samples,
                              /* not a power of two, which would crowd a few cache sets */
                              .row_bytes = 16 * samples * limbs.results + 64,
-                             .places = allocate(samples, sizeof *transform->places, error),
-                             .spectra = allocate_zeroed(plan->rows, spectra_row, error)};
-    transform->tile_at = scratch_add(&profile->scratch_bytes, plan->rows, transform->row_bytes);
-    transform->lines_at = scratch_add(&profile->scratch_bytes, limbs.results, block_bytes(transform));
-    uint8_t *lines = allocate(LAST_RADIX, spectra_row, error);
+                             .places = setup_table(setup, samples, sizeof *transform->places),
+                             .spectra = setup_table(setup, tiling->rows, spectra_row)};
+    transform->tile_at = setup_scratch(setup, tiling->rows, transform->row_bytes);
+    transform->lines_at = setup_scratch(setup, limbs.results, block_bytes(transform));
+    uint8_t *lines = allocate(LAST_RADIX, spectra_row, setup->error);
     const bool ready = lines && transform->places && transform->spectra &&
-                       axis_prepare(&transform->down, plan->rows, error) &&
-                       axis_prepare(&transform->across, plan->columns, error);
+                       axis_prepare(&transform->down, tiling->rows, setup) &&
+                       axis_prepare(&transform->across, tiling->columns, setup);
     if (ready) {
-        transform_weights(transform, pass, &plan->limbs, lines);
+        transform_weights(transform, pass, &tiling->limbs, lines);
         fill_places(transform);
     }
     free(lines);
     return ready;
-}
-
-void transform_release(Transform *transform) {
-    free(transform->down.twiddles);
-    free(transform->across.twiddles);
-    free(transform->places);
-    free(transform->spectra);
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cpu/fourier/axis.h"
-#include "cpu/fourier/plan.h"
+#include "cpu/fourier/tiling.h"
 
 typedef struct {
     const FourierKernels *kernels;
@@ -20,10 +20,7 @@ typedef struct {
     size_t tile_at, lines_at; /* in the scratch */
 } Transform;
 
-/* Fills a zeroed Transform, which is to be released even after a failure, and adds its needs to a profile. */
-bool transform_prepare(Transform *transform, const Pass *pass, const FourierPlan *plan,
-                       const InstructionSet *set, CpuProfile *profile, Error *error);
-void transform_release(Transform *transform);
+bool transform_prepare(Transform *transform, const Pass *pass, const Tiling *tiling, Setup *setup);
 
 static inline uint8_t *transform_row(const Transform *transform, uint8_t *scratch, size_t row) {
     return scratch + transform->tile_at + row * transform->row_bytes;

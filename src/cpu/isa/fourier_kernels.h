@@ -45,7 +45,7 @@ typedef struct {
     size_t count;
 } ResultRow;
 
-/* Up to GRAIN sums, and what is known of their windows. */
+/* Up to BLOCK_WIDTH sums, and what is known of their windows. */
 typedef struct {
     uint8_t *sums;
     const uint8_t *flags;

@@ -16,19 +16,19 @@
 #endif
 
 enum {
-    GRAIN = 64,     /* samples; a whole number of every kernel's steps */
-    BLOCK_ROWS = 4, /* output rows summed at once, so that each load is used up to four times */
+    BLOCK_WIDTH = 64, /* samples; a whole number of every kernel's steps */
+    BLOCK_ROWS = 4,   /* output rows summed at once, so that each load is used up to four times */
     ALL_ROWS = (1 << BLOCK_ROWS) - 1,
     BANK_PIXELS = 8 /* pixels that a bank kernel sums at once */
 };
 
 /* Samples from one column of a kernel to the next, and from its first to its last. */
-static inline size_t column_step(const Pass *pass) {
+static inline size_t column_stride(const Pass *pass) {
     return (size_t)pass->in.channels * (size_t)pass->dilation;
 }
 
 static inline size_t column_reach(const Pass *pass) {
-    return (size_t)(pass->width - 1) * column_step(pass);
+    return (size_t)(pass->width - 1) * column_stride(pass);
 }
 
 typedef enum {
@@ -132,7 +132,7 @@ typedef struct {
 
 typedef struct {
     const uint8_t *const *taps; /* group_addresses per group */
-    size_t first, count;        /* samples from each of those; the count is a multiple of GRAIN */
+    size_t first, count;        /* samples from each of those; the count is a multiple of BLOCK_WIDTH */
     uint8_t *sums[BLOCK_ROWS];
     Upcoming next_in, next_out;
     /* If set, a stacked or folded kernel stores samples instead of sums. down.c says when it can. */
@@ -176,11 +176,11 @@ typedef enum {
  * signed. */
 typedef struct {
     SampleType type;
-    size_t taps, step;
+    size_t taps, stride;
     uint8_t places[64]; /* if they lie close enough: of each byte, within its 16 */
 } Packing;
 
-enum { WIDEST_SHUFFLED_STEP = 4, BYTE_LIMB_BITS = 8 };
+enum { WIDEST_SHUFFLED_STRIDE = 4, BYTE_LIMB_BITS = 8 };
 
 /* A load across a row mostly straddles two cache lines, and then takes as long as three multiplications. So
  * two vectors of sums are made at once, and where they read one address at different taps they share it. */
@@ -217,10 +217,10 @@ typedef struct {
 /* A 3x3 filter of bytes. */
 typedef struct {
     const uint8_t *rows[3];            /* at the first window's left column */
-    size_t step;                       /* between columns */
+    size_t stride;                     /* the samples from one column to the next */
     const uint8_t *next_in, *next_out; /* to prefetch */
     uint8_t *out;
-    size_t count;      /* a multiple of GRAIN */
+    size_t count;      /* a multiple of BLOCK_WIDTH */
     bool stream;       /* `out` is aligned to 64, and should bypass the cache */
     int divisor, high; /* of a gradient's magnitude */
 } SmallSpan;
@@ -246,10 +246,10 @@ struct InstructionSet {
     double straddling_load; /* as long as this many multiplications, where it is not aligned */
 
     void (*sum[SUM_KINDS])(const TapProgram *program, const SumSpan *span); /* quads may be NULL */
-    /* Fills one row of quads or two of pairs from BLOCK_ROWS rows, for a multiple of GRAIN samples. */
+    /* Fills one row of quads or two of pairs from BLOCK_ROWS rows, for a multiple of BLOCK_WIDTH samples. */
     void (*stack_rows)(SumKind kind, SampleType type, const uint8_t *const *rows, uint8_t *const *to,
                        size_t count);
-    /* For whole vectors of pairs. Reads up to GRAIN samples more than they hold. */
+    /* For whole vectors of pairs. Reads up to BLOCK_WIDTH samples more than they hold. */
     void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
     void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
@@ -258,10 +258,10 @@ struct InstructionSet {
     void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
     void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);
-    /* `count` is a multiple of GRAIN. FINISH_COPY and FINISH_SCALAR are the driver's. */
+    /* `count` is a multiple of BLOCK_WIDTH. FINISH_COPY and FINISH_SCALAR are the driver's. */
     void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);
     /* Any count, to F64 or I64. */
-    void (*convert)(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type, size_t count);
+    void (*widen)(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type, size_t count);
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
 
@@ -273,7 +273,7 @@ struct InstructionSet {
     /* totals[i] = the sum of columns[i + k * period] for k below `periods`. The period is whole vectors. */
     void (*box_fold)(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
                      uint8_t *totals);
-    /* sums[i] = sums[i - channels] + columns[i + window] - columns[i], for a multiple of GRAIN. Reads a
+    /* sums[i] = sums[i - channels] + columns[i + window] - columns[i], for a multiple of BLOCK_WIDTH. Reads a
      * vector before `sums`. Prefetches `count` samples at each of `next`. */
     void (*box_slide)(const BoxShape *shape, const uint8_t *columns, uint8_t *sums, size_t count,
                       const uint8_t *const next[3]);
@@ -285,11 +285,11 @@ struct InstructionSet {
     void (*turn)(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
                  size_t rows, size_t columns);
 
-    /* These two take a multiple of GRAIN samples, and return false if they have no kernel for the case. `end`
-     * ignores keep_alpha. */
+    /* These two take a multiple of BLOCK_WIDTH samples, and return false if they have no kernel for the case.
+     * `end` ignores keep_alpha. */
     bool (*load)(const Load *load, const uint8_t *from, uint8_t *to, size_t count);
     bool (*end)(const Ending *ending, const EndingRows *rows, size_t count);
-    /* Whether all samples are from `low` to `high`, for a multiple of GRAIN of any type but I64. */
+    /* Whether all samples are from `low` to `high`, for a multiple of BLOCK_WIDTH of any type but I64. */
     bool (*lie_within)(SampleType type, const uint8_t *row, size_t count, double low, double high);
     /* Copies the last sample of each pixel, for the leading bytes of a row, and returns how many. */
     size_t (*copy_alpha)(const uint8_t *from, uint8_t *to, size_t bytes, size_t pixel, size_t sample);
@@ -299,7 +299,8 @@ struct InstructionSet {
     /* For the processor's ceilings. The loops return the multiply-adds that they did. */
     double (*peak_f32)(int rounds), (*peak_f64)(int rounds), (*peak_dot2)(int rounds),
         (*peak_dot4)(int rounds);
-    void (*copy_past_cache)(uint8_t *to, const uint8_t *from, size_t bytes); /* all multiples of GRAIN */
+    void (*copy_past_cache)(uint8_t *to, const uint8_t *from,
+                            size_t bytes); /* all multiples of BLOCK_WIDTH */
 };
 
 extern const InstructionSet cpu_portable, cpu_avx2, cpu_avx512, cpu_neon;

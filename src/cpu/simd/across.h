@@ -18,13 +18,13 @@ ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, cons
 
 static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
     const SampleType type = packing->type;
-    const size_t step = packing->step;
+    const size_t step = packing->stride;
 #ifndef WORKS_LANE_BY_LANE
-    if (step <= WIDEST_SHUFFLED_STEP && type == IMGCONV_U8) {
+    if (step <= WIDEST_SHUFFLED_STRIDE && type == IMGCONV_U8) {
         pack_by_shuffle(IMGCONV_U8, packing, from, to, count);
         return;
     }
-    if (step <= WIDEST_SHUFFLED_STEP) {
+    if (step <= WIDEST_SHUFFLED_STRIDE) {
         pack_by_shuffle(IMGCONV_U16, packing, from, to, count);
         return;
     }
@@ -48,7 +48,7 @@ ALWAYS_INLINE Uints stack_sums(Uints upper, Uints lower, int shift) {
 ALWAYS_INLINE void sum_bytes_across(bool slides, const AcrossProgram *program, const uint8_t *upper,
                                     const uint8_t *lower, Uints stacked[4]) {
     const Bytes places = (Bytes)load(program->packing.places);
-    const size_t stride = 4 * program->packing.step, spacing = slides ? stride : 4;
+    const size_t stride = 4 * program->packing.stride, spacing = slides ? stride : 4;
     const uint8_t *rows[2] = {upper, lower};
     Uints sums[2][4][2], quads[2][4] = {{{0}}};
     UNROLLED (i, 16) {
@@ -111,7 +111,7 @@ ALWAYS_INLINE void sum_byte_limbs_as(bool slides, const AcrossProgram *shared, c
 }
 
 static void sum_byte_limbs(const AcrossProgram *program, const AcrossSpan *span) {
-    if (program->packing.step % 2 == 1) {
+    if (program->packing.stride % 2 == 1) {
         sum_byte_limbs_as(true, program, span);
     } else {
         sum_byte_limbs_as(false, program, span);

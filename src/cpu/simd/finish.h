@@ -116,38 +116,33 @@ static void finish_sums(const Finisher *shared, const uint8_t *sums, uint8_t *ou
     }
 }
 
-ALWAYS_INLINE void convert_as(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
-                              size_t count) {
+ALWAYS_INLINE void widen_as(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
+                            size_t count) {
     size_t i = 0;
     for (; i + INT_LANES <= count; i += INT_LANES) {
-        Doubles reals[2];
-        Longs wholes[2];
         if (to_type == IMGCONV_F64) {
-            load_doubles(from, from_type, i, reals);
+            Doubles values[2];
+            load_doubles(from, from_type, i, values);
+            store_doubles(to, to_type, i, values);
         } else {
-            load_longs(from, from_type, i, wholes);
-        }
-        UNROLLED (half, 2) {
-            store(to + 8 * i + half * VECTOR_BYTES,
-                  to_type == IMGCONV_F64 ? (Uints)reals[half] : (Uints)wholes[half]);
+            Longs values[2];
+            load_longs(from, from_type, i, values);
+            store(to + 8 * i, (Uints)values[0]);
+            store(to + 8 * i + VECTOR_BYTES, (Uints)values[1]);
         }
     }
     for (; i < count; i++) {
-        if (to_type == IMGCONV_F64) {
-            store_real(to, to_type, i, load_real(from, from_type, i));
-        } else {
-            store_whole(to, to_type, i, load_whole(from, from_type, i));
-        }
+        copy_sample(from, from_type, to, to_type, i);
     }
 }
 
-static void convert_samples(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
-                            size_t count) {
+static void widen_samples(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
+                          size_t count) {
     if (to_type == IMGCONV_I64) {
-        convert_as(from, from_type, to, IMGCONV_I64, count);
+        widen_as(from, from_type, to, IMGCONV_I64, count);
     } else if (from_type == IMGCONV_U16) {
-        convert_as(from, IMGCONV_U16, to, IMGCONV_F64, count);
+        widen_as(from, IMGCONV_U16, to, IMGCONV_F64, count);
     } else {
-        convert_as(from, from_type, to, IMGCONV_F64, count);
+        widen_as(from, from_type, to, IMGCONV_F64, count);
     }
 }

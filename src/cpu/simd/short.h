@@ -21,14 +21,14 @@
 
 #ifndef WORKS_LANE_BY_LANE
 /* Two rows are packed a piece at a time, which keeps the pairs in the first-level cache. */
-enum { SHORT_PIECE = 8 * GRAIN };
-typedef uint32_t PackedPiece[2][SHORT_PIECE + 2 * SHORT_PAIRS * WIDEST_SHUFFLED_STEP];
+enum { SHORT_PIECE = 8 * BLOCK_WIDTH };
+typedef uint32_t PackedPiece[2][SHORT_PIECE + 2 * SHORT_PAIRS * WIDEST_SHUFFLED_STRIDE];
 
 ALWAYS_INLINE void short_across_as(AcrossKind kind, size_t pairs, const AcrossProgram *shared,
                                    PackedPiece packed, uint8_t *const to[2], size_t count) {
     const AcrossProgram program = *shared; /* copies that no store can alias */
     uint8_t *const rows[2] = {to[0], to[1]};
-    const size_t stride = 2 * program.packing.step, limbs = across_limbs(kind);
+    const size_t stride = 2 * program.packing.stride, limbs = across_limbs(kind);
     Uints weights[SHORT_PAIRS][2];
     UNROLLED (i, pairs * limbs) {
         weights[i / limbs][i % limbs] = broadcast(program.loads[i / limbs].weights[0] + i % limbs * 4, 4);
@@ -62,7 +62,7 @@ ALWAYS_INLINE void short_across_piece(size_t pairs, const AcrossProgram *program
 
 static void sum_short_across(const AcrossProgram *program, const AcrossSpan *span) {
     const size_t size = sample_size(program->packing.type),
-                 reach = (program->load_count - 1) * 2 * program->packing.step;
+                 reach = (program->load_count - 1) * 2 * program->packing.stride;
     _Alignas(64) PackedPiece packed;
     for (size_t row = 0; row < BLOCK_ROWS; row += 2) {
         for (size_t x = 0; x < span->count; x += SHORT_PIECE) {
@@ -95,9 +95,9 @@ ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProg
     UNROLLED (i, pairs + 1) {
         stacks[i] = span->taps[i] + 4 * span->first;
     }
-    for (size_t block = 0, fetched = 0; block < span->count; block += GRAIN) {
-        prefetch_upcoming(&span->next_out, block + GRAIN, &fetched);
-        for (size_t x = block; x < block + GRAIN; x += BLOCK_VECTORS * INT_LANES) {
+    for (size_t block = 0, fetched = 0; block < span->count; block += BLOCK_WIDTH) {
+        prefetch_upcoming(&span->next_out, block + BLOCK_WIDTH, &fetched);
+        for (size_t x = block; x < block + BLOCK_WIDTH; x += BLOCK_VECTORS * INT_LANES) {
             Strip sums[BLOCK_ROWS], samples[2];
             UNROLLED (v, BLOCK_VECTORS) {
                 sums[0][v] = sums[1][v] = sums[2][v] = sums[3][v] = start;
@@ -154,9 +154,9 @@ ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t t
     UNROLLED (tap, taps) {
         weights[tap] = broadcast(program->weights + tap * size, size);
     }
-    for (size_t block = 0, fetched = 0; block < span->count; block += GRAIN) {
-        prefetch_upcoming(&span->next_out, block + GRAIN, &fetched);
-        for (size_t x = block; x < block + GRAIN; x += 2 * BYTE_LANES / size) {
+    for (size_t block = 0, fetched = 0; block < span->count; block += BLOCK_WIDTH) {
+        prefetch_upcoming(&span->next_out, block + BLOCK_WIDTH, &fetched);
+        for (size_t x = block; x < block + BLOCK_WIDTH; x += 2 * BYTE_LANES / size) {
             Uints sums[BLOCK_ROWS][2];
             UNROLLED (row, height + BLOCK_ROWS - 1) {
                 UNROLLED (v, 2) {

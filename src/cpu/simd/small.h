@@ -7,7 +7,7 @@
 #include "cpu/simd/samples.h"
 
 ALWAYS_INLINE Words small_tap(const SmallSpan *span, size_t tap, size_t x) {
-    return (Words)load_once(span->rows[tap / 3] + tap % 3 * span->step + x);
+    return (Words)load_once(span->rows[tap / 3] + tap % 3 * span->stride + x);
 }
 
 ALWAYS_INLINE Uints means_at(const SmallSpan *span, size_t x) {
@@ -70,14 +70,14 @@ ALWAYS_INLINE Uints sobel_at(const SmallSpan *span, size_t x) {
 
 /* A cache line is stored in one burst, so that it leaves the core whole. */
 ALWAYS_INLINE void filter_small(bool is_sobel, SmallSpan span) {
-    for (size_t x = 0; x < span.count; x += GRAIN) {
+    for (size_t x = 0; x < span.count; x += BLOCK_WIDTH) {
         __builtin_prefetch(span.next_in + x, 0, 2);
         __builtin_prefetch(span.next_out + x, 0, 2);
-        Uints results[GRAIN / BYTE_LANES];
-        UNROLLED (v, GRAIN / BYTE_LANES) {
+        Uints results[BLOCK_WIDTH / BYTE_LANES];
+        UNROLLED (v, BLOCK_WIDTH / BYTE_LANES) {
             results[v] = is_sobel ? sobel_at(&span, x + v * BYTE_LANES) : means_at(&span, x + v * BYTE_LANES);
         }
-        UNROLLED (v, GRAIN / BYTE_LANES) {
+        UNROLLED (v, BLOCK_WIDTH / BYTE_LANES) {
             if (span.stream) {
                 store_streaming(span.out + x + v * BYTE_LANES, results[v]);
             } else {

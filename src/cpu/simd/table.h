@@ -4,11 +4,11 @@
 #include "cpu/simd/across.h"
 #include "cpu/simd/box.h"
 #include "cpu/simd/down.h"
-#include "cpu/simd/endings.h"
 #include "cpu/simd/finish.h"
 #include "cpu/simd/fourier.h"
-#include "cpu/simd/loads.h"
 #include "cpu/simd/peak.h"
+#include "cpu/simd/pointwise/endings.h"
+#include "cpu/simd/pointwise/loads.h"
 #include "cpu/simd/short.h"
 #include "cpu/simd/small.h"
 #include "cpu/simd/sum.h"
@@ -42,7 +42,7 @@
     .sum_short_across = SHORT_DOT_KERNEL(sum_short_across),                                                  \
     .sum_short_down = SHORT_DOT_KERNEL(sum_short_down), .sum_short_reals = sum_short_reals,                  \
     .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .turn = turn, .sobel = sobel,      \
-    .finish = finish_sums, .convert = convert_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,       \
+    .finish = finish_sums, .widen = widen_samples, .bank = sum_bank, .mean_of_nine = mean_of_nine,           \
     .end_streaming = end_streaming, .box_columns = box_columns, .box_fold = box_fold,                        \
     .box_slide = box_slide, .load = try_load, .end = try_end, .lie_within = lie_within,                      \
     .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32, .peak_f64 = peak_f64,       \

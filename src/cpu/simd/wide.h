@@ -158,7 +158,7 @@ ALWAYS_INLINE void run_sums_as(SampleType type, const RunningSpan *shared) {
     const RunningSpan span = *shared; /* copies that no store can alias */
     const Finish finish = *span.finish;
     const size_t samples = span.columns.samples, block = MAX(TURN_VECTORS, BLOCK_VECTORS);
-    const size_t in_blocks = samples > GRAIN ? samples / GRAIN * GRAIN : 0;
+    const size_t in_blocks = samples > BLOCK_WIDTH ? samples / BLOCK_WIDTH * BLOCK_WIDTH : 0;
     if (in_blocks) {
         run_steps(type, block, &span, &finish, 0, in_blocks);
     }

@@ -1,9 +1,6 @@
 #include "cpu/wide/line.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-#include "cpu/algorithms/costs.h"
 
 /* Each pass may use this much of the error that a float result is allowed. */
 static const double SINGLE_TOLERANCE = 3e-6, DOUBLE_TOLERANCE = 4e-13;
@@ -38,37 +35,30 @@ double line_nanoseconds(const LineFilter *line, int outputs) {
     const double per_product = line->set->float_nanoseconds * 8 / line->set->vector_bytes;
     if (line->kind == LINE_RUNNING) {
         const double steps = line->running.lag ? 1 + (double)line->taps / outputs : 1;
-        return steps * (running_tap_count(&line->running) * RUNNING_TAP + RUNNING_STEP) * per_product;
+        return steps * (running_tap_count(&line->running) * RUNNING_TAP + RUNNING_OUTPUT) * per_product;
     }
     if (line->kind == LINE_PLAIN) {
         return line->taps * PLAIN_TAP * per_product;
     }
     const double passes = 3 + (double)line->taps / MIN(line->block, outputs);
     return (passes * (double)wave_count(&line->fit) * (line->out == IMGCONV_F32 ? WAVE : WAVE_WITH_ERRORS) +
-            WAVE_STEP) *
+            WAVE_OUTPUT) *
            per_product;
 }
 
-bool line_prepare(LineFilter *line, Error *error) {
+bool line_prepare(LineFilter *line, Setup *setup) {
     if (line->kind == LINE_RUNNING) {
         line->running.taps =
-            allocate((size_t)running_tap_count(&line->running) + 1, sizeof(RunningTap), error);
+            setup_table(setup, (size_t)running_tap_count(&line->running) + 1, sizeof(RunningTap));
         return line->running.taps && running_sums_list(line->pass, &line->running);
     }
     /* Inputs are scaled down by a power of two, so that no wave's sum overflows before the result would. */
     const int radius = line->taps / 2;
     const double scale = ldexp(1, ilogb(line->taps) + 1);
     return line->kind == LINE_PLAIN ||
-           ((line->early_inputs = tabulate_waves(&line->fit, -radius, line->taps, false, scale, error)) &&
-            (line->late_inputs = tabulate_waves(&line->fit, radius, line->block, false, scale, error)) &&
-            (line->outputs = tabulate_waves(&line->fit, 0, line->block, true, scale, error)));
-}
-
-void line_release(LineFilter *line) {
-    free(line->running.taps);
-    free(line->early_inputs);
-    free(line->late_inputs);
-    free(line->outputs);
+           ((line->early_inputs = tabulate_waves(&line->fit, -radius, line->taps, false, scale, setup)) &&
+            (line->late_inputs = tabulate_waves(&line->fit, radius, line->block, false, scale, setup)) &&
+            (line->outputs = tabulate_waves(&line->fit, 0, line->block, true, scale, setup)));
 }
 
 /* Every window of a block holds its row taps - 1. The rows before that one are summed upwards from it, and

@@ -1,7 +1,6 @@
 /* One pass of a wide filter, run down columns at a cost that does not grow with its length. */
 #pragma once
 
-#include "cpu/isa/kernels.h"
 #include "cpu/wide/waves.h"
 
 /* Whole weights take running sums, and real ones waves. The plain sum is for a pass that is short, because
@@ -31,9 +30,7 @@ bool line_choose(LineFilter *line, const Pass *pass, int outputs, SampleType res
                  const InstructionSet *set);
 double line_nanoseconds(const LineFilter *line, int outputs);
 
-/* The line is to be released even after a failure. */
-bool line_prepare(LineFilter *line, Error *error);
-void line_release(LineFilter *line);
+bool line_prepare(LineFilter *line, Setup *setup);
 
 /* Makes outputs first..first+count-1 of `total`, and up to SLAB - 1 more. Output i begins at row i. Calls go
  * in order, and all but the last make a multiple of TURN. */

@@ -1,7 +1,5 @@
 #include "cpu/wide/waves.h"
 
-#include "core/memory.h"
-
 /* Reducing whole numbers first keeps the angle's error from growing with it. */
 static double angle(const WaveFit *fit, int frequency, int position) {
     const int64_t turns = ((int64_t)frequency * position % fit->period + fit->period) % fit->period;
@@ -77,9 +75,9 @@ bool fit_waves(const double *weights, int count, double tolerance, int roundings
 }
 
 double *tabulate_waves(const WaveFit *fit, int first, int count, bool for_outputs, double scale,
-                       Error *error) {
+                       Setup *setup) {
     const size_t waves = wave_count(fit), positions = (size_t)ROUND_UP(count, SLAB);
-    double *table = allocate(positions, waves * sizeof *table, error);
+    double *table = setup_table(setup, positions, waves * sizeof *table);
     for (size_t i = 0; table && i < positions; i++) {
         for (size_t wave = 0; wave < waves; wave++) {
             const int frequency = (int)(wave + 1) / 2;

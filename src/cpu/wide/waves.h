@@ -2,7 +2,7 @@
  * and one of i, so inputs can be summed without knowing the output that they are for. */
 #pragma once
 
-#include "cpu/wide/spans.h"
+#include "cpu/algorithm.h"
 
 enum { MOST_COSINES = 16 };
 
@@ -23,4 +23,4 @@ static inline size_t wave_count(const WaveFit *fit) {
 /* The waves at `count` positions from `first`, as [slab][wave][SLAB]. Outputs get the heights and `scale`,
  * and inputs its inverse. NULL when out of memory. */
 double *tabulate_waves(const WaveFit *fit, int first, int count, bool for_outputs, double scale,
-                       Error *error);
+                       Setup *setup);

@@ -1,17 +1,14 @@
 /* Wide separable filters, at a cost that does not grow with their size. The pass down comes first, so that no
  * row is summed across twice and nothing larger than TURN rows lies between the passes. Those rows are turned
  * into columns, which makes the pass across another pass down. */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cpu/algorithms/algorithm.h"
+#include "cpu/algorithm.h"
 #include "cpu/wide/line.h"
 
 enum { CHUNK = 256, SPAN_SAMPLES = 768, SHORTEST_RUN = 8192, RUN_WINDOWS = 8, FEWEST_TAPS = 33 };
 
 typedef struct {
-    const InstructionSet *set;
     LineFilter down, across;
     Finisher finisher;
     int strip, slice, span; /* pixels across and rows down between restarts, and pixels turned back at once */
@@ -22,7 +19,8 @@ typedef struct {
 } Wide;
 
 /* Real passes may go in either order; whole ones only if the plan says so. */
-static bool choose(Wide *wide, const Convolution *convolution, const InstructionSet *set) {
+static bool choose(Wide *wide, const CpuTask *task) {
+    const Convolution *convolution = task->convolution;
     const Pass *across = &convolution->across, *down = &convolution->down;
     const Pass *first = split_pass(convolution, 0), *last = split_pass(convolution, 1);
     if (!convolution->has_split || (across->whole && !convolution->down_first) || across->dilation > 1 ||
@@ -30,17 +28,17 @@ static bool choose(Wide *wide, const Convolution *convolution, const Instruction
         MAX(across->width, down->height) < FEWEST_TAPS) {
         return false;
     }
-    return line_choose(&wide->down, down, last->out.height, last->out.type, set) &&
-           line_choose(&wide->across, across, last->out.width, last->out.type, set);
+    return line_choose(&wide->down, down, last->out.height, last->out.type, task->set) &&
+           line_choose(&wide->across, across, last->out.width, last->out.type, task->set);
 }
 
-static double estimate(const Convolution *convolution, const InstructionSet *set) {
+static double estimate(const CpuTask *task) {
     Wide wide;
-    if (!choose(&wide, convolution, set)) {
+    if (!choose(&wide, task)) {
         return INFINITY;
     }
-    const ImageFormat *out = &split_pass(convolution, 1)->out;
-    const double turning = TURN_VECTOR_NS * (double)sample_size(wide.down.out) / set->vector_bytes;
+    const ImageFormat *out = &split_pass(task->convolution, 1)->out;
+    const double turning = TRANSPOSE_VECTOR_NS * (double)sample_size(wide.down.out) / task->set->vector_bytes;
     return WIDE_ROW_NS / (double)row_samples(out) + line_nanoseconds(&wide.down, CEIL_DIV(out->height, 2)) +
            (line_nanoseconds(&wide.across, out->width) + turning) * padding_factor((size_t)out->height, TURN);
 }
@@ -55,7 +53,7 @@ static Finisher finisher_for(const Pass *last, SampleType sums) {
     return choose_finisher(&rest, sums);
 }
 
-static void lay_out(Wide *wide, const ImageFormat *in, const ImageFormat *out, size_t *total) {
+static void lay_out(Wide *wide, const ImageFormat *in, const ImageFormat *out, Setup *setup) {
     const size_t channels = (size_t)in->channels, size = wide->size;
     const int longest = MAX(SHORTEST_RUN, RUN_WINDOWS * wide->across.taps);
     wide->strip = ROUND_UP(CEIL_DIV(out->width, CEIL_DIV(out->width, longest)), TURN);
@@ -63,45 +61,37 @@ static void lay_out(Wide *wide, const ImageFormat *in, const ImageFormat *out, s
     wide->span = ROUND_UP(CEIL_DIV(SPAN_SAMPLES, in->channels), TURN);
     const size_t samples =
         (size_t)MIN(wide->strip + wide->across.taps + 1, in->width) * channels + (size_t)4 * TURN;
-    wide->rows_at = scratch_add(
-        total, (size_t)wide->slice + (size_t)wide->down.taps + 2 * (size_t)line_padding(&wide->down),
+    wide->rows_at = setup_scratch(
+        setup, (size_t)wide->slice + (size_t)wide->down.taps + 2 * (size_t)line_padding(&wide->down),
         sizeof(uint8_t *));
-    wide->pixels_at = scratch_add(
-        total, (size_t)wide->strip + (size_t)wide->across.taps + 2 * (size_t)line_padding(&wide->across),
+    wide->pixels_at = setup_scratch(
+        setup, (size_t)wide->strip + (size_t)wide->across.taps + 2 * (size_t)line_padding(&wide->across),
         sizeof(uint8_t *));
-    wide->down_state_at = scratch_add(total, samples, wide->down.state_size);
-    wide->across_state_at = scratch_add(total, channels * TURN, wide->across.state_size);
-    wide->turned_at = scratch_add(total, samples, TURN * size);
+    wide->down_state_at = setup_scratch(setup, samples, wide->down.state_size);
+    wide->across_state_at = setup_scratch(setup, channels * TURN, wide->across.state_size);
+    wide->turned_at = setup_scratch(setup, samples, TURN * size);
     wide->chunk_stride = CHUNK * size + 64;
-    wide->back_stride = ROUND_UP((size_t)wide->span * channels, GRAIN) * size + 64;
-    wide->chunk_at = scratch_add(total, TURN, wide->chunk_stride);
-    wide->span_at = scratch_add(total, (size_t)wide->span * channels, TURN * size);
-    wide->back_at = scratch_add(total, TURN, wide->back_stride);
+    wide->back_stride = ROUND_UP((size_t)wide->span * channels, BLOCK_WIDTH) * size + 64;
+    wide->chunk_at = setup_scratch(setup, TURN, wide->chunk_stride);
+    wide->span_at = setup_scratch(setup, (size_t)wide->span * channels, TURN * size);
+    wide->back_at = setup_scratch(setup, TURN, wide->back_stride);
 }
 
-static bool prepare(void *state, const Convolution *convolution, const InstructionSet *set,
-                    CpuProfile *profile, Error *error) {
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Wide *wide = state;
-    const Pass *first = split_pass(convolution, 0), *last = split_pass(convolution, 1);
-    choose(wide, convolution, set);
-    wide->set = set;
+    const Pass *first = split_pass(task->convolution, 0), *last = split_pass(task->convolution, 1);
+    choose(wide, task);
+
     wide->size = sample_size(wide->across.out);
     wide->finisher = finisher_for(last, wide->across.out);
-    lay_out(wide, &first->in, &last->out, &profile->scratch_bytes);
-    snprintf(profile->algorithm, sizeof profile->algorithm, "separable, %s",
-             first->whole ? "running sums of a spline" : "block sums of cosines");
-    profile->band_row_step = TURN;
-    profile->efficient_band_rows = 4 * wide->down.taps;
+    lay_out(wide, &first->in, &last->out, setup);
+    SETUP_DESCRIBE(setup, "separable, %s",
+                   first->whole ? "running sums of a spline" : "block sums of cosines");
+    setup->profile->band_row_multiple = TURN;
+    setup->profile->efficient_band_rows = 4 * wide->down.taps;
     wide->zeros =
-        allocate_zeroed(MAX(row_bytes(&first->in), (size_t)first->in.channels * TURN * wide->size), 1, error);
-    return wide->zeros && line_prepare(&wide->down, error) && line_prepare(&wide->across, error);
-}
-
-static void release(void *state) {
-    Wide *wide = state;
-    line_release(&wide->down);
-    line_release(&wide->across);
-    free(wide->zeros);
+        setup_table(setup, MAX(row_bytes(&first->in), (size_t)first->in.channels * TURN * wide->size), 1);
+    return wide->zeros && line_prepare(&wide->down, setup) && line_prepare(&wide->across, setup);
 }
 
 /* A rectangle of the output, and the input columns that it needs. */
@@ -143,9 +133,9 @@ static void sum_down(const Part *part, int first, int count) {
             columns.samples = MIN(MIN(ROUND_UP(end - x, TURN), CHUNK), (row - x) / TURN * TURN);
             columns.skipped = x * sample_size(part->in.type);
             line_run(&wide->down, columns, first, count, part->height);
-            wide->set->turn(wide->size, columns.out, columns.out_stride,
-                            piece->data + ((ptrdiff_t)x - (ptrdiff_t)start) * (ptrdiff_t)column, column, TURN,
-                            columns.samples);
+            part->band->set->turn(wide->size, columns.out, columns.out_stride,
+                                  piece->data + ((ptrdiff_t)x - (ptrdiff_t)start) * (ptrdiff_t)column, column,
+                                  TURN, columns.samples);
             columns.state += columns.samples * wide->down.state_size;
         }
     }
@@ -166,10 +156,10 @@ static void sum_across(const Part *part, int first, int count) {
         const int pixels = MIN(wide->span, part->width - x);
         const size_t samples = (size_t)pixels * channels;
         line_run(&wide->across, columns, x, pixels, part->width);
-        wide->set->turn(wide->size, columns.out, TURN * wide->size, back, wide->back_stride,
-                        ROUND_UP(samples, TURN), TURN);
+        part->band->set->turn(wide->size, columns.out, TURN * wide->size, back, wide->back_stride,
+                              ROUND_UP(samples, TURN), TURN);
         for (int r = 0; r < count; r++) {
-            band_deliver(part->band, &wide->finisher, wide->set, back + (size_t)r * wide->back_stride,
+            band_deliver(part->band, &wide->finisher, back + (size_t)r * wide->back_stride,
                          part->row + first + r, (size_t)(part->x + x) * channels, samples);
         }
     }
@@ -208,4 +198,4 @@ static void run(const void *state, const CpuBand *band) {
     }
 }
 
-const CpuAlgorithm cpu_wide = {estimate, sizeof(Wide), prepare, release, .run = run};
+const CpuAlgorithm cpu_wide = {estimate, sizeof(Wide), prepare, .run = run};

@@ -9,6 +9,6 @@ typedef struct {
     WeightSizes sizes;
     SampleType sum;     /* F64 or I64 */
     double nanoseconds; /* per output sample; INFINITY if the pass cannot be done this way */
-} FourierPlan;
+} Tiling;
 
-FourierPlan plan_fourier(const Pass *pass, const InstructionSet *set);
+Tiling choose_tiling(const Pass *pass, const InstructionSet *set);

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "cpu/simd/conversion.h"
+#include "cpu/simd/pointwise/conversion.h"
 
 /* One vector of each operand. */
 typedef struct {

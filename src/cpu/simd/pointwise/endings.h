@@ -2,7 +2,7 @@
  * their own here, and the others go to any_ending.h. */
 #pragma once
 
-#include "cpu/simd/any_ending.h"
+#include "cpu/simd/pointwise/any_ending.h"
 
 /* Below 256 the squares are exact in a float, and no root is within 1/2048 of a half. */
 ALWAYS_INLINE void magnitude_to_bytes(const Ending *ending, EndingRows rows, size_t count) {

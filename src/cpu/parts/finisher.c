@@ -1,4 +1,5 @@
-#include "cpu/algorithms/finisher.h"
+/* Which method of finishing is exact for a pass, and running it over a span. */
+#include "cpu/parts/finisher.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,7 @@ static bool is_power_of_two(int64_t value) {
     return (value & (value - 1)) == 0;
 }
 
-/* For numerators that fit 31 bits and outputs from zero. */
+/* Chooses the division for numerators that fit 31 bits, and results that are clamped from zero. */
 static void choose_int_division(Finisher *finisher) {
     const int64_t divisor = finisher->finish.divisor;
     const int floor_log = 63 - __builtin_clzll((uint64_t)divisor);
@@ -29,7 +30,7 @@ static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     Finish *finish = &finisher->finish;
     const uint64_t numerator_bound = (uint64_t)sum_bound + (uint64_t)llabs(finish->offset);
     finisher->scale = 1 / (double)finish->divisor;
-    /* The same argument as for floats, with 29 more bits. */
+    /* The argument for FINISH_RECIPROCAL holds for doubles too, with 29 more bits. */
     const int64_t double_limit = is_power_of_two(finish->divisor) ? DOUBLE_SUM_LIMIT : DOUBLE_SUM_LIMIT / 8;
     if (finisher->sum == finisher->out && !finish->absolute && finish->offset == 0 && finish->divisor == 1 &&
         finish->low <= -sum_bound && finish->high >= sum_bound) {
@@ -73,16 +74,14 @@ Finisher choose_finisher(const Pass *pass, SampleType sum_type) {
 }
 
 double finisher_nanoseconds(const Finisher *finisher, const InstructionSet *set) {
-    switch (finisher->method) {
-    case FINISH_SCALAR: return FINISH_SCALAR_NS;
-    case FINISH_DOUBLES: return FINISH_DOUBLES_VECTOR_NS / set->vector_bytes;
-    default: return FINISH_VECTOR_NS / set->vector_bytes;
-    }
+    const double per_vector =
+        finisher->method == FINISH_DOUBLES ? FINISH_DOUBLES_VECTOR_NS : FINISH_VECTOR_NS;
+    return finisher->method == FINISH_SCALAR ? FINISH_SCALAR_NS : per_vector / set->vector_bytes;
 }
 
 void finish_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums, uint8_t *out,
                  size_t count) {
-    const size_t size = sample_size(finisher->out), body = count - count % GRAIN;
+    const size_t size = sample_size(finisher->out), body = count - count % BLOCK_WIDTH;
     if (finisher->method == FINISH_COPY) {
         memcpy(out, sums, count * size);
         return;
@@ -97,8 +96,17 @@ void finish_span(const Finisher *finisher, const InstructionSet *set, const uint
     }
     set->finish(finisher, sums, out, body);
     if (body < count) {
-        _Alignas(64) uint8_t tail[GRAIN * sizeof(double)];
-        set->finish(finisher, sums + body * sample_size(finisher->sum), tail, GRAIN);
+        _Alignas(64) uint8_t tail[BLOCK_WIDTH * sizeof(double)];
+        set->finish(finisher, sums + body * sample_size(finisher->sum), tail, BLOCK_WIDTH);
         memcpy(out + body * size, tail, (count - body) * size);
     }
+}
+
+const uint8_t *finished_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums,
+                             uint8_t *buffer, size_t count) {
+    if (finisher->method == FINISH_COPY) {
+        return sums;
+    }
+    finish_span(finisher, set, sums, buffer, count);
+    return buffer;
 }

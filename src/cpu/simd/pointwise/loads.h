@@ -1,7 +1,7 @@
 /* The loads of filter/load.h on whole vectors, with the same results. */
 #pragma once
 
-#include "cpu/simd/conversion.h"
+#include "cpu/simd/pointwise/conversion.h"
 
 ALWAYS_INLINE void premultiply_bytes(const Load *how, const uint8_t *from, uint8_t *to, size_t count) {
     const uint16_t last = (uint16_t)(how->out.channels - 1);

@@ -1,11 +1,14 @@
-#include "cpu/algorithms/down.h"
+/* Which kernels suit a pass down the rows of a ring, what they cost, and the weights that they take. */
+#include "cpu/ring/down.h"
 
-#include <stdlib.h>
-
-static SumKind stacking_for(const Pass *pass, const InstructionSet *set) {
-    return choose_arithmetic(pass, set).kind == SUM_BYTE_QUADS ? SUM_STACKED_QUADS : SUM_STACKED_PAIRS;
+static SumKind sum_kind(const Pass *pass, DownKind kind, const InstructionSet *set) {
+    if (kind == DOWN_STACKED) {
+        return choose_arithmetic(pass, set).kind == SUM_BYTE_QUADS ? SUM_STACKED_QUADS : SUM_STACKED_PAIRS;
+    }
+    return kind == DOWN_FLOATS ? SUM_FLOATS : SUM_DOUBLES;
 }
 
+/* The pairs of taps that the short kernels count, where the middle tap is a pair too. */
 static size_t row_pairs(const Pass *pass) {
     return (size_t)pass->height / 2 + 1;
 }
@@ -35,16 +38,14 @@ static bool suits(const Pass *pass, DownKind kind, const InstructionSet *set) {
     case DOWN_FLOATS:
         return can_fold(pass) && pass->height < FLOAT_ROUNDINGS &&
                choose_arithmetic(pass, set).kind == SUM_FLOATS;
-    default: return can_fold(pass) && (pass->real || pass->sum_bound < DOUBLE_SUM_LIMIT);
+    case DOWN_DOUBLES: return can_fold(pass) && (pass->real || pass->sum_bound < DOUBLE_SUM_LIMIT);
+    case DOWN_TAPS: break;
     }
+    return false;
 }
 
-static SampleType sum_type(DownKind kind) {
-    return kind == DOWN_STACKED ? IMGCONV_I32 : kind == DOWN_FLOATS ? IMGCONV_F32 : IMGCONV_F64;
-}
-
-/* Dot products into each vector of sums: for each stack of rows and column, the rows that it has weights for.
- */
+/* The dot products that one vector of sums takes, on average: one for each column of each stack of rows that
+ * has a weight for it. */
 static double stacked_products(const Pass *pass, int stack) {
     size_t products = 0;
     for (int r = 0; r < stack; r++) {
@@ -65,18 +66,18 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
     if (!suits(pass, kind, set)) {
         return INFINITY;
     }
-    const Finisher finisher = choose_finisher(pass, sum_type(kind));
-    const double sums =
-        kind == DOWN_STACKED
-            ? (stacked_products(pass, sum_shape(stacking_for(pass, set)).group_taps) + STACK_AND_STORE) *
-                  set->stacked_nanoseconds
-            : (pass->height + STACK_AND_STORE) * set->float_nanoseconds;
-    return (sums * (double)sample_size(sum_type(kind)) / set->vector_bytes +
+    const SumShape shape = sum_shape(sum_kind(pass, kind, set));
+    const Finisher finisher = choose_finisher(pass, shape.sum);
+    const double sums = kind == DOWN_STACKED ? (stacked_products(pass, shape.group_taps) + STACK_AND_STORE) *
+                                                   set->stacked_nanoseconds
+                                             : (pass->height + STACK_AND_STORE) * set->float_nanoseconds;
+    return (sums * (double)sample_size(shape.sum) / set->vector_bytes +
             finisher_nanoseconds(&finisher, set)) *
-           padding_factor(row_samples(&pass->out), GRAIN);
+           padding_factor(row_samples(&pass->out), BLOCK_WIDTH);
 }
 
-/* Whether whole sums in doubles, scaled and nudged exactly, become samples by rounding down. */
+/* Whether whole sums in doubles become samples just by rounding down, if the weights hold the divisor and the
+ * sums start from the offset. */
 static bool only_truncates(const Pass *pass, bool is_unsigned) {
     const Finish *finish = &pass->finish;
     for (int a = 0; is_unsigned && a < pass->height; a++) {
@@ -90,8 +91,9 @@ static bool only_truncates(const Pass *pass, bool is_unsigned) {
            (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
 }
 
+/* Returns false unless the short kernel can take the pass. */
 static bool lay_out_column(const Pass *pass, const Finisher *finisher, ColumnProgram *column) {
-    if (pass->width > 1 || !is_short(row_pairs(pass)) ||
+    if (pass->width > 1 || pass->finish.absolute || !is_short(row_pairs(pass)) ||
         (finisher->method != FINISH_SHIFT && finisher->method != FINISH_COPY)) {
         return false;
     }
@@ -104,38 +106,50 @@ static bool lay_out_column(const Pass *pass, const Finisher *finisher, ColumnPro
     return true;
 }
 
-bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned,
-                  const InstructionSet *set, Error *error) {
-    const SampleType type = sum_type(kind);
-    *down = (DownPass){pass, kind, .stack = 1, .lane_size = sample_size(type),
-                       .finisher = choose_finisher(pass, type)};
-    if (kind == DOWN_STACKED) {
-        down->stacking = stacking_for(pass, set);
-        down->stack = sum_shape(down->stacking).group_taps;
-        down->finishes = finishes_in_ints(down->finisher.method) && !pass->finish.absolute;
-        return (set->sum_short_down && down->stack == 2 && !pass->finish.absolute &&
-                lay_out_column(pass, &down->finisher, &down->column)) ||
-               pack_taps(&down->taps, pass, &(Arithmetic){down->stacking, .limbs = 1}, error);
-    }
-    down->folded = (FoldedProgram){type, (size_t)pass->height,
-                                   .weights = allocate((size_t)pass->height, sizeof(double), error)};
-    down->folded.subtracts = !is_mirrored(pass, 1);
-    down->finishes = only_truncates(pass, is_unsigned);
-    down->folded.nudge = (double)pass->finish.offset / (double)pass->finish.divisor;
+static bool prepare_folded(DownPass *down, Setup *setup) {
+    const Pass *pass = down->pass;
+    down->folded = (FoldedProgram){
+        down->lane, (size_t)pass->height, setup_table(setup, (size_t)pass->height, sizeof(double)),
+        (double)pass->finish.offset / (double)pass->finish.divisor, !is_mirrored(pass, 1)};
     /* Real weights are doubled, since those of the pass across were halved. */
     const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {
-        store_real(down->folded.weights, type, (size_t)a, weight_of(pass, a) * scale);
+        store_real(down->folded.weights, down->lane, (size_t)a, weight_of(pass, a) * scale);
     }
     return down->folded.weights != NULL;
 }
 
-void down_release(DownPass *down) {
-    release_taps(&down->taps);
-    free(down->folded.weights);
+bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned, Setup *setup) {
+    const Arithmetic arithmetic = kind == DOWN_TAPS
+                                      ? choose_arithmetic(pass, setup->set)
+                                      : (Arithmetic){sum_kind(pass, kind, setup->set), .limbs = 1};
+    const SumShape shape = sum_shape(arithmetic.kind);
+    const Finisher finisher = choose_finisher(pass, shape.sum),
+                   copy = {FINISH_COPY, .sum = finisher.out, .out = finisher.out};
+    const bool folds = kind == DOWN_FLOATS || kind == DOWN_DOUBLES;
+    const bool finishes =
+        folds ? only_truncates(pass, is_unsigned)
+              : kind == DOWN_STACKED && finishes_in_ints(finisher.method) && !pass->finish.absolute;
+    *down = (DownPass){pass,
+                       kind,
+                       kind == DOWN_STACKED ? shape.group_taps : 1,
+                       shape.sample,
+                       arithmetic.kind,
+                       .finisher = finisher,
+                       finishes,
+                       finishes ? copy : finisher};
+    if (folds) {
+        return prepare_folded(down, setup);
+    }
+    return (setup->set->sum_short_down && down->stack == 2 &&
+            lay_out_column(pass, &finisher, &down->column)) ||
+           pack_taps(&down->taps, pass, &arithmetic, setup);
 }
 
-const char *down_name(const DownPass *down) {
+const char *down_name(const DownPass *down, const InstructionSet *set) {
+    if (down->kind == DOWN_TAPS) {
+        return arithmetic_name(choose_arithmetic(down->pass, set));
+    }
     if (down->kind == DOWN_STACKED) {
         return down->stack == 4 ? "8-bit dot products of stacked rows"
                                 : "16-bit dot products of stacked rows";
@@ -146,20 +160,11 @@ const char *down_name(const DownPass *down) {
     return down->kind == DOWN_FLOATS ? "folded float32 sums" : "folded float64 sums";
 }
 
-const uint8_t *const *down_aim(const DownPass *down, const uint8_t *const *rows, const uint8_t **room) {
-    const size_t step = 4 * column_step(down->pass);
-    for (size_t i = 0; i < down->taps.count; i++) {
-        const TapPlace place = down->taps.places[i];
-        room[i] = rows[place.row >> down->stack / 2] + step * (size_t)MAX(place.column, 0);
-    }
-    return down->taps.count ? room : rows;
-}
-
 void down_sum(const DownPass *down, const InstructionSet *set, const SumSpan *span) {
     if (down->column.pairs) {
         set->sum_short_down(&down->column, span);
-    } else if (down->kind == DOWN_STACKED) {
-        set->sum[down->stacking](&down->taps.program, span);
+    } else if (!down->folded.weights) {
+        set->sum[down->sum_kind](&down->taps.program, span);
     } else {
         (has_short_reals(down) ? set->sum_short_reals : set->sum_folded)(&down->folded, span);
     }

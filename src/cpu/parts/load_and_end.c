@@ -1,26 +1,25 @@
-/* Running loads and endings over spans and rows: with the instruction set's kernel if it has one, and else by
- * the definition. */
-#include "cpu/algorithms/algorithm.h"
+/* Running loads and endings over spans and rows. The instruction set's kernel does the work if it has one for
+ * the case, and otherwise the scalar definition does. */
+#include "cpu/algorithm.h"
 
-enum { PIECE = 2048 };
+enum { PIECE = 2048 }; /* samples that stay in the first-level cache between finishing and the ending */
 
 void load_span(const InstructionSet *set, const Load *load, const uint8_t *from, uint8_t *to, size_t count) {
     const size_t channels = (size_t)load->out.channels;
-    if (count < GRAIN || !set->load(load, from, to, count - count % GRAIN)) {
+    if (count < BLOCK_WIDTH || !set->load(load, from, to, count - count % BLOCK_WIDTH)) {
         for (size_t pixel = 0; pixel < count; pixel += channels) {
             for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
                 load_sample(load, from, to, i, pixel + channels - 1);
             }
         }
-    } else if (count % GRAIN != 0) {
+    } else if (count % BLOCK_WIDTH != 0) {
         /* The last vectors overlap those before them, which does no harm because `to` is not `from`. */
-        set->load(load, from + (count - GRAIN) * sample_size(load->in.type),
-                  to + (count - GRAIN) * sample_size(load->out.type), GRAIN);
+        set->load(load, from + (count - BLOCK_WIDTH) * sample_size(load->in.type),
+                  to + (count - BLOCK_WIDTH) * sample_size(load->out.type), BLOCK_WIDTH);
     }
 }
 
-static void keep_alpha(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
-                       size_t count) {
+void keep_alpha_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count) {
     const size_t channels = (size_t)ending->out.channels, size = sample_size(ending->out.type);
     size_t done = 0;
     if (ending->source.type == ending->out.type) {
@@ -44,37 +43,39 @@ static EndingRows advanced(const Ending *ending, EndingRows rows, size_t samples
     return rows;
 }
 
-static void compute(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count) {
+/* Does all of an ending but keep_alpha. The last vectors overlap as those of a load do. */
+static void combine_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
+                         size_t count) {
     const size_t channels = (size_t)ending->out.channels;
-    if (count < GRAIN || !set->end(ending, rows, count - count % GRAIN)) {
+    if (count < BLOCK_WIDTH || !set->end(ending, rows, count - count % BLOCK_WIDTH)) {
         for (size_t pixel = 0; pixel < count; pixel += channels) {
             for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
                 end_sample(ending, rows, i, pixel + channels - 1);
             }
         }
-    } else if (count % GRAIN != 0) {
-        const EndingRows end = advanced(ending, *rows, count - GRAIN);
-        set->end(ending, &end, GRAIN);
+    } else if (count % BLOCK_WIDTH != 0) {
+        const EndingRows end = advanced(ending, *rows, count - BLOCK_WIDTH);
+        set->end(ending, &end, BLOCK_WIDTH);
     }
 }
 
 void end_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows, size_t count) {
     if (ending->kind != END_PLAIN) {
-        compute(set, ending, rows, count);
+        combine_span(set, ending, rows, count);
     }
     if (ending->keep_alpha) {
-        keep_alpha(set, ending, rows, count);
+        keep_alpha_span(set, ending, rows, count);
     }
 }
 
-/* Whether the rows of an operand follow each other with no gap, and are as long as those of the output. Short
- * rows are then done as one long one. */
+/* Whether the rows of an operand are short, as long as the output's, and follow each other with no gap. If
+ * that holds for every operand, the rows are joined into one span. */
 static bool can_join(const ImageFormat *out, const Rows *rows, SampleType type) {
     return row_samples(out) < PIECE && rows->stride == row_samples(out) * sample_size(type);
 }
 
-/* How many of the output's rows from y on can be joined. A source that holds the whole image may begin
- * anywhere in it. */
+/* How many of the `left` output rows from y can be joined. The source's rows wrap if it holds the whole
+ * image. */
 static int joinable_rows(const Rows *source, int source_y, int y, int left, int height) {
     const int count = MIN(left, height - y);
     return source_y < source->first ? MIN(count, source->first - source_y) : count;
@@ -107,27 +108,18 @@ void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source
     }
 }
 
-/* Algorithms cut rows at multiples of GRAIN, which must not divide a pixel that has alpha. */
-bool ending_suits_spans(const Ending *ending) {
-    return !ending->source.has_alpha || GRAIN % ending->out.channels == 0;
-}
-
-void band_deliver(const CpuBand *band, const Finisher *finisher, const InstructionSet *set,
-                  const uint8_t *sums, int row, size_t sample, size_t count) {
+void band_deliver(const CpuBand *band, const Finisher *finisher, const uint8_t *sums, int row, size_t sample,
+                  size_t count) {
     if (!band->ending) {
-        finish_span(finisher, set, sums, band_output(band, row, sample), count);
+        finish_span(finisher, band->set, sums, band_output(band, row, sample), count);
         return;
     }
     for (size_t done = 0; done < count; done += PIECE) {
-        _Alignas(64) uint8_t finished[PIECE * sizeof(double)];
+        _Alignas(64) uint8_t buffer[PIECE * sizeof(double)];
         const size_t piece = MIN(count - done, PIECE);
-        EndingRows rows =
-            ending_rows_from(band->ending, band->source, band->out, band->out->first + row, sample + done);
-        rows.sums[0] = sums + done * sample_size(finisher->sum);
-        if (finisher->method != FINISH_COPY) {
-            finish_span(finisher, set, rows.sums[0], finished, piece);
-            rows.sums[0] = finished;
-        }
-        end_span(set, band->ending, &rows, piece);
+        EndingRows rows = band_ending_rows(band, row, sample + done);
+        rows.sums[0] =
+            finished_span(finisher, band->set, sums + done * sample_size(finisher->sum), buffer, piece);
+        end_span(band->set, band->ending, &rows, piece);
     }
 }

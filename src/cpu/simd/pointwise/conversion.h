@@ -1,8 +1,8 @@
 /* The converter of filter/loads/conversion.h on whole vectors, with the same results. */
 #pragma once
 
-#include "cpu/simd/alpha.h"
-#include "cpu/simd/holes.h"
+#include "cpu/simd/pointwise/alpha.h"
+#include "cpu/simd/pointwise/holes.h"
 
 ALWAYS_INLINE Doubles inverse_roots(Doubles values, unsigned n) {
     Doubles guess = (Doubles)((Ulongs)ROOT_GUESS((Uints)values, n) >> 32 << 32);

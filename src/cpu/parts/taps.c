@@ -1,16 +1,18 @@
-#include "cpu/algorithms/taps.h"
+/* Choosing the arithmetic of a pass, and packing its weights into a TapProgram. */
+#include "cpu/parts/taps.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/algorithms/finisher.h"
-
 enum { FLOAT_PART_TAPS = 40, LIMB_BITS = 15, TWO_LIMB_LIMIT = 1 << 29 };
 
+/* A pass of one row or column may be half of a separable filter. */
 static size_t float_roundings(const Pass *pass) {
     return pass->width == 1 || pass->height == 1 ? FLOAT_ROUNDINGS / 2 : FLOAT_ROUNDINGS;
 }
 
+/* Whether single precision keeps the promised accuracy, if the taps are summed in parts of FLOAT_PART_TAPS.
+ */
 static bool floats_are_enough(const Pass *pass) {
     const size_t block_taps =
         (size_t)pass->width * (size_t)(pass->height == 1 ? 1 : pass->height + BLOCK_ROWS - 1);
@@ -27,7 +29,8 @@ static bool floats_are_enough(const Pass *pass) {
     return true;
 }
 
-/* Limb 0 is the higher. The lower is as near zero as it can be. */
+/* A weight that is too large for a dot product is split into two limbs. Limb 0 is the higher, and the lower
+ * is as near zero as it can be. */
 static int64_t limb_of(const Arithmetic *arithmetic, int64_t weight, int limb) {
     if (arithmetic->limbs == 1) {
         return weight;
@@ -104,16 +107,17 @@ Arithmetic choose_arithmetic(const Pass *pass, const InstructionSet *set) {
     return arithmetic;
 }
 
-const char *arithmetic_name(const Arithmetic *arithmetic) {
-    switch (arithmetic->kind) {
-    case SUM_BYTE_QUADS: return "8-bit dot products";
-    case SUM_BYTE_PAIRS:
-    case SUM_WORD_PAIRS: return arithmetic->limbs == 1 ? "16-bit dot products" : "split 16-bit dot products";
-    case SUM_WIDE_PAIRS: return "widened 16-bit dot products";
-    case SUM_FLOATS: return "float32 sums";
-    case SUM_LONGS: return "int64 sums";
-    default: return "float64 sums";
+const char *arithmetic_name(Arithmetic arithmetic) {
+    const SumShape shape = sum_shape(arithmetic.kind);
+    if (shape.group_taps == 1) {
+        return shape.sum == IMGCONV_F32   ? "float32 sums"
+               : shape.sum == IMGCONV_F64 ? "float64 sums"
+                                          : "int64 sums";
     }
+    return shape.group_taps == 4               ? "8-bit dot products"
+           : arithmetic.kind == SUM_WIDE_PAIRS ? "widened 16-bit dot products"
+           : arithmetic.limbs == 1             ? "16-bit dot products"
+                                               : "split 16-bit dot products";
 }
 
 int64_t word_bias(const Pass *pass) {
@@ -143,7 +147,8 @@ static int64_t packed_weight(const Packer *packer, ptrdiff_t index) {
     return limb_of(packer->arithmetic, packer->pass->whole[index], packer->limb);
 }
 
-/* A real weight of zero stays, so that it meets a NaN as the plain sum does. */
+/* Whether a place has a weight for output row r. A real weight of zero counts, so that it meets a NaN as it
+ * does in the plain sum. */
 static bool feeds(const Packer *packer, TapPlace place, int r) {
     const ptrdiff_t index = weight_index(packer->pass, place, r);
     return index >= packer->first && index <= packer->last &&
@@ -159,9 +164,8 @@ static unsigned rows_fed(const Packer *packer, TapPlace place) {
 }
 
 static void store_weight(const Packer *packer, ptrdiff_t index, uint8_t *to, size_t slot) {
-    const Pass *pass = packer->pass;
     if (packer->shape.group_taps == 1 && sample_is_float(packer->shape.sum)) {
-        store_real(to, packer->shape.sum, 0, pass->real ? pass->real[index] : (double)pass->whole[index]);
+        store_real(to, packer->shape.sum, 0, weight_of(packer->pass, (size_t)index));
         return;
     }
     const int group_taps = packer->shape.group_taps;
@@ -179,7 +183,8 @@ static void add_group(const Packer *packer, const TapPlace *group, int rows) {
     for (size_t slot = 0; slot < (size_t)packer->shape.group_taps; slot++) {
         const TapPlace place = {group[slot].row + rows, group[slot].column};
         if (slot < group_addresses(packer->arithmetic->kind)) {
-            taps->places[taps->count++] = place;
+            const int stack = is_stacked(packer->arithmetic->kind) ? packer->shape.group_taps : 1;
+            taps->places[taps->count++] = (TapPlace){place.row / stack, place.column};
         }
         for (int r = 0; r < BLOCK_ROWS; r++) {
             if (feeds(packer, place, r)) {
@@ -191,6 +196,7 @@ static void add_group(const Packer *packer, const TapPlace *group, int rows) {
     }
 }
 
+/* Fills up a group and appends it. A kernel of one row gets a copy for each row of the block. */
 static void close_group(const Packer *packer, TapPlace *group, int filled) {
     for (int slot = filled; slot < packer->shape.group_taps; slot++) {
         group[slot] = (TapPlace){0, -1};
@@ -200,8 +206,9 @@ static void close_group(const Packer *packer, TapPlace *group, int filled) {
     }
 }
 
-/* Fills the gaps in masks, and those between the groups that feed every row, so that runs are long. A zero
- * weight does no harm to whole numbers, and with real weights there is no gap. */
+/* Finds the runs of groups that feed the same rows. To make them long, a group also feeds any row between two
+ * that it feeds, and a group between two that feed every row does so too. A zero weight does no harm to whole
+ * numbers, and real weights leave no such gaps. */
 static void find_runs(TapProgram *program, size_t begin, size_t end) {
     uint8_t *masks = program->masks;
     for (size_t g = begin, last_full = end; g < end; g++) {
@@ -265,7 +272,7 @@ static void add_sides(Packer *packer) {
     }
 }
 
-/* A group is one column of a stack of rows. */
+/* Packs the taps of a stacked kind, where a group is one column of a stack of rows. */
 static void add_stacks(const Packer *packer) {
     const Pass *pass = packer->pass;
     const SumKind kind = packer->arithmetic->kind;
@@ -290,15 +297,16 @@ static void add_stacks(const Packer *packer) {
     }
 }
 
-size_t dense_taps_bytes(const Convolution *convolution, const InstructionSet *set) {
-    const Arithmetic arithmetic = choose_arithmetic(&convolution->dense, set);
+size_t dense_taps_bytes(const CpuTask *task) {
+    const Pass *pass = &task->convolution->dense;
+    const Arithmetic arithmetic = choose_arithmetic(pass, task->set);
     const SumShape shape = sum_shape(arithmetic.kind);
     const size_t group_bytes = 1 + BLOCK_ROWS * lane_size(shape) + sizeof(size_t);
-    return pass_weight_count(&convolution->dense) * (size_t)arithmetic.limbs *
+    return pass_weight_count(pass) * (size_t)arithmetic.limbs *
            (CEIL_DIV(group_bytes, (size_t)shape.group_taps) + sizeof(TapPlace));
 }
 
-bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error *error) {
+bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Setup *setup) {
     Packer packer = {pass, sum_shape(arithmetic->kind), arithmetic, 0, taps, 0, PTRDIFF_MAX};
     const size_t group_taps = (size_t)packer.shape.group_taps;
     const size_t block_taps =
@@ -308,10 +316,10 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error
     TapProgram *program = &taps->program;
     program->one_row = pass->height == 1;
     program->limb_bits = arithmetic->limb_bits;
-    program->masks = allocate_zeroed(most_groups, 1, error);
-    program->weights = allocate_zeroed(most_groups, BLOCK_ROWS * lane_size(packer.shape), error);
-    taps->places = allocate(most_groups, group_taps * sizeof *taps->places, error);
-    program->run_ends = allocate(most_groups, sizeof *program->run_ends, error);
+    program->masks = setup_table(setup, most_groups, 1);
+    program->weights = setup_table(setup, most_groups, BLOCK_ROWS * lane_size(packer.shape));
+    taps->places = setup_table(setup, most_groups, group_taps * sizeof *taps->places);
+    program->run_ends = setup_table(setup, most_groups, sizeof *program->run_ends);
     if (!program->masks || !program->run_ends || !program->weights || !taps->places) {
         return false;
     }
@@ -333,9 +341,8 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Error
     return true;
 }
 
-void release_taps(Taps *taps) {
-    free(taps->program.masks);
-    free(taps->program.run_ends);
-    free(taps->program.weights);
-    free(taps->places);
+void locate_taps(const Taps *taps, const uint8_t *const *rows, size_t stride, const uint8_t **addresses) {
+    for (size_t i = 0; i < taps->count; i++) {
+        addresses[i] = rows[taps->places[i].row] + (size_t)MAX(taps->places[i].column, 0) * stride;
+    }
 }

@@ -1,15 +1,17 @@
-#include "cpu/algorithms/across.h"
+/* Which kernel suits a pass across into a ring, what it costs, and the loads and weights that it takes. */
+#include "cpu/ring/across.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { FARTHEST_SHARING = 3 /* vectors */ };
+enum { FARTHEST_SHARING = 3 }; /* the most vectors between the two that share loads */
 
 static bool has_limbs(AcrossKind kind) {
     return kind == ACROSS_BYTE_LIMBS || kind == ACROSS_WORD_LIMBS;
 }
 
-/* Limb 0 is the lower, and is as near zero as it can be. */
+/* A weight that is too large for a dot product is split into two limbs. Limb 0 is the lower, and is as near
+ * zero as it can be. */
 static int64_t limb_of(const AcrossProgram *program, int64_t weight, int limb) {
     if (!has_limbs(program->kind)) {
         return limb ? 0 : weight;
@@ -36,12 +38,13 @@ static bool byte_limbs_fit(const Pass *pass, const AcrossProgram *program) {
     for (int b = 0; b < pass->width; b++) {
         magnitude += llabs(limb_of(program, pass->whole[b], 1));
     }
-    return pass->in.type == IMGCONV_U8 && column_step(pass) <= WIDEST_SHUFFLED_STEP &&
+    return pass->in.type == IMGCONV_U8 && column_stride(pass) <= WIDEST_SHUFFLED_STRIDE &&
            limb_of(program, pass->weight_bound, 1) <= INT8_MAX &&
            magnitude * pass->sample_bound <= (program->is_signed ? INT16_MAX : UINT16_MAX);
 }
 
-/* Nothing is clamped here, and a row of zeros must give zeros, as it does beyond a zero border. */
+/* Whether the finish is only a rounding shift. The kernels do not clamp, and a row of zeros must give zeros,
+ * as it does beyond a zero border. */
 static bool only_rounds(const Pass *pass) {
     const Finish *finish = &pass->finish;
     return !finish->absolute && finish->offset >= 0 && finish->offset < finish->divisor &&
@@ -49,6 +52,7 @@ static bool only_rounds(const Pass *pass) {
            (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
 }
 
+/* Chooses the kind and the rounding for whole weights. Returns false if no kind is exact. */
 static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *set, AcrossProgram *program) {
     for (int b = 0; b < pass->width; b++) {
         program->is_signed |= pass->whole[b] < 0;
@@ -81,17 +85,16 @@ static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *
     return pass->sum_bound + pass->finish.offset < DOUBLE_SUM_LIMIT;
 }
 
-/* The weights under the lane that lies `offset` samples into a window. Real ones are halved, so that the
- * pass down can add any two of their sums without overflow. */
-static void pack_weights(const AcrossPass *across, size_t offset, uint8_t *to) {
+/* Packs the weights of one group of taps. Real weights are halved, so that the pass down can add any two of
+ * their sums without overflow. */
+static void pack_weights(const AcrossPass *across, size_t group, uint8_t *to) {
     const Pass *pass = across->pass;
     const AcrossKind kind = across->program.kind;
-    const size_t first = offset / across->program.packing.step, taps = across->program.packing.taps;
+    const size_t taps = across->program.packing.taps, first = group * taps;
     if (kind == ACROSS_FLOATS || kind == ACROSS_DOUBLES) {
         const double weight =
             pass->real ? pass->real[first] / 2 : (double)pass->whole[first] / (double)pass->finish.divisor;
-        const float single = (float)weight;
-        memcpy(to, kind == ACROSS_FLOATS ? (const void *)&single : &weight, kind == ACROSS_FLOATS ? 4 : 8);
+        store_real(to, kind == ACROSS_FLOATS ? IMGCONV_F32 : IMGCONV_F64, 0, weight);
         return;
     }
     uint32_t lanes[2] = {0, 0};
@@ -117,7 +120,7 @@ static void divide_loads(AcrossPass *across, size_t groups, size_t lag) {
     program->run_ends[1] = has_two_sums ? (program->run_ends[0] + program->run_ends[2]) / 2 : groups;
 }
 
-/* Which taps, or groups of them, the two vectors take at load i. */
+/* The group of taps that each of the two vectors takes at load i. */
 static void choose_groups(const AcrossPass *across, size_t i, size_t groups[2]) {
     const size_t count = across->program.load_count, *ends = across->program.run_ends;
     if (!across->pass->is_antisymmetric) {
@@ -132,8 +135,8 @@ static void choose_groups(const AcrossPass *across, size_t i, size_t groups[2]) 
     groups[1] = i < lead ? last - i : i < half ? i - lead : i < ends[2] ? last - (i - half + lead) : i - half;
 }
 
-/* Everything but the loads themselves. Lanes of taps lie `stride` apart, so at the same address the second
- * vector has the lane that the first had `lag` lanes earlier. */
+/* Fills in all but the loads, or returns false. Groups of taps lie `stride` samples apart, so at any address
+ * the second vector finds the group that the first found `lag` groups earlier. */
 static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set) {
     AcrossProgram *program = &across->program;
     program->kind = down == DOWN_FLOATS ? ACROSS_FLOATS : ACROSS_DOUBLES;
@@ -143,13 +146,13 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     }
     const size_t taps = program->kind == ACROSS_BYTE_LIMBS ? 4 : program->kind >= ACROSS_FLOATS ? 1 : 2;
     const size_t lanes = (size_t)set->vector_bytes / (program->kind == ACROSS_DOUBLES ? 8 : 4);
-    const size_t stride = taps * column_step(pass), groups = CEIL_DIV((size_t)pass->width, taps);
+    const size_t stride = taps * column_stride(pass), groups = CEIL_DIV((size_t)pass->width, taps);
     across->pass = pass;
-    across->is_short =
-        set->sum_short_across && taps == 2 && is_short(groups) && column_step(pass) <= WIDEST_SHUFFLED_STEP;
+    across->is_short = set->sum_short_across && taps == 2 && is_short(groups) &&
+                       column_stride(pass) <= WIDEST_SHUFFLED_STRIDE;
     across->has_lines =
         (taps == 2 && !across->is_short) || (program->kind == ACROSS_DOUBLES && pass->in.type != IMGCONV_F64);
-    across->program.packing = (Packing){pass->in.type, taps, .step = column_step(pass)};
+    across->program.packing = (Packing){pass->in.type, taps, .stride = column_stride(pass)};
     across->reach = (groups - 1) * stride;
     program->distance = lanes;
     for (size_t distance = FARTHEST_SHARING * lanes; taps < 4 && !across->is_short && distance > 0;
@@ -160,9 +163,9 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     const size_t lag =
         taps == 4 || program->distance % stride ? groups : MIN(program->distance / stride, groups);
     divide_loads(across, groups, lag);
-    program->lead = taps == 4 && column_step(pass) == 3 ? GRAIN : 0;
-    for (across->grain = GRAIN; across->grain % (2 * program->distance);) {
-        across->grain += GRAIN;
+    program->lead = taps == 4 && column_stride(pass) == 3 ? BLOCK_WIDTH : 0;
+    for (across->multiple = BLOCK_WIDTH; across->multiple % (2 * program->distance);) {
+        across->multiple += BLOCK_WIDTH;
     }
     return program->kind != ACROSS_FLOATS || groups < FLOAT_ROUNDINGS;
 }
@@ -173,7 +176,7 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
         return INFINITY;
     }
     const AcrossProgram *program = &across.program;
-    const double loads = program->packing.taps == 4 && program->packing.step % 2
+    const double loads = program->packing.taps == 4 && program->packing.stride % 2
                              ? (double)(program->load_count + 3) / 4
                              : (double)(program->load_count + across.lone_loads) / 2;
     const double products = (double)program->load_count * (has_limbs(program->kind) ? 2 : 1);
@@ -182,10 +185,11 @@ double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet 
         PACK_AND_STORE;
     return vectors * (program->packing.taps > 1 ? set->stacked_nanoseconds : set->float_nanoseconds) *
            (program->kind == ACROSS_DOUBLES ? 8 : 4) / set->vector_bytes *
-           padding_factor(row_samples(&pass->out), across.grain);
+           padding_factor(row_samples(&pass->out), across.multiple);
 }
 
-/* The sums start from what rounds them, makes up for offset samples, and offsets stacked results in turn. */
+/* The sums start from a bias. It rounds them, makes up for the offset of U16 samples, and gives stacked
+ * results their own offset. */
 static void set_biases(AcrossProgram *program, const Pass *pass) {
     const int64_t offset = pass->finish.offset;
     const bool in_words = program->kind == ACROSS_WORD_LIMBS;
@@ -203,40 +207,36 @@ static void set_biases(AcrossProgram *program, const Pass *pass) {
     }
 }
 
+/* The shuffle that packs each lane's taps. An index of 128 gives a zero byte. */
 static void set_places(Packing *packing) {
     const size_t size = sample_size(packing->type), slot = 4 / packing->taps;
     for (size_t i = 0; i < sizeof packing->places; i++) {
-        const size_t sample = i % 16 / 4 + i % 4 / slot * packing->step;
+        const size_t sample = i % 16 / 4 + i % 4 / slot * packing->stride;
         packing->places[i] = (uint8_t)(i % slot < size ? sample * size + i % slot : 128);
     }
 }
 
-bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, const InstructionSet *set,
-                    Error *error) {
-    lay_out(across, pass, down, set);
+bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, Setup *setup) {
+    lay_out(across, pass, down, setup->set);
     AcrossProgram *program = &across->program;
-    if (!(program->loads = allocate_zeroed(program->load_count, sizeof *program->loads, error))) {
+    if (!(program->loads = setup_table(setup, program->load_count, sizeof *program->loads))) {
         return false;
     }
-    const size_t stride = across->program.packing.taps * across->program.packing.step;
+    const size_t stride = program->packing.taps * program->packing.stride;
     const size_t size = program->kind == ACROSS_DOUBLES ? 8 : 4;
     for (size_t i = 0; i < program->load_count; i++) {
         size_t groups[2];
         choose_groups(across, i, groups);
         for (size_t v = 0; v < 2; v++) {
             program->loads[i].offsets[v] = (uint32_t)((groups[v] * stride + v * program->distance) * size);
-            pack_weights(across, groups[v] * stride, program->loads[i].weights[v]);
+            pack_weights(across, groups[v], program->loads[i].weights[v]);
         }
     }
-    if (across->program.packing.taps > 1) {
+    if (program->packing.taps > 1) {
         set_biases(program, pass);
-        set_places(&across->program.packing);
+        set_places(&program->packing);
     }
     return true;
-}
-
-void across_release(AcrossPass *across) {
-    free(across->program.loads);
 }
 
 const char *across_name(const AcrossPass *across) {
@@ -248,14 +248,10 @@ const char *across_name(const AcrossPass *across) {
     return names[across->program.kind];
 }
 
-void across_sum(const AcrossPass *across, const InstructionSet *set, const AcrossSpan *span) {
-    (across->is_short ? set->sum_short_across : set->sum_across)(&across->program, span);
-}
-
 void across_fill_line(const AcrossPass *across, const InstructionSet *set, const uint8_t *window,
                       size_t count, uint8_t *line) {
     if (across->program.kind == ACROSS_DOUBLES) {
-        set->convert(window, across->pass->in.type, line, IMGCONV_F64, ROUND_UP(count + across->reach, 16));
+        set->widen(window, across->pass->in.type, line, IMGCONV_F64, ROUND_UP(count + across->reach, 16));
     } else {
         set->pack_line(&across->program.packing, window, line, count + across->reach);
     }
