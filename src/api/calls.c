@@ -48,7 +48,8 @@ static void adopt_after_fork(Job *job) {
     if (job->forks != fork_count()) {
         job->lock = job->log.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         job->log.waiting = (Buffer){0};
-        job->log.holds = job->calls = 0;
+        job->log.holds = 0;
+        job->calls = 0;
         job->cache = NULL;
         job->idle_workspaces = NULL;
         job->forks = fork_count();

@@ -170,7 +170,7 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
     sink->to = file_run_stored_format(run, &sink->from);
     sink->mark_is_spare = run->holes.mark_is_spare;
     if (needs_range_check(run, sink)) {
-        sink->watch = (RangeWatch){.row_step = 1, .least = -0.5, .most = sink->to.maxval + 0.5};
+        sink->watch = (RangeWatch){.row_interval = 1, .least = -0.5, .most = sink->to.maxval + 0.5};
     }
     if (!run->output) {
         return true;

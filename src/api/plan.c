@@ -151,8 +151,12 @@ void imgconv_plan_free(imgconv_plan *plan) {
     Error failure;
     if (plan && job_enter(plan->images.job, &failure)) {
         Job *job = plan->images.job;
-        queue_close(plan->queue);
-        cache_return(job, plan->prepared);
+        if (plan->queue) {
+            queue_close(plan->queue);
+            cache_return_lazily(plan->prepared);
+        } else {
+            cache_return(job, plan->prepared);
+        }
         free(plan);
         job->plans--;
         job->holders--;

@@ -123,9 +123,13 @@ Prepared *cache_take(Job *job, const PlanKey *key, Error *error) {
     return is_planned ? prepared : NULL;
 }
 
+void cache_return_lazily(Prepared *prepared) {
+    prepared->users--;
+}
+
 void cache_return(Job *job, Prepared *prepared) {
     if (prepared) {
-        prepared->users--;
+        cache_return_lazily(prepared);
         evict(job, KEPT_SHAPES);
     }
 }

@@ -27,5 +27,8 @@ typedef struct Prepared {
 Prepared *cache_take(Job *job, const PlanKey *key, Error *error);
 void cache_return(Job *job, Prepared *prepared); /* takes NULL too */
 
+/* Returns a plan and frees nothing yet, since freeing a program may wait for all work on a GPU. */
+void cache_return_lazily(Prepared *prepared);
+
 /* Frees the plans that are not in use. Call it whenever the job's filters or options change. */
 void cache_clear(Job *job);

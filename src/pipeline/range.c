@@ -42,10 +42,10 @@ static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *fo
 
 void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows) {
     /* Of each group of rows the middle one is watched, which is more typical than the image's top edge. */
-    const int step = watch->row_step, middle = MIN(step, format->height) / 2;
+    const int interval = watch->row_interval, middle = MIN(interval, format->height) / 2;
     Range own = {.low = INFINITY, .high = -INFINITY};
-    for (int y = rows->first; step > 0 && y < rows->first + rows->count; y++) {
-        if (y % step == middle) {
+    for (int y = rows->first; interval > 0 && y < rows->first + rows->count; y++) {
+        if (y % interval == middle) {
             add_row(&own, watch, format, mark, row_at(rows, y, format->height));
         }
     }

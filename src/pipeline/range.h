@@ -12,7 +12,7 @@ typedef struct {
 } Range;
 
 typedef struct {
-    int row_step;       /* one row in this many is looked at; 0 for none */
+    int row_interval;   /* one row in this many is looked at; 0 for none */
     double least, most; /* values count as `below` and `above` beyond these */
     pthread_mutex_t lock;
     Range range;

@@ -55,9 +55,9 @@ static double clamped_from(const Sink *sink) {
 static void choose_watches(const Job *job, const Source *source, const Plan *plan, Sink *sink) {
     sink->mark = plan_mark(plan);
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (sink->watch.row_step == 0) {
+    if (sink->watch.row_interval == 0) {
         sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(sink);
-        sink->watch.row_step = sink->watch.most > 0 ? WATCHED_ROW_STEP : 0;
+        sink->watch.row_interval = sink->watch.most > 0 ? WATCHED_ROW_INTERVAL : 0;
     }
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
                         !job->chose_no_data && !reader_info(source->frame->reader)->nan_is_missing &&
@@ -67,7 +67,7 @@ static void choose_watches(const Job *job, const Source *source, const Plan *pla
 
 static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes) {
     const Range *range = &sink->watch.range;
-    if (sink->watch.row_step == WATCHED_ROW_STEP && 2 * range->above > range->count) {
+    if (sink->watch.row_interval == WATCHED_ROW_INTERVAL && 2 * range->above > range->count) {
         note(notes, "most of the picture is clipped to white, as %s",
              brightens(plan) ? "the kernel sums to more than 1; --normalize divides by that sum"
              : sink->from.maxval

@@ -77,7 +77,7 @@ static void write_mask(const Sink *sink, const Rows *rows) {
 
 static void watch_nan(Sink *sink, const Rows *rows) {
     bool met = false;
-    for (int y = 0; y < rows->count; y += WATCHED_ROW_STEP) {
+    for (int y = 0; y < rows->count; y += WATCHED_ROW_INTERVAL) {
         for (size_t i = 0; i < row_samples(&sink->from); i++) {
             met |= isnan(load_real(rows->data + (size_t)y * rows->stride, sink->from.type, i));
         }

@@ -9,7 +9,7 @@
 #include "filter/weights.h"
 #include "pipeline/range.h"
 
-enum { WATCHED_ROW_STEP = 16 }; /* a watch that only leads to a note looks at one row in this many */
+enum { WATCHED_ROW_INTERVAL = 16 }; /* a watch that only leads to a note looks at one row in this many */
 
 typedef struct {
     Int128 whole;

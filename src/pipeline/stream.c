@@ -100,8 +100,7 @@ static bool filter_band(Stream *stream, Workspace *workspace, Band *band, BandTi
     return runner_run(runner, workspace, band, times, error);
 }
 
-/* Waits until all earlier rows are appended. Only one thread appends at a time, so its time counts in full.
- */
+/* Waits for all earlier rows first. Only one thread appends at a time, so its time counts in full. */
 static bool append_in_order(Stream *stream, Workspace *workspace, const Rows *rows, double *busy_ms,
                             Error *error) {
     pthread_mutex_lock(&stream->lock);
