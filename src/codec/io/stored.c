@@ -34,8 +34,8 @@ static int64_t whole_at(StoredType stored, const void *from, size_t i) {
     }
 }
 
-void widen_stored(StoredType stored, const void *from, SampleType type, void *to, size_t stride,
-                  size_t count) {
+static inline __attribute__((always_inline)) void widen(StoredType stored, const void *from, SampleType type,
+                                                        void *to, size_t stride, size_t count) {
     const bool gives_floats = sample_is_float(type);
     for (size_t i = 0; i < count; i++) {
         if (!gives_floats) {
@@ -47,5 +47,16 @@ void widen_stored(StoredType stored, const void *from, SampleType type, void *to
                        : stored.size == 4 ? ((const float *)from)[i]
                                           : ((const double *)from)[i]);
         }
+    }
+}
+
+/* Each size gets a loop of its own, which does not test the size for every number. */
+void widen_stored(StoredType stored, const void *from, SampleType type, void *to, size_t stride,
+                  size_t count) {
+    switch (stored.size) {
+    case 1: widen((StoredType){stored.kind, 1}, from, type, to, stride, count); break;
+    case 2: widen((StoredType){stored.kind, 2}, from, type, to, stride, count); break;
+    case 4: widen((StoredType){stored.kind, 4}, from, type, to, stride, count); break;
+    default: widen((StoredType){stored.kind, 8}, from, type, to, stride, count); break;
     }
 }

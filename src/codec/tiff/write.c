@@ -147,7 +147,12 @@ static void subtract_left_pixels(const ImageFormat *image, uint8_t *restrict to,
                                  const uint8_t *restrict row) {
     const size_t channels = (size_t)image->channels, count = row_samples(image);
     if (image->type == IMGCONV_U8) {
-        for (size_t i = channels; i < count; i++) {
+        typedef uint8_t Bytes __attribute__((vector_size(16), aligned(1), may_alias));
+        size_t i = channels;
+        for (; i + sizeof(Bytes) <= count; i += sizeof(Bytes)) {
+            *(Bytes *)(to + i) -= *(const Bytes *)(row + i - channels);
+        }
+        for (; i < count; i++) {
             to[i] -= row[i - channels];
         }
     } else {
