@@ -67,10 +67,10 @@ size_t setup_scratch(Setup *setup, size_t count, size_t size) {
 }
 
 void cpu_release(CpuConvolution *prepared) {
-    for (size_t i = 0; prepared && i < prepared->tables.size / sizeof(void *); i++) {
-        free(((void **)(void *)prepared->tables.data)[i]);
-    }
     if (prepared) {
+        for (size_t i = 0; i < prepared->tables.size / sizeof(void *); i++) {
+            free(((void **)(void *)prepared->tables.data)[i]);
+        }
         buffer_free(&prepared->tables);
     }
     free(prepared);

@@ -1,4 +1,4 @@
-/* The processor's ceilings, for the command's rooflines. */
+/* Measures the processor's peak arithmetic and bandwidth, for the command's rooflines. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,18 +1,19 @@
-/* The stages of a transform along one side of a tile, and their twiddle factors. */
+/* The layers of butterflies that transform one side of a tile, and their twiddle factors. */
 #pragma once
 
 #include "cpu/algorithm.h"
 
-enum { MOST_STAGES = 4 };
+enum { MOST_LAYERS = 4 };
 
-/* Cuts each block of `length` points into `radix` blocks of `leg` points, which the next stage takes. */
+/* A layer cuts each block of `length` points into `radix` blocks of `leg` points, which the next layer takes.
+ */
 typedef struct {
     size_t radix, length, leg;
     const double *twiddles; /* [leg][radix - 1] complex numbers */
-} AxisStage;
+} Layer;
 
 typedef struct {
-    AxisStage stages[MOST_STAGES]; /* all but the last, of LAST_RADIX */
+    Layer layers[MOST_LAYERS]; /* all but the last layer, whose radix is LAST_RADIX */
     size_t count;
 
 } Axis;
@@ -20,6 +21,6 @@ typedef struct {
 /* The length is a multiple of 32: a power of two up to 16384, or 3 or 5 times one up to 1024. */
 bool axis_prepare(Axis *axis, size_t length, Setup *setup);
 
-static inline size_t twiddles_per_butterfly(const AxisStage *stage) {
-    return 2 * (stage->radix - 1);
+static inline size_t twiddles_per_butterfly(const Layer *layer) {
+    return 2 * (layer->radix - 1);
 }

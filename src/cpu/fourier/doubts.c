@@ -1,25 +1,28 @@
+/* Checking the float sums of a tile, and summing again those that the error bound does not cover. */
 #include "cpu/fourier/doubts.h"
 
 /* With one nonzero sample in this many, adding those alone is faster than the vector sums of all. */
 enum { SPARSE_SHARE = 64 };
 
 typedef struct {
-    size_t at; /* in its row */
+    size_t at; /* the sample's index in its row */
     double value;
 } Nonzero;
 
-/* There is a mark for every BLOCK_ROWS rows by BLOCK_WIDTH samples of each part. */
-static size_t marks_per_row(const Checker *checker) {
+/* Sums are rejected in blocks of BLOCK_ROWS x BLOCK_WIDTH. Each block of each part has a byte that says so.
+ */
+static size_t blocks_per_row(const Checker *checker) {
     return CEIL_DIV(checker->samples, BLOCK_WIDTH);
 }
 
-static size_t mark_count(const Checker *checker) {
-    return 2 * marks_per_row(checker) * (checker->rows / BLOCK_ROWS);
+static size_t block_count(const Checker *checker) {
+    return 2 * blocks_per_row(checker) * (checker->rows / BLOCK_ROWS);
 }
 
-static uint8_t *marks_of(const Doubts *doubts, size_t part, size_t row) {
+static uint8_t *rejected_of(const Doubts *doubts, size_t part, size_t row) {
     const Checker *checker = doubts->checker;
-    return doubts->tile->scratch + checker->marks_at + (row / BLOCK_ROWS * 2 + part) * marks_per_row(checker);
+    return doubts->tile->scratch + checker->rejected_at +
+           (row / BLOCK_ROWS * 2 + part) * blocks_per_row(checker);
 }
 
 static Nonzero *listed_of(const Doubts *doubts, size_t part) {
@@ -41,7 +44,7 @@ bool checker_prepare(Checker *checker, const Pass *pass, const Tiling *tiling, S
         checker->listed_at[part] = setup_scratch(setup, checker->most_listed, sizeof(Nonzero));
         checker->row_starts_at[part] = setup_scratch(setup, checker->rows + 1, sizeof(size_t));
     }
-    checker->marks_at = setup_scratch(setup, mark_count(checker), 1);
+    checker->rejected_at = setup_scratch(setup, block_count(checker), 1);
     return stencil_prepare(&checker->stencil, pass, setup);
 }
 
@@ -75,10 +78,10 @@ static bool list_row(const Doubts *doubts, size_t part, size_t row, const uint8_
     return true;
 }
 
-/* Gives each flag those of the next taps - 1 too, `step` apart, by doubling its reach. */
-static void spread_over(const Checker *checker, uint8_t *flags, size_t taps, size_t step) {
+/* Joins each flag with the next taps - 1, which lie `stride` apart. Each round doubles the reach. */
+static void spread_over(const Checker *checker, uint8_t *flags, size_t taps, size_t stride) {
     for (size_t reach = 1; reach < taps; reach *= 2) {
-        const size_t distance = MIN(reach, taps - reach) * step;
+        const size_t distance = MIN(reach, taps - reach) * stride;
         checker->kernels->spread(flags, distance, checker->rows * checker->samples - distance);
     }
 }
@@ -102,19 +105,19 @@ static void survey(Doubts *doubts, size_t part) {
     doubts->is_surveyed[part] = true;
 }
 
-/* The plain sum of a whole row, without its terms of zero. */
+/* Makes a row of sums from the listed nonzero samples alone. */
 static void sum_listed(const Doubts *doubts, size_t part, size_t row, double *sums) {
     const Pass *pass = doubts->checker->stencil.pass;
-    const size_t step = column_stride(pass), width = (size_t)pass->width, count = doubts->tile->count[part];
+    const size_t stride = column_stride(pass), width = (size_t)pass->width, count = doubts->tile->count[part];
     const size_t *starts = row_starts_of(doubts, part) + row;
     memset(sums, 0, count * sizeof *sums);
     for (size_t a = 0; a < (size_t)pass->height; a++) {
         const double *weights = pass->real + a * width;
         for (size_t i = starts[a]; i < starts[a + 1]; i++) {
             const Nonzero sample = listed_of(doubts, part)[i];
-            const size_t end = MIN(width, sample.at / step + 1);
-            for (size_t b = sample.at < count ? 0 : (sample.at - count) / step + 1; b < end; b++) {
-                sums[sample.at - b * step] += weights[b] * sample.value;
+            const size_t end = MIN(width, sample.at / stride + 1);
+            for (size_t b = sample.at < count ? 0 : (sample.at - count) / stride + 1; b < end; b++) {
+                sums[sample.at - b * stride] += weights[b] * sample.value;
             }
         }
     }
@@ -147,16 +150,16 @@ void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
             sum_listed(doubts, part, row, (double *)(void *)sums);
             return;
         }
-        if (!doubts->has_marks) {
-            memset(marks_of(doubts, 0, 0), 0, mark_count(checker));
-            doubts->has_marks = true;
+        if (!doubts->has_rejected) {
+            memset(rejected_of(doubts, 0, 0), 0, block_count(checker));
+            doubts->has_rejected = true;
         }
-        marks_of(doubts, part, row)[x / BLOCK_WIDTH] = 1;
+        rejected_of(doubts, part, row)[x / BLOCK_WIDTH] = 1;
     }
 }
 
-void sum_marked(const Doubts *doubts) {
-    if (!doubts->has_marks) {
+void sum_rejected(const Doubts *doubts) {
+    if (!doubts->has_rejected) {
         return;
     }
     const Tile *tile = doubts->tile;
@@ -165,9 +168,9 @@ void sum_marked(const Doubts *doubts) {
     for (size_t part = 0; part < 2; part++) {
         const size_t x = tile->x[part], count = tile->count[part];
         for (size_t row = 0; row < tile->rows; row += BLOCK_ROWS) {
-            const uint8_t *marks = marks_of(doubts, part, row);
+            const uint8_t *rejected = rejected_of(doubts, part, row);
             for (size_t begin = 0, end = 0; begin < count; begin = end = end + BLOCK_WIDTH) {
-                while (end < count && marks[end / BLOCK_WIDTH]) {
+                while (end < count && rejected[end / BLOCK_WIDTH]) {
                     end += BLOCK_WIDTH;
                 }
                 if (end > begin) {

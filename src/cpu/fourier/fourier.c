@@ -11,7 +11,7 @@ typedef struct {
     Transform transform;
     RealBound bound; /* this and the checker are for real weights */
     Checker checker;
-    size_t samples; /* across a tile */
+    size_t samples; /* of a row of a tile */
     size_t spare_at, sums_at;
 } Fourier;
 
@@ -52,22 +52,15 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
            (!pass->real || checker_prepare(&fourier->checker, pass, tiling, setup));
 }
 
-/* The processor does not foresee a tile's short rows. Inlined, because GCC drops a call to a function that
- * only prefetches. */
-ALWAYS_INLINE void prefetch(const uint8_t *from, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += 64) {
-        __builtin_prefetch(from + at, 0, 2);
-    }
-}
-
+/* The processor does not foresee a tile's short rows. */
 ALWAYS_INLINE void prefetch_input(const Fourier *fourier, const Tile *tile, size_t row) {
     const ImageFormat *format = &fourier->pass->in;
     const uint8_t *samples = tile_row(tile, row);
     const size_t size = sample_size(format->type),
                  first = (size_t)MAX(window_start(fourier->pass, tile->x[0]), 0);
     if (samples) {
-        prefetch(samples + first * size,
-                 MIN(row_samples(format) - first, tile->count[0] + fourier->samples) * size);
+        prefetch_bytes(samples + first * size,
+                       MIN(row_samples(format) - first, tile->count[0] + fourier->samples) * size);
     }
 }
 
@@ -122,7 +115,8 @@ static void deliver_row(const Fourier *fourier, const Tile *tile, const Limbs *l
     const Transform *transform = &fourier->transform;
     const CpuBand *band = tile->dilated->band;
     const int next = dilated_row(tile->dilated, tile->index + (int)MIN(row + 1, tile->rows - 1));
-    prefetch(band_output(band, next, tile->x[0]), (tile->count[0] + tile->count[1]) * band->sample_size);
+    prefetch_bytes(band_output(band, next, tile->x[0]),
+                   (tile->count[0] + tile->count[1]) * band->sample_size);
     uint8_t *sums = tile->scratch + fourier->sums_at;
     for (size_t part = 0; part < 2 && tile->count[part] > 0; part++) {
         const ResultRow results = {transform_row(transform, tile->scratch, row) +
@@ -149,7 +143,7 @@ static void run_tile(const Fourier *fourier, const Tile *tile) {
     }
     const Contents contents = load_tile(fourier, tile, &limbs);
     transform_filter(transform, tile->scratch, tile->count[0]);
-    Doubts doubts = {0}; /* which doubts no sum */
+    Doubts doubts = {0}; /* whole sums are never in doubt */
     if (fourier->pass->real) {
         doubts = begin_doubts(&fourier->checker, tile, real_error(&fourier->bound, contents.squares, &limbs));
     }
@@ -160,7 +154,7 @@ static void run_tile(const Fourier *fourier, const Tile *tile) {
             deliver_row(fourier, tile, &limbs, row, contents.has_wild, &doubts);
         }
     }
-    sum_marked(&doubts);
+    sum_rejected(&doubts);
 }
 
 static void run(const void *state, const CpuBand *band) {

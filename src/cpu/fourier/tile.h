@@ -10,11 +10,10 @@
 typedef struct {
     const DilatedRows *dilated;
     uint8_t *scratch;
-    uint8_t *spare; /* room for the samples of a row, and BLOCK_WIDTH more */
-    int index;      /* of the first row, in the dilated */
-    size_t rows;    /* of output */
-    size_t x[2],
-        count[2]; /* each part's first output sample, and how many it gives; the second may give none */
+    uint8_t *spare;        /* room for the samples of a row, and BLOCK_WIDTH more */
+    int index;             /* of the tile's first row, among the dilated rows */
+    size_t rows;           /* the output rows that it gives */
+    size_t x[2], count[2]; /* each part's first output sample, and how many it gives, which may be 0 */
 } Tile;
 
 /* The image's row under a row of the tile, or NULL for zeros. */

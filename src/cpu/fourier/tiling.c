@@ -1,3 +1,4 @@
+/* Estimating the time of an FFT for each size of tile and number of limbs, and taking the fastest. */
 #include "cpu/fourier/tiling.h"
 
 #include "cpu/parts/finisher.h"
@@ -8,31 +9,32 @@ static const double MAX_TILE_BYTES = 512e6, MOST_POINTS = 2048 * 2048;
 
 static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, const Tiling *tiling) {
     const LimbCounts limbs = tiling->limbs.count;
-    const size_t dilation = (size_t)pass->dilation, step = column_stride(pass);
+    const size_t dilation = (size_t)pass->dilation, stride = column_stride(pass);
     const size_t tile_rows = tiling->rows - (size_t)pass->height + 1;
-    const size_t pair_samples = 2 * step * (tiling->columns - (size_t)pass->width + 1);
+    const size_t pair_samples = 2 * stride * (tiling->columns - (size_t)pass->width + 1);
     const size_t phases = MIN(dilation, (size_t)pass->out.height);
     const size_t down = phases * CEIL_DIV(CEIL_DIV((size_t)pass->out.height, dilation), tile_rows);
     const size_t across = CEIL_DIV(row_samples(&pass->out), pair_samples);
     const double points = (double)tiling->rows * (double)tiling->columns;
-    const double bytes = 16 * points * (double)(step * limbs.results + limbs.weights);
+    const double bytes = 16 * points * (double)(stride * limbs.results + limbs.weights);
     if (points > MOST_POINTS || bytes > MAX_TILE_BYTES) {
         return INFINITY;
     }
     /* The innermost work is on a block of rows and its transposed copy, which may outgrow the cache too. */
-    const double samples = (double)(tiling->columns * step),
+    const double samples = (double)(tiling->columns * stride),
                  block = 32 * samples * LAST_RADIX * (double)limbs.results;
     const double doublings = log2((1 + bytes / FFT_CACHE_BYTES) * (1 + block / FFT_CACHE_BYTES));
     const double per_point =
         FFT_VECTOR_NS * log2(points) / set->vector_bytes + FFT_ROW_NS / samples + FFT_DOUBLING_NS * doublings;
     /* Threads share whole rows of tiles, and so wait for half of one at the end. */
     const double transforms =
-        ((double)down + 0.5) * (double)across * (double)(step * (limbs.samples + limbs.results)) +
+        ((double)down + 0.5) * (double)across * (double)(stride * (limbs.samples + limbs.results)) +
         FFT_SETUP_TRANSFORMS * (double)limbs.weights;
     return per_point * points * transforms / ((double)row_samples(&pass->out) * pass->out.height);
 }
 
-/* Tries every tile that stays exact under the load. */
+/* Tries every size of tile for which whole sums stay exact. `load` is what choose_whole_units gave, or 0 for
+ * real weights. */
 static void try_tiles(const Pass *pass, const InstructionSet *set, Tiling tiling, double load, Tiling *best) {
     const Finisher finisher = choose_finisher(pass, tiling.sum);
     const double any_tile = finisher_nanoseconds(&finisher, set) +

@@ -4,7 +4,7 @@
 #include "cpu/isa/kernels.h"
 
 typedef struct {
-    size_t rows, columns; /* of a tile, in dilations */
+    size_t rows, columns; /* the points of a tile, which lie one dilation apart in the image */
     Limbs limbs;
     WeightSizes sizes;
     SampleType sum;     /* F64 or I64 */

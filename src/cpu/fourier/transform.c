@@ -1,10 +1,11 @@
+/* The order in which a tile goes through the butterflies, and the spectra of the weights. */
 #include "cpu/fourier/transform.h"
 
 #include <stdlib.h>
 
 enum { CACHED_BYTES = 128 << 10 }; /* smaller blocks of rows are not worth prefetching */
 
-/* One way through the stages, for `count` elements of each of the first `limbs` limbs. */
+/* One way through the layers, for `count` elements of each of the first `limbs` limbs. */
 typedef struct {
     bool inverse;
     size_t limbs, count;
@@ -18,65 +19,65 @@ static Direction backward(const Transform *transform, size_t samples) {
     return (Direction){true, transform->limbs.results, CEIL_DIV(samples, transform->lanes)};
 }
 
-/* For group `group` of the stage's block that starts at `block`. */
-static void combine_rows(const Transform *transform, const AxisStage *stage, Direction way, uint8_t *block,
+/* Runs the butterflies of one group of rows, in the layer's block that starts at `block`. */
+static void combine_rows(const Transform *transform, const Layer *layer, Direction way, uint8_t *block,
                          size_t group) {
     const size_t row_bytes = transform->row_bytes;
-    const bool prefetches = group + 1 < stage->leg && stage->length * row_bytes > CACHED_BYTES;
+    const bool prefetches = group + 1 < layer->leg && layer->length * row_bytes > CACHED_BYTES;
     for (size_t limb = 0; limb < way.limbs; limb++) {
         uint8_t *first = block + group * row_bytes + limb * transform->limb_bytes;
         transform->kernels->butterflies(
-            &(Butterflies){stage->radix, way.inverse, first, stage->leg * row_bytes, way.count,
-                           stage->twiddles + group * twiddles_per_butterfly(stage),
+            &(Butterflies){layer->radix, way.inverse, first, layer->leg * row_bytes, way.count,
+                           layer->twiddles + group * twiddles_per_butterfly(layer),
                            .next = prefetches ? first + row_bytes : NULL});
     }
 }
 
-/* Runs the stages from `first` on whose blocks begin at row `edge`, or undoes those whose blocks end there.
+/* Runs the layers from `first` on whose blocks begin at row `edge`, or undoes those whose blocks end there.
  */
-static void stages_down(const Transform *transform, size_t first, Direction way, uint8_t *tile, size_t edge) {
+static void layers_down(const Transform *transform, size_t first, Direction way, uint8_t *tile, size_t edge) {
     const Axis *axis = &transform->down;
     for (size_t i = first; i < axis->count; i++) {
-        const AxisStage *stage = &axis->stages[way.inverse ? axis->count - 1 - i + first : i];
-        if (edge % stage->length == 0) {
-            uint8_t *block = tile + (edge - (way.inverse ? stage->length : 0)) * transform->row_bytes;
-            for (size_t group = 0; group < stage->leg; group++) {
-                combine_rows(transform, stage, way, block, group);
+        const Layer *layer = &axis->layers[way.inverse ? axis->count - 1 - i + first : i];
+        if (edge % layer->length == 0) {
+            uint8_t *block = tile + (edge - (way.inverse ? layer->length : 0)) * transform->row_bytes;
+            for (size_t group = 0; group < layer->leg; group++) {
+                combine_rows(transform, layer, way, block, group);
             }
         }
     }
 }
 
 static size_t line_bytes(const Transform *transform) {
-    return transform->columns * transform->step * transform->element;
+    return transform->columns * transform->stride * transform->element;
 }
 
-/* Of one limb of a block of rows, as lines. */
+/* The bytes that one limb of LAST_RADIX rows takes as lines. */
 static size_t block_bytes(const Transform *transform) {
     return LAST_RADIX * transform->limb_bytes;
 }
 
-/* The same as stages_down, along a line. The last stage forward prefetches `next`. */
-static void stages_across(const Transform *transform, Direction way, uint8_t *line, size_t edge,
+/* As layers_down, but along a line. The last layer forward prefetches `next`. */
+static void layers_across(const Transform *transform, Direction way, uint8_t *line, size_t edge,
                           const uint8_t *next) {
     const Axis *axis = &transform->across;
     for (size_t i = 0; i < axis->count; i++) {
-        const AxisStage *stage = &axis->stages[way.inverse ? axis->count - 1 - i : i];
-        for (size_t limb = 0; limb < way.limbs && edge % stage->length == 0; limb++) {
-            uint8_t *block = line + (edge - (way.inverse ? stage->length : 0)) * transform->element;
+        const Layer *layer = &axis->layers[way.inverse ? axis->count - 1 - i : i];
+        for (size_t limb = 0; limb < way.limbs && edge % layer->length == 0; limb++) {
+            uint8_t *block = line + (edge - (way.inverse ? layer->length : 0)) * transform->element;
             transform->kernels->butterflies(
-                &(Butterflies){stage->radix, way.inverse, block + limb * block_bytes(transform),
-                               stage->leg * transform->element, stage->leg, stage->twiddles,
-                               twiddles_per_butterfly(stage), i + 1 == axis->count ? next : NULL});
+                &(Butterflies){layer->radix, way.inverse, block + limb * block_bytes(transform),
+                               layer->leg * transform->element, layer->leg, layer->twiddles,
+                               twiddles_per_butterfly(layer), i + 1 == axis->count ? next : NULL});
         }
     }
 }
 
 static size_t shortest_block(const Axis *axis) {
-    return axis->stages[axis->count - 1].length;
+    return axis->layers[axis->count - 1].length;
 }
 
-/* Between a block of rows and its lines. */
+/* Moves a block of rows into its lines, or back if the direction is inverse. */
 static void transpose(const Transform *transform, Direction way, uint8_t *rows, uint8_t *lines) {
     for (size_t limb = 0; limb < way.limbs; limb++) {
         const RowBlock block = {rows + limb * transform->limb_bytes,
@@ -94,16 +95,16 @@ static void filter_line(const Transform *transform, uint8_t *line, const uint8_t
     const Direction there = forward(transform), back = backward(transform, 0);
     for (size_t column = 0; column < transform->columns; column += piece) {
         const size_t at = column * transform->element;
-        stages_across(transform, there, line, column, spectrum + at);
+        layers_across(transform, there, line, column, spectrum + at);
         transform->kernels->multiply(&(LineProduct){transform->limbs, line + at, spectrum + at,
                                                     block_bytes(transform),
                                                     16 * transform->columns * LAST_RADIX, piece});
-        stages_across(transform, back, line, column + piece, NULL);
+        layers_across(transform, back, line, column + piece, NULL);
     }
 }
 
 void transform_begin_group(const Transform *transform, uint8_t *scratch, size_t group) {
-    combine_rows(transform, transform->down.stages, forward(transform), scratch + transform->tile_at, group);
+    combine_rows(transform, transform->down.layers, forward(transform), scratch + transform->tile_at, group);
 }
 
 void transform_filter(const Transform *transform, uint8_t *scratch, size_t samples) {
@@ -112,18 +113,19 @@ void transform_filter(const Transform *transform, uint8_t *scratch, size_t sampl
     for (size_t row = 0; row < transform->rows; row += LAST_RADIX) {
         const uint8_t *spectra =
             transform->spectra + 16 * row * transform->columns * transform->limbs.weights;
-        stages_down(transform, 1, forward(transform), tile, row);
+        layers_down(transform, 1, forward(transform), tile, row);
         transpose(transform, forward(transform), transform_row(transform, scratch, row), lines);
-        for (size_t i = 0; i < LAST_RADIX / transform->lanes * transform->step; i++) {
-            filter_line(transform, lines + i * channel_bytes, spectra + i / transform->step * channel_bytes);
+        for (size_t i = 0; i < LAST_RADIX / transform->lanes * transform->stride; i++) {
+            filter_line(transform, lines + i * channel_bytes,
+                        spectra + i / transform->stride * channel_bytes);
         }
         transpose(transform, backward(transform, samples), transform_row(transform, scratch, row), lines);
-        stages_down(transform, 1, backward(transform, samples), tile, row + LAST_RADIX);
+        layers_down(transform, 1, backward(transform, samples), tile, row + LAST_RADIX);
     }
 }
 
 void transform_end_group(const Transform *transform, uint8_t *scratch, size_t group, size_t samples) {
-    combine_rows(transform, transform->down.stages, backward(transform, samples),
+    combine_rows(transform, transform->down.layers, backward(transform, samples),
                  scratch + transform->tile_at, group);
 }
 
@@ -142,8 +144,8 @@ static void store_weights(const Transform *kernel, const Pass *pass, const Limbs
 }
 
 static void fill_places(const Transform *transform) {
-    for (size_t i = 0; i < transform->columns * transform->step; i++) {
-        transform->places[i] = (uint32_t)(i % transform->step * transform->columns + i / transform->step);
+    for (size_t i = 0; i < transform->columns * transform->stride; i++) {
+        transform->places[i] = (uint32_t)(i % transform->stride * transform->columns + i / transform->stride);
     }
 }
 
@@ -151,7 +153,7 @@ static void fill_places(const Transform *transform) {
 static void transform_weights(const Transform *transform, const Pass *pass, const Limbs *limbs,
                               uint8_t *lines) {
     Transform kernel = *transform;
-    kernel.step = 1;
+    kernel.stride = 1;
     kernel.limb_bytes = 16 * kernel.columns;
     kernel.row_bytes = kernel.limb_bytes * limbs->count.weights;
     fill_places(&kernel);
@@ -161,18 +163,18 @@ static void transform_weights(const Transform *transform, const Pass *pass, cons
     const double scale = 1 / (double)(kernel.rows * kernel.columns);
     for (size_t row = 0; row < kernel.rows; row += LAST_RADIX) {
         uint8_t *block = kernel.spectra + row * kernel.row_bytes;
-        stages_down(&kernel, 0, nonzero, kernel.spectra, row);
+        layers_down(&kernel, 0, nonzero, kernel.spectra, row);
         transpose(&kernel, (Direction){false, nonzero.limbs, all}, block, lines);
         for (size_t at = 0; at < LAST_RADIX * kernel.row_bytes; at += line_bytes(&kernel)) {
             for (size_t column = 0; column < kernel.columns; column += piece) {
-                stages_across(&kernel, (Direction){.limbs = 1}, lines + at, column, NULL);
+                layers_across(&kernel, (Direction){.limbs = 1}, lines + at, column, NULL);
             }
             kernel.kernels->end_spectrum(lines + at, scale, block + at, kernel.columns);
         }
     }
 }
 
-/* The tiling keeps a tile far too small for any size here to overflow. */
+/* choose_tiling keeps a tile far too small for any size here to overflow. */
 bool transform_prepare(Transform *transform, const Pass *pass, const Tiling *tiling, Setup *setup) {
     const LimbCounts limbs = tiling->limbs.count;
     const size_t samples = tiling->columns * column_stride(pass),
@@ -181,7 +183,7 @@ bool transform_prepare(Transform *transform, const Pass *pass, const Tiling *til
                              .limbs = limbs,
                              .rows = tiling->rows,
                              .columns = tiling->columns,
-                             .step = column_stride(pass),
+                             .stride = column_stride(pass),
                              .lanes = (size_t)setup->set->vector_bytes / 8,
                              .element = (size_t)setup->set->vector_bytes * 2,
                              .limb_bytes = 16 * samples,

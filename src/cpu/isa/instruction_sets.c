@@ -1,3 +1,4 @@
+/* Which instruction sets this build has and this processor can run. */
 #include "core/parse.h"
 #include "cpu/isa/kernels.h"
 

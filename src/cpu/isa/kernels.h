@@ -1,4 +1,6 @@
-/* The row kernels that an instruction set provides. Drivers own geometry and borders; kernels own loops. */
+/* The row kernels that each instruction set provides, and what they take. The algorithms deal with geometry
+ * and borders, and the kernels hold the inner loops. A "program" is a pass's weights, packed for one kernel.
+ * A "span" is the run of samples that one call works on. */
 #pragma once
 
 #include "cpu/cpu.h"
@@ -16,34 +18,44 @@
 #endif
 
 enum {
-    BLOCK_WIDTH = 64, /* samples; a whole number of every kernel's steps */
+    BLOCK_WIDTH = 64, /* samples; every kernel's vectors divide this many evenly */
     BLOCK_ROWS = 4,   /* output rows summed at once, so that each load is used up to four times */
     ALL_ROWS = (1 << BLOCK_ROWS) - 1,
     BANK_PIXELS = 8 /* pixels that a bank kernel sums at once */
 };
 
-/* Samples from one column of a kernel to the next, and from its first to its last. */
+/* The samples from one column of a pass to the next. */
 static inline size_t column_stride(const Pass *pass) {
     return (size_t)pass->in.channels * (size_t)pass->dilation;
 }
 
+/* The samples from the first column of a pass to the last. */
 static inline size_t column_reach(const Pass *pass) {
     return (size_t)(pass->width - 1) * column_stride(pass);
 }
 
+/* This must be inlined, because GCC drops a call to a function that only prefetches. */
+ALWAYS_INLINE void prefetch_bytes(const uint8_t *from, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += 64) {
+        __builtin_prefetch(from + at, 0, 2);
+    }
+}
+
+/* How a TapProgram multiplies samples by weights. */
 typedef enum {
     SUM_BYTE_QUADS,      /* four u8 x s8 into i32 */
     SUM_BYTE_PAIRS,      /* two u8 x s16 into i32 */
     SUM_WORD_PAIRS,      /* two (u16 - 32768) x s16 into i32 */
-    SUM_WIDE_PAIRS,      /* the same for each limb, and the limbs joined in f64 */
+    SUM_WIDE_PAIRS,      /* as SUM_WORD_PAIRS for each limb, and the limbs are joined in f64 */
     SUM_FLOATS,          /* f32 x f32 */
     SUM_INTS_AS_DOUBLES, /* i32 x f64 */
     SUM_DOUBLES,         /* f64 x f64 */
     SUM_LONGS,           /* i64 x i64 */
     SUM_STACKED_QUADS,   /* as SUM_BYTE_QUADS, from lanes that already hold a sample of each of four rows */
     SUM_STACKED_PAIRS,   /* as SUM_WORD_PAIRS, from lanes that hold two */
-    SUM_KINDS
 } SumKind;
+
+enum { SUM_KINDS = SUM_STACKED_PAIRS + 1 };
 
 typedef struct {
     SampleType sample, sum;
@@ -61,8 +73,9 @@ ALWAYS_INLINE SumShape sum_shape(SumKind kind) {
     case SUM_DOUBLES: return (SumShape){IMGCONV_F64, IMGCONV_F64, 1};
     case SUM_STACKED_QUADS: return (SumShape){IMGCONV_I32, IMGCONV_I32, 4};
     case SUM_STACKED_PAIRS: return (SumShape){IMGCONV_I32, IMGCONV_I32, 2};
-    default: return (SumShape){IMGCONV_I64, IMGCONV_I64, 1};
+    case SUM_LONGS: break;
     }
+    return (SumShape){IMGCONV_I64, IMGCONV_I64, 1};
 }
 
 ALWAYS_INLINE bool is_stacked(SumKind kind) {
@@ -78,21 +91,21 @@ ALWAYS_INLINE size_t lane_size(SumShape shape) {
     return shape.group_taps > 1 ? 4 : sample_size(shape.sum);
 }
 
-/* The groups of a stacked kind are sorted by the first of these masks that holds theirs, and `run_ends` then
- * has one entry for each mask. The last is for all rows. */
+/* The groups of a stacked kind are sorted into runs, which feed fixed sets of rows. A group is in the first
+ * run whose set holds its own rows, and `run_ends` has one entry for each run. */
 enum { STACKED_RUNS = 4 };
 
-ALWAYS_INLINE unsigned stacked_mask(SumKind kind, size_t run) {
+ALWAYS_INLINE unsigned stacked_rows_fed(SumKind kind, size_t run) {
     return run == 0 ? 0x8 : run == 1 ? 0xC : run == 3 ? ALL_ROWS : kind == SUM_STACKED_QUADS ? 0xE : 0x3;
 }
 
 /* The taps under a block of output rows, in groups that one instruction multiplies. */
 typedef struct {
     size_t groups;
-    uint8_t *masks;   /* per group, the output rows that it feeds, with no gap between them */
-    size_t *run_ends; /* per group, the next that has another mask */
-    uint8_t *weights; /* per group and output row, packed into one lane */
-    bool one_row;     /* group g feeds row g % BLOCK_ROWS alone, with the weight of the others in its four */
+    uint8_t *rows_fed; /* for each group, a bit for each output row that it feeds, with no gaps */
+    size_t *run_ends;  /* for each group, the next that feeds other rows */
+    uint8_t *weights;  /* for each group and output row, one lane of weights */
+    bool one_row;      /* the kernel has one row, so group g feeds only output row g % BLOCK_ROWS */
     /* The groups are summed in parts of these sizes. For floats that bounds the rounding error. For pairs the
      * first of two parts holds high limbs. An antisymmetric pass has its two sides in alternate parts. */
     size_t first_groups, later_groups;
@@ -103,9 +116,9 @@ typedef struct {
 typedef enum {
     FINISH_COPY,
     FINISH_SHIFT,      /* i32 to u8 or u16: the divisor is a power of two */
-    FINISH_RECIPROCAL, /* the same, by a float multiplication */
-    FINISH_MAGIC,      /* the same, by the upper half of a 64-bit product */
-    FINISH_FLOATS,     /* f32 to f32 */
+    FINISH_RECIPROCAL, /* i32 to u8 or u16, by a float multiplication */
+    FINISH_MAGIC,      /* i32 to u8 or u16, by the upper half of a 64-bit product */
+    FINISH_ABSOLUTE,   /* f32 to f32: only the sign is dropped */
     FINISH_DOUBLES,    /* any type to any other, in doubles */
     FINISH_SCALAR      /* by the definition */
 } FinishMethod;
@@ -116,23 +129,23 @@ typedef struct {
     Finish finish;
     uint32_t multiplier;
     int shift;
-    double scale,
-        nudge; /* the quotient is floor(x * scale + nudge); in doubles, the nudge holds the offset */
+    double scale, nudge; /* the quotient is floor(x * scale + nudge); in doubles the nudge has the offset */
 } Finisher;
 
 ALWAYS_INLINE bool finishes_in_ints(FinishMethod method) {
     return method == FINISH_SHIFT || method == FINISH_RECIPROCAL || method == FINISH_MAGIC;
 }
 
-/* Rows that are needed soon, to be prefetched in step with the work. */
+/* Rows that are needed soon, which a kernel prefetches as it works. */
 typedef struct {
     const uint8_t *rows[BLOCK_ROWS];
     size_t sample_size; /* 0 for none */
 } Upcoming;
 
+/* A span of BLOCK_ROWS output rows. */
 typedef struct {
-    const uint8_t *const *taps; /* group_addresses per group */
-    size_t first, count;        /* samples from each of those; the count is a multiple of BLOCK_WIDTH */
+    const uint8_t *const *taps; /* the addresses that the taps read; group_addresses for each group */
+    size_t first, count;        /* in samples from each address; the count is a multiple of BLOCK_WIDTH */
     uint8_t *sums[BLOCK_ROWS];
     Upcoming next_in, next_out;
     /* If set, a stacked or folded kernel stores samples instead of sums. down.c says when it can. */
@@ -167,17 +180,17 @@ typedef struct {
 typedef enum {
     ACROSS_BYTE_LIMBS, /* four u8 to a lane, by two limbs of s8, into stacked pairs */
     ACROSS_PAIRS,      /* two 16-bit samples to a lane, by s16, into stacked pairs */
-    ACROSS_WORD_LIMBS, /* the same by two limbs, into f64 */
+    ACROSS_WORD_LIMBS, /* as ACROSS_PAIRS, but by two limbs and into f64 */
     ACROSS_FLOATS,
     ACROSS_DOUBLES
 } AcrossKind;
 
-/* Puts into each lane a sample and the next one or three, `step` apart. 16-bit samples are offset to be
+/* How a line is packed: each lane gets `taps` samples that lie `stride` apart. U16 samples are offset to be
  * signed. */
 typedef struct {
     SampleType type;
     size_t taps, stride;
-    uint8_t places[64]; /* if they lie close enough: of each byte, within its 16 */
+    uint8_t places[64]; /* the index for shuffle_bytes, if the stride is at most WIDEST_SHUFFLED_STRIDE */
 } Packing;
 
 enum { WIDEST_SHUFFLED_STRIDE = 4, BYTE_LIMB_BITS = 8 };
@@ -203,7 +216,7 @@ typedef struct {
     uint32_t bias[2]; /* where each limb's sums start */
     int limb_bits, shift;
     bool is_signed; /* some weights are negative */
-    bool rounds;    /* whole sums in doubles, to floor(sum + nudge) */
+    bool rounds;    /* whole sums in doubles become floor(sum + nudge) */
     double nudge;
 } AcrossProgram;
 
@@ -214,7 +227,7 @@ typedef struct {
     Upcoming next_in;
 } AcrossSpan;
 
-/* A 3x3 filter of bytes. */
+/* A span of one row under a 3x3 filter of bytes. */
 typedef struct {
     const uint8_t *rows[3];            /* at the first window's left column */
     size_t stride;                     /* the samples from one column to the next */
@@ -222,13 +235,14 @@ typedef struct {
     uint8_t *out;
     size_t count;      /* a multiple of BLOCK_WIDTH */
     bool stream;       /* `out` is aligned to 64, and should bypass the cache */
-    int divisor, high; /* of a gradient's magnitude */
+    int divisor, high; /* the divisor and the upper limit of a gradient's magnitude */
 } SmallSpan;
 
-/* One row of a box of any size, from the sums of its columns. */
+/* The types of a running box: of its samples, of the sums of its columns, and of the sums of whole windows.
+ */
 typedef struct {
     SampleType sample, column, sum;
-    size_t channels, window; /* in samples */
+    size_t channels, window; /* the samples of a pixel, and of a row of the box */
 } BoxShape;
 
 typedef struct {
@@ -243,24 +257,25 @@ struct InstructionSet {
     int vector_bytes;
     /* Rough nanoseconds to multiply one vector of taps into one vector of sums. */
     double dot_nanoseconds, stacked_nanoseconds, float_nanoseconds, long_nanoseconds;
-    double straddling_load; /* as long as this many multiplications, where it is not aligned */
+    double straddling_load; /* the time of a load that is not aligned, in multiplications */
 
     void (*sum[SUM_KINDS])(const TapProgram *program, const SumSpan *span); /* quads may be NULL */
     /* Fills one row of quads or two of pairs from BLOCK_ROWS rows, for a multiple of BLOCK_WIDTH samples. */
     void (*stack_rows)(SumKind kind, SampleType type, const uint8_t *const *rows, uint8_t *const *to,
                        size_t count);
-    /* For whole vectors of pairs. Reads up to BLOCK_WIDTH samples more than they hold. */
+    /* Packs `count` lanes, rounded up to whole vectors. It may read BLOCK_WIDTH samples more than they hold.
+     */
     void (*pack_line)(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count);
     void (*sum_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_folded)(const FoldedProgram *program, const SumSpan *span);
-    /* For short filters. The first packs its own pairs, and the second finishes by a shift or not at all.
-     * Those two are NULL in a set that has no instruction for dot products. */
+    /* The kernels for short filters. The first packs its own line, and the second finishes by a shift or not
+     * at all. Those two are NULL in a set that has no instruction for dot products. */
     void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
     void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);
-    /* `count` is a multiple of BLOCK_WIDTH. FINISH_COPY and FINISH_SCALAR are the driver's. */
+    /* Finishes a multiple of BLOCK_WIDTH sums, by any method but FINISH_COPY and FINISH_SCALAR. */
     void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);
-    /* Any count, to F64 or I64. */
+    /* Copies any number of samples into F64 or I64, in which they are to be summed. */
     void (*widen)(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type, size_t count);
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
@@ -281,9 +296,9 @@ struct InstructionSet {
     void (*run_sums)(const RunningSpan *span);
     void (*sum_waves)(const WaveSpan *span);
     void (*sum_reals)(const RealSpan *span);
-    /* Turns `rows` x `columns` samples of 4 or 8 bytes about their diagonal. Both are multiples of TURN. */
-    void (*turn)(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
-                 size_t rows, size_t columns);
+    /* Transposes `rows` x `columns` samples of 4 or 8 bytes. Both counts are multiples of PANEL. */
+    void (*transpose)(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
+                      size_t rows, size_t columns);
 
     /* These two take a multiple of BLOCK_WIDTH samples, and return false if they have no kernel for the case.
      * `end` ignores keep_alpha. */
@@ -296,7 +311,7 @@ struct InstructionSet {
 
     const FourierKernels *fourier;
 
-    /* For the processor's ceilings. The loops return the multiply-adds that they did. */
+    /* These measure the processor's ceilings. The loops return how many multiply-adds they did. */
     double (*peak_f32)(int rounds), (*peak_f64)(int rounds), (*peak_dot2)(int rounds),
         (*peak_dot4)(int rounds);
     void (*copy_past_cache)(uint8_t *to, const uint8_t *from,

@@ -1,4 +1,4 @@
-/* AVX2 with FMA. It has no byte dot product, because pmaddubsw saturates. */
+/* The instruction set AVX2 with FMA. It has no dot product of bytes, because pmaddubsw saturates. */
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
@@ -76,10 +76,11 @@ ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
     order_pair_sums(zipped);
 }
 
-ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
-    const Doubles even = _mm256_unpacklo_pd(a, b), odd = _mm256_unpackhi_pd(a, b);
-    zipped[0] = _mm256_permute2f128_pd(even, odd, 0x20);
-    zipped[1] = _mm256_permute2f128_pd(even, odd, 0x31);
+ALWAYS_INLINE void zip_longs(Uints a, Uints b, Uints zipped[2]) {
+    const Doubles even = _mm256_unpacklo_pd((Doubles)a, (Doubles)b),
+                  odd = _mm256_unpackhi_pd((Doubles)a, (Doubles)b);
+    zipped[0] = (Uints)_mm256_permute2f128_pd(even, odd, 0x20);
+    zipped[1] = (Uints)_mm256_permute2f128_pd(even, odd, 0x31);
 }
 
 ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {

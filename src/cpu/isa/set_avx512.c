@@ -1,4 +1,4 @@
-/* AVX-512 with the VNNI dot products. */
+/* The instruction set AVX-512, with the VNNI dot products. */
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
@@ -76,9 +76,9 @@ ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
     zipped[1] = (Uints)_mm512_permutex2var_epi32((Native)a, (Native)(lower + 8), (Native)b);
 }
 
-ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
-    zipped[0] = _mm512_permutex2var_pd(a, (Native){0, 8, 1, 9, 2, 10, 3, 11}, b);
-    zipped[1] = _mm512_permutex2var_pd(a, (Native){4, 12, 5, 13, 6, 14, 7, 15}, b);
+ALWAYS_INLINE void zip_longs(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints)_mm512_permutex2var_pd((Doubles)a, (Native){0, 8, 1, 9, 2, 10, 3, 11}, (Doubles)b);
+    zipped[1] = (Uints)_mm512_permutex2var_pd((Doubles)a, (Native){4, 12, 5, 13, 6, 14, 7, 15}, (Doubles)b);
 }
 
 /* The dot products are assembly because GCC copies the accumulator around each of the intrinsics. */

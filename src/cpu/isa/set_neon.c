@@ -5,7 +5,7 @@
 #define FUSES_MULTIPLY_ADD true
 #define BLOCK_VECTORS 4
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/vector128.h"
 
 ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from) {
     return (Words)vmovl_u8(vld1_u8(from));
@@ -61,10 +61,6 @@ ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b) {
 
 ALWAYS_INLINE Words min_words(Words a, Words b) {
     return (Words)vminq_u16((uint16x8_t)a, (uint16x8_t)b);
-}
-
-ALWAYS_INLINE Ints min_ints(Ints a, Ints b) {
-    return (Ints)vminq_s32((int32x4_t)a, (int32x4_t)b);
 }
 
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {
@@ -123,10 +119,6 @@ ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes inde
     return shuffle_bytes(size == 1 ? vcombine_u8(vld1_u8(from), vdup_n_u8(0)) : vld1q_u8(from), index);
 }
 
-ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
-    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
-}
-
 /* The estimates have 8 bits, and a Newton step doubles them. */
 ALWAYS_INLINE Floats rough_inverse(Floats a) {
     const float32x4_t estimate = vrecpeq_f32((float32x4_t)a);
@@ -151,31 +143,14 @@ ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]) {
     zipped[1] = (Uints)vzip2q_u16((uint16x8_t)a, (uint16x8_t)b);
 }
 
-ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
-    return narrow_to_words(a, b);
-}
-
 ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
     zipped[0] = (Uints)vzip1q_u32((uint32x4_t)a, (uint32x4_t)b);
     zipped[1] = (Uints)vzip2q_u32((uint32x4_t)a, (uint32x4_t)b);
 }
 
-ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
-    zipped[0] = (Doubles)vzip1q_f64((float64x2_t)a, (float64x2_t)b);
-    zipped[1] = (Doubles)vzip2q_f64((float64x2_t)a, (float64x2_t)b);
-}
-
-ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a) {
-    store(to, a); /* Arm cores notice a stream of whole lines by themselves */
-}
-
-static void end_streaming(void) {
-}
-
-/* The widening multiplications take samples as they lie. */
-ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
-    pair[0] = (Uints)a;
-    pair[1] = (Uints)b;
+ALWAYS_INLINE void zip_longs(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b);
+    zipped[1] = (Uints)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
 }
 
 ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) {
@@ -186,16 +161,12 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
     sums[1] = (Uints)vmlal_high_laneq_s16(high, b, w, 1);
 }
 
-/* An operand is sorted once for all the sums that it feeds. */
+/* The compiler shuffles an operand once for all the sums that it feeds. */
 ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
     const Bytes apart = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
     const int16x8_t a = (int16x8_t)shuffle_bytes((Bytes)pairs, apart),
                     w = (int16x8_t)shuffle_bytes((Bytes)weights, apart);
     return (Uints)vmlal_high_s16(vmlal_s16((int32x4_t)sums, vget_low_s16(a), vget_low_s16(w)), a, w);
-}
-
-ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
-    (void)sums;
 }
 
 #include "cpu/simd/table.h"

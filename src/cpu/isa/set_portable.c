@@ -6,7 +6,7 @@
  */
 #define WORKS_LANE_BY_LANE
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/vector128.h"
 
 /* Returns the vector whose lane i is `value`. */
 #define RETURN_LANES(Type, value)                                                                            \
@@ -33,7 +33,8 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
 }
 
 ALWAYS_INLINE Ints saturate(Ints a, int32_t high) {
-    return min_ints(max_ints(a, (Ints){0}), SPLAT(Ints, high));
+    const Ints raised = max_ints(a, (Ints){0}), limit = SPLAT(Ints, high);
+    return (Ints)choose((Uints)(raised < limit), (Uints)raised, (Uints)limit);
 }
 
 ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
@@ -82,10 +83,6 @@ ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b) {
 
 ALWAYS_INLINE Words min_words(Words a, Words b) {
     return (Words)choose((Uints)(a < b), (Uints)a, (Uints)b);
-}
-
-ALWAYS_INLINE Ints min_ints(Ints a, Ints b) {
-    return (Ints)choose((Uints)(a < b), (Uints)a, (Uints)b);
 }
 
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {
@@ -137,10 +134,6 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index) {
     RETURN_LANES(Uints, a[index[i]]);
 }
 
-ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
-    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
-}
-
 ALWAYS_INLINE Floats rough_inverse(Floats a) {
     return 1 / a;
 }
@@ -162,30 +155,14 @@ ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]) {
     zipped[1] = (Uints)(Words){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
 }
 
-ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
-    return narrow_to_words(a, b);
-}
-
 ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]) {
     zipped[0] = (Uints){a[0], b[0], a[1], b[1]};
     zipped[1] = (Uints){a[2], b[2], a[3], b[3]};
 }
 
-ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]) {
-    zipped[0] = (Doubles){a[0], b[0]};
-    zipped[1] = (Doubles){a[1], b[1]};
-}
-
-ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a) {
-    store(to, a);
-}
-
-static void end_streaming(void) {
-}
-
-ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
-    pair[0] = (Uints)a;
-    pair[1] = (Uints)b;
+ALWAYS_INLINE void zip_longs(Uints a, Uints b, Uints zipped[2]) {
+    zipped[0] = (Uints)(Doubles){((Doubles)a)[0], ((Doubles)b)[0]};
+    zipped[1] = (Uints)(Doubles){((Doubles)a)[1], ((Doubles)b)[1]};
 }
 
 ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) {
@@ -202,10 +179,6 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
 ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
     return sums + (Uints)(((Ints)(pairs << 16) >> 16) * ((Ints)(weights << 16) >> 16)) +
            (Uints)(((Ints)pairs >> 16) * ((Ints)weights >> 16));
-}
-
-ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
-    (void)sums;
 }
 
 #include "cpu/simd/table.h"

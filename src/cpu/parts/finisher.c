@@ -49,24 +49,18 @@ static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     }
 }
 
-static void choose_real(Finisher *finisher) {
+static FinishMethod method_for_floats(const Finisher *finisher) {
     const Finish *finish = &finisher->finish;
-    const bool unbiased = finisher->sum == finisher->out && finish->real_bias == 0;
-    finisher->scale = 1 / finish->real_divisor;
-    if (unbiased && !finish->absolute && finish->real_divisor == 1) {
-        finisher->method = FINISH_COPY;
-    } else if (unbiased && finisher->sum == IMGCONV_F32 && fabs(finisher->scale) > 1e-30 &&
-               fabs(finisher->scale) < 1e30) {
-        finisher->method = FINISH_FLOATS;
-    } else {
-        finisher->method = FINISH_DOUBLES;
+    if (finisher->sum != finisher->out || finish->real_divisor != 1 || finish->real_bias != 0) {
+        return FINISH_DOUBLES;
     }
+    return !finish->absolute ? FINISH_COPY : finisher->sum == IMGCONV_F32 ? FINISH_ABSOLUTE : FINISH_DOUBLES;
 }
 
 Finisher choose_finisher(const Pass *pass, SampleType sum_type) {
     Finisher finisher = {.sum = sum_type, .out = pass->out.type, .finish = pass->finish};
     if (sample_is_float(pass->out.type)) {
-        choose_real(&finisher);
+        finisher.method = method_for_floats(&finisher);
     } else {
         choose_whole(&finisher, pass->sum_bound);
     }

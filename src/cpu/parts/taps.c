@@ -156,11 +156,11 @@ static bool feeds(const Packer *packer, TapPlace place, int r) {
 }
 
 static unsigned rows_fed(const Packer *packer, TapPlace place) {
-    unsigned mask = 0;
+    unsigned rows = 0;
     for (int r = 0; r < BLOCK_ROWS; r++) {
-        mask |= (unsigned)feeds(packer, place, r) << r;
+        rows |= (unsigned)feeds(packer, place, r) << r;
     }
-    return mask;
+    return rows;
 }
 
 static void store_weight(const Packer *packer, ptrdiff_t index, uint8_t *to, size_t slot) {
@@ -188,7 +188,7 @@ static void add_group(const Packer *packer, const TapPlace *group, int rows) {
         }
         for (int r = 0; r < BLOCK_ROWS; r++) {
             if (feeds(packer, place, r)) {
-                taps->program.masks[g] |= (uint8_t)(1 << r);
+                taps->program.rows_fed[g] |= (uint8_t)(1 << r);
                 store_weight(packer, weight_index(packer->pass, place, r),
                              taps->program.weights + (g * BLOCK_ROWS + (size_t)r) * size, slot);
             }
@@ -210,18 +210,18 @@ static void close_group(const Packer *packer, TapPlace *group, int filled) {
  * that it feeds, and a group between two that feed every row does so too. A zero weight does no harm to whole
  * numbers, and real weights leave no such gaps. */
 static void find_runs(TapProgram *program, size_t begin, size_t end) {
-    uint8_t *masks = program->masks;
+    uint8_t *fed = program->rows_fed;
     for (size_t g = begin, last_full = end; g < end; g++) {
-        const unsigned mask = masks[g];
-        masks[g] = mask ? (uint8_t)((2U << (31 - __builtin_clz(mask))) - (mask & -mask)) : 0;
-        if (masks[g] == ALL_ROWS) {
+        const unsigned rows = fed[g];
+        fed[g] = rows ? (uint8_t)((2U << (31 - __builtin_clz(rows))) - (rows & -rows)) : 0;
+        if (fed[g] == ALL_ROWS) {
             last_full = MIN(last_full, g);
-            memset(masks + last_full, ALL_ROWS, g - last_full);
+            memset(fed + last_full, ALL_ROWS, g - last_full);
             last_full = g;
         }
     }
     for (size_t g = end; g-- > begin;) {
-        program->run_ends[g] = g + 1 < end && masks[g + 1] == masks[g] ? program->run_ends[g + 1] : g + 1;
+        program->run_ends[g] = g + 1 < end && fed[g + 1] == fed[g] ? program->run_ends[g + 1] : g + 1;
     }
 }
 
@@ -280,16 +280,16 @@ static void add_stacks(const Packer *packer) {
     TapPlace group[4];
     for (size_t run = 0; run < STACKED_RUNS; run++) {
         for (int i = 0; i < CEIL_DIV(pass->height + BLOCK_ROWS - 1, stack) * pass->width; i++) {
-            unsigned mask = 0;
+            unsigned rows = 0;
             for (int slot = 0; slot < stack; slot++) {
                 group[slot] = (TapPlace){i / pass->width * stack + slot, i % pass->width};
-                mask |= rows_fed(packer, group[slot]);
+                rows |= rows_fed(packer, group[slot]);
             }
             size_t fitting = 0;
-            while (mask & ~stacked_mask(kind, fitting)) {
+            while (rows & ~stacked_rows_fed(kind, fitting)) {
                 fitting++;
             }
-            if (mask && fitting == run) {
+            if (rows && fitting == run) {
                 add_group(packer, group, 0);
             }
         }
@@ -316,11 +316,11 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Setup
     TapProgram *program = &taps->program;
     program->one_row = pass->height == 1;
     program->limb_bits = arithmetic->limb_bits;
-    program->masks = setup_table(setup, most_groups, 1);
+    program->rows_fed = setup_table(setup, most_groups, 1);
     program->weights = setup_table(setup, most_groups, BLOCK_ROWS * lane_size(packer.shape));
     taps->places = setup_table(setup, most_groups, group_taps * sizeof *taps->places);
     program->run_ends = setup_table(setup, most_groups, sizeof *program->run_ends);
-    if (!program->masks || !program->run_ends || !program->weights || !taps->places) {
+    if (!program->rows_fed || !program->run_ends || !program->weights || !taps->places) {
         return false;
     }
     if (pass->is_antisymmetric) {

@@ -129,21 +129,6 @@ static void end_block(const Rings *rings, const CpuBand *band, Strip *strips, in
     }
 }
 
-static void run_strip(const Rings *rings, const CpuBand *band, Strip *strips) {
-    for (int index = 0; index < strips->dilated.count; index += BLOCK_ROWS) {
-        for (int k = 0; k < rings->count; k++) {
-            while (strip_lacks_rows(&strips[k], index)) {
-                strip_fill(&strips[k]);
-            }
-        }
-        if (rings->count > 1) {
-            end_block(rings, band, strips, index);
-        } else {
-            strip_deliver(strips, &rings->rings->down, index);
-        }
-    }
-}
-
 /* The first sample whose window lies inside the row, and the first after that whose window does not. */
 static void find_inside(const Pass *across, size_t inside[2]) {
     const size_t samples = row_samples(&across->in);
@@ -172,34 +157,45 @@ static bool may_meet_hole(const Rings *rings, const Strip *values) {
     return meets;
 }
 
-/* The mask's ring is filled only while the ring of values holds rows that may have a hole. When the first
- * such row arrives, the mask's ring catches up with rows that have none. */
-static void run_strip_with_shortcut(const Rings *rings, const CpuBand *band, Strip *strips) {
-    Strip *values = &strips[0], *mask = &strips[1];
+/* Fills the next block of both rings of a shortcut. The mask's ring is filled only while the ring of values
+ * holds rows that may have a hole. `masked_blocks` counts the blocks that must enter before the last such row
+ * has left. */
+static void fill_with_shortcut(const Rings *rings, Strip *values, Strip *mask, int *masked_blocks) {
     const int blocks = values->ring->slots * values->ring->down.stack / BLOCK_ROWS;
-    int masked_blocks = 0; /* the blocks that must enter before the last hole has left the ring */
-    for (int index = 0; index < values->dilated.count; index += BLOCK_ROWS) {
-        while (strip_lacks_rows(values, index)) {
-            const bool has_hole = may_meet_hole(rings, values);
-            mask->constant = rings->full_mask;
-            if (has_hole && masked_blocks == 0) {
-                for (int i = 0; i < blocks && values->filled > 0; i++) {
-                    strip_fill(mask);
-                }
-                strip_seek(mask, values->filled, values->slot);
-            }
-            masked_blocks = has_hole ? blocks : MAX(masked_blocks - 1, 0);
-            mask->constant = has_hole ? NULL : mask->constant;
-            values->load = has_hole ? &rings->stage->load : NULL;
-            strip_fill(values);
-            if (masked_blocks > 0) {
-                strip_fill(mask);
+    const bool has_hole = may_meet_hole(rings, values);
+    mask->constant = rings->full_mask;
+    if (has_hole && *masked_blocks == 0) { /* the mask's ring catches up, with rows that have no hole */
+        for (int i = 0; i < blocks && values->filled > 0; i++) {
+            strip_fill(mask);
+        }
+        strip_seek(mask, values->filled, values->slot);
+    }
+    *masked_blocks = has_hole ? blocks : MAX(*masked_blocks - 1, 0);
+    mask->constant = has_hole ? NULL : mask->constant;
+    values->load = has_hole ? &rings->stage->load : NULL;
+    strip_fill(values);
+    if (*masked_blocks > 0) {
+        strip_fill(mask);
+    }
+}
+
+static void run_strip(const Rings *rings, const CpuBand *band, Strip *strips) {
+    int masked_blocks = 0;
+    for (int index = 0; index < strips->dilated.count; index += BLOCK_ROWS) {
+        while (rings->full_mask && strip_lacks_rows(strips, index)) {
+            fill_with_shortcut(rings, &strips[0], &strips[1], &masked_blocks);
+        }
+        for (int k = 0; !rings->full_mask && k < rings->count; k++) {
+            while (strip_lacks_rows(&strips[k], index)) {
+                strip_fill(&strips[k]);
             }
         }
-        if (masked_blocks > 0) {
-            end_block(rings, band, strips, index);
+        if (rings->full_mask && masked_blocks == 0) {
+            strip_deliver(strips, &rings->plain, index);
+        } else if (rings->count == 1) {
+            strip_deliver(strips, &rings->rings->down, index);
         } else {
-            strip_deliver(values, &rings->plain, index);
+            end_block(rings, band, strips, index);
         }
     }
 }
@@ -237,7 +233,7 @@ static void run(const void *state, const CpuBand *band) {
             for (int k = 0; k < rings->count; k++) {
                 strip_begin(&strips[k], first, x, end - x);
             }
-            (rings->full_mask ? run_strip_with_shortcut : run_strip)(rings, band, strips);
+            run_strip(rings, band, strips);
         }
     }
 }

@@ -123,12 +123,12 @@ Strip strip_open(const Ring *ring, const CpuBand *band, const Load *load) {
 static void look_ahead(Strip *strip, Upcoming *next) {
     const size_t size = next->sample_size = strip->sample_size, start = (size_t)MAX(strip->first, 0) * size;
     const size_t covered = strip->ring->across.program.lead + strip->summed;
-    const size_t end = (covered + copied_reach(strip->ring)) * size + 63;
+
     for (int r = 0; r < BLOCK_ROWS; r++) {
         const uint8_t *row = strip->upcoming[r] = dilated_input(&strip->dilated, strip->filled + r, NULL);
         next->rows[r] = row ? row + start : strip->ring->zeros;
-        for (size_t at = covered * size; row && at < end; at += 64) {
-            __builtin_prefetch(next->rows[r] + at, 0, 2);
+        if (row) {
+            prefetch_bytes(row + start + covered * size, copied_reach(strip->ring) * size + 63);
         }
     }
 }

@@ -18,24 +18,24 @@ ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, cons
 
 static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
     const SampleType type = packing->type;
-    const size_t step = packing->stride;
+    const size_t stride = packing->stride;
 #ifndef WORKS_LANE_BY_LANE
-    if (step <= WIDEST_SHUFFLED_STRIDE && type == IMGCONV_U8) {
+    if (stride <= WIDEST_SHUFFLED_STRIDE && type == IMGCONV_U8) {
         pack_by_shuffle(IMGCONV_U8, packing, from, to, count);
         return;
     }
-    if (step <= WIDEST_SHUFFLED_STRIDE) {
+    if (stride <= WIDEST_SHUFFLED_STRIDE) {
         pack_by_shuffle(IMGCONV_U16, packing, from, to, count);
         return;
     }
 #endif
     for (size_t i = 0; i < count; i += INT_LANES) {
-        const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + step) << 16;
+        const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + stride) << 16;
         store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
     }
 }
 
-/* Two vectors of sums that lie one above the other, rounded and stacked. */
+/* Rounds the sums of two rows to 16 bits, and stacks them in one vector. */
 ALWAYS_INLINE Uints stack_sums(Uints upper, Uints lower, int shift) {
     return blend_words(upper >> shift_counts(shift), lower << shift_counts(16 - shift));
 }
@@ -79,8 +79,9 @@ ALWAYS_INLINE void sum_bytes_across(bool slides, const AcrossProgram *program, c
     }
 }
 
-/* Sliding by 12 bytes, the four vectors hold samples 0, 12, 24 and 36 on of each 16. The last two then run
- * one and two sixteens ahead, and the first block of a line only supplies those. */
+/* With three channels the window slides by 12 bytes, so the four vectors begin at samples 0, 12, 24 and 36.
+ * The last two then run 16 and 32 samples ahead, and are delayed. The first block of a line, its lead, only
+ * supplies those. */
 ALWAYS_INLINE void sum_byte_limbs_as(bool slides, const AcrossProgram *shared, const AcrossSpan *span) {
     const AcrossProgram program = *shared; /* a copy that no store can alias */
     for (size_t r = 0; r < BLOCK_ROWS; r += 2) {
@@ -123,17 +124,15 @@ ALWAYS_INLINE size_t across_limbs(AcrossKind kind) {
     return kind == ACROSS_WORD_LIMBS ? 2 : 1;
 }
 
-/* As many as there are registers for. */
+/* The rows that are summed at once: as many as there are registers for. */
 ALWAYS_INLINE size_t across_rows(AcrossKind kind) {
     return MIN(BLOCK_ROWS, (size_t)2 * BLOCK_VECTORS / across_limbs(kind));
 }
 
 ALWAYS_INLINE Uints multiply_across(AcrossKind kind, Uints sums, Uints samples, Uints weights) {
-    switch (kind) {
-    case ACROSS_FLOATS: return multiply_add(IMGCONV_F32, samples, weights, sums);
-    case ACROSS_DOUBLES: return multiply_add(IMGCONV_F64, samples, weights, sums);
-    default: return dot_lanes(sums, samples, weights);
-    }
+    return kind == ACROSS_FLOATS    ? multiply_add(IMGCONV_F32, samples, weights, sums)
+           : kind == ACROSS_DOUBLES ? multiply_add(IMGCONV_F64, samples, weights, sums)
+                                    : dot_lanes(sums, samples, weights);
 }
 
 typedef Uints AcrossSums[BLOCK_ROWS][2][2]; /* [row][which of the two vectors][limb] */
@@ -173,8 +172,7 @@ ALWAYS_INLINE void add_into_two_sums(AcrossKind kind, const AcrossProgram *progr
             const size_t r = i / 2, v = i % 2;
             const Uints sum = sums[r][v][0];
             if (run == 3) {
-                sums[r][v][0] =
-                    add_reals(kind == ACROSS_FLOATS ? IMGCONV_F32 : IMGCONV_F64, sum, waiting[r][v]);
+                sums[r][v][0] = add_as(kind == ACROSS_FLOATS ? IMGCONV_F32 : IMGCONV_F64, sum, waiting[r][v]);
             } else if (v == 1 || run == 1) {
                 sums[r][v][0] = run == 0 || v == 0 ? (Uints){0} : waiting[r][v];
                 waiting[r][v] = sum;
@@ -183,7 +181,7 @@ ALWAYS_INLINE void add_into_two_sums(AcrossKind kind, const AcrossProgram *progr
     }
 }
 
-/* For `rows` rows from `row` on, at sample x. */
+/* Stores vector v of the sums of `rows` rows into the ring, from its row `row` and at sample x. */
 ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, size_t rows, AcrossSums sums,
                                 size_t v, uint8_t *const *to, size_t row, size_t x) {
     UNROLLED (r, rows) {
@@ -246,12 +244,14 @@ ALWAYS_INLINE void sum_reals_across(AcrossKind kind, const AcrossProgram *progra
 
 static void sum_across(const AcrossProgram *program, const AcrossSpan *span) {
     switch (program->kind) {
+    case ACROSS_BYTE_LIMBS:
 #ifdef HAS_BYTE_QUADS
-    case ACROSS_BYTE_LIMBS: sum_byte_limbs(program, span); break;
+        sum_byte_limbs(program, span);
 #endif
+        break;
     case ACROSS_PAIRS: sum_across_as(ACROSS_PAIRS, false, program, span); break;
     case ACROSS_WORD_LIMBS: sum_across_as(ACROSS_WORD_LIMBS, false, program, span); break;
     case ACROSS_FLOATS: sum_reals_across(ACROSS_FLOATS, program, span); break;
-    default: sum_reals_across(ACROSS_DOUBLES, program, span); break;
+    case ACROSS_DOUBLES: sum_reals_across(ACROSS_DOUBLES, program, span); break;
     }
 }

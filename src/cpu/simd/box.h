@@ -1,11 +1,8 @@
-/* Box sums. All arithmetic wraps, which is exact because every final sum fits its type. */
+/* The kernels of the running box. All arithmetic wraps, which is exact because every final sum fits its type.
+ */
 #pragma once
 
 #include "cpu/simd/samples.h"
-
-ALWAYS_INLINE Uints add_as(SampleType type, Uints a, Uints b) {
-    return type == IMGCONV_I64 ? (Uints)((Ulongs)a + (Ulongs)b) : a + b;
-}
 
 /* INT_LANES values of a - b as `result_type`, which is one vector of I32 or two of I64. */
 ALWAYS_INLINE void load_difference(SampleType type, SampleType result_type, const uint8_t *a,
@@ -25,7 +22,7 @@ ALWAYS_INLINE void load_difference(SampleType type, SampleType result_type, cons
     }
 }
 
-/* Returns how many it did. */
+/* Updates whole vectors of columns, and returns how many columns that is. */
 ALWAYS_INLINE size_t box_columns_as(SampleType sample, SampleType column, uint8_t *columns,
                                     const uint8_t *entering, const uint8_t *leaving, size_t count) {
     const size_t size = sample_size(column);
@@ -87,7 +84,8 @@ static void box_fold(const BoxShape *shape, const uint8_t *columns, size_t perio
 
 enum { MAX_SCAN_STEPS = VECTOR_BYTES == 64 ? 4 : VECTOR_BYTES == 32 ? 3 : 2 };
 
-/* Permutations for a running sum of each channel within a vector, where a pixel is `stride` 32-bit lanes. */
+/* The permutations for a prefix sum of each channel within a vector, where a pixel is `stride` 32-bit lanes.
+ */
 typedef struct {
     size_t stride;
     Uints from[MAX_SCAN_STEPS], keep[MAX_SCAN_STEPS];
@@ -118,21 +116,21 @@ ALWAYS_INLINE Uints scan_vector(SampleType type, const Scan *scan, Uints values)
     return values;
 }
 
-/* Two vectors a turn, so that only one permutation and one addition wait for the turn before. */
+/* Each step takes two vectors, so that only one permutation and one addition wait for the step before. */
 ALWAYS_INLINE void box_slide_as(SampleType column, SampleType sum, BoxShape shape, const uint8_t *columns,
                                 uint8_t *sums, size_t count, const uint8_t *const next[3]) {
-    const size_t size = sample_size(sum), step = 2 * BYTE_LANES / size, stride = shape.channels * size / 4;
+    const size_t size = sample_size(sum), width = 2 * BYTE_LANES / size, stride = shape.channels * size / 4;
     const size_t in_size = sample_size(shape.sample);
     const uint8_t *entering = columns + shape.window * sample_size(column);
     const uint8_t *const ahead[3] = {next[0], next[1], next[2]};
     const Scan scan = make_scan(MIN(stride, INT_LANES));
     Uints previous = load(sums - VECTOR_BYTES);
-    for (size_t i = 0; i < count; i += step) {
+    for (size_t i = 0; i < count; i += width) {
         UNROLLED (row, 3) {
             __builtin_prefetch(ahead[row] + i * in_size, 0, 2);
         }
         Uints difference[3];
-        UNROLLED (v, step / INT_LANES) {
+        UNROLLED (v, width / INT_LANES) {
             load_difference(column, sum, entering, columns, i + v * INT_LANES, difference + v);
         }
         uint8_t *to = sums + size * i;

@@ -1,8 +1,9 @@
-/* The stages of Fourier transforms, one transform to a lane. Forward stages decimate in frequency and inverse
- * ones undo them, so nothing is reordered. The error bound in docs/cpu.md counts the roundings made here. */
+/* The butterflies of the FFT, with one transform in each lane. Forward layers decimate in frequency and
+ * inverse ones undo them, so nothing is reordered. The error bound in docs/cpu.md counts the roundings made
+ * here. */
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/samples.h"
 
 typedef struct {
     Doubles re, im;
@@ -118,7 +119,7 @@ ALWAYS_INLINE Complexes twiddled(Complexes a, const double *twiddles, size_t leg
 ALWAYS_INLINE void butterflies_as(size_t radix, bool inverse, Butterflies run) {
     for (size_t i = 0; i < run.count; i++) {
         uint8_t *at = run.first + i * sizeof(Complexes);
-        const double *twiddles = run.twiddles + i * run.twiddle_step;
+        const double *twiddles = run.twiddles + i * run.twiddle_stride;
         if (run.next) {
             UNROLLED (leg, radix) {
                 UNROLLED (line, CEIL_DIV(sizeof(Complexes), 64)) {
@@ -157,17 +158,16 @@ static void run_butterflies(const Butterflies *run) {
     }
 }
 
-/* Zipping the two halves of a square's rows, once for each bit of an index, transposes it. */
 ALWAYS_INLINE void transpose_complexes(Complexes rows[LONG_LANES]) {
-    UNROLLED (round, (size_t)__builtin_ctz(LONG_LANES)) {
-        Doubles re[LONG_LANES], im[LONG_LANES];
-        UNROLLED (i, LONG_LANES / 2) {
-            zip_doubles(rows[i].re, rows[i + LONG_LANES / 2].re, re + 2 * i);
-            zip_doubles(rows[i].im, rows[i + LONG_LANES / 2].im, im + 2 * i);
-        }
-        UNROLLED (i, LONG_LANES) {
-            rows[i] = (Complexes){re[i], im[i]};
-        }
+    Uints re[LONG_LANES], im[LONG_LANES];
+    UNROLLED (i, LONG_LANES) {
+        re[i] = (Uints)rows[i].re;
+        im[i] = (Uints)rows[i].im;
+    }
+    transpose_vectors(8, re);
+    transpose_vectors(8, im);
+    UNROLLED (i, LONG_LANES) {
+        rows[i] = (Complexes){(Doubles)re[i], (Doubles)im[i]};
     }
 }
 
@@ -177,14 +177,14 @@ ALWAYS_INLINE uint8_t *place_in_lines(const RowBlock *block, size_t i, size_t r)
            block->places[i * LONG_LANES + r % LONG_LANES] * sizeof(Complexes);
 }
 
-ALWAYS_INLINE void last_stage_from(const uint8_t *from, size_t leg_bytes, Complexes x[LAST_RADIX]) {
+ALWAYS_INLINE void last_layer_from(const uint8_t *from, size_t leg_bytes, Complexes x[LAST_RADIX]) {
     UNROLLED (leg, LAST_RADIX) {
         x[leg] = load_complexes(from + leg * leg_bytes);
     }
     transform_eight(x);
 }
 
-ALWAYS_INLINE void undo_last_stage_to(uint8_t *to, size_t leg_bytes, Complexes x[LAST_RADIX]) {
+ALWAYS_INLINE void undo_last_layer_to(uint8_t *to, size_t leg_bytes, Complexes x[LAST_RADIX]) {
     UNROLLED (leg, LAST_RADIX) {
         x[leg] = swap_if(true, x[leg]);
     }
@@ -198,7 +198,7 @@ static void rows_to_lines(const RowBlock *shared) {
     const RowBlock block = *shared; /* a copy that no store can alias */
     for (size_t i = 0; i < block.count; i++) {
         Complexes x[LAST_RADIX];
-        last_stage_from(block.rows + i * sizeof(Complexes), block.row_bytes, x);
+        last_layer_from(block.rows + i * sizeof(Complexes), block.row_bytes, x);
         UNROLLED (square, LAST_RADIX / LONG_LANES) {
             transpose_complexes(x + square * LONG_LANES);
         }
@@ -218,7 +218,7 @@ static void lines_to_rows(const RowBlock *shared) {
         UNROLLED (square, LAST_RADIX / LONG_LANES) {
             transpose_complexes(x + square * LONG_LANES);
         }
-        undo_last_stage_to(block.rows + i * sizeof(Complexes), block.row_bytes, x);
+        undo_last_layer_to(block.rows + i * sizeof(Complexes), block.row_bytes, x);
     }
 }
 
@@ -232,12 +232,12 @@ ALWAYS_INLINE void multiply_as(LimbCounts limbs, LineProduct product) {
     for (size_t at = 0; at < product.count * element; at += LAST_RADIX * element) {
         Complexes x[MOST_SAMPLE_LIMBS][LAST_RADIX];
         for (size_t i = 0; i < limbs.samples; i++) {
-            last_stage_from(product.line + i * product.line_limb_bytes + at, element, x[i]);
+            last_layer_from(product.line + i * product.line_limb_bytes + at, element, x[i]);
         }
         for (size_t result = 0; result < limbs.results; result++) {
             Complexes sums[LAST_RADIX];
             UNROLLED (leg, LAST_RADIX) {
-                sums[leg] = (Complexes){-(Doubles){0}, -(Doubles){0}}; /* which the compiler need not add */
+                sums[leg] = (Complexes){-(Doubles){0}, -(Doubles){0}}; /* adding to -0 takes no instruction */
             }
             for (size_t i = 0; i < limbs.samples && i <= result; i++) {
                 const size_t end = result + 1 == limbs.results ? limbs.weights : result - i + 1;
@@ -248,7 +248,7 @@ ALWAYS_INLINE void multiply_as(LimbCounts limbs, LineProduct product) {
                     }
                 }
             }
-            undo_last_stage_to(product.line + result * product.line_limb_bytes + at, element, sums);
+            undo_last_layer_to(product.line + result * product.line_limb_bytes + at, element, sums);
         }
     }
 }
@@ -264,7 +264,7 @@ static void multiply_line(const LineProduct *product) {
 static void end_spectrum(const uint8_t *line, double scale, uint8_t *spectrum, size_t count) {
     for (size_t i = 0; i < count; i += LAST_RADIX) {
         Complexes x[LAST_RADIX];
-        last_stage_from(line + i * sizeof(Complexes), sizeof(Complexes), x);
+        last_layer_from(line + i * sizeof(Complexes), sizeof(Complexes), x);
         UNROLLED (leg, LAST_RADIX) {
             store_complexes(spectrum + (i + leg) * sizeof(Complexes), scaled(x[leg], scale));
         }

@@ -4,10 +4,6 @@
 #include "cpu/simd/finish.h"
 #include "cpu/simd/sum.h"
 
-ALWAYS_INLINE Words load_signed_words(const uint8_t *row, SampleType type, size_t i) {
-    return type == IMGCONV_U8 ? load_bytes_as_words(row + i) : (Words)load(row + 2 * i) ^ 0x8000;
-}
-
 ALWAYS_INLINE void stack_pairs(SampleType type, const uint8_t *a, const uint8_t *b, uint8_t *to,
                                size_t count) {
     for (size_t i = 0; i < count; i += WORD_LANES) {
@@ -43,11 +39,19 @@ static void stack_rows(SumKind kind, SampleType type, const uint8_t *const *rows
 #endif
 }
 
-/* Narrowing takes four vectors, which are of two rows where a block has only two in each. */
-ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, Strip sums[BLOCK_ROWS],
+/* Stores a block of sums at sample x, finished unless the method is FINISH_COPY. Narrowing takes four vectors
+ * at once, which come from two rows if a row of the block has only two. */
+ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, BlockRow sums[BLOCK_ROWS],
                                 uint8_t *const out[BLOCK_ROWS], size_t x) {
     enum { ROWS = 4 / BLOCK_VECTORS };
     const int64_t high = finisher->finish.high;
+    if (method == FINISH_COPY) {
+        UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
+            store(out[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
+                  sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
+        }
+        return;
+    }
     UNROLLED (part, BLOCK_ROWS / ROWS) {
         Ints quotients[4];
         UNROLLED (v, 4) {
@@ -77,11 +81,11 @@ ALWAYS_INLINE void sum_stacked_as(SumKind kind, FinishMethod method, const TapPr
     const Finisher finisher =
         method == FINISH_COPY ? (Finisher){0} : *span->finisher; /* no store can alias a copy */
     const Uints start = SPLAT(Uints, (uint32_t)(program->word_bias + finisher.finish.offset));
-    const size_t step = BLOCK_VECTORS * INT_LANES;
-    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += step) {
-        prefetch_upcoming(&span->next_in, x + step, &fetched_in);
-        prefetch_upcoming(&span->next_out, x + step, &fetched_out);
-        Strip sums[BLOCK_ROWS];
+    const size_t width = BLOCK_VECTORS * INT_LANES;
+    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += width) {
+        prefetch_upcoming(&span->next_in, x + width, &fetched_in);
+        prefetch_upcoming(&span->next_out, x + width, &fetched_out);
+        BlockRow sums[BLOCK_ROWS];
         UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
             sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS] = start;
         }
@@ -89,27 +93,23 @@ ALWAYS_INLINE void sum_stacked_as(SumKind kind, FinishMethod method, const TapPr
         UNROLLED (run, STACKED_RUNS) {
             for (const size_t end = program->run_ends[run]; g < end; g++) {
                 const uint8_t *const from = in_one_register(span->taps[g] + 4 * (span->first + x));
-                add_run(kind, stacked_mask(kind, run), &from, program->weights + g * BLOCK_ROWS * 4, 1, 0,
+                add_run(kind, stacked_rows_fed(kind, run), &from, program->weights + g * BLOCK_ROWS * 4, 1, 0,
                         sums);
             }
         }
-        if (method != FINISH_COPY) {
-            finish_block(method, &finisher, sums, span->sums, x);
-            continue;
-        }
-        UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
-            store(span->sums[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
-                  sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
-        }
+        finish_block(method, &finisher, sums, span->sums, x);
     }
 }
 
 ALWAYS_INLINE void sum_stacked(SumKind kind, const TapProgram *program, const SumSpan *span) {
-    switch (span->finisher ? span->finisher->method : FINISH_COPY) {
-    case FINISH_SHIFT: sum_stacked_as(kind, FINISH_SHIFT, program, span); break;
-    case FINISH_RECIPROCAL: sum_stacked_as(kind, FINISH_RECIPROCAL, program, span); break;
-    case FINISH_MAGIC: sum_stacked_as(kind, FINISH_MAGIC, program, span); break;
-    default: sum_stacked_as(kind, FINISH_COPY, program, span); break;
+    if (!span->finisher) {
+        sum_stacked_as(kind, FINISH_COPY, program, span);
+    } else if (span->finisher->method == FINISH_SHIFT) {
+        sum_stacked_as(kind, FINISH_SHIFT, program, span);
+    } else if (span->finisher->method == FINISH_RECIPROCAL) {
+        sum_stacked_as(kind, FINISH_RECIPROCAL, program, span);
+    } else {
+        sum_stacked_as(kind, FINISH_MAGIC, program, span);
     }
 }
 
@@ -131,7 +131,7 @@ ALWAYS_INLINE Uints fold_reals(SampleType type, bool subtracts, Uints a, Uints b
     if (subtracts) {
         return type == IMGCONV_F32 ? (Uints)((Floats)a - (Floats)b) : (Uints)((Doubles)a - (Doubles)b);
     }
-    return type == IMGCONV_F32 ? (Uints)((Floats)a + (Floats)b) : (Uints)((Doubles)a + (Doubles)b);
+    return add_as(type, a, b);
 }
 
 ALWAYS_INLINE void load_folded(const uint8_t *from, Uints row[FOLDED_VECTORS]) {
@@ -141,8 +141,9 @@ ALWAYS_INLINE void load_folded(const uint8_t *from, Uints row[FOLDED_VECTORS]) {
     }
 }
 
-/* Two windows of BLOCK_ROWS rows move towards the middle. Each takes its new row in the place of the one that
- * it leaves, so `turn`, the tap modulo BLOCK_ROWS, says where the rows now lie. */
+/* Adds one pair of mirrored taps. Two windows of BLOCK_ROWS rows move towards the middle. Each puts its new
+ * row in the place of the one that it leaves, so `turn`, the tap modulo BLOCK_ROWS, says where the rows lie.
+ */
 ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *const *rows, size_t at,
                                   size_t tap, size_t turn, FoldedRows upper, FoldedRows lower,
                                   FoldedRows sums) {
@@ -160,14 +161,14 @@ ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *c
     }
 }
 
-/* Only sums for I32 can be negative. */
+/* Rounds two vectors of doubles down. Only those for I32 can be negative, so the others are truncated. */
 ALWAYS_INLINE Ints round_down(SampleType out_type, Uints a, Uints b) {
     return out_type == IMGCONV_I32 ? doubles_to_ints(floor_doubles((Doubles)a), floor_doubles((Doubles)b))
                                    : doubles_to_ints((Doubles)a, (Doubles)b);
 }
 
-/* Whole sums to u16 or i32, where none needs clamping. The finisher's
- * scale is already in the weights, and its nudge in the sums. */
+/* Stores whole sums as U16 or I32, where none needs clamping. The weights hold the divisor, and the sums
+ * began at the nudge. */
 ALWAYS_INLINE void store_folded(SampleType out_type, FoldedRows sums, uint8_t *const *out, size_t x) {
     UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS / 2) {
         const size_t row = 2 * i / FOLDED_VECTORS, other = row + (FOLDED_VECTORS == 1);
@@ -188,11 +189,11 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subt
                                  const FoldedProgram *shared, const SumSpan *span) {
     const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge, subtracts};
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program.nudge);
-    const size_t size = sample_size(type), step = FOLDED_VECTORS * BYTE_LANES / size,
+    const size_t size = sample_size(type), width = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
     const uint8_t *const *rows = span->taps;
-    for (size_t x = 0, fetched = 0; x < span->count; x += step) {
-        prefetch_upcoming(&span->next_out, x + step, &fetched);
+    for (size_t x = 0, fetched = 0; x < span->count; x += width) {
+        prefetch_upcoming(&span->next_out, x + width, &fetched);
         const size_t at = (span->first + x) * size;
         FoldedRows upper = {{{0}}}, lower = {{{0}}}, sums;
         const Uints middle = broadcast(program.weights + half * size, size);

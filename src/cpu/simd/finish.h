@@ -1,10 +1,10 @@
-/* Sums into samples, and samples into the type in which they are summed. finisher.c says when each is exact.
- */
+/* The kernels that finish sums into samples, and that widen samples to the type of their sums. finisher.c
+ * says when each method of finishing is exact. */
 #pragma once
 
 #include "cpu/simd/samples.h"
 
-/* The quotient where it is positive, else anything not positive. */
+/* Returns the quotient if it is positive, and otherwise some number that is not positive. */
 ALWAYS_INLINE Ints divide_ints(FinishMethod method, const Finisher *finisher, Ints numerator) {
     if (method == FINISH_SHIFT) {
         return numerator >> (Ints)shift_counts(finisher->shift);
@@ -42,15 +42,13 @@ ALWAYS_INLINE void finish_ints(FinishMethod method, const Finisher *finisher, co
     }
 }
 
-ALWAYS_INLINE void finish_floats(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
-    const Floats scale = SPLAT(Floats, (float)finisher->scale);
-    for (size_t i = 0; i < count; i += INT_LANES) {
-        const Floats sum = (Floats)load(sums + 4 * i);
-        store(out + 4 * i, (Uints)((finisher->finish.absolute ? abs_floats(sum) : sum) * scale));
+ALWAYS_INLINE void finish_absolute(const uint8_t *sums, uint8_t *out, size_t count) {
+    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
+        store(out + at, (Uints)abs_floats((Floats)load(sums + at)));
     }
 }
 
-/* The quotient, but for its fraction. */
+/* Returns the clamped quotient, which has yet to be rounded down. */
 ALWAYS_INLINE Doubles divide_doubles(bool absolute, const Finisher *finisher, Doubles sums) {
     const Doubles quotient =
         multiply_add_doubles(absolute ? abs_doubles(sums) : sums, SPLAT(Doubles, finisher->scale),
@@ -59,7 +57,7 @@ ALWAYS_INLINE Doubles divide_doubles(bool absolute, const Finisher *finisher, Do
                          SPLAT(Doubles, (double)finisher->finish.high));
 }
 
-/* To U8 or U16, where no quotient is negative and so truncation is the floor. */
+/* Finishes into U8 or U16. No quotient is negative, so truncation rounds down. */
 ALWAYS_INLINE void finish_narrow(SampleType sum_type, const Finisher *finisher, const uint8_t *sums,
                                  uint8_t *out, size_t count) {
     for (size_t i = 0; i < count; i += BYTE_LANES) {
@@ -111,12 +109,14 @@ static void finish_sums(const Finisher *shared, const uint8_t *sums, uint8_t *ou
     case FINISH_SHIFT: finish_ints(FINISH_SHIFT, finisher, sums, out, count); break;
     case FINISH_RECIPROCAL: finish_ints(FINISH_RECIPROCAL, finisher, sums, out, count); break;
     case FINISH_MAGIC: finish_ints(FINISH_MAGIC, finisher, sums, out, count); break;
-    case FINISH_FLOATS: finish_floats(finisher, sums, out, count); break;
-    default: finish_in_doubles(finisher, sums, out, count); break;
+    case FINISH_ABSOLUTE: finish_absolute(sums, out, count); break;
+    case FINISH_DOUBLES: finish_in_doubles(finisher, sums, out, count); break;
+    case FINISH_COPY:
+    case FINISH_SCALAR: break; /* finish_span does these */
     }
 }
 
-ALWAYS_INLINE void widen_as(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
+ALWAYS_INLINE void widen_as(SampleType from_type, SampleType to_type, const uint8_t *from, uint8_t *to,
                             size_t count) {
     size_t i = 0;
     for (; i + INT_LANES <= count; i += INT_LANES) {
@@ -139,10 +139,8 @@ ALWAYS_INLINE void widen_as(const uint8_t *from, SampleType from_type, uint8_t *
 static void widen_samples(const uint8_t *from, SampleType from_type, uint8_t *to, SampleType to_type,
                           size_t count) {
     if (to_type == IMGCONV_I64) {
-        widen_as(from, from_type, to, IMGCONV_I64, count);
-    } else if (from_type == IMGCONV_U16) {
-        widen_as(from, IMGCONV_U16, to, IMGCONV_F64, count);
+        widen_as(from_type, IMGCONV_I64, from, to, count);
     } else {
-        widen_as(from, from_type, to, IMGCONV_F64, count);
+        WITH_SAMPLE_TYPE(from_type, widen_as, IMGCONV_F64, from, to, count);
     }
 }

@@ -1,4 +1,4 @@
-/* What moves rows into and out of Fourier transforms, and checks the sums that come out. */
+/* The kernels that move rows into and out of the FFT, and that check the sums which come out. */
 #pragma once
 
 #include "cpu/simd/butterflies.h"
@@ -34,15 +34,8 @@ ALWAYS_INLINE double load_part_as(SampleType type, bool tame, const uint8_t *sam
 }
 
 static double load_part(const uint8_t *samples, SampleType type, bool tame, uint8_t *row, size_t count) {
-    if (tame) {
-        return load_part_as(type, true, samples, row, count);
-    }
-    switch (type) {
-    case IMGCONV_U8: return load_part_as(IMGCONV_U8, false, samples, row, count);
-    case IMGCONV_U16: return load_part_as(IMGCONV_U16, false, samples, row, count);
-    case IMGCONV_F32: return load_part_as(IMGCONV_F32, false, samples, row, count);
-    default: return load_part_as(type, false, samples, row, count);
-    }
+    return tame ? load_part_as(type, true, samples, row, count)
+                : WITH_SAMPLE_TYPE(type, load_part_as, false, samples, row, count);
 }
 
 static void split_row(uint8_t *row, double unit, size_t count) {
@@ -65,7 +58,7 @@ ALWAYS_INLINE bool join_doubles(size_t results, ResultRow row, double least) {
         for (size_t r = 0; r < results; r++) {
             sum += (Doubles)load(row.row + r * row.result_bytes + 16 * i) + rounders[r] - rounders[r];
         }
-        small |= (Longs)(abs_doubles(sum) - least); /* its sign */
+        small |= (Longs)(abs_doubles(sum) - least); /* negative where the sum is too small */
         store(row.sums + 8 * i, (Uints)sum);
     }
     return any_lane(small & INT64_MIN);

@@ -61,7 +61,7 @@ ALWAYS_INLINE void short_across_piece(size_t pairs, const AcrossProgram *program
 }
 
 static void sum_short_across(const AcrossProgram *program, const AcrossSpan *span) {
-    const size_t size = sample_size(program->packing.type),
+    const size_t size = sample_size(program->packing.type), next_size = span->next_in.sample_size,
                  reach = (program->load_count - 1) * 2 * program->packing.stride;
     _Alignas(64) PackedPiece packed;
     for (size_t row = 0; row < BLOCK_ROWS; row += 2) {
@@ -71,10 +71,7 @@ static void sum_short_across(const AcrossProgram *program, const AcrossSpan *spa
             UNROLLED (r, 2) {
                 pack_line(&program->packing, span->lines[row + r] + x * size, (uint8_t *)packed[r],
                           count + reach);
-                for (size_t at = 0; at < count * span->next_in.sample_size; at += 64) {
-                    __builtin_prefetch(span->next_in.rows[row + r] + x * span->next_in.sample_size + at, 0,
-                                       2);
-                }
+                prefetch_bytes(span->next_in.rows[row + r] + x * next_size, count * next_size);
                 to[r] = program->kind == ACROSS_PAIRS ? span->to[row / 2] + 4 * x : span->to[row + r] + 8 * x;
             }
             WITH_SHORT_LENGTH(program->load_count, short_across_piece, program, packed, to, count);
@@ -98,7 +95,7 @@ ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProg
     for (size_t block = 0, fetched = 0; block < span->count; block += BLOCK_WIDTH) {
         prefetch_upcoming(&span->next_out, block + BLOCK_WIDTH, &fetched);
         for (size_t x = block; x < block + BLOCK_WIDTH; x += BLOCK_VECTORS * INT_LANES) {
-            Strip sums[BLOCK_ROWS], samples[2];
+            BlockRow sums[BLOCK_ROWS], samples[2];
             UNROLLED (v, BLOCK_VECTORS) {
                 sums[0][v] = sums[1][v] = sums[2][v] = sums[3][v] = start;
                 samples[0][v] = load_once(stacks[0] + 4 * x + v * VECTOR_BYTES);
@@ -115,14 +112,7 @@ ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProg
                     }
                 }
             }
-            if (type != IMGCONV_I32) {
-                finish_block(FINISH_SHIFT, &finisher, sums, out, x);
-                continue;
-            }
-            UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
-                store(out[i / BLOCK_VECTORS] + 4 * x + i % BLOCK_VECTORS * VECTOR_BYTES,
-                      sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS]);
-            }
+            finish_block(type == IMGCONV_I32 ? FINISH_COPY : FINISH_SHIFT, &finisher, sums, out, x);
         }
     }
 }

@@ -1,7 +1,7 @@
-/* 3x3 filters of bytes, from input to output in one go.
+/* The kernels for 3x3 filters of bytes, from input to output in one pass.
  *
- * Two bytes are summed as one word. The upper bytes are also summed alone, and subtracting them leaves the
- * lower, so nothing is ever unpacked. */
+ * Two neighbouring bytes are summed as one 16-bit lane. The upper bytes are also summed alone, and
+ * subtracting those sums leaves the sums of the lower, so nothing is ever unpacked. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -11,7 +11,7 @@ ALWAYS_INLINE Words small_tap(const SmallSpan *span, size_t tap, size_t x) {
 }
 
 ALWAYS_INLINE Uints means_at(const SmallSpan *span, size_t x) {
-    enum { NINTH = 7282 }; /* of 2^16, rounded up; exact for sums below 2^15 */
+    enum { NINTH = 7282 }; /* 2^16 / 9, rounded up; exact for sums below 2^15 */
     Words both = SPLAT(Words, 4 * 257), upper = SPLAT(Words, 4);
     UNROLLED (tap, 9) {
         const Words samples = small_tap(span, tap, x);
@@ -29,10 +29,11 @@ ALWAYS_INLINE void double_gradient(const Words taps[9], Words gradient[2]) {
     gradient[1] = (falling - rising + (taps[7] - taps[1]) * 2) * 2;
 }
 
-/* The divisor is a power of two, so a root rounds as it would in doubles. Roots are slow, though, and the
- * processor has time to do as many again another way. A rough root, less a quarter, truncates to the rounded
- * quotient q or to one less. It is the less just where 2 |g| >= (2 q + 1) divisor, which the squares tell
- * exactly. The 1 keeps zero away from the rough root. */
+/* Divides and rounds the gradient's length. The divisor is a power of two, so a root in floats rounds as it
+ * would in doubles. Roots are slow, so half of the samples go `roughly`, on other units of the processor. A
+ * rough root, less a quarter, truncates to the rounded quotient or to one less. A guess q is one less just
+ * where 2 |g| >= (2 q + 1) divisor, which the squares tell exactly. Adding 1 to the square keeps zero away
+ * from the rough root. */
 ALWAYS_INLINE Words round_magnitudes(bool roughly, const SmallSpan *span, const Words gradient[2]) {
     const Uints divisor = SPLAT(Uints, (uint32_t)span->divisor);
     const Floats scale = SPLAT(Floats, 0.5f / (float)span->divisor);

@@ -1,39 +1,35 @@
-/* Weighted sums. BLOCK_ROWS x BLOCK_VECTORS accumulators stay in registers while the taps go by. */
+/* The kernels that sum a TapProgram or a bank. The sums of a block, BLOCK_ROWS x BLOCK_VECTORS vectors, stay
+ * in registers while the taps go by. */
 #pragma once
 
 #include "cpu/simd/samples.h"
 
-typedef Uints Strip[BLOCK_VECTORS];
+typedef Uints BlockRow[BLOCK_VECTORS];
+
+/* Loads U8 or U16 samples for a dot product, which takes signed 16 bits. U16 samples are offset by -32768. */
+ALWAYS_INLINE Words load_signed_words(const uint8_t *row, SampleType type, size_t i) {
+    return type == IMGCONV_U8 ? load_bytes_as_words(row + i) : (Words)load(row + 2 * i) ^ 0x8000;
+}
 
 /* The samples under one group of taps, from byte `at` of each, arranged for multiply_into. */
-ALWAYS_INLINE void load_group(SumKind kind, const uint8_t *const *taps, size_t at, Strip samples) {
-    switch (kind) {
+ALWAYS_INLINE void load_group(SumKind kind, const uint8_t *const *taps, size_t at, BlockRow samples) {
 #ifdef HAS_BYTE_QUADS
-    case SUM_BYTE_QUADS:
+    if (kind == SUM_BYTE_QUADS) {
         quad_bytes((Uints[]){load_once(taps[0] + at), load_once(taps[1] + at), load_once(taps[2] + at),
                              load_once(taps[3] + at)},
                    samples);
-        break;
+        return;
+    }
 #endif
-    case SUM_BYTE_PAIRS:
-        UNROLLED (p, BLOCK_VECTORS / 2) {
-            pair_words(load_bytes_as_words(taps[0] + at + p * WORD_LANES),
-                       load_bytes_as_words(taps[1] + at + p * WORD_LANES), samples + 2 * p);
-        }
-        break;
-    case SUM_WORD_PAIRS:
-    case SUM_WIDE_PAIRS:
-        UNROLLED (p, BLOCK_VECTORS / 2) {
-            pair_words((Words)load(taps[0] + at + p * VECTOR_BYTES) ^ 0x8000,
-                       (Words)load(taps[1] + at + p * VECTOR_BYTES) ^ 0x8000, samples + 2 * p);
-        }
-        break;
-    case SUM_INTS_AS_DOUBLES:
-        UNROLLED (v, BLOCK_VECTORS) {
+    const SampleType type = sum_shape(kind).sample;
+    UNROLLED (v, BLOCK_VECTORS) {
+        if (kind == SUM_INTS_AS_DOUBLES) {
             samples[v] = (Uints)half_to_doubles((Ints)load(taps[0] + at + v / 2 * VECTOR_BYTES), v % 2);
-        }
-        break;
-    default: UNROLLED (v, BLOCK_VECTORS) { samples[v] = load_once(taps[0] + at + v * VECTOR_BYTES);
+        } else if (group_addresses(kind) == 1) {
+            samples[v] = load_once(taps[0] + at + v * VECTOR_BYTES);
+        } else if (v % 2 == 0) {
+            pair_words(load_signed_words(taps[0] + at, type, v * INT_LANES),
+                       load_signed_words(taps[1] + at, type, v * INT_LANES), samples + v);
         }
     }
 }
@@ -55,45 +51,34 @@ ALWAYS_INLINE Uints multiply_add(SampleType type, Uints a, Uints b, Uints c) {
                                  : (Uints)((Ulongs)a * (Ulongs)b + (Ulongs)c);
 }
 
-ALWAYS_INLINE Uints add_reals(SampleType type, Uints a, Uints b) {
-    return type == IMGCONV_F32 ? (Uints)((Floats)a + (Floats)b) : (Uints)((Doubles)a + (Doubles)b);
-}
-
-ALWAYS_INLINE void multiply_into(SumKind kind, Strip sums, const Strip samples, Uints weights) {
-    switch (kind) {
+ALWAYS_INLINE void multiply_into(SumKind kind, BlockRow sums, const BlockRow samples, Uints weights) {
+    const SumShape shape = sum_shape(kind);
+    UNROLLED (v, BLOCK_VECTORS) {
+        if (shape.group_taps == 1) {
+            sums[v] = multiply_add(shape.sum, samples[v], weights, sums[v]);
+        } else if (kind == SUM_STACKED_PAIRS) {
+            sums[v] = dot_lanes(sums[v], samples[v], weights);
 #ifdef HAS_BYTE_QUADS
-    case SUM_BYTE_QUADS:
-    case SUM_STACKED_QUADS:
-        UNROLLED (v, BLOCK_VECTORS) {
+        } else if (shape.group_taps == 4) {
             sums[v] = dot_quad_lanes(sums[v], samples[v], weights);
-        }
-        break;
 #endif
-    case SUM_STACKED_PAIRS: UNROLLED (v, BLOCK_VECTORS) { sums[v] = dot_lanes(sums[v], samples[v], weights);
-        }
-        break;
-    case SUM_BYTE_PAIRS:
-    case SUM_WORD_PAIRS:
-    case SUM_WIDE_PAIRS: UNROLLED (p, BLOCK_VECTORS / 2) { dot_pairs(sums + 2 * p, samples + 2 * p, weights);
-        }
-        break;
-    default:
-        UNROLLED (v, BLOCK_VECTORS) {
-            sums[v] = multiply_add(sum_shape(kind).sum, samples[v], weights, sums[v]);
+        } else if (v % 2 == 0) {
+            dot_pairs(sums + v, samples + v, weights);
         }
     }
 }
 
-/* A constant mask leaves no branch in the loop. */
-ALWAYS_INLINE void add_run(SumKind kind, unsigned mask, const uint8_t *const *taps, const uint8_t *weights,
-                           size_t count, size_t at, Strip sums[BLOCK_ROWS]) {
+/* Adds `count` groups that feed the same rows. `fed` has a bit for each row, and is a constant, so the loop
+ * has no branch. */
+ALWAYS_INLINE void add_run(SumKind kind, unsigned fed, const uint8_t *const *taps, const uint8_t *weights,
+                           size_t count, size_t at, BlockRow sums[BLOCK_ROWS]) {
     const size_t addresses = group_addresses(kind), size = lane_size(sum_shape(kind));
     const uint8_t *const *const end = taps + count * addresses;
     do {
-        Strip samples;
+        BlockRow samples;
         load_group(kind, taps, at, samples);
         UNROLLED (r, BLOCK_ROWS) {
-            if (mask >> r & 1) {
+            if (fed >> r & 1) {
                 multiply_into(kind, sums[r], samples, broadcast(weights + r * size, size));
             }
         }
@@ -104,24 +89,24 @@ ALWAYS_INLINE void add_run(SumKind kind, unsigned mask, const uint8_t *const *ta
 
 ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *program,
                               const uint8_t *const *taps, size_t begin, size_t end, size_t at,
-                              Strip sums[BLOCK_ROWS]) {
+                              BlockRow sums[BLOCK_ROWS]) {
     const size_t addresses = group_addresses(kind), size = lane_size(sum_shape(kind));
     const uint8_t *weights = program->weights;
     for (size_t g = begin; one_row && g < end; g += BLOCK_ROWS) {
         const Uints weight = broadcast(weights + g * BLOCK_ROWS * size, size);
         UNROLLED (r, BLOCK_ROWS) {
-            Strip samples;
+            BlockRow samples;
             load_group(kind, taps + (g + r) * addresses, at, samples);
             multiply_into(kind, sums[r], samples, weight);
         }
     }
     for (size_t g = begin, count; !one_row && g < end; g += count) {
         count = MIN(program->run_ends[g], end) - g;
-#define RUN_CASE(mask)                                                                                       \
-    case mask:                                                                                               \
-        add_run(kind, mask, taps + g * addresses, weights + g * BLOCK_ROWS * size, count, at, sums);         \
+#define RUN_CASE(fed)                                                                                        \
+    case fed:                                                                                                \
+        add_run(kind, fed, taps + g * addresses, weights + g * BLOCK_ROWS * size, count, at, sums);          \
         break
-        switch (program->masks[g]) {
+        switch (program->rows_fed[g]) {
             RUN_CASE(0x1);
             RUN_CASE(0x2);
             RUN_CASE(0x3);
@@ -132,7 +117,7 @@ ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *prog
             RUN_CASE(0xC);
             RUN_CASE(0xE);
             RUN_CASE(ALL_ROWS);
-        default: break;
+        default: break; /* the groups have no weights */
         }
 #undef RUN_CASE
     }
@@ -148,7 +133,9 @@ ALWAYS_INLINE void store_wide(Ints sums, int64_t bias, int limb_bits, uint8_t *t
     }
 }
 
-ALWAYS_INLINE void store_strip(SumKind kind, Strip sums, int64_t bias, int limb_bits, uint8_t *to, bool add) {
+/* With `add`, the stored sums are those of earlier taps or of the high limbs, and these are added to them. */
+ALWAYS_INLINE void store_block_row(SumKind kind, BlockRow sums, int64_t bias, int limb_bits, uint8_t *to,
+                                   bool add) {
 #ifdef HAS_BYTE_QUADS
     if (kind == SUM_BYTE_QUADS) {
         order_quad_sums(sums);
@@ -165,14 +152,15 @@ ALWAYS_INLINE void store_strip(SumKind kind, Strip sums, int64_t bias, int limb_
         Uints sum = kind == SUM_WORD_PAIRS ? sums[v] + (uint32_t)bias : sums[v];
         if (add) {
             const Uints earlier = load(to + v * VECTOR_BYTES);
-            sum = sum_shape(kind).group_taps == 1 ? add_reals(sum_shape(kind).sum, sum, earlier)
+            sum = sum_shape(kind).group_taps == 1 ? add_as(sum_shape(kind).sum, sum, earlier)
                                                   : sum + (earlier << limb_bits);
         }
         store(to + v * VECTOR_BYTES, sum);
     }
 }
 
-/* Goes on from the bytes that are `fetched` up to sample `end`. */
+/* Prefetches the upcoming rows up to sample `end`. `fetched` counts the bytes of each that are already done.
+ */
 ALWAYS_INLINE void prefetch_upcoming(const Upcoming *next, size_t end, size_t *fetched) {
     for (; *fetched < end * next->sample_size; *fetched += 64) {
         UNROLLED (r, BLOCK_ROWS) {
@@ -186,20 +174,20 @@ ALWAYS_INLINE void sum_part(SumKind kind, bool one_row, const TapProgram *shared
                             size_t begin, size_t end, bool add) {
     const TapProgram program = *shared; /* a copy that no store can alias */
     const size_t in_size = sample_size(sum_shape(kind).sample), sum_size = sample_size(sum_shape(kind).sum);
-    const size_t step = BLOCK_VECTORS * BYTE_LANES / lane_size(sum_shape(kind));
+    const size_t width = BLOCK_VECTORS * BYTE_LANES / lane_size(sum_shape(kind));
     const int64_t bias = end == program.groups ? program.word_bias : 0;
-    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += step) {
+    for (size_t x = 0, fetched_in = 0, fetched_out = 0; x < span->count; x += width) {
         if (!add) {
-            prefetch_upcoming(&span->next_in, x + step, &fetched_in);
-            prefetch_upcoming(&span->next_out, x + step, &fetched_out);
+            prefetch_upcoming(&span->next_in, x + width, &fetched_in);
+            prefetch_upcoming(&span->next_out, x + width, &fetched_out);
         }
-        Strip sums[BLOCK_ROWS];
+        BlockRow sums[BLOCK_ROWS];
         UNROLLED (i, (size_t)BLOCK_ROWS * BLOCK_VECTORS) {
             sums[i / BLOCK_VECTORS][i % BLOCK_VECTORS] = (Uints){0};
         }
         add_groups(kind, one_row, &program, span->taps, begin, end, (span->first + x) * in_size, sums);
         UNROLLED (r, BLOCK_ROWS) {
-            store_strip(kind, sums[r], bias, program.limb_bits, span->sums[r] + x * sum_size, add);
+            store_block_row(kind, sums[r], bias, program.limb_bits, span->sums[r] + x * sum_size, add);
         }
     }
 }

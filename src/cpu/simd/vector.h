@@ -40,12 +40,12 @@ ALWAYS_INLINE Uints opaque(Uints vector) {
     return vector;
 }
 
-/* For a vector that is used twice: on x86, GCC would load it for each use. */
+/* Loads a vector that is used twice. On x86, GCC would otherwise load it for each use. */
 ALWAYS_INLINE Uints load_once(const void *from) {
     return opaque(load(from));
 }
 
-/* Without this GCC keeps a register for each offset from an address, and soon runs out of them. */
+/* Hides an address from the compiler. GCC would keep a register for each offset from it, and soon run out. */
 ALWAYS_INLINE const uint8_t *in_one_register(const uint8_t *address) {
     __asm__("" : "+r"(address));
     return address;
@@ -55,10 +55,11 @@ ALWAYS_INLINE void store(void *to, Uints vector) {
     memcpy(to, &vector, sizeof vector);
 }
 
-/* Every lane the same. Subtracting zero keeps the sign of a zero. */
+/* A vector with `value` in every lane. Subtracting zero keeps the sign of a zero. */
 #define SPLAT(Type, value) ((value) - (Type){0})
 
-/* Bits to shift each lane by. Told that all are alike, GCC picks an instruction that takes twice as long. */
+/* A count to shift each lane by. If GCC sees that all are alike, it picks an instruction that takes twice as
+ * long. */
 ALWAYS_INLINE Uints shift_counts(int bits) {
     return opaque(SPLAT(Uints, (uint32_t)bits));
 }
@@ -75,7 +76,7 @@ ALWAYS_INLINE Uints choose(Uints mask, Uints if_set, Uints if_clear) {
     return (mask & if_set) | (~mask & if_clear);
 }
 
-/* Given a comparison as it comes, the compiler can use a mask register. */
+/* As `choose`, but the comparison keeps its type, so that the compiler can use a mask register. */
 #define CHOOSE(comparison, if_true, if_false) (((comparison) & (if_true)) | (~(comparison) & (if_false)))
 
 ALWAYS_INLINE Floats abs_floats(Floats a) {
@@ -106,7 +107,6 @@ ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b); /* towards zero */
 
 ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b);
 ALWAYS_INLINE Words min_words(Words a, Words b);
-ALWAYS_INLINE Ints min_ints(Ints a, Ints b);
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b);
 ALWAYS_INLINE Ints abs_ints(Ints a);
 ALWAYS_INLINE Floats clamp_floats(Floats a, Floats low, Floats high); /* a NaN becomes `low` */
@@ -137,7 +137,8 @@ ALWAYS_INLINE Uints permute(Uints a, Uints index);
 ALWAYS_INLINE Bytes shuffle_bytes(Bytes a, Bytes index);
 
 #ifndef WORKS_LANE_BY_LANE
-/* The same from memory, where each 16 sees eight samples of `size` 1 or 2, four further on than the last. */
+/* shuffle_bytes of samples in memory, whose `size` is 1 or 2. Each 16 bytes of the result choose among eight
+ * samples, which begin four further on than the last eight. */
 ALWAYS_INLINE Bytes shuffle_windows(const uint8_t *from, size_t size, Bytes index);
 #endif
 
@@ -146,7 +147,7 @@ ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper);
 
 /* a0 b0 a1 b1 ... across the two results. */
 ALWAYS_INLINE void zip_ints(Uints a, Uints b, Uints zipped[2]);
-ALWAYS_INLINE void zip_doubles(Doubles a, Doubles b, Doubles zipped[2]);
+ALWAYS_INLINE void zip_longs(Uints a, Uints b, Uints zipped[2]);
 
 /* A store to an aligned address that need not pass through the cache, and the fence that ends a run of them.
  */
@@ -160,7 +161,7 @@ ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]);
 ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights);
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]);
 
-/* The same where each lane of `pairs` already holds its two samples, and each may have its own weights. */
+/* A dot product where each lane of `pairs` already holds its two samples, and may have its own weights. */
 ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights);
 
 /* a0 b0 a1 b1 ... in the order that order_pair_sums puts right, and that narrow_zipped undoes as it saturates
@@ -169,12 +170,12 @@ ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]);
 ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b);
 
 #ifdef HAS_BYTE_QUADS
-/* The same for four taps of unsigned bytes and signed 8-bit weights. */
+/* Dot products of four taps, with unsigned bytes as samples and signed bytes as weights. */
 ALWAYS_INLINE void quad_bytes(const Uints taps[4], Uints quad[4]);
 ALWAYS_INLINE void order_quad_sums(Uints sums[4]);
 ALWAYS_INLINE Uints dot_quad_lanes(Uints sums, Uints quads, Uints weights);
 
-/* The last lanes of `earlier`, then the first of `now`. */
+/* The last four or eight lanes of `earlier`, and then the first lanes of `now`. */
 ALWAYS_INLINE Uints delay_by_four(Uints earlier, Uints now);
 ALWAYS_INLINE Uints delay_by_eight(Uints earlier, Uints now);
 #endif

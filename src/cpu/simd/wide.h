@@ -3,52 +3,37 @@
 
 #include "cpu/simd/samples.h"
 
-enum { TURN_VECTORS = TURN / INT_LANES };
+enum { PANEL_VECTORS = PANEL / INT_LANES };
 
-/* Zipping the two halves of a square's rows, once for each bit of an index, turns it. */
-ALWAYS_INLINE void turn_square(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to,
-                               size_t to_stride) {
-    const size_t side = VECTOR_BYTES / size;
-    Uints rows[INT_LANES], zipped[INT_LANES];
-    UNROLLED (i, side) {
+ALWAYS_INLINE void transpose_square(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to,
+                                    size_t to_stride) {
+    Uints rows[INT_LANES];
+    UNROLLED (i, VECTOR_BYTES / size) {
         rows[i] = load(from + i * from_stride);
     }
-    UNROLLED (round, (size_t)__builtin_ctzll(side)) {
-        UNROLLED (i, side / 2) {
-            if (size == 4) {
-                zip_ints(rows[i], rows[i + side / 2], zipped + 2 * i);
-            } else {
-                Doubles pair[2];
-                zip_doubles((Doubles)rows[i], (Doubles)rows[i + side / 2], pair);
-                zipped[2 * i] = (Uints)pair[0];
-                zipped[2 * i + 1] = (Uints)pair[1];
-            }
-        }
-        UNROLLED (i, side) {
-            rows[i] = zipped[i];
-        }
-    }
-    UNROLLED (i, side) {
+    transpose_vectors(size, rows);
+    UNROLLED (i, VECTOR_BYTES / size) {
         store(to + i * to_stride, rows[i]);
     }
 }
 
-static void turn(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
-                 size_t rows, size_t columns) {
+static void transpose(size_t size, const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride,
+                      size_t rows, size_t columns) {
     const size_t side = size == 4 ? INT_LANES : LONG_LANES;
     for (size_t y = 0; y < rows; y += side) {
         for (size_t x = 0; x < columns; x += side) {
             const uint8_t *square = from + y * from_stride + x * size;
             if (size == 4) {
-                turn_square(4, square, from_stride, to + x * to_stride + 4 * y, to_stride);
+                transpose_square(4, square, from_stride, to + x * to_stride + 4 * y, to_stride);
             } else {
-                turn_square(8, square, from_stride, to + x * to_stride + 8 * y, to_stride);
+                transpose_square(8, square, from_stride, to + x * to_stride + 8 * y, to_stride);
             }
         }
     }
 }
 
-/* The even samples of a vector of ints, then the odd ones. All arithmetic wraps. */
+/* The 64-bit sums of the even lanes of a vector of ints, and then those of the odd lanes. All arithmetic
+ * wraps. */
 typedef Ulongs RunningLanes[2];
 
 ALWAYS_INLINE void add_products(Ints samples, Longs weight, RunningLanes sums) {
@@ -56,16 +41,17 @@ ALWAYS_INLINE void add_products(Ints samples, Longs weight, RunningLanes sums) {
     sums[1] += (Ulongs)multiply_halves((Longs)((Ulongs)samples >> 32), weight);
 }
 
-/* `sign` says how a tap's far row counts. Narrow taps are first summed in 32 bits. */
+/* Adds taps to the sums. A tap's far row is added to its near row, subtracted or left out, as `sign` is 1, -1
+ * or 0. Narrow taps are first summed in 32 bits. */
 ALWAYS_INLINE void add_running_taps(SampleType type, size_t vectors, int sign, bool is_narrow,
                                     const RunningTap *tap, const RunningTap *end, const uint8_t *const *rows,
                                     size_t at, RunningLanes *sums) {
-    Uints narrow[MAX(TURN_VECTORS, BLOCK_VECTORS)] = {{0}};
+    Uints narrow[MAX(PANEL_VECTORS, BLOCK_VECTORS)] = {{0}};
     for (; tap != end; tap++) {
         const uint8_t *near = in_one_register(rows[tap->near] + at),
                       *far = in_one_register(rows[tap->far] + at);
         const Longs weight = (Longs)SPLAT(Ints, tap->weight);
-        if (vectors * INT_LANES > TURN) {
+        if (vectors * INT_LANES > PANEL) {
             __builtin_prefetch(rows[tap->near + 1] + at, 0, 2);
             __builtin_prefetch(rows[tap->far + 1] + at, 0, 2);
         }
@@ -115,7 +101,7 @@ ALWAYS_INLINE void run_sums_at(SampleType type, size_t vectors, const RunningSpa
     const RunningTap *pairs = running->taps + running->singles, *edges = pairs + running->pairs;
     const uint8_t *const *rows = columns->rows + step;
     const size_t at = columns->skipped + x * sample_size(type);
-    RunningLanes sums[MAX(TURN_VECTORS, BLOCK_VECTORS)];
+    RunningLanes sums[MAX(PANEL_VECTORS, BLOCK_VECTORS)];
     UNROLLED (i, 2 * vectors) {
         sums[i / 2][i % 2] = (Ulongs){0};
     }
@@ -153,17 +139,18 @@ ALWAYS_INLINE void run_steps(SampleType type, size_t vectors, const RunningSpan 
     }
 }
 
-/* Turned rows are taken one channel at a time, so that its window may stay in the first-level cache. */
+/* The transposed rows are taken one channel at a time, so that its window may stay in the first-level cache.
+ */
 ALWAYS_INLINE void run_sums_as(SampleType type, const RunningSpan *shared) {
     const RunningSpan span = *shared; /* copies that no store can alias */
     const Finish finish = *span.finish;
-    const size_t samples = span.columns.samples, block = MAX(TURN_VECTORS, BLOCK_VECTORS);
+    const size_t samples = span.columns.samples, block = MAX(PANEL_VECTORS, BLOCK_VECTORS);
     const size_t in_blocks = samples > BLOCK_WIDTH ? samples / BLOCK_WIDTH * BLOCK_WIDTH : 0;
     if (in_blocks) {
         run_steps(type, block, &span, &finish, 0, in_blocks);
     }
-    for (size_t x = in_blocks; x < samples; x += TURN) {
-        run_steps(type, TURN_VECTORS, &span, &finish, x, x + TURN);
+    for (size_t x = in_blocks; x < samples; x += PANEL) {
+        run_steps(type, PANEL_VECTORS, &span, &finish, x, x + PANEL);
     }
 }
 
@@ -175,12 +162,14 @@ static void run_sums(const RunningSpan *span) {
     }
 }
 
-/* Vectors of doubles that a slab's rows take at once, of the two that each load gives. */
+/* A load gives two vectors of doubles for each row of a slab. The registers have room for this many of the
+ * two. */
 enum { WAVE_VECTORS = BLOCK_VECTORS / 2 };
 
 typedef Doubles Slab[SLAB][2];
 
-/* A `flip` of SLAB - 1 counts the rows from the last. */
+/* Adds the slab's own rows to its outputs, by their plain weights. A `flip` of SLAB - 1 counts the rows from
+ * the last. */
 ALWAYS_INLINE void add_edge(size_t flip, const double *edge, Slab in, size_t half, size_t v,
                             Doubles sums[SLAB][WAVE_VECTORS]) {
     UNROLLED (j, SLAB) {
@@ -191,8 +180,9 @@ ALWAYS_INLINE void add_edge(size_t flip, const double *edge, Slab in, size_t hal
     }
 }
 
-/* The first wave is flat, so its sum is an infinity or a NaN just where the plain sum is that. The others
- * have both signs, and would make a NaN of an infinity. */
+/* Makes a slab of outputs from the waves' sums. The first wave is flat, so its sum is an infinity or a NaN
+ * just where the plain sum is. It is taken alone there, since the others have both signs and would make a NaN
+ * of an infinity. */
 ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uint8_t *state, size_t half,
                               Slab in, Slab out) {
     const size_t row_bytes = 8 * span->columns.samples;
@@ -200,7 +190,7 @@ ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uin
     UNROLLED (i, (size_t)SLAB * WAVE_VECTORS) {
         sums[i / WAVE_VECTORS][i % WAVE_VECTORS] = (Doubles){0};
     }
-    /* The faintest come first, while the sums are small and round less. */
+    /* The faintest waves come first, while the sums are small and round less. */
     for (size_t done = 0; done < span->waves; done++) {
         const size_t wave = span->waves - 1 - done;
         UNROLLED (v, WAVE_VECTORS) {
@@ -230,6 +220,7 @@ ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uin
     }
 }
 
+/* Adds a slab of inputs to the waves' sums. */
 ALWAYS_INLINE void feed_waves(bool keeps_errors, const WaveSpan *span, uint8_t *state, size_t half, Slab in) {
     const size_t row_bytes = 8 * span->columns.samples;
     for (size_t wave = 0; wave < span->waves; wave++) {

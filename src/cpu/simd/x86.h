@@ -1,4 +1,5 @@
-/* The operations that AVX2 and AVX-512 spell alike, given SIMD(name) and the Native types. */
+/* The operations that AVX2 and AVX-512 spell alike. The including file defines SIMD(name) and the Native
+ * types. */
 #pragma once
 
 #include "cpu/simd/vector.h"
@@ -33,10 +34,6 @@ ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b) {
 
 ALWAYS_INLINE Words min_words(Words a, Words b) {
     return (Words)SIMD(min_epu16)((Native)a, (Native)b);
-}
-
-ALWAYS_INLINE Ints min_ints(Ints a, Ints b) {
-    return (Ints)SIMD(min_epi32)((Native)a, (Native)b);
 }
 
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {

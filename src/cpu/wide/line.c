@@ -1,3 +1,4 @@
+/* Choosing how one pass of a wide filter is summed, and feeding its rows to the kernels. */
 #include "cpu/wide/line.h"
 
 #include <string.h>
@@ -5,7 +6,7 @@
 /* Each pass may use this much of the error that a float result is allowed. */
 static const double SINGLE_TOLERANCE = 3e-6, DOUBLE_TOLERANCE = 4e-13;
 
-enum { ROUNDINGS_WITH_ERRORS_KEPT = 16, FEWEST_WAVE_TAPS = 2 * TURN + 1, USUAL_BLOCK = 1024 };
+enum { ROUNDINGS_WITH_ERRORS_KEPT = 16, FEWEST_WAVE_TAPS = 2 * PANEL + 1, USUAL_BLOCK = 1024 };
 
 bool line_choose(LineFilter *line, const Pass *pass, int outputs, SampleType result,
                  const InstructionSet *set) {
@@ -22,9 +23,9 @@ bool line_choose(LineFilter *line, const Pass *pass, int outputs, SampleType res
         fit_waves(pass->real, line->taps, result == IMGCONV_F32 ? SINGLE_TOLERANCE : DOUBLE_TOLERANCE,
                   single ? line->taps : ROUNDINGS_WITH_ERRORS_KEPT, &line->fit)) {
         /* A block shorter than the window takes less memory, but sums more rows that give no output. */
-        const int longest = MIN((line->taps - 1) / TURN * TURN, MAX(USUAL_BLOCK, line->taps / 4));
+        const int longest = MIN((line->taps - 1) / PANEL * PANEL, MAX(USUAL_BLOCK, line->taps / 4));
         line->kind = LINE_WAVES;
-        line->block = ROUND_UP(MIN(longest, outputs), TURN);
+        line->block = ROUND_UP(MIN(longest, outputs), PANEL);
         line->state_size = wave_count(&line->fit) * (single ? 1 : 2) * sizeof(double) +
                            (size_t)line->block * sample_size(line->out);
     }
@@ -34,8 +35,8 @@ bool line_choose(LineFilter *line, const Pass *pass, int outputs, SampleType res
 double line_nanoseconds(const LineFilter *line, int outputs) {
     const double per_product = line->set->float_nanoseconds * 8 / line->set->vector_bytes;
     if (line->kind == LINE_RUNNING) {
-        const double steps = line->running.lag ? 1 + (double)line->taps / outputs : 1;
-        return steps * (running_tap_count(&line->running) * RUNNING_TAP + RUNNING_OUTPUT) * per_product;
+        const double repeats = line->running.lag ? 1 + (double)line->taps / outputs : 1;
+        return repeats * (running_tap_count(&line->running) * RUNNING_TAP + RUNNING_OUTPUT) * per_product;
     }
     if (line->kind == LINE_PLAIN) {
         return line->taps * PLAIN_TAP * per_product;
@@ -61,9 +62,9 @@ bool line_prepare(LineFilter *line, Setup *setup) {
             (line->outputs = tabulate_waves(&line->fit, 0, line->block, true, scale, setup)));
 }
 
-/* Every window of a block holds its row taps - 1. The rows before that one are summed upwards from it, and
- * the others downwards, so each output takes just the rows of its own window, and nothing is ever subtracted.
- */
+/* Outputs go in blocks whose windows all hold the block's row taps - 1. The early rows, before that one, are
+ * summed upwards from it, and the others downwards. So each output takes just the rows of its own window, and
+ * nothing is ever subtracted. */
 static void sum_early_rows(const LineFilter *line, WaveSpan span, int outputs, const uint8_t *zeros,
                            uint8_t *partial) {
     const uint8_t *const *rows = span.columns.rows;
@@ -88,7 +89,7 @@ static void run_waves(const LineFilter *line, Columns columns, int first, int co
     const size_t stride = columns.samples * sample_size(line->out);
     const size_t sum_bytes = columns.samples * line->state_size - (size_t)line->block * stride;
     uint8_t *partial = columns.state + sum_bytes;
-    const int block = ROUND_UP(CEIL_DIV(total, CEIL_DIV(total, line->block)), TURN);
+    const int block = ROUND_UP(CEIL_DIV(total, CEIL_DIV(total, line->block)), PANEL);
     for (int i = first; i < first + count; i += SLAB) {
         const size_t place = (size_t)(i % block);
         WaveSpan span = {columns, .waves = wave_count(&line->fit), .edge = line->pass->real,

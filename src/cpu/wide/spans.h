@@ -1,12 +1,12 @@
-/* The work that the row kernels do for wide filters. Each sums down the columns of `rows`, whose samples
- * begin `skipped` bytes in, and writes rows that lie `out_stride` apart. */
+/* What the row kernels of wide filters take. Each kernel sums down the columns of `rows`, whose samples begin
+ * `skipped` bytes in, and writes rows that lie `out_stride` apart. */
 #pragma once
 
 #include "filter/running.h"
 
 enum {
-    TURN = 16, /* rows that are turned into columns at once; every count of samples is a multiple of it */
-    SLAB = 8   /* rows that pass through a wave's sums at once */
+    PANEL = 16, /* rows that are transposed at once; every count of samples is a multiple of it */
+    SLAB = 8    /* rows that pass through a wave's sums at once */
 };
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     int first, count;
 } RunningSpan;
 
-/* A slab of rows joins the sums of the waves, which are [wave][sum, its rounding errors][samples] of f64. If
+/* Adds a slab of rows to the waves' sums, which are [wave][sum, its rounding errors][samples] of f64. If
  * `out` is set, output i is first made from those sums, from rows 0..i of the slab, and from `earlier`. */
 typedef struct {
     Columns columns;

@@ -1,3 +1,4 @@
+/* Fitting cosines to weights, and tabulating the waves. */
 #include "cpu/wide/waves.h"
 
 /* Reducing whole numbers first keeps the angle's error from growing with it. */
@@ -39,8 +40,8 @@ static void interpolate(const double *from_middle, int radius, WaveFit *fit) {
     }
 }
 
-/* The ends are the hardest, so a bad fit is soon seen. The flat wave must have the weights' sign, since it
- * gives an infinity its own. */
+/* Whether the fit is within the tolerance. The ends are the hardest, so they are checked first. The flat wave
+ * must have the sign of the weights, because an infinity takes its sign from that wave. */
 static bool is_close(const double *from_middle, int radius, double tolerance, int roundings,
                      const WaveFit *fit) {
     double rounding = 0;

@@ -1,5 +1,5 @@
-/* Smooth symmetric weights as a sum of a few cosines. A cosine of (j - i) is two products of a function of j
- * and one of i, so inputs can be summed without knowing the output that they are for. */
+/* Smooth symmetric weights as a sum of a few cosines. cos(j - i) is cos j cos i + sin j sin i, so inputs j
+ * can be summed without knowing the output i that they are for. A "wave" is one of those cosines or sines. */
 #pragma once
 
 #include "cpu/algorithm.h"
@@ -11,8 +11,8 @@ typedef struct {
     double heights[MOST_COSINES];
 } WaveFit;
 
-/* The fewest cosines that give every weight, after `roundings` of their sums, to within `tolerance` of
- * itself. False if there are none. */
+/* Finds the fewest cosines that give every weight to within `tolerance` of itself, allowing for `roundings`
+ * roundings of their sums. Returns false if there are none. */
 bool fit_waves(const double *weights, int count, double tolerance, int roundings, WaveFit *fit);
 
 /* A flat wave, then a cosine and a sine for each further frequency. */
@@ -20,7 +20,8 @@ static inline size_t wave_count(const WaveFit *fit) {
     return 2 * (size_t)fit->cosines - 1;
 }
 
-/* The waves at `count` positions from `first`, as [slab][wave][SLAB]. Outputs get the heights and `scale`,
- * and inputs its inverse. NULL when out of memory. */
+/* Tabulates the waves at `count` positions from `first`, as [slab][wave][SLAB]. A table for outputs is
+ * multiplied by the heights and `scale`, and one for inputs is divided by `scale`. Returns NULL when out of
+ * memory. */
 double *tabulate_waves(const WaveFit *fit, int first, int count, bool for_outputs, double scale,
                        Setup *setup);

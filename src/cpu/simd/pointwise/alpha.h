@@ -3,7 +3,7 @@
 
 #include "cpu/simd/samples.h"
 
-/* For pixels of two or four channels, which fill a vector evenly. */
+/* Where alpha lies in a vector. It is only for pixels of two or four channels, which fill a vector evenly. */
 typedef struct {
     Uints index; /* of the alpha lane of each lane's pixel */
     Uints mask;  /* set in the alpha lanes */
@@ -18,7 +18,7 @@ ALWAYS_INLINE AlphaLanes alpha_lanes(int channels) {
     return (AlphaLanes){index, (Uints)(index == lane_numbers())};
 }
 
-/* Set in the lanes that hold alpha, if the format has any. */
+/* Returns all ones in the lanes that hold alpha, if the format has any. */
 ALWAYS_INLINE Ints alpha_mask(const ImageFormat *format) {
     return format->has_alpha ? (Ints)alpha_lanes(format->channels).mask : (Ints){0};
 }
@@ -27,9 +27,10 @@ ALWAYS_INLINE Uints alpha_or(const AlphaLanes *alpha, int64_t in_alpha, Uints in
     return choose(alpha->mask, SPLAT(Uints, (uint32_t)in_alpha), in_colour);
 }
 
-/* Floating point puts each quotient, plus a half, within a fifth of the truth. Its floor is then right or one
- * over, and the remainder, which is exact modulo the lane's size, tells which. Four vectors go through each
- * step together, because the chain from sum to sample is too long for the processor to overlap unaided. */
+/* END_UNPREMULTIPLY of I32 sums. Floats give each quotient, plus a half, to within a fifth. Its floor is then
+ * right or one too large, and the remainder, which is exact modulo 2^32, tells which. Four vectors go through
+ * each operation together, because the chain from sum to sample is too long for the processor to overlap
+ * unaided. */
 ALWAYS_INLINE void unpremultiply_ints(SampleType type, const Ending *ending, EndingRows rows, size_t count) {
     const Finish *finish = &ending->finish;
     const AlphaLanes alpha = alpha_lanes(ending->out.channels);
@@ -76,7 +77,7 @@ ALWAYS_INLINE Doubles spread_alpha_doubles(const Doubles values[2], size_t half,
     return (Doubles)spread_alpha((Longs[]){(Longs)values[0], (Longs)values[1]}, half, channels);
 }
 
-/* The method of unpremultiply_ints, in 64 bits. */
+/* END_UNPREMULTIPLY of I64 sums, by the method of unpremultiply_ints. */
 ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Ending *ending, EndingRows rows, size_t count) {
     const AlphaLanes alpha = alpha_lanes(ending->out.channels);
     const Doubles high = SPLAT(Doubles, (double)ending->finish.high);
@@ -107,7 +108,7 @@ ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Ending *ending, En
     }
 }
 
-/* For float results, by the very operations of the definition. */
+/* END_UNPREMULTIPLY for float results, by the very operations of the definition. */
 ALWAYS_INLINE void unpremultiply_reals(SampleType source, SampleType sum, SampleType out,
                                        const Ending *ending, EndingRows rows, size_t count) {
     const AlphaLanes alpha = alpha_lanes(ending->out.channels);

@@ -10,7 +10,7 @@
 typedef struct {
     Doubles source, sums[MOST_CONVOLUTIONS];
     Doubles alpha_sums[MOST_TERMS];
-    Longs is_alpha, is_missing, counts_missing;
+    Longs is_alpha, is_hole, counts_holes;
 } Operands;
 
 /* term_value, for each lane. */
@@ -24,10 +24,10 @@ ALWAYS_INLINE Doubles term_of(const Ending *ending, const Operands *operands, in
     Doubles weight = operands->alpha_sums[k];
     if (mask_averages(&ending->mask)) {
         const Doubles counted = ending->terms > 1 ? operands->sums[2 + k] : operands->sums[1];
-        weight = choose_doubles(operands->counts_missing, full - counted, counted);
-        weight = choose_doubles(
-            abs_doubles(weight - full) <= slack, SPLAT(Doubles, full),
-            choose_doubles(operands->counts_missing & (weight <= slack), (Doubles){0}, weight));
+        weight = choose_doubles(operands->counts_holes, full - counted, counted);
+        weight =
+            choose_doubles(abs_doubles(weight - full) <= slack, SPLAT(Doubles, full),
+                           choose_doubles(operands->counts_holes & (weight <= slack), (Doubles){0}, weight));
     }
     *is_reached &= weight > ending->mask.least_weight;
     return choose_doubles(weight > ending->mask.least_weight, operands->sums[k] * gain / weight,
@@ -49,14 +49,15 @@ ALWAYS_INLINE Doubles magnitude_doubles(SampleType sum, Doubles x, Doubles y) {
     return sqrt_doubles(x * x + y * y) * undo;
 }
 
-/* For END_MAGNITUDE, END_UNSHARP, END_SUM and END_AVERAGE: the value that is then finished. */
+/* Combines the terms of END_MAGNITUDE, END_UNSHARP, END_AVERAGE or END_SUM into the value that is then
+ * finished. */
 ALWAYS_INLINE Doubles combined(const Ending *ending, const Operands *operands, Longs *is_reached) {
     if (ending->kind == END_MAGNITUDE) {
         return magnitude_doubles(ending->sum_type, operands->sums[0], operands->sums[1]);
     }
     const Doubles term = term_of(ending, operands, 0, is_reached);
     if (ending->kind == END_UNSHARP) {
-        const Doubles value = choose_doubles(operands->is_missing, term, operands->source),
+        const Doubles value = choose_doubles(operands->is_hole, term, operands->source),
                       detail = value - term;
         return choose_doubles(abs_doubles(detail) < ending->unsharp.threshold, value,
                               value + ending->unsharp.amount * detail);
@@ -65,7 +66,7 @@ ALWAYS_INLINE Doubles combined(const Ending *ending, const Operands *operands, L
         return term;
     }
     return term + (ending->terms > 1         ? term_of(ending, operands, 1, is_reached)
-                   : ending->sum.adds_source ? choose_doubles(operands->is_missing, -term, operands->source)
+                   : ending->sum.adds_source ? choose_doubles(operands->is_hole, -term, operands->source)
                                              : (Doubles){0});
 }
 
@@ -85,7 +86,7 @@ ALWAYS_INLINE Doubles end_vector(const Ending *ending, const Operands *operands)
                              ? (ending->terms > 1 ? operands->sums[2] : operands->sums[1]) > 0
                              : (Longs){0};
     const Longs is_lost = is_hit | (~is_reached & all_or_none(!ending->weights_alpha)) |
-                          (~(all_or_none(ending->missing.fills) & is_reached) & operands->is_missing);
+                          (~(all_or_none(ending->missing.fills) & is_reached) & operands->is_hole);
     return choose_doubles(operands->is_alpha, value,
                           settled(&ending->missing, ending->out.type, value, is_lost));
 }
@@ -115,8 +116,8 @@ ALWAYS_INLINE void end_in_doubles(const Ending *ending, EndingRows rows, size_t 
                     operands.alpha_sums[k] = spread_alpha_doubles(sums[k], half, channels);
                 }
             }
-            operands.is_missing = hole_lanes(&ending->missing, source[half]) & ~operands.is_alpha;
-            operands.counts_missing =
+            operands.is_hole = hole_lanes(&ending->missing, source[half]) & ~operands.is_alpha;
+            operands.counts_holes =
                 hole_counting_lanes(ending->mask.counting, ending->weights_alpha, operands.is_alpha);
             results[half] = end_vector(ending, &operands);
         }
@@ -133,7 +134,7 @@ ALWAYS_INLINE void end_without_weights(EndingKind kind, Ending ending, EndingRow
     end_in_doubles(&ending, rows, count);
 }
 
-/* For the kinds that end_vector knows. */
+/* Returns false if it cannot take the ending. try_end calls it only for the kinds that end_vector knows. */
 static bool try_in_doubles(const Ending *shared, const EndingRows *rows, size_t count) {
     const Ending ending = *shared;
     const bool tells_alpha = ending.weights_alpha || (ending.source.has_alpha && ending.missing.is_marked);

@@ -4,8 +4,13 @@
 
 #include "cpu/simd/pointwise/any_ending.h"
 
-/* Below 256 the squares are exact in a float, and no root is within 1/2048 of a half. */
-ALWAYS_INLINE void magnitude_to_bytes(const Ending *ending, EndingRows rows, size_t count) {
+/* END_MAGNITUDE from I32 to U8. Where the result is below 256 the squares are exact in a float, and no root
+ * is within 1/2048 of a half. */
+ALWAYS_INLINE bool try_magnitude_to_bytes(const Ending *ending, EndingRows rows, size_t count) {
+    if (ending->sum_type != IMGCONV_I32 || ending->out.type != IMGCONV_U8 || ending->mask.count ||
+        ending->finish.real_divisor != 1 || ending->finish.real_bias != 0) {
+        return false;
+    }
     const Floats low = SPLAT(Floats, (float)ending->finish.low),
                  high = SPLAT(Floats, (float)ending->finish.high);
     for (size_t i = 0; i < count; i += INT_LANES) {
@@ -14,10 +19,11 @@ ALWAYS_INLINE void magnitude_to_bytes(const Ending *ending, EndingRows rows, siz
         const Floats rounded = clamp_floats(sqrt_floats(x * x + y * y) + 0.5f, low, high);
         store_ints_as_bytes(rows.out + i, __builtin_convertvector(rounded, Ints));
     }
+    return true;
 }
 
-/* The detail, 256 value - sum, has 17 bits. Its upper 16 and its lowest are multiplied by the amount apart.
- */
+/* END_UNSHARP in whole numbers. The detail, 256 value - sum, has 17 bits, so a dot product multiplies its
+ * upper 16 and its lowest by the amount. `is_plain` is for an amount of 1 and no threshold. */
 ALWAYS_INLINE void unsharp_bytes(bool is_plain, const Ending *ending, EndingRows rows, size_t count) {
     enum { SHIFT = AMOUNT_BITS + 8, RAISED = 1 << 9 /* levels, so that no change is negative */ };
     const int amount =
@@ -62,7 +68,7 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Ending *ending, EndingRows rows, size
     return true;
 }
 
-/* The offset is added in halves of a level, where it cannot overflow. */
+/* END_SUM in whole numbers. The offset is added in halves of a level, where it cannot overflow. */
 ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, const Ending *ending,
                                EndingRows rows, size_t count) {
     const Ints offset = SPLAT(Ints, (int32_t)(ending->finish.offset / (ending->finish.divisor / 2))),
@@ -95,7 +101,7 @@ ALWAYS_INLINE void sum_ints(SampleType type, const Ending *ending, EndingRows ro
     }
 }
 
-/* In single precision, which the accuracy of float results allows. */
+/* END_SUM in single precision, which the promised accuracy of float results allows. */
 ALWAYS_INLINE void sum_two_floats(const Ending *ending, EndingRows rows, size_t count) {
     const uint8_t *other = ending->sum.adds_source ? rows.source : rows.sums[1];
     const float sign = (float)ending->gains[0],
@@ -118,16 +124,6 @@ ALWAYS_INLINE bool try_sum(const Ending *ending, EndingRows rows, size_t count) 
         return false;
     }
     return true;
-}
-
-ALWAYS_INLINE bool try_magnitude_to_bytes(const Ending *ending, EndingRows rows, size_t count) {
-    const bool suits = ending->sum_type == IMGCONV_I32 && ending->out.type == IMGCONV_U8 &&
-                       !ending->mask.count && ending->finish.real_divisor == 1 &&
-                       ending->finish.real_bias == 0;
-    if (suits) {
-        magnitude_to_bytes(ending, rows, count);
-    }
-    return suits;
 }
 
 static bool try_end(const Ending *shared, const EndingRows *rows, size_t count) {

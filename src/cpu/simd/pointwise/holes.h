@@ -3,37 +3,33 @@
 
 #include "cpu/simd/samples.h"
 
-/* The bits of a sample in every lane of its size. */
+/* A vector of samples of the type that all have this value. For any type but I64. */
 ALWAYS_INLINE Uints splat_sample(SampleType type, double value) {
-    switch (type) {
-    case IMGCONV_U8: return (Uints)SPLAT(Bytes, (uint8_t)value);
-    case IMGCONV_U16: return (Uints)SPLAT(Words, (uint16_t)value);
-    case IMGCONV_I32: return (Uints)SPLAT(Ints, (int32_t)value);
-    case IMGCONV_F32: return (Uints)SPLAT(Floats, (float)value);
-    default: return (Uints)SPLAT(Doubles, value);
+    const size_t size = sample_size(type);
+    if (sample_is_float(type)) {
+        return size == 4 ? (Uints)SPLAT(Floats, (float)value) : (Uints)SPLAT(Doubles, value);
     }
+    const uint32_t bits = (uint32_t)(int32_t)value;
+    return size == 1   ? (Uints)SPLAT(Bytes, (uint8_t)bits)
+           : size == 2 ? (Uints)SPLAT(Words, (uint16_t)bits)
+                       : SPLAT(Uints, bits);
 }
 
-/* Set in the lanes that hold the mark. For any type but I64, whose marks are compared as doubles. */
+/* Returns all ones in the lanes that hold the mark. For any type but I64, whose marks are compared as
+ * doubles. */
 ALWAYS_INLINE Uints marked_lanes(SampleType type, Uints samples, Uints marks, bool is_nan) {
     const Floats floats = (Floats)samples;
     const Doubles doubles = (Doubles)samples;
-    switch (type) {
-    case IMGCONV_U8: return (Uints)((Bytes)samples == (Bytes)marks);
-    case IMGCONV_U16: return (Uints)((Words)samples == (Words)marks);
-    case IMGCONV_I32: return (Uints)(samples == marks);
-    case IMGCONV_F32: return is_nan ? (Uints)(floats != (Floats)samples) : (Uints)(floats == (Floats)marks);
-    default: return is_nan ? (Uints)(doubles != (Doubles)samples) : (Uints)(doubles == (Doubles)marks);
+    const size_t size = sample_size(type);
+    if (sample_is_float(type)) {
+        return size == 4
+                   ? (is_nan ? (Uints)(floats != (Floats)samples) : (Uints)(floats == (Floats)marks))
+                   : (is_nan ? (Uints)(doubles != (Doubles)samples) : (Uints)(doubles == (Doubles)marks));
     }
+    return size == 1   ? (Uints)((Bytes)samples == (Bytes)marks)
+           : size == 2 ? (Uints)((Words)samples == (Words)marks)
+                       : (Uints)(samples == marks);
 }
-
-/* Calls a function whose first argument is a constant equal to `type`, which is not I64. */
-#define WITH_SAMPLE_TYPE(type, function, ...)                                                                \
-    ((type) == IMGCONV_U8    ? function(IMGCONV_U8, __VA_ARGS__)                                             \
-     : (type) == IMGCONV_U16 ? function(IMGCONV_U16, __VA_ARGS__)                                            \
-     : (type) == IMGCONV_I32 ? function(IMGCONV_I32, __VA_ARGS__)                                            \
-     : (type) == IMGCONV_F32 ? function(IMGCONV_F32, __VA_ARGS__)                                            \
-                             : function(IMGCONV_F64, __VA_ARGS__))
 
 ALWAYS_INLINE Longs nan_lanes(Doubles values) {
     return (Longs)marked_lanes(IMGCONV_F64, (Uints)values, (Uints){0}, true);
@@ -71,6 +67,7 @@ ALWAYS_INLINE bool lie_within_as(SampleType type, const uint8_t *row, size_t cou
 #define WITHIN(Lanes) ((Uints)((Lanes)samples >= (Lanes)lows) & (Uints)((Lanes)samples <= (Lanes)highs))
         within &= type == IMGCONV_U8    ? WITHIN(Bytes)
                   : type == IMGCONV_U16 ? WITHIN(Words)
+                  : type == IMGCONV_I16 ? WITHIN(SignedWords)
                   : type == IMGCONV_I32 ? WITHIN(Ints)
                   : type == IMGCONV_F32 ? WITHIN(Floats)
                                         : WITHIN(Doubles);
@@ -87,8 +84,8 @@ static bool lie_within(SampleType type, const uint8_t *row, size_t count, double
     return WITH_SAMPLE_TYPE(type, lie_within_as, row, count, low, high);
 }
 
-/* By the method of unpremultiply_ints. Only a missing sample can have a weight of 0, and its quotient is not
- * used. */
+/* Rounds sum * gain / weight, by the method of unpremultiply_ints. Only a hole can have a weight of 0, and
+ * its quotient is not used. */
 ALWAYS_INLINE Ints whole_means(SampleType type, const Ending *ending, Ints sum, Ints weight) {
     const Floats above = __builtin_convertvector(sum, Floats),
                  below = __builtin_convertvector(weight, Floats);
@@ -125,7 +122,7 @@ ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Ending
     }
 }
 
-/* In single precision, which the accuracy of float results allows. */
+/* END_AVERAGE in single precision, which the promised accuracy of float results allows. */
 ALWAYS_INLINE void average_floats(const Ending *ending, EndingRows rows, size_t count) {
     const Missing *missing = &ending->missing;
     const Uints mark = splat_sample(IMGCONV_F32, missing->in);

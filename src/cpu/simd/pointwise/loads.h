@@ -15,7 +15,7 @@ ALWAYS_INLINE void premultiply_bytes(const Load *how, const uint8_t *from, uint8
     }
 }
 
-/* The products are below 2^32. */
+/* Premultiplies unsigned samples, whose products are below 2^32. */
 ALWAYS_INLINE void premultiply_ints(const Load *how, const uint8_t *from, uint8_t *to, size_t count) {
     const SampleType source = how->in.type, out = how->out.type;
     const AlphaLanes alpha = alpha_lanes(how->out.channels);
@@ -86,7 +86,7 @@ ALWAYS_INLINE void weigh_plainly(SampleType type, const Load *how, const uint8_t
     }
 }
 
-/* The same two loads for any image, by the very operations of their definitions. */
+/* LOAD_CLEAR_HOLES or LOAD_MASK for any image, by the very operations of their definitions. */
 ALWAYS_INLINE void weigh_in_doubles(const Load *how, const uint8_t *from, uint8_t *to, size_t count) {
     const Weighting *weighting = &how->weighting;
     const bool is_mask = how->kind == LOAD_MASK;

@@ -1,0 +1,29 @@
+/* The operations that the NEON and portable sets spell alike. Their vectors have 16 bytes, so no lanes get
+ * out of order, and their multiplications take samples as they lie. */
+#pragma once
+
+#include "cpu/simd/vector.h"
+
+ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
+    return choose(SPLAT(Uints, 0xFFFF), lower, upper);
+}
+
+ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b) {
+    return narrow_to_words(a, b);
+}
+
+ALWAYS_INLINE void store_streaming(uint8_t *to, Uints a) {
+    store(to, a); /* Arm cores notice a stream of whole lines by themselves */
+}
+
+static void end_streaming(void) {
+}
+
+ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
+    pair[0] = (Uints)a;
+    pair[1] = (Uints)b;
+}
+
+ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
+    (void)sums;
+}
