@@ -95,7 +95,7 @@ static void check_separable(Convolution split, int dilation, const int64_t divis
     free_convolution(&split);
 }
 
-static void separable_strips_and_phases(void) {
+static void separable_strips_and_dilations(void) {
     uint64_t seed = 3;
     for (Border border = BORDER_ZERO; border <= BORDER_WRAP; border++) {
         const ImageFormat format = {
@@ -113,7 +113,7 @@ static void separable_strips_and_phases(void) {
 }
 
 /* Odd and even sides, zero weights, and taps so far apart that a strip cannot hold them. These passes across
- * are clamped, which only the general algorithm does. */
+ * are clamped, which the ring does only tap by tap. */
 static void separable_shapes(void) {
     static const int dilations[] = {1, 1, 2, 3, 40, 300};
     uint64_t seed = 4;
@@ -140,7 +140,7 @@ static void separable_shapes(void) {
 int main(void) {
     RUN(huge_boxes);
     RUN(boxes_on_every_channel_count);
-    RUN(separable_strips_and_phases);
+    RUN(separable_strips_and_dilations);
     RUN(separable_shapes);
     return check_summary();
 }

@@ -147,12 +147,15 @@ void strip_begin(Strip *strip, int first, size_t x, size_t count) {
     strip->first = window_start(ring->first, x) - (ptrdiff_t)ring->across.program.lead;
     strip->summed = ROUND_UP(count, ring->multiple);
     strip->window = strip->summed + ring->slack;
+    strip->is_inside = is_inside(strip->format, strip->first, strip->window);
     strip_seek(strip, 0, 0);
 }
 
 const uint8_t *strip_window(const Strip *strip, int r) {
-    return bordered_samples(strip->format, strip->ring->first->border, strip->upcoming[r], strip->first,
-                            strip->window, strip->scratch + strip->ring->bordered_at[r]);
+    const uint8_t *row = strip->upcoming[r];
+    return strip->is_inside ? row + (size_t)strip->first * strip->sample_size
+                            : bordered_samples(strip->format, strip->ring->first->border, row, strip->first,
+                                               strip->window, strip->scratch + strip->ring->bordered_at[r]);
 }
 
 /* The zeros beyond a border are not samples, so a mask gives them no weight. */
@@ -176,7 +179,7 @@ static const uint8_t *loaded_window(const Strip *strip, int r) {
     }
     uint8_t *loaded = strip->scratch + ring->loaded_at[r];
     load_span(strip->dilated.band->set, strip->load, window, loaded, strip->window);
-    if (strip->load->kind == LOAD_MASK && ring->first->border == BORDER_ZERO) {
+    if (!strip->is_inside && strip->load->kind == LOAD_MASK && ring->first->border == BORDER_ZERO) {
         clear_outside(strip, loaded);
     }
     return loaded;

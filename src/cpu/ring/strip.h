@@ -62,6 +62,7 @@ typedef struct {
     size_t summed;             /* `count`, rounded up to the ring's multiple */
     ptrdiff_t first; /* the first input sample that the kernels read, which may lie outside the row */
     size_t window;   /* how many input samples they read */
+    bool is_inside;  /* all of those lie inside the row */
     const uint8_t *upcoming[BLOCK_ROWS]; /* the input rows that enter next; NULL for zeros */
     int filled, slot; /* the index of the first of those rows, and the slot that it goes to */
     SumSpan span;

@@ -74,19 +74,19 @@ ALWAYS_INLINE void finish_narrow(SampleType sum_type, const Finisher *finisher, 
 
 ALWAYS_INLINE void finish_doubles(SampleType sum_type, SampleType out_type, bool absolute,
                                   const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
+    const bool is_float = sample_is_float(out_type);
     for (size_t i = 0; i < count; i += INT_LANES) {
         Doubles values[2];
         load_doubles(sums, sum_type, i, values);
         UNROLLED (half, 2) {
-            values[half] = sample_is_float(out_type)
-                               ? finish_reals(&finisher->finish, values[half])
-                               : floor_doubles(divide_doubles(absolute, finisher, values[half]));
+            values[half] = is_float ? finish_reals(&finisher->finish, values[half])
+                                    : floor_doubles(divide_doubles(absolute, finisher, values[half]));
         }
         store_doubles(out, out_type, i, values);
     }
 }
 
-/* The cases of 16-bit blurs and of large kernels have loops of their own. */
+/* 16-bit blurs, large kernels and F32 results have loops of their own. */
 ALWAYS_INLINE void finish_in_doubles(const Finisher *finisher, const uint8_t *sums, uint8_t *out,
                                      size_t count) {
     const SampleType from = finisher->sum, to = finisher->out;
@@ -98,6 +98,8 @@ ALWAYS_INLINE void finish_in_doubles(const Finisher *finisher, const uint8_t *su
         finish_narrow(IMGCONV_I64, finisher, sums, out, count);
     } else if (plain && from == IMGCONV_F64 && to == IMGCONV_I32) {
         finish_doubles(IMGCONV_F64, IMGCONV_I32, false, finisher, sums, out, count);
+    } else if (to == IMGCONV_F32) {
+        WITH_SAMPLE_TYPE(from, finish_doubles, IMGCONV_F32, !plain, finisher, sums, out, count);
     } else {
         finish_doubles(from, to, !plain, finisher, sums, out, count);
     }

@@ -1,5 +1,6 @@
 /* How the kernels read and write each type of sample. A new type is added here. Loads and stores take
- * INT_LANES samples, and a type that is a constant leaves no branch. */
+ * INT_LANES samples, and a type that is a constant leaves no branch. They compare types, because looking up
+ * the traits of one that is not a constant would slow their loops. */
 #pragma once
 
 #include "cpu/simd/vector.h"
@@ -47,8 +48,8 @@ ALWAYS_INLINE Ints load_ints(const uint8_t *row, SampleType type, size_t i) {
 ALWAYS_INLINE void store_ints(uint8_t *row, SampleType type, size_t i, Ints values) {
     if (type == IMGCONV_U8) {
         store_ints_as_bytes(row + i, values);
-    } else if (sample_size(type) == 2) {
-        store_ints_as_words(row + 2 * i, sample_is_unsigned(type) ? values : values & UINT16_MAX);
+    } else if (type == IMGCONV_U16 || type == IMGCONV_I16) {
+        store_ints_as_words(row + 2 * i, type == IMGCONV_U16 ? values : values & UINT16_MAX);
     } else {
         store(row + 4 * i, (Uints)values);
     }
@@ -77,7 +78,7 @@ ALWAYS_INLINE void load_longs(const uint8_t *row, SampleType type, size_t i, Lon
 }
 
 ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, Doubles values[2]) {
-    if (sample_size(type) == 8) {
+    if (type == IMGCONV_F64 || type == IMGCONV_I64) {
         UNROLLED (half, 2) {
             const Uints bits = load(row + 8 * (i + half * LONG_LANES));
             values[half] =
@@ -102,7 +103,7 @@ ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, D
 
 /* Stores any type. For an integer type the values must be whole, and fit it. */
 ALWAYS_INLINE void store_doubles(uint8_t *row, SampleType type, size_t i, const Doubles values[2]) {
-    if (sample_size(type) == 8) {
+    if (type == IMGCONV_F64 || type == IMGCONV_I64) {
         UNROLLED (half, 2) {
             store(row + 8 * (i + half * LONG_LANES),
                   type == IMGCONV_F64 ? (Uints)values[half]
