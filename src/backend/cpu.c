@@ -43,7 +43,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
                             (double)row_samples(&last_pass(convolution)->out);
         info->slowdown = MAX(info->slowdown, profile->slowdown);
         info->efficient_band_rows = MAX(info->efficient_band_rows, profile->efficient_band_rows);
-        info->band_row_step = MAX(info->band_row_step, profile->band_row_multiple);
+        info->band_row_multiple = MAX(info->band_row_multiple, profile->band_row_multiple);
         info->scratch_bytes = MAX(info->scratch_bytes, profile->scratch_bytes);
         info->shared_bytes = size_sum(info->shared_bytes, profile->shared_bytes);
     }

@@ -101,7 +101,7 @@ typedef struct {
     /* Only the CPU's engine sets the rest, from the CpuProfile of each convolution. */
     double ms_per_row; /* roughly, on one core */
     double slowdown;
-    int efficient_band_rows, band_row_step;
+    int efficient_band_rows, band_row_multiple;
     size_t scratch_bytes; /* for each thread */
     size_t shared_bytes;  /* held for all threads */
     bool holds_no_rows;   /* it needs none of the rows that workspace_bytes counts */

@@ -49,7 +49,7 @@ static int preferred_band_rows(const Layout *layout) {
         const int64_t rounds = CEIL_DIV((int64_t)height, MAX(rows, 1) * layout->threads);
         rows =
             MAX(CEIL_DIV((int64_t)height, rounds * layout->threads), (int64_t)(LEAST_SHARE_BYTES / widest));
-        rows = ROUND_UP(rows, MAX(host->band_row_step, 1));
+        rows = ROUND_UP(rows, MAX(host->band_row_multiple, 1));
     }
     return (int)MAX(MIN(rows, height), 1);
 }
@@ -109,11 +109,11 @@ static void fit_threads(Layout *layout, int wanted, size_t spare) {
 }
 
 /* The time that a row takes, in units of one thread's time in a tall band. A short band still costs at
- * least band_row_step rows, and begins with work that the band before it had done already. */
+ * least band_row_multiple rows, and begins with work that the band before it had done already. */
 static double time_per_row(const Layout *layout) {
     const ProgramInfo *host = layout->host;
     const double rows = layout->band_rows;
-    return (MAX(rows, host->band_row_step) + host->efficient_band_rows / 16.0) / rows /
+    return (MAX(rows, host->band_row_multiple) + host->efficient_band_rows / 16.0) / rows /
            MIN(layout->threads, layout->band_count);
 }
 

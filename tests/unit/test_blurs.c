@@ -63,7 +63,7 @@ static double *true_blur(const Blur *blur, bool of_sizes) {
     const int radius = filter_width(&blur->filter) / 2, extents[2] = {format->width, format->height};
     const int anchors[2] = {given->has_anchor ? given->anchor_x : radius,
                             given->has_anchor ? given->anchor_y : radius};
-    const ptrdiff_t steps[2] = {format->channels, (ptrdiff_t)row_samples(format)};
+    const ptrdiff_t strides[2] = {format->channels, (ptrdiff_t)row_samples(format)};
     double *weights = true_weights(&blur->filter), *from = must_allocate(sample_count(format), sizeof *from);
     for (size_t i = 0; i < sample_count(format); i++) {
         const double value = load_real(blur->image.data, format->type, i);
@@ -72,10 +72,10 @@ static double *true_blur(const Blur *blur, bool of_sizes) {
     for (int axis = 0; axis < 2; axis++) {
         double *to = must_allocate(sample_count(format), sizeof *to);
         for (ptrdiff_t i = 0; i < (ptrdiff_t)sample_count(format); i++) {
-            const int place = (int)(i / steps[axis] % extents[axis]);
+            const int place = (int)(i / strides[axis] % extents[axis]);
             for (int tap = 0; tap <= 2 * radius; tap++) {
                 const int other = border_index(place + tap - anchors[axis], extents[axis], given->border);
-                to[i] += other < 0 ? 0 : weights[tap] * from[i + (other - place) * steps[axis]];
+                to[i] += other < 0 ? 0 : weights[tap] * from[i + (other - place) * strides[axis]];
             }
         }
         free(from);

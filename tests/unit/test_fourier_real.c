@@ -274,7 +274,7 @@ static void every_border_anchor_and_dilation(void) {
     }
 }
 
-/* Blocks that are summed directly pass through the step a second time. */
+/* Blocks that are summed directly pass through the ending a second time. */
 static void a_step_follows_every_kind_of_sum(void) {
     Job job = make_job(IMGCONV_F32, IMGCONV_F32, 2);
     const ImageFormat format = job.pass.out;

@@ -72,7 +72,7 @@ ALWAYS_INLINE void convert_bytes(bool decodes, bool has_alpha, const Conversion 
 ALWAYS_INLINE bool try_convert_bytes(const Conversion *conversion, const uint8_t *from, uint8_t *to,
                                      size_t count) {
     const bool decodes = conversion->curve == CURVE_DECODE_BYTES, has_alpha = conversion->to.has_alpha;
-    if (!FUSES_MULTIPLY_ADD || conversion->missing.is_marked ||
+    if (conversion->missing.is_marked ||
         (has_alpha && MIN(conversion->white, conversion->new_white) != UINT8_MAX)) {
         return false;
     }
@@ -125,7 +125,7 @@ static bool try_convert(const Conversion *shared, const uint8_t *from, uint8_t *
         return false;
     }
     if (conversion.curve == CURVE_DECODE_BYTES || conversion.curve == CURVE_ENCODE_BYTES) {
-        return try_convert_bytes(&conversion, from, to, count);
+        return FUSES_MULTIPLY_ADD && try_convert_bytes(&conversion, from, to, count);
     }
     const Ints is_alpha = alpha_mask(&conversion.to);
     for (size_t i = 0; i < count; i += INT_LANES) {
