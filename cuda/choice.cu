@@ -1,7 +1,7 @@
 /* Choosing a stage's algorithms from the table, and running them. */
 #include <stdio.h>
 
-#include "kernels/algorithm.cuh"
+#include "launch/repair.cuh"
 #include "parts/mma.cuh"
 
 extern "C" {
@@ -9,8 +9,8 @@ extern "C" {
 }
 
 struct GpuStage {
-    Stage folded; /* if it is used, with weights of its own */
-    bool whole;
+    Stage folded; /* takes the place of a box far larger than the image; it owns its weights */
+    bool whole;   /* the first launch does the stage with its load and ending */
     struct {
         int count;
         Launch launches[2];
@@ -22,9 +22,9 @@ namespace {
 /* Kernels count columns in 32-bit bytes, with room for a border on each side. */
 constexpr size_t WIDEST_ROW_BYTES = 1 << 29;
 
-/* The costs of a pointwise step in a kernel of its own, with the wide samples that it passes on, and of
- * an algorithm that states none. */
-constexpr double STEP_COST = 70, LAST_RESORT_COST = 1e12;
+/* The cost of a load or an ending in a kernel of its own, with the wide samples that it moves, and the cost
+ * of an algorithm that states none. */
+constexpr double LOAD_OR_ENDING_COST = 70, LAST_RESORT_COST = 1e12;
 
 #define ENTRY(name, backend, tier, has_block) {&gpu_##name, #name, backend, tier},
 
@@ -37,10 +37,11 @@ const struct Row {
 /* One launch, or one for each pass of the split form. */
 struct Candidate {
     double cost = INFINITY;
-    int preference = 0; /* counts before the cost */
+    int preference = 0; /* a higher preference wins, whatever the cost */
     int count = 0;
     const Row *rows[2] = {};
     const Pass *passes[2] = {};
+    EndingKind ending = END_PLAIN; /* as in Task */
 
     void consider(const Candidate &other) {
         if (isfinite(other.cost) &&
@@ -68,10 +69,12 @@ struct Chooser {
     Candidate best_for(Scope scope, const Pass &pass) {
         Candidate best;
         task.pass = &pass;
+        task.ending = scope == WHOLE_STAGE ? task.stage->ending.kind : END_PLAIN;
         for (const Row &row : table) {
             const GpuAlgorithm &algorithm = *row.algorithm;
             const bool is_own = same(row.backend, options.backend);
-            if (algorithm.scope != scope || !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
+            if (!(algorithm.scopes & scope || task.ending == END_AVERAGE) ||
+                !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
                 continue;
             }
             const char *objection = failed_to_load[&row - table] ? algorithm.load()
@@ -82,8 +85,11 @@ struct Chooser {
                 reason = objection;
                 continue;
             }
-            const double cost = algorithm.cost ? algorithm.cost(task) : LAST_RESORT_COST;
-            best.consider({cost, same(row.name, options.algorithm) ? 2 : is_own, 1, {&row}, {&pass}});
+            const double cost = task.ending == END_AVERAGE ? average_cost(task, algorithm)
+                                : algorithm.cost           ? algorithm.cost(task)
+                                                           : LAST_RESORT_COST;
+            best.consider(
+                {cost, same(row.name, options.algorithm) ? 2 : is_own, 1, {&row}, {&pass}, task.ending});
         }
         return best;
     }
@@ -107,15 +113,17 @@ struct Chooser {
     /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
-        const int steps = (stage.load.kind != LOAD_PLAIN) + (stage.mask_load.kind != LOAD_PLAIN) +
-                          (stage.ending.kind != END_PLAIN);
-        Candidate best = {steps * (STEP_COST + launch_cost(stage.out) / task.images)};
+        const int own_kernels = (stage.load.kind != LOAD_PLAIN) + (stage.mask_load.kind != LOAD_PLAIN) +
+                                (stage.ending.kind != END_PLAIN);
+        Candidate best = {own_kernels * (LOAD_OR_ENDING_COST + launch_cost(stage.out) / task.images)};
         for (int i = stage.convolution_count - 1; i >= 0; i--) {
             chosen[i] = best_for(stage.convolutions[i]);
             best.cost += chosen[i].cost;
             best.preference = MAX(best.preference, chosen[i].preference);
         }
-        best.consider(best_for(WHOLE_STAGE, *last_pass(stage.convolutions)));
+        if (stage.ending.kind != END_PLAIN) {
+            best.consider(best_for(WHOLE_STAGE, *last_pass(stage.convolutions)));
+        }
         if (best.count) {
             for (Candidate &candidate : chosen) {
                 candidate = &candidate == chosen ? best : Candidate();
@@ -183,8 +191,8 @@ bool choose(const Task &task, const GpuOptions &options, Candidate (&chosen)[MOS
                             chooser.reason ? chooser.reason : "it is not made for this filter");
 }
 
-/* The plan leaves a box as it is, for the sake of running sums. Those of a GPU pay for the whole window on
- * every line, which is too much where the lines are far shorter. */
+/* The plan leaves a box as it is, for the sake of running sums. On a GPU, running sums pay for the whole
+ * window on every line, which is too much where the lines are far shorter. */
 bool is_box_beyond_image(const Stage &stage) {
     constexpr int FAR = 4;
     return stage.convolutions[0].box &&
@@ -245,10 +253,10 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                        stage,
                        nullptr,
                        nullptr,
+                       END_PLAIN,
                        options->block,
                        MAX(options->queued_images, 1),
-                       options->queued_images > 0,
-                       false};
+                       options->queued_images > 0};
     Candidate chosen[MOST_CONVOLUTIONS];
     choice->declined = is_ready && !choose(task, *options, chosen, error);
     if (!is_ready || choice->declined) {
@@ -264,7 +272,9 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
             (Task &)launch = task;
             launch.convolution = &stage->convolutions[i];
             launch.pass = chosen[i].passes[convolution.count];
-            if (!row->algorithm->prepare(launch, error)) {
+            launch.ending = chosen[i].ending;
+            if (!(launch.ending == END_AVERAGE ? prepare_average(launch, *row->algorithm, error)
+                                               : row->algorithm->prepare(launch, error))) {
                 gpu_release(prepared);
                 return nullptr;
             }
@@ -273,8 +283,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
-    prepared->whole = chosen[0].rows[0]->algorithm->scope == WHOLE_STAGE ||
-                      prepared->convolutions[0].launches[0].keeps_alpha;
+    prepared->whole = chosen[0].ending != END_PLAIN || prepared->convolutions[0].launches[0].keeps_alpha;
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);

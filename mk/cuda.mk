@@ -52,6 +52,7 @@ CUDA_OBJECTS := $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu cuda
 	$(CUDA_FOLDERS:%=$(CUDA_BUILD)/%.o)
 
 $(BUILD)/tests/%.o: FILE_FLAGS += -DHAVE_CUDA
+$(BUILD)/tests/unit/test_backends: WRAPPED := __cudaRegisterFunction cudaLaunchKernel cudaLaunchKernelExC __cudaGetKernel
 # These hold the definitions of the loads and endings.
 $(patsubst %,$(CUDA_BUILD)/kernels/%.o,load_and_end shared_gradient shared_separable): FILE_FLAGS += -fmad=false
 

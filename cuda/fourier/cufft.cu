@@ -1,9 +1,10 @@
 /* A large kernel by FFT in double precision, in overlapping tiles, under the CPU's error bound and with its
- * limbs. This file plans the tiles and takes them through the steps, a batch at a time. */
+ * limbs. This file plans the tiles and takes them through load.cu, the transforms and deliver.cu, a batch at
+ * a time. */
 #include <stdio.h>
 
 #include "fourier/tiles.cuh"
-#include "kernels/algorithm.cuh"
+#include "launch/algorithm.cuh"
 
 namespace {
 
@@ -13,12 +14,13 @@ constexpr int SHORTEST_SIDE = 32, LONGEST_SIDE = 16384, MOST_POINTS = 2048 * 204
 /* Larger batches gain little, and a band pays for a whole one however few tiles it has. */
 constexpr size_t BATCH_BYTES = 32 << 20; /* of each limb */
 
-/* Per point of a tile. A transform is bound by memory or by arithmetic, and a long side takes one more pass.
+/* These are costs for each point of a tile. A transform is bound by memory or by arithmetic, and a long side
+ * takes one more pass.
  */
 constexpr double TRANSFORM_TRAFFIC = 300, LONG_SIDE_TRAFFIC = 150, DOUBLES_PER_BIT = 4, OTHER_TRAFFIC = 220;
 constexpr int LONG_SIDE = 2048;
 
-/* The fewest transforms that give exact sums; false if none do. */
+/* Chooses the limbs that give exact sums with the fewest transforms. Returns false if none do. */
 bool choose_whole_limbs(const Pass &pass, const WeightSizes &sizes, double points, Limbs &limbs) {
     for (size_t results = 1; results <= MOST_RESULTS; results++) {
         for (size_t samples = 1; samples <= MIN(results, (size_t)MOST_SAMPLE_LIMBS); samples++) {
@@ -137,7 +139,8 @@ bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &ou
     return queued;
 }
 
-/* One limb of the weights goes through the batch's first tile. Dividing by a power of two is exact. */
+/* Transforms one limb of the weights in the batch's first tile. The scaling divides by a power of two, so it
+ * is exact. */
 bool make_spectrum(GpuStream *stream, const Tiles &tiles, const Pass &pass, size_t limb, double2 *spectrum,
                    Error *error) {
     const size_t count = pass_weight_count(&pass), row_size = pass.width * sizeof(double2);

@@ -6,8 +6,8 @@ namespace {
 
 constexpr int WARPS = 8, ROWS = 4;
 
-/* The plain sums of a warp's 32 outputs in a row, without their terms of zero. That makes stars on black
- * cheap. */
+/* The plain sums of a warp's 32 outputs in a row, without their terms of zero. That makes an image that is
+ * mostly black cheap. */
 __device__ double sum_directly(const Tiles &tiles, const Part &part, const uint8_t *flags, unsigned nonzero,
                                int row, int column) {
     const Pass &pass = tiles.pass;
@@ -44,7 +44,7 @@ __device__ double sum_directly(const Tiles &tiles, const Part &part, const uint8
     return sum;
 }
 
-/* For a whole warp, some of whose lanes have doubts. */
+/* Returns a sum that can be trusted, where the transform's may not be. A whole warp calls this. */
 __device__ __noinline__ double settle(const Tiles &tiles, int which, int row, int column, double sum,
                                       bool is_doubtful) {
     const Pass &pass = tiles.pass;

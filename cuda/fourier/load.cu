@@ -5,7 +5,7 @@ namespace {
 
 constexpr int THREADS = 256;
 
-/* In a fixed order, so that every run gives the same bound. Only the first thread gets the total. */
+/* Adds in a fixed order, so that every run gives the same bound. Only the first thread gets the total. */
 __device__ RowSurvey add_over_block(RowSurvey own) {
     __shared__ double of_warps[THREADS / WARP];
     for (int distance = WARP / 2; distance > 0; distance /= 2) {
@@ -21,8 +21,8 @@ __device__ RowSurvey add_over_block(RowSurvey own) {
     return own;
 }
 
-/* Gives each flag of a row those of the next taps - 1 too, by doubling its reach. There is room for two rows.
- */
+/* Adds to each flag of a row the flags of the next taps - 1 columns, doubling the reach at each step. `flags`
+ * has room for two rows. */
 __device__ const unsigned *spread(unsigned *flags, int words, int taps) {
     unsigned *from = flags, *to = flags + words;
     for (int reach = 1; reach < taps; reach *= 2) {
@@ -39,7 +39,7 @@ __device__ const unsigned *spread(unsigned *flags, int words, int taps) {
     return from;
 }
 
-/* A block for each row of each tile. */
+/* A block loads one row of one tile. */
 template <bool REAL>
 __global__ __launch_bounds__(THREADS) void load_rows(const GRID_CONSTANT Tiles tiles) {
     constexpr int AT_ONCE = 4;
@@ -89,7 +89,8 @@ __global__ __launch_bounds__(THREADS) void load_rows(const GRID_CONSTANT Tiles t
     }
 }
 
-/* Neither a sum nor its term under the largest weight can exceed sum |w x|. */
+/* Works out how large a sum must be to be trusted. Neither a sum nor its term under the largest weight can
+ * exceed sum |w x|. */
 __global__ __launch_bounds__(THREADS) void bound_tiles(const GRID_CONSTANT Tiles tiles) {
     RowSurvey total = {};
     for (int row = (int)threadIdx.x; row < tiles.rows; row += THREADS) {

@@ -11,8 +11,9 @@ extern "C" {
 
 /* What is known of a tile once it is loaded, under real weights. */
 struct TileBound {
-    double sample_unit, result_unit; /* of the first limbs */
-    double least_sum, least_peak;    /* either size shows that a sum is accurate enough */
+    double sample_unit, result_unit; /* the units of the first limb of the samples, and of the results */
+    double least_sum,
+        least_peak; /* a sum is accurate enough if it, or its sample under the peak, is this large */
     bool has_wild;
 };
 
@@ -36,12 +37,13 @@ struct Tiles {
 
     /* For real weights: */
     RealBound bound;
-    int peak;         /* the index of the largest */
-    double tolerance; /* of sum |w x| */
+    int peak;         /* the index of the largest weight */
+    double tolerance; /* the error allowed, as a share of sum |w x| */
     TileBound *bounds;
     RowSurvey *surveys;
-    uint8_t
-        *flags; /* for each point, what the row of a window from there holds; the second part's are << 4 */
+    /* For each point, the HOLDS_ bits of one row of the window that starts there. The upper four bits are for
+     * the tile's second part. */
+    uint8_t *flags;
 
     __host__ __device__ size_t tile_points() const {
         return (size_t)rows * columns;
@@ -60,7 +62,7 @@ struct Tiles {
     }
 };
 
-/* The outputs of one part of a tile. One beyond the last has no height. */
+/* The outputs of one part of a tile. A part beyond the band's last has a height of 0. */
 struct Part {
     int channel, x, y, width, height; /* y counts from the band's first row */
 
@@ -92,7 +94,7 @@ struct Part {
     }
 };
 
-/* Queue the kernels before the first transforms, between the two, and after the second. */
+/* These queue the kernels that run before the first transforms, between the two, and after the second. */
 bool queue_loading(GpuStream *stream, Tiles &tiles, Error *error);
 bool queue_products(GpuStream *stream, Tiles &tiles, Error *error);
 bool queue_delivery(GpuStream *stream, Tiles &tiles, Error *error);

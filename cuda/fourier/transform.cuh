@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "parts/task.cuh"
+#include "launch/task.cuh"
 
 /* Why cuFFT cannot be used, or nullptr. */
 const char *transform_load();
 
-/* Streams share one. */
+/* A plan of cuFFT, which all streams share. */
 struct Transform {
     bool owns_plan;
     int plan;

@@ -136,7 +136,8 @@ Session *open_session(GpuStream *stream, Error *error) {
     return (Session *)stream->cudnn;
 }
 
-/* Channels that do not mix are a batch of one-channel images. Tensor-core maths would round the samples. */
+/* Channels that do not mix are described as a batch of one-channel images. Tensor cores are ruled out,
+ * because they would round the samples. */
 bool describe(const Session &session, const Pass &pass, const Arguments &arguments, Error *error) {
     const cudnnDataType_t type = arguments.math_type == IMGCONV_F32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
     const Planes &in = arguments.padded, &out = arguments.sums;
@@ -157,7 +158,8 @@ bool describe(const Session &session, const Pass &pass, const Arguments &argumen
            cudnn_ok(api.cudnnSetConvolutionMathType(session.convolution, CUDNN_FMA_MATH), error);
 }
 
-/* cuDNN's favourite among the algorithms that only multiply and add. FFT and Winograd are not exact. */
+/* Takes cuDNN's first choice among the algorithms that only multiply and add. FFT and Winograd are not exact.
+ */
 bool pick_algorithm(const Session &session, cudnnConvolutionFwdAlgoPerf_t &chosen, Error *error) {
     cudnnConvolutionFwdAlgoPerf_t ranked[2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
     int count = 0;

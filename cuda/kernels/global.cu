@@ -75,7 +75,8 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
     }
 }
 
-/* The square that was asked for, or for an image thinner than that, as many threads in the image's shape. */
+/* A block is the square that --block asks for. On a thinner image it has as many threads, in the image's
+ * shape. */
 dim3 block_for(const Task &task) {
     const ImageFormat &out = task.pass->out;
     const int side = task.block_side, threads = side * side;
@@ -83,7 +84,7 @@ dim3 block_for(const Task &task) {
     return {(unsigned)width, (unsigned)(threads / width)};
 }
 
-/* It wins only on images too small or too thin for a tile. There most windows cross the border. */
+/* This kernel wins only on images too small or too thin for a tile. There most windows cross the border. */
 double cost(const Task &task) {
     constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26;
     const Pass &pass = *task.pass;
@@ -125,7 +126,7 @@ bool prepare_as(Launch &launch, Error *error) {
     arguments.geometry.tile_bytes = (int)block.x * arguments.geometry.pixel_bytes;
     arguments.geometry.tile_rows = (int)block.y;
     snprintf(launch.name, sizeof launch.name, "one thread per pixel");
-    return launch_use_kernel(launch, (const void *)thread_per_pixel<Math, CHANNELS>, block, 0, error);
+    return launch_use_kernel(launch, {(const void *)thread_per_pixel<Math, CHANNELS>, block, 0}, error);
 }
 
 bool prepare(Launch &launch, Error *error) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "parts/sliding.cuh"
+#include "parts/staging.cuh"
 
 namespace {
 
@@ -12,7 +13,7 @@ struct Arguments {
     Geometry geometry;
     const void *weights;
     SampleType type;
-    int left, channels;
+    int left, channels, sample_bytes;
 };
 
 /* The sample of `channel` at column x and row y, which may lie beyond the border. */
@@ -22,7 +23,7 @@ __device__ __noinline__ typename Math::Sum bordered_sample(const Arguments &argu
     const Geometry &geometry = arguments.geometry;
     const int row = source_index(geometry, geometry.in, y),
               column = border_index(x, geometry.in_width, geometry.border);
-    const int offset = column * geometry.pixel_bytes + channel * (int)sample_size(arguments.type);
+    const int offset = column * geometry.pixel_bytes + channel * arguments.sample_bytes;
     return row < 0 || column < 0
                ? 0
                : Math::load(geometry.in.data + (above + row) * geometry.in.stride + offset, arguments.type);
@@ -35,13 +36,13 @@ __global__ __launch_bounds__(WARP *BLOCK_ROWS) void global_sides(const GRID_CONS
     const Tile tile = locate_tile(geometry);
     const bool down = geometry.width == 1;
     const int taps = geometry.width * geometry.height, dilation = geometry.dilation;
-    const int step = arguments.channels * dilation, thread = (int)(blockIdx.x * WARP + threadIdx.x);
-    const int sample = down ? thread : thread / step * step * RUN + thread % step;
+    const int tap_samples = arguments.channels * dilation, thread = (int)(blockIdx.x * WARP + threadIdx.x);
+    const int sample = down ? thread : thread / tap_samples * tap_samples * RUN + thread % tap_samples;
     const int row = (int)threadIdx.y * (down ? RUN : 1);
     if (sample >= geometry.out_samples || row >= tile.rows) {
         return;
     }
-    const int count = min(RUN, down ? tile.rows - row : CEIL_DIV(geometry.out_samples - sample, step));
+    const int count = min(RUN, down ? tile.rows - row : CEIL_DIV(geometry.out_samples - sample, tap_samples));
     const int x = sample / arguments.channels - arguments.left, y = tile.y + row * dilation,
               channel = sample % arguments.channels, reach = (RUN + taps - 2) * dilation;
     const bool inside = count == RUN && x >= 0 && x + (down ? 0 : reach) < geometry.in_width &&
@@ -49,7 +50,7 @@ __global__ __launch_bounds__(WARP *BLOCK_ROWS) void global_sides(const GRID_CONS
     const ptrdiff_t stride = (ptrdiff_t)geometry.in.stride,
                     tap_bytes = down ? dilation * stride : geometry.tap_bytes;
     const ptrdiff_t first = (tile.above + y - geometry.in.first) * stride + x * geometry.pixel_bytes +
-                            channel * (int)sample_size(arguments.type);
+                            channel * arguments.sample_bytes;
 
     Sum sums[RUN];
     const auto weight_at = [&](int i) { return __ldg((const Sum *)arguments.weights + i); };
@@ -73,7 +74,8 @@ __global__ __launch_bounds__(WARP *BLOCK_ROWS) void global_sides(const GRID_CONS
     store_sums(geometry.finisher,
                geometry.out.data + (size_t)(tile.first + row * dilation) * geometry.out.stride +
                    (size_t)sample * geometry.out_sample_bytes,
-               down ? dilation * geometry.out.stride : (size_t)step * geometry.out_sample_bytes, count, sums);
+               down ? dilation * geometry.out.stride : (size_t)tap_samples * geometry.out_sample_bytes, count,
+               sums);
 }
 
 bool sums_in_floats(const Pass &pass) {
@@ -95,15 +97,17 @@ bool prepare_as(Launch &launch, Error *error) {
     if (!launch_upload_weights<Sum>(launch, error)) {
         return false;
     }
-    Arguments &arguments = launch.as<Arguments>() = {make_geometry(pass, pass), launch.weights, pass.in.type,
-                                                     pass.left, pass.in.channels};
+    Arguments &arguments = launch.as<Arguments>() = {
+        make_geometry(pass, pass),     launch.weights, pass.in.type, pass.left, pass.in.channels,
+        (int)sample_size(pass.in.type)};
     Geometry &geometry = arguments.geometry;
     snprintf(launch.name, sizeof launch.name, "two sides in registers");
-    const bool loaded = launch_use_kernel(launch, (const void *)global_sides<Arithmetic<Sample, Sum, Sum>>,
-                                          dim3(WARP, BLOCK_ROWS), 0, error);
-    const int step = pass.in.channels * pass.dilation;
-    const int threads = pass.width == 1 ? geometry.out_samples
-                                        : (int)CEIL_DIV(geometry.out_samples, (int64_t)step * RUN) * step;
+    const bool loaded = launch_use_kernel(
+        launch, {(const void *)global_sides<Arithmetic<Sample, Sum, Sum>>, dim3(WARP, BLOCK_ROWS), 0}, error);
+    const int tap_samples = pass.in.channels * pass.dilation;
+    const int threads = pass.width == 1
+                            ? geometry.out_samples
+                            : (int)CEIL_DIV(geometry.out_samples, (int64_t)tap_samples * RUN) * tap_samples;
     geometry.tiles_across = CEIL_DIV(threads, WARP);
     geometry.tile_rows = BLOCK_ROWS * (pass.width == 1 ? RUN : 1);
     return loaded;

@@ -1,6 +1,6 @@
 /* Loads and endings in kernels of their own. They run the definitions, with the types of the common cases
  * fixed at compile time. */
-#include "parts/unpremultiply.cuh"
+#include "endings/unpremultiply.cuh"
 
 namespace {
 
@@ -61,7 +61,8 @@ __global__ __launch_bounds__(THREADS) void premultiply_pixels(const GRID_CONSTAN
     }
 }
 
-/* Four samples of an 8-bit picture per thread, moved as whole blocks. With alpha, they are one pixel. */
+/* A thread ends four samples of an 8-bit picture, and moves them as whole blocks. With alpha, they are one
+ * pixel. */
 template <int KIND, int SUMS> /* clang-tidy does not follow the values of enums here */
 __global__ __launch_bounds__(THREADS) void four_samples(const GRID_CONSTANT Arguments arguments) {
     using Sums = Block<SUMS == IMGCONV_U16 ? 8 : 16>;

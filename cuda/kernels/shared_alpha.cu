@@ -3,8 +3,8 @@
  * separate kernels, the wide products and sums would move eight times the bytes. */
 #include <stdio.h>
 
+#include "endings/unpremultiply.cuh"
 #include "parts/pieces.cuh"
-#include "parts/unpremultiply.cuh"
 
 namespace {
 
@@ -21,8 +21,9 @@ struct Arguments {
     Unpremultiplier unpremultiplier;
     Rounding first, second;
     int first_height, second_height;
-    int skip, source_offset, staged_bytes; /* bytes of the tile: to the first tap, to the anchor, and all */
-    int weights[MOST_TAPS];                /* the first pass by rows, then the second */
+    int skip, source_offset,
+        staged_bytes;       /* the tile's bytes before its first tap, before its first source, and in all */
+    int weights[MOST_TAPS]; /* the first pass by rows, then the second */
 };
 
 template <typename Sum>
@@ -58,7 +59,7 @@ struct RunOfPixels {
         }
     }
 
-    /* Only passes with 64-bit sums round. */
+    /* Only a pass with 64-bit sums rounds them. */
     __device__ __forceinline__ int4 result(int r, Rounding rounding) const {
         const int shift = sizeof(Sum) > sizeof(int) ? rounding.shift : 0;
         return {(int)(sums[r][0] >> shift), (int)(sums[r][1] >> shift), (int)(sums[r][2] >> shift),
@@ -126,7 +127,7 @@ __global__ __launch_bounds__(THREADS, sizeof(Sum) > sizeof(int)
 }
 
 struct Layout {
-    const Pass *first, *second; /* no second for a dense kernel */
+    const Pass *first, *second; /* `second` is nullptr for a dense kernel */
     int second_height, taps, tile_rows, skip, pitch, staged_bytes;
     size_t shared_bytes;
     bool wide_sums;
@@ -209,8 +210,8 @@ bool prepare(Launch &launch, Error *error) {
     snprintf(launch.name, sizeof launch.name, "shared tiles weighted by alpha, %d-bit sums",
              layout.wide_sums ? 64 : 32);
     const auto kernel = layout.wide_sums ? shared_alpha<int64_t> : shared_alpha<int>;
-    return launch_use_kernel(launch, (const void *)kernel, THREADS, layout.shared_bytes, error) &&
-           launch_use_staging(launch, layout.pitch, 16, error);
+    return launch_use_kernel(launch, {(const void *)kernel, THREADS, layout.shared_bytes, layout.pitch},
+                             error);
 }
 
 } // namespace

@@ -14,7 +14,7 @@ struct Arguments {
     const void *weights; /* [input channel][kernel row][kernel column][padded_outputs] */
     SampleType type;
     int sample_bytes, outputs, padded_outputs, pitch;
-    dim3 block; /* lanes along the output channels, by pixels */
+    dim3 block; /* x runs along the output channels, and y along the pixels */
 };
 
 template <typename Math>
@@ -105,20 +105,21 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
     const Pass &pass = *launch.pass;
     Arguments &arguments = launch.as<Arguments>() = lay_out(pass, *launch.device);
     const size_t taps = pass_weight_count(&pass) / arguments.outputs, count = taps * arguments.padded_outputs;
-    auto *table = (Number *)allocate_zeroed(count, sizeof(Number), error);
-    for (size_t i = 0; table && i < pass_weight_count(&pass); i++) {
-        table[i % taps * arguments.padded_outputs + i / taps] = Math::weight(pass, i);
-    }
+    const auto fill = [&](Number *table) {
+        for (size_t i = 0; i < pass_weight_count(&pass); i++) {
+            table[i % taps * arguments.padded_outputs + i / taps] = weight_as<Number>(pass, i);
+        }
+    };
     snprintf(launch.name, sizeof launch.name, "shared tiles for a bank, %s sums", sums);
-    const bool uploaded = launch_upload(launch, table, count * sizeof(Number), error);
+    const bool uploaded = launch_upload<Number>(launch, count, fill, error);
     arguments.weights = launch.weights;
-    return uploaded &&
-           launch_use_kernel(launch, (const void *)shared_bank<Math>, arguments.block,
-                             shared_bytes(arguments), error) &&
-           launch_use_staging(launch, arguments.pitch, 16, error);
+    return uploaded && launch_use_kernel(launch,
+                                         {(const void *)shared_bank<Math>, arguments.block,
+                                          shared_bytes(arguments), arguments.pitch},
+                                         error);
 }
 
-/* Nothing but the last resort competes for a bank. */
+/* The only other choice for a bank is global.cu, which is slower, so the cost needs no model. */
 double cost(const Task &task) {
     const bool fits = task.pass->bank &&
                       shared_bytes(lay_out(*task.pass, *task.device)) <= task.device->shared_memory_limit;

@@ -70,8 +70,8 @@ __global__ __launch_bounds__(THREADS) void box_prefixes(const GRID_CONSTANT Argu
     }
 }
 
-/* One thread per sample of a row, for a segment of rows. The lanes of a warp look up 32 rows at a time for
- * each other, which keeps the border's branches away from the loads. */
+/* A thread walks down one column of samples, for a segment of rows. The lanes of a warp look up 32 rows at a
+ * time for each other, which keeps the border's branches away from the loads. */
 __global__ __launch_bounds__(THREADS) void box_columns(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
     const int wanted = (int)(blockIdx.x * blockDim.x + threadIdx.x),
@@ -153,7 +153,7 @@ double cost(const Task &task) {
     }
     const int rows = MIN(segment_rows(down), down.out.height),
               padded = ROUND_UP(down.out.width + across.width, WARP * PER_LANE);
-    /* A row is one warp's, so a flat image waits for each of its steps. */
+    /* One warp walks along a whole row, so on an image of few rows the latency of each step counts. */
     const double latency = STEP_LATENCY * padded / (WARP * PER_LANE) /
                            ((double)row_samples(&down.out) * down.out.height * task.images);
     return MAX(PREFIX * padded / down.out.width, latency) +
@@ -173,8 +173,8 @@ bool prepare(Launch &launch, Error *error) {
     snprintf(launch.name, sizeof launch.name, "running sums");
     const auto prefixes = across.in.type == IMGCONV_U8 ? box_prefixes<uint8_t> : box_prefixes<uint16_t>;
     const bool loaded =
-        launch_use_kernel(launch, (const void *)box_columns, THREADS, 0, error) &&
-        launch_use_kernel(launch, (const void *)prefixes, dim3(WARP, THREADS / WARP), 0, error);
+        launch_use_kernel(launch, {(const void *)box_columns, THREADS, 0}, error) &&
+        launch_use_kernel(launch, {(const void *)prefixes, dim3(WARP, THREADS / WARP), 0}, error);
     launch.run = run_box;
     return loaded;
 }

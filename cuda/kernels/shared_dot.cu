@@ -86,7 +86,7 @@ __device__ __forceinline__ void stage_words(const Arguments &arguments, const Ti
     __syncthreads();
 }
 
-/* SMALL kernels are one chunk, with their weights in constant memory. */
+/* SMALL is for a filter that fits one chunk, and whose weights fit constant memory. */
 template <bool SMALL>
 __global__ __launch_bounds__(MAX_BLOCK_THREADS) void shared_dot(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -171,18 +171,19 @@ bool prepare(Launch &launch, Error *error) {
     arguments.across_shift = __builtin_ctz(arguments.layout.threads_across);
     const int pieces = arguments.pieces = CEIL_DIV(pass.height, PIECE_ROWS);
     const size_t count = (size_t)arguments.limbs * pieces * pass.width * PIECE_WORDS;
-    auto *table = (uint8_t *)allocate_zeroed(count, sizeof(int), error);
-    for (size_t i = 0; table && i < count * sizeof(int); i++) {
-        const int column = (int)(i / 4 / PIECE_WORDS), piece = column / pass.width;
-        const int tap = (int)(i / 4 % PIECE_WORDS + i % 4) - 3, a = piece % pieces * PIECE_ROWS + tap;
-        if (tap >= 0 && tap < PIECE_ROWS && a < pass.height) {
-            table[i] = weight_limb(pass.whole[(size_t)a * pass.width + column % pass.width],
-                                   arguments.limbs - 1 - piece / pieces, true);
+    const auto fill = [&](int *table) {
+        for (size_t i = 0; i < count * sizeof(int); i++) {
+            const int column = (int)(i / 4 / PIECE_WORDS), piece = column / pass.width;
+            const int tap = (int)(i / 4 % PIECE_WORDS + i % 4) - 3, a = piece % pieces * PIECE_ROWS + tap;
+            if (tap >= 0 && tap < PIECE_ROWS && a < pass.height) {
+                ((uint8_t *)table)[i] = weight_limb(pass.whole[(size_t)a * pass.width + column % pass.width],
+                                                    arguments.limbs - 1 - piece / pieces, true);
+            }
         }
-    }
+    };
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "shared tiles, dp4a, %d-bit weights", 8 * arguments.limbs);
-    if (!arguments.weights.place(launch, (int *)table, count, error)) {
+    if (!arguments.weights.place(launch, count, fill, error)) {
         return false;
     }
     const TileLayout &layout = arguments.layout;

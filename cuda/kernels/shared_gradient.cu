@@ -55,6 +55,9 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     ending.missing.is_marked = false;
     ending.source.type = type_of<Sample>();
     ending.sum_type = type_of<Sum>();
+    if (sample_is_float(ending.sum_type) && ending.out.type != IMGCONV_F32) {
+        ending.out.type = IMGCONV_F64; /* which it is; saying so drops the code for integer results */
+    }
     ending.finish.real_divisor = DIVIDES ? ending.finish.real_divisor : 1;
     const uint8_t *taps = shared + arguments.margin - geometry.left_bytes + threadIdx.x * sizeof(Sample);
     Sum window[SIDE][SIDE] = {};
@@ -91,8 +94,8 @@ __device__ __forceinline__ __half2 two_halves(unsigned word, int pair) {
     return *(const __half2 *)&bits;
 }
 
-/* In the lowest byte. The root of a whole number below 256^2 is at least 1/2048 from any tie, and the
- * hardware's estimate is far closer than that. */
+/* Returns the magnitude in the lowest byte. The root of a whole number below 256^2 is at least 1/2048 from
+ * any tie, and the hardware's estimate is far closer than that. */
 __device__ __forceinline__ unsigned rounded_magnitude(float x, float y) {
     float root;
     asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(fmaf(x, x, y * y)));
@@ -193,8 +196,7 @@ bool prepare_as(Launch &launch, Error *error) {
     Geometry &geometry = arguments.geometry;
     auto *weights = (Sum *)weights_as<Sum>(arguments);
     for (int i = 0; i < 2 * SIDE * SIDE; i++) {
-        weights[i] = Arithmetic<Sample, Sum, Sum>::weight(stage.convolutions[i / (SIDE * SIDE)].dense,
-                                                          i % (SIDE * SIDE));
+        weights[i] = weight_as<Sum>(stage.convolutions[i / (SIDE * SIDE)].dense, i % (SIDE * SIDE));
     }
     geometry.tile_bytes = THREADS * sizeof(Sample);
     geometry.tile_rows = COLUMN_ROWS;
@@ -203,9 +205,8 @@ bool prepare_as(Launch &launch, Error *error) {
     const auto kernel = stage.ending.finish.real_divisor == 1 ? any_gradient<Sample, Sum, false>
                                                               : any_gradient<Sample, Sum, true>;
     snprintf(launch.name, sizeof launch.name, "both gradients from a shared tile");
-    return launch_use_kernel(launch, (const void *)kernel, THREADS, (size_t)(COLUMN_ROWS + SIDE - 1) * pitch,
-                             error) &&
-           launch_use_staging(launch, pitch, 16, error);
+    return launch_use_kernel(
+        launch, {(const void *)kernel, THREADS, (size_t)(COLUMN_ROWS + SIDE - 1) * pitch, pitch}, error);
 }
 
 bool prepare_any(Launch &launch, Error *error) {
@@ -238,7 +239,7 @@ double byte_cost(const Task &task) {
     const bool suits = has_sobel_weights(stage) && finish.real_divisor == 1 && finish.real_bias == 0 &&
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
-                       (!stage.ending.keep_alpha || geometry_keep_alpha(geometry, 0, 0));
+                       (!stage.ending.keep_alpha || geometry_keep_alpha(geometry, stage.ending));
     return suits ? tiled_cost(task, FIXED, {BYTE_TILE_BYTES, BYTE_TILE_ROWS, 3}) : INFINITY;
 }
 
@@ -246,7 +247,7 @@ bool prepare_bytes(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>() = lay_out(*launch.stage);
     Geometry &geometry = arguments.geometry;
     if (arguments.ending.keep_alpha) {
-        geometry_keep_alpha(geometry, 0, 0);
+        geometry_keep_alpha(geometry, arguments.ending);
     }
     geometry.finisher.high = (int)arguments.ending.finish.high;
     geometry.tile_bytes = BYTE_TILE_BYTES;
@@ -255,9 +256,8 @@ bool prepare_bytes(Launch &launch, Error *error) {
     arguments.tile_size = (geometry.tile_rows + SIDE - 1) * pitch;
     launch.persistent = true;
     snprintf(launch.name, sizeof launch.name, "both gradients from a shared tile, in pairs of halves");
-    return launch_use_kernel(launch, (const void *)byte_sobel, THREADS, 2 * (size_t)arguments.tile_size,
-                             error) &&
-           launch_use_staging(launch, pitch, 16, error);
+    return launch_use_kernel(
+        launch, {(const void *)byte_sobel, THREADS, 2 * (size_t)arguments.tile_size, pitch}, error);
 }
 
 } // namespace

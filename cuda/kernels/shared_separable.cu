@@ -1,276 +1,181 @@
-/* gpu-shared for separable kernels on floats, deep samples and colour that is weighted by alpha: both passes,
- * and the steps around them, in one kernel. */
+/* gpu-shared for separable filters: both passes, with the stage's load and ending, in one kernel.
+ *
+ * A block walks down a strip, 32 rows at a time. In the pass across, a lane takes a row, and its sums go into
+ * a ring of rows in shared memory. In the pass down, a lane takes a column of that ring. Either way a thread
+ * makes 16 outputs in a line; see parts/sliding.cuh. */
 #include <stdio.h>
 
-#include "parts/sliding.cuh"
-#include "parts/unpremultiply.cuh"
+#include "endings/columns.cuh"
+#include "launch/repair.cuh"
 
 namespace {
 
-struct Rounding {
-    int64_t offset;
-    int shift;
-};
+constexpr int STEP_ROWS = 2 * RUN, MOST_WARPS = 8;
+constexpr int RING_PITCH = MOST_WARPS * RUN + 1; /* odd, so that rows lie in different banks */
 
-struct Arguments : Sliding {
-    Ending ending;
-    Unpremultiplier unpremultiplier;
-    Rounding across, down;
-    double unscale;           /* takes the gain out of a blur for --unsharp */
-    bool is_antisymmetric[2]; /* across and down */
-};
+template <typename Weight>
+__device__ __forceinline__ auto weights_of(const RingArguments &arguments) {
+    return [&](int i) -> Weight {
+        return sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i] : (Weight)arguments.doubles[i];
+    };
+}
 
-template <typename SampleOfImage, typename SumOfProducts, bool ANTISYMMETRIC = false>
-struct Reals {
-    using Sample = SampleOfImage;
-    using Sum = SumOfProducts;
-    using Between = Sum;
-    static constexpr bool WEIGHTS_ALPHA = false, HAS_SIDES = ANTISYMMETRIC;
-
-    static __device__ __forceinline__ Sum start(Rounding) {
-        return 0;
+/* The operand that the stage's load makes of the staged sample at `at`. To premultiply RGBA8, `at` is the
+ * pixel and `first` % 4 is the channel. */
+template <typename Math, LoadKind LOAD>
+__device__ __forceinline__ typename Math::Sum load_operand(const RingArguments &arguments, const uint8_t *at,
+                                                           int first) {
+    using Weight = typename Math::Weight;
+    if constexpr (LOAD == LOAD_PREMULTIPLY) {
+        const unsigned pixel = *(const unsigned *)at,
+                       colour_or_unit = 0x5550 + (first % 4 < 3 ? first % 4 : 4);
+        return Math::operand(__byte_perm(pixel, arguments.unpremultiplier.gain, colour_or_unit) *
+                             (pixel >> 24));
+    } else if constexpr (LOAD == LOAD_CLEAR_HOLES) {
+        const Weight sample = *(const typename Math::Sample *)at;
+        return Marks<Weight>(arguments.ending.missing).is_hole(sample) ? Pair<Weight>{0, 0}
+                                                                       : Pair<Weight>{sample, 1};
+    } else {
+        return Math::operand(*(const typename Math::Sample *)at);
     }
+}
 
-    template <typename Number>
-    static __device__ __forceinline__ Sum operand(Number number) {
-        return number;
-    }
-
-    static __device__ __forceinline__ Sum result(Sum sum) {
-        return sum;
-    }
-
-    static __device__ __forceinline__ Between rounded(Sum sum, Rounding) {
-        return sum;
-    }
-};
-
-/* A whole number below 2^53, taken as the bits of a double, is that many of the smallest denormal. So are its
- * sums under whole weights that are not negative. They are exact, and need no conversion either way. */
-template <typename SampleOfImage, bool WEIGHTED = false>
-struct Wholes {
-    using Sample = SampleOfImage;
-    using Sum = double;
-    using Between = unsigned;
-    static constexpr bool WEIGHTS_ALPHA = WEIGHTED, HAS_SIDES = false;
-
-    static __device__ __forceinline__ Sum start(Rounding rounding) {
-        return __longlong_as_double(rounding.offset);
-    }
-
-    static __device__ __forceinline__ Sum operand(unsigned number) {
-        return __hiloint2double(0, (int)number);
-    }
-
-    static __device__ __forceinline__ int64_t result(Sum sum) {
-        return __double_as_longlong(sum);
-    }
-
-    static __device__ __forceinline__ Between rounded(Sum sum, Rounding rounding) {
-        return (unsigned)(result(sum) >> rounding.shift);
-    }
-};
-
-template <typename Math>
-__device__ __forceinline__ void pass_across(const Arguments &arguments, const uint8_t *line, int column,
-                                            typename Math::Between *out) {
+/* Sums one term for RUN outputs of this lane's row, the first of which is `first` samples into the tile. */
+template <typename Math, LoadKind LOAD>
+__device__ __forceinline__ void pass_across(const RingArguments &arguments, const StagedRows &staged,
+                                            int first, int first_weight, typename Math::Between *ring_row) {
+    const Geometry &geometry = arguments.geometry;
+    const auto weights = weights_of<typename Math::Weight>(arguments);
     typename Math::Sum sums[RUN];
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.across);
     }
-    const uint8_t *tap =
-        line + (Math::WEIGHTS_ALPHA ? column / 4 * 4 : column * (int)sizeof(typename Math::Sample));
-    const unsigned factor =
-        0x5550 + (column % 4 < 3 ? column % 4 : 4); /* picks the colour, or else the gain */
-    if (Math::HAS_SIDES && arguments.is_antisymmetric[0]) {
-        sum_sides(sums, 0, arguments.geometry.width, weights_of<typename Math::Sum>(arguments),
-                  [&](int i, int direction) {
-                      const int move = direction * arguments.geometry.tap_bytes;
-                      return [move, at = tap + i * arguments.geometry.tap_bytes - move](int) mutable {
-                          return Math::operand(*(const typename Math::Sample *)(at += move));
-                      };
-                  });
-    } else {
-        add_taps<typename Math::Sum>(arguments, sums, 0, arguments.geometry.width, [&](int) {
-            const uint8_t *at = tap;
-            tap += arguments.geometry.tap_bytes;
-            if constexpr (Math::WEIGHTS_ALPHA) {
-                const unsigned pixel = *(const unsigned *)at;
-                return Math::operand(__byte_perm(pixel, arguments.unpremultiplier.gain, factor) *
-                                     (pixel >> 24));
-            } else {
-                return Math::operand(*(const typename Math::Sample *)at);
-            }
+    const uint8_t *line =
+        staged.data + threadIdx.x * geometry.staging.pitch + arguments.skip +
+        (LOAD == LOAD_PREMULTIPLY ? first / 4 * 4 : first * (int)sizeof(typename Math::Sample));
+    if (!Math::HAS_SIDES || !arguments.is_antisymmetric[0]) {
+        slide(sums, first_weight, geometry.width, weights, [&](int) {
+            const uint8_t *at = line;
+            line += geometry.tap_bytes;
+            return load_operand<Math, LOAD>(arguments, at, first);
+        });
+    } else if constexpr (Math::HAS_SIDES) {
+        sum_sides(sums, first_weight, geometry.width, weights, [&](int i, int direction) {
+            const int move = direction * geometry.tap_bytes;
+            return [&, move, at = line + i * geometry.tap_bytes - move](int) mutable {
+                return load_operand<Math, LOAD>(arguments, at += move, first);
+            };
         });
     }
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
-        out[column + r * arguments.step] = Math::rounded(sums[r], arguments.across);
+        ring_row[first + r * arguments.tap_samples] = Math::rounded(sums[r], arguments.across);
     }
 }
 
-template <typename Sample>
-__device__ __forceinline__ const Sample *source_of(const Arguments &arguments, Column column, int r) {
-    const Geometry &geometry = arguments.geometry;
-    const int y = geometry.out.first + column.first + r * geometry.dilation + arguments.ending.source_y;
-    return (const Sample *)row_at(&geometry.in, y, geometry.in_height) +
-           (column.x + arguments.ending.source_x * arguments.ending.source.channels);
-}
-
-/* The four channels of a pixel are in neighbouring lanes. */
-__device__ __forceinline__ int alpha_sum(int sum) {
-    return __shfl_sync(ALL_LANES, sum, (int)threadIdx.x | 3);
-}
-
+/* Sums one term down a column of the ring. The first tap is in the ring's `group`-th group of RUN rows. */
 template <typename Math>
-__device__ __forceinline__ void store_unpremultiplied(const Arguments &arguments, uint8_t *out, size_t step,
-                                                      Column column, const double (&sums)[RUN]) {
-    const Unpremultiplier &how = arguments.unpremultiplier;
-    const bool is_alpha = threadIdx.x % 4 == 3;
-    const unsigned gain = is_alpha ? 1 : how.gain;
-    unsigned clear_rows = 0;
-#pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        const int sum = (int)Math::rounded(sums[r], arguments.down), alpha = alpha_sum(sum);
-        const int divisor = is_alpha ? (int)how.divisor : alpha;
-        const unsigned value =
-            rounded_quotient(sum, gain, divisor, __fdividef((float)gain, (float)divisor), how.high);
-        clear_rows |= divisor == 0 ? 1U << r : 0;
-        if (r < column.count) {
-            out[r * step] = (uint8_t)value;
+__device__ __forceinline__ void pass_down(const RingArguments &arguments, const typename Math::Between *ring,
+                                          int group, int first_weight, typename Math::Sum (&sums)[RUN]) {
+    const int taps = arguments.geometry.height;
+    const auto weights = weights_of<typename Math::Weight>(arguments);
+    if constexpr (Math::HAS_SIDES) {
+        if (arguments.is_antisymmetric[1]) {
+            constexpr unsigned ROW = RING_PITCH * sizeof *ring;
+            const unsigned rows = arguments.slots * STEP_ROWS;
+            sum_sides(sums, first_weight, taps, weights, [&](int i, int direction) {
+                const unsigned row = group * RUN + i, move = direction * ROW, wrap = move - move * rows;
+                /* `at` is a byte offset into the ring. Of the plain next offset and the one that wraps round,
+                 * the one outside the ring is the larger as an unsigned number, so min() picks the right one.
+                 */
+                return [=, at = min(row, row - rows) * ROW](int) mutable {
+                    const auto sample = *(const typename Math::Between *)((const uint8_t *)ring + at);
+                    at = min(at + move, at + wrap);
+                    return Math::operand(sample);
+                };
+            });
+            return;
         }
     }
-#pragma unroll 1
-    for (int r = 0; clear_rows >> r && r < column.count; r++) {
-        if (clear_rows >> r & 1) {
-            out[r * step] = *source_of<uint8_t>(arguments, column, r);
-        }
-    }
-}
-
-/* The definition of the step, with all that is known here made constant. */
-template <typename Math>
-__device__ __forceinline__ void store_sharpened(const Arguments &arguments, uint8_t *out, size_t step,
-                                                Column column, const typename Math::Sum (&sums)[RUN]) {
-    using Sample = typename Math::Sample;
-    Ending ending = arguments.ending;
-    ending.source.type = ending.out.type = type_of<Sample>();
-    ending.sum_type = IMGCONV_F64;
-    ending.kind = END_UNSHARP;
-    ending.mask.count = 0;
-    ending.missing.is_marked = false;
-    ending.weights_alpha = Math::WEIGHTS_ALPHA;
-    ending.gains[0] = Math::WEIGHTS_ALPHA ? ending.gains[0] : 1;
-    ending.finish.real_divisor = 1;
-    const bool is_kept = ending.keep_alpha && column.x % ending.out.channels == ending.out.channels - 1;
-    Sample sources[RUN];
-#pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        sources[r] = r < column.count ? __ldg(source_of<Sample>(arguments, column, r)) : 0;
-    }
-#pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        const auto sum = Math::rounded(sums[r], arguments.down);
-        const double blur[] = {sum * arguments.unscale,
-                               Math::WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
-        Sample result;
-        const EndingRows rows = {(const uint8_t *)&sources[r], {(const uint8_t *)blur}, (uint8_t *)&result};
-        end_valid_sample(&ending, &rows, 0, 1, false);
-        if (r < column.count) {
-            *(Sample *)(out + r * step) = is_kept ? sources[r] : result;
-        }
-    }
-}
-
-/* `group` is the ring's group of RUN rows that holds the first tap. */
-template <typename Math, int AFTER>
-__device__ __forceinline__ void pass_down(const Arguments &arguments, const typename Math::Between *ring,
-                                          int group, Column column) {
-    const Geometry &geometry = arguments.geometry;
-    typename Math::Sum sums[RUN];
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
         sums[r] = Math::start(arguments.down);
     }
-    if (Math::HAS_SIDES && arguments.is_antisymmetric[1]) {
-        constexpr unsigned ROW = RING_PITCH * sizeof *ring;
-        const unsigned rows = arguments.slots * STEP_ROWS;
-        sum_sides(sums, geometry.width, geometry.height, weights_of<typename Math::Sum>(arguments),
-                  [&](int i, int direction) {
-                      const unsigned row = group * RUN + i, move = direction * ROW, wrap = move - move * rows;
-                      /* `at` is a byte offset into the ring. Of the plain next offset and the one that wraps
-                       * round, the one outside the ring is the larger as an unsigned number, so min() picks
-                       * the right one. */
-                      return [=, at = min(row, row - rows) * ROW](int) mutable {
-                          const auto sample = *(const typename Math::Between *)((const uint8_t *)ring + at);
-                          at = min(at + move, at + wrap);
-                          return Math::operand(sample);
-                      };
-                  });
-    } else {
-        add_taps_down<typename Math::Sum>(arguments, sums, geometry.width, ring, group,
-                                          [](auto sample) { return Math::operand(sample); });
-    }
-    uint8_t *out = first_output(geometry, column);
-    const size_t step = geometry.dilation * geometry.out.stride;
-    if constexpr (AFTER == END_UNPREMULTIPLY) {
-        store_unpremultiplied<Math>(arguments, out, step, column, sums);
-    } else if constexpr (AFTER == END_UNSHARP) {
-        store_sharpened<Math>(arguments, out, step, column, sums);
-    } else {
-        decltype(Math::result(0)) results[RUN];
-#pragma unroll
-        for (int r = 0; r < RUN; r++) {
-            results[r] = Math::result(sums[r]);
+    slide(sums, first_weight, taps, weights, [&](int i) {
+        const auto sample = ring[(group * RUN + i) * RING_PITCH];
+        if (i == RUN - 1) {
+            group = group + 1 == 2 * arguments.slots ? 0 : group + 1;
         }
-        store_sums(geometry.finisher, out, step, column.count, results);
-    }
+        return Math::operand(sample);
+    });
 }
 
-template <typename Math, int AFTER>
-__global__ __launch_bounds__(MOST_WARPS *WARP,
-                             sizeof(typename Math::Sum) == sizeof(float)
-                                 ? 3
-                                 : 2) void shared_separable(const GRID_CONSTANT Arguments arguments) {
+/* The blocks that a multiprocessor should hold. Doubles, and a second ring, each take more registers. */
+template <typename Math, EndingKind ENDING>
+constexpr int RESIDENT_BLOCKS = 3 - (sizeof(typename Math::Weight) == sizeof(double)) -
+                                (ENDING == END_SUM || ENDING == END_AVERAGE);
+
+template <typename Math, LoadKind LOAD, EndingKind ENDING>
+__global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) void shared_separable(
+    const GRID_CONSTANT RingArguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
-    const Tile tile = locate_tile(geometry);
-    if (tile.rows <= 0) {
-        return;
-    }
-    auto *ring = (typename Math::Between *)(shared + 2 * arguments.buffer_bytes);
-    const int lane = (int)threadIdx.x;
-    const SlidingPlace place(arguments);
-    walk_down(
-        geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
-        [&](const uint8_t *staged, int slot, int) {
-            pass_across<Math>(arguments, staged + lane * geometry.staging.pitch + arguments.skip,
-                              place.run_start, ring + (slot * STEP_ROWS + lane) * RING_PITCH);
-        },
-        [&](int oldest, int first_row) {
-            __syncthreads();
-            pass_down<Math, AFTER>(arguments, ring + place.column, 2 * oldest + place.half,
-                                   place.outputs(geometry, tile, sizeof(typename Math::Sample), first_row));
-        });
+    auto *rings = (typename Math::Between *)(shared + 2 * arguments.buffer_bytes);
+    const int terms = ENDING == END_SUM ? arguments.terms : 1, term_taps = geometry.width + geometry.height,
+              ring_length = RING_PITCH * STEP_ROWS * arguments.slots;
+    /* Across, a warp takes every tap_samples-th sample. Down, half of the threads take the lower RUN rows. */
+    const int warp = (int)threadIdx.y, columns = (int)blockDim.y * RUN;
+    const int first_across =
+                  warp / arguments.tap_samples * arguments.tap_samples * RUN + warp % arguments.tap_samples,
+              own_column = thread_index() % columns, half = thread_index() >= columns;
+    const auto across = [&](const StagedRows &staged, int slot) {
+#pragma unroll 1
+        for (int term = 0; term < terms; term++) {
+            pass_across<Math, LOAD>(arguments, staged, first_across, term * term_taps,
+                                    rings + term * ring_length +
+                                        (slot * STEP_ROWS + (int)threadIdx.x) * RING_PITCH);
+        }
+    };
+    const auto down = [&](const Tile &tile, int oldest, int first_row) {
+        Column<Math> column(arguments, tile, tile.x / (int)sizeof(typename Math::Sample) + own_column,
+                            first_row + half * RUN);
+        if (ENDING == END_UNSHARP || ENDING == END_AVERAGE || (ENDING == END_SUM && arguments.factor != 0)) {
+            column.load_sources(); /* before the barrier, which hides the wait */
+        }
+        __syncthreads();
+        if constexpr (ENDING == END_SUM) {
+#pragma unroll 1
+            for (int term = 0; term < terms; term++) {
+                typename Math::Sum sums[RUN];
+                pass_down<Math>(arguments, rings + term * ring_length + own_column, 2 * oldest + half,
+                                term * term_taps + geometry.width, sums);
+#pragma unroll
+                for (int r = 0; r < RUN; r++) {
+                    column.sums[r] += sums[r];
+                }
+            }
+        } else {
+            pass_down<Math>(arguments, rings + own_column, 2 * oldest + half, geometry.width, column.sums);
+        }
+        end_column<LOAD, ENDING>(arguments, column);
+    };
+    for_own_tiles<LOAD == LOAD_CLEAR_HOLES>(geometry, [&](const Tile &tile) {
+        walk_down(geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip,
+                  shared, across, [&](int oldest, int first_row) { down(tile, oldest, first_row); });
+    });
 }
 
-struct Layout {
-    const void *kernel; /* nullptr for a task that this is not made for */
-    bool in_doubles;
-    int warps;
-    size_t between_bytes;
+struct Variant {
+    const void *kernel; /* nullptr for a task that none is made for */
+    size_t weight_bytes, between_bytes;
 };
 
-template <typename Math, int AFTER>
-Layout use() {
-    return {(const void *)shared_separable<Math, AFTER>, sizeof(typename Math::Sum) == sizeof(double), 0,
+template <typename Math, EndingKind ENDING,
+          LoadKind LOAD = ENDING == END_AVERAGE ? LOAD_CLEAR_HOLES : LOAD_PLAIN>
+Variant use() {
+    return {(const void *)shared_separable<Math, LOAD, ENDING>, sizeof(typename Math::Weight),
             sizeof(typename Math::Between)};
-}
-
-template <typename Math>
-Layout use(bool sharpens) {
-    return sharpens ? use<Math, END_UNSHARP>() : use<Math, END_PLAIN>();
 }
 
 bool has_denormal_sums(const Pass &pass) {
@@ -282,127 +187,192 @@ bool has_denormal_sums(const Pass &pass) {
     return fits;
 }
 
-Layout kernel_for_wholes(const Task &task, bool whole_stage) {
-    const Pass &across = task.convolution->across, &down = task.convolution->down;
+/* The blur is scaled by a multiplication, so its gain must be a power of two unless alpha divides it. */
+bool fuses_unsharp(const Task &task) {
     const Ending &ending = task.stage->ending;
-    if (!has_denormal_sums(across) || !has_denormal_sums(down) || !sample_fits_int32(across.out.type) ||
-        (whole_stage && !sample_fits_int32(down.out.type))) {
-        return {};
-    }
-    if (whole_stage && task.stage->load.kind == LOAD_PREMULTIPLY) {
-        const bool is_rgba8 = ending.source.type == IMGCONV_U8 && ending.source.channels == 4;
-        return unpremultiplier_accepts(ending)          ? use<Wholes<uint8_t, true>, END_UNPREMULTIPLY>()
-               : is_rgba8 && ending.kind == END_UNSHARP ? use<Wholes<uint8_t, true>, END_UNSHARP>()
-                                                        : Layout{};
-    }
-    return across.in.type == IMGCONV_U8    ? use<Wholes<uint8_t>>(whole_stage)
-           : across.in.type == IMGCONV_U16 ? use<Wholes<uint16_t>>(whole_stage)
-                                           : Layout{};
+    return task.ending == END_UNSHARP && !ending.mask.count && ending.out.type == ending.source.type &&
+           ending.finish.real_divisor == 1 &&
+           (ending.weights_alpha || (ending.gains[0] & (ending.gains[0] - 1)) == 0);
 }
 
+template <typename Sample>
+Variant whole_variant(const Task &task) {
+    return task.ending == END_PLAIN ? use<Wholes<Sample>, END_PLAIN>()
+           : fuses_unsharp(task)    ? use<Wholes<Sample>, END_UNSHARP>()
+                                    : Variant{};
+}
+
+Variant variant_for_wholes(const Task &task) {
+    const Pass &across = task.convolution->across, &down = task.convolution->down;
+    const Stage &stage = *task.stage;
+    if (!has_denormal_sums(across) || !has_denormal_sums(down) || !sample_fits_int32(across.out.type) ||
+        (task.ending != END_PLAIN && !sample_fits_int32(down.out.type))) {
+        return {};
+    }
+    if (task.ending != END_PLAIN && stage.load.kind == LOAD_PREMULTIPLY) {
+        const bool is_rgba8 = stage.in.type == IMGCONV_U8 && stage.in.channels == 4;
+        return unpremultiplier_accepts(stage.ending)
+                   ? use<Wholes<uint8_t>, END_UNPREMULTIPLY, LOAD_PREMULTIPLY>()
+               : is_rgba8 && fuses_unsharp(task) ? use<Wholes<uint8_t>, END_UNSHARP, LOAD_PREMULTIPLY>()
+                                                 : Variant{};
+    }
+    return across.in.type == IMGCONV_U8    ? whole_variant<uint8_t>(task)
+           : across.in.type == IMGCONV_U16 ? whole_variant<uint16_t>(task)
+                                           : Variant{};
+}
+
+/* Only the common pairs of sample and sum are built with endings. */
 template <typename Sample, typename Sum>
-Layout use_reals(const Task &task, bool sharpens) {
+Variant real_variant(const Task &task) {
+    using Math = Reals<Sample, Sum>;
+    const Stage &stage = *task.stage;
+    if (task.ending == END_PLAIN) {
+        return has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, END_PLAIN>()
+                                                        : use<Math, END_PLAIN>();
+    }
     if constexpr (sizeof(Sample) == sizeof(Sum)) {
-        if (sharpens) {
-            return use<Reals<Sample, Sum>, END_UNSHARP>();
+        if (fuses_unsharp(task) && stage.load.kind == LOAD_PLAIN) {
+            return use<Math, END_UNSHARP>();
         }
     }
-    return sharpens                                   ? Layout{}
-           : has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, END_PLAIN>()
-                                                      : use<Reals<Sample, Sum>, END_PLAIN>();
+    if constexpr (sizeof(Sum) == sizeof(float) || sizeof(Sample) == sizeof(uint16_t)) {
+        if (has_plain_splits(stage) && sample_is_float(stage.out.type)) {
+            return task.ending == END_AVERAGE ? use<Masked<Sample, Sum>, END_AVERAGE>()
+                   : task.ending == END_SUM && stage.load.kind == LOAD_PLAIN ? use<Math, END_SUM>()
+                                                                             : Variant{};
+        }
+    }
+    return {};
 }
 
-Layout kernel_for_reals(const Task &task, bool whole_stage) {
-    const Pass &across = task.convolution->across, &down = task.convolution->down;
-    const size_t taps = (size_t)across.width + down.height;
-    if (whole_stage && task.stage->load.kind != LOAD_PLAIN) {
-        return {};
+/* A sum of terms rounds once more, and its weights hold the divisor. */
+bool sums_in_floats(const Task &task, const Geometry &geometry) {
+    const Stage &stage = *task.stage;
+    const size_t taps =
+        (size_t)geometry.width + geometry.height + (ring_count(task) > 1 || task.ending == END_SUM);
+    bool suffices = task.ending == END_PLAIN ||
+                    (stage.out.type == IMGCONV_F32 && fabs(stage.ending.finish.real_divisor) > 1e-6);
+    for (int term = 0; term < term_count(task); term++) {
+        suffices = suffices && may_sum_in_floats(task.convolution[term].across, taps) &&
+                   may_sum_in_floats(task.convolution[term].down, taps);
     }
+    return suffices;
+}
+
+Variant variant_for_reals(const Task &task, const Geometry &geometry) {
+    const Pass &across = task.convolution->across;
     if (across.out.type == IMGCONV_F32) {
-        return may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
-                   ? use_reals<float, float>(task, whole_stage)
-                   : Layout{};
+        return sums_in_floats(task, geometry) ? real_variant<float, float>(task) : Variant{};
     }
     switch (across.in.type) {
-    case IMGCONV_U8: return use_reals<uint8_t, double>(task, whole_stage);
-    case IMGCONV_U16: return use_reals<uint16_t, double>(task, whole_stage);
-    case IMGCONV_F32: return use_reals<float, double>(task, whole_stage);
-    case IMGCONV_F64: return use_reals<double, double>(task, whole_stage);
+    case IMGCONV_U8: return real_variant<uint8_t, double>(task);
+    case IMGCONV_U16: return real_variant<uint16_t, double>(task);
+    case IMGCONV_F32: return real_variant<float, double>(task);
+    case IMGCONV_F64: return real_variant<double, double>(task);
     default: return {};
     }
 }
 
-bool may_fuse(const Ending &ending) {
-    const bool scales_exactly = ending.weights_alpha || (ending.gains[0] & (ending.gains[0] - 1)) == 0;
-    return ending.kind == END_UNPREMULTIPLY ||
-           (ending.kind == END_UNSHARP && !ending.mask.count && ending.out.type == ending.source.type &&
-            ending.finish.real_divisor == 1 && scales_exactly);
-}
-
-Layout lay_out(const Task &task, bool whole_stage, Arguments &arguments) {
+/* Fills in the geometry and the layout of the ring. The shape has no kernel if the task is not for this file.
+ */
+KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant) {
     const Convolution &convolution = *task.convolution;
-    const Ending &ending = task.stage->ending;
-    Pass across = convolution.across, down = convolution.down;
-    const int step = across.in.channels * across.dilation;
-    if (!convolution.has_split || convolution.down_first || step > MOST_WARPS ||
-        across.width + down.height > MOST_TAPS || (whole_stage && !may_fuse(ending))) {
+    const ImageFormat &in = task.ending == END_PLAIN ? convolution.across.in : task.stage->in;
+    arguments.tap_samples = in.channels * convolution.across.dilation;
+    arguments.terms = term_count(task);
+    if (!convolution.has_split || convolution.down_first || arguments.tap_samples > MOST_WARPS) {
         return {};
     }
-    Layout layout = across.whole ? kernel_for_wholes(task, whole_stage) : kernel_for_reals(task, whole_stage);
-    const auto rounding_of = [](const Finish &finish) {
-        return Rounding{finish.offset, __builtin_ctzll(finish.divisor)};
-    };
-    arguments.across = rounding_of(across.finish);
-    arguments.is_antisymmetric[0] = across.is_antisymmetric;
-    arguments.is_antisymmetric[1] = down.is_antisymmetric;
-    if (whole_stage) {
-        arguments.down = rounding_of(down.finish);
-        arguments.ending = ending;
-        arguments.unpremultiplier = make_unpremultiplier(ending);
-        arguments.unscale = ending.weights_alpha ? 1 : 1 / (double)ending.gains[0];
-        across.in = ending.source;
-        down.out = ending.out;
+    Geometry &geometry = arguments.geometry = make_fused_geometry(task, in.type);
+    if (arguments.terms * (geometry.width + geometry.height) > MOST_TAPS) {
+        return {};
     }
-    arguments.geometry = make_geometry(across, down);
-    layout.warps = lay_out_sliding(arguments, across.in);
-    return layout;
+    variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry);
+    const int warps = MOST_WARPS / arguments.tap_samples * arguments.tap_samples;
+    geometry.tile_bytes = warps * RUN * (int)sample_size(in.type);
+    geometry.out_sample_bytes =
+        (int)sample_size(task.ending == END_PLAIN ? task.pass->out.type : task.stage->out.type);
+    arguments.skip = -geometry.left_bytes & 15;
+    arguments.slots = CEIL_DIV(STEP_ROWS + geometry.height - 1, STEP_ROWS);
+    const int pitch =
+        ROUND_UP(arguments.skip + geometry.tile_bytes + (geometry.width - 1) * geometry.tap_bytes, 16) | 16;
+    arguments.buffer_bytes = STEP_ROWS * pitch;
+    const size_t ring_bytes = variant.between_bytes * RING_PITCH * STEP_ROWS * arguments.slots;
+    return {variant.kernel,
+            dim3(WARP, warps),
+            2 * (size_t)arguments.buffer_bytes + arguments.terms * ring_bytes,
+            pitch,
+            16,
+            STEP_ROWS,
+            arguments.slots};
 }
 
-template <bool WHOLE>
 double cost(const Task &task) {
-    Arguments arguments = {};
-    const Layout layout = lay_out(task, WHOLE, arguments);
-    return layout.kernel && sliding_bytes(arguments, layout.between_bytes) <= task.device->shared_memory_limit
-               ? sliding_cost(task, arguments, layout.warps, layout.in_doubles, 1, WHOLE)
-               : INFINITY;
+    constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, ENDING = 10;
+    RingArguments arguments = {};
+    Variant variant;
+    const KernelShape shape = lay_out(task, arguments, variant);
+    if (!shape.kernel || shape.shared_bytes > task.device->shared_memory_limit) {
+        return INFINITY;
+    }
+    const Geometry &geometry = arguments.geometry;
+    const double tap =
+        variant.weight_bytes == sizeof(double) ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
+    const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
+    const double per_sample = FIXED + BYTE_MOVED * bytes +
+                              ring_count(task) * tap * (geometry.width + geometry.height) +
+                              (task.ending == END_PLAIN ? 0 : ENDING);
+    return tiled_cost(task, per_sample, {(int)shape.block.y * RUN, STEP_ROWS, arguments.slots});
 }
 
-template <bool WHOLE>
+Rounding rounding_of(const Pass &pass) {
+    return {pass.finish.offset, __builtin_ctzll(pass.finish.divisor)};
+}
+
+void prepare_ending(const Task &task, RingArguments &arguments) {
+    const Ending &ending = arguments.ending = task.stage->ending;
+    arguments.down = rounding_of(*task.pass);
+    arguments.geometry.finisher.exact = ending.finish;
+    arguments.geometry.finisher.type = ending.out.type;
+    if (ending.kind == END_SUM) {
+        arguments.factor = ending.sum.adds_source ? 1 / ending.finish.real_divisor : 0;
+    } else {
+        arguments.factor = ending.weights_alpha ? 1 : 1 / (double)ending.gains[0];
+    }
+    arguments.unpremultiplier = make_unpremultiplier(ending);
+}
+
+/* Each term fills the window, with zeros if need be. */
 bool prepare(Launch &launch, Error *error) {
-    const Pass &across = launch.convolution->across, &down = launch.convolution->down;
-    auto &arguments = launch.as<Arguments>();
-    const Layout layout = lay_out(launch, WHOLE, arguments);
-    for (int i = 0; i < across.width + down.height; i++) {
-        const double weight = i < across.width
-                                  ? Arithmetic<double, double, double>::weight(across, i)
-                                  : Arithmetic<double, double, double>::weight(down, i - across.width);
-        if (layout.in_doubles) {
-            arguments.doubles[i] = weight;
-        } else {
-            arguments.singles[i] = (float)weight;
+    const Convolution &convolution = *launch.convolution;
+    auto &arguments = launch.as<RingArguments>();
+    Variant variant;
+    const KernelShape shape = lay_out(launch, arguments, variant);
+    const int width = arguments.geometry.width, term_taps = width + arguments.geometry.height;
+    const SampleType type = variant.weight_bytes == sizeof(float) ? IMGCONV_F32 : IMGCONV_F64;
+    for (int i = 0; i < 2 * arguments.terms; i++) {
+        const bool is_down = i % 2 == 1;
+        const TermPass weights(launch, i / 2, is_down);
+        const double factor =
+            is_down && launch.ending == END_SUM ? weights.sign / launch.stage->ending.finish.real_divisor : 1;
+        for (size_t tap = 0; tap < pass_weight_count(&weights.pass); tap++) {
+            store_real(arguments.doubles, type,
+                       i / 2 * term_taps + (is_down ? width : 0) + weights.first_tap + tap,
+                       weight_as<double>(weights.pass, tap) * factor);
         }
     }
-    snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s sums",
-             !WHOLE                                     ? ""
-             : launch.stage->ending.kind == END_UNSHARP ? " and unsharp"
-                                                        : " weighted by alpha",
-             across.whole        ? "exact f64"
-             : layout.in_doubles ? "f64"
-                                 : "f32");
-    return launch_sliding(launch, layout.kernel, layout.warps, layout.between_bytes, error);
+    arguments.across = rounding_of(convolution.across);
+    arguments.is_antisymmetric[0] = convolution.across.is_antisymmetric;
+    arguments.is_antisymmetric[1] = convolution.down.is_antisymmetric;
+    if (launch.ending != END_PLAIN) {
+        prepare_ending(launch, arguments);
+    }
+    snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s%s sums",
+             name_of_ending(launch.ending), convolution.across.whole ? "exact " : "", sample_type_name(type));
+    return launch_use_kernel(launch, shape, error);
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES, prepare<false>, cost<false>, SLIDING_MERIT};
-const GpuAlgorithm gpu_shared_separable_stage = {WHOLE_STAGE, prepare<true>, cost<true>, SLIDING_MERIT};
+const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES | WHOLE_STAGE, prepare, cost,
+                                           "one kernel for both passes moves the fewest bytes"};

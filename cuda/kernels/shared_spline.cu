@@ -6,7 +6,7 @@
  * first has to cross a window. */
 #include <stdio.h>
 
-#include "kernels/algorithm.cuh"
+#include "launch/algorithm.cuh"
 
 extern "C" {
 #include "filter/running.h"
@@ -16,32 +16,32 @@ namespace {
 
 constexpr int RUN = 15; /* odd, so that the lanes' runs begin in different banks */
 constexpr int CHUNK = RUN * WARP, MOST_LINES = 8, MOST_TAPS = 64, LONGEST_LAG = CHUNK, WARPS_WANTED = 4096;
-constexpr int WARPS_TO_FILL = 16; /* a multiprocessor */
+constexpr int WARPS_TO_FILL = 16; /* that keep one multiprocessor busy */
 
 struct Arguments {
-    Pass pass; /* without its weights */
+    Pass pass; /* its pointers to weights are not valid on the device */
     Finisher finisher;
     Rows in, out;
     GpuStack stack;
-    int segment; /* outputs along a line */
+    int segment; /* the outputs that a warp makes along its line */
     /* A ring is whole chunks, and then its first WARP samples again, so that no run has to wrap. */
     int ring_length, ring_pitch;
     int singles, pairs;
     RunningTap taps[MOST_TAPS]; /* their positions count back from the newest sample of a window */
 };
 
-/* The line that a thread copies in and out. Down, neighbouring threads take neighbouring lines instead of
- * their warp's, since those are adjacent in memory. */
+/* The line that a thread copies in and out. In a pass across, that is its warp's line. In a pass down,
+ * neighbouring threads take neighbouring lines, since those are adjacent in memory. */
 template <typename Sample, bool DOWN>
 struct Line {
     const Arguments &arguments;
-    int index, place; /* in the block, and this thread's first position in a chunk */
+    int index, place; /* the line's number in the block, and the thread's first position in a chunk */
     bool exists;
     int first, count; /* of the segment's outputs */
     const uint8_t *in;
     uint8_t *out;
-    unsigned in_step;
-    size_t out_step;
+    unsigned in_stride;
+    size_t out_stride;
 
     __device__ __forceinline__ explicit Line(const Arguments &given) : arguments(given) {
         const Pass &pass = arguments.pass;
@@ -58,10 +58,10 @@ struct Line {
         const Rows own_in = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.z);
         in = (DOWN ? own_in.data : row_at(&own_in, arguments.out.first + row, pass.in.height)) +
              sample * sizeof(Sample);
-        in_step = DOWN ? (unsigned)arguments.in.stride : channels * sizeof(Sample);
-        out_step = DOWN ? arguments.out.stride : (size_t)channels * out_bytes;
+        in_stride = DOWN ? (unsigned)arguments.in.stride : channels * sizeof(Sample);
+        out_stride = DOWN ? arguments.out.stride : (size_t)channels * out_bytes;
         out = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.z).data +
-              row * arguments.out.stride + (size_t)sample * out_bytes + first * out_step;
+              row * arguments.out.stride + (size_t)sample * out_bytes + first * out_stride;
     }
 
     /* Positions count from the first tap of the segment's first output. */
@@ -75,7 +75,7 @@ struct Line {
             for (int i = 0; i < RUN; i++) {
                 samples[i] =
                     __ldg((const Sample *)(in + (size_t)(unsigned)(start - held_first + place + i * WARP) *
-                                                    in_step));
+                                                    in_stride));
             }
             return;
         }
@@ -84,7 +84,7 @@ struct Line {
             const int at = border_index(start + place + i * WARP, extent, pass.border);
             const int slot = at - held_first + (at < held_first ? extent : 0);
             samples[i] =
-                at >= 0 && slot < held ? __ldg((const Sample *)(in + (size_t)(unsigned)slot * in_step)) : 0;
+                at >= 0 && slot < held ? __ldg((const Sample *)(in + (size_t)(unsigned)slot * in_stride)) : 0;
         }
     }
 
@@ -94,7 +94,7 @@ struct Line {
         for (int i = 0; i < RUN; i++) {
             const int at = output + place + i * WARP;
             if ((unsigned)at < (unsigned)count) {
-                *(Out *)(out + (unsigned)at * out_step) = (Out)results[place + i * WARP];
+                *(Out *)(out + (unsigned)at * out_stride) = (Out)results[place + i * WARP];
             }
         }
     }
@@ -109,7 +109,7 @@ struct Line {
     }
 };
 
-using Sums = uint64_t[RUN]; /* all may wrap */
+using Sums = uint64_t[RUN]; /* these may wrap around, as the results fit */
 
 /* Adds weight * (near + FAR_SIGN * far) for some of the taps. `newest` is this lane's place in the ring. */
 template <int FAR_SIGN>
@@ -278,7 +278,7 @@ int ring_length(const Pass &pass) {
     return ROUND_UP(pass.width * pass.height + pass.lag + RUNNING_ORDER + CHUNK, CHUNK);
 }
 
-/* The spare four put the neighbouring lines of a pass down in different banks. */
+/* Four spare samples put the neighbouring lines of a pass down in different banks. */
 int ring_pitch(const Pass &pass) {
     return ring_length(pass) + WARP + 4;
 }
@@ -287,8 +287,8 @@ size_t line_bytes(const Pass &pass) {
     return ring_pitch(pass) * sizeof(int) + (pass.lag > 1 ? (pass.lag + CHUNK) * sizeof(uint64_t) : 0);
 }
 
-/* Weights that are all 1 are a spline too, with only edges. Its list needs a divisor that is a power of two,
- * for the bound on its results alone. */
+/* A box is a spline too, whose only taps are its edges. running_sums_list needs a divisor that is a power of
+ * two, but uses it only to bound the results. */
 Pass as_spline(const Pass &given) {
     Pass pass = given;
     const int64_t length = (int64_t)pass.width * pass.height;

@@ -1,5 +1,5 @@
-/* gpu-shared for every other sample type: a tile with its halo in shared memory, and a block of outputs per
- * thread in registers, so that each sample read feeds up to eight multiply-adds. */
+/* gpu-shared for one pass on any type of sample. A tile with its halo lies in shared memory, and a thread
+ * keeps a block of outputs in registers, so that each sample read feeds up to eight multiply-adds. */
 #include <stdio.h>
 
 #include "parts/arithmetic.cuh"
@@ -110,12 +110,13 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
     arguments.sample_shift = __builtin_ctz(sample_bytes);
     arguments.across_shift = __builtin_ctz(arguments.layout.threads_across);
     const size_t count = pass_weight_count(&pass);
-    auto *table = (Weight *)allocate(count, sizeof(Weight), error);
-    for (size_t i = 0; table && i < count; i++) {
-        table[i] = Math::weight(pass, i % pass.height * pass.width + i / pass.height);
-    }
+    const auto fill = [&](Weight *table) {
+        for (size_t i = 0; i < count; i++) {
+            table[i] = weight_as<Weight>(pass, i % pass.height * pass.width + i / pass.height);
+        }
+    };
     snprintf(launch.name, sizeof launch.name, "shared tiles, %s sums", sums);
-    return arguments.weights.place(launch, table, count, error) &&
+    return arguments.weights.place(launch, count, fill, error) &&
            launch_use_tiles(launch, (const void *)shared_tile<Math>, arguments.layout,
                             shared_bytes(arguments.layout), error);
 }
@@ -124,7 +125,7 @@ bool sums_in_floats(const Pass &pass) {
     return may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS);
 }
 
-/* The rare pairings look up the type of each sample that they load. */
+/* The rare pairs of sample and sum look up the type of each sample that they load. */
 bool takes_any_sample(const Pass &pass) {
     const SampleType type = pass.in.type;
     return pass.real ? !sample_is_float(type)

@@ -20,9 +20,6 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(shared_spline, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_alpha, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(shared_separable, "gpu-shared", TIER_SHARED, true)                                                   \
-    ROW(shared_separable_stage, "gpu-shared", TIER_SHARED, true)                                             \
-    ROW(shared_terms, "gpu-shared", TIER_SHARED, true)                                                       \
-    ROW(shared_frame, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(shared_gradient, "gpu-shared", TIER_SHARED, true)                                                    \
     ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \
@@ -30,18 +27,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(tensor_pairs, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(tensor_sparse, "gpu-tensor", TIER_TENSOR, false)                                                     \
     ROW(tensor_short, "gpu-tensor", TIER_TENSOR, false)                                                      \
-    ROW(tensor_short_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
-    ROW(tensor_short_sum, "gpu-tensor", TIER_TENSOR, false)                                                  \
-    ROW(tensor_short_holes, "gpu-tensor", TIER_TENSOR, false)                                                \
     ROW(tensor_split, "gpu-tensor", TIER_TENSOR, false)                                                      \
-    ROW(tensor_split_unsharp, "gpu-tensor", TIER_TENSOR, false)                                              \
-    ROW(tensor_split_sum, "gpu-tensor", TIER_TENSOR, false)                                                  \
-    ROW(tensor_split_holes, "gpu-tensor", TIER_TENSOR, false)                                                \
     ROW(tensor_deep, "gpu-tensor", TIER_TENSOR, false)                                                       \
-    ROW(tensor_deep_alpha, "gpu-tensor", TIER_TENSOR, false)                                                 \
-    ROW(tensor_deep_sum, "gpu-tensor", TIER_TENSOR, false)                                                   \
-    ROW(tensor_deep_holes, "gpu-tensor", TIER_TENSOR, false)                                                 \
-    ROW(tensor_deep_light, "gpu-tensor", TIER_TENSOR, false)                                                 \
-    ROW(tensor_frame, "gpu-tensor", TIER_TENSOR, false)                                                      \
     ROW(cufft, "cufft", TIER_FOURIER, false)                                                                 \
     ROW(cudnn, "cudnn", TIER_ALONE, false)

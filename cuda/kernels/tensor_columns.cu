@@ -4,8 +4,14 @@
  * column every byte is one. Here the tile is transposed, A is one kernel column laid out as a banded matrix
  * from 32 input rows to 16 output rows, and B is 32 rows of 8 columns that lie 16 bytes apart. A warp makes
  * 16 such products side by side; stepping to the next kernel column just shifts which registers they read.
+ * Product j makes byte j of each of 8 runs of 16 bytes. So in rows g and g + 8, lane 4g + t gets two whole
+ * runs:
  *
- * Most of such a matrix is still zeros. With at most GAP taps, no output has one on both row k and row
+ *     output byte    0..15   16..31   32..47   48..63   64..79   80..95   96..111   112..127
+ *     column of B      0       2        4        6        1        3         5         7
+ *     t                0       1        2        3        0        1         2         3
+ *
+ * Most of the banded matrix is still zeros. With at most GAP taps, no output has one on both row k and row
  * k + GAP, so with those rows side by side in B a sparse product does the work of two. It takes a column of
  * 32 taps, or two columns of 16. A GAP of 0 stands for dense products. */
 #include <stdio.h>
@@ -40,34 +46,34 @@ __host__ __device__ constexpr int depth_rows(int gap) {
 
 struct Arguments {
     Geometry geometry;
-    const uint4 *bands;       /* [limb, top first][depth][step][lane] */
-    int limbs, depths, steps; /* a step is a kernel column */
+    const uint4 *weights;     /* A operands: [limb, top first][depth][step][lane] */
+    int limbs, depths, steps; /* each step of the main loop adds one kernel column */
     int margin, runs;         /* the raw tile starts `margin` bytes left of its outputs, and is `runs` wide */
-    bool has_more;            /* than one run of steps */
-    int raw_rows, raw_bytes, slab_bytes; /* a slab is a unit of each column */
-    int bands_at;                        /* in shared memory, after the slabs */
+    bool has_more;            /* whether there is more to add than the first RUN steps */
+    int raw_rows, raw_bytes, slab_bytes; /* a slab holds one unit of every column */
+    int weights_at;                      /* the offset of their copy in shared memory, after the slabs */
 };
 
 template <int GAP>
-struct Bands : BandReader {
-    __device__ Bands(const Arguments &arguments, uint8_t *) : BandReader(arguments.bands) {
+struct Weights : WeightReader {
+    __device__ Weights(const Arguments &arguments, uint8_t *) : WeightReader(arguments.weights) {
     }
 
     __device__ void rewind(const Arguments &arguments) {
-        start_over(arguments.bands);
+        start_over(arguments.weights);
     }
 };
 
 /* A load from global memory queues behind the copies of the next tile, which these short steps cannot hide.
- * So their few bands go to shared memory, where the first tile's barrier makes them visible. */
+ * So their few weights go to shared memory, where the first tile's barrier makes them visible. */
 template <>
-struct Bands<16> {
+struct Weights<16> {
     const uint4 *first, *address = nullptr;
 
-    __device__ Bands(const Arguments &arguments, uint8_t *shared)
-        : first((const uint4 *)(shared + arguments.bands_at) + threadIdx.x) {
+    __device__ Weights(const Arguments &arguments, uint8_t *shared)
+        : first((const uint4 *)(shared + arguments.weights_at) + threadIdx.x) {
         for (int i = thread_index(); i < arguments.limbs * arguments.steps * WARP; i += WARPS * WARP) {
-            ((uint4 *)(shared + arguments.bands_at))[i] = __ldg(arguments.bands + i);
+            ((uint4 *)(shared + arguments.weights_at))[i] = __ldg(arguments.weights + i);
         }
     }
 
@@ -91,7 +97,9 @@ __device__ __forceinline__ int2 transposed_places(const Arguments &arguments) {
               column = lane / 4 * 2 + RUN - (arguments.margin - arguments.geometry.left_bytes);
     const int start = arguments.raw_bytes + (int)threadIdx.y * RUN_BYTES + lane % 4 * 4;
     int2 places = {start + unit_offset(column), start + unit_offset(column + 1)};
-    asm volatile("" : "+r"(places.x), "+r"(places.y)); /* or they would be worked out again for each tile */
+    asm volatile(""
+                 : "+r"(places.x),
+                   "+r"(places.y)); /* stops the compiler from working them out for each tile */
     return places;
 }
 
@@ -106,7 +114,7 @@ __device__ __forceinline__ void store_transposed(uint8_t *slab, int2 places, uns
 template <int GAP>
 __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8_t *shared, int2 places,
                                                int rows) {
-    constexpr int AT_ONCE = 3; /* runs; no tile has fewer than 2 for each warp */
+    constexpr int AT_ONCE = 3; /* the runs that a warp takes at once; it always has at least 2 */
     const unsigned lane = threadIdx.x, own_row = GAP ? lane % 8 + lane / 16 * 8 + lane / 8 % 2 * GAP : lane;
     const int warp = (int)threadIdx.y,
               end = GAP ? min(rows, TILE_ROWS + arguments.depths * GAP - WARP_ROWS) : rows;
@@ -133,8 +141,8 @@ __device__ __forceinline__ void transpose_tile(const Arguments &arguments, uint8
     }
 }
 
-/* Kernels this small spend much of their time here, so their tiles have a fixed size, and each row is loaded
- * once for both of its places. */
+/* Kernels of up to 16 rows spend much of their time on transposing, so their tiles have a fixed size, and
+ * each row is loaded once for both of its places. */
 template <>
 __device__ __forceinline__ void transpose_tile<16>(const Arguments &arguments, uint8_t *shared, int2 places,
                                                    int) {
@@ -170,13 +178,13 @@ __device__ __forceinline__ uint4 load_column(unsigned address, int column) {
  * With a GAP of 16, step b holds kernel columns b - 1 and b. It is for every second pixel only, the odd and
  * the even ones in turn, which halves the loads: both find their pairs of columns in the same places. */
 template <Signed SIGNED, int TAP_BYTES, int GAP>
-__device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address, Bands<GAP> &bands,
+__device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address, Weights<GAP> &weights,
                                           unsigned picks, int count) {
     constexpr bool IN_PAIRS = GAP == 16;
     uint4 loads[RUN + (RUN - 1) * TAP_BYTES];
 #pragma unroll
     for (int b = 0; b < RUN; b++) {
-        const uint4 band = bands.next(b);
+        const uint4 operand = weights.next(b);
         const int first = (b - IN_PAIRS) * TAP_BYTES;
         const auto is_used = [](int column) {
             return !IN_PAIRS || (column >= 0 && column / TAP_BYTES % 2 == 0);
@@ -192,28 +200,29 @@ __device__ __forceinline__ void add_steps(int (&sums)[RUN][4], unsigned address,
             const int column = first + j;
             if constexpr (GAP == 0) {
                 const uint4 &two = loads[column / 2 * 2];
-                multiply_add<SIGNED>(sums[j], band, column % 2 ? two.z : two.x, column % 2 ? two.w : two.y);
+                multiply_add<SIGNED>(sums[j], operand, column % 2 ? two.z : two.x,
+                                     column % 2 ? two.w : two.y);
             } else if (is_used(column)) {
-                multiply_add_sparse<SIGNED>(sums[j], band, loads[column], picks);
+                multiply_add_sparse<SIGNED>(sums[j], operand, loads[column], picks);
             }
         }
         if ((!IN_PAIRS || b % 2) && count == b + 1) {
             break;
         }
     }
-    bands.skip(min(count, RUN));
+    weights.skip(min(count, RUN));
 }
 
-/* From step `first` of the first depth. */
+/* Adds one limb of the weights, from step `first` of the first depth on. */
 template <Signed SIGNED, int TAP_BYTES, int GAP>
 __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)[RUN][4], unsigned address,
-                                         Bands<GAP> &bands, unsigned picks, int first) {
+                                         Weights<GAP> &weights, unsigned picks, int first) {
 #pragma unroll 1
     for (int depth = 0; depth < arguments.depths;
          depth++, first = 0, address += (GAP ? GAP / 8 : 2) * arguments.slab_bytes) {
 #pragma unroll 1
         for (int b = first; b < arguments.steps; b += RUN) {
-            add_steps<SIGNED, TAP_BYTES, GAP>(sums, address + b / RUN * TAP_BYTES * RUN_BYTES, bands, picks,
+            add_steps<SIGNED, TAP_BYTES, GAP>(sums, address + b / RUN * TAP_BYTES * RUN_BYTES, weights, picks,
                                               arguments.steps - b);
         }
     }
@@ -221,19 +230,19 @@ __device__ __forceinline__ void add_limb(const Arguments &arguments, int (&sums)
 
 template <int TAP_BYTES, int GAP>
 __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned address, const Tile &tile,
-                                            Bands<GAP> &bands, unsigned picks) {
+                                            Weights<GAP> &weights, unsigned picks) {
     const Geometry &geometry = arguments.geometry;
-    bands.rewind(arguments);
+    weights.rewind(arguments);
     int sums[RUN][4];
     for_all(sums, [&](int &sum) { sum = arguments.limbs == 1 ? early_offset(geometry.finisher) : 0; });
     /* The first steps come by themselves, so that the starting values need no registers. */
-    add_steps<SIGNED_A, TAP_BYTES, GAP>(sums, address, bands, picks, arguments.steps);
+    add_steps<SIGNED_A, TAP_BYTES, GAP>(sums, address, weights, picks, arguments.steps);
     if (arguments.has_more) {
-        add_limb<SIGNED_A, TAP_BYTES, GAP>(arguments, sums, address, bands, picks, RUN);
+        add_limb<SIGNED_A, TAP_BYTES, GAP>(arguments, sums, address, weights, picks, RUN);
 #pragma unroll 1
         for (int limb = 1; limb < arguments.limbs; limb++) {
             make_room_for_limb(sums, limb + 1 == arguments.limbs ? early_offset(geometry.finisher) : 0);
-            add_limb<SIGNED_NONE, TAP_BYTES, GAP>(arguments, sums, address, bands, picks, 0);
+            add_limb<SIGNED_NONE, TAP_BYTES, GAP>(arguments, sums, address, weights, picks, 0);
         }
     }
     finish_sums(geometry.finisher, sums);
@@ -246,9 +255,7 @@ __device__ __forceinline__ void filter_tile(const Arguments &arguments, unsigned
     }
     const int row = (int)(threadIdx.y * WARP_ROWS + threadIdx.x / 4);
     store_words<4, TILE_BYTES / 2>(geometry, words,
-                                   {tile.x + (int)(threadIdx.x % 4) * RUN,
-                                    tile.first + row * geometry.dilation, 8 * geometry.dilation,
-                                    (tile.rows - row + 7) >> 3});
+                                   fragment_place(geometry, tile, (int)(threadIdx.x % 4) * RUN, row));
 }
 
 /* The raw tile is free once it is transposed, so the next one arrives while this one is filtered. */
@@ -263,7 +270,7 @@ __global__ __launch_bounds__(WARPS *WARP,
     const unsigned address = shared_address(shared) + arguments.raw_bytes + slab * arguments.slab_bytes +
                              (run + 1) * RUN_BYTES + (GAP ? 0 : lane / 16 * unit_offset(1));
     const unsigned picks = sparse_picks([](int output, int row) { return row % depth_rows(GAP) < output; });
-    Bands<GAP> bands(arguments, shared);
+    Weights<GAP> weights(arguments, shared);
     const int2 places = transposed_places(arguments);
     walk_tiles(
         geometry,
@@ -275,7 +282,7 @@ __global__ __launch_bounds__(WARPS *WARP,
             transpose_tile<GAP>(arguments, shared, places, tile.rows + geometry.height - 1);
             __syncthreads();
         },
-        [&](const Tile &tile) { filter_tile<TAP_BYTES, GAP>(arguments, address, tile, bands, picks); });
+        [&](const Tile &tile) { filter_tile<TAP_BYTES, GAP>(arguments, address, tile, weights, picks); });
 }
 
 Arguments lay_out(const Pass &pass, int gap) {
@@ -291,26 +298,27 @@ Arguments lay_out(const Pass &pass, int gap) {
     arguments.runs = CEIL_DIV(
         arguments.margin - geometry.left_bytes + TILE_BYTES + (pass.width - 1) * geometry.tap_bytes, RUN);
     arguments.raw_rows = TILE_ROWS + (gap == 16 ? gap : pass.height - 1);
-    arguments.raw_bytes = arguments.raw_rows * (arguments.runs | 1) * RUN; /* odd: no bank conflicts */
+    arguments.raw_bytes =
+        arguments.raw_rows * (arguments.runs | 1) * RUN; /* an odd pitch avoids bank conflicts */
     arguments.slab_bytes = ((gap == 16 ? PAIRS_RUNS : arguments.runs) + 1) * RUN_BYTES;
     const int written = ROUND_UP(arguments.raw_rows, WARP) / WARP_ROWS,
               read = WARPS - 1 + arguments.depths * depth_rows(gap) / WARP_ROWS;
     /* The last step may read one run further, under weights of zero. */
-    arguments.bands_at =
+    arguments.weights_at =
         arguments.raw_bytes + (gap ? 2 * read : MAX(written, read)) * arguments.slab_bytes + RUN_BYTES;
     return arguments;
 }
 
 size_t shared_bytes(const Arguments &arguments, int gap) {
-    return arguments.bands_at + (gap == 16 ? BAND_BYTES * arguments.limbs * arguments.steps : 0);
+    return arguments.weights_at + (gap == 16 ? OPERAND_BYTES * arguments.limbs * arguments.steps : 0);
 }
 
 template <int GAP>
 double cost(const Task &task) {
     constexpr double FIXED = GAP == 32 ? 5.5 : 4.5,
-                     BAND = GAP == 0    ? 0.9
-                            : GAP == 16 ? 0.66
-                                        : 1.22,
+                     PRODUCT = GAP == 0    ? 0.9
+                               : GAP == 16 ? 0.66
+                                           : 1.22,
                      LEAST = GAP == 16 ? 12.1 : 12.5;
     const Pass &pass = *task.pass;
     const int tap_bytes = make_geometry(pass, pass).tap_bytes;
@@ -322,32 +330,33 @@ double cost(const Task &task) {
         arguments.limbs <= MAX_LIMBS &&
         (GAP != 16 || (arguments.depths == 1 && arguments.runs <= PAIRS_RUNS)) &&
         shared_bytes(arguments, GAP) <= MIN(task.device->shared_memory_limit, MOST_SHARED_BYTES);
-    return fits ? tiled_cost(task,
-                             MAX(FIXED + BAND * arguments.limbs * arguments.depths * arguments.steps, LEAST),
-                             {TILE_BYTES, TILE_ROWS, 3})
-                : INFINITY;
+    return fits
+               ? tiled_cost(
+                     task, MAX(FIXED + PRODUCT * arguments.limbs * arguments.depths * arguments.steps, LEAST),
+                     {TILE_BYTES, TILE_ROWS, 3})
+               : INFINITY;
 }
 
 template <int GAP>
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     Arguments &arguments = launch.as<Arguments>() = lay_out(pass, GAP);
-    const int bands = arguments.limbs * arguments.depths * arguments.steps;
-    const size_t bytes = (bands + 1) * BAND_BYTES;
-    auto *table = (uint8_t *)allocate_zeroed(bytes, 1, error);
-    for (int i = 0; table && i <= bands; i++) {
-        const int band = i % bands, step = band % arguments.steps,
-                  depth = band / arguments.steps % arguments.depths;
-        const int limb = arguments.limbs - 1 - band / arguments.steps / arguments.depths;
-        fill_operand_a(table + i * BAND_BYTES, [&](int output, int k) {
-            const int a = depth * depth_rows(GAP) + (GAP ? (k - output) & (GAP - 1) : paired_row(k) - output),
-                      b = GAP == 16 ? step - 1 + k / 16 : step;
-            const bool is_tap = a >= 0 && a < pass.height && b >= 0 && b < pass.width;
-            return is_tap ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
-        });
-    }
-    const bool uploaded = launch_upload(launch, table, bytes, error);
-    arguments.bands = (const uint4 *)launch.weights;
+    const int count = arguments.limbs * arguments.depths * arguments.steps;
+    const auto fill = [&](uint8_t *table) {
+        for (int i = 0; i <= count; i++) {
+            const int step = i % arguments.steps, depth = i / arguments.steps % arguments.depths,
+                      limb = arguments.limbs - 1 - i % count / arguments.steps / arguments.depths;
+            fill_operand_a(table + i * OPERAND_BYTES, [&](int output, int k) {
+                const int a = depth * depth_rows(GAP) +
+                              (GAP ? (k - output) & (GAP - 1) : paired_row(k) - output),
+                          b = GAP == 16 ? step - 1 + k / 16 : step;
+                const bool is_tap = a >= 0 && a < pass.height && b >= 0 && b < pass.width;
+                return is_tap ? weight_limb(pass.whole[a * pass.width + b], limb, false) : 0;
+            });
+        }
+    };
+    const bool uploaded = launch_upload<uint8_t>(launch, (count + 1) * OPERAND_BYTES, fill, error);
+    arguments.weights = (const uint4 *)launch.weights;
     launch.persistent = true;
     launch_fold_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "%sint8 tensor cores by %scolumns, %d-bit weights",
@@ -356,10 +365,10 @@ bool prepare(Launch &launch, Error *error) {
     const auto kernel = tap_bytes == 2   ? tensor_columns<2, GAP>
                         : tap_bytes == 3 ? tensor_columns<3, GAP>
                                          : tensor_columns<MOST_TAP_BYTES<GAP>, GAP>;
-    return uploaded &&
-           launch_use_kernel(launch, (const void *)kernel, dim3(WARP, WARPS), shared_bytes(arguments, GAP),
-                             error) &&
-           launch_use_staging(launch, (arguments.runs | 1) * RUN, 16, error);
+    return uploaded && launch_use_kernel(launch,
+                                         {(const void *)kernel, dim3(WARP, WARPS),
+                                          shared_bytes(arguments, GAP), (arguments.runs | 1) * RUN},
+                                         error);
 }
 
 } // namespace

@@ -1,165 +1,78 @@
 /* gpu-tensor for Gaussians of 16-bit samples and their derivatives. The samples may also be those of RGBA8
  * pixels times their alpha, or the linear light of bytes.
  *
- * The method is that of tensor_split.cu, with longer numbers. A warp walks down four strips of 16 columns,
- * which lie side by side or are the channels of 16 pixels. */
-#include <stdio.h>
+ * The method is that of tensor_split.cu, with longer numbers; parts/deep_passes.cuh has the passes. A warp
+ * walks down four strips of 16 samples, 16 rows at a time. The pass down makes half of those samples at once,
+ * as four blocks of 8. In rows g and g + 8, lane 4g + t gets two samples of each block:
+ *
+ *     sample   0 1 2 3   4 5 6 7   ..   16 17 18 19   20 21 22 23   ..
+ *     block    0 0 1 1   0 0 1 1         2  2  3  3    2  2  3  3
+ *     t        0 0 0 0   1 1 1 1         0  0  0  0    1  1  1  1
+ *
+ * For RGBA, the strips and the blocks are the four channels of the same pixels, and a lane gets pixels 2t and
+ * 2t + 1 whole. */
+#include <type_traits>
 
 #include "parts/deep_passes.cuh"
-#include "parts/unpremultiply.cuh"
 
 namespace {
 
-/* Of the input. */
-template <EndingKind ENDING>
-constexpr int WARP_BYTES = STRIPS *SIDE *(ENDING == END_UNPREMULTIPLY || ENDING == END_ENCODE ? 1 : 2);
+/* Whether the load makes 16-bit samples of bytes. The output then has bytes too. */
+template <typename End>
+constexpr bool LOADS_BYTES = End::LOAD == LOAD_PREMULTIPLY || End::LOAD == LOAD_CONVERT;
 
-/* Besides the two that fill in turn, a buffer for a mask or for decoded samples. */
-template <EndingKind ENDING>
-constexpr bool HAS_THIRD_BUFFER = ENDING == END_AVERAGE || ENDING == END_ENCODE;
+/* The bytes of an input row that one warp covers. */
+template <typename End>
+constexpr int WARP_BYTES = STRIPS *SIDE *(LOADS_BYTES<End> ? 1 : 2);
+
+/* Two buffers fill in turn. A third holds the mask or the decoded samples. */
+template <typename End>
+constexpr bool HAS_THIRD_BUFFER = End::LOAD == LOAD_CLEAR_HOLES || End::LOAD == LOAD_CONVERT;
 
 constexpr int LEVELS = UINT8_MAX + 1;
 
-struct Arguments {
-    Geometry geometry;
-    DeepLayout layout;
+struct Layout : DeepLayout {
     DeepTerm terms[MOST_TERMS];
-    int rings, margin, staged_pitch, high;
-    Unpremultiplier unpremultiplier;
-    int source_x, source_y;
-    Finisher closing; /* of a sum */
-    int second_sign, source_gain;
-    Holes holes;
-    int white, skip; /* the latter in bytes of a staged row, before the first that is decoded */
+    int rings;
+    int margin,
+        staged_pitch; /* the bytes by which a tile starts left of its outputs, and those of its rows */
+    int skip;         /* the bytes of a staged row before the first that is decoded */
 };
 
-using Values = int[STRIPS][4];
-
-__device__ __forceinline__ void store_pixels(const Arguments &arguments, const Values &values,
-                                             WordPlace place) {
-    const Geometry &geometry = arguments.geometry;
-    unsigned words[2][2];
-    bool has_clear = false;
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        words[i / 2][i % 2] = unpremultiply_visible(arguments.unpremultiplier,
-                                                    {values[0][i], values[1][i], values[2][i], values[3][i]});
-        has_clear |= values[3][i] == 0;
+/* Makes and stores 16 rows of half a warp's samples. */
+template <typename End>
+__device__ __forceinline__ void make_half(const WithEnding<Layout, End> &arguments, unsigned blocks,
+                                          int rings, int oldest, WordPlace place) {
+    constexpr bool RGBA = End::LOAD == LOAD_PREMULTIPLY;
+    constexpr int RUN = End::LOAD == LOAD_CONVERT ? 1 : 2; /* the adjacent words that a lane has */
+    WordSums<std::conditional_t<LOADS_BYTES<End>, uint8_t, uint16_t>, 2, LOADS_BYTES<End> ? 2 : 4> own = {
+        place};
+    if (arguments.ending.reads_source()) {
+        load_words_under<RUN, RUN * SIDE>(arguments.geometry, own.sources, place);
     }
-    if (has_clear) {
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const int y = geometry.out.first + place.first + i / 2 * place.row_step, x = place.x + i % 2 * 4;
-            if (values[3][i] == 0 && i / 2 < place.rows && x < geometry.out_samples) {
-                words[i / 2][i % 2] = clear_pixel(
-                    (const unsigned *)(row_at(&geometry.in, y + arguments.source_y, geometry.in_height) + x) +
-                    arguments.source_x);
-            }
-        }
+    const DeepTerm &term = arguments.terms[0], &other = arguments.terms[End::KIND == END_SUM];
+    int first[STRIPS][4], second[STRIPS][4] = {};
+    if (rings > 1) {
+        pass_down<End::WEIGHTS>(arguments, other, blocks + arguments.slots * SLOT_BYTES, oldest, second);
     }
-    store_words<2, 0>(geometry, words, place);
+    pass_down<End::WEIGHTS>(arguments, term, blocks, oldest, first);
+#pragma unroll
+    for (int i = 0; i < 16; i++) {
+        const int block = RGBA ? i % 4 : i / 2 % 4, element = RGBA ? i / 4 : i / 8 * 2 + i % 2;
+        own.first[i] = first[block][element] * (End::KIND == END_SUM ? term.sign : 1);
+        own.second[i] = second[block][element] * (End::KIND == END_SUM ? other.sign : 1);
+    }
+    arguments.ending.apply(arguments.geometry, own);
+    store_words<RUN, RUN * SIDE>(arguments.geometry, own.words, place);
 }
 
-/* The square root is the usual one of CUDA, less its tests for numbers that cannot occur here. */
-__device__ __forceinline__ void store_encoded(const Arguments &arguments, const Values &values,
-                                              WordPlace place) {
-    unsigned words[2][2];
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const auto level = [&](int byte) -> unsigned {
-            const auto light = (float)min(values[i % 2 * 2 + byte / 2][i / 2 * 2 + byte % 2], arguments.high);
-            float inverse;
-            asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(light));
-            const float root = __fmul_rn(light, inverse);
-            return encode_byte(light, fmaf(fmaf(-root, root, light), inverse / 2, root), arguments.white);
-        };
-        words[i / 2][i % 2] =
-            __byte_perm(__byte_perm(level(0), level(1), 0x40), __byte_perm(level(2), level(3), 0x40), 0x5410);
-    }
-    store_words<1, SIDE>(arguments.geometry, words, place);
-}
-
-using Sources = unsigned[2][STRIPS];
-
-/* Leaves only the clamping to do. */
-__device__ __forceinline__ void finish_sum(const Arguments &arguments, Values &values, const Values &second,
-                                           const Sources &sources) {
-#pragma unroll
-    for (int i = 0; i < 4 * STRIPS; i++) {
-        values[i / 4][i % 4] += second[i / 4][i % 4] * arguments.second_sign;
-    }
-    if (arguments.source_gain) {
-#pragma unroll
-        for (int i = 0; i < 4 * STRIPS; i++) {
-            const auto own = (int)__byte_perm(sources[i / 2 % 2][i / 4], 0, i % 2 ? 0x4432 : 0x4410);
-            values[i / 4][i % 4] = own * arguments.source_gain - values[i / 4][i % 4];
-        }
-    }
-    apply_absolute(arguments.closing, values);
-    for_all(values, [&](int &sum) { sum = divide_narrow(arguments.closing, sum); });
-}
-
-/* Clamps two adjacent samples to 16 bits, the first in the lower half. */
-__device__ __forceinline__ unsigned pack_pair([[maybe_unused]] int first, [[maybe_unused]] int second) {
-    unsigned word = 0;
-#if __CUDA_ARCH__ >= 800
-    asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
-#endif
-    return word;
-}
-
-/* `second` holds a second term, or the mask's sums. */
-template <EndingKind ENDING>
-__device__ __forceinline__ void store_samples(const Arguments &arguments, Values &values,
-                                              const Values &second, const Sources &sources, WordPlace place) {
-    if constexpr (ENDING == END_SUM) {
-        finish_sum(arguments, values, second, sources);
-    }
-    unsigned words[2][STRIPS];
-#pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) {
-        const int *pair = values[i / 2] + i % 2 * 2, *weights = second[i / 2] + i % 2 * 2;
-        const Holes &holes = arguments.holes;
-        words[i % 2][i / 2] =
-            ENDING != END_AVERAGE
-                ? __vminu2(pack_pair(pair[0], pair[1]), arguments.high * 0x10001U)
-                : settle_word<uint16_t>(holes,
-                                        pack_pair(whole_mean(holes, pair[0], weights[0]),
-                                                  whole_mean(holes, pair[1], weights[1])),
-                                        zero_lanes<uint16_t>(sources[i % 2][i / 2] ^ holes.mark));
-    }
-    store_words<2, 2 * SIDE>(arguments.geometry, words, place);
-}
-
-template <EndingKind ENDING>
-__device__ __forceinline__ void make_half(const Arguments &arguments, unsigned blocks, int terms, int oldest,
-                                          WordPlace place) {
-    Sources sources = {};
-    if ((ENDING == END_SUM && arguments.source_gain) || ENDING == END_AVERAGE) {
-        load_words_under<2, 2 * SIDE>(arguments.geometry, sources, place);
-    }
-    Values values, second = {};
-    if (terms > 1) {
-        pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[ENDING == END_SUM],
-                                      blocks + arguments.layout.slots * SLOT_BYTES, oldest, second);
-    }
-    pass_down<WEIGHTS_OF<ENDING>>(arguments.layout, arguments.terms[0], blocks, oldest, values);
-    if constexpr (ENDING == END_UNPREMULTIPLY) {
-        store_pixels(arguments, values, place);
-    } else if constexpr (ENDING == END_ENCODE) {
-        store_encoded(arguments, values, place);
-    } else {
-        store_samples<ENDING>(arguments, values, second, sources, place);
-    }
-}
-
-/* Eight threads take each row. */
-__device__ __forceinline__ void decode_rows(const Arguments &arguments, const uint16_t *lights,
+/* Looks up the linear light of staged bytes. Eight threads take each row. */
+__device__ __forceinline__ void decode_rows(const Layout &layout, const uint16_t *lights,
                                             const uint8_t *staged, uint8_t *decoded) {
     const int row = thread_index() / 8;
-    const auto *from = (const uint2 *)(staged + row * arguments.staged_pitch + arguments.skip);
-    auto *to = (uint4 *)(decoded + row * arguments.layout.pitch);
-    for (int i = thread_index() % 8; i < arguments.layout.pitch / 16; i += 8) {
+    const auto *from = (const uint2 *)(staged + row * layout.staged_pitch + layout.skip);
+    auto *to = (uint4 *)(decoded + row * layout.pitch);
+    for (int i = thread_index() % 8; i < layout.pitch / 16; i += 8) {
         const auto pair = [&](unsigned word, int first) {
             return __byte_perm(lights[__byte_perm(word, 0, 0x4440 + first)],
                                lights[__byte_perm(word, 0, 0x4441 + first)], 0x5410);
@@ -170,60 +83,61 @@ __device__ __forceinline__ void decode_rows(const Arguments &arguments, const ui
     __syncthreads();
 }
 
-template <EndingKind ENDING>
-__global__ __launch_bounds__(WARPS *WARP, ENDING == END_AVERAGE
-                                              ? 2
-                                              : 3) void tensor_deep(const GRID_CONSTANT Arguments arguments) {
-    constexpr bool RGBA = ENDING == END_UNPREMULTIPLY, DECODES = ENDING == END_ENCODE;
+template <typename End>
+__global__ __launch_bounds__(WARPS *WARP, End::LOAD == LOAD_CLEAR_HOLES ? 2 : 3) void tensor_deep(
+    const GRID_CONSTANT WithEnding<Layout, End> arguments) {
+    constexpr bool RGBA = End::LOAD == LOAD_PREMULTIPLY, DECODES = End::LOAD == LOAD_CONVERT,
+                   HAS_MASK = End::LOAD == LOAD_CLEAR_HOLES;
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
-    const DeepLayout &layout = arguments.layout;
-    const int lane = (int)threadIdx.x, x = (int)threadIdx.y * WARP_BYTES<ENDING>,
-              ring_bytes = layout.slots * SLOT_BYTES;
-    const int rings = ENDING == END_SUM ? arguments.rings : ENDING == END_AVERAGE ? 2 : 1;
+    const int lane = (int)threadIdx.x, x = (int)threadIdx.y * WARP_BYTES<End>,
+              ring_bytes = arguments.slots * SLOT_BYTES;
+    const int rings = End::KIND == END_SUM ? arguments.rings : End::MOST_RINGS;
     uint8_t *third = shared + 2 * SIDE * arguments.staged_pitch,
-            *all_rings = third + (HAS_THIRD_BUFFER<ENDING> ? SIDE * layout.pitch : 0);
+            *all_rings = third + (HAS_THIRD_BUFFER<End> ? SIDE * arguments.pitch : 0);
     uint8_t *ring = all_rings + threadIdx.y * rings * ring_bytes;
-    auto *lights = (uint16_t *)(all_rings + WARPS * rings * ring_bytes);
-    for (int level = thread_index(); DECODES && level < LEVELS; level += WARPS * WARP) {
-        lights[level] = decode_byte((float)level, arguments.white);
+    [[maybe_unused]] auto *lights = (uint16_t *)(all_rings + WARPS * rings * ring_bytes);
+    if constexpr (DECODES) {
+        for (int level = thread_index(); level < LEVELS; level += WARPS * WARP) {
+            lights[level] = decode_byte((float)level, arguments.ending.white);
+        }
     }
-    for_own_tiles<ENDING == END_AVERAGE>(geometry, [&](const Tile &tile) {
+    for_own_tiles<HAS_MASK>(geometry, [&](const Tile &tile) {
         walk_down(
-            geometry, tile, SIDE, layout.slots, tile.x - arguments.margin, shared,
-            [&](uint8_t *staged, int slot, [[maybe_unused]] int count) {
-                if constexpr (ENDING == END_AVERAGE) {
-                    mask_rows<uint16_t>(geometry, arguments.holes, staged, third, count);
+            geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
+            [&](const StagedRows &staged, int slot) {
+                unsigned unit = 0;
+                if constexpr (HAS_MASK) {
+                    arguments.ending.template make_mask<uint16_t>(geometry, staged, third);
                 } else if constexpr (DECODES) {
-                    decode_rows(arguments, lights, staged, third);
+                    decode_rows(arguments, lights, staged.data, third);
+                } else if constexpr (RGBA) {
+                    unit = arguments.ending.how.gain;
                 }
 #pragma unroll 1
                 for (int k = 0; k < rings; k++) {
-                    const int term = ENDING == END_SUM ? k : 0;
-                    pass_across<WEIGHTS_OF<ENDING>, RGBA>(
-                        layout, arguments.terms[term], arguments.unpremultiplier.gain,
-                        (DECODES || k > term ? third : staged) + lane / 4 * layout.pitch +
-                            (DECODES ? 2 * x : x) + lane % 4 * 16,
-                        ring + k * ring_bytes + slot * SLOT_BYTES);
+                    const int term = HAS_MASK ? 0 : k;
+                    const uint8_t *row =
+                        (DECODES || k > term ? third : staged.data) + lane / 4 * arguments.pitch;
+                    pass_across<End::WEIGHTS, RGBA>(arguments, arguments.terms[term], unit,
+                                                    row + (DECODES ? 2 * x : x) + lane % 4 * 16,
+                                                    ring + k * ring_bytes + slot * SLOT_BYTES);
                 }
                 __syncwarp();
             },
             [&](int oldest, int first_row) {
-                const int row = first_row + lane / 4;
 #pragma unroll 1
                 for (int half = 0; half < 2; half++) {
-                    make_half<ENDING>(
-                        arguments, shared_address(ring) + half * STRIPS * BLOCK_BYTES, rings, oldest,
-                        {tile.x + x + half * (WARP_BYTES<ENDING> / 2) + lane % 4 * (DECODES ? 4 : 8),
-                         tile.first + row * geometry.dilation, 8 * geometry.dilation,
-                         (tile.rows - row + 7) >> 3});
+                    const int own_x = x + half * (WARP_BYTES<End> / 2) + lane % 4 * (DECODES ? 4 : 8);
+                    make_half(arguments, shared_address(ring) + half * STRIPS * BLOCK_BYTES, rings, oldest,
+                              fragment_place(geometry, tile, own_x, first_row + lane / 4));
                 }
             });
     });
 }
 
-/* The bits by which each pass's weights are scaled up. A box's sums are not rounded between the passes, so
- * its pass across can take one bit for the pass down, whose weights would be too long by that. */
+/* The bits by which each pass's weights are scaled up. A box's weights down would then be one bit too long.
+ * Its sums are not rounded between the passes, so the pass across can carry that bit instead. */
 struct Scales {
     int carried, across, down;
 
@@ -253,27 +167,9 @@ bool suits_passes(const Convolution &convolution, bool is_signed) {
            down.sum_bound + down.finish.offset < (int64_t)1 << (55 - scale);
 }
 
-bool suits(const Task &task, EndingKind ending) {
-    const Stage &stage = *task.stage;
-    const Ending &after = stage.ending;
-    if (!suits_passes(*task.convolution, ending == END_SUM)) {
-        return false;
-    }
-    switch (ending) {
-    case END_UNPREMULTIPLY: return unpremultiplier_accepts(after);
-    case END_SUM:
-        return after.kind == END_SUM && after.sum.in_whole_numbers && has_plain_splits(stage) &&
-               suits_passes(stage.convolutions[after.terms - 1], true);
-    case END_AVERAGE: return skips_holes_in_words(task, gpu_tensor_deep);
-    case END_ENCODE:
-        return after.kind == END_ENCODE && after.encoding.curve == CURVE_ENCODE_BYTES && !stage.in.has_alpha;
-    default: return task.convolution->down.out.type == IMGCONV_U16;
-    }
-}
-
-DeepTerm make_term(const Convolution &convolution) {
-    const Pass &across = convolution.across, &down = convolution.down;
-    const Scales scales(convolution);
+DeepTerm make_term(const Task &task, int term) {
+    const Pass &across = task.convolution[term].across, &down = task.convolution[term].down;
+    const Scales scales(task.convolution[term]);
     const int across_scale = scale_bits(across, ACROSS_SHIFT), down_scale = scales.down + scales.carried;
     return {nullptr,
             nullptr,
@@ -281,148 +177,107 @@ DeepTerm make_term(const Convolution &convolution) {
             __builtin_ctzll(across.finish.divisor) + across_scale - ACROSS_SHIFT,
             (int)(down.finish.offset << down_scale >> 16),
             __builtin_ctzll(down.finish.divisor) + down_scale - DOWN_SHIFT,
-            (unsigned)whole_weight_sum(down) << scales.down << (31 - DOWN_SHIFT)};
+            (unsigned)whole_weight_sum(down) << scales.down << (31 - DOWN_SHIFT),
+            TermPass(task, term, true).sign};
 }
 
-/* With samples of `type`. */
-Geometry geometry_of(const Task &task, EndingKind ending, SampleType type) {
-    Pass across = task.convolution->across;
-    across.in.type = type;
-    return ending == END_SUM ? make_stage_geometry(*task.stage, task.convolution->down)
-                             : make_geometry(across, task.convolution->down);
-}
+template <typename End>
+struct DeepLoop {
+    static constexpr bool RGBA = End::LOAD == LOAD_PREMULTIPLY;
+    static constexpr int COLUMN_BYTES = RGBA ? 4 : 2, WIDENING = End::LOAD == LOAD_CONVERT ? 2 : 1;
 
-/* That of the rows which the pass across reads. */
-Geometry summed_geometry(const Task &task, EndingKind ending) {
-    return geometry_of(task, ending, ending == END_UNPREMULTIPLY ? IMGCONV_U8 : IMGCONV_U16);
-}
-
-void lay_out_ending(const Stage &stage, EndingKind ending, Arguments &arguments) {
-    const Ending &after = stage.ending;
-    if (ending == END_UNPREMULTIPLY) {
-        arguments.unpremultiplier = make_unpremultiplier(after);
-        arguments.source_x = after.source_x;
-        arguments.source_y = after.source_y;
-    } else if (ending == END_SUM) {
-        arguments.closing = make_shifting_finisher(after);
-        arguments.second_sign = sign_of_term(after, 1);
-        arguments.high = (int)after.finish.high;
-        arguments.source_gain = after.sum.adds_source ? (int)-after.gains[0] : 0;
-    } else if (ending == END_AVERAGE) {
-        arguments.holes = make_holes(stage);
-    } else if (ending == END_ENCODE) {
-        arguments.white = (int)after.encoding.new_white;
+    /* The geometry of the rows that the pass across reads, which are wider than the staged ones if decoded.
+     */
+    static Geometry summed_geometry(const Task &task) {
+        return make_fused_geometry(task, RGBA ? IMGCONV_U8 : IMGCONV_U16);
     }
-}
 
-template <EndingKind ENDING>
-Arguments lay_out(const Task &task) {
-    constexpr int COLUMN_BYTES = ENDING == END_UNPREMULTIPLY ? 4 : 2, WIDENING = ENDING == END_ENCODE ? 2 : 1;
-    const Geometry summed = summed_geometry(task, ENDING);
-    const Pass &down = task.convolution->down;
-    Arguments arguments = {};
-    Geometry &geometry = arguments.geometry = WIDENING > 1 ? geometry_of(task, ENDING, IMGCONV_U8) : summed;
-    /* To store_words the outputs are bytes that need no clamping. */
-    geometry.out_samples = down.out.width * geometry.pixel_bytes;
-    geometry.finisher.high = UINT8_MAX;
-    geometry.tile_bytes = WARPS * WARP_BYTES<ENDING>;
-    DeepLayout &layout = arguments.layout;
-    const int summed_margin = ROUND_UP(summed.left_bytes, 16);
-    layout.depths = CEIL_DIV(
-        (summed_margin - summed.left_bytes + (summed.width - 1) * summed.tap_bytes) / COLUMN_BYTES + SIDE,
-        MMA_DEPTH);
-    layout.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
-    /* Two rows that are read at once lie in different banks. */
-    layout.pitch =
-        ROUND_UP(WIDENING * geometry.tile_bytes + (layout.depths * MMA_DEPTH - SIDE) * COLUMN_BYTES, 64) | 64;
-    arguments.margin = ROUND_UP(geometry.left_bytes, 16);
-    arguments.skip = arguments.margin - summed_margin / WIDENING;
-    arguments.staged_pitch = ROUND_UP(arguments.skip + layout.pitch / WIDENING, 16);
-    arguments.rings = scope_of(ENDING) == WHOLE_STAGE ? task.stage->convolution_count : 1;
-    for (int k = 0; k < arguments.rings; k++) {
-        arguments.terms[k] = make_term(task.convolution[k]);
+    static Layout lay_out(const Task &task) {
+        const Geometry summed = summed_geometry(task);
+        Layout layout = {};
+        Geometry &geometry = layout.geometry =
+            make_fused_geometry(task, LOADS_BYTES<End> ? IMGCONV_U8 : IMGCONV_U16);
+        /* store_words sees the outputs as bytes that need no clamping. */
+        geometry.out_samples = task.pass->out.width * geometry.pixel_bytes;
+        geometry.finisher.high = UINT8_MAX;
+        geometry.tile_bytes = WARPS * WARP_BYTES<End>;
+        const int summed_margin = ROUND_UP(summed.left_bytes, 16);
+        layout.depths = CEIL_DIV(
+            (summed_margin - summed.left_bytes + (summed.width - 1) * summed.tap_bytes) / COLUMN_BYTES + SIDE,
+            MMA_DEPTH);
+        layout.slots = CEIL_DIV(SIDE + geometry.height - 1, SIDE);
+        /* With an odd multiple of 64, two rows that are read at once lie in different banks. */
+        layout.pitch =
+            ROUND_UP(WIDENING * geometry.tile_bytes + (layout.depths * MMA_DEPTH - SIDE) * COLUMN_BYTES, 64) |
+            64;
+        layout.margin = ROUND_UP(geometry.left_bytes, 16);
+        layout.skip = layout.margin - summed_margin / WIDENING;
+        layout.staged_pitch = ROUND_UP(layout.skip + layout.pitch / WIDENING, 16);
+        layout.rings = ring_count(task);
+        return layout;
     }
-    arguments.high = (int)MIN(down.finish.high, UINT16_MAX);
-    lay_out_ending(*task.stage, ENDING, arguments);
-    return arguments;
-}
 
-template <EndingKind ENDING>
-size_t shared_bytes(const Arguments &arguments) {
-    return (size_t)SIDE *
-               (2 * arguments.staged_pitch + (HAS_THIRD_BUFFER<ENDING> ? arguments.layout.pitch : 0)) +
-           (size_t)SLOT_BYTES * WARPS * arguments.layout.slots * arguments.rings +
-           (ENDING == END_ENCODE ? LEVELS * sizeof(uint16_t) : 0);
-}
-
-template <EndingKind ENDING>
-double cost(const Task &task) {
-    constexpr double FIXED = ENDING == END_PLAIN ? 12 : 18,
-                     DEPTH_ACROSS = ENDING == END_UNPREMULTIPLY ? 8 : 6, DEPTH_DOWN = 11;
-    if (!suits(task, ENDING)) {
-        return INFINITY;
+    static size_t shared_bytes(const Layout &layout) {
+        return (size_t)SIDE * (2 * layout.staged_pitch + (HAS_THIRD_BUFFER<End> ? layout.pitch : 0)) +
+               (size_t)SLOT_BYTES * WARPS * layout.slots * layout.rings +
+               (WIDENING > 1 ? LEVELS * sizeof(uint16_t) : 0);
     }
-    const Arguments arguments = lay_out<ENDING>(task);
-    const DeepLayout &layout = arguments.layout;
-    const int down_depths = CEIL_DIV(layout.slots, 2);
-    return shared_bytes<ENDING>(arguments) <= task.device->shared_memory_limit
-               ? tiled_cost(task,
-                            FIXED +
-                                arguments.rings * (DEPTH_ACROSS * layout.depths + DEPTH_DOWN * down_depths),
-                            {WARPS * STRIPS * SIDE, SIDE, layout.slots + 1})
-               : INFINITY;
-}
 
-uint8_t *fill_term(uint8_t *table, const Launch &launch, EndingKind ending, int term) {
-    const DeepLayout &layout = launch.as<Arguments>().layout;
-    const Geometry summed = summed_geometry(launch, ending);
-    const Scales scales(launch.convolution[term]);
-    const bool rgba = ending == END_UNPREMULTIPLY;
-    table =
-        fill_bands(table, band_weights(launch, ending, term, false, scales.across), layout.depths, LIMBS,
-                   [&](int depth, int m, int k) {
-                       const int columns =
-                           depth * MMA_DEPTH + (rgba ? k - m : sample_at_k(k) - column_in_fours(m));
-                       return tap_across(summed, columns * (rgba ? 4 : 2) - ROUND_UP(summed.left_bytes, 16));
-                   });
-    return fill_bands(table, band_weights(launch, ending, term, true, scales.down), CEIL_DIV(layout.slots, 2),
-                      LIMBS, [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
-}
+    static double cost(const Task &task) {
+        constexpr double FIXED = End::KIND == END_PLAIN ? 12 : 18, DEPTH_ACROSS = RGBA ? 8 : 6,
+                         DEPTH_DOWN = 11;
+        constexpr bool IS_SIGNED = End::WEIGHTS == SIGNED_A;
+        if (!suits_passes(*task.convolution, IS_SIGNED) ||
+            !suits_passes(task.convolution[term_count(task) - 1], IS_SIGNED) ||
+            (End::KIND == END_PLAIN && task.pass->out.type != IMGCONV_U16)) {
+            return INFINITY;
+        }
+        const Layout layout = lay_out(task);
+        const double per_ring = DEPTH_ACROSS * layout.depths + DEPTH_DOWN * down_depths(layout);
+        return shared_bytes(layout) <= task.device->shared_memory_limit
+                   ? tiled_cost(task, FIXED + layout.rings * per_ring,
+                                {WARPS * STRIPS * SIDE, SIDE, layout.slots + 1})
+                   : INFINITY;
+    }
 
-template <EndingKind ENDING>
-bool prepare(Launch &launch, Error *error) {
-    Arguments &arguments = launch.as<Arguments>() = lay_out<ENDING>(launch);
-    const DeepLayout &layout = arguments.layout;
-    const int terms = ENDING == END_SUM ? arguments.rings : 1,
-              term_bands = LIMBS * (layout.depths + CEIL_DIV(layout.slots, 2));
-    const size_t bytes = BAND_BYTES * term_bands * terms;
-    auto *table = (uint8_t *)allocate(bytes, 1, error), *rest = table;
-    for (int term = 0; table && term < terms; term++) {
-        rest = fill_term(rest, launch, ENDING, term);
+    static void fill_term(uint8_t *table, const Task &task, int term, const Layout &layout) {
+        const Geometry summed = summed_geometry(task);
+        const Scales scales(task.convolution[term]);
+        table = fill_operands(
+            table, TermPass(task, term, false), (int64_t)1 << scales.across, End::WEIGHTS, layout.depths,
+            LIMBS, [&](int depth, int m, int k) {
+                const int columns = depth * MMA_DEPTH + (RGBA ? k - m : sample_at_k(k) - column_in_fours(m));
+                return tap_across(summed, columns * COLUMN_BYTES - ROUND_UP(summed.left_bytes, 16));
+            });
+        fill_operands(table, TermPass(task, term, true), (int64_t)1 << scales.down, End::WEIGHTS,
+                      down_depths(layout), LIMBS,
+                      [](int depth, int m, int k) { return depth * MMA_DEPTH + paired_row(k) - m; });
     }
-    snprintf(launch.name, sizeof launch.name, "int8 tensor cores, two fused passes%s, 24-bit weights",
-             name_of_ending(ENDING));
-    if (!launch_upload(launch, table, bytes, error) ||
-        !launch_use_kernel(launch, (const void *)tensor_deep<ENDING>, dim3(WARP, WARPS),
-                           shared_bytes<ENDING>(arguments), error)) {
-        return false;
-    }
-    for (int term = 0; term < terms; term++) {
-        arguments.terms[term].across = (const uint4 *)launch.weights + term * term_bands * WARP;
-        arguments.terms[term].down = arguments.terms[term].across + layout.depths * LIMBS * WARP;
-    }
-    launch_walk_down(launch, SIDE, layout.slots);
-    return launch_use_staging(launch, arguments.staged_pitch, 16, error) &&
-           (ENDING != END_AVERAGE || launch_after_plain(launch, gpu_tensor_deep, error));
-}
 
-template <EndingKind ENDING>
-constexpr GpuAlgorithm ENDING_SO = {scope_of(ENDING), prepare<ENDING>, cost<ENDING>,
-                                    nullptr,          nullptr,         lacks_tensor_cores};
+    static bool prepare(Launch &launch, Error *error) {
+        auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
+        const int operands = arguments.depths + down_depths(arguments);
+        const KernelShape shape = {(const void *)tensor_deep<End>,
+                                   dim3(WARP, WARPS),
+                                   shared_bytes(arguments),
+                                   arguments.staged_pitch,
+                                   16,
+                                   SIDE,
+                                   arguments.slots};
+        const auto fill = [&](uint8_t *table, int term) { fill_term(table, launch, term, arguments); };
+        if (!launch_use_planes(launch, "fused", LIMBS, operands, fill, shape, error)) {
+            return false;
+        }
+        for (int k = 0; k < term_count(launch); k++) {
+            DeepTerm &term = arguments.terms[k] = make_term(launch, k);
+            term.across = (const uint4 *)launch.weights + k * operands * LIMBS * WARP;
+            term.down = term.across + arguments.depths * LIMBS * WARP;
+        }
+        return true;
+    }
+};
 
 } // namespace
 
-const GpuAlgorithm gpu_tensor_deep = ENDING_SO<END_PLAIN>,
-                   gpu_tensor_deep_alpha = ENDING_SO<END_UNPREMULTIPLY>,
-                   gpu_tensor_deep_sum = ENDING_SO<END_SUM>, gpu_tensor_deep_holes = ENDING_SO<END_AVERAGE>,
-                   gpu_tensor_deep_light = ENDING_SO<END_ENCODE>;
+const GpuAlgorithm gpu_tensor_deep =
+    TensorAlgorithm<DeepLoop, PlainWords, SumWords, AverageWords, UnpremultiplyWords, EncodeWords>::ROW;

@@ -1,9 +1,15 @@
 /* gpu-tensor for any kernel on 8- and 16-bit samples.
  *
- * A row is a string of bytes. A is 16 overlapping 32-byte windows of one row, 16 bytes apart, and B is one
- * kernel row laid out as a banded matrix that turns a window into output bytes. Channels, dilation and
- * alignment only change B. Two products give each window's 16 outputs, so a warp covers 256 bytes, and it
- * keeps several output rows in registers so that each window is loaded once for all of them. */
+ * A row is a string of bytes. A is 16 overlapping windows of one row, each 32 bytes long and 16 after the
+ * last. B is one kernel row, laid out as a banded matrix that turns a window into output bytes. Channels,
+ * dilation and alignment only change B. Two products give each window's 16 outputs, so a warp covers 256
+ * bytes:
+ *
+ *     window         0              1            ..   8              9            ..
+ *     output byte    0  4  8  12    16 20 24 28       128 ..  140    144 ..  156
+ *     lane           0  1  2  3     4  5  6  7        0   ..  3      4   ..  7        (a word each)
+ *
+ * A warp keeps several output rows in registers, so that each window is loaded once for all of them. */
 #include <stdio.h>
 
 #include "parts/bytes.cuh"
@@ -18,24 +24,24 @@ constexpr int CHUNK_ROWS = 64, CHUNK_HALVES = 16, HALF_BYTES = MMA_DEPTH / 2;
 constexpr int WIDEST_TAP_BYTES = 64;
 constexpr size_t LARGEST_TABLE_BYTES = 256 << 20, LARGEST_DOUBLED_TILE_BYTES = 27 << 10;
 
-/* A window is `halves` times 16 bytes long. Two halves make one band of B. An odd last half shares its band
- * with that of the next kernel row. */
+/* A window is `halves` times 16 bytes long. Two halves take one operand of weights, which holds B for both
+ * products. An odd last half shares its operand with the last half of the next kernel row. */
 struct Arguments {
     Geometry geometry;
-    const uint4
-        *bands; /* B for the two products: [chunk][limb, top first][pair of halves][kernel row][lane] */
-    int limbs, halves, bands_per_limb;
-    int margin, tile_size; /* the tile starts `margin` bytes left of its outputs */
+    const uint4 *weights; /* [chunk][limb, top first][pair of halves][kernel row][lane] */
+    int limbs, halves, operands_per_limb;
+    int margin;    /* the bytes by which a tile starts left of its outputs */
+    int tile_size; /* in bytes */
     bool two_byte_samples;
 };
 
 template <int ROWS>
 using Sums = int[ROWS][2][4];
 
-/* Each of `count` bands covers STRIDE kernel rows. */
+/* Adds the products of `count` operands of weights, each of which covers STRIDE kernel rows. */
 template <Signed SIGNED, int STRIDE, int ROWS>
-__device__ __forceinline__ void add_bands(Sums<ROWS> &sums, unsigned address, int pitch, BandReader &bands,
-                                          int count) {
+__device__ __forceinline__ void add_products(Sums<ROWS> &sums, unsigned address, int pitch,
+                                             WeightReader &weights, int count) {
     uint4 windows[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS - STRIDE; r++, address += pitch) {
@@ -44,15 +50,15 @@ __device__ __forceinline__ void add_bands(Sums<ROWS> &sums, unsigned address, in
     for (;;) {
 #pragma unroll
         for (int turn = 0; turn < ROWS; turn += STRIDE) {
-            const uint4 band = bands.next();
+            const uint4 operand = weights.next();
 #pragma unroll
             for (int r = ROWS - STRIDE; r < ROWS; r++, address += pitch) {
                 windows[(turn + r) % ROWS] = load_matrices(address);
             }
 #pragma unroll
             for (int r = 0; r < ROWS; r++) {
-                multiply_add<SIGNED>(sums[r][0], windows[(turn + r) % ROWS], band.x, band.y);
-                multiply_add<SIGNED>(sums[r][1], windows[(turn + r) % ROWS], band.z, band.w);
+                multiply_add<SIGNED>(sums[r][0], windows[(turn + r) % ROWS], operand.x, operand.y);
+                multiply_add<SIGNED>(sums[r][1], windows[(turn + r) % ROWS], operand.z, operand.w);
             }
             if (--count == 0) {
                 return;
@@ -63,31 +69,31 @@ __device__ __forceinline__ void add_bands(Sums<ROWS> &sums, unsigned address, in
 
 /* Adds one limb of a chunk of the kernel, whose tile is in shared memory. */
 template <Signed SIGNED, int ROWS>
-__device__ __forceinline__ void add_chunk(Sums<ROWS> &sums, const uint8_t *tile, int pitch, BandReader &bands,
-                                          int height, int halves) {
+__device__ __forceinline__ void add_chunk(Sums<ROWS> &sums, const uint8_t *tile, int pitch,
+                                          WeightReader &weights, int height, int halves) {
     const unsigned lane = threadIdx.x, upper = lane / 16;
     unsigned address = shared_address(tile) + threadIdx.y * ROWS * pitch + lane % 16 * WINDOW_OUTPUTS;
 #pragma unroll 1
     for (int half = 1; half < halves; half += 2, address += MMA_DEPTH) {
-        add_bands<SIGNED, 1>(sums, address + upper * HALF_BYTES, pitch, bands, height);
+        add_products<SIGNED, 1>(sums, address + upper * HALF_BYTES, pitch, weights, height);
     }
     if (halves % 2) {
-        add_bands<SIGNED, 2>(sums, address + upper * pitch, pitch, bands, (height + 1) / 2);
+        add_products<SIGNED, 2>(sums, address + upper * pitch, pitch, weights, (height + 1) / 2);
     }
 }
 
 constexpr int BYTE_ROWS = 8, WIDE_ROWS = 4;
 
 __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, const uint8_t *staged,
-                                                 const Tile &tile, BandReader &bands) {
+                                                 const Tile &tile, WeightReader &weights) {
     const Geometry &geometry = arguments.geometry;
-    bands.start_over(arguments.bands);
+    weights.start_over(arguments.weights);
     Sums<BYTE_ROWS> sums = {};
-    add_chunk<SIGNED_B>(sums, staged, geometry.staging.pitch, bands, geometry.height, arguments.halves);
+    add_chunk<SIGNED_B>(sums, staged, geometry.staging.pitch, weights, geometry.height, arguments.halves);
 #pragma unroll 1
     for (int limb = 1; limb < arguments.limbs; limb++) {
         make_room_for_limb(sums);
-        add_chunk<SIGNED_NONE>(sums, staged, geometry.staging.pitch, bands, geometry.height,
+        add_chunk<SIGNED_NONE>(sums, staged, geometry.staging.pitch, weights, geometry.height,
                                arguments.halves);
     }
     apply_absolute(geometry.finisher, sums);
@@ -103,28 +109,28 @@ __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, con
                                     geometry.dilation, tile.rows - row});
 }
 
-/* 8-bit samples in and out, 32-bit sums, and a kernel of one chunk, with two tiles in turn. */
-template <int GRAIN>
+/* For 8-bit samples in and out, 32-bit sums, and a kernel of one chunk. Two tiles fill in turn. */
+template <int COPY_BYTES>
 __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
                              4) void tensor_rows(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     int filling = 0;
-    BandReader bands(arguments.bands);
+    WeightReader weights(arguments.weights);
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
-            stage_tile<GRAIN>(geometry, tile, shared + filling, tile.x - arguments.margin, tile.y,
-                              tile.rows + geometry.height - 1);
+            stage_tile<COPY_BYTES>(geometry, tile, shared + filling, tile.x - arguments.margin, tile.y,
+                                   tile.rows + geometry.height - 1);
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
         [&](const Tile &tile) {
-            filter_byte_tile(arguments, shared + arguments.tile_size - filling, tile, bands);
+            filter_byte_tile(arguments, shared + arguments.tile_size - filling, tile, weights);
         });
 }
 
-/* 64-bit sums, any output and any size. The two bytes of a 16-bit sample are summed as if they were two
- * channels. */
+/* For any output and any size of kernel, with 64-bit sums. The two bytes of a 16-bit sample are summed as if
+ * they were two channels. */
 __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
                              2) void tensor_rows_wide(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -134,7 +140,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
         return;
     }
     int64_t totals[2][4][WIDE_ROWS] = {}; /* [half of the tile][byte of the word][row] */
-    BandReader bands(arguments.bands);
+    WeightReader weights(arguments.weights);
     for (int a = 0; a < geometry.height; a += CHUNK_ROWS) {
         for (int half = 0; half < arguments.halves; half += CHUNK_HALVES) {
             const int height = min(geometry.height - a, CHUNK_ROWS),
@@ -146,9 +152,9 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             for (int limb = 0; limb < arguments.limbs; limb++) {
                 Sums<WIDE_ROWS> sums = {};
                 if (limb == 0) {
-                    add_chunk<SIGNED_B>(sums, shared, geometry.staging.pitch, bands, height, halves);
+                    add_chunk<SIGNED_B>(sums, shared, geometry.staging.pitch, weights, height, halves);
                 } else {
-                    add_chunk<SIGNED_NONE>(sums, shared, geometry.staging.pitch, bands, height, halves);
+                    add_chunk<SIGNED_NONE>(sums, shared, geometry.staging.pitch, weights, height, halves);
                 }
                 const int scale = 1 << 8 * (arguments.limbs - 1 - limb);
 #pragma unroll
@@ -181,7 +187,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
     }
 }
 
-int bands_for(int halves, int height) {
+int operands_for(int halves, int height) {
     return halves / 2 * height + halves % 2 * CEIL_DIV(height, 2);
 }
 
@@ -189,18 +195,18 @@ int pitch_for(int halves) {
     return TILE_BYTES - WINDOW_OUTPUTS + MIN(halves, CHUNK_HALVES) * HALF_BYTES;
 }
 
-Arguments lay_out_with(const Pass &pass, int grain) {
+Arguments lay_out_with(const Pass &pass, int copy_bytes) {
     Arguments arguments = {};
     Geometry &geometry = arguments.geometry = make_geometry(pass, pass);
     geometry.tile_bytes = TILE_BYTES;
     geometry.tile_rows = TILE_ROWS;
-    arguments.margin = ROUND_UP(geometry.left_bytes, grain);
+    arguments.margin = ROUND_UP(geometry.left_bytes, copy_bytes);
     arguments.halves = CEIL_DIV(arguments.margin - geometry.left_bytes +
                                     (geometry.width - 1) * geometry.tap_bytes + WINDOW_OUTPUTS,
                                 HALF_BYTES);
     arguments.limbs = count_limbs(pass, false);
-    arguments.bands_per_limb = bands_for(arguments.halves, pass.height);
-    /* One spare row, for the second half of a band whose weights there are zero. */
+    arguments.operands_per_limb = operands_for(arguments.halves, pass.height);
+    /* A spare row lies under the second half of an operand whose weights there are zero. */
     arguments.tile_size = (TILE_ROWS + MIN(pass.height, CHUNK_ROWS)) * pitch_for(arguments.halves);
     arguments.two_byte_samples = pass.in.type == IMGCONV_U16;
     return arguments;
@@ -218,15 +224,15 @@ Arguments lay_out(const Pass &pass) {
 }
 
 size_t table_bytes(const Arguments &arguments) {
-    return ((size_t)arguments.limbs * arguments.bands_per_limb + 1) * BAND_BYTES;
+    return ((size_t)arguments.limbs * arguments.operands_per_limb + 1) * OPERAND_BYTES;
 }
 
 /* Column n of product h is output byte 4 (n / 2) + 2h + n % 2, which leaves each lane four adjacent bytes. */
-void fill_band(const Pass &pass, const Arguments &arguments, int limb, int half, int first_row,
-               uint8_t *bytes) {
+void fill_operand(const Pass &pass, const Arguments &arguments, int limb, int half, int first_row,
+                  uint8_t *bytes) {
     const Geometry &geometry = arguments.geometry;
     const bool two_rows = half + 1 == arguments.halves;
-    for (int i = 0; i < (int)BAND_BYTES; i++) {
+    for (int i = 0; i < (int)OPERAND_BYTES; i++) {
         const int lane = i / 16, product = i / 8 % 2, upper = i / 4 % 2, n = lane / 4;
         const int output = 4 * (n / 2) + 2 * product + n % 2, a = first_row + (two_rows ? upper : 0);
         const int offset = half * HALF_BYTES + fragment_k(lane, upper && !two_rows, i % 4) -
@@ -239,28 +245,29 @@ void fill_band(const Pass &pass, const Arguments &arguments, int limb, int half,
     }
 }
 
-/* In the order in which the kernels read it. */
+/* Writes the operands in the order in which the kernels read them. */
 void fill_table(const Pass &pass, const Arguments &arguments, uint8_t *table) {
-    uint8_t *band = table;
+    uint8_t *operand = table;
     for (int first_row = 0; first_row < pass.height; first_row += CHUNK_ROWS) {
         for (int first_half = 0; first_half < arguments.halves; first_half += CHUNK_HALVES) {
             for (int limb = arguments.limbs - 1; limb >= 0; limb--) {
                 for (int half = first_half; half < MIN(arguments.halves, first_half + CHUNK_HALVES);
                      half += 2) {
                     const int end = MIN(pass.height, first_row + CHUNK_ROWS),
-                              rows_per_band = half + 1 == arguments.halves ? 2 : 1;
-                    for (int a = first_row; a < end; a += rows_per_band, band += BAND_BYTES) {
-                        fill_band(pass, arguments, limb, half, a, band);
+                              rows_per_operand = half + 1 == arguments.halves ? 2 : 1;
+                    for (int a = first_row; a < end; a += rows_per_operand, operand += OPERAND_BYTES) {
+                        fill_operand(pass, arguments, limb, half, a, operand);
                     }
                 }
             }
         }
     }
-    memcpy(band, table, BAND_BYTES);
+    memcpy(operand, table, OPERAND_BYTES);
 }
 
 double cost(const Task &task) {
-    constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, BAND = 0.8, WIDE_BAND = 1;
+    constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, PRODUCT = 0.8,
+                     WIDE_PRODUCT = 1;
     const Pass &pass = *task.pass;
     if (!pass.whole || pass.bank || !sample_is_unsigned(pass.in.type) ||
         make_geometry(pass, pass).tap_bytes > WIDEST_TAP_BYTES) {
@@ -271,38 +278,37 @@ double cost(const Task &task) {
         return INFINITY;
     }
     const double bytes = (double)sample_size(pass.in.type),
-                 bands = (double)arguments.limbs * arguments.bands_per_limb;
+                 products = (double)arguments.limbs * arguments.operands_per_limb;
     const double per_sample = suits_byte_kernel(pass, arguments)
-                                  ? FIXED + BAND * bands
+                                  ? FIXED + PRODUCT * products
                                   : WIDE_FIXED + BYTE_READ * bytes +
                                         BYTE_WRITTEN * (double)sample_size(pass.out.type) +
-                                        WIDE_BAND * bands * bytes;
+                                        WIDE_PRODUCT * products * bytes;
     return tiled_cost(task, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
 }
 
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     Arguments &arguments = launch.as<Arguments>() = lay_out(pass);
-    auto *table = (uint8_t *)allocate_zeroed(table_bytes(arguments), 1, error);
-    if (table) {
-        fill_table(pass, arguments, table);
-    }
-    if (!launch_upload(launch, table, table_bytes(arguments), error)) {
+    const auto fill = [&](uint8_t *table) { fill_table(pass, arguments, table); };
+    if (!launch_upload<uint8_t>(launch, table_bytes(arguments), fill, error)) {
         return false;
     }
-    arguments.bands = (const uint4 *)launch.weights;
+    arguments.weights = (const uint4 *)launch.weights;
     snprintf(launch.name, sizeof launch.name, "int8 tensor cores by rows, %d-bit weights",
              8 * arguments.limbs);
-    const int grain = arguments.margin % 16 ? 8 : 16;
+    const int copy_bytes = arguments.margin % 16 ? 8 : 16;
     launch.persistent = suits_byte_kernel(pass, arguments);
     if (launch.persistent) {
         launch_fold_alpha(launch);
     }
-    const auto kernel = !launch.persistent ? tensor_rows_wide : grain == 8 ? tensor_rows<8> : tensor_rows<16>;
+    const auto kernel = !launch.persistent ? tensor_rows_wide
+                        : copy_bytes == 8  ? tensor_rows<8>
+                                           : tensor_rows<16>;
     const dim3 block(WARP, TILE_ROWS / (launch.persistent ? BYTE_ROWS : WIDE_ROWS));
-    return launch_use_kernel(launch, (const void *)kernel, block,
-                             (size_t)arguments.tile_size * (launch.persistent ? 2 : 1), error) &&
-           launch_use_staging(launch, pitch_for(arguments.halves), grain, error);
+    const size_t shared_bytes = (size_t)arguments.tile_size * (launch.persistent ? 2 : 1);
+    return launch_use_kernel(
+        launch, {(const void *)kernel, block, shared_bytes, pitch_for(arguments.halves), copy_bytes}, error);
 }
 
 } // namespace

@@ -3,7 +3,7 @@
  * docs/ladder.md compares it with the other kernels, and says how to make your own from it. */
 #include <stdio.h>
 
-#include "kernels/constant.cuh"
+#include "launch/constant.cuh"
 #include "parts/arithmetic.cuh"
 
 namespace {

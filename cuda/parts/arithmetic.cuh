@@ -18,7 +18,7 @@ struct alignas(2 * sizeof(Number)) Pair {
     Number first, second;
 };
 
-struct AnySample; /* its type is looked up at run time, for the rare pairings */
+struct AnySample; /* a sample whose type is looked up at run time, for the rare pairs of sample and sum */
 
 template <typename SampleOfImage, typename WeightOfKernel, typename SumOfProducts>
 struct Arithmetic {
@@ -27,10 +27,6 @@ struct Arithmetic {
 
     static __device__ __forceinline__ Weight load(const uint8_t *address, SampleType type) {
         return load_as((const SampleOfImage *)address, type);
-    }
-
-    static Weight weight(const Pass &pass, size_t i) {
-        return pass.whole ? (Weight)pass.whole[i] : (Weight)pass.real[i];
     }
 
   private:
@@ -48,7 +44,7 @@ struct Arithmetic {
     }
 };
 
-/* Single precision stays within 1e-5 of sum |w x| for this many roundings in a row, and only then is it used.
+/* A sum in single precision stays within 1e-5 of sum |w x| for this many roundings. Longer sums use doubles.
  */
 constexpr int SINGLE_PRECISION_ROUNDINGS = 164;
 

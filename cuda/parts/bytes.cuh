@@ -5,8 +5,8 @@
 
 constexpr int MAX_LIMBS = 4;
 
-/* How many bytes the weights need, or more than MAX_LIMBS. With `all_signed`, every byte is a signed digit;
- * else only the top one is. */
+/* A limb is one byte of a weight. This returns how many the pass's weights need, or more than MAX_LIMBS. With
+ * `all_signed`, every byte is a signed digit; else only the top one is. */
 inline int count_limbs(const Pass &pass, bool all_signed) {
     int64_t low = 0, high = 0;
     for (size_t i = 0; i < pass_weight_count(&pass); i++) {
@@ -21,7 +21,7 @@ inline int count_limbs(const Pass &pass, bool all_signed) {
     return limbs;
 }
 
-/* Byte `limb` of a weight, counted from the lowest. */
+/* One limb of a weight, counted from the lowest. */
 inline uint8_t weight_limb(int64_t weight, int limb, bool all_signed) {
     for (; limb > 0; limb--) {
         weight = (weight + (all_signed ? 128 : 0)) >> 8;
@@ -57,7 +57,16 @@ __device__ __forceinline__ unsigned pack_word(int a, int b, int c, int d) {
 #endif
 }
 
-/* The caller has applied `absolute`. */
+/* Clamps two adjacent samples to 16 bits, the first in the lower half. Only tensor-core kernels use this. */
+__device__ __forceinline__ unsigned pack_pair([[maybe_unused]] int first, [[maybe_unused]] int second) {
+    unsigned word = 0;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
+#endif
+    return word;
+}
+
+/* Divides and packs four adjacent sums, to which the caller has applied `absolute`. */
 __device__ __forceinline__ unsigned finish_word(const Finisher &finisher, int a, int b, int c, int d) {
     return pack_word(divide_narrow(finisher, a), divide_narrow(finisher, b), divide_narrow(finisher, c),
                      divide_narrow(finisher, d));
@@ -89,12 +98,12 @@ __device__ __forceinline__ void make_room_for_limb(Sums &sums, int addend = 0) {
     for_all(sums, [&](int &sum) { sum = (int)((unsigned)sum * 256 + addend); });
 }
 
-/* What to add to each sum before finish_sums. */
+/* The value from which each sum must start if finish_sums is to finish it. */
 __device__ __forceinline__ int early_offset(const Finisher &finisher) {
     return finisher.reciprocal != 0 ? (int)finisher.exact.offset : 0;
 }
 
-/* Leaves only the clamping to do. */
+/* Divides the sums, and leaves only the clamping to do. */
 template <typename Sums>
 __device__ __forceinline__ void finish_sums(const Finisher &finisher, Sums &sums) {
     if (finisher.reciprocal != 0) {
@@ -105,21 +114,30 @@ __device__ __forceinline__ void finish_sums(const Finisher &finisher, Sums &sums
     }
 }
 
-/* Where a thread's words go: words[r] to row first + r * row_step, for r < rows, from column x on. */
+/* Where a thread's words go: words[r] to row first + r * row_gap, for r < rows, from column x on. */
 struct WordPlace {
-    int x, first, row_step, rows;
+    int x, first, row_gap, rows;
 };
 
-/* The input under the words that store_words would store. It has left the tile, but is still in the cache. */
-template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>
+/* The place of a lane's results of a tensor-core product: rows `row` and row + 8 of a tile, from its byte x.
+ */
+__device__ __forceinline__ WordPlace fragment_place(const Geometry &geometry, const Tile &tile, int x,
+                                                    int row) {
+    return {tile.x + x, tile.first + row * geometry.dilation, 8 * geometry.dilation,
+            (tile.rows - row + 7) >> 3};
+}
+
+/* Loads the input under the words that store_words would store. That input has left the tile, but is still in
+ * the cache. */
+template <int RUN, int RUN_GAP, int ROWS, int COLUMNS>
 __device__ __forceinline__ void load_words_under(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
                                                  WordPlace place) {
     const uint8_t *row = row_at(&geometry.in, geometry.out.first + place.first, geometry.in_height) + place.x;
 #pragma unroll
-    for (int r = 0; r < ROWS; r++, row += place.row_step * geometry.in.stride) {
+    for (int r = 0; r < ROWS; r++, row += place.row_gap * geometry.in.stride) {
 #pragma unroll
         for (int c = 0; c < COLUMNS; c++) {
-            const int offset = c / RUN * RUN_STEP + c % RUN * 4;
+            const int offset = c / RUN * RUN_GAP + c % RUN * 4;
             words[r][c] = r < place.rows && place.x + offset < geometry.out_samples
                               ? __ldg((const unsigned *)(row + offset))
                               : 0;
@@ -127,11 +145,12 @@ __device__ __forceinline__ void load_words_under(const Geometry &geometry, unsig
     }
 }
 
-/* A row's words come in runs of RUN adjacent ones, which start RUN_STEP bytes apart. */
-template <int RUN, int RUN_STEP, int ROWS, int COLUMNS>
+/* Clamps the words, puts back any alpha that is kept, and stores them. A row's words come in runs of RUN
+ * adjacent ones, which start RUN_GAP bytes apart. */
+template <int RUN, int RUN_GAP, int ROWS, int COLUMNS>
 __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
                                             WordPlace place) {
-    const auto offset = [](int c) { return c / RUN * RUN_STEP + c % RUN * 4; };
+    const auto offset = [](int c) { return c / RUN * RUN_GAP + c % RUN * 4; };
     const int room = geometry.out_samples - place.x;
     if (geometry.finisher.high < UINT8_MAX) {
 #pragma unroll
@@ -143,7 +162,7 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
     if (geometry.kept_mask) {
 #pragma unroll
         for (int r = 0; r < ROWS; r++) {
-            const int y = geometry.out.first + place.first + r * place.row_step + geometry.kept_y;
+            const int y = geometry.out.first + place.first + r * place.row_gap + geometry.kept_y;
             const uint8_t *source = row_at(&geometry.in, y, geometry.in_height) + geometry.kept_x + place.x;
 #pragma unroll
             for (int c = 0; c < COLUMNS; c++) {
@@ -154,10 +173,10 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
         }
     }
     uint8_t *out = geometry.out.data + (size_t)place.first * geometry.out.stride + place.x;
-    const size_t step = (size_t)place.row_step * geometry.out.stride;
+    const size_t stride = (size_t)place.row_gap * geometry.out.stride;
     if (place.rows >= ROWS && offset(COLUMNS - 1) + 4 <= room) {
 #pragma unroll
-        for (int r = 0; r < ROWS; r++, out += step) {
+        for (int r = 0; r < ROWS; r++, out += stride) {
 #pragma unroll
             for (int c = 0; c < COLUMNS; c += RUN) {
                 Words<RUN> run;
@@ -175,12 +194,12 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
         const int r = i / COLUMNS, x = offset(i % COLUMNS), count = r < place.rows ? room - x : 0;
         const unsigned word = words[r][i % COLUMNS];
         if (count >= 4) {
-            *(unsigned *)(out + r * step + x) = word;
+            *(unsigned *)(out + r * stride + x) = word;
             continue;
         }
 #pragma unroll 1
         for (int k = 0; k < count; k++) {
-            out[r * step + x + k] = (uint8_t)(word >> 8 * k);
+            out[r * stride + x + k] = (uint8_t)(word >> 8 * k);
         }
     }
 }

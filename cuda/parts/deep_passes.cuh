@@ -5,43 +5,54 @@
 #include "parts/planes.cuh"
 
 constexpr int WARPS = 4, SIDE = 16, STRIPS = 4, LIMBS = 3, SAMPLE_PLANES = 2, BETWEEN_PLANES = 4;
-constexpr int ACROSS_SHIFT = 8, DOWN_SHIFT = 24; /* the least; weights are scaled up to make it so */
+constexpr int ACROSS_SHIFT = 8, DOWN_SHIFT = 24; /* weights are scaled up until a pass drops this many bits */
 
 /* A slot of the ring holds 16 rows: for each block of 8 columns and each plane, a word from each lane. */
 constexpr int PLANE_BYTES = WARP * 4, BLOCK_BYTES = BETWEEN_PLANES * PLANE_BYTES,
               SLOT_BYTES = 2 * STRIPS * BLOCK_BYTES;
 
 struct DeepTerm {
-    const uint4 *across, *down;      /* A operands: [depth][limb, lowest first][lane] */
-    int across_offset, across_shift; /* the shifts are those beyond the least */
-    int down_offset, down_shift;     /* that offset is in units of 256^2 */
-    unsigned lowering;               /* in units of 256^3, which makes up for raised sums across */
+    const uint4 *across, *down; /* A operands: [depth][limb, lowest first][lane] */
+    /* Each pass's sums start from its offset, and are shifted by this many bits beyond ACROSS_SHIFT or
+     * DOWN_SHIFT. The offset down is in units of 256^2. */
+    int across_offset, across_shift, down_offset, down_shift;
+    unsigned lowering; /* undoes the raising of signed sums across; in units of 256^3 */
+    int sign;
 };
 
 struct DeepLayout {
-    int depths, slots, pitch;
+    Geometry geometry;
+    int depths; /* the products that a window of the pass across takes */
+    int slots;  /* of a ring */
+    int pitch;  /* the bytes of a row that the pass across reads */
 };
+
+/* A product of the pass down takes two slots. */
+__host__ __device__ inline int down_depths(const DeepLayout &layout) {
+    return (layout.slots + 1) / 2;
+}
 
 template <int PLANES>
 using Powers = int[STRIPS][PLANES + LIMBS - 1][4];
 
 template <int PLANES>
-using Operands = unsigned[STRIPS][2][PLANES]; /* B, by halves of the summed axis */
+using Operands = unsigned[STRIPS][2][PLANES]; /* B operands: [strip][half of the summed axis][plane] */
 
-/* Sums start from 0, or from `offset` at one power. load(depth, operands) gives the samples. */
+/* Sums the products of all limbs and planes. The sum for OFFSET_POWER starts from `offset`, and the others
+ * from 0. load(depth, operands) gives the samples. */
 template <Signed SIGNED, int PLANES, int OFFSET_POWER, typename Load>
-__device__ __forceinline__ void sum_powers(Powers<PLANES> &sums, int offset, const uint4 *bands, int depths,
+__device__ __forceinline__ void sum_powers(Powers<PLANES> &sums, int offset, const uint4 *weights, int depths,
                                            Load load) {
     const auto add = [&](int depth) {
         Operands<PLANES> operands;
         load(depth, operands);
 #pragma unroll
         for (int limb = 0; limb < LIMBS; limb++) {
-            const uint4 band = __ldg(bands + (depth * LIMBS + limb) * WARP + threadIdx.x);
+            const uint4 limb_weights = __ldg(weights + (depth * LIMBS + limb) * WARP + threadIdx.x);
 #pragma unroll
             for (int i = 0; i < PLANES * STRIPS; i++) {
                 const int plane = i / STRIPS, strip = i % STRIPS;
-                multiply_add<SIGNED>(sums[strip][plane + limb], band, operands[strip][0][plane],
+                multiply_add<SIGNED>(sums[strip][plane + limb], limb_weights, operands[strip][0][plane],
                                      operands[strip][1][plane]);
             }
         }
@@ -51,7 +62,7 @@ __device__ __forceinline__ void sum_powers(Powers<PLANES> &sums, int offset, con
         const int power = i / 4 / STRIPS;
         sums[i / 4 % STRIPS][power][i % 4] = power == OFFSET_POWER ? offset : 0;
     }
-    add(0); /* by itself, so that the starting values need no registers */
+    add(0); /* outside the loop, so that the starting values need no registers */
 #pragma unroll 1
     for (int depth = 1; depth < depths; depth++) {
         add(depth);
@@ -64,14 +75,14 @@ __device__ __forceinline__ unsigned shifted(unsigned value, int bits) {
 }
 
 /* Two channels at a time are multiplied by alpha, in the halves of a word. */
-__device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned gain,
+__device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned unit,
                                             Operands<SAMPLE_PLANES> &operands) {
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const int half = i / 2, odd = i % 2;
         const uint4 pixels = ((const uint4 *)from)[4 * half];
         const auto pair = [&](unsigned pixel) {
-            return __byte_perm(pixel, gain, odd ? 0x5451 : 0x5250) * (pixel >> 24);
+            return __byte_perm(pixel, unit, odd ? 0x5451 : 0x5250) * (pixel >> 24);
         };
         unsigned planes[] = {pair(pixels.x), pair(pixels.y), pair(pixels.z), pair(pixels.w)};
         transpose_bytes(planes[0], planes[1], planes[2], planes[3]);
@@ -82,7 +93,7 @@ __device__ __forceinline__ void load_pixels(const uint8_t *from, unsigned gain,
     }
 }
 
-/* A lane takes eight adjacent samples; sample_at_k says where they stand. */
+/* A lane loads eight adjacent samples. sample_at_k says which sample that puts at each k of B. */
 __device__ __forceinline__ void load_words(const uint8_t *from, Operands<SAMPLE_PLANES> &operands) {
 #pragma unroll
     for (int i = 0; i < STRIPS * SAMPLE_PLANES; i++) {
@@ -103,9 +114,9 @@ __device__ constexpr int block_of(int strip, int half) {
     return RGBA ? half * STRIPS + strip : strip * 2 + half;
 }
 
-/* Signed sums are raised by 2^31, since the planes are unsigned. `gain` is that of alpha. */
+/* Signed sums are raised by 2^31, since the planes are unsigned. For RGBA, `unit` multiplies alpha. */
 template <Signed SIGNED, bool RGBA>
-__device__ __forceinline__ void pass_across(const DeepLayout &layout, const DeepTerm &term, unsigned gain,
+__device__ __forceinline__ void pass_across(const DeepLayout &layout, const DeepTerm &term, unsigned unit,
                                             const uint8_t *staged, uint8_t *slot) {
     unsigned values[2][STRIPS][4]; /* for the upper and lower 8 rows */
     const unsigned scale = 256 >> term.across_shift;
@@ -116,7 +127,7 @@ __device__ __forceinline__ void pass_across(const DeepLayout &layout, const Deep
         sum_powers<SIGNED, SAMPLE_PLANES, 0>(
             sums, term.across_offset, term.across, layout.depths, [&](int depth, auto &operands) {
                 if constexpr (RGBA) {
-                    load_pixels(from + depth * MMA_DEPTH * 4, gain, operands);
+                    load_pixels(from + depth * MMA_DEPTH * 4, unit, operands);
                 } else {
                     load_words(from + depth * MMA_DEPTH * 2, operands);
                 }
@@ -149,7 +160,7 @@ __device__ __forceinline__ void pass_down(const DeepLayout &layout, const DeepTe
     const int lane = (int)threadIdx.x;
     Powers<BETWEEN_PLANES> sums;
     sum_powers<SIGNED, BETWEEN_PLANES, 2>(
-        sums, term.down_offset, term.down, (layout.slots + 1) / 2, [&](int depth, auto &operands) {
+        sums, term.down_offset, term.down, down_depths(layout), [&](int depth, auto &operands) {
             const int slot = oldest + 2 * depth + lane / 8 % 2;
             const unsigned address = blocks + (slot - (slot < layout.slots ? 0 : layout.slots)) * SLOT_BYTES +
                                      lane / 16 * PLANE_BYTES + lane % 8 * 16;

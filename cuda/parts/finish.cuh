@@ -6,11 +6,11 @@
 struct Finisher {
     Finish exact;
     SampleType type;
-    /* Any sum: floor(n / divisor) is the high half of 2n * wide_factor, shifted down. */
+    /* For any sum: floor(n / divisor) is the high half of 2n * wide_factor, shifted down. */
     uint64_t wide_factor;
     int wide_shift;
-    /* 32-bit sums and 8- or 16-bit outputs: (sum * factor + addend) >> shift is right wherever it is not
-     * clamped. */
+    /* Where `narrow` is set, sums have 32 bits and outputs 8 or 16, and (sum * factor + addend) >> shift is
+     * right wherever it is not clamped. */
     bool narrow;
     int factor, shift, high;
     int64_t addend;
@@ -48,15 +48,15 @@ inline Finisher make_finisher(const Pass &pass) {
     return finisher;
 }
 
-/* Without the clamp, and without `absolute`. */
+/* Divides a narrow sum. It does not clamp, and it ignores `absolute`. */
 __device__ inline int divide_narrow(const Finisher &finisher, int sum) {
     return (int)(((int64_t)sum * finisher.factor + finisher.addend) >> finisher.shift);
 }
 
-/* The same in one instruction, for a sum that holds its offset already. Below 2^23 a whole number, taken as
- * the bits of a float, is that many of the smallest denormal, and the reciprocal is too close to carry it
- * past the next multiple. Larger numbers give large results, and negative ones are negative or NaN, and so
- * give 0. */
+/* Does what divide_narrow does in one instruction, for a sum that holds its offset already. Below 2^23 a
+ * whole number, taken as the bits of a float, is that many of the smallest denormal, and the reciprocal is
+ * too close to carry it past the next multiple. Larger numbers give large results, and negative ones are
+ * negative or NaN, and so give 0. */
 __device__ inline int divide_small(const Finisher &finisher, int sum) {
     float quotient;
     asm("mul.rm.sat.f32 %0, %1, %2;" : "=f"(quotient) : "f"(__int_as_float(sum)), "f"(finisher.reciprocal));
@@ -75,40 +75,40 @@ __device__ inline int64_t finish_wide(const Finisher &finisher, int64_t sum) {
     return min(max((int64_t)size ^ sign, finisher.exact.low), finisher.exact.high);
 }
 
-/* Not inlined: a double division is long, and float outputs of whole sums are rare. */
+/* This is not inlined, because a division of doubles is long and float outputs of whole sums are rare. */
 static __device__ __noinline__ double divide_real(double sum, double divisor, double bias) {
     return sum / divisor + bias;
 }
 
 template <typename Out, int COUNT, typename Sum, typename Function>
-__device__ __forceinline__ void store_each(uint8_t *out, size_t step, int count, const Sum (&sums)[COUNT],
+__device__ __forceinline__ void store_each(uint8_t *out, size_t stride, int count, const Sum (&sums)[COUNT],
                                            Function finish) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         if (i < count) {
-            *(Out *)(out + i * step) = (Out)finish(sums[i]);
+            *(Out *)(out + i * stride) = (Out)finish(sums[i]);
         }
     }
 }
 
-/* Finishes the first `count` sums into samples `step` bytes apart. */
+/* Finishes the first `count` sums into samples `stride` bytes apart. */
 template <int COUNT, typename Sum>
-__device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *out, size_t step, int count,
+__device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *out, size_t stride, int count,
                                            const Sum (&sums)[COUNT]) {
     const Finish &exact = finisher.exact;
     if constexpr ((Sum)0.5 != 0) {
         const auto real = [&](Sum sum) { return (exact.absolute ? fabs(sum) : sum) + (Sum)exact.real_bias; };
         if (finisher.type == IMGCONV_F32) {
-            store_each<float>(out, step, count, sums, real);
+            store_each<float>(out, stride, count, sums, real);
         } else {
-            store_each<double>(out, step, count, sums, real);
+            store_each<double>(out, stride, count, sums, real);
         }
     } else if (finisher.narrow) {
         const auto narrow = [&](Sum sum) { return finish_narrow(finisher, (int)sum); };
         if (finisher.type == IMGCONV_U8) {
-            store_each<uint8_t>(out, step, count, sums, narrow);
+            store_each<uint8_t>(out, stride, count, sums, narrow);
         } else {
-            store_each<uint16_t>(out, step, count, sums, narrow);
+            store_each<uint16_t>(out, stride, count, sums, narrow);
         }
     } else if (!sample_is_float(finisher.type)) {
         int64_t values[COUNT];
@@ -118,10 +118,10 @@ __device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *ou
         }
         const auto same = [](int64_t value) { return value; };
         switch (finisher.type) {
-        case IMGCONV_U8: store_each<uint8_t>(out, step, count, values, same); break;
-        case IMGCONV_U16: store_each<uint16_t>(out, step, count, values, same); break;
-        case IMGCONV_I32: store_each<int32_t>(out, step, count, values, same); break;
-        default: store_each<int64_t>(out, step, count, values, same); break;
+        case IMGCONV_U8: store_each<uint8_t>(out, stride, count, values, same); break;
+        case IMGCONV_U16: store_each<uint16_t>(out, stride, count, values, same); break;
+        case IMGCONV_I32: store_each<int32_t>(out, stride, count, values, same); break;
+        default: store_each<int64_t>(out, stride, count, values, same); break;
         }
     } else {
 #pragma unroll
@@ -129,7 +129,7 @@ __device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *ou
             if (i < count) {
                 const double sum = (double)sums[i];
                 store_real(
-                    out + i * step, finisher.type, 0,
+                    out + i * stride, finisher.type, 0,
                     divide_real(exact.absolute ? fabs(sum) : sum, exact.real_divisor, exact.real_bias));
             }
         }

@@ -1,5 +1,13 @@
-/* The tensor-core instructions in use, and where their operands' elements lie. Code for older
- * cards traps in their place, so that a kernel chosen by mistake fails rather than gives zeros. */
+/* The tensor-core instructions in use. Code for older cards traps in their place, so that a kernel that is
+ * chosen by mistake fails rather than gives zeros.
+ *
+ * A warp multiplies bytes: sums (16 x 8) += A (16 x 32) B (32 x 8). The axis of 32 is called k. Lane 4g + t
+ * holds these parts, a register each:
+ *
+ *                       k from 4t   k from 16 + 4t                     column 2t   column 2t + 1
+ *     A, row g           .x             .z             sums, row g         [0]           [1]
+ *     A, row g + 8       .y             .w             sums, row g + 8     [2]           [3]
+ *     B, column g        b0             b1 */
 #pragma once
 
 #include "runtime/runtime.cuh"
@@ -13,19 +21,17 @@ inline const char *lacks_tensor_cores(const GpuDevice &device) {
                : "this build has no tensor-core code for this card; rebuild with CUDA_ARCHS set to it";
 }
 
-/* An operand register holds four bytes that are adjacent along the summed axis k. In A (16 x 32, four
- * registers) and B (32 x 8, two), this is the k of byte `byte` in the lower (half 0) or upper half of that
- * axis. */
+/* The k of one byte of a lane's register, in the lower (0) or upper (1) half of that axis. */
 inline int fragment_k(int lane, int half, int byte) {
     return 16 * half + 4 * (lane % 4) + byte;
 }
 
-constexpr size_t BAND_BYTES = WARP * sizeof(uint4); /* an A operand, or two B operands */
+constexpr size_t OPERAND_BYTES = WARP * sizeof(uint4); /* of one A operand, or of two B operands */
 
 /* Writes an A operand whose element in row m and column k is element(m, k). */
 template <typename Element>
 void fill_operand_a(uint8_t *bytes, Element element) {
-    for (int i = 0; i < (int)BAND_BYTES; i++) {
+    for (int i = 0; i < (int)OPERAND_BYTES; i++) {
         const int lane = i / 16, reg = i / 4 % 4;
         bytes[i] = (uint8_t)element(reg % 2 * 8 + lane / 4, fragment_k(lane, reg / 2, i % 4));
     }
@@ -43,8 +49,8 @@ inline int paired_row(int k) {
                  : "r"(address)                                                                              \
                  : "memory")
 
-/* Four 8 x 16-byte matrices; lanes 8i to 8i + 7 give the addresses of the rows of matrix i. Transposing moves
- * pairs of bytes. */
+/* Loads four matrices of 8 rows of 16 bytes. Lanes 8i to 8i + 7 give the addresses of the rows of matrix i.
+ * Transposing moves pairs of bytes. */
 template <bool TRANSPOSED = false>
 __device__ __forceinline__ uint4 load_matrices([[maybe_unused]] unsigned address) {
     uint4 matrices = {};
@@ -60,32 +66,33 @@ __device__ __forceinline__ uint4 load_matrices([[maybe_unused]] unsigned address
     return matrices;
 }
 
-/* Reads a table of bands in order, one ahead. The table ends with its first band again, so that a block that
- * starts over for its next tile has that in hand already. */
-class BandReader {
+/* Reads a table of operands in order, one ahead. The table ends with its first operand again, so that a block
+ * that starts over for its next tile has that one in hand already. */
+class WeightReader {
   public:
-    __device__ explicit BandReader(const uint4 *bands) : address(bands + threadIdx.x), ahead(__ldg(address)) {
+    __device__ explicit WeightReader(const uint4 *table)
+        : address(table + threadIdx.x), ahead(__ldg(address)) {
     }
 
     __device__ uint4 next() {
-        const uint4 band = ahead;
+        const uint4 operand = ahead;
         ahead = __ldg(address += WARP);
-        return band;
+        return operand;
     }
 
-    /* The same for the i-th band of a run whose length is not known yet; skip() ends the run. */
+    /* Gives the i-th operand of a run whose length is not known yet; skip() ends the run. */
     __device__ uint4 next(int i) {
-        const uint4 band = ahead;
+        const uint4 operand = ahead;
         ahead = __ldg(address + (i + 1) * WARP);
-        return band;
+        return operand;
     }
 
     __device__ void skip(int count) {
         address += count * WARP;
     }
 
-    __device__ void start_over(const uint4 *bands) {
-        address = bands + threadIdx.x;
+    __device__ void start_over(const uint4 *table) {
+        address = table + threadIdx.x;
     }
 
   private:
@@ -101,7 +108,7 @@ class BandReader {
 
 enum Signed { SIGNED_NONE, SIGNED_A, SIGNED_B };
 
-/* sums += A B. Lane 4g + t gets columns 2t and 2t + 1 of row g, then of row g + 8. */
+/* sums += A B. At most one of the two has signed bytes. */
 template <Signed SIGNED>
 __device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[maybe_unused]] const uint4 &a,
                                              [[maybe_unused]] unsigned b0, [[maybe_unused]] unsigned b1) {
@@ -118,7 +125,7 @@ __device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[
 #endif
 }
 
-/* CUDA 12.5 brought the form that newer cards need for their full speed. */
+/* Newer cards reach their full speed only with the form that CUDA 12.5 and later have. */
 #if CUDART_VERSION >= 12050
 #define IMGCONV_SPARSE "mma.sp::ordered_metadata"
 #else
@@ -134,7 +141,7 @@ __device__ __forceinline__ void multiply_add([[maybe_unused]] int (&sums)[4], [[
                    "r"(picks))
 
 /* The sparse product is twice as deep. Element (m, k) of A multiplies row 2k of B if picks_second(m, k) is
- * false, and otherwise row 2k + 1. This is a lane's share of those choices. */
+ * false, and otherwise row 2k + 1. This returns the lane's share of those choices. */
 template <typename PicksSecond>
 __device__ __forceinline__ unsigned sparse_picks(PicksSecond picks_second) {
     const int lane = (int)threadIdx.x, m = lane / 4 + lane % 2 * 8;

@@ -1,5 +1,5 @@
-/* How the two gpu-shared kernels cut up their work. A thread makes THREAD_ROWS outputs down each of a few
- * columns, and takes a kernel column in pieces of up to PIECE_ROWS taps, fully unrolled. */
+/* How shared_dot.cu and shared_tile.cu cut up their work. A thread makes THREAD_ROWS outputs down each of a
+ * few columns, and takes a kernel column in pieces of up to PIECE_ROWS taps, fully unrolled. */
 #pragma once
 
 #include "parts/staging.cuh"
@@ -14,8 +14,7 @@ struct TileLayout {
 
 constexpr int CHUNK_ROWS = 4 * PIECE_ROWS;
 
-/* `span_bytes` is the most that a chunk's taps may spread; a tile takes bytes_for(layout) of shared memory.
- */
+/* The taps of a chunk spread over at most `span_bytes`. A tile takes bytes_for(layout) of shared memory. */
 template <typename BytesFor>
 TileLayout lay_out_tile(const Launch &launch, Geometry &geometry, int most_across, int bytes_per_thread,
                         int span_bytes, BytesFor bytes_for) {
@@ -27,7 +26,7 @@ TileLayout lay_out_tile(const Launch &launch, Geometry &geometry, int most_acros
     }
     layout.threads_down = threads / layout.threads_across;
     geometry.tile_bytes = layout.threads_across * bytes_per_thread;
-    /* A chunk starts anywhere, and its tile on the multiple of 16 below. */
+    /* A chunk may start at any byte, and its tile starts at the multiple of 16 below that. */
     const int skip = layout.chunk_width == geometry.width ? -geometry.left_bytes & 15 : 15;
     layout.pitch = ROUND_UP(skip + geometry.tile_bytes + (layout.chunk_width - 1) * geometry.tap_bytes, 16);
     while (bytes_for(layout) > launch.device->shared_memory_limit) {
@@ -40,7 +39,7 @@ TileLayout lay_out_tile(const Launch &launch, Geometry &geometry, int most_acros
 struct Chunk {
     int a, b, width, height; /* its first tap's row and column, and its size */
     int skip;                /* bytes of the tile before the first tap */
-    int x, y, rows;          /* of its tile, for stage_tile */
+    int x, y, rows;          /* where its tile lies, for stage_tile */
 };
 
 __device__ inline Chunk locate_chunk(const Geometry &geometry, const TileLayout &layout, const Tile &tile,
@@ -54,9 +53,8 @@ __device__ inline Chunk locate_chunk(const Geometry &geometry, const TileLayout 
 /* Sets the kernel, for blocks of the side that was asked for. */
 inline bool launch_use_tiles(Launch &launch, const void *kernel, const TileLayout &layout,
                              size_t shared_bytes, Error *error) {
-    return launch_use_kernel(launch, kernel, dim3(launch.block_side, launch.block_side), shared_bytes,
-                             error) &&
-           launch_use_staging(launch, layout.pitch, 16, error);
+    return launch_use_kernel(
+        launch, {kernel, dim3(launch.block_side, launch.block_side), shared_bytes, layout.pitch}, error);
 }
 
 template <int VALUE>
@@ -80,7 +78,7 @@ struct WeightTable {
     const Weight *overflow;
     Weight constant[CONSTANT_WEIGHT_BYTES / sizeof(Weight)];
 
-    /* A kernel that is built only for weights that fit saves the test. */
+    /* A kernel that is built only for weights that fit can clear MAY_OVERFLOW, which saves the test. */
     template <bool MAY_OVERFLOW = true, int COUNT>
     __device__ __forceinline__ void load(Weight (&weights)[COUNT], int first) const {
         if (MAY_OVERFLOW && overflow) {
@@ -96,9 +94,15 @@ struct WeightTable {
         }
     }
 
-    bool place(Launch &launch, Weight *table, size_t count, Error *error) {
-        const bool placed = launch_place(launch, table, count * sizeof(Weight), constant, error);
+    /* Takes the weights from a table of zeros that fill(table) has written to. */
+    template <typename Fill>
+    bool place(Launch &launch, size_t count, Fill fill, Error *error) {
+        if (count <= COUNT_OF(constant)) {
+            fill(constant);
+            return true;
+        }
+        const bool uploaded = launch_upload<Weight>(launch, count, fill, error);
         overflow = (const Weight *)launch.weights;
-        return placed;
+        return uploaded;
     }
 };

@@ -1,12 +1,9 @@
-/* For kernels that take a stage of several separable convolutions over one tile. */
+/* The host's side of a kernel that does both passes of each of a stage's terms over one tile. */
 #pragma once
 
-#include "parts/launch.cuh"
+#include "launch/geometry.cuh"
 
-constexpr Scope scope_of(EndingKind ending) {
-    return ending == END_PLAIN ? BOTH_PASSES : WHOLE_STAGE;
-}
-
+/* Whether each convolution is a pass across and then a pass down, and each output lies over its source. */
 inline bool has_plain_splits(const Stage &stage) {
     bool suits = !stage.ending.keep_alpha && stage.ending.source_x == 0 && stage.ending.source_y == 0;
     for (int i = 0; i < stage.convolution_count; i++) {
@@ -17,35 +14,46 @@ inline bool has_plain_splits(const Stage &stage) {
     return suits;
 }
 
-/* The tile is laid out for the stage's window, within which a narrower term starts at `first_tap`. */
-inline Geometry make_stage_geometry(const Stage &stage, Pass down) {
-    Pass across = stage.convolutions->across;
-    across.width = stage.window.width;
-    across.left = stage.window.left;
-    down.height = stage.window.height;
-    down.top = stage.window.top;
+/* A mask is not a term here, since it has the weights of the samples. */
+inline int term_count(const Task &task) {
+    return task.ending == END_SUM ? task.stage->ending.terms : 1;
+}
+
+/* Each term and each mask has a ring of its sums across. */
+inline int ring_count(const Task &task) {
+    return task.ending == END_PLAIN ? 1 : task.stage->convolution_count;
+}
+
+/* The geometry of a tile whose samples have the type `staged`. The terms of a sum share the stage's window.
+ */
+inline Geometry make_fused_geometry(const Task &task, SampleType staged) {
+    Pass across = task.convolution->across, down = task.convolution->down;
+    across.in.type = staged;
+    if (task.ending == END_SUM) {
+        const Window &window = task.stage->window;
+        across.width = window.width;
+        across.left = window.left;
+        down.height = window.height;
+        down.top = window.top;
+    }
     return make_geometry(across, down);
 }
 
-inline int first_tap(const Stage &stage, const Convolution &convolution, bool down) {
-    return (down ? stage.window.top - convolution.down.top : stage.window.left - convolution.across.left) /
-           stage.window.dilation;
-}
+/* One pass of one term, as it lies in that window. */
+struct TermPass {
+    const Pass &pass;
+    int first_tap;
+    int sign; /* of the term */
 
-inline int sign_of_term(const Ending &step, int term) {
-    return step.gains[term] < 0 ? -1 : 1;
-}
-
-/* For divide_narrow, of a step that is in_whole_numbers. */
-inline Finisher make_shifting_finisher(const Ending &step) {
-    Finisher finisher = {};
-    finisher.exact = step.finish;
-    finisher.factor = 1;
-    finisher.addend = step.finish.offset;
-    finisher.shift = __builtin_ctzll(step.finish.divisor);
-    finisher.high = (int)step.finish.high;
-    return finisher;
-}
+    TermPass(const Task &task, int term, bool is_down)
+        : pass(is_down ? task.convolution[term].down : task.convolution[term].across), first_tap(0), sign(1) {
+        if (task.ending == END_SUM) {
+            const Window &window = task.stage->window;
+            first_tap = (is_down ? window.top - pass.top : window.left - pass.left) / window.dilation;
+            sign = task.stage->ending.gains[term] < 0 ? -1 : 1;
+        }
+    }
+};
 
 inline const char *name_of_ending(EndingKind ending) {
     switch (ending) {

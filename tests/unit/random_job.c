@@ -344,6 +344,19 @@ static bool try_job(RandomJob *job, Flavour flavour, uint64_t *state, int64_t *m
            plan_work(&job->plan) <= WORK_LIMIT && is_comparable(&job->plan);
 }
 
+/* Gives a planned job its image, tolerance and description. */
+static void complete_job(RandomJob *job, uint64_t *state) {
+    const ImageFormat *format = &job->plan.in;
+    job->image =
+        (Rows){must(allocate(image_bytes(format), 1, &setup_error)), row_bytes(format), 0, format->height};
+    fill_image(format, job->magnitude, &job->image, state);
+    if (job->plan.is_marked) {
+        punch_holes(job, state);
+    }
+    job->tolerance = float_tolerance(&job->plan, job->magnitude);
+    describe(job);
+}
+
 void random_job_create(RandomJob *job, uint64_t seed) {
     static const Flavour flavours[8] = {
         [1] = USUAL_MEASURING, [2] = MEASURING, [5] = USUAL_MEASURING, [7] = TRANSLUCENT_BLUR};
@@ -352,15 +365,57 @@ void random_job_create(RandomJob *job, uint64_t seed) {
     while (!try_job(job, flavours[seed % COUNT_OF(flavours)], &state, &magnitude)) {
         random_job_free(job);
     }
-    const ImageFormat *format = &job->plan.in;
-    job->image =
-        (Rows){must(allocate(image_bytes(format), 1, &setup_error)), row_bytes(format), 0, format->height};
-    fill_image(format, magnitude, &job->image, &state);
-    if (job->plan.is_marked) {
-        punch_holes(job, &state);
+    complete_job(job, &state);
+}
+
+void random_job_create_everyday(RandomJob *job, int index) {
+#define AS(result) .as_data = true, .has_type = true, .type = (result)
+    static const struct {
+        const char *kind;
+        Modifiers modifiers;
+        PlanOptions options;
+    } filters[EVERYDAY_FILTERS] = {
+        {.kind = "gaussian"},
+        {"gaussian", .options = {AS(IMGCONV_F64)}},
+        {"gaussian", .options = {.has_no_data = true}},
+        {"gaussian", .options = {AS(IMGCONV_F64), .has_no_data = true}},
+        {"gaussian", {.has_border = true, .border = BORDER_IGNORE}, {AS(IMGCONV_I32)}},
+        {"gaussian", .modifiers = {.has_derivative = true, .orders = {1, 0}}},
+        {"gaussian", {.has_derivative = true, .orders = {1, 0}}, {AS(IMGCONV_F64)}},
+        {.kind = "unsharp"},
+        {.kind = "log"},
+        {"log", .options = {AS(IMGCONV_F64)}},
+        {.kind = "kernel"}};
+#undef AS
+    static char name[] = "an everyday filter";
+    static const SampleType types[] = {IMGCONV_U8, IMGCONV_U16, IMGCONV_F32, IMGCONV_F64};
+    static const int channel_counts[] = {1, 3, 4};
+    static const double sigmas[] = {1, 2, 2.6};
+    const int which = index / 36;
+    const ImageFormat format = {70, 40, channel_counts[index / 4 % 3], types[index % 4],
+                                .maxval = sample_white(types[index % 4])};
+    uint64_t state = (uint64_t)index + 1;
+    *job = (RandomJob){{{kind_named(filters[which].kind), name, .sigma = sigmas[index / 12 % 3], .amount = 1,
+                         .reach = BLUR_REACH, .modifiers = filters[which].modifiers}},
+                       1,
+                       filters[which].options,
+                       .magnitude = format.maxval};
+    if (job->filters->kind == kind_named("kernel")) {
+        KernelData *bank = &job->filters->kernel;
+        *bank = (KernelData){.width = 3,
+                             .height = 3,
+                             .inputs = format.channels,
+                             .outputs = 2,
+                             .divisor = 1,
+                             .anchor_x = -1,
+                             .anchor_y = -1};
+        bank->weights = must(allocate(kernel_weight_count(bank), sizeof(double), &setup_error));
+        fill_weights(bank, &state);
     }
-    job->tolerance = float_tolerance(&job->plan, magnitude);
-    describe(job);
+    must(plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &setup_error)
+             ? job
+             : NULL);
+    complete_job(job, &state);
 }
 
 void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {

@@ -21,6 +21,12 @@ void random_job_create(RandomJob *job, uint64_t seed);
 
 /* A first derivative with a float result, of noise or of a flat image. */
 void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat);
+
+/* Each of some everyday filters on four types, three channel counts and three sizes. Together they reach the
+ * GPU kernels that chance seldom does. */
+enum { EVERYDAY_FILTERS = 11, EVERYDAY_JOBS = EVERYDAY_FILTERS * 36 };
+void random_job_create_everyday(RandomJob *job, int index);
+
 void random_job_free(RandomJob *job);
 
 /* Whether sample i of two rows is the same, within the job's tolerance. */

@@ -1,11 +1,13 @@
 /* Every row of the CPU's and the GPU's tables against the reference, on the seeded random jobs that it
- * accepts, with guard bytes. A row that exists here and accepts none has failed. usage: test_backends [JOBS
- * [FIRST_SEED [NAME]]], where NAME picks the subjects whose names hold it. */
+ * accepts, with guard bytes. A row that exists here and accepts none has failed, and so has a GPU kernel that
+ * is never launched. usage: test_backends [JOBS [FIRST_SEED [NAME]]], where NAME picks the subjects whose
+ * names hold it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend/table.h"
 #include "check.h"
+#include "gpu_kernels.h"
 #include "random_job.h"
 
 enum { DEFAULT_JOBS = 1500, GUARD = 0xa5, MARGIN = 256, MOST_SUBJECTS = 96, MOST_REPORTS = 8 };
@@ -153,6 +155,57 @@ static void run_slopes(uint64_t seed) {
     }
 }
 
+static void run_everyday_jobs(void) {
+    for (int index = 0; index < EVERYDAY_JOBS; index++) {
+        RandomJob job;
+        Guarded expected = {0};
+        random_job_create_everyday(&job, index);
+        for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+            if (subject->options.backend->engine->on_gpu) {
+                run_subject(subject, &job, &expected, (uint64_t)index);
+            }
+        }
+        free(expected.block);
+        random_job_free(&job);
+    }
+}
+
+static bool has_subject(const char *algorithm) {
+    bool found = false;
+    for (const Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+        found |= subject->options.algorithm && strcmp(subject->options.algorithm, algorithm) == 0;
+    }
+    return found;
+}
+
+/* A kernel's mangled name holds that of its file. Kernels are excused if they filter nothing, or if the card
+ * or a library for them is missing. */
+static bool must_run(const char *kernel) {
+    return !strstr(kernel, "runtime") && !strstr(kernel, "rearrange") &&
+           (has_subject("cudnn") || !strstr(kernel, "cudnn")) &&
+           (has_subject("cufft") || !strstr(kernel, "fourier")) &&
+           (has_subject("tensor_rows") || !strstr(kernel, "tensor"));
+}
+
+static void check_gpu_kernels(bool is_full_run) {
+    const char *name = "every GPU kernel runs";
+    int wanted = 0, ran = 0;
+    if (!has_subject("global") || !is_full_run) {
+        check_skip(name, is_full_run ? "there is no GPU" : "this run has only some of the jobs or subjects");
+    } else {
+        for (int i = 0; i < gpu_kernel_count; i++) {
+            wanted += must_run(gpu_kernels[i].name);
+            ran += must_run(gpu_kernels[i].name) && gpu_kernels[i].has_run;
+            if (must_run(gpu_kernels[i].name) && !gpu_kernels[i].has_run) {
+                printf("never launched: %s\n", gpu_kernels[i].name);
+            }
+        }
+        printf("%d of %d GPU kernels ran\n", ran, wanted);
+        CHECK(ran > 0 && ran == wanted && gpu_kernel_count < MOST_KERNELS);
+    }
+    check_count(name);
+}
+
 static void add_subject(const char *backend, int set, const char *algorithm, const char *absence) {
     Subject subject = {.options = {backend_named(backend), cpu_instruction_set(set), .algorithm = algorithm}};
     snprintf(subject.name, sizeof subject.name, "%s%s%s", set >= 0 ? cpu_instruction_set_name(set) : backend,
@@ -203,11 +256,13 @@ int main(int argc, char **argv) {
     for (uint64_t seed = first; seed < first + jobs / 10; seed++) {
         run_slopes(seed);
     }
+    run_everyday_jobs();
     for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
         printf("%s: %d jobs, %d wrong\n", subject->name, subject->ran, subject->wrong);
         CHECK(subject->ran > 0 && subject->wrong == 0);
         check_count(subject->name);
         workspace_free(&subject->workspace);
     }
+    check_gpu_kernels(first == 0 && jobs >= DEFAULT_JOBS && !*only);
     return check_summary();
 }

@@ -11,7 +11,8 @@ typedef struct {
     const char *algorithm, *described_as;
     SampleType type;
     int channels;
-    const char *settings[9]; /* names and values in turn */
+    const char
+        *settings[11]; /* names and values in turn; each case runs with five borders unless it names one */
 } Case;
 
 static char heavy_kernel[2048], tall_kernel[4096];
@@ -20,14 +21,14 @@ static const Case cases[] = {
     {"tensor_short", "short", IMGCONV_U8, 3, {"gaussian", "2"}},
     {"tensor_short", "short", IMGCONV_U8, 1, {"gaussian", "0.5", "dilation", "3"}},
     {"tensor_short", "short", IMGCONV_U8, 4, {"blur", "8", "alpha", "keep"}},
-    {"tensor_short_unsharp", "short", IMGCONV_U8, 3, {"unsharp", "1.5,2"}},
-    {"tensor_short_unsharp", "short", IMGCONV_U8, 1, {"unsharp", "2.5,-2,30.3"}},
-    {"tensor_split_unsharp", "unsharp", IMGCONV_U8, 3, {"unsharp", "7,0.7,4"}},
+    {"tensor_short", "short", IMGCONV_U8, 3, {"unsharp", "1.5,2"}},
+    {"tensor_short", "short", IMGCONV_U8, 1, {"unsharp", "2.5,-1.99,30.3"}},
+    {"tensor_split", "unsharp", IMGCONV_U8, 3, {"unsharp", "7,0.7,4"}},
     {"tensor_deep", "24-bit", IMGCONV_U16, 1, {"gaussian", "0.5"}},
     {"tensor_deep", "24-bit", IMGCONV_U16, 3, {"gaussian", "10"}},
-    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "2"}},
-    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"gaussian", "11", "dilation", "2"}},
-    {"tensor_deep_alpha", "24-bit", IMGCONV_U8, 4, {"blur", "25"}},
+    {"tensor_deep", "24-bit", IMGCONV_U8, 4, {"gaussian", "2"}},
+    {"tensor_deep", "24-bit", IMGCONV_U8, 4, {"gaussian", "11", "dilation", "2"}},
+    {"tensor_deep", "24-bit", IMGCONV_U8, 4, {"blur", "25"}},
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "32767"}},
     {"tensor_columns", "columns", IMGCONV_U8, 3, {"kernel", heavy_kernel, "divisor", "3", "bias", "-999999"}},
     {"tensor_pairs", "pairs", IMGCONV_U8, 3, {"kernel", heavy_kernel, "normalize", NULL}},
@@ -39,38 +40,50 @@ static const Case cases[] = {
     {"shared_gradient", "gradients", IMGCONV_F32, 1, {"sobel", NULL}},
     {"shared_separable", "ring", IMGCONV_U16, 3, {"gaussian", "6"}},
     {"shared_separable", "ring", IMGCONV_F32, 1, {"gaussian", "9"}},
-    {"shared_separable_stage", "ring", IMGCONV_U8, 4, {"blur", "20"}},
-    {"shared_separable_stage", "ring", IMGCONV_U8, 4, {"unsharp", "2,1.5,3"}},
-    {"shared_separable_stage", "ring", IMGCONV_U16, 1, {"unsharp", "2,3"}},
-    {"shared_separable_stage", "ring", IMGCONV_F32, 3, {"unsharp", "2"}},
-    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"gaussian", "2", "derivative", "1,0", "bias", "128"}},
-    {"tensor_short_sum", "sum", IMGCONV_U8, 1, {"log", "1.3", "abs", NULL}},
-    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"dog", "1,2", "bias", "100.5"}},
-    {"tensor_short_sum", "sum", IMGCONV_U8, 3, {"highpass", "2", "bias", "128"}},
-    {"tensor_short_holes", "mask", IMGCONV_U8, 3, {"gaussian", "2", "nodata", "0"}},
-    {"tensor_short_holes", "mask", IMGCONV_U8, 1, {"blur", "4", "radius-y", "2", "nodata", "255"}},
-    {"tensor_split_sum", "sum", IMGCONV_U8, 3, {"log", "5", "bias", "128", "divisor", "0.1"}},
-    {"tensor_split_sum", "sum", IMGCONV_U8, 1, {"dog", "7,3", "abs", NULL}},
-    {"tensor_split_sum", "sum", IMGCONV_U8, 3, {"highpass", "10", "bias", "128"}},
-    {"tensor_split_holes", "mask", IMGCONV_U8, 3, {"gaussian", "10", "nodata", "255"}},
-    {"tensor_split_holes", "mask", IMGCONV_U8, 1, {"gaussian", "1", "dilation", "3", "nodata", "0"}},
-    {"tensor_deep_sum", "sum", IMGCONV_U16, 1, {"gaussian", "2", "derivative", "1,2", "abs", NULL}},
-    {"tensor_deep_sum", "sum", IMGCONV_U16, 3, {"log", "4", "bias", "32768"}},
-    {"tensor_deep_sum", "sum", IMGCONV_U16, 1, {"dog", "2,3.2", "bias", "32768"}},
-    {"tensor_deep_sum", "sum", IMGCONV_U16, 3, {"highpass", "2", "bias", "32768"}},
-    {"tensor_deep_holes", "mask", IMGCONV_U16, 1, {"gaussian", "2", "nodata", "0"}},
-    {"tensor_deep_holes", "mask", IMGCONV_U16, 3, {"gaussian", "7", "nodata", "65535"}},
-    {"tensor_deep_light", "light", IMGCONV_U8, 3, {"gaussian", "2", "linear", NULL}},
-    {"tensor_deep_light", "light", IMGCONV_U8, 1, {"gaussian", "9", "linear", NULL}},
-    {"shared_terms", "sum", IMGCONV_F32, 1, {"log", "2"}},
-    {"shared_terms", "sum", IMGCONV_F32, 3, {"dog", "1,3", "abs", NULL}},
-    {"shared_terms", "sum", IMGCONV_F32, 1, {"highpass", "4", "divisor", "3"}},
-    {"shared_terms", "mask", IMGCONV_F32, 1, {"gaussian", "2", "nodata", "0"}},
-    {"shared_terms", "mask", IMGCONV_F32, 3, {"gaussian", "5", "nodata", "1", "fill", NULL}},
-    {"tensor_frame", "frame", IMGCONV_U8, 3, {"gaussian", "2"}},
-    {"tensor_frame", "frame", IMGCONV_U8, 1, {"blur", "20", "dilation", "2", "anchor", "3,30"}},
-    {"tensor_frame", "frame", IMGCONV_U16, 3, {"gaussian", "12"}},
-    {"shared_frame", "frame", IMGCONV_F32, 2, {"gaussian", "3", "sigma-y", "9"}},
+    {"shared_separable", "ring", IMGCONV_U8, 4, {"blur", "20"}},
+    {"shared_separable", "ring", IMGCONV_U8, 4, {"unsharp", "2,1.5,3"}},
+    {"shared_separable", "ring", IMGCONV_U16, 1, {"unsharp", "2,3"}},
+    {"shared_separable", "ring", IMGCONV_F32, 3, {"unsharp", "2"}},
+    {"tensor_short", "sum", IMGCONV_U8, 3, {"gaussian", "2", "derivative", "1,0", "bias", "128"}},
+    {"tensor_short", "sum", IMGCONV_U8, 1, {"log", "1.3", "abs", NULL}},
+    {"tensor_short", "sum", IMGCONV_U8, 3, {"dog", "1,2", "bias", "100.5"}},
+    {"tensor_short", "sum", IMGCONV_U8, 3, {"highpass", "2", "bias", "128"}},
+    {"tensor_short", "mask", IMGCONV_U8, 3, {"gaussian", "2", "nodata", "0"}},
+    {"tensor_short", "mask", IMGCONV_U8, 1, {"blur", "4", "radius-y", "2", "nodata", "255"}},
+    {"tensor_split", "sum", IMGCONV_U8, 3, {"log", "5", "bias", "128", "divisor", "0.1"}},
+    {"tensor_split", "sum", IMGCONV_U8, 1, {"dog", "7,3", "abs", NULL}},
+    {"tensor_split", "sum", IMGCONV_U8, 3, {"highpass", "10", "bias", "128"}},
+    {"tensor_split", "mask", IMGCONV_U8, 3, {"gaussian", "10", "nodata", "255"}},
+    {"tensor_split", "mask", IMGCONV_U8, 1, {"gaussian", "1", "dilation", "3", "nodata", "0"}},
+    {"tensor_deep", "sum", IMGCONV_U16, 1, {"gaussian", "2", "derivative", "1,2", "abs", NULL}},
+    {"tensor_deep", "sum", IMGCONV_U16, 3, {"log", "4", "bias", "32768"}},
+    {"tensor_deep", "sum", IMGCONV_U16, 1, {"dog", "2,3.2", "bias", "32768"}},
+    {"tensor_deep", "sum", IMGCONV_U16, 3, {"highpass", "2", "bias", "32768"}},
+    {"tensor_deep", "mask", IMGCONV_U16, 1, {"gaussian", "2", "nodata", "0"}},
+    {"tensor_deep", "mask", IMGCONV_U16, 3, {"gaussian", "7", "nodata", "65535"}},
+    {"tensor_deep", "light", IMGCONV_U8, 3, {"gaussian", "2", "linear", NULL}},
+    {"tensor_deep", "light", IMGCONV_U8, 1, {"gaussian", "9", "linear", NULL}},
+    {"shared_separable", "sum", IMGCONV_F32, 1, {"log", "2"}},
+    {"shared_separable", "sum", IMGCONV_F32, 3, {"dog", "1,3", "abs", NULL}},
+    {"shared_separable", "sum", IMGCONV_F32, 1, {"highpass", "4", "divisor", "3"}},
+    {"shared_separable", "mask", IMGCONV_F32, 1, {"gaussian", "2", "nodata", "0"}},
+    {"shared_separable", "mask", IMGCONV_F32, 3, {"gaussian", "5", "nodata", "1", "fill", NULL}},
+    {"tensor_short", "edges", IMGCONV_U8, 3, {"gaussian", "2", "border", "ignore"}},
+    {"tensor_split",
+     "edges",
+     IMGCONV_U8,
+     1,
+     {"blur", "20", "dilation", "2", "anchor", "3,30", "border", "ignore"}},
+    {"tensor_deep", "edges", IMGCONV_U16, 3, {"gaussian", "12", "border", "ignore"}},
+    {"shared_separable", "edges", IMGCONV_F32, 2, {"gaussian", "3", "sigma-y", "9", "border", "ignore"}},
+    {"shared_separable", "edges", IMGCONV_U8, 3, {"gaussian", "4", "border", "ignore"}},
+    /* An average could equal these marks, so every tile gets the mask. */
+    {"tensor_short", "mask", IMGCONV_U8, 3, {"gaussian", "1", "nodata", "128"}},
+    {"tensor_split", "mask", IMGCONV_U8, 1, {"gaussian", "6", "nodata", "15"}},
+    {"tensor_deep", "mask", IMGCONV_U16, 1, {"gaussian", "2", "nodata", "4095"}},
+    /* The zeros beyond this border are valid, even where 0 is the mark. */
+    {"tensor_short", "mask", IMGCONV_U8, 3, {"blur", "3", "nodata", "0", "border", "zero"}},
+    {"tensor_split", "mask", IMGCONV_U8, 1, {"blur", "20", "nodata", "255", "border", "zero"}},
     {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
     {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
     {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
@@ -120,11 +133,12 @@ static imgconv_image filter(const Case *test, const char *border, const char *ba
     imgconv_job *job = must(imgconv_new(NULL, NULL));
     for (int i = 0; test->settings[i]; i += 2) {
         CHECK(imgconv_set(job, test->settings[i], test->settings[i + 1], NULL) == IMGCONV_OK);
+        border = border && strcmp(test->settings[i], "border") != 0 ? border : NULL;
     }
+    CHECK(!border || imgconv_set(job, "border", border, NULL) == IMGCONV_OK);
     imgconv_image out = *in;
     out.pixels = must(allocate_zeroed(sample_count(in), sample_size(in->type), &setup_error));
-    if (!CHECK(!imgconv_set(job, "border", border, NULL) && !imgconv_set(job, "backend", backend, NULL) &&
-               !imgconv_set(job, "no-fallback", NULL, NULL) &&
+    if (!CHECK(!imgconv_set(job, "backend", backend, NULL) && !imgconv_set(job, "no-fallback", NULL, NULL) &&
                !imgconv_filter_buffer(job, in, &out, report, &setup_error))) {
         printf("%s\n", setup_error.message);
     }
@@ -144,13 +158,10 @@ static bool agree(const imgconv_image *got, const imgconv_image *expected) {
 }
 
 static void run_case(const Case *test) {
-    const bool has_mask = strcmp(test->described_as, "mask") == 0,
-               has_frame = strcmp(test->described_as, "frame") == 0;
-    const char *const borders[] = {has_frame ? "ignore" : "replicate",
-                                   has_mask || has_frame ? "ignore" : "zero", "wrap", "symmetric",
-                                   "reflect101"};
+    const char *const borders[] = {"replicate", strcmp(test->described_as, "mask") == 0 ? "ignore" : "zero",
+                                   "wrap", "symmetric", "reflect101"};
     CHECK(setenv("IMGCONV_ALGORITHM", test->algorithm, 1) == 0);
-    for (int i = 0; i < (has_frame ? 2 : (int)COUNT_OF(borders)); i++) {
+    for (int i = 0; i < (int)COUNT_OF(borders); i++) {
         const imgconv_image in = patchwork(test, 1101 + 53 * i, 1023 - 47 * i);
         imgconv_report report = {0};
         const imgconv_image expected = filter(test, borders[i], "cpu", &in, NULL),

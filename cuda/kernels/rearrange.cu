@@ -62,7 +62,7 @@ __global__ __launch_bounds__(THREADS) void convert_samples(const GRID_CONSTANT A
     });
 }
 
-/* The last block may reach past the end of the caller's memory. */
+/* Loads 16 bytes, or fewer where the caller's memory ends before that. */
 __device__ __forceinline__ Block load_block(const uint8_t *start, const uint8_t *end) {
     if (start + BLOCK_BYTES <= end) {
         return *(const Block *)start;

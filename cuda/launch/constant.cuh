@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "kernels/algorithm.cuh"
+#include "launch/algorithm.cuh"
 
 bool constant_begin(const Launch &launch, const void *array, GpuStream *stream, Error *error);
 bool constant_end(bool begun, GpuStream *stream, Error *error);

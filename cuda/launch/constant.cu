@@ -1,6 +1,6 @@
 #include <pthread.h>
 
-#include "kernels/constant.cuh"
+#include "launch/constant.cuh"
 
 namespace {
 
@@ -8,7 +8,7 @@ pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
 struct {
     uint64_t serial;   /* of the weights that were copied last */
-    cudaEvent_t freed; /* follows the last kernel that reads them */
+    cudaEvent_t freed; /* is recorded after the last kernel that reads them */
 } holders[MAX_DEVICES];
 
 } // namespace

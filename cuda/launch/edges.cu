@@ -1,17 +1,14 @@
-/* For an average that ignores what lies beyond the border. Another algorithm first filters as if that were
- * zeros, which is right but for a frame around the image. This sums that frame again with its mask, in
- * patches: across into shared memory, then down. */
-#include <stdio.h>
+/* A block takes a patch of the edge. It sums the samples and their mask across into shared memory, and then
+ * down. The edges are thin, so this is faster than giving whole tiles a mask. */
+#include "launch/edges.cuh"
 
 #include "parts/arithmetic.cuh"
-#include "parts/mma.cuh"
-#include "parts/repair.cuh"
 
 namespace {
 
 constexpr int THREADS = 256, PATCH_SAMPLES = 32, SIDES = 4;
 
-/* In samples and rows. `end` counts the patches of this side and those before it. */
+/* A rectangle of samples and rows. `end` counts the patches of this side and those before it. */
 struct Side {
     int x, y, width, height, end;
 };
@@ -20,28 +17,28 @@ struct Arguments {
     Ending ending;
     Window window;
     Finisher across, down;
-    int64_t unit;
+    int64_t unit;        /* what a valid sample weighs */
     const void *weights; /* across, then down */
     Rows in, out;
     GpuStack stack;
     Side sides[SIDES];
 };
 
-/* Tall enough for their halo, and else short, since a block's time is mostly spent waiting for loads. */
+/* A patch is tall enough to pay for its halo, but no taller, since a block mostly waits for its loads. */
 __host__ __device__ int patch_rows(const Window &window) {
     return MIN(MAX(2 * (window.height - 1) * window.dilation, 16), 128);
 }
 
-/* The taps from `first` to before `end` lie in the image. */
+/* The taps of a window that lie in the image: from `first` up to, but not including, `end`. */
 struct Taps {
     int first, end;
 
-    static __device__ int steps(int distance, int dilation) {
+    static __device__ int taps_in(int distance, int dilation) {
         return dilation == 1 ? distance : CEIL_DIV(distance, dilation);
     }
 
     __device__ Taps(int start, int count, int dilation, int size)
-        : first(steps(max(-start, 0), dilation)), end(min(count, steps(size - start, dilation))) {
+        : first(taps_in(max(-start, 0), dilation)), end(min(count, taps_in(size - start, dilation))) {
     }
 };
 
@@ -56,7 +53,7 @@ __device__ __forceinline__ Weight finished(const Finisher &finisher, Sum sum) {
 
 /* The results of both passes have the type of the weights. */
 template <typename Sample, typename Weight, typename Sum>
-__global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Arguments arguments) {
+__global__ __launch_bounds__(THREADS) void sum_edges(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     auto *between = (Pair<Weight> *)shared;
     const Window &window = arguments.window;
@@ -83,11 +80,11 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
     __syncthreads();
     const bool marks_nan = isnan(missing.in), counts_valid = arguments.ending.mask.counting == COUNTS_VALID;
     const auto mark = (Sample)(marks_nan ? 0 : missing.in);
-    const int column = (int)threadIdx.x % width, x = x0 + column, row_step = THREADS / width,
-              step = window.dilation * image.channels;
-    const int first_row = (int)threadIdx.x < row_step * width ? (int)threadIdx.x / width : INT32_MAX;
+    const int column = (int)threadIdx.x % width, x = x0 + column, row_stride = THREADS / width,
+              stride = window.dilation * image.channels;
+    const int first_row = (int)threadIdx.x < row_stride * width ? (int)threadIdx.x / width : INT32_MAX;
     const Taps taps(x / image.channels - window.left, window.width, window.dilation, image.width);
-    for (int row = first_row; row < bottom - top; row += row_step) {
+    for (int row = first_row; row < bottom - top; row += row_stride) {
         const Sample *samples =
             (const Sample *)row_at(&in, top + row, image.height) + (x - window.left * image.channels);
         Sum sum = 0;
@@ -95,7 +92,7 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
         const auto add = [&](auto is_missing) {
 #pragma unroll 8
             for (int tap = taps.first; tap < taps.end; tap++) {
-                const Sample sample = __ldg(samples + tap * step);
+                const Sample sample = __ldg(samples + tap * stride);
                 const Weight weight = weights[tap];
                 sum += (Sum)weight * (Weight)(is_missing(sample) ? 0 : sample);
                 counted += is_missing(sample) ? 0 : weight;
@@ -112,7 +109,7 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
             finished<Sum, Weight>(arguments.across, (counts_valid ? counted : missed) * (Sum)arguments.unit)};
     }
     __syncthreads();
-    for (int row = first_row; row < height; row += row_step) {
+    for (int row = first_row; row < height; row += row_stride) {
         const int y = y0 + row;
         const Taps down(y - window.top, window.height, window.dilation, image.height);
         Sum sum = 0, counted = 0;
@@ -140,12 +137,13 @@ __global__ __launch_bounds__(THREADS) void sum_frame(const GRID_CONSTANT Argumen
 
 struct Layout {
     const void *kernel; /* nullptr for a stage that this is not made for */
-    size_t weight_bytes, shared_bytes;
+    SampleType weight_type;
+    size_t shared_bytes;
 };
 
 template <typename Sample, typename Weight, typename Sum>
 Layout use(const Window &window) {
-    return {(const void *)sum_frame<Sample, Weight, Sum>, sizeof(Weight),
+    return {(const void *)sum_edges<Sample, Weight, Sum>, type_of<Weight>(),
             sizeof(Pair<Weight>) * PATCH_SAMPLES *
                     (patch_rows(window) + (size_t)(window.height - 1) * window.dilation) +
                 sizeof(Weight) * (window.width + window.height)};
@@ -171,8 +169,9 @@ Layout lay_out(const Stage &stage) {
                                  : Layout{};
 }
 
-/* Rows above and below the image's inner part, and then the samples to its left and right. */
-void cut_frame(Arguments &arguments) {
+/* The four sides are the rows above and below the image's inner part, and the samples to its left and right.
+ */
+void cut_edges(Arguments &arguments) {
     const Window &window = arguments.window;
     const ImageFormat &image = arguments.ending.source;
     const int first = arguments.out.first, end = first + arguments.out.count,
@@ -195,103 +194,57 @@ void cut_frame(Arguments &arguments) {
     }
 }
 
-bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+bool run_edges(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
     Arguments arguments = launch.as<Arguments>();
     arguments.in = in;
     arguments.out = out;
     arguments.stack = stream->stack;
-    cut_frame(arguments);
+    cut_edges(arguments);
     const dim3 grid(arguments.sides[SIDES - 1].end, stream->stack.images);
-    return launch.inner->run(*launch.inner, stream, in, out, error) &&
+    return launch.first->run(*launch.first, stream, in, out, error) &&
            (grid.x == 0 ||
             queue_kernel(stream, launch.kernel, grid, THREADS, launch.shared_bytes, &arguments, error));
 }
 
-/* Of these algorithms, the one that does the inner part fastest. */
-template <bool ON_TENSOR_CORES>
-const GpuAlgorithm *choose_inner(const Task &task, double &cost) {
-    const GpuAlgorithm *const shared[] = {&gpu_shared_separable, &gpu_shared_box, &gpu_shared_terms, nullptr},
-                              *const tensor[] = {&gpu_tensor_short,
-                                                 &gpu_tensor_split,
-                                                 &gpu_tensor_deep,
-                                                 &gpu_tensor_short_holes,
-                                                 &gpu_tensor_split_holes,
-                                                 &gpu_tensor_deep_holes,
-                                                 nullptr};
-    const GpuAlgorithm *best = nullptr;
-    cost = INFINITY;
-    for (const GpuAlgorithm *const *algorithm = ON_TENSOR_CORES ? tensor : shared; *algorithm; algorithm++) {
-        const double own = inner_cost(task, **algorithm);
-        best = own < cost ? *algorithm : best;
-        cost = MIN(own, cost);
-    }
-    return best;
-}
+} // namespace
 
-template <bool ON_TENSOR_CORES>
-double cost(const Task &task) {
+double edges_cost(const Task &task) {
     constexpr double FIXED = 200, TAP = 8;
     const Stage &stage = *task.stage;
-    Shortcut shortcut;
-    if (stage.window.border != BORDER_ZERO || !stage_shortcut(&stage, &shortcut)) {
-        return INFINITY;
-    }
-    const Layout layout = lay_out(stage);
     const Window &window = stage.window;
-    const double share = MIN((double)window.dilation * (window.width / (double)stage.in.width +
-                                                        window.height / (double)stage.in.height),
-                             1);
-    double inner;
-    choose_inner<ON_TENSOR_CORES>(task, inner);
+    const Layout layout = lay_out(stage);
+    const double share =
+        window.dilation * (window.width / (double)stage.in.width + window.height / (double)stage.in.height);
     return layout.kernel && layout.shared_bytes <= task.device->shared_memory_limit
-               ? inner + share * (FIXED + TAP * (window.width + window.height)) +
+               ? MIN(share, 1) * (FIXED + TAP * (window.width + window.height)) +
                      launch_cost(stage.out) / task.images
                : INFINITY;
 }
 
-template <bool ON_TENSOR_CORES>
-bool prepare(Launch &launch, Error *error) {
+bool prepare_edges(Launch &launch, Error *error) {
     const Stage &stage = *launch.stage;
     const Pass &across = launch.convolution->across, &down = launch.convolution->down;
     const Layout layout = lay_out(stage);
-    const size_t count = (size_t)across.width + (size_t)down.height;
-    void *table = allocate(count, layout.weight_bytes, error);
-    for (size_t i = 0; table && i < count; i++) {
-        const bool is_across = i < (size_t)across.width;
-        store_exactly(table,
-                      across.whole                           ? IMGCONV_I32
-                      : layout.weight_bytes == sizeof(float) ? IMGCONV_F32
-                                                             : IMGCONV_F64,
-                      i,
-                      Arithmetic<double, double, double>::weight(is_across ? across : down,
-                                                                 is_across ? i : i - across.width));
-    }
-    double ignored;
-    if (!launch_upload(launch, table, count * layout.weight_bytes, error) ||
-        !launch_add_inner(launch, *choose_inner<ON_TENSOR_CORES>(launch, ignored), error)) {
-        return false;
-    }
-    launch.as<Arguments>() = {stage.ending,
-                              stage.window,
-                              make_finisher(across),
-                              make_finisher(down),
-                              stage.mask_load.weighting.unit,
-                              launch.weights,
-                              {},
-                              {},
-                              {},
-                              {}};
-    launch.run = run;
+    const int count = across.width + down.height;
+    const auto fill = [&](uint8_t *table) {
+        for (int i = 0; i < count; i++) {
+            store_exactly(table, layout.weight_type, i,
+                          i < across.width ? weight_as<double>(across, i)
+                                           : weight_as<double>(down, i - across.width));
+        }
+    };
+    const bool uploaded =
+        launch_upload<uint8_t>(launch, count * sample_size(layout.weight_type), fill, error);
+    Arguments &arguments = launch.as<Arguments>();
+    arguments.ending = stage.ending;
+    arguments.window = stage.window;
+    arguments.across = make_finisher(across);
+    arguments.down = make_finisher(down);
+    arguments.unit = stage.mask_load.weighting.unit;
+    arguments.weights = launch.weights;
+    launch.run = run_edges;
     launch.takes_stacks = true;
     launch.kernel = layout.kernel;
     launch.shared_bytes = layout.shared_bytes;
-    snprintf(launch.name, sizeof launch.name, "%.76s, and a frame", launch.inner->name);
-    return load_with_shared_memory(layout.kernel, *launch.device, error);
+    return uploaded && load_with_shared_memory(layout.kernel, *launch.device, error);
 }
-
-} // namespace
-
-const GpuAlgorithm gpu_shared_frame = {WHOLE_STAGE, prepare<false>, cost<false>,
-                                       "only a frame around the image needs its mask"};
-const GpuAlgorithm gpu_tensor_frame = {WHOLE_STAGE, prepare<true>, cost<true>,
-                                       nullptr,     nullptr,       lacks_tensor_cores};

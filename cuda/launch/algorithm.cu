@@ -1,4 +1,4 @@
-#include "kernels/algorithm.cuh"
+#include "launch/algorithm.cuh"
 
 bool launch_upload(Launch &launch, void *table, size_t bytes, Error *error) {
     static uint64_t uploads;
@@ -25,6 +25,10 @@ bool load_with_shared_memory(const void *kernel, const GpuDevice &device, Error 
 void launch_release(const Launch &launch) {
     if (launch.release) {
         launch.release(launch);
+    }
+    if (launch.first) {
+        launch_release(*launch.first);
+        free(launch.first);
     }
     if (launch.weights) {
         device_free(*launch.device, launch.on_callers_stream, launch.weights);

@@ -19,8 +19,9 @@ inline Unpremultiplier make_unpremultiplier(const Ending &ending) {
             1 / (float)ending.finish.divisor};
 }
 
-/* sum * gain / divisor, rounded and clamped; `scale` is about gain / divisor. The estimate errs low, by less
- * than one, so its remainder is below twice the divisor and comes out right in wrapping arithmetic. */
+/* Returns sum * gain / divisor, rounded and clamped; `scale` is about gain / divisor. The estimate errs low,
+ * by less than one, so its remainder is below twice the divisor and comes out right in wrapping arithmetic.
+ */
 __device__ inline unsigned rounded_quotient(int sum, unsigned gain, unsigned divisor, float scale,
                                             unsigned high) {
     const auto positive = (unsigned)max(sum, 0);
@@ -28,7 +29,7 @@ __device__ inline unsigned rounded_quotient(int sum, unsigned gain, unsigned div
     return min(estimate + (positive * gain + divisor / 2 - estimate * divisor >= divisor), high);
 }
 
-/* Means nothing unless the sum of alpha is positive. */
+/* Gives a pixel whose sum of alpha is positive. For any other pixel the result means nothing.  */
 __device__ inline unsigned unpremultiply_visible(const Unpremultiplier &how, int4 sums) {
     const float scale = __fdividef((float)how.gain, (float)sums.w);
     const auto colour = [&](int sum) { return rounded_quotient(sum, how.gain, sums.w, scale, how.high); };

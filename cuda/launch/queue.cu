@@ -6,10 +6,10 @@ namespace {
 
 constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 90;
 
-/* With this many rows of tiles, they fit a grid, and dividing by a reciprocal is exact. */
+/* Up to this many rows of tiles fit a grid, and dividing their number by a reciprocal is exact. */
 constexpr int MOST_STACKED_LINES = 32768;
 
-/* One thread per byte column, for MARGIN_ROWS rows. */
+/* A thread fills one byte column of the margins, for MARGIN_ROWS rows. */
 __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
 #if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
@@ -50,11 +50,11 @@ int tiles_down(const Geometry &geometry, int rows) {
     return CEIL_DIV(CEIL_DIV(rows, geometry.dilation), geometry.tile_rows);
 }
 
-/* `geometry` begins the kernel's arguments, and has the input of the first image. */
+/* `geometry` is the start of the kernel's arguments, and its `in` is that of the first image. */
 bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, const Rows &out, int images,
                   const uint8_t *first_output, Error *error) {
     void *argument_list[] = {&geometry};
-    const bool has_margins = geometry.staging.grain && geometry.staging.margin_stride;
+    const bool has_margins = geometry.staging.pitch && geometry.staging.margin_stride;
     bool launched = !has_margins || queue_margins(stream, geometry, images, error);
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -63,7 +63,7 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
     for (int skipped = 0; launched && !stream->is_dry_run && skipped < out.count;
          skipped += geometry.out.count) {
         geometry.out = rows_part(&out, skipped, most_rows);
-        geometry.watch.first_row = (int)((size_t)(geometry.out.data - first_output) / out.stride);
+        geometry.repair.first_row = (int)((size_t)(geometry.out.data - first_output) / out.stride);
         geometry.tiles_down = tiles_down(geometry, geometry.out.count);
         geometry.tile_lines = geometry.tiles_down * images;
         geometry.down_reciprocal = images > 1 ? CEIL_DIV(1U << 31, (unsigned)geometry.tiles_down) : 0;
@@ -71,7 +71,9 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
         if (launch.persistent) {
             grid = dim3((unsigned)MIN((size_t)grid.x * grid.y, (size_t)launch.resident_blocks), 1, grid.z);
         }
-        const bool starts_early = has_margins && launch.starts_early && out.count <= most_rows;
+        /* Only code that was compiled for it waits for the margins by itself. */
+        const bool starts_early = has_margins && launch.device->code_capability >= EARLY_LAUNCH_CAPABILITY &&
+                                  out.count <= most_rows;
         const cudaLaunchConfig_t configuration = {grid,           launch.block, launch.shared_bytes,
                                                   stream->handle, &early,       starts_early};
         launched = cuda_ok(cudaLaunchKernelExC(&configuration, launch.kernel, argument_list),
@@ -80,19 +82,36 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
     return launched;
 }
 
+bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    constexpr int MOST_STEPS = 48;
+    return queue_tiles(launch, stream, in, out, choose_tile_rows(launch, stream, out, MOST_STEPS), error);
+}
+
 } // namespace
 
-bool launch_use_staging(Launch &launch, int pitch, int grain, Error *error) {
-    Staging &staging = launch.as<Geometry>().staging;
-    const int threads = (int)(launch.block.x * launch.block.y);
-    staging.pitch = pitch;
-    staging.grain = grain;
-    staging.lanes = MIN(pitch / grain, threads);
-    staging.groups = threads / staging.lanes;
-    staging.lanes_reciprocal = CEIL_DIV(1 << RECIPROCAL_BITS, staging.lanes);
-    /* Only code that was compiled for it waits for the margins by itself. */
-    launch.starts_early = launch.device->code_capability >= EARLY_LAUNCH_CAPABILITY;
-    return load_kernel((const void *)fill_margins, error);
+bool launch_use_kernel(Launch &launch, const KernelShape &shape, Error *error) {
+    auto &geometry = launch.as<Geometry>();
+    const int threads = (int)(shape.block.x * shape.block.y);
+    (KernelShape &)launch = shape;
+    launch.run = run_tiles;
+    launch.takes_stacks = true;
+    geometry.tiles_across =
+        CEIL_DIV(launch.pass->out.width * geometry.pixel_bytes, MAX(geometry.tile_bytes, 1));
+    if (shape.pitch) {
+        Staging &staging = geometry.staging;
+        staging.pitch = shape.pitch;
+        staging.copy_bytes = shape.copy_bytes;
+        staging.lanes = MIN(shape.pitch / shape.copy_bytes, threads);
+        staging.groups = threads / staging.lanes;
+        staging.lanes_reciprocal = CEIL_DIV(1 << RECIPROCAL_BITS, staging.lanes);
+    }
+    int per_multiprocessor = 0;
+    const bool loaded = load_with_shared_memory(shape.kernel, *launch.device, error) &&
+                        cuda_ok(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                                    &per_multiprocessor, shape.kernel, threads, shape.shared_bytes),
+                                "load a kernel", error);
+    launch.resident_blocks = MAX(per_multiprocessor, 1) * launch.device->multiprocessors;
+    return loaded && (!shape.pitch || load_kernel((const void *)fill_margins, error));
 }
 
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
@@ -102,7 +121,7 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
     const GpuStack stack = stream->stack;
     geometry.tile_rows = tile_rows;
     geometry.stack_rows = stack.rows;
-    geometry.watch.cells = geometry.watch.has_cells ? stream->slots[SLOT_WORK_B].data + 1 : nullptr;
+    geometry.repair.cells = geometry.repair.has_cells ? stream->slots[SLOT_WORK_B].data + 1 : nullptr;
     const int at_once =
         out.count > GRID_ROWS ? 1 : MAX(MOST_STACKED_LINES / tiles_down(geometry, out.count), 1);
     bool launched = true;

@@ -2,14 +2,14 @@
  * multiply-add: 0.078 ps on an H100, where a byte read or written takes 4.5 of them. */
 #pragma once
 
-#include "parts/task.cuh"
+#include "launch/task.cuh"
 
 /* The cost of a multiply-add of doubles. */
 inline double double_cost(const GpuDevice &device) {
     return device.double_slowness / 2.0;
 }
 
-/* Of starting a kernel, which counts on small images. */
+/* The cost of starting a kernel, which matters on small images. */
 inline double launch_cost(const ImageFormat &out) {
     constexpr double LAUNCH = 3e7;
     return LAUNCH / ((double)row_samples(&out) * out.height);
@@ -18,7 +18,7 @@ inline double launch_cost(const ImageFormat &out) {
 /* The outputs that a block makes at a time, and how many blocks keep a multiprocessor busy. */
 struct TileShape {
     int samples, rows, to_fill;
-    int least_rows = 0; /* that a tile costs, if the kernel skips the rest below a flat image */
+    int least_rows = 0; /* the fewest rows that a tile costs, if it skips those below a flat image */
 };
 
 /* A kernel pays for whole tiles, however thin the image, and for a full GPU, however small. */
