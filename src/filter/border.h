@@ -10,8 +10,7 @@ typedef enum {
     BORDER_REFLECT101,
     BORDER_WRAP,
     BORDER_VALID, /* no window leaves the image; anything outside reads as zero */
-    BORDER_IGNORE /* only a filter has this. Its passes have zeros outside, and a mask says that they are
-                     missing */
+    BORDER_IGNORE /* a pass never has this: it has BORDER_ZERO, and a mask leaves the zeros out */
 } Border;
 
 /* After how many positions a border comes round again; 0 if it does not. */

@@ -28,8 +28,9 @@ Border filter_border(const Filter *filter) {
     return filter->modifiers.has_border ? filter->modifiers.border : filter->kind->default_border;
 }
 
-/* --sigma-y is that of the first Gaussian that is one, and a second keeps its ratio to that. */
-static double sigma_down(const Filter *filter, int which) {
+/* --sigma-y is the vertical sigma of the first Gaussian whose sigma is not 0. A second Gaussian keeps its
+ * ratio to that one. */
+static double vertical_sigma(const Filter *filter, int which) {
     const double given = filter->modifiers.sigma_y, first = filter->sigma, second = filter->second_sigma;
     if (which == 0) {
         return first == 0 && second > 0 ? 0 : given;
@@ -37,20 +38,21 @@ static double sigma_down(const Filter *filter, int which) {
     return second == 0 ? 0 : first == 0 ? given : given * (second / first);
 }
 
-Bell filter_bell(const Filter *filter, int which) {
+Gaussian filter_gaussian(const Filter *filter, int which) {
     const double across = which ? filter->second_sigma : filter->sigma;
     const int reach = filter->modifiers.has_derivative ? DERIVATIVE_REACH : filter->reach;
-    Bell bell = {.sigmas = {across, filter->modifiers.has_sigma_y ? sigma_down(filter, which) : across}};
+    Gaussian gaussian = {
+        .sigmas = {across, filter->modifiers.has_sigma_y ? vertical_sigma(filter, which) : across}};
     for (int axis = 0; axis < 2; axis++) {
-        const double radius = filter->reach ? ceil(reach * bell.sigmas[axis]) : filter->radius;
-        bell.radii[axis] = bell.sigmas[axis] > 0 ? (int)MIN(radius, MAX_RADIUS + 1) : 0;
+        const double radius = filter->reach ? ceil(reach * gaussian.sigmas[axis]) : filter->radius;
+        gaussian.radii[axis] = gaussian.sigmas[axis] > 0 ? (int)MIN(radius, MAX_RADIUS + 1) : 0;
     }
-    return bell;
+    return gaussian;
 }
 
 static int radius_on_axis(const Filter *filter, int axis) {
     if (filter->kind->takes & TAKES_SIGMA_Y) {
-        return MAX(filter_bell(filter, 0).radii[axis], filter_bell(filter, 1).radii[axis]);
+        return MAX(filter_gaussian(filter, 0).radii[axis], filter_gaussian(filter, 1).radii[axis]);
     }
     return axis && filter->modifiers.has_radius_y ? filter->modifiers.radius_y : filter->radius;
 }

@@ -10,7 +10,7 @@ enum { MAX_RADIUS = 4096, MAX_KERNEL_SPAN = 1 << 16 };
 /* Printed weights seldom sum to just 1. Within this margin an opaque 8-bit pixel stays opaque. */
 #define UNIT_SUM_MARGIN 1.5e-3
 
-/* All zero means that none was given. */
+/* The options that follow a filter and change it. All zero means that none was given. */
 typedef struct {
     bool has_border, has_bias, has_anchor, has_sigma_y, has_radius_y, has_derivative;
     bool normalize, absolute, flip;
@@ -30,7 +30,7 @@ enum {
     TAKES_KERNEL_SIZE = 16
 };
 
-/* Those that are given, as a mask of the above. */
+/* Which of those modifiers are given, as TAKES_ bits. modifiers_keep drops the others. */
 unsigned modifiers_given(const Modifiers *modifiers);
 void modifiers_keep(Modifiers *modifiers, unsigned mask);
 
@@ -48,7 +48,7 @@ typedef struct {
     bool (*parse)(Filter *filter, const char *text, Error *error);
     /* What its convolutions multiply a flat image by, and whether the filter has no negative weight. */
     double (*gain)(const Filter *filter, bool *nonnegative);
-    /* Adds the convolutions and the steps around them to a stage, with the help of draft.h. */
+    /* Adds the load, the convolutions and the ending to a stage, with the help of draft.h. */
     bool (*build)(Draft *draft, Error *error);
     /* These may be NULL. The first refuses a senseless filter and gives notes on a doubtful one, and the
      * second gives lines for --explain. */
@@ -56,9 +56,9 @@ typedef struct {
     void (*explain)(const Filter *filter, const Notes *out);
     /* Its convolutions are averages whatever its modifiers, so alpha can always weight them. */
     bool always_averages;
-    bool is_difference; /* of those averages, so a flat image gives 0 whatever `gain` says */
+    bool is_difference; /* it subtracts such averages, so a flat image gives 0 whatever `gain` says */
     bool is_magnitude;  /* its result is never negative, though its weights are */
-    unsigned takes;
+    unsigned takes;     /* TAKES_ bits */
 } FilterKind;
 
 const FilterKind *filter_kind_at(int index); /* NULL past the last */
@@ -67,7 +67,7 @@ struct Filter {
     const FilterKind *kind;
     char *name; /* for messages: "--blur 3", "sharpen.txt" */
     int radius;
-    int reach; /* in sigmas, if the radius follows from those; else 0 */
+    int reach; /* the radius in sigmas; 0 if `radius` gives it in pixels */
     double sigma, second_sigma, amount, threshold;
     char *kernel_source; /* a file, a name or numbers, from which the job reads `kernel` */
     KernelData kernel;   /* all zero in a filter that has a radius instead */
@@ -82,30 +82,31 @@ void filter_free(Filter *filter);
 typedef struct {
     double sigmas[2];
     int radii[2];
-} Bell;
+} Gaussian;
 
 enum { BLUR_REACH = 3, DERIVATIVE_REACH = 4 };
 
-Bell filter_bell(const Filter *filter, int which); /* 0, or 1 for that of the second sigma */
+Gaussian filter_gaussian(const Filter *filter, int which); /* `which` is 1 for the second Gaussian of --dog */
 
 const char *border_name(int border); /* NULL past the last */
 Border filter_border(const Filter *filter);
 int filter_width(const Filter *filter);
 int filter_height(const Filter *filter);
-Window filter_window(const Filter *filter); /* around its anchor, whatever the border */
+Window filter_window(const Filter *filter); /* lies around the anchor, even under --border valid */
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 
 /* Whether its sums are weighted means, or multiples of those, which can do without some samples. */
 bool filter_averages(const Filter *filter);
 
-/* Of a kernel's weights, the sum of the negative ones as a share of the sum of all. 0 for other filters. */
+/* The sum of a kernel's negative weights, as a share of the sum of all its weights. It is 0 for other
+ * filters. */
 double filter_negative_share(const Filter *filter);
 
 /* What the whole filter, with its divisor, multiplies a flat image by. */
 double filter_weight_sum(const Filter *filter);
 
-/* What can be refused, or remarked on, without an image. */
+/* Refuses the filter, or gives notes on it, as far as that needs no image. */
 bool filter_check(const Filter *filter, const Notes *notes, Error *error);
 
 /* ---- For the kinds ---- */
@@ -116,11 +117,11 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
 
 bool filter_check_radius(const Filter *filter, Error *error);
 
-/* For an option that takes just a positive sigma. */
+/* Parses an option that takes just a positive sigma. */
 bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error);
 
 /* The `gain` of a kind whose weights sum to zero. */
 double filter_zero_gain(const Filter *filter, bool *nonnegative);
 
-/* That of the blurs inside a filter whose closing step applies --divisor. */
+/* The `gain` of a kind whose convolutions are blurs, and whose ending applies --divisor. */
 double filter_unit_gain(const Filter *filter, bool *nonnegative);

@@ -57,37 +57,38 @@ static double limb_norm(const double *units, size_t limb, double norm, double on
     return limb > 0 ? units[limb - 1] / units[limb] * ones / 2 : norm / units[0] + (units[0] > 1) * ones / 2;
 }
 
-/* The load is the largest, over the results, of the sum of largest sample times norm of weights. */
-static double load_in_base(const Pass *pass, const WeightSizes *sizes, double base, Limbs *limbs) {
+/* Cuts numbers into limbs of this base. For each result, the error grows with the sum of the largest sample
+ * times the norm of the weights, over its pairs of limbs. This returns the largest such sum. */
+static double product_bound_in_base(const Pass *pass, const WeightSizes *sizes, double base, Limbs *limbs) {
     fill_units(limbs->samples, limbs->count.samples, base);
     fill_units(limbs->weights, limbs->count.weights, base);
     fill_units(limbs->results, limbs->count.results, base);
-    double loads[MOST_RESULTS] = {0}, largest = 0;
+    double bounds[MOST_RESULTS] = {0}, largest = 0;
     for (size_t i = 0; i < limbs->count.samples; i++) {
         for (size_t j = 0; j < limbs->count.weights; j++) {
-            loads[i + j] += limb_norm(limbs->samples, i, (double)pass->sample_bound, 1) *
-                            limb_norm(limbs->weights, j, sizes->norm, sqrt(sizes->nonzero));
-            largest = MAX(largest, loads[i + j]);
+            bounds[i + j] += limb_norm(limbs->samples, i, (double)pass->sample_bound, 1) *
+                             limb_norm(limbs->weights, j, sizes->norm, sqrt(sizes->nonzero));
+            largest = MAX(largest, bounds[i + j]);
         }
     }
     return limbs->results[0] < 0x1p63 ? largest : INFINITY;
 }
 
 double choose_whole_units(const Pass *pass, const WeightSizes *sizes, Limbs *limbs) {
-    double lowest = load_in_base(pass, sizes, 2, limbs);
+    double lowest = product_bound_in_base(pass, sizes, 2, limbs);
     for (int bits = 2; limbs->count.results > 1 && bits <= MOST_LIMB_BITS; bits++) {
         Limbs tried = *limbs;
-        const double load = load_in_base(pass, sizes, 1 << bits, &tried);
-        if (load < lowest) {
-            lowest = load;
+        const double bound = product_bound_in_base(pass, sizes, 1 << bits, &tried);
+        if (bound < lowest) {
+            lowest = bound;
             *limbs = tried;
         }
     }
     return lowest;
 }
 
-bool stays_exact(double load, double points) {
-    return load * sqrt(2 * points) * relative_error(points) < EXACT_ERROR;
+bool stays_exact(double bound, double points) {
+    return bound * sqrt(2 * points) * relative_error(points) < EXACT_ERROR;
 }
 
 LimbCounts count_real_limbs(const Pass *pass) {

@@ -28,7 +28,8 @@ SHARED_INLINE double round_to_unit(double value, double unit) {
 #define WILD_SIZE 0x1p300
 enum { HOLDS_NONZERO = 1, HOLDS_WILD = 2, HOLDS_NAN = 4 };
 
-/* Half of what is promised of float results, which leaves room for the later roundings. */
+/* The error allowed in a transform is half of what is promised of float results, which leaves room for the
+ * later roundings. */
 SHARED_INLINE double real_tolerance(SampleType result) {
     return result == IMGCONV_F32 ? 0.5e-5 : 0.5e-12;
 }
@@ -46,24 +47,25 @@ typedef struct {
 } Limbs;
 
 typedef struct {
-    double norm, nonzero; /* the 2-norm, and a count */
-    size_t peak;          /* the index of the largest in size */
+    double norm, nonzero; /* their 2-norm, and how many are not 0 */
+    size_t peak;          /* the index of the weight that is largest in size */
 } WeightSizes;
 
 static inline double weight_of(const Pass *pass, size_t index) {
     return pass->real ? pass->real[index] : (double)pass->whole[index];
 }
 
-/* If so, this also measures the weights. */
+/* Whether an FFT can take the pass. If it can, this also measures the weights. */
 bool suits_fourier(const Pass *pass, WeightSizes *sizes);
 
 double fourier_weight_limb(const Limbs *limbs, double weight, size_t limb);
 
-/* Fills in the units that suit the counts of a pass with whole weights. Returns a load for stays_exact. */
+/* Fills in the units that suit the counts of a pass with whole weights. Returns the bound that stays_exact
+ * takes. */
 double choose_whole_units(const Pass *pass, const WeightSizes *sizes, Limbs *limbs);
-bool stays_exact(double load, double points);
+bool stays_exact(double bound, double points);
 
-/* Real weights: one limb for F32 results, and else a whole limb and a remainder. */
+/* Real weights have one limb for F32 results, and else a whole limb and a remainder. */
 LimbCounts count_real_limbs(const Pass *pass);
 
 typedef struct {
@@ -75,13 +77,14 @@ typedef struct {
 /* Fills in the units for real weights, but for those that fit_real_samples sets. */
 RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double points, Limbs *limbs);
 
-/* A power of two. `count` numbers of this norm, rounded to it, have a norm of at most `room` units. */
+/* Returns a unit that is a power of two. `count` numbers of this norm, rounded to it, have a norm of at most
+ * `room` units. */
 SHARED_INLINE double unit_within(double room, double norm, double count) {
     return ldexp(2.0, ilogb(norm / (room - sqrt(count) / 2)));
 }
 
-/* Of a tile, from the sum of the squares of its samples. The addition makes up for all that underflows, in
- * the squares and in the transforms. */
+/* The norm of a tile, from the sum of the squares of its samples. The addition makes up for all that
+ * underflows, in the squares and in the transforms. */
 SHARED_INLINE double sample_norm(double squares) {
     return sqrt(squares) + 1 / WILD_SIZE;
 }

@@ -40,7 +40,7 @@ Missing missing_between(double in, double wanted, const ImageFormat *out) {
     const bool fits = mark_fits(out, &missing.out);
     if (sample_is_float(out->type)) {
         missing.out = fits ? missing.out : NAN;
-        /* Not a denormal, which some programs read as zero. */
+        /* The substitute for 0 is not a denormal, since some programs read those as 0. */
         missing.substitute = missing.out == 0           ? FLT_MIN
                              : out->type == IMGCONV_F32 ? nextafterf((float)missing.out, 0)
                                                         : nextafter(missing.out, 0);

@@ -1,14 +1,16 @@
-/* The value that marks a sample as missing. Alpha is never missing. CUDA code includes this too. */
+/* A hole is a missing sample, and the mark is the value that stands for one. Alpha has no holes. CUDA code
+ * includes this too. */
 #pragma once
 
 #include "filter/pass.h"
 
-/* Of a step from one image to another. All zero means that nothing is marked. */
+/* How holes are marked in an input and in the output that is made from it. All zero means that there are no
+ * holes. */
 typedef struct {
     bool is_marked;
     bool fills;        /* a missing sample gets a result like any other, if there is one */
     double in, out;    /* the marks; either may be NaN */
-    double substitute; /* for a valid result that would equal `out` */
+    double substitute; /* replaces a valid result that would equal `out` */
 } Missing;
 
 /* Whether samples of this format can have the value, which is then rounded as they would round it. A picture
@@ -29,7 +31,8 @@ SHARED_INLINE bool is_hole_at(const Missing *missing, const ImageFormat *format,
            is_mark(missing->in, load_real(row, format->type, i));
 }
 
-/* Marks a result that has been stored as missing, or else makes sure that it does not look so. */
+/* Replaces a stored result by the mark if it is missing. Otherwise it makes sure that the result is not the
+ * mark. */
 SHARED_INLINE void missing_settle(const Missing *missing, bool is_missing, void *row, SampleType type,
                                   size_t i) {
     if (is_missing || load_real(row, type, i) == missing->out) {

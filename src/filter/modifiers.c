@@ -1,7 +1,5 @@
 /* Which modifiers go with which filters. */
-#include <stdio.h>
-#include <string.h>
-
+#include "core/memory.h"
 #include "filter/filter.h"
 
 unsigned modifiers_given(const Modifiers *modifiers) {
@@ -23,10 +21,8 @@ bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error) {
     const int first = __builtin_ctz(mask);
     char takers[256] = "";
     for (int i = 0; filter_kind_at(i); i++) {
-        const size_t used = strlen(takers);
         if (filter_kind_at(i)->takes >> first & 1) {
-            snprintf(takers + used, sizeof takers - used, "%s--%s", used ? ", " : "",
-                     filter_kind_at(i)->option.name);
+            append_text(takers, sizeof takers, "%s--%s", *takers ? ", " : "", filter_kind_at(i)->option.name);
         }
     }
     return FAIL_CALL(error, "--%s has no meaning for %s; it goes after %s", names[first], filter_name,

@@ -12,7 +12,7 @@ typedef struct {
      * the half that rounds. The divisor is positive, and sum + offset cannot overflow. */
     int64_t offset, divisor, low, high;
     /* Float outputs: sum / real_divisor + real_bias. From a whole sum this is done in double precision and
-     * in just these two steps, so that the bytes are the same everywhere. Real weights already hold the
+     * in just these two operations, so that the bytes are the same everywhere. Real weights already hold the
      * divisor, so theirs is 1. */
     double real_divisor, real_bias;
 } Finish;
@@ -51,7 +51,7 @@ typedef struct {
      * output: F32 to F32 may be summed in single precision (within 1e-5 of sum |w x|), all else in double. */
     int64_t *whole;
     double *real;
-    /* With `whole`, bounds on magnitudes: of a weight, of a sample, and of any partial sum (below 2^62). */
+    /* With `whole`, these bound the size of a weight, of a sample, and of any partial sum (below 2^62). */
     int64_t weight_bound, sample_bound, sum_bound;
     Finish finish;
     int lag; /* if not 0, the weights follow a spline, and running.h has a faster way to their sums */
@@ -82,7 +82,8 @@ typedef struct {
     bool has_dense, has_split;
     Pass dense;
     Pass across, down; /* the split form: a one-row pass, then a one-column pass over its output */
-    bool down_first;   /* the other way round; only where one pass has a lag, and then without a dense form */
+    bool
+        down_first; /* the pass down comes first; only where one pass has a lag, and there is no dense form */
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;

@@ -5,16 +5,16 @@
 #include "core/memory.h"
 #include "filter/weights.h"
 
-enum { MOST_CONVERSIONS = 2 }; /* besides one for each filter */
+enum { MOST_CONVERSIONS = 2 }; /* stages that only convert, besides one after each filter */
 
 typedef struct {
     Plan *plan;
     const PlanOptions *options;
     int64_t magnitude;
-    ImageFormat picture; /* as it was given */
-    double result_mark;  /* that the result is to have, if it can */
-    int light_white;     /* or 0 */
-    bool keeps_digits;   /* of a whole picture, whose filters then do not round */
+    ImageFormat picture; /* the input as it was given */
+    double result_mark;  /* the mark that the result is to have, if it can hold that */
+    int light_white;     /* the white of linear light; 0 without --linear */
+    bool keeps_digits;   /* the filters of a chain on an integer picture do not round their results */
 } Planner;
 
 /* Adds a stage that only converts. Its output's mark is `wanted_mark`, if the new type can hold that. */
@@ -49,8 +49,8 @@ static void set_curve(const Planner *planner, bool decodes, Conversion *conversi
     conversion->new_white = decodes ? light_white : white;
 }
 
-/* Whole numbers give the same bytes everywhere. But 24 bits of light times 16 of alpha leave none for
- * weights. */
+/* Linear light is kept in whole numbers where it can be, since those give the same bytes everywhere. But 24
+ * bits of light times 16 of alpha would leave no bits for the weights. */
 static bool decode(Planner *planner, Error *error) {
     const ImageFormat *in = &planner->picture;
     if (in->maxval == 0 || sample_is_float(in->type)) {
@@ -66,7 +66,7 @@ static bool decode(Planner *planner, Error *error) {
     return true;
 }
 
-/* In the levels that a bias counts in, which under --linear are those of light. */
+/* Mid-grey as a bias. Under --linear, a bias counts in levels of linear light. */
 static double mid_grey(const Planner *planner) {
     const double white = planner->picture.maxval;
     const double level = mid_grey_level(&planner->picture);
@@ -77,7 +77,7 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     Plan *plan = planner->plan;
     const PlanOptions *options = planner->options;
     const bool is_final = is_last && !planner->light_white && (options->as_data || !planner->keeps_digits);
-    StageWishes wishes = {
+    StageOptions stage_options = {
         options->alpha,
         RESULT_PICTURE,
         options->type,
@@ -93,16 +93,16 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     const bool stays_picture =
         !is_last && planner->keeps_digits && plan->out.has_alpha && plan->out.maxval > 0;
     if (stays_picture) {
-        wishes.result = RESULT_TYPED;
-        wishes.type = IMGCONV_F64;
+        stage_options.result = RESULT_TYPED;
+        stage_options.type = IMGCONV_F64;
     } else if (is_last && options->as_data && !planner->light_white) {
-        wishes.result = options->has_type ? RESULT_TYPED : RESULT_DATA;
+        stage_options.result = options->has_type ? RESULT_TYPED : RESULT_DATA;
     } else if (planner->keeps_digits) {
-        wishes.result = RESULT_DATA;
+        stage_options.result = RESULT_DATA;
     }
     Stage *stage = &plan->stages[plan->count++];
     *stage = (Stage){filter, .in = plan->out};
-    if (!draft_stage(stage, &wishes, &planner->magnitude, error)) {
+    if (!draft_stage(stage, &stage_options, &planner->magnitude, error)) {
         return false;
     }
     stage->out.maxval = stays_picture ? stage->in.maxval : stage->out.maxval;
@@ -117,7 +117,8 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     return true;
 }
 
-/* A lone convolution takes the conversions as its own steps, so that a back end can do all three at once. */
+/* A lone convolution takes the decoding as its load and the encoding as its ending, so that a back end can do
+ * all three at once. */
 static void join_light(Plan *plan) {
     Stage *stages = plan->stages, joined = stages[1];
     if (plan->count != 3 || joined.ending.kind != END_PLAIN || joined.ending.keep_alpha ||

@@ -6,15 +6,15 @@
 typedef struct {
     AlphaMode alpha;
     bool as_data;  /* the last result is neither clamped nor, unless it is whole, rounded */
-    bool has_type; /* with as_data: it has this type, I32 or wider, where the input allows */
+    bool has_type; /* with as_data: the result has `type`, I32 or wider, where the input allows */
     SampleType type;
-    Size crop; /* or 0 */
+    Size crop; /* 0 for none */
     bool in_linear_light, unrounded;
     bool centres; /* the last filter gets the bias that turns 0 into mid-grey */
     bool has_no_data, fills;
     bool mark_is_spare; /* no_data lies outside the samples' range, so a data result takes NaN or its least
                            value */
-    bool marks_floats_with_nan; /* in a float result, whatever no_data is */
+    bool marks_floats_with_nan; /* a float result marks its holes with NaN, whatever no_data is */
     double no_data;
 } PlanOptions;
 
@@ -43,6 +43,6 @@ static inline const double *plan_mark(const Plan *plan) {
     return plan->is_marked ? &plan->mark : NULL;
 }
 
-size_t plan_weight_bytes(const Plan *plan); /* of its passes and its filters' kernels */
+size_t plan_weight_bytes(const Plan *plan); /* that its passes and its filters' kernels hold */
 int plan_halo_rows(const Plan *plan);       /* how many more rows go into a band than come out */
 bool plan_wraps(const Plan *plan);

@@ -12,7 +12,7 @@
 
 #include "filter/pass.h"
 
-enum { RUNNING_ORDER = 3 }; /* plain running sums, and edges */
+enum { RUNNING_ORDER = 3 }; /* the number of plain running sums, and of edges */
 
 /* Positions count from the output's first tap, and may lie before it. */
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
  * weight * (near - far). Singles count as pairs do. A pass with no lag is its singles and nothing more. */
 typedef struct {
     int lag, singles, pairs;
-    bool has_narrow_pairs; /* their weights fit 16 bits, and their sum 32 */
+    bool has_narrow_pairs; /* the pairs' weights fit 16 bits, and their sum fits 32 */
     RunningTap *taps;
 } RunningSums;
 

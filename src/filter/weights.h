@@ -34,8 +34,8 @@ bool weights_split_whole(const int64_t *weights, int width, int height, int64_t 
 bool weights_split_real(const double *weights, int width, int height, double tolerance, double *across,
                         double *down);
 
-/* e to the -x from + - * / alone: libm's exp differs in the last bit between platforms. */
+/* Computes e to the -x from + - * / alone: libm's exp differs in the last bit between platforms. */
 double weights_decay(double x);
 
-/* 2 * radius + 1 weights that sum to 1. */
+/* Writes 2 * radius + 1 weights that sum to 1. */
 void weights_gaussian(double sigma, int radius, double *weights);

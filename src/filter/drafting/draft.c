@@ -47,20 +47,20 @@ static bool fit_window(Draft *draft, Size crop, Error *error) {
     return image_check_size(shape->out.width, shape->out.height, shape->out.channels, error);
 }
 
-static AlphaMode resolve_alpha(const Draft *draft, AlphaMode wanted, double gain, bool nonnegative) {
+static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, bool nonnegative) {
     const Filter *filter = draft->stage->filter;
-    if (!draft->request.shape.out.has_alpha || wanted == ALPHA_INDEPENDENT) {
+    if (!draft->request.shape.out.has_alpha || mode == ALPHA_INDEPENDENT) {
         return ALPHA_INDEPENDENT;
     }
     if (filter->kind->always_averages) {
-        return wanted == ALPHA_KEEP || draft->stage->in.maxval == 0 ? ALPHA_KEEP : ALPHA_WEIGHTED;
+        return mode == ALPHA_KEEP || draft->stage->in.maxval == 0 ? ALPHA_KEEP : ALPHA_WEIGHTED;
     }
     /* Weighting divides by the filtered alpha, which means something for averages only. */
     const bool can_weight =
         gain > 0 && filter_bias(filter) == 0 && !filter->modifiers.absolute && draft->stage->in.maxval > 0;
     const bool is_average = nonnegative && fabs(gain - 1) < UNIT_SUM_MARGIN;
-    return can_weight && (wanted == ALPHA_WEIGHTED || (wanted == ALPHA_AUTO && is_average)) ? ALPHA_WEIGHTED
-                                                                                            : ALPHA_KEEP;
+    return can_weight && (mode == ALPHA_WEIGHTED || (mode == ALPHA_AUTO && is_average)) ? ALPHA_WEIGHTED
+                                                                                        : ALPHA_KEEP;
 }
 
 static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *request, Error *error) {
@@ -72,7 +72,7 @@ static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *r
     return built;
 }
 
-/* A step has one type for all its terms. */
+/* An ending has one type for the sums of all its terms, so this gives them the widest. */
 static SampleType widen_sums(Stage *stage) {
     const SampleType first = last_pass(stage->convolutions)->out.type,
                      second = last_pass(&stage->convolutions[stage->convolution_count - 1])->out.type;
@@ -90,7 +90,7 @@ static SampleType widen_sums(Stage *stage) {
     return type;
 }
 
-Ending *draft_close(Draft *draft, EndingKind kind) {
+Ending *draft_ending(Draft *draft, EndingKind kind) {
     Stage *stage = draft->stage;
     const LinearRequest *request = &draft->request;
     const Modifiers *modifiers = &stage->filter->modifiers;
@@ -103,7 +103,8 @@ Ending *draft_close(Draft *draft, EndingKind kind) {
         stage->out.type = typed ? request->type : from_floats ? stage->out.type : IMGCONV_F64;
         stage->out.maxval = 0;
     }
-    /* The sign goes after the division, but a finish drops it first. */
+    /* --abs applies after the division, but a Finish applies it before, so the divisor's sign is dropped too.
+     */
     const double divisor = filter_divisor(stage->filter);
     const bool weights_alpha = stage->alpha == ALPHA_WEIGHTED,
                is_weighted = weights_alpha || draft->has_masks;
@@ -154,7 +155,8 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
     if (!add_convolution(draft, weigh, &request, error)) {
         return false;
     }
-    /* Where sums are rounded, weights are scaled up like the samples so that they keep as many digits. */
+    /* Where sums are rounded, the weights of alpha or of the mask are scaled up to the size of samples, so
+     * that they keep as many digits. */
     const Convolution *convolution = &draft->added.convolution;
     const bool needs_no_unit =
         draft->added.exact || convolution->dense.whole || (draft->has_masks && first_pass(convolution)->real);
@@ -165,8 +167,8 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
     return true;
 }
 
-/* Dividing by the mask's sum cancels the filter's gain, so the step puts it back: as a fraction, where the
- * result must be exact. */
+/* Dividing by the mask's sum cancels the filter's gain, so the ending puts the gain back. Where the result
+ * must be exact, it does that as a fraction. */
 static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
     enum { LARGEST_NUMERATOR = 1 << 30 };
     const Filter *filter = draft->stage->filter;
@@ -177,7 +179,7 @@ static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
     const double gain = filter->kind->gain(filter, &nonnegative),
                  whole_sum = floor(gain * (double)draft->added.sum_gain + 0.5);
     int64_t above, below;
-    Ending *ending = draft_close(draft, END_SUM);
+    Ending *ending = draft_ending(draft, END_SUM);
     const bool is_fraction = draft->added.exact &&
                              as_fraction(whole_sum / (double)draft->added.sum_gain, &above, &below) &&
                              above < LARGEST_NUMERATOR;
@@ -192,7 +194,7 @@ static bool draft_weighted(Draft *draft, Weigher *weigh, Error *error) {
     if (!draft_sums(draft, weigh, error)) {
         return false;
     }
-    Ending *ending = draft_close(draft, END_UNPREMULTIPLY);
+    Ending *ending = draft_ending(draft, END_UNPREMULTIPLY);
     ending->finish.divisor = draft->added.sum_gain * ending->gains[0];
     ending->finish.offset = ending->finish.divisor / 2;
     ending->finish.real_divisor = (double)ending->finish.divisor;
@@ -224,7 +226,7 @@ static int64_t sample_bound(const ImageFormat *format, int64_t magnitude) {
 
 static bool build(Draft *draft, Filter *filter, Error *error) {
     Stage *stage = draft->stage;
-    if (!fit_window(draft, draft->wishes->crop, error)) {
+    if (!fit_window(draft, draft->options->crop, error)) {
         return false;
     }
     stage->window = pass_window(&draft->request.shape);
@@ -233,9 +235,9 @@ static bool build(Draft *draft, Filter *filter, Error *error) {
     const bool mixes_pixels =
         stage->window.width > 1 || stage->window.height > 1 || filter->kind->always_averages;
     const bool has_holes =
-        draft->wishes->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
+        draft->options->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
     stage->brightens = gain > 1.001;
-    stage->alpha = resolve_alpha(draft, draft->wishes->alpha, gain, nonnegative);
+    stage->alpha = resolve_alpha(draft, draft->options->alpha, gain, nonnegative);
     draft->has_masks = has_holes && mixes_pixels && filter_averages(filter);
     if (has_holes && !draft->has_masks && stage->alpha == ALPHA_WEIGHTED) {
         stage->alpha = ALPHA_KEEP;
@@ -245,21 +247,21 @@ static bool build(Draft *draft, Filter *filter, Error *error) {
     return filter->kind->build(draft, error) && (!has_holes || holes_complete(draft, error));
 }
 
-bool draft_stage(Stage *stage, const StageWishes *wishes, int64_t *magnitude, Error *error) {
+bool draft_stage(Stage *stage, const StageOptions *options, int64_t *magnitude, Error *error) {
     const Filter *given = stage->filter;
     Filter filter = *given;
-    filter.modifiers.has_bias |= wishes->centre != 0;
-    filter.modifiers.bias = (filter.modifiers.bias + wishes->centre) * wishes->level;
-    filter.kernel.bias *= wishes->level;
-    filter.threshold *= wishes->level;
-    const bool is_data = wishes->result == RESULT_PICTURE && stage->in.maxval == 0;
-    Draft draft = {stage, wishes,
+    filter.modifiers.has_bias |= options->centre != 0;
+    filter.modifiers.bias = (filter.modifiers.bias + options->centre) * options->level;
+    filter.kernel.bias *= options->level;
+    filter.threshold *= options->level;
+    const bool is_data = options->result == RESULT_PICTURE && stage->in.maxval == 0;
+    Draft draft = {stage, options,
                    .request = {.filter = &filter,
                                .shape = {.sample_bound = sample_bound(&stage->in, *magnitude)},
-                               .result = is_data ? RESULT_DATA : wishes->result,
-                               .type = wishes->type,
-                               .in_doubles = wishes->in_doubles,
-                               .bell = filter_bell(&filter, 0)}};
+                               .result = is_data ? RESULT_DATA : options->result,
+                               .type = options->type,
+                               .in_doubles = options->in_doubles,
+                               .gaussian = filter_gaussian(&filter, 0)}};
     stage->filter = &filter;
     const bool built = build(&draft, &filter, error);
     ending_classify(&stage->ending);

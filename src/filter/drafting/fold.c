@@ -5,7 +5,7 @@
 
 #include "core/memory.h"
 
-enum { RUNNING_STEP_TAPS = 64 };
+enum { RUNNING_STEP_TAPS = 64 /* the taps that take as long as one step of running sums */ };
 
 /* Taps first..first+kept-1 stay. */
 typedef struct {
@@ -13,7 +13,8 @@ typedef struct {
     int first, kept;
 } Fold;
 
-/* Running sums cross a window once for a whole line, so folding pays only while the image is short. */
+/* Weights that running sums could take are folded only for a short image, since running sums cross the window
+ * just once for a whole line. */
 static Fold fold_of(Border border, int extent, int count, int anchor, bool could_run) {
     const int period = border_period(extent, border);
     const int first = MAX(anchor - (period ? period : extent) + 1, 0);

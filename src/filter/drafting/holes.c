@@ -6,7 +6,7 @@
 #include "filter/drafting/linear.h"
 #include "filter/weights.h"
 
-/* A little more than the rounding in a sum of a mask. */
+/* These are a little more than the rounding error in the sum of a mask. */
 static const double FLOAT_SLACK = 2e-6, DOUBLE_SLACK = 2e-13;
 
 static Counting counting_of(const Draft *draft) {
@@ -14,14 +14,14 @@ static Counting counting_of(const Draft *draft) {
     return !draft->has_masks ? COUNTS_HITS : has_zeros ? COUNTS_MISSING : COUNTS_VALID;
 }
 
-/* A filled sample may rest on the smallest weight alone, of which whole numbers must then hold enough digits.
- */
+/* A filled sample may rest on the smallest weight alone. This says whether whole weights would hold too few
+ * of its digits. */
 static bool has_faint_weights(const Filter *filter, int64_t sample_bound) {
     const double least = MAX((double)sample_bound * 0x1p-30, 2e-5);
     bool is_faint = false;
     for (int i = 0; i < 4; i++) {
-        const Bell bell = filter_bell(filter, i / 2);
-        const double sigma = bell.sigmas[i % 2], reach = sigma > 0 ? bell.radii[i % 2] / sigma : 0;
+        const Gaussian gaussian = filter_gaussian(filter, i / 2);
+        const double sigma = gaussian.sigmas[i % 2], reach = sigma > 0 ? gaussian.radii[i % 2] / sigma : 0;
         is_faint |= weights_decay(reach * reach / 2) < least * (2.5 * sigma + 1);
     }
     return is_faint;
@@ -37,7 +37,7 @@ static bool dwarfs_image(const Filter *filter, const Window *window, const Image
 }
 
 void holes_adjust_request(const Draft *draft, LinearRequest *request) {
-    const Missing *missing = &draft->wishes->missing;
+    const Missing *missing = &draft->options->missing;
     request->keeps_digits = true;
     request->keeps_all_digits = missing->is_marked && missing->fills;
     request->skips_holes = missing->is_marked;
@@ -50,7 +50,8 @@ void holes_adjust_request(const Draft *draft, LinearRequest *request) {
     }
 }
 
-/* A window much longer than the image has lost the weights that only meet a zero border. */
+/* What a term's window weighs where it has no hole. A window much longer than the image has been folded, and
+ * has lost the weights that only meet a zero border, so they are added back. */
 static double full_weight(const Draft *draft, int term) {
     const Stage *stage = draft->stage;
     const Convolution *convolution = &stage->convolutions[term];
@@ -76,7 +77,7 @@ static size_t own_tap(const Pass *pass, const Draft *draft) {
     return (size_t)(y / pass->dilation) * (size_t)pass->width + (size_t)(x / pass->dilation);
 }
 
-/* Its share is large enough to outlast the rounding of the sums. */
+/* Whether a sample's share of its own window's weight is large enough to outlast the rounding of the sums. */
 static bool weighs_own_sample(const Convolution *convolution, const Draft *draft) {
     double share = 1;
     for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
@@ -101,7 +102,7 @@ static double least_share(const Convolution *convolution, const Draft *draft) {
         own *= fabs(pass->real[own_tap(pass, draft)]) / total;
         faintest *= least / total;
     }
-    return draft->wishes->missing.fills || own == 0 ? faintest : own;
+    return draft->options->missing.fills || own == 0 ? faintest : own;
 }
 
 /* Under a zero border the mask counts the missing samples, and the valid weight is what that leaves of the
@@ -140,7 +141,7 @@ static bool add_weights_of_masks(Draft *draft, Error *error) {
     ending->finish.real_bias +=
         ending->sum_type == IMGCONV_F64 && !sample_is_float(ending->out.type) ? TIE_NUDGE : 0;
     ending->mask.is_always_reached = ending->terms == 1 &&
-                                     !(draft->wishes->missing.is_marked && draft->wishes->missing.fills) &&
+                                     !(draft->options->missing.is_marked && draft->options->missing.fills) &&
                                      !ending->weights_alpha && weighs_own_sample(stage->convolutions, draft);
     ending->mask.slack = ending->sum_type == IMGCONV_F32   ? FLOAT_SLACK
                          : ending->sum_type == IMGCONV_F64 ? DOUBLE_SLACK
@@ -197,7 +198,7 @@ static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *erro
     return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear);
 }
 
-/* A convolution that made the result by itself hands it to a step, which only marks it. */
+/* A convolution that made the result by itself hands it to an ending that only marks the holes. */
 static bool add_count_of_hits(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
     Ending *ending = &stage->ending;
@@ -221,29 +222,29 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
     return weighed;
 }
 
-/* Between filters, a result that has the room is marked by what no valid one can be. Float samples may hold a
- * NaN that is not missing, so they keep their mark. */
+/* Between filters, a result that has the room is marked by a value that no valid result can have. Float
+ * samples may hold a NaN that is not missing, so they keep their mark. */
 static double wanted_mark(const Draft *draft) {
-    const StageWishes *wishes = draft->wishes;
+    const StageOptions *options = draft->options;
     if (sample_is_float(draft->stage->out.type)) {
         const bool wants_nan =
-            wishes->is_final ? wishes->marks_floats_with_nan : !sample_is_float(draft->stage->in.type);
-        return wants_nan ? NAN : wishes->missing.out;
+            options->is_final ? options->marks_floats_with_nan : !sample_is_float(draft->stage->in.type);
+        return wants_nan ? NAN : options->missing.out;
     }
-    return wishes->is_final || draft->stage->out.maxval ? wishes->missing.out : -INFINITY;
+    return options->is_final || draft->stage->out.maxval ? options->missing.out : -INFINITY;
 }
 
 bool holes_complete(Draft *draft, Error *error) {
     Stage *stage = draft->stage;
-    const Missing *wished = &draft->wishes->missing;
+    const Missing *marks = &draft->options->missing;
     Ending *ending = &stage->ending;
     if (!(draft->has_masks ? add_weights_of_masks : add_count_of_hits)(draft, error)) {
         return false;
     }
-    if (wished->is_marked) {
-        ending->missing = missing_between(wished->in, wanted_mark(draft), &stage->out);
+    if (marks->is_marked) {
+        ending->missing = missing_between(marks->in, wanted_mark(draft), &stage->out);
         /* The channels that come out of a bank are not those that went in, so none can stay missing. */
-        ending->missing.fills = draft->has_masks ? wished->fills : stage->filter->kernel.outputs > 0;
+        ending->missing.fills = draft->has_masks ? marks->fills : stage->filter->kernel.outputs > 0;
     }
     ending->mask.counting = counting_of(draft);
     stage->load.kind = LOAD_CLEAR_HOLES;

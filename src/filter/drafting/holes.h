@@ -4,8 +4,8 @@
 
 #include "filter/drafting/state.h"
 
-/* For each term of an average. */
+/* Adjusts the request for each term of an average. */
 void holes_adjust_request(const Draft *draft, LinearRequest *request);
 
-/* Adds the masks and their steps to a stage that its kind has built. */
+/* Adds the mask, the loads and the marks to a stage that its kind has built. */
 bool holes_complete(Draft *draft, Error *error);

@@ -56,7 +56,7 @@ static bool add_whole_split(const Pass *shape, Convolution *convolution, Error *
     return true;
 }
 
-/* `weights` is a copy, already turned, that this may change. */
+/* `weights` is a copy, already flipped if need be, which this may change. */
 static bool build_kernel_from(const LinearRequest *request, double *weights, Linear *linear, Error *error) {
     const Filter *filter = request->filter;
     const size_t count = pass_weight_count(&request->shape);

@@ -2,7 +2,7 @@
  * where it is not. */
 #pragma once
 
-#include "filter/assembly.h"
+#include "filter/drafting/assembly.h"
 
 bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error);
 

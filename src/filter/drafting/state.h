@@ -1,11 +1,11 @@
-/* A stage while it is being built, and what the plan asks of it. */
+/* What the plan asks of a stage, and the stage while it is being built, which is called a draft. */
 #pragma once
 
-#include "filter/assembly.h"
+#include "filter/drafting/assembly.h"
 #include "filter/stage.h"
 
-/* Back ends' doubles differ in their last digits. Adding this before rounding takes a result that is just a
- * half past the tie on all of them. */
+/* Back ends' doubles differ in their last digits. A result that should be exactly a half could then round
+ * either way. Adding this first makes it round up on all of them. */
 #define TIE_NUDGE 0x1p-22
 
 typedef struct {
@@ -13,22 +13,22 @@ typedef struct {
     ResultKind result; /* a matrix has no RESULT_PICTURE, and gives RESULT_DATA instead */
     SampleType type;
     bool in_doubles;
-    Size crop;       /* or 0 */
-    double level;    /* of the picture as it was given, in the stage's samples */
+    Size crop;       /* 0 for none */
+    double level;    /* one level of the picture as it was given, in the units of the stage's samples */
     double centre;   /* the bias of a filter that has none of its own, in levels of that picture */
-    Missing missing; /* its `out` is only a wish */
+    Missing missing; /* the stage takes another `out` if its result cannot hold this one */
     bool is_final, marks_floats_with_nan;
-} StageWishes;
+} StageOptions;
 
 struct Draft {
     Stage *stage;
-    const StageWishes *wishes;
+    const StageOptions *options;
     LinearRequest request; /* for the next convolution; a kind may adjust it */
     Linear added;          /* the last convolution */
     int64_t sum_gains[MOST_TERMS];
-    int64_t unit;           /* by which the weights of alpha or of a mask are multiplied */
-    bool is_negated;        /* its divisor was negative, which the closing step makes up for */
-    bool has_masks;         /* its averages leave out what is missing */
+    int64_t unit;    /* as in Weighting */
+    bool is_negated; /* the filter's divisor was negative and has been negated, which the ending undoes */
+    bool has_masks;  /* the stage's averages leave out holes */
     int source_x, source_y; /* the input pixel under output pixel 0,0 */
-    int64_t magnitude;      /* bound on the stage's integer results */
+    int64_t magnitude;      /* a bound on the size of the stage's integer results */
 };

@@ -18,7 +18,7 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
     const double gain = request->filter->kind->gain(request->filter, &nonnegative);
     for (int axis = 0; axis < 2; axis++) {
         fill(request, axis, axis ? down : across, sides[axis]);
-        sigmas[axis] = sides[axis] / 2 == request->bell.radii[axis] ? request->bell.sigmas[axis] : 0;
+        sigmas[axis] = sides[axis] / 2 == request->gaussian.radii[axis] ? request->gaussian.sigmas[axis] : 0;
     }
     for (int i = 0; i < sides[1]; i++) {
         down[i] *= gain;
@@ -29,8 +29,8 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
 }
 
 static void fill_gaussian(const LinearRequest *request, int axis, double *weights, int count) {
-    const int radius = request->bell.radii[axis];
-    weights_gaussian(request->bell.sigmas[axis], radius, weights + count / 2 - radius);
+    const int radius = request->gaussian.radii[axis];
+    weights_gaussian(request->gaussian.sigmas[axis], radius, weights + count / 2 - radius);
 }
 
 bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error) {

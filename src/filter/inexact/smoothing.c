@@ -8,7 +8,8 @@
 #include "filter/running.h"
 #include "filter/weights.h"
 
-/* Past these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer. */
+/* With more taps than these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer.
+ */
 enum { FAST_SMOOTHING_TAPS = 201, FAST_WEIGHT_BITS = 15, FAST_FRACTION_BITS = 8 };
 enum {
     DOUBLE_BITS = 53,
@@ -19,17 +20,20 @@ enum {
 };
 enum { FEWEST_SPLINE_TAPS = 140, RUNNING_SAMPLE_BITS = 30 };
 
-/* Of sums that keep their digits: the bits that leave room to add two, and the fewest that are worth having
- * after the point. Dividing by a small weight takes more between the passes. */
+/* Sums that keep their digits have KEPT_BITS, which leaves room to add two of them. Fewer bits after the
+ * point than FEWEST_KEPT_FRACTION_BITS are not worth having. Sums that are divided by a small weight need
+ * HOLE_BITS more between the passes. */
 enum { KEPT_BITS = 30, FEWEST_KEPT_FRACTION_BITS = 10, HOLE_BITS = 4 };
 
 /* A filled sample may rest on the smallest weights alone. */
 static const double FILL_MAGNIFICATION = 1024;
 
-/* Of each pass, in levels. With the rounding between the passes, that stays below half a level. */
+/* The error that a spline may add in each pass, in levels. With the rounding between the passes, that stays
+ * below half a level. */
 static const double DEEP_SPLINE_TOLERANCE = 0.18;
 
-/* Dividing by alpha cancels what all weights have in common, and leaves the share by which each is off. */
+/* Dividing by alpha cancels an error that all weights have in common. What counts then is the share by which
+ * each weight is off, which may be this many times the tolerance. */
 static const double SHARE_PER_TOLERANCE = 8;
 
 static int bits_of(int64_t value) {
@@ -40,8 +44,8 @@ static int bits_above_one(double factor) {
     return factor > 1.001 ? bits_of((int64_t)MIN(factor, 0x1p40)) : 0;
 }
 
-/* Quantised weights are right to a part of a level. A float result is owed more, a share of its own window's
- * sum. And wide whole results need more digits than 64-bit sums leave for the weights. */
+/* Quantised weights are right to a part of a level. A float result must be closer than that: within a share
+ * of its own window's sum. And wide whole results need more digits than 64-bit sums leave for the weights. */
 bool needs_reals(const LinearRequest *request, double magnification, int widest_bits) {
     const ImageFormat *in = &request->shape.in;
     const int bits =
@@ -67,12 +71,12 @@ static void quantise_evenly(const double *weights, int bits, Pass *pass) {
 typedef struct {
     const LinearRequest *request;
     const double *weights[2]; /* across and down */
-    double sigmas[2];         /* 0 for weights that are no longer a bell */
+    double sigmas[2];         /* 0 for weights that are no longer a Gaussian */
     double gain, magnification;
 } Smoothing;
 
-/* Bits are dropped without rounding, so that rounding the result later gives what it would have without that.
- */
+/* The lowest bits of the sums are dropped without rounding. Rounding the result later then gives what the
+ * full sums would. */
 static void give_long_sums(const Smoothing *smoothing, int fraction_bits, Pass *last, Linear *linear) {
     const int sample_bits = bits_of(smoothing->request->shape.sample_bound);
     const int fitting = (sample_bits <= 8 ? FAST_WEIGHT_BITS + FAST_FRACTION_BITS : KEPT_BITS - sample_bits) -
@@ -125,10 +129,10 @@ static bool fit_pass(const Smoothing *smoothing, int axis, int most_bits, Pass *
         *bits = *bits >= MIN(wanted, 26) ? *bits : 0;
         return true;
     }
-    const SplineWish wish = {
+    const SplineTarget target = {
         smoothing->sigmas[axis], smoothing->weights[axis], tolerance,
         request->weights_alpha || request->skips_holes ? SHARE_PER_TOLERANCE * tolerance : 0, most_bits};
-    return spline_fit(&wish, pass, bits, error);
+    return spline_fit(&target, pass, bits, error);
 }
 
 /* Sets `built` if splines are close enough and running sums can take them. Bytes get many fraction bits if

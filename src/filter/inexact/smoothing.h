@@ -1,7 +1,7 @@
 /* Blurs and their derivatives in two passes, whose weights are not whole numbers over one divisor. */
 #pragma once
 
-#include "filter/assembly.h"
+#include "filter/drafting/assembly.h"
 
 /* Worst-case errors of quantised weights, in levels. */
 #define BYTE_TOLERANCE 0.015
@@ -14,6 +14,6 @@ enum { WIDEST_DENSE_BITS = 24, WIDEST_SPLIT_BITS = 18 };
 bool needs_reals(const LinearRequest *request, double magnification, int widest_bits);
 
 /* The sizes of the weights across sum to at most 1, and so do those down but for a divisor. This may change
- * both. `sigmas` are those of the bells which they follow, or 0. */
+ * both. `sigmas` are those of the Gaussians which they follow, or 0. */
 bool build_smoothing(const LinearRequest *request, double *across, double *down, const double sigmas[2],
                      Linear *linear, Error *error);

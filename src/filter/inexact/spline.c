@@ -14,9 +14,9 @@ typedef struct {
     int lag, teeth;
 } Bump;
 
-/* Errors in a sum of samples in 0..1. Those of the shape are per fourth power of a piece and third power of
- * the lag, in sigmas; that of rounding is per coefficient and unit of their sum. They only guide the search.
- */
+/* These estimate the error in a sum of samples in 0..1, and only guide the search. PIECE_ERROR is multiplied
+ * by the fourth power of a piece, and LAG_ERROR by the third power of the lag, both in sigmas. ROUNDING_ERROR
+ * is for each coefficient, over the sum of them all. */
 static const double PIECE_ERROR = 1.2e-3, LAG_ERROR = 3.5e-3, ROUNDING_ERROR = 0.1;
 
 enum {
@@ -41,12 +41,12 @@ static void fill_bump(Bump bump, int64_t *values) {
     memset(values, 0, (size_t)length * sizeof *values);
     values[0] = 1;
     for (int factor = 0; factor < 7; factor++) {
-        const int step = factor < 3 ? 1 : bump.lag, width = factor < 3 ? bump.lag : piece_of(bump);
+        const int stride = factor < 3 ? 1 : bump.lag, width = factor < 3 ? bump.lag : piece_of(bump);
         for (int i = length - 1; i >= width; i--) {
             values[i] -= values[i - width];
         }
-        for (int i = step; i < length; i++) {
-            values[i] += values[i - step];
+        for (int i = stride; i < length; i++) {
+            values[i] += values[i - stride];
         }
     }
 }
@@ -55,14 +55,16 @@ static double cube(double x) {
     return x * x * x;
 }
 
-/* Bumps blur their coefficients, so those follow a narrower bell, corrected for the bump's fourth cumulant.
+/* Bumps blur their coefficients, so those follow a narrower Gaussian, corrected for the bump's fourth
+ * cumulant.
  */
-static void sum_bumps(const SplineWish *wish, Bump bump, const int64_t *values, double scale, Pass *pass) {
+static void sum_bumps(const SplineTarget *target, Bump bump, const int64_t *values, double scale,
+                      Pass *pass) {
     const int radius = pass->width * pass->height / 2, piece = piece_of(bump), reach = bump_length(bump) / 2;
     const double lag = bump.lag,
-                 variance = wish->sigma * wish->sigma - (4.0 * piece * piece - lag * lag - 3) / 12;
+                 variance = target->sigma * target->sigma - (4.0 * piece * piece - lag * lag - 3) / 12;
     const double cumulant = -(4 * cube(piece) * piece - cube(lag) * lag - 3) / 120;
-    const double peak = wish->weights[radius] * scale * wish->sigma / sqrt(variance) * lag / cube(piece);
+    const double peak = target->weights[radius] * scale * target->sigma / sqrt(variance) * lag / cube(piece);
     memset(pass->whole, 0, (2 * (size_t)radius + 1) * sizeof *pass->whole);
     for (int middle = -(radius + reach) / piece * piece; middle <= radius + reach; middle += piece) {
         const double square = (double)middle * middle / variance;
@@ -75,9 +77,9 @@ static void sum_bumps(const SplineWish *wish, Bump bump, const int64_t *values, 
 }
 
 /* Adding one number to every weight corrects their sum, and changes only the edges of the running sums. */
-static bool level_and_check(const SplineWish *wish, double scale, Pass *pass) {
+static bool level_and_check(const SplineTarget *target, double scale, Pass *pass) {
     const size_t count = pass_weight_count(pass);
-    int64_t lacking = (int64_t)(weights_sum(wish->weights, count) * scale);
+    int64_t lacking = (int64_t)(weights_sum(target->weights, count) * scale);
     for (size_t i = 0; i < count; i++) {
         lacking -= pass->whole[i];
     }
@@ -85,12 +87,12 @@ static bool level_and_check(const SplineWish *wish, double scale, Pass *pass) {
     bool close = true;
     for (size_t i = 0; i < count; i++) {
         pass->whole[i] += lacking / (int64_t)count;
-        const double off = (double)pass->whole[i] / scale - wish->weights[i];
+        const double off = (double)pass->whole[i] / scale - target->weights[i];
         above += MAX(off, 0);
         below += MAX(-off, 0);
-        close = close && (wish->share == 0 || fabs(off) <= wish->share * fabs(wish->weights[i]));
+        close = close && (target->share == 0 || fabs(off) <= target->share * fabs(target->weights[i]));
     }
-    return close && MAX(above, below) <= wish->tolerance;
+    return close && MAX(above, below) <= target->tolerance;
 }
 
 static int bits_below(double value) {
@@ -99,40 +101,40 @@ static int bits_below(double value) {
     return exponent - 1;
 }
 
-/* Returns the bits, or 0. */
-static int try_bump(const SplineWish *wish, Bump bump, int64_t *values, Pass *pass) {
-    const double pieces = MIN((double)pass_weight_count(pass), 10 * wish->sigma) / piece_of(bump) + 3;
+/* Returns the bits by which the weights are scaled, or 0 if this bump is not close enough. */
+static int try_bump(const SplineTarget *target, Bump bump, int64_t *values, Pass *pass) {
+    const double pieces = MIN((double)pass_weight_count(pass), 10 * target->sigma) / piece_of(bump) + 3;
     const int needed =
-        bits_below(cube(piece_of(bump)) * bump.teeth * pieces * ROUNDING_ERROR / wish->tolerance);
-    const int for_edges = EDGE_BITS - 1 - bits_below(MAX(fabs(wish->weights[0]), 0x1p-60));
-    const int bits = MIN(MIN(needed + SPARE_BITS, wish->most_bits), for_edges);
+        bits_below(cube(piece_of(bump)) * bump.teeth * pieces * ROUNDING_ERROR / target->tolerance);
+    const int for_edges = EDGE_BITS - 1 - bits_below(MAX(fabs(target->weights[0]), 0x1p-60));
+    const int bits = MIN(MIN(needed + SPARE_BITS, target->most_bits), for_edges);
     if (piece_of(bump) < SHORTEST_PIECE || pieces > MOST_PIECES || bits < needed - 1) {
         return 0;
     }
     fill_bump(bump, values);
-    sum_bumps(wish, bump, values, ldexp(1, bits), pass);
+    sum_bumps(target, bump, values, ldexp(1, bits), pass);
     pass->lag = bump.lag;
-    return level_and_check(wish, ldexp(1, bits), pass) ? bits : 0;
+    return level_and_check(target, ldexp(1, bits), pass) ? bits : 0;
 }
 
 /* The longest pieces are the fastest, and a lag of 1 needs the least memory, so that is tried first. */
-bool spline_fit(const SplineWish *wish, Pass *pass, int *bits, Error *error) {
+bool spline_fit(const SplineTarget *target, Pass *pass, int *bits, Error *error) {
     const size_t count = pass_weight_count(pass);
-    const double tolerance = wish->tolerance / weights_magnitude(wish->weights, count);
+    const double tolerance = target->tolerance / weights_magnitude(target->weights, count);
     const double longest =
-        MIN(wish->sigma * MIN(sqrt(sqrt(tolerance / PIECE_ERROR)), 0.7), (double)count / FEWEST_PIECES);
+        MIN(target->sigma * MIN(sqrt(sqrt(tolerance / PIECE_ERROR)), 0.7), (double)count / FEWEST_PIECES);
     int64_t *values = allocate(count + 1, sizeof *values, error);
     *bits = 0;
     for (int piece = (int)longest; values && !*bits && piece > MAX(longest * 0.7, 1);
          piece -= piece / 16 + 1) {
-        *bits = try_bump(wish, (Bump){1, piece}, values, pass);
+        *bits = try_bump(target, (Bump){1, piece}, values, pass);
     }
     for (int piece = (int)longest; values && !*bits && piece > MAX(longest / ATTEMPTS, 1);
          piece -= piece / 12 + 1) {
         for (int teeth = ATTEMPTS; !*bits && teeth > 0; teeth--) {
             const int lag = (piece / teeth - 1) | 1;
-            if (lag > 0 && LAG_ERROR * cube(lag / wish->sigma) <= tolerance) {
-                *bits = try_bump(wish, (Bump){lag, teeth}, values, pass);
+            if (lag > 0 && LAG_ERROR * cube(lag / target->sigma) <= tolerance) {
+                *bits = try_bump(target, (Bump){lag, teeth}, values, pass);
             }
         }
     }

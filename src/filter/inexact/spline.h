@@ -5,12 +5,12 @@
 
 typedef struct {
     double sigma;
-    const double *weights; /* of the bell, scaled as wanted */
-    double tolerance;      /* of the sum of samples in 0..1 */
-    double share;          /* by which each weight may be off; or 0 for any */
+    const double *weights; /* the Gaussian's weights, scaled as wanted */
+    double tolerance;      /* the error allowed in a sum of samples in 0..1 */
+    double share;          /* the share by which each weight may be off; 0 for any */
     int most_bits;
-} SplineWish;
+} SplineTarget;
 
 /* Fills in the weights and the lag of a pass of one row or column, and sets `bits` to those by which the
  * weights are scaled; or to 0 if no spline is close enough. */
-bool spline_fit(const SplineWish *wish, Pass *pass, int *bits, Error *error);
+bool spline_fit(const SplineTarget *target, Pass *pass, int *bits, Error *error);

@@ -13,19 +13,19 @@ static bool parse(Filter *filter, const char *text, Error *error) {
     return filter_check_radius(filter, error);
 }
 
-/* A window must hold its anchor, and `valid` has that in the corner, as does a mask that may be padded. In
- * those cases the narrower Gaussian keeps the window of the wider, with zeros around it. */
-static void take_bell(Draft *draft, int which) {
+/* A window must hold its anchor. Under --border valid, and for a mask that may be padded, the anchor is in
+ * the corner. In those cases the narrower Gaussian keeps the window of the wider, with zeros around it. */
+static void take_gaussian(Draft *draft, int which) {
     const Filter *filter = draft->stage->filter;
     LinearRequest *request = &draft->request;
     const bool may_pad = draft->has_masks && filter_border(filter) == BORDER_ZERO;
     Pass *shape = &request->shape;
-    request->bell = filter_bell(filter, which);
+    request->gaussian = filter_gaussian(filter, which);
     if (shape->border != BORDER_VALID && !filter->modifiers.has_anchor && !may_pad) {
-        shape->width = 2 * request->bell.radii[0] + 1;
-        shape->height = 2 * request->bell.radii[1] + 1;
-        shape->left = request->bell.radii[0] * shape->dilation;
-        shape->top = request->bell.radii[1] * shape->dilation;
+        shape->width = 2 * request->gaussian.radii[0] + 1;
+        shape->height = 2 * request->gaussian.radii[1] + 1;
+        shape->left = request->gaussian.radii[0] * shape->dilation;
+        shape->top = request->gaussian.radii[1] * shape->dilation;
     }
 }
 
@@ -34,12 +34,12 @@ static bool build(Draft *draft, Error *error) {
     draft->request.magnification = 2 / fabs(filter_divisor(filter));
     draft->request.keeps_digits = true;
     for (int which = 0; which < 2; which++) {
-        take_bell(draft, which);
+        take_gaussian(draft, which);
         if (!draft_sums(draft, weigh_gaussian, error)) {
             return false;
         }
     }
-    draft_close(draft, END_SUM)->gains[1] *= -1;
+    draft_ending(draft, END_SUM)->gains[1] *= -1;
     return true;
 }
 

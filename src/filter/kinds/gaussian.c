@@ -1,8 +1,8 @@
-/* --gaussian: the bell, sampled and cut off at a radius; or one of its derivatives. */
+/* --gaussian: the Gaussian, sampled and cut off at a radius; or one of its derivatives. */
 #include "core/memory.h"
 #include "filter/drafting/draft.h"
+#include "filter/inexact/derivatives.h"
 #include "filter/inexact/inexact.h"
-#include "filter/inexact/slopes.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     if (!filter_refuse_geometry(filter, text, "gaussian", "", error)) {
@@ -32,19 +32,19 @@ static double gain(const Filter *filter, bool *nonnegative) {
 
 static bool build(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
-    return is_derivative(filter) ? draft_slopes(draft, &filter->modifiers.orders, 1, error)
+    return is_derivative(filter) ? draft_derivatives(draft, &filter->modifiers.orders, 1, error)
                                  : draft_linear(draft, weigh_gaussian, error);
 }
 
 static bool check(const Filter *filter, const Notes *notes, Error *error) {
-    const Bell bell = filter_bell(filter, 0);
+    const Gaussian gaussian = filter_gaussian(filter, 0);
     for (int axis = 0; is_derivative(filter) && axis < 2; axis++) {
-        if (filter->modifiers.orders[axis] > 0 && bell.radii[axis] == 0) {
+        if (filter->modifiers.orders[axis] > 0 && gaussian.radii[axis] == 0) {
             return FAIL_CALL(error, "%s has no extent %s, so it has no --derivative there", filter->name,
                              axis ? "downwards" : "across");
         }
     }
-    if (!filter->reach && filter->radius <= MAX(bell.sigmas[0], bell.sigmas[1])) {
+    if (!filter->reach && filter->radius <= MAX(gaussian.sigmas[0], gaussian.sigmas[1])) {
         note(notes,
              "%s: a radius of %d cuts off so much of the bell that it is nearly a box; the order is "
              "SIGMA,RADIUS",

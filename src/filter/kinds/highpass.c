@@ -12,7 +12,7 @@ static bool build(Draft *draft, Error *error) {
     if (!draft_sums(draft, weigh_gaussian, error)) {
         return false;
     }
-    Ending *ending = draft_close(draft, END_SUM);
+    Ending *ending = draft_ending(draft, END_SUM);
     ending->gains[0] *= -1;
     ending->sum.adds_source = true;
     return true;

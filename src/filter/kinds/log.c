@@ -1,5 +1,5 @@
 /* --log: the Laplacian of a Gaussian, which is the sum of its two second derivatives. */
-#include "filter/inexact/slopes.h"
+#include "filter/inexact/derivatives.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     return filter_parse_sigma(filter, text, DERIVATIVE_REACH, error);
@@ -8,8 +8,8 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 /* An axis with a sigma of 0 adds nothing. */
 static bool build(Draft *draft, Error *error) {
     static const int orders[][2] = {{2, 0}, {0, 2}};
-    const bool across = draft->request.bell.sigmas[0] > 0, down = draft->request.bell.sigmas[1] > 0;
-    return draft_slopes(draft, orders + !across, across + down, error);
+    const bool across = draft->request.gaussian.sigmas[0] > 0, down = draft->request.gaussian.sigmas[1] > 0;
+    return draft_derivatives(draft, orders + !across, across + down, error);
 }
 
 static void explain(const Filter *filter, const Notes *out) {

@@ -19,7 +19,7 @@ static bool build(Draft *draft, Error *error) {
         built = draft_sums(draft, weigh_kernel, error);
     }
     draft->request.filter = draft->stage->filter;
-    return built && draft_close(draft, END_MAGNITUDE);
+    return built && draft_ending(draft, END_MAGNITUDE);
 }
 
 static void explain(const Filter *filter, const Notes *out) {

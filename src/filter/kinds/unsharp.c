@@ -24,7 +24,7 @@ static bool build(Draft *draft, Error *error) {
     if (!draft_sums(draft, weigh_gaussian, error)) {
         return false;
     }
-    Ending *ending = draft_close(draft, END_UNSHARP);
+    Ending *ending = draft_ending(draft, END_UNSHARP);
     /* Bytes are sharpened in whole numbers, which moves no result by more than 1/64 of a level. */
     const bool in_words = ending->source.type == IMGCONV_U8 && ending->sum_type == IMGCONV_U16 &&
                           !ending->weights_alpha && fabs(ending->finish.real_divisor) >= 1;

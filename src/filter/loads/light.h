@@ -77,7 +77,7 @@ SHARED_INLINE double inverse_root(double value, unsigned n) {
     return guess;
 }
 
-/* These take and give shares of white. The toe goes on below 0, and the curve above 1. */
+/* These two functions take and give shares of white. The toe goes on below 0, and the curve above 1. */
 SHARED_INLINE double decode_share(double share) {
     const double base = (share + CURVE_OFFSET) * (1 / (1 + CURVE_OFFSET)),
                  part = base * inverse_root(base, 5);

@@ -1,4 +1,4 @@
-/* The steps that put a Convolution together, whatever its weights. */
+/* The functions that put a Convolution together, whatever its weights. */
 #pragma once
 
 #include "filter/filter.h"
@@ -10,37 +10,42 @@ typedef enum {
     RESULT_TYPED    /* `type`, which is I32 or wider */
 } ResultKind;
 
+/* What is asked of one convolution of a stage. */
 typedef struct {
     const Filter *filter;
     Pass shape;        /* formats, window and sample_bound; the output's type is still open */
     ResultKind result; /* of the stage */
     SampleType type;
     bool in_doubles; /* f32 samples are summed and passed on as f64 */
-    bool gives_sums; /* to a pointwise step that makes the result: times `sum_gain`, without bias or abs */
-    double magnification; /* of the sums' errors by that step, or 0 */
-    bool weights_alpha;   /* the samples are colour times alpha, and the step divides by alpha again */
-    /* The step subtracts or divides the sums, so they keep as many digits as 32 bits hold; or all of them. */
+    /* The convolution is a term, and an ending makes the result. Its sums are then `sum_gain` times too
+     * large, and have no bias or abs. */
+    bool gives_sums;
+    double magnification; /* the factor by which the ending magnifies the sums' errors, or 0 */
+    bool weights_alpha;   /* the samples are colour times alpha, and the ending divides by alpha again */
+    /* The ending subtracts or divides the sums, so they keep as many digits as 32 bits hold, or all their
+     * digits. */
     bool keeps_digits, keeps_all_digits;
-    bool skips_holes;       /* the step divides by the weight of the valid samples, which may be small */
-    bool has_faint_weights; /* that must keep their own digits, which only reals do */
-    Bell bell;              /* of a filter that has one */
-    double *lines;          /* across and then down, for a weigher that is handed its weights */
+    bool skips_holes;       /* the ending divides by the weight of the valid samples, which may be small */
+    bool has_faint_weights; /* a result may rest on tiny weights, so the weights must be real */
+    Gaussian gaussian;      /* all zero for a filter that is built on no Gaussian */
+    double *lines;          /* a derivative's weights, across and then down */
 } LinearRequest;
 
+/* The answer to a LinearRequest. */
 typedef struct {
     Convolution convolution;
-    bool exact;
+    bool exact; /* no weight was rounded */
     int64_t sum_gain;
-    int64_t magnitude; /* bound on an integer result */
+    int64_t magnitude; /* a bound on the size of an integer result */
 } Linear;
 
-/* Makes the weights of one convolution. The caller frees that, even after a failure. */
+/* Makes the weights of one convolution. The caller frees the convolution, even after a failure. */
 typedef bool Weigher(const LinearRequest *request, Linear *linear, Error *error);
 
 /* Whether a result that is not whole is kept as a float. */
 bool wants_floats(const LinearRequest *request);
 
-/* Whether sums too large to be exact may be rounded. Whoever is owed whole numbers gets an error instead. */
+/* Whether sums too large to be exact may be rounded. A request for whole numbers gets an error instead. */
 bool may_round(const LinearRequest *request, int64_t divisor);
 
 void convolution_free(Convolution *convolution);
@@ -48,12 +53,12 @@ void convolution_free(Convolution *convolution);
 /* Free the copy even if this fails. */
 bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error);
 
-/* The last pass's sum where every sample is `sample`, finished. */
+/* The result for an image whose samples all equal `sample`. */
 double convolution_flat_sum(const Convolution *convolution, int64_t sample);
 
 bool refuse_large_sums(const LinearRequest *request, Error *error);
 
-/* Fills in the bounds of a pass with whole weights; false if its sums could overflow. */
+/* Fills in the bounds of a pass with whole weights. Returns false if its sums could overflow. */
 bool measure_bounds(Pass *pass);
 
 /* Makes `pass` give its whole sums, rounded to `dropped_bits` fewer bits, in the narrowest type that holds

@@ -1,4 +1,4 @@
-#include "filter/assembly.h"
+#include "filter/drafting/assembly.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "filter/inexact/slopes.h"
+#include "filter/inexact/derivatives.h"
 
 #include <stdlib.h>
 
@@ -9,10 +9,10 @@
 /* Scaling weights up any further would gain nothing but longer shifts. */
 enum { MOST_SPARE_BITS = 6 };
 
-/* The variance is that of the bell as it is cut, so that the second derivative of a flat image is 0. */
-static void fill_slope(const LinearRequest *request, int axis, int order, double *weights) {
-    const double sigma = request->bell.sigmas[axis], square = sigma * sigma;
-    const int radius = request->bell.radii[axis];
+/* The variance is that of the Gaussian as it is cut, so that the second derivative of a flat image is 0. */
+static void fill_derivative(const LinearRequest *request, int axis, int order, double *weights) {
+    const double sigma = request->gaussian.sigmas[axis], square = sigma * sigma;
+    const int radius = request->gaussian.radii[axis];
     weights_gaussian(sigma, radius, weights);
     double variance = 0;
     for (int x = radius; x > 0; x--) {
@@ -38,12 +38,12 @@ static int spare_bits(const double *weights, int count) {
     return magnitude > 0x1p-60 ? ilogb(1.0001 / MIN(magnitude, 0x1p60)) : 60;
 }
 
-/* Across and then down, with the filter's divisor in the latter. */
+/* Writes a term's weights across and then down. The weights down hold the filter's divisor. */
 static void fill_term(const LinearRequest *request, const int orders[2], double *across) {
     const Pass *shape = &request->shape;
     double *down = across + shape->width;
-    fill_slope(request, 0, orders[0], across);
-    fill_slope(request, 1, orders[1], down);
+    fill_derivative(request, 0, orders[0], across);
+    fill_derivative(request, 1, orders[1], down);
     const int bits = spare_bits(across, shape->width);
     scale_line(across, shape->width, ldexp(1, bits));
     scale_line(down, shape->height, ldexp(1, -bits) / filter_divisor(request->filter));
@@ -54,7 +54,7 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
                            linear, error);
 }
 
-/* Whole weights are scaled to fill their bits, and the closing step undoes that. */
+/* Whole weights are scaled to fill their bits, and the ending undoes that. */
 static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
     LinearRequest *request = &draft->request;
     const int width = request->shape.width, height = request->shape.height;
@@ -76,11 +76,11 @@ static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
             return false;
         }
     }
-    draft_close(draft, END_SUM)->finish.real_divisor = ldexp(1, bits);
+    draft_ending(draft, END_SUM)->finish.real_divisor = ldexp(1, bits);
     return true;
 }
 
-bool draft_slopes(Draft *draft, const int (*orders)[2], int count, Error *error) {
+bool draft_derivatives(Draft *draft, const int (*orders)[2], int count, Error *error) {
     const size_t length = (size_t)draft->request.shape.width + (size_t)draft->request.shape.height;
     double *lines = allocate((size_t)count * length, sizeof *lines, error);
     for (int i = 0; lines && i < count; i++) {
