@@ -50,15 +50,12 @@ RingForm cheapest_form(const Convolution *convolution, const InstructionSet *set
     return cheaper(cheaper(by_taps, dense), cheapest_form_across(convolution, set));
 }
 
-/* How far beyond a strip its copies of the input must reach. A stencil needs no such copies. */
-static size_t copied_reach(const Ring *ring) {
-    return ring->fill == FILL_STENCIL ? 0 : column_reach(ring->first);
-}
-
 static bool lay_out(Ring *ring, bool has_ending, Setup *setup) {
     const DownPass *down = &ring->down;
     const bool is_across = ring->fill == FILL_ACROSS, folds = is_across && down->kind != DOWN_STACKED;
-    const size_t reach = copied_reach(ring), samples = row_samples(&down->pass->out);
+    /* A stencil reads the image in place, so its reach needs no room here. */
+    const size_t reach = ring->fill == FILL_STENCIL ? 0 : column_reach(ring->first),
+                 samples = row_samples(&down->pass->out);
     ring->slots = ROUND_UP(down->pass->height + BLOCK_ROWS - 1, BLOCK_ROWS) / down->stack;
     ring->multiple = is_across ? ring->across.multiple : BLOCK_WIDTH;
     ring->slack = ROUND_UP(
@@ -127,8 +124,8 @@ static void look_ahead(Strip *strip, Upcoming *next) {
     for (int r = 0; r < BLOCK_ROWS; r++) {
         const uint8_t *row = strip->upcoming[r] = dilated_input(&strip->dilated, strip->filled + r, NULL);
         next->rows[r] = row ? row + start : strip->ring->zeros;
-        if (row) {
-            prefetch_bytes(row + start + covered * size, copied_reach(strip->ring) * size + 63);
+        if (row && strip->ring->fill != FILL_STENCIL) { /* a stencil prefetches for itself */
+            prefetch_bytes(row + start + covered * size, column_reach(strip->ring->first) * size + 63);
         }
     }
 }
