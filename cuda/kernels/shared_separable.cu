@@ -310,7 +310,7 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
 double cost(const Task &task) {
     constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, ENDING = 10;
     RingArguments arguments = {};
-    Variant variant;
+    Variant variant = {};
     const KernelShape shape = lay_out(task, arguments, variant);
     if (!shape.kernel || shape.shared_bytes > task.device->shared_memory_limit) {
         return INFINITY;
@@ -346,7 +346,7 @@ void prepare_ending(const Task &task, RingArguments &arguments) {
 bool prepare(Launch &launch, Error *error) {
     const Convolution &convolution = *launch.convolution;
     auto &arguments = launch.as<RingArguments>();
-    Variant variant;
+    Variant variant = {};
     const KernelShape shape = lay_out(launch, arguments, variant);
     const int width = arguments.geometry.width, term_taps = width + arguments.geometry.height;
     const SampleType type = variant.weight_bytes == sizeof(float) ? IMGCONV_F32 : IMGCONV_F64;

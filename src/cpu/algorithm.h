@@ -43,10 +43,9 @@ static inline uint8_t *band_output(const CpuBand *band, int row, size_t sample) 
 
 /* The source and the output of the band's ending, from `sample` of the band's row `row`. */
 static inline EndingRows band_ending_rows(const CpuBand *band, int row, size_t sample) {
-    EndingRows rows = ending_rows(band->ending, band->source, NULL, band->out, band->out->first + row);
-    rows.source += sample * sample_size(band->ending->source.type);
-    rows.out += sample * band->sample_size;
-    return rows;
+    const uint8_t *source = ending_source_row(band->ending, band->source, band->out->first + row);
+    return (EndingRows){source + sample * sample_size(band->ending->source.type),
+                        .out = band_output(band, row, sample)};
 }
 
 /* Turns `count` sums into output samples, from `sample` of the band's row `row`. It may read sums up to the

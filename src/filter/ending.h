@@ -53,17 +53,20 @@ typedef struct {
     uint8_t *out;
 } EndingRows;
 
-/* The rows for output row y. If `sums` is NULL, the caller fills those in. */
+/* The source under output row y. */
+SHARED_INLINE const uint8_t *ending_source_row(const Ending *ending, const Rows *source, int y) {
+    return row_at(source, y + ending->source_y, ending->source.height) +
+           (size_t)ending->source_x * ending->source.channels * sample_size(ending->source.type);
+}
+
+/* The operands of output row y. `sums` has the rows of each term and mask; the other slots get the output's
+ * row. */
 SHARED_INLINE EndingRows ending_rows(const Ending *ending, const Rows *source, const Rows *sums,
                                      const Rows *out, int y) {
-    const size_t skipped =
-        (size_t)ending->source_x * ending->source.channels * sample_size(ending->source.type);
-    EndingRows rows = {row_at(source, y + ending->source_y, ending->source.height) + skipped,
-                       {NULL},
-                       row_at(out, y, ending->out.height)};
-    for (int k = 0; sums && k < MOST_CONVOLUTIONS; k++) {
+    EndingRows rows = {ending_source_row(ending, source, y), {NULL}, row_at(out, y, ending->out.height)};
+    for (int k = 0; k < MOST_CONVOLUTIONS; k++) {
         rows.sums[k] =
-            k < ending->terms + ending->mask.count ? row_at(&sums[k], y, ending->out.height) : NULL;
+            k < ending->terms + ending->mask.count ? row_at(&sums[k], y, ending->out.height) : rows.out;
     }
     return rows;
 }
