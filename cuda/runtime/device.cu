@@ -19,8 +19,7 @@ struct Opened {
     pthread_mutex_t lock; /* for gpu_lock */
 } opened[MAX_DEVICES];
 
-/* Calls of the driver that the runtime lacks. Each returns a CUresult, whose values are those of cudaError_t.
- */
+/* These driver functions are not in the runtime. They return a CUresult, which has cudaError_t's values. */
 cudaError_t (*get_context)(void **context);
 cudaError_t (*set_context)(void *context);
 
@@ -81,8 +80,8 @@ bool means_missing_code(cudaError_t status) {
            status == cudaErrorJitCompilerNotFound || status == cudaErrorJitCompilationDisabled;
 }
 
-/* Code for a generation before 8.0 uses no more shared memory than that generation has. Running it on a newer
- * card then tests what the older ones do. */
+/* Code for a generation before 8.0 uses no more shared memory than that generation has. Running that code on
+ * a newer card then tests what the older cards do. */
 size_t shared_memory_of(int capability) {
     return capability >= 80 ? SIZE_MAX : (size_t)(capability == 75 ? 64 : capability >= 70 ? 96 : 48) << 10;
 }

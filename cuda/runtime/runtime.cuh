@@ -30,23 +30,23 @@ constexpr int STREAM_EVENTS = 34;
 
 struct GpuStream {
     const GpuDevice *device;
-    cudaStream_t handle; /* of a stream that was opened detached: the caller's, while it is attached */
+    cudaStream_t handle; /* if the stream was opened detached, this is the caller's while it is attached */
     Allocation slots[STREAM_SLOTS];
-    bool is_pooled; /* the slots are, as device_allocate means it */
+    bool is_pooled; /* the slots hold pooled memory; see device_allocate */
     bool is_dry_run;
     GpuStack stack;
     void *cudnn;
 
     /* For timing: */
     cudaEvent_t events[STREAM_EVENTS];
-    volatile unsigned *gates_opened; /* in pinned memory, where the gate's kernel watches it */
+    volatile unsigned *gates_opened; /* a count in pinned memory, which the kernel hold_stream polls */
     unsigned gates_queued;
     double layout_ms; /* the part of the timed work that rearranged samples for cuDNN */
 
     /* For a stream that was opened detached: */
-    cudaEvent_t detached; /* follows its latest work outside a graph */
+    cudaEvent_t detached; /* recorded after the stream's latest work outside a graph */
     bool is_captured;
-    int graphs; /* how many hold its work; CUDA lowers this from a thread of its own */
+    int graphs; /* how many graphs hold the stream's work; CUDA lowers this from a thread of its own */
 };
 
 /* Work on the caller's streams asks for `pooled` memory, since freeing other memory waits for all work on the

@@ -3,8 +3,8 @@
 
 namespace {
 
-/* A gate opens by itself after a few milliseconds. Under a profiler or a debugger a launch waits for its
- * kernel, so the host would never open it. */
+/* A gate is a kernel that holds up a stream until the host opens it. It also opens by itself after a few
+ * milliseconds, since under a profiler or a debugger a launch waits for its kernel. */
 constexpr long long LONGEST_HOLD_CYCLES = 4 << 20;
 
 /* For each device and phase, the event that ends its latest exclusive run. gpu_lock guards them. */
@@ -91,7 +91,7 @@ void timing_close_stream(GpuStream *stream) {
     }
 }
 
-/* cuDNN waits in the middle of a phase, whose gate must open first. */
+/* The gate is opened first, since the cuDNN algorithm calls this in the middle of a phase. */
 bool gpu_wait(GpuStream *stream, Error *error) {
     open_gate(stream);
     return cuda_ok(cudaStreamSynchronize(stream->handle), "run a kernel", error);

@@ -42,7 +42,7 @@ static void destroy(Job *job) {
 }
 
 /* In a child of fork(), the parent's other threads are gone, with whatever they had locked or half changed.
- * Its plans and workspaces are dropped unfreed, since what they hold on a GPU does not exist here. */
+ * The cache and the workspaces are dropped unfreed, since what they hold on a GPU does not exist here. */
 static void adopt_after_fork(Job *job) {
     process_lock();
     if (job->forks != fork_count()) {
@@ -195,7 +195,7 @@ bool tool_was_declined(const imgconv_job *job) {
 }
 
 int tool_files_at_once(const imgconv_job *job) {
-    return job->repeat ? 1 : job->threads; /* timed runs must have the machine to itself */
+    return job->repeat ? 1 : job->threads; /* a timed run needs the machine to itself */
 }
 
 void tool_share_among(imgconv_job *job, int files) {

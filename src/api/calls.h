@@ -1,4 +1,4 @@
-/* A job's life, and what every public call on it does first and last. */
+/* What every public call on a job does first and last. */
 #pragma once
 
 #include "pipeline/cache.h"

@@ -57,7 +57,8 @@ static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     return committed;
 }
 
-/* Starts again if a run finds that it needs NaN holes or 16 bits. The time lost counts as reading. */
+/* Starts again if the input turns out to hold NaN, or the result to need 16 bits. The time lost counts as
+ * reading. */
 static bool filter_until_settled(FileRun *run, imgconv_report *report, Error *error) {
     for (const double start = now_ms() - report->ms.read;;) {
         const bool had_nan = run->has_nan, needed_16_bits = run->needs_16_bits;

@@ -8,17 +8,17 @@ typedef struct {
     Job *job;
     const char *input, *output; /* `output` may be NULL */
     const Notes *notes;
-    const FileFormat *format; /* the output's */
+    const FileFormat *format; /* the output's format */
     Reader *reader;
     Writer *writer;
     /* The run starts again with one of these set, if the input turns out to hold NaN or the result to be too
      * large for 8 bits. */
     bool has_nan, needs_16_bits;
-    /* These two are zero unless a measurement goes into unsigned samples. They are then the range of all its
-     * results so far, and the format of the last. */
+    /* If a measurement is stored in unsigned samples, these two hold the range of its results in all frames
+     * so far, and the format of the last result. Otherwise they are zero. */
     Range range;
     ImageFormat checked_result;
-    /* Of the current frame: */
+    /* The rest describes the current frame. */
     int frame_number; /* from 0 */
     Holes holes;
     Source source;
@@ -52,7 +52,7 @@ bool file_run_choose_format(FileRun *run, Error *error);
 /* The format in which the output stores `result`. */
 ImageFormat file_run_stored_format(const FileRun *run, const ImageFormat *result);
 
-/* Opens the output at the first frame, and completes a sink that has its `from`. */
+/* Opens the output at the first frame, and fills in `sink`, whose `from` must be set. */
 bool file_run_begin_output(FileRun *run, Sink *sink, Error *error);
 
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error);

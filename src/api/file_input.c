@@ -91,7 +91,7 @@ static bool begin_frame(FileRun *run, Error *error) {
     if (!plan_frame(run, error)) {
         return false;
     }
-    if (!run->holes.watches_nan || job->has_no_data) { /* else --fill may yet meet a NaN */
+    if (!run->holes.watches_nan || job->has_no_data) { /* otherwise a NaN may still turn up as a hole */
         job_remark_on_plan(job, &run->prepared->plan, run->notes);
     }
     return true;
@@ -144,8 +144,8 @@ void file_run_close(FileRun *run) {
     reader_close(run->reader);
 }
 
-/* What follows a JPEG or PNG may be no more than its preview, and a FITS image stands on its own. So neither
- * is refused for what follows it. */
+/* Whether to stop, with a note, at a frame that the output cannot take. That is no error if the frame follows
+ * a JPEG or PNG, whose preview it may be, or if it is another FITS image. */
 static bool ends_early(const FileRun *run) {
     const Metadata *metadata = &reader_info(run->reader)->metadata;
     const bool ends = run->writer && (metadata->is_streamed || metadata->starts_unit) &&

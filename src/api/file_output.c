@@ -1,4 +1,4 @@
-/* The output's side of a FileRun: what it stores, what it says about that, and whether it may be kept. */
+/* The output's side of a FileRun: the stored format, the metadata, and the checks before a commit. */
 #include <strings.h>
 
 #include "api/file.h"
@@ -60,7 +60,7 @@ static bool check_nothing_is_lost(const FileRun *run, Error *error) {
 }
 
 /* In an unsigned output any value may be valid. Holes that came from a mask therefore go into a mask, if the
- * format has one. If the format cannot declare holes at all, valid samples keep the holes' value too. */
+ * format has one. If the format cannot declare holes at all, valid samples need not avoid the mark. */
 static void choose_marks(const FileRun *run, Sink *sink) {
     const Holes *holes = &run->holes;
     const bool had_mask = holes->is_declared && holes->hides_pixels;
@@ -124,7 +124,7 @@ static const Metadata *fit_metadata(const FileRun *run, const Sink *sink, const 
         .is_data = sink->from.maxval == 0 || reader_info(run->reader)->is_measurement,
         .says_measurement = run->frame_number == 0 && must_say_measurement(run, sink), .strips = job->strips,
         .replaces_input = job->strips && replaces_input(run), .carried = run->format->carries,
-        /* A NaN that the input did not declare speaks for itself in the output too. */
+        /* If the input did not declare NaN as its mark, the output does not either. */
         .is_marked = marks.is_marked && !sink->drops_mark && (holes->is_declared || !isnan(marks.out)),
         .mark = marks.out, .has_mask = sink->writes_mask, .overrules_no_data = job->chose_no_data};
     describe_filters(run, &change);

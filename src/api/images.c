@@ -6,7 +6,7 @@
 #include "pipeline/run.h"
 
 enum { LEAST_SHARE_BYTES = 128 << 10 }; /* less input than this is not worth a thread */
-enum { IMAGES_PER_THREAD = 4 };         /* with this many, threads that take whole images end together */
+enum { IMAGES_PER_THREAD = 4 };         /* this many whole images for each thread balance the work */
 
 bool placement_of_shape(const imgconv_image *image, Placement *placement, Error *error) {
     if (!image_check_size(image->width, image->height, image->channels, error)) {
@@ -52,8 +52,8 @@ Images images_of(Job *job, const Placement *in) {
     Images images = {job, {*in, .count = 1}, 0};
     ImageFormat *format = &images.batch.in.format;
     images.checked_maxval = format->maxval < sample_white(format->type) ? format->maxval : 0;
-    format->maxval =
-        job->tool.white ? job->tool.white : format->maxval; /* its mark may lie above this, unchecked */
+    /* Samples are not checked against the tool's white, since the mark of a hole lies above it. */
+    format->maxval = job->tool.white ? job->tool.white : format->maxval;
     return images;
 }
 

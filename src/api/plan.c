@@ -6,7 +6,7 @@
 
 struct imgconv_plan {
     Images images;
-    Prepared *prepared; /* held, so that the job's cache keeps it */
+    Prepared *prepared; /* in use until imgconv_plan_free, so that the cache does not evict it */
     Queue *queue;       /* for images in device memory; else NULL */
 };
 
@@ -131,7 +131,7 @@ static bool run_plan(imgconv_plan *plan, const void *in, void *out, void *stream
     if (stream) {
         return FAIL_CALL(error, "a stream is for images on a GPU, and these are in host memory");
     }
-    /* This finds plan->prepared again, except for large i64 numbers, after a fork, or once a GPU broke. */
+    /* This finds plan->prepared again, except for i64 samples over 32 bits or after a fork or GPU failure. */
     Prepared *prepared = images_take_plan(images, in, error);
     const bool done = prepared && images_filter(images, prepared, in, out, NULL, error);
     cache_return(images->job, prepared);

@@ -15,7 +15,7 @@ static const double MAX_BIAS = 1e12;
 
 typedef struct {
     Job *job;
-    Modifiers *modifiers; /* of the last filter, or those given before any */
+    Modifiers *modifiers; /* the last filter's, or the job's `common` before any filter */
     const struct Row *row;
     void *member; /* what the row's `offset` points at */
     const char *name, *value;
@@ -26,7 +26,7 @@ typedef struct Row {
     OptionGroup group;
     Option option;
     bool (*set)(const Setting *setting);
-    size_t offset; /* of the member that it sets: in the Modifiers for a modifier, and else in the job */
+    size_t offset; /* locates the member to set: in the Modifiers for a modifier, and else in the job */
     int low, high;
     const char *backend; /* the back end that the option is short for */
 } Row;

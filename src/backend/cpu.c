@@ -79,9 +79,9 @@ static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) 
     const Stage *stage = run->stage;
     const size_t sum_bytes =
         (size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out);
-    const int step = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_multiple;
+    const int multiple = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_multiple;
     const int halo = (stage->window.height - 1) * stage->window.dilation;
-    const int rows = ROUND_UP(MAX((int)(SLICE_BYTES / sum_bytes), ROWS_PER_HALO_ROW * halo + 1), step);
+    const int rows = ROUND_UP(MAX((int)(SLICE_BYTES / sum_bytes), ROWS_PER_HALO_ROW * halo + 1), multiple);
     bool done = true;
     for (int skipped = 0; done && skipped < out->count; skipped += rows) {
         const Rows slice = rows_part(out, skipped, rows);

@@ -9,12 +9,12 @@ typedef struct {
     const Program *program;
     Workspace *workspace;
     const Batch *batch;
-    Rows callers_in, callers_out; /* of the first image */
+    Rows callers_in, callers_out; /* the rows of the first image */
     int images;
     Error *error;
 
     /* place_rows sets the rest. */
-    Rows in, out; /* on the device: what the stages read and write */
+    Rows in, out; /* the device rows that the stages read and write */
     GpuPhase phases[GPU_PHASES];
 } Transfer;
 
@@ -177,8 +177,8 @@ static bool pin_if_holding(HostBand *host, const Rows *rows) {
            (host->pinned || (host->pinned = gpu_pin(host->pages.data, host->pages.capacity)));
 }
 
-/* Opens the workspace's stream if need be, and takes the band through once. A copy that is not pinned may
- * block its thread until it is over, so other threads must not wait for it. */
+/* Opens the workspace's stream if need be, and uploads, filters and downloads the band once. A copy of memory
+ * that is not pinned may block its thread, so it is not exclusive, which would hold up the other threads. */
 static bool run_once(Transfer *transfer, bool is_untimed, BandTimes *times) {
     const GpuDevice *device = transfer->program->device;
     Workspace *workspace = transfer->workspace;

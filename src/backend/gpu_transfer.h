@@ -1,4 +1,4 @@
-/* The one way through a GPU, for bands and for batches. The input goes into aligned rows on the device, the
+/* Takes bands and batches through a GPU. The input goes into aligned rows on the device, the
  * stages run, and the result goes where it belongs. A side that lies in such rows already is used in place.
  */
 #pragma once

@@ -7,7 +7,7 @@
 
 typedef struct Program Program;
 
-/* How some images lie in the caller's memory, counted from their first sample. */
+/* How the inputs or the outputs of a batch lie in the caller's memory, counted from their first sample. */
 typedef struct {
     ImageFormat format;
     Strides strides;
@@ -34,7 +34,7 @@ typedef struct {
 
 /* The time of each phase of some bands, in milliseconds. */
 typedef struct {
-    double gpu_init; /* pinning, allocating and loading kernels */
+    double gpu_init; /* the time spent pinning, allocating and loading kernels */
     double upload, filter, download;
 } BandTimes;
 
@@ -58,8 +58,8 @@ typedef struct {
                      Error *error);
     /* Gives `rows`, whose count is set, a stride and memory of the engine's own. */
     bool (*reserve)(Workspace *workspace, Slot slot, size_t bytes_per_row, Rows *rows, Error *error);
-    /* Does the stage in one go where it can, and otherwise calls run_stage_in_parts, which uses the next
-     * three. */
+    /* Runs the whole stage at once where it can. Otherwise it calls run_stage_in_parts, which uses
+     * `convolve`, `load` and `end`. */
     bool (*run_stage)(const StageRun *run, const Rows *in, const Rows *out);
     bool (*convolve)(const StageRun *run, int index, const Rows *in, const Rows *out);
     bool (*load)(const StageRun *run, const Load *load, const Rows *in, const Rows *out);
@@ -84,14 +84,14 @@ typedef struct {
 typedef struct {
     const Backend *backend;
     const InstructionSet *instruction_set;
-    const char *algorithm; /* to take wherever it accepts, whatever its cost; or NULL */
+    const char *algorithm; /* if not NULL, this one is used wherever it can run, whatever its cost */
     int device, block;
     size_t memory;     /* the bytes that one image may take; 0 for no limit */
     int queued_images; /* as in GpuOptions */
 } BackendOptions;
 
 typedef struct {
-    const Backend *backend; /* the one really used */
+    const Backend *backend; /* the back end that was chosen */
     const char *device;     /* the GPU's name */
     char algorithm[256];
     const char *reason; /* why --gpu chose its algorithm, or NULL */
@@ -99,30 +99,30 @@ typedef struct {
     bool lacks_code; /* preparing failed because this build has no code that the GPU can run */
 
     /* Only the CPU's engine sets the rest, from the CpuProfile of each convolution. */
-    double ms_per_row; /* roughly, on one core */
+    double ms_per_row; /* an estimate for one core */
     double slowdown;
     int efficient_band_rows, band_row_multiple;
-    size_t scratch_bytes; /* for each thread */
-    size_t shared_bytes;  /* held for all threads */
+    size_t scratch_bytes; /* each thread needs this much */
+    size_t shared_bytes;  /* all threads share this much */
     bool holds_no_rows;   /* it needs none of the rows that workspace_bytes counts */
 } ProgramInfo;
 
-/* Read-only once prepared, so threads share one. The plan must outlive its last run. */
+/* A program is read-only once prepared, so threads share one. The plan must outlive its last run. */
 struct Program {
     const Plan *plan;
     BackendOptions options;
     const Engine *engine;
     const GpuDevice *device;
     ProgramInfo info;
-    int stage_count;
-    void **prepared; /* for each stage; NULL unless the program is ready */
+    int stage_count; /* a copy of the plan's, since a program may be released after its plan */
+    void **prepared; /* what the engine made of each stage; NULL unless the program is ready */
 };
 
 /* Fails with IMGCONV_UNAVAILABLE and the reason if the back end cannot run this plan here. */
 bool program_prepare(Program *program, const Plan *plan, const BackendOptions *options, Error *error);
 void program_release(Program *program);
 
-/* Bytes of intermediate rows that a workspace holds for a band of this height. */
+/* Returns the bytes of intermediate rows that a workspace holds for a band of this height. */
 size_t workspace_bytes(const Plan *plan, int band_rows);
 
 /* ---- For the engines ---- */
@@ -138,6 +138,8 @@ bool run_band_in_place(const Program *program, Workspace *workspace, const Band 
                        Error *error);
 bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,
                      Error *error);
+
+/* Runs a stage's load, each of its convolutions and its ending one after the other. */
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out);
 
 /* Sets `operand` to the rows that the convolutions read for `out`: `in` itself, or what a load of the stage

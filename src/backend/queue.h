@@ -11,6 +11,6 @@ Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, 
 /* Any thread may call this. `in` and `out` point at the first samples. */
 bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Error *error);
 
-/* Takes NULL too. If queued work or a graph still needs the queue's memory, a later queue_open or queue_close
- * frees it. */
+/* `queue` may be NULL. If queued work or a graph still needs the queue's memory, a later queue_open or
+ * queue_close frees it. */
 void queue_close(Queue *queue);

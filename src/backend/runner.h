@@ -30,10 +30,10 @@ const Program *programs_host(Programs *programs, Error *error);
 
 /* What the runs of one job learn about the GPU. Times are in microseconds. */
 typedef struct {
-    /* What a running GPU would have saved so far. Once that passes the cost of starting it, a long batch or
-     * stream moves over. */
+    /* The time that a running GPU would have saved so far. Once that passes the cost of starting one, `auto`
+     * moves a long batch or stream to the GPU. */
     atomic_llong forgone_us;
-    atomic_llong retry_at_us; /* after a GPU failed to start: when it is worth another try */
+    atomic_llong retry_at_us; /* when a GPU that failed to start is worth another try */
     atomic_bool declined;     /* the back end that failed last was not made for the job */
 } GpuHistory;
 
@@ -41,11 +41,11 @@ typedef struct {
 typedef struct {
     Programs *programs;
     bool no_fallback, is_untimed;
-    int threads, runs; /* for each image */
+    int threads, runs; /* each image gets this many threads, and is filtered this many times */
     const Notes *notes;
     GpuHistory *history;
 
-    char reason[256]; /* for the choice of back end */
+    char reason[256]; /* why the back end was chosen */
     double gpu_init_ms;
     pthread_mutex_t lock;
     pthread_t starter;
@@ -68,7 +68,7 @@ bool runner_expects_gpu(const Runner *runner);
  */
 const Program *runner_program(Runner *runner, Error *error);
 
-/* After `error` from a GPU's program: true if the caller should ask for a program again and retry. */
+/* Takes an `error` from a GPU's program, and returns whether to ask for a program again and retry. */
 bool runner_fall_back(Runner *runner, Error *error);
 
 /* Filters a band, and retries it on the CPU if the GPU fails. */

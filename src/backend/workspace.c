@@ -13,8 +13,7 @@ bool workspace_reserve(Workspace *workspace, Slot slot, size_t bytes_per_row, Ro
 bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *rows, Error *error) {
     const size_t bytes = size_product(rows->stride, (size_t)rows->count);
     HostBand *host = slot == SLOT_IN ? &workspace->to_gpu : &workspace->from_gpu;
-    /* A job that has moved from the GPU to the CPU keeps using the GPU's host band, if that is large enough.
-     */
+    /* After a move from the GPU to the CPU, the GPU's host band is still used if it is large enough. */
     if (!for_gpu && bytes > host->pages.capacity) {
         const bool reserved = buffer_reserve(&workspace->slots[slot], bytes, error);
         rows->data = workspace->slots[slot].data;

@@ -10,7 +10,7 @@ typedef enum {
     SLOT_MASK,
     SLOT_IN,
     SLOT_OUT,
-    SLOT_SUMS, /* and one more for each further convolution */
+    SLOT_SUMS, /* the first of one slot for each convolution */
     SLOT_COUNT = SLOT_SUMS + MOST_CONVOLUTIONS
 } Slot;
 
@@ -20,16 +20,16 @@ typedef struct {
     bool pinned;
 } HostBand;
 
-/* Start from {0}. */
+/* A workspace starts as {0}. */
 typedef struct Workspace {
-    struct Workspace *next; /* in a list of idle ones */
+    struct Workspace *next; /* links the job's idle workspaces */
     Buffer slots[SLOT_COUNT], scratch;
     Buffer converted, encoded; /* a band's result on its way to the output */
     HostBand to_gpu, from_gpu;
-    /* The rest is set once a GPU uses the workspace. The function unpins `host` and closes `stream`, if any.
-     */
+    /* The rest is set once a GPU uses the workspace. */
     GpuStream *stream;
     const GpuDevice *device;
+    /* Unpins `host`, and closes `stream` unless it is NULL. */
     void (*release_on_device)(const GpuDevice *device, HostBand *host, GpuStream *stream);
 } Workspace;
 
@@ -42,5 +42,5 @@ bool workspace_band_memory(Workspace *workspace, Slot slot, bool for_gpu, Rows *
 /* Unpins the host bands and closes the stream. */
 void workspace_leave_device(Workspace *workspace);
 
-/* Frees all that it holds. It can be used again. */
+/* Frees all that the workspace holds. It can be used again. */
 void workspace_free(Workspace *workspace);

@@ -12,8 +12,8 @@
 
 /* Only `open` is required. */
 struct Decoder {
-    size_t state_size; /* Fills reader->info from the header, and the pixels too if it calls
-                          reader_hold_pixels. */
+    size_t state_size;
+    /* Fills reader->info from the header, and the pixels too if it calls reader_hold_pixels. */
     bool (*open)(Reader *reader, Error *error);
     bool (*read)(Reader *reader, const Rows *rows, Error *error);
     bool (*finish)(Reader *reader, Error *error); /* after the frame's last row */

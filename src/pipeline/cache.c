@@ -4,19 +4,20 @@
 
 #include "filter/weights.h"
 
-enum { KEPT_SHAPES = 2 }; /* enough for portrait and landscape photographs */
+/* The cache keeps this many plans between calls, which is enough for portrait and landscape photographs. */
+enum { KEPT_SHAPES = 2 };
 
-enum { BYTES_PER_WEIGHT = 32 }; /* in the plan, and again as an engine packs it */
+enum { BYTES_PER_WEIGHT = 32 }; /* a weight is held in the plan, and again as an engine packs it */
 
-/* Planning holds a kernel's weights this many times. Kernels that need little pass whatever the limit. */
-enum { KERNEL_COPIES = 3, SMALL_BYTES = 1 << 20 };
+enum { KERNEL_COPIES = 3 };     /* planning holds a kernel's weights this many times */
+enum { SMALL_BYTES = 1 << 20 }; /* planning may take this much, whatever --max-memory says */
 
 static bool same_format(const ImageFormat *a, const ImageFormat *b) {
     return a->width == b->width && a->height == b->height && a->channels == b->channels &&
            a->type == b->type && a->maxval == b->maxval && a->has_alpha == b->has_alpha;
 }
 
-/* Compares the options that a file can influence. */
+/* Compares the options that depend on the input or the output. The others are the same for a whole job. */
 static bool same_options(const PlanOptions *a, const PlanOptions *b) {
     return a->as_data == b->as_data && a->has_type == b->has_type && a->type == b->type &&
            a->unrounded == b->unrounded && a->centres == b->centres && a->alpha == b->alpha &&
@@ -51,8 +52,8 @@ static void destroy(Prepared *prepared) {
     free(prepared);
 }
 
-/* Frees the plans that are not in use, except among the latest `kept`. Freeing may wait for a GPU, so it is
- * done without the lock. */
+/* Frees the plans that are not in use, except those worth keeping among the `kept` that were taken last.
+ * Freeing may wait for a GPU, so it is done without the lock. */
 static void evict(Job *job, int kept) {
     Prepared *evicted = NULL;
     pthread_mutex_lock(&job->lock);

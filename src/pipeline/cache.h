@@ -11,7 +11,7 @@ typedef struct {
     BackendOptions backend;
 } PlanKey;
 
-/* A plan with its programs. Concurrent calls share one, and what is in it never changes once it is made. */
+/* A plan with its programs. Concurrent calls share one, since neither changes once it is made. */
 typedef struct Prepared {
     PlanKey key;
     Plan plan;
@@ -27,7 +27,7 @@ typedef struct Prepared {
 Prepared *cache_take(Job *job, const PlanKey *key, Error *error);
 void cache_return(Job *job, Prepared *prepared); /* takes NULL too */
 
-/* Returns a plan and frees nothing yet, since freeing a program may wait for all work on a GPU. */
+/* As cache_return, but frees nothing yet, since freeing a program may wait for all work on a GPU. */
 void cache_return_lazily(Prepared *prepared);
 
 /* Frees the plans that are not in use. Call it whenever the job's filters or options change. */

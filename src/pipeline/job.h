@@ -7,7 +7,7 @@
 
 enum { MAX_FILTERS = 64 };
 
-/* Buffers and plans are kept for the next image only if they take at most this part of the job's memory,
+/* Buffers and plans are kept for the next image only if they take at most 1 / KEPT_PART of the job's memory,
  * since the next may need that memory for something else. */
 enum { KEPT_PART = 8 };
 
@@ -15,7 +15,7 @@ struct imgconv_job {
     /* The filters and options do not change while a call is in progress or the caller has plans. */
     Filter filters[MAX_FILTERS];
     int filter_count;
-    Modifiers common; /* given before any filter */
+    Modifiers common; /* the modifiers that were given before any filter */
 
     BackendOptions backend;
     AlphaMode alpha;
@@ -25,7 +25,8 @@ struct imgconv_job {
     bool has_layout, planes_first;
     char *unit; /* the value of --hdu, or NULL */
     bool in_linear_light, unrounded, fills;
-    bool chose_no_data, has_no_data; /* --nodata was given, which overrules a file; and it was not "none" */
+    bool chose_no_data; /* --nodata was given, which overrules what a file declares */
+    bool has_no_data;   /* --nodata names a value, and not "none" */
     double no_data;
     int quality, compression;
     Size matrix_size, crop;
@@ -36,8 +37,8 @@ struct imgconv_job {
     Notes notes; /* adds to `log` */
     Log log;
     GpuHistory gpu_history;
-    atomic_int calls, plans; /* the calls in progress, and the caller's plans */
-    atomic_int holders;      /* those, and the caller until imgconv_free; the last of them frees the job */
+    atomic_int calls, plans; /* these count the calls in progress, and the caller's plans */
+    atomic_int holders;      /* calls + plans, and 1 more until imgconv_free; at 0 the job is freed */
     atomic_uint forks; /* the fork_count of the process that the locks, cache and workspaces belong to */
 
     pthread_mutex_t lock;       /* guards the rest */
@@ -48,12 +49,12 @@ struct imgconv_job {
 
 typedef imgconv_job Job;
 
-/* These give one file's share, where several run at once. */
+/* These return one file's share of the job's threads and memory, since several files may run at once. */
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
 BackendOptions job_backend(const Job *job);
 
-/* Notes what the options will not do for this input, though the user may expect it. */
+/* Notes if --nodata or --fill has no effect on this input. */
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);
 
 /* Returns a runner with the job's options, ready for runner_begin. */
@@ -61,4 +62,4 @@ Runner job_runner(Job *job, Programs *programs);
 
 Workspace *job_take_workspace(Job *job, Error *error);
 void job_return_workspace(Job *job, Workspace *workspace);
-void job_free_workspaces(Job *job); /* while no call is in progress */
+void job_free_workspaces(Job *job); /* call it only while no call is in progress */

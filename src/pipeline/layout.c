@@ -3,7 +3,7 @@
 /* A CPU band stays in the second-level cache between its read, filter and write. A GPU band takes longer to
  * filter than to launch, yet is cheap to pin. Bands of an image in memory need no buffers and can be long. */
 enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
-enum { GPU_THREADS = 3 }; /* one each to read, filter and write */
+enum { GPU_THREADS = 3 }; /* a GPU is kept busy by one thread each to read, filter and write */
 enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
 enum { LONGEST_BAND_MS = 250 }; /* a run can be interrupted only between bands */
 enum { STACK_BYTES_IN_USE = 64 << 10, USUAL_ENCODING_COPIES = 4 };

@@ -25,7 +25,7 @@ typedef struct {
     int history_rows; /* how many rows a sequential source must keep */
     /* A GPU's bands are few and tall, so each is encoded in pieces, by up to this many threads. */
     int piece_rows, encoders;
-    size_t bytes;    /* of all threads' buffers */
+    size_t bytes;    /* the size of all threads' buffers */
     double slowdown; /* how many times longer the CPU takes than with all the memory that it could use */
 } Layout;
 

@@ -11,8 +11,8 @@ enum { REMEMBERED_NOTES = 64 };
 typedef struct {
     Notes listener;
     pthread_mutex_t lock;
-    uint64_t hashes[REMEMBERED_NOTES]; /* of the latest texts */
-    size_t count;                      /* of the texts so far */
+    uint64_t hashes[REMEMBERED_NOTES]; /* the hashes of the latest texts, in a ring */
+    size_t count;                      /* how many texts have been added */
     Buffer waiting;                    /* texts not yet passed on, each with its NUL */
     int holds;                         /* notes wait while this is not 0 */
 } Log;

@@ -6,8 +6,8 @@
 #include "core/image.h"
 
 typedef struct {
-    double low, high;              /* of the finite values, if `count` is not 0 */
-    long long count, below, above; /* all values, and those beyond the limits of the watch */
+    double low, high;              /* the least and greatest finite value, if `count` is not 0 */
+    long long count, below, above; /* these count all values, and those beyond the watch's limits */
     bool has_fractions;            /* some value between -2 and 2 is not whole */
 } Range;
 
@@ -24,7 +24,7 @@ void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double
 
 Range range_join(Range a, Range b);
 
-/* Whether values that were watched against 8 bits are of a larger scale, and do not just overshoot. */
+/* Whether a range that was watched with the limits of 8 bits needs 16, and does not just overshoot. */
 bool range_wants_16_bits(const Range *range);
 
 /* Fails if the scale is plainly wrong for `stored`, and says how to mend it. Mild clamping gets a note. */

@@ -31,7 +31,7 @@ static bool filter_on_gpu(const ImageRun *run, const Program *program, double *m
         return false;
     }
     const bool done = program->engine->run_band(program, workspace, &band, times, error);
-    if (job->repeat) { /* its buffers hold a whole image, where other runs need only a band */
+    if (job->repeat) { /* buffers for a whole image are too large to keep */
         workspace_free(workspace);
     }
     job_return_workspace(job, workspace);
@@ -39,7 +39,7 @@ static bool filter_on_gpu(const ImageRun *run, const Program *program, double *m
     return done;
 }
 
-/* The first run is not timed. */
+/* Runs the filter once to warm up, and then puts the times of the job's repeats in `ms`. */
 static bool repeat_on_cpu(ImageRun run, double *ms, Error *error) {
     imgconv_report *report = run.report, unread = {0};
     run.report = &unread;
@@ -85,7 +85,7 @@ static bool filter_whole(const ImageRun *run, Error *error) {
     return done;
 }
 
-/* Returns a sink that only holds a result. Its memory is NULL if that cannot be had. */
+/* Returns a sink that keeps the result in new memory. Its `memory.data` is NULL if the allocation fails. */
 static Sink new_result(const ImageFormat *format, Error *error) {
     const Rows rows = {allocate_zeroed(image_bytes(format), 1, error), row_bytes(format), 0, format->height};
     return (Sink){.from = *format, .to = *format, .memory = rows};
@@ -113,8 +113,8 @@ static bool verify(const ImageRun *run, Error *error) {
     return agreed;
 }
 
-/* Hands the whole result to the run's sink. After a GPU has written the caller's host memory, the sink has
- * only its watches to do, which are not worth waking threads for. */
+/* Hands the whole result to the run's sink. If a GPU has written it to the caller's host memory already,
+ * the sink only looks at the samples for its notes, which is not worth waking threads for. */
 static bool deliver(ImageRun run, Rows result, Error *error) {
     if (run.batch) {
         return run.batch->out.on_device || sink_encode(run.sink, &(Workspace){0}, &result, error);

@@ -15,8 +15,8 @@ static bool drops_sign(const Filter *filter) {
            filter_bias(filter) != 0;
 }
 
-/* True of --log, --dog, --highpass and derivatives. A kernel does not count, since every other tool clamps
- * its result in a picture. */
+/* Whether a built-in filter gives signed results, as --log, --dog, --highpass and derivatives do. A kernel
+ * does not count, since every other tool clamps its result in a picture. */
 static bool is_signed_by_name(const Filter *filter) {
     return !filter->kernel.weights && !drops_sign(filter) && filter_weight_sum(filter) == 0;
 }
@@ -35,7 +35,7 @@ static bool is_signed(const Filter *filter) {
     return cancels;
 }
 
-/* A sign lasts from the filter that `makes_sign` until a later filter drops it. */
+/* Samples are signed from a filter that `makes_sign` until a later filter drops the sign. */
 static ToolSigns follow_signs(const Job *job, bool (*makes_sign)(const Filter *filter)) {
     ToolSigns signs = {0};
     for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
@@ -92,7 +92,7 @@ static PlanOptions asked_options(const Job *job, const FileFormat *format) {
  * of whole numbers, a signed result has its 0 at mid-grey. */
 static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measurement,
                             const FileFormat *format, PlanOptions *options) {
-    /* --no-rescale makes data of a picture's last result only. */
+    /* With --no-rescale, a picture is still rounded between its filters. */
     const bool is_unsigned_picture = !is_measurement && job->has_type && sample_is_unsigned(job->type);
     options->unrounded |= options->as_data && !is_unsigned_picture;
     const ToolSigns signs = follow_signs(job, is_signed_by_name);

@@ -9,7 +9,7 @@
 #include "filter/weights.h"
 #include "pipeline/range.h"
 
-enum { WATCHED_ROW_INTERVAL = 16 }; /* a watch that only leads to a note looks at one row in this many */
+enum { WATCHED_ROW_INTERVAL = 16 }; /* a check that only leads to a note looks at one row in this many */
 
 typedef struct {
     Int128 whole;
@@ -25,7 +25,7 @@ typedef struct {
     bool mark_is_spare; /* the mark lies outside the samples' range, so holes take the least value of `to` */
     bool drops_mark;    /* the output will not declare the mark, so valid samples need not avoid it */
     bool writes_mask;   /* the writer gets a mask of the holes */
-    int alpha_at;       /* if not 0, the last channel goes back to this place */
+    int alpha_at;       /* if not 0, the last channel is moved to this index */
     Writer *writer;     /* or NULL */
     Rows memory;        /* the caller's rows, if `data` is set */
     const Strides *strides; /* NULL unless the samples at memory.data do not lie in plain rows */
@@ -33,7 +33,7 @@ typedef struct {
     RangeWatch watch;       /* gathers the range of the samples of `from` */
     bool watches_limits;    /* looks for samples at either end of the signed type of `to` */
     bool watches_nan;
-    atomic_bool reached_limit, met_nan; /* what those two found */
+    atomic_bool reached_limit, met_nan; /* what watches_limits and watches_nan found */
 } Sink;
 
 /* How samples and their mark go from `from` to `to`. */

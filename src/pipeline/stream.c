@@ -209,7 +209,7 @@ static void note_slowdown(const Layout *layout, const Notes *notes) {
     }
 }
 
-/* Tells the layout what is to filter the bands. */
+/* Gives the layout the runner's plan and limits, and what the CPU's program needs if that may run. */
 static bool describe_runner(const ImageRun *run, Layout *layout, Error *error) {
     const Runner *runner = run->runner;
     const BackendOptions *options = &runner->programs->options;

@@ -12,8 +12,8 @@ typedef struct {
     Source *source;
     Runner *runner; /* NULL to pass on, unfiltered, a source that is whole in memory */
     Sink *sink;
-    imgconv_report *report; /* gets the times added, and the most threads that were used */
-    size_t used_memory;     /* held already; the bands get the rest of the job's memory */
+    imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
+    size_t used_memory;     /* the bytes held already; the bands get the rest of the job's memory */
     const Batch *batch;     /* NULL unless the source or the sink is in device memory */
 } ImageRun;
 

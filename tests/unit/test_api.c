@@ -93,7 +93,7 @@ static void a_matrix_gives_signed_results(void) {
     imgconv_free(job);
 }
 
-static void conversion_betweens_on_request(void) {
+static void depth_changes_on_request(void) {
     uint8_t pixels[2] = {1, 255};
     uint16_t result[2];
     imgconv_image in = grey(pixels, 2, 1), out;
@@ -237,7 +237,7 @@ int main(void) {
     RUN(padding_is_neither_read_nor_written);
     RUN(a_view_may_end_without_padding);
     RUN(a_matrix_gives_signed_results);
-    RUN(conversion_betweens_on_request);
+    RUN(depth_changes_on_request);
     RUN(wrong_settings_are_values);
     RUN(a_refused_setting_changes_nothing);
     RUN(wrong_buffers_are_values);
