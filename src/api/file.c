@@ -1,16 +1,14 @@
 /* Filtering a file, frame by frame. */
 #include "api/file.h"
 
-#include <stdio.h>
-
 #include "api/images.h"
 #include "codec/side_files.h"
 #include "core/machine.h"
 
 static void name_stand_in(const char *stand_in, imgconv_report *report) {
-    const size_t used = strlen(report->stand_in);
     if (stand_in && !strstr(report->stand_in, stand_in)) {
-        snprintf(report->stand_in + used, sizeof report->stand_in - used, "%s%s", used ? ", " : "", stand_in);
+        append_text(report->stand_in, sizeof report->stand_in, "%s%s", *report->stand_in ? ", " : "",
+                    stand_in);
     }
 }
 

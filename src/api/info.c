@@ -1,5 +1,4 @@
 /* What this build and this machine can do, for `imgconv info` and the studies. */
-#include <stdio.h>
 #include <string.h>
 
 #include "backend/table.h"
@@ -13,8 +12,8 @@ static void describe_cpu(const Notes *out) {
     Error error;
     const InstructionSet *set = cpu_default_instruction_set(&error);
     const char *used_set = error.message;
-    for (int i = 0, used = 0; cpu_instruction_set(i); i++) {
-        used += snprintf(sets + used, sizeof sets - (size_t)used, " %s", cpu_instruction_set_name(i));
+    for (int i = 0; cpu_instruction_set(i); i++) {
+        append_text(sets, sizeof sets, " %s", cpu_instruction_set_name(i));
         used_set = cpu_instruction_set(i) == set ? cpu_instruction_set_name(i) : used_set;
     }
     note(out, "CPU: %d threads, %.1f GB; instruction sets:%s; using %s", machine_threads(),

@@ -68,8 +68,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
 
 static void release(const Program *program, void *prepared) {
     GpuCaller caller;
-    Error ignored;
-    const bool entered = gpu_enter(program->device, &caller, &ignored);
+    const bool entered = gpu_enter(program->device, &caller, NULL);
     gpu_lock(program->device);
     gpu_release(prepared);
     gpu_unlock(program->device);

@@ -21,8 +21,7 @@ static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_idle(const Queue *queue) {
     GpuCaller caller;
-    Error ignored;
-    if (!gpu_enter(queue->program.device, &caller, &ignored)) {
+    if (!gpu_enter(queue->program.device, &caller, NULL)) {
         return true;
     }
     const bool idle = gpu_stream_is_idle(queue->workspace.stream);
@@ -123,8 +122,7 @@ bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Erro
     bool queued = gpu_stream_attach(queue->workspace.stream, stream, error);
     if (queued) {
         queued = queue_batch_on_gpu(&queue->program, &queue->workspace, &queue->batch, in, out, error);
-        Error ignored;
-        queued = gpu_stream_detach(queue->workspace.stream, queued ? error : &ignored) && queued;
+        queued = gpu_stream_detach(queue->workspace.stream, queued ? error : NULL) && queued;
     }
     pthread_mutex_unlock(&queue->lock);
     gpu_leave(&caller);

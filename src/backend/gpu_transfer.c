@@ -21,8 +21,7 @@ typedef struct {
 /* A device that cannot be entered has lost its pinned memory and streams already. */
 static void release_on_device(const GpuDevice *device, HostBand *host, GpuStream *stream) {
     GpuCaller caller;
-    Error ignored;
-    if (gpu_enter(device, &caller, &ignored)) {
+    if (gpu_enter(device, &caller, NULL)) {
         gpu_lock(device);
         if (host->pinned) {
             gpu_unpin(host->pages.data);
@@ -226,8 +225,8 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
     const bool done =
         run_once(&transfer, band->is_untimed, times) && repeat_filter(&transfer, band, times->filter);
     if (!done && workspace->stream) {
-        Error ignored; /* nothing may still be writing to the band when the caller reuses it */
-        gpu_wait(workspace->stream, &ignored);
+        /* Nothing may still be writing to the band when the caller reuses it. */
+        gpu_wait(workspace->stream, NULL);
     }
     gpu_leave(&caller);
     return done;

@@ -1,6 +1,5 @@
 #include "backend/program.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,9 +33,8 @@ void program_release(Program *program) {
 
 void program_name_algorithm(Program *program, const char *algorithm) {
     char *list = program->info.algorithm;
-    const size_t used = strlen(list);
     if (!strstr(list, algorithm)) {
-        snprintf(list + used, sizeof program->info.algorithm - used, "%s%s", used ? "; " : "", algorithm);
+        append_text(list, sizeof program->info.algorithm, "%s%s", *list ? "; " : "", algorithm);
     }
 }
 

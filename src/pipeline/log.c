@@ -43,8 +43,8 @@ void log_add(void *context, const char *text) {
     for (size_t i = 0; i < MIN(log->count, REMEMBERED_NOTES); i++) {
         said = said || log->hashes[i] == hash;
     }
-    Error ignored; /* without memory for it, the note is left for the next time that it comes up */
-    if (!said && buffer_append(&log->waiting, text, strlen(text) + 1, &ignored)) {
+    /* Without memory for it, the note is left for the next time that it comes up. */
+    if (!said && buffer_append(&log->waiting, text, strlen(text) + 1, NULL)) {
         log->hashes[log->count++ % REMEMBERED_NOTES] = hash;
     }
     pthread_mutex_unlock(&log->lock);

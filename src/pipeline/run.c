@@ -1,7 +1,6 @@
 #include "pipeline/run.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "core/machine.h"
 #include "pipeline/resident.h"
@@ -27,9 +26,8 @@ static void describe(const ImageRun *run, const Program *program) {
     }
     report->border[0] = '\0';
     for (int i = 0; i < job->filter_count; i++) {
-        const size_t used = strlen(report->border);
-        snprintf(report->border + used, sizeof report->border - used, "%s%s", i ? "," : "",
-                 border_name(filter_border(&job->filters[i])));
+        append_text(report->border, sizeof report->border, "%s%s", i ? "," : "",
+                    border_name(filter_border(&job->filters[i])));
     }
 }
 
