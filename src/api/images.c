@@ -88,7 +88,7 @@ static bool bound_samples(const Images *images, const uint8_t *in, int64_t *magn
     }
     int64_t largest = 0;
     const bool scans = in && !side->on_device && (is_unbounded || maxval);
-    for (int i = 0; scans && i < images->batch.count; i++) {
+    for (int i = 0; scans && i < images->batch.count && (!maxval || largest <= maxval); i++) {
         const Source source = image_at(side, in, i);
         const int64_t own = source_magnitude(&source);
         largest = MAX(largest, own);

@@ -91,6 +91,9 @@ static void wrong_plans_and_runs_are_values(void) {
     CHECK(imgconv_plan_new(job, &image, 2, NULL, NULL, &plan, NULL) == IMGCONV_OK);
     char samples[] = {1, 10, 7, 7};
     CHECK(imgconv_plan_run(plan, samples, samples + 2, NULL, NULL) == IMGCONV_BAD_CALL); /* 10 is over 9 */
+    imgconv_error error;
+    CHECK(imgconv_plan_run(plan, (char[]){11, 12}, samples + 2, NULL, &error) == IMGCONV_BAD_CALL &&
+          strstr(error.message, "a sample is 11,"));
     samples[1] = 2;
     CHECK(imgconv_plan_run(plan, samples, samples + 1, NULL, NULL) == IMGCONV_BAD_CALL);
     CHECK(imgconv_plan_run(plan, samples, samples + 2, samples, NULL) == IMGCONV_BAD_CALL);
