@@ -114,11 +114,13 @@ CpuConvolution *cpu_prepare(CpuTask task, CpuOptions options, Error *error) {
         untried[i] = estimates[i];
     }
     /* Algorithms are tried from the cheapest until one fits the room. If none does, the cheapest is taken. */
-    for (;;) {
+    for (CpuTask tried = task;;) {
         const bool none_fits = !isfinite(untried[cheapest(untried)]);
         const int row = asked >= 0 ? asked : none_fits ? fastest : cheapest(untried);
         const bool must_fit = options.room && asked < 0 && !none_fits;
-        const size_t tables = table_bytes(table[row].algorithm, &task);
+        tried = none_fits ? task : tried;
+        const size_t tables = table_bytes(table[row].algorithm, &tried);
+        const double nanoseconds = none_fits ? estimates[row] : untried[row];
         untried[row] = INFINITY;
         if (must_fit && tables > options.room) {
             continue;
@@ -126,17 +128,22 @@ CpuConvolution *cpu_prepare(CpuTask task, CpuOptions options, Error *error) {
         const bool may_fit =
             !options.room || memory_check(size_sum(options.used, tables), options.memory, error);
         CpuConvolution *prepared = may_fit ? allocate(1, sizeof *prepared, error) : NULL;
-        if (!prepared || !prepare(prepared, table[row].algorithm, &task, &prepared->tables, error)) {
+        if (!prepared || !prepare(prepared, table[row].algorithm, &tried, &prepared->tables, error)) {
             cpu_release(prepared);
             return NULL;
         }
         CpuProfile *profile = &prepared->profile;
         append_text(profile->algorithm, sizeof profile->algorithm, " (%s)", task.set->name);
-        profile->nanoseconds = estimates[row];
+        profile->nanoseconds = nanoseconds;
         profile->is_as_asked = asked >= 0;
-        profile->slowdown = asked >= 0 ? 1 : estimates[row] / estimates[fastest];
+        profile->slowdown = asked >= 0 ? 1 : nanoseconds / estimates[fastest];
         if (!must_fit || size_sum(profile->scratch_bytes, profile->shared_bytes) <= options.room) {
             return prepared;
+        }
+        /* There may be room for one of the stage's convolutions at a time. */
+        if (profile->scope != CPU_SUMS && task.stage->convolution_count > 1) {
+            tried.stage = NULL;
+            estimate_all(&tried, untried);
         }
         cpu_release(prepared);
     }
