@@ -91,7 +91,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                       GpuChoice *choice, Error *error);
 void gpu_release(GpuStage *prepared);
 
-/* If so, gpu_convolve with index 0 does all of the stage, from its input to its output. */
+/* Whether gpu_convolve with index 0 does all of the stage, from its input to its output. */
 bool gpu_takes_whole_stage(const GpuStage *prepared);
 
 /* ---- Streams ---- */

@@ -19,8 +19,8 @@ struct AverageWords : WordEnding {
     static constexpr LoadKind LOAD = LOAD_CLEAR_HOLES;
     static constexpr int MOST_RINGS = 2;
     unsigned gain;
-    unsigned mark, substitute,
-        valid; /* these repeat in each sample of a word; a valid sample weighs `valid` */
+    unsigned mark, substitute; /* these and `valid` repeat in each sample of a word */
+    unsigned valid;            /* what a valid sample weighs in the mask */
 
     static bool accepts(const Stage &stage) {
         return has_plain_splits(stage) && stage.ending.mask.is_always_reached &&

@@ -15,7 +15,7 @@ struct Column {
     typename Math::Sum sums[RUN] = {};
     Sample sources[RUN] = {}; /* the input under the outputs, after load_sources */
 
-    /* For the rows from `row` of a tile. */
+    /* The column begins at the tile's row `row`. */
     __device__ __forceinline__ Column(const RingArguments &arguments, const Tile &tile, int sample, int row)
         : x(sample) {
         const Geometry &geometry = arguments.geometry;
@@ -61,7 +61,7 @@ struct Column {
     }
 };
 
-/* The four channels of a pixel are in neighbouring lanes. */
+/* Returns the sum of this lane's alpha. The four channels of a pixel are in neighbouring lanes. */
 __device__ __forceinline__ int alpha_sum(int sum) {
     return __shfl_sync(ALL_LANES, sum, (int)threadIdx.x | 3);
 }
@@ -109,7 +109,7 @@ __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, cons
     });
 }
 
-/* The weights down hold each term's sign and the divisor. */
+/* Only the source is left to add, since the weights down hold each term's sign and the divisor. */
 template <typename Math>
 __device__ __forceinline__ void end_sum(const RingArguments &arguments, const Column<Math> &column) {
     using Sum = typename Math::Sum;

@@ -29,7 +29,7 @@ __device__ inline unsigned rounded_quotient(int sum, unsigned gain, unsigned div
     return min(estimate + (positive * gain + divisor / 2 - estimate * divisor >= divisor), high);
 }
 
-/* Gives a pixel whose sum of alpha is positive. For any other pixel the result means nothing.  */
+/* Ends a pixel whose sum of alpha is positive. For any other pixel the result means nothing. */
 __device__ inline unsigned unpremultiply_visible(const Unpremultiplier &how, int4 sums) {
     const float scale = __fdividef((float)how.gain, (float)sums.w);
     const auto colour = [&](int sum) { return rounded_quotient(sum, how.gain, sums.w, scale, how.high); };

@@ -45,7 +45,7 @@ struct WordSums {
 
 /* What a main loop asks of every ending, with the usual answers. */
 struct WordEnding {
-    static constexpr LoadKind LOAD = LOAD_PLAIN; /* that goes with the ending */
+    static constexpr LoadKind LOAD = LOAD_PLAIN; /* the load that goes with the ending */
     static constexpr Signed WEIGHTS = SIGNED_NONE;
     static constexpr int MOST_RINGS = 1;
     int high = UINT16_MAX; /* the largest output sample */

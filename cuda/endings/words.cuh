@@ -5,7 +5,7 @@
 #include "endings/unpremultiply.cuh"
 #include "endings/word_sums.cuh"
 
-/* The loop has divided the sums of 16-bit samples already, but not those of bytes. */
+/* The main loop has divided the sums of 16-bit samples already, but not those of bytes. */
 struct PlainWords : WordEnding {
     static constexpr EndingKind KIND = END_PLAIN;
 
@@ -25,7 +25,7 @@ struct PlainWords : WordEnding {
     }
 };
 
-/* For bytes. The blur and the threshold are in 256ths of a level. */
+/* Sharpens bytes. The blur and the threshold are in 256ths of a level. */
 struct UnsharpWords : WordEnding {
     static constexpr EndingKind KIND = END_UNSHARP;
     int amount, threshold;
@@ -57,7 +57,7 @@ struct UnsharpWords : WordEnding {
     }
 };
 
-/* The loop has given each term its sign. */
+/* Adds the terms, to which the main loop has given their signs. */
 struct SumWords : WordEnding {
     static constexpr EndingKind KIND = END_SUM;
     static constexpr Signed WEIGHTS = SIGNED_A; /* every byte of a weight is a signed digit */
@@ -102,7 +102,8 @@ struct SumWords : WordEnding {
     }
 };
 
-/* For RGBA8, where a word is a pixel. Its source is read only if nothing opaque reached it, which is rare. */
+/* Divides RGBA8 pixels, a word each, by alpha. A pixel's source is read only if nothing opaque reached it,
+ * which is rare. */
 struct UnpremultiplyWords : WordEnding {
     static constexpr EndingKind KIND = END_UNPREMULTIPLY;
     static constexpr LoadKind LOAD = LOAD_PREMULTIPLY;
@@ -141,7 +142,7 @@ struct UnpremultiplyWords : WordEnding {
     }
 };
 
-/* From 16-bit linear light to bytes, without alpha. */
+/* Encodes 16-bit linear light as bytes, in an image without alpha. */
 struct EncodeWords : WordEnding {
     static constexpr EndingKind KIND = END_ENCODE;
     static constexpr LoadKind LOAD = LOAD_CONVERT;

@@ -1,6 +1,6 @@
 /* A large kernel by FFT in double precision, in overlapping tiles, under the CPU's error bound and with its
- * limbs. This file plans the tiles and takes them through load.cu, the transforms and deliver.cu, a batch at
- * a time. */
+ * limbs. This file chooses the tiles and takes them through load.cu, the transforms and deliver.cu, a batch
+ * at a time. */
 #include <stdio.h>
 
 #include "fourier/tiles.cuh"

@@ -22,7 +22,7 @@ struct {
 
 pthread_once_t load_once = PTHREAD_ONCE_INIT;
 
-/* A plan holds its stream and work area from one call to the next. */
+/* A cuFFT plan holds its stream and work area from one call to the next. */
 pthread_mutex_t queueing = PTHREAD_MUTEX_INITIALIZER;
 
 /* CUDA 13, 12 and 11 have cuFFT 12, 11 and 10. These functions are the same in all three. */

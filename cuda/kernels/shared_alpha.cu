@@ -21,8 +21,8 @@ struct Arguments {
     Unpremultiplier unpremultiplier;
     Rounding first, second;
     int first_height, second_height;
-    int skip, source_offset,
-        staged_bytes;       /* the tile's bytes before its first tap, before its first source, and in all */
+    /* The tile's bytes before its first tap, before its first source, and in all. */
+    int skip, source_offset, staged_bytes;
     int weights[MOST_TAPS]; /* the first pass by rows, then the second */
 };
 

@@ -56,7 +56,7 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     ending.source.type = type_of<Sample>();
     ending.sum_type = type_of<Sum>();
     if (sample_is_float(ending.sum_type) && ending.out.type != IMGCONV_F32) {
-        ending.out.type = IMGCONV_F64; /* which it is; saying so drops the code for integer results */
+        ending.out.type = IMGCONV_F64; /* it is F64 anyway, but a constant drops the code for integers */
     }
     ending.finish.real_divisor = DIVIDES ? ending.finish.real_divisor : 1;
     const uint8_t *taps = shared + arguments.margin - geometry.left_bytes + threadIdx.x * sizeof(Sample);

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int RUN = 15; /* odd, so that the lanes' runs begin in different banks */
 constexpr int CHUNK = RUN * WARP, MOST_LINES = 8, MOST_TAPS = 64, LONGEST_LAG = CHUNK, WARPS_WANTED = 4096;
-constexpr int WARPS_TO_FILL = 16; /* that keep one multiprocessor busy */
+constexpr int WARPS_TO_FILL = 16; /* this many keep one multiprocessor busy */
 
 struct Arguments {
     Pass pass; /* its pointers to weights are not valid on the device */

@@ -34,8 +34,8 @@ constexpr int LEVELS = UINT8_MAX + 1;
 struct Layout : DeepLayout {
     DeepTerm terms[MOST_TERMS];
     int rings;
-    int margin,
-        staged_pitch; /* the bytes by which a tile starts left of its outputs, and those of its rows */
+    int margin;       /* the bytes by which a tile starts left of its outputs */
+    int staged_pitch; /* the bytes of a staged row */
     int skip;         /* the bytes of a staged row before the first that is decoded */
 };
 

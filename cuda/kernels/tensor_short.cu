@@ -278,7 +278,7 @@ bool divides_by_shifts(const Task &task, const Layout &layout) {
     return divides;
 }
 
-/* Also scales the term's offsets as it scales its weights. */
+/* Writes a term's operands. It scales the term's offsets in `layout` as it scales the weights. */
 void fill_term(uint8_t *table, const Task &task, Signed digits, int term, Layout &layout) {
     const TermPass across(task, term, false), down(task, term, true);
     const int across_scale = layout.limbs > 1 ? scale_bits(across.pass, ACROSS_SHIFT) : 0,

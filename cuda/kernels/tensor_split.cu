@@ -38,7 +38,7 @@ struct Layout : BytePlanes {
 template <Signed SIGNED, int LIMBS>
 __device__ __forceinline__ void pass_across(const Layout &arguments, const TermOffsets &offsets,
                                             const uint4 *weights, unsigned address, uint4 *slot) {
-    int sums[LIMBS][2][4][4] = {}; /* [limb][half of the columns][eighth row] */
+    int sums[LIMBS][2][4][4] = {}; /* [limb][half of the columns][group of 8 rows] */
     int depth = 0;
 #pragma unroll 1
     do {
@@ -211,7 +211,7 @@ Layout lay_out(const Task &task) {
     return layout;
 }
 
-/* The rows are in the order in which split_planes leaves them. */
+/* Writes a term's operands. Those down take the rows in the order in which split_planes leaves them. */
 void fill_term(uint8_t *table, const Task &task, Signed digits, int term, const Layout &layout) {
     const TermPass across(task, term, false), down(task, term, true);
     table =

@@ -1,5 +1,6 @@
-/* A block takes a patch of the edge. It sums the samples and their mask across into shared memory, and then
- * down. The edges are thin, so this is faster than giving whole tiles a mask. */
+/* The kernel for the edges of an average. A block takes a patch of an edge. It sums the samples and their
+ * mask across into shared memory, and then down. The edges are thin, so this is faster than giving whole
+ * tiles a mask. */
 #include "launch/edges.cuh"
 
 #include "parts/arithmetic.cuh"

@@ -3,7 +3,7 @@
 
 #include "launch/algorithm.cuh"
 
-/* Per output sample of the whole image, or INFINITY for a stage that the kernel is not made for. */
+/* The cost per output sample of the whole image, or INFINITY for a stage that the kernel is not made for. */
 double edges_cost(const Task &task);
 
 /* Makes a launch that runs launch.first, and then filters the edges again. */

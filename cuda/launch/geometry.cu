@@ -38,8 +38,8 @@ bool geometry_keep_alpha(Geometry &geometry, const Ending &ending) {
     return true;
 }
 
-/* Only the last pass copies alpha, so the first of two skips it. The second of two never calls this, since
- * its samples are wider than the bytes that these kernels take. */
+/* The first of two passes must not copy alpha. The second never gets here, since its samples are wider than
+ * the bytes that these kernels take. */
 void launch_fold_alpha(Launch &launch) {
     const Ending &ending = launch.stage->ending;
     launch.keeps_alpha = ending.kind == END_PLAIN && ending.keep_alpha &&

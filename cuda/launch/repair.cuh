@@ -9,8 +9,8 @@
 #include "parts/staging.cuh"
 
 /* These take the place of an algorithm's own functions, for a task whose ending is END_AVERAGE. If the
- * algorithm has that ending, its plain kernel must use walk_down or await_hole, and its masked one
- * for_own_tiles or needs_mask. */
+ * algorithm has a masked kernel for that ending, its plain kernel must use walk_down or await_hole, and its
+ * masked one for_own_tiles or needs_mask. */
 double average_cost(const Task &task, const GpuAlgorithm &algorithm);
 bool prepare_average(Launch &launch, const GpuAlgorithm &algorithm, Error *error);
 

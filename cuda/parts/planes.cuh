@@ -85,8 +85,7 @@ bool launch_use_planes(Launch &launch, const char *passes, int limbs, int operan
            launch_use_kernel(launch, shape, error);
 }
 
-/* ---- For tensor_short.cu and tensor_split.cu, whose samples are bytes and whose sums across have 16 bits
- * ---- */
+/* ---- For tensor_short.cu and tensor_split.cu: samples of 8 bits, and sums across of 16 ---- */
 
 /* The values from which a term's sums start, and the shift that rounds its sums across. */
 struct TermOffsets {

@@ -39,7 +39,8 @@ static int cheapest(const double estimates[ALGORITHMS]) {
     return best;
 }
 
-/* Returns the cheapest. The time to begin a row is already in the estimate of an inner algorithm. */
+/* Fills in the estimates, and returns the index of the lowest. A delegating algorithm's estimate already
+ * holds the time to begin a row. */
 static int estimate_all(const CpuTask *task, double estimates[ALGORITHMS]) {
     const ImageFormat *out = &last_pass(task->convolution)->out;
     for (int i = 0; i < ALGORITHMS; i++) {

@@ -15,7 +15,7 @@ typedef enum {
     END_MARK_HOLES, /* the term is the result, unless its window met a hole */
     END_ENCODE,     /* the term is in linear light, and is converted to sRGB */
     END_AVERAGE,    /* the term over its mask's sum and nothing more, in an image without alpha */
-    END_SUM,
+    END_SUM,        /* this and the kinds after it each have a file in endings/ */
     END_UNSHARP,
     END_MAGNITUDE,
     END_UNPREMULTIPLY
@@ -33,10 +33,10 @@ typedef struct {
      * multiplied by its gain. */
     int64_t gains[MOST_TERMS];
     bool keep_alpha;    /* the last channel is copied from the source, whatever the kind */
-    bool weights_alpha; /* each colour counted by its alpha in the sums */
+    bool weights_alpha; /* the load has multiplied each colour by its alpha */
     Mask mask;
     Missing missing;
-    Finish finish; /* of the value that the kind makes of the terms */
+    Finish finish; /* applies to the value that the kind makes of the terms */
     union {
         Conversion encoding;
         SumOfTerms sum;
@@ -44,7 +44,8 @@ typedef struct {
     };
 } Ending;
 
-/* Gives a finished ending the most special kind that suits it, and says in what arithmetic it can be done. */
+/* Once an ending is complete, this turns END_SUM into END_AVERAGE where it can, and sets the flags that allow
+ * a faster arithmetic. */
 void ending_classify(Ending *ending);
 
 /* One row of each operand. `source` already points at column source_x. */

@@ -7,7 +7,7 @@
 
 enum { MOST_SAMPLE_LIMBS = 3, MOST_WEIGHT_LIMBS = 4, MOST_RESULTS = 6 };
 
-enum { FEWEST_FOURIER_TAPS = 100 /* below which direct sums always win */ };
+enum { FEWEST_FOURIER_TAPS = 100 /* with fewer, direct sums always win */ };
 
 /* Limb 0 is the highest. Sample limb i times weight limb j adds to result i + j, or else to the last. */
 typedef struct {

@@ -82,8 +82,7 @@ typedef struct {
     bool has_dense, has_split;
     Pass dense;
     Pass across, down; /* the split form: a one-row pass, then a one-column pass over its output */
-    bool
-        down_first; /* the pass down comes first; only where one pass has a lag, and there is no dense form */
+    bool down_first;   /* the passes swap places; only where one has a lag, and there is no dense form */
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;

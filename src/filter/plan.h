@@ -12,8 +12,8 @@ typedef struct {
     bool in_linear_light, unrounded;
     bool centres; /* the last filter gets the bias that turns 0 into mid-grey */
     bool has_no_data, fills;
-    bool mark_is_spare; /* no_data lies outside the samples' range, so a data result takes NaN or its least
-                           value */
+    /* no_data lies outside the samples' range, so a data result is marked with NaN or its least value. */
+    bool mark_is_spare;
     bool marks_floats_with_nan; /* a float result marks its holes with NaN, whatever no_data is */
     double no_data;
 } PlanOptions;
@@ -43,6 +43,6 @@ static inline const double *plan_mark(const Plan *plan) {
     return plan->is_marked ? &plan->mark : NULL;
 }
 
-size_t plan_weight_bytes(const Plan *plan); /* that its passes and its filters' kernels hold */
+size_t plan_weight_bytes(const Plan *plan); /* the memory of all its passes and kernels */
 int plan_halo_rows(const Plan *plan);       /* how many more rows go into a band than come out */
 bool plan_wraps(const Plan *plan);

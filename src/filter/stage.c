@@ -14,8 +14,8 @@ Rows stage_input_rows(const Stage *stage, Rows out) {
     return count < height ? (Rows){.first = bottom.first, .count = count} : (Rows){.count = height};
 }
 
-/* An average stays between its samples, so one of samples on one side of the mark cannot be taken for it.
- * This takes the side on which more samples are likely to lie. */
+/* Sets the shortcut's range to one side of the mark, since an average of samples from one side cannot equal
+ * the mark. It takes the side on which more samples are likely to lie. */
 static void bound_samples(const Ending *ending, Shortcut *shortcut) {
     const Missing *missing = &ending->missing;
     const bool is_float = sample_is_float(ending->source.type);

@@ -21,8 +21,8 @@ typedef struct {
     const Pass *first, *last; /* the passes over the image as it is */
     const Pass *along;        /* the pass that runs along the stretches */
     bool is_signal;
-    int count, length,
-        halo; /* each of `count` stretches reads length + halo pixels or rows, and gives `length` */
+    /* Each of `count` stretches reads length + halo pixels or rows, and gives `length`. */
+    int count, length, halo;
     double nanoseconds;
     Convolution joined;
     const CpuConvolution *inner;

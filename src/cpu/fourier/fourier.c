@@ -52,7 +52,7 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
            (!pass->real || checker_prepare(&fourier->checker, pass, tiling, setup));
 }
 
-/* The processor does not foresee a tile's short rows. */
+/* A tile's rows are too short for the processor to prefetch by itself. */
 ALWAYS_INLINE void prefetch_input(const Fourier *fourier, const Tile *tile, size_t row) {
     const ImageFormat *format = &fourier->pass->in;
     const uint8_t *samples = tile_row(tile, row);

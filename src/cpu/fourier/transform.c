@@ -5,7 +5,7 @@
 
 enum { CACHED_BYTES = 128 << 10 }; /* smaller blocks of rows are not worth prefetching */
 
-/* One way through the layers, for `count` elements of each of the first `limbs` limbs. */
+/* A forward or an inverse run through the layers, for `count` elements of each of the first `limbs` limbs. */
 typedef struct {
     bool inverse;
     size_t limbs, count;

@@ -26,7 +26,7 @@ typedef struct {
     uint8_t *const *to; /* if set, the finished samples go to the start of these rows, and not to the band */
 } StencilBlock;
 
-/* Per output sample. */
+/* The time per output sample. */
 double stencil_nanoseconds(const Pass *pass, const InstructionSet *set);
 
 bool stencil_prepare(Stencil *stencil, const Pass *pass, Setup *setup);

@@ -13,7 +13,7 @@ typedef struct {
     size_t lone_loads; /* the loads of each vector of sums that the other vector cannot share */
 } AcrossPass;
 
-/* Per output sample, or INFINITY if no kernel gives the rows that this kind of pass down reads. */
+/* The time per output sample, or INFINITY if no kernel gives the rows that this kind of pass down reads. */
 double across_nanoseconds(const Pass *pass, DownKind down, const InstructionSet *set);
 
 bool across_prepare(AcrossPass *across, const Pass *pass, DownKind down, Setup *setup);

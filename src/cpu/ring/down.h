@@ -25,7 +25,7 @@ typedef struct {
     Finisher after_kernel; /* what is left to do: that finisher, or else a copy */
 } DownPass;
 
-/* Per output sample, or INFINITY for a pass that the kind does not suit. It is not for DOWN_TAPS. */
+/* The time per output sample. It is INFINITY for DOWN_TAPS, and for a pass that the kind does not suit. */
 double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *set);
 
 /* `is_unsigned` promises that no sample is negative. */

@@ -164,7 +164,7 @@ static void clear_outside(const Strip *strip, uint8_t *mask) {
     memset(mask + end * size, 0, (strip->window - end) * size);
 }
 
-/* What enters the ring of upcoming row r. */
+/* Returns the samples of upcoming row r as they enter the ring: with the border, and after the load. */
 static const uint8_t *loaded_window(const Strip *strip, int r) {
     const Ring *ring = strip->ring;
     if (strip->constant || !strip->upcoming[r]) {
@@ -251,7 +251,7 @@ void strip_fill(Strip *strip) {
     }
 }
 
-/* Sets the strip's span for the block of output rows from `index`, but for where its sums go. */
+/* Sets the strip's span for the block of output rows from `index`. The caller says where the sums go. */
 static void begin_block(Strip *strip, const DownPass *down, int index) {
     SumSpan *span = &strip->span;
     span->taps = (const uint8_t *const *)strip->slots + strip->slot;

@@ -10,8 +10,7 @@
 typedef enum {
     FILL_STACKED, /* for a dense kernel, they are only stacked */
     FILL_ACROSS,  /* a kernel of across.c sums them */
-    FILL_STENCIL  /* any other pass across is summed tap by tap, from the image in place and so without a load
-                   */
+    FILL_STENCIL  /* a stencil sums them tap by tap from the image in place, and so without a load */
 } FillKind;
 
 typedef struct {
@@ -36,7 +35,7 @@ typedef struct {
     size_t width;                                   /* the samples of the widest strip */
     size_t multiple;                                /* the kernels make a multiple of this many samples */
     size_t slack;                                   /* the input samples that they read beyond those */
-    uint8_t *zeros;                                 /* width + slack input samples */
+    uint8_t *zeros;                                 /* width + slack input samples of 0 */
     size_t ring_at, slots_at, taps_at, finished_at; /* these and the next are offsets in the scratch */
     size_t bordered_at[BLOCK_ROWS], loaded_at[BLOCK_ROWS], lines_at[BLOCK_ROWS], sums_at[BLOCK_ROWS];
 } Ring;
@@ -76,7 +75,7 @@ void strip_begin(Strip *strip, int first, size_t x, size_t count);
 /* Makes input row `filled` the next to enter, at the given slot. */
 void strip_seek(Strip *strip, int filled, int slot);
 
-/* What the strip reads of its upcoming row r, with the border but without the load. */
+/* Returns the samples that the strip reads of its upcoming row r, with the border but without the load. */
 const uint8_t *strip_window(const Strip *strip, int r);
 
 /* Whether the ring lacks rows for the block of output rows from `index`. */

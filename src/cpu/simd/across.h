@@ -42,8 +42,9 @@ ALWAYS_INLINE Uints stack_sums(Uints upper, Uints lower, int shift) {
 
 #ifdef HAS_BYTE_QUADS
 /* Quads are shuffled straight from the row, which is faster than storing them and loading them unaligned.
- * Each 16 bytes of a load give four, so it takes four loads, `spacing` apart, to cover every sample. If that
- * is also the distance between a kernel's quads, each load serves all four in turn, as the window `slides`.
+ * Each 16 bytes of a load give four quads, so it takes four loads, `spacing` apart, to cover every sample. If
+ * that is also the distance between a kernel's quads, each load serves all four in turn, as the window
+ * `slides`.
  */
 ALWAYS_INLINE void sum_bytes_across(bool slides, const AcrossProgram *program, const uint8_t *upper,
                                     const uint8_t *lower, Uints stacked[4]) {

@@ -1,5 +1,6 @@
-/* The ending that adds two terms, as --dog and --log do, or a term and the input, as --highpass does. The
- * sign of each term is that of its gain. CUDA code includes this too. */
+/* The ending that adds two terms, as --dog and --log do, or a term and the input, as --highpass does. It also
+ * ends an average over a mask that END_AVERAGE is too simple for. The sign of each term is that of its gain.
+ * CUDA code includes this too. */
 #pragma once
 
 #include "core/sample.h"

@@ -65,8 +65,8 @@ static bool build_real_kernel(const LinearRequest *request, const double *weight
 }
 
 /* Takes the coarsest scale that is accurate enough: 16-bit weights with 32-bit sums (the fastest kernels),
- * wider weights with 32-bit sums, three that an FFT keeps exact in few limbs, 31-bit weights with sums that a
- * double holds, and as fine as 64-bit sums allow. */
+ * wider weights with 32-bit sums, three scales that an FFT keeps exact in few limbs, 31-bit weights with sums
+ * that a double holds, and as fine as 64-bit sums allow. */
 static bool build_quantised_kernel(const LinearRequest *request, const double *weights, Linear *linear,
                                    Error *error) {
     static const struct {
@@ -86,7 +86,7 @@ static bool build_quantised_kernel(const LinearRequest *request, const double *w
     const double tolerance = dense->sample_bound <= UINT8_MAX ? BYTE_TOLERANCE : DEEP_TOLERANCE;
     /* Sums of colour times alpha are divided by alpha again, so one level is many units of theirs. */
     const double last_resort = request->weights_alpha ? MAX(tolerance, samples / UINT16_MAX / 2) : tolerance;
-    /* What a few valid samples weigh must be as exact as all the weights are otherwise. */
+    /* Where holes are skipped, a result may rest on a few weights, so those alone must be accurate. */
     const double least_share = request->keeps_all_digits ? 0 : request->skips_holes ? 1.0 / 32 : 1;
     const double divisor_limit = 0x1p44 / (1 + fabs(filter_bias(request->filter)) / 0x1p16);
     for (size_t tier = 0; tier < COUNT_OF(tiers); tier++) {

@@ -141,7 +141,8 @@ static bool try_splines(const Smoothing *smoothing, Linear *linear, bool *built,
     static const int byte_choices[] = {12, 7}, alpha_choices[] = {8, 2}, deep_choices[] = {3, 2};
     const LinearRequest *request = smoothing->request;
     const int sample_bits = bits_of(request->shape.sample_bound) + bits_above_one(smoothing->gain);
-    /* Fewer bits spoil only the colour of what the blur makes clear, unless alpha is kept as it was. */
+    /* Few fraction bits spoil only the colours of nearly transparent pixels. Those show if the input's alpha
+     * is kept. */
     static const int kept_alpha_choices[] = {8, 8};
     const int *choices = request->weights_alpha && request->magnification > 0 ? kept_alpha_choices
                          : request->weights_alpha                             ? alpha_choices

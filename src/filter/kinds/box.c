@@ -4,7 +4,7 @@
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 
-enum { DENSE_BOX_SIDE = 15 }; /* up to which one dense pass may be faster than two */
+enum { DENSE_BOX_SIDE = 15 }; /* up to this side, one dense pass may be faster than two */
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     return filter_refuse_geometry(filter, text, "gaussian",

@@ -13,7 +13,7 @@ typedef struct {
     Longs is_alpha, is_hole, counts_holes;
 } Operands;
 
-/* term_value, for each lane. */
+/* Does term_value for each lane. */
 ALWAYS_INLINE Doubles term_of(const Ending *ending, const Operands *operands, int k, Longs *is_reached) {
     const int64_t whole_gain = ending->gains[k];
     const double gain = (double)whole_gain, full = ending->mask.fulls[k], slack = ending->mask.slack * full;

@@ -41,12 +41,12 @@ ALWAYS_INLINE Longs hole_lanes(const Missing *missing, Doubles samples) {
                                 : samples == missing->in;
 }
 
-/* counts_holes, for each lane. */
+/* Does counts_holes for each lane. */
 ALWAYS_INLINE Longs hole_counting_lanes(Counting counting, bool by_alpha, Longs is_alpha) {
     return all_or_none(counting != COUNTS_VALID) & (all_or_none(!by_alpha) | is_alpha);
 }
 
-/* missing_settle, for values that are about to be stored as `type`. */
+/* Does missing_settle for values that are about to be stored as `type`. */
 ALWAYS_INLINE Doubles settled(const Missing *missing, SampleType type, Doubles values, Longs is_lost) {
     const Doubles stored = type == IMGCONV_F32
                                ? __builtin_convertvector(__builtin_convertvector(values, HalfFloats), Doubles)
