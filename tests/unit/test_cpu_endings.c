@@ -2,7 +2,7 @@
 #include "backend/table.h"
 #include "cpu_job.h"
 
-extern const FilterKind sobel_filter;
+extern const FilterKind kernel_filter, sobel_filter;
 
 static ImageFormat picture(int channels, SampleType type) {
     return (ImageFormat){.width = 259,
@@ -218,6 +218,33 @@ static void linear_light_of_bytes(void) {
     }
 }
 
+/* A bank's output has no alpha, so its last channel is encoded too. This bank copies grey into both. */
+static void a_bank_in_linear_light(void) {
+    enum { WIDTH = 70 };
+    double weights[] = {1, 0, 1, 0};
+    const Filter bank = {
+        &kernel_filter, "a bank",
+        .kernel = {.width = 1, .height = 1, .inputs = 2, .outputs = 2, .weights = weights, .divisor = 1}};
+    const ImageFormat format = {WIDTH, 1, 2, IMGCONV_U8, UINT8_MAX, true};
+    uint8_t in[2 * WIDTH], out[2 * WIDTH];
+    memset(in, 128, sizeof in);
+    Plan plan;
+    Workspace workspace = {0};
+    Error error;
+    CHECK(plan_create(&plan, &bank, 1, &format, 0, &(PlanOptions){.in_linear_light = true}, &error));
+    for (int set = -1; set < 0 || cpu_instruction_set(set); set++) {
+        const BackendOptions options = {backend_named(set < 0 ? "reference" : "cpu"),
+                                        .instruction_set = cpu_instruction_set(set)};
+        const Band band = {{in, sizeof in, 0, 1}, .out = {memset(out, 0, sizeof out), sizeof out, 0, 1}};
+        Program program;
+        CHECK(program_prepare(&program, &plan, &options, &error) &&
+              program_filter(&program, &workspace, &band, &error) && memcmp(in, out, sizeof in) == 0);
+        program_release(&program);
+    }
+    workspace_free(&workspace);
+    plan_free(&plan);
+}
+
 /* Against the C library's powers. */
 static void curves_are_those_of_srgb(void) {
     double worst_share = 0, worst_level = 0;
@@ -276,6 +303,7 @@ int main(void) {
     RUN(unsharp);
     RUN(unsharp_in_whole_numbers);
     RUN(linear_light_of_bytes);
+    RUN(a_bank_in_linear_light);
     RUN(curves_are_those_of_srgb);
     RUN(fused_sobel);
     return check_summary();

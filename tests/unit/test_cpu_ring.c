@@ -43,9 +43,12 @@ static bool rows_agree(const RandomJob *job, const Rows *got, const Rows *expect
 static void check_form(Filter filter, SampleType type, bool has_holes, const char *form) {
     static char name[] = "a filter";
     const ImageFormat format = {700, 90, 3, type, .maxval = sample_white(type)};
-    RandomJob job = {{filter}, 1, {.has_no_data = has_holes}, .tolerance = sample_is_float(type) ? 1e-5 : 0};
-    job.filters->name = name;
-    must(plan_create(&job.plan, job.filters, 1, &format, 0, &job.options, &setup_error) ? &job : NULL);
+    RandomJob job = {.tolerance = sample_is_float(type) ? 1e-5 : 0};
+    filter.name = name;
+    if (!CHECK(plan_create(&job.plan, &filter, 1, &format, 0, &(PlanOptions){.has_no_data = has_holes},
+                           &setup_error))) {
+        return;
+    }
     job.image = blank_image(&format);
     fill_image(&job);
     const Rows expected = blank_image(&job.plan.out), out = blank_image(&job.plan.out);
@@ -122,7 +125,9 @@ static void one_ring_where_two_lack_room(void) {
     const Filter filter = gaussian(BORDER_IGNORE);
     const ImageFormat format = {700, 90, 3, IMGCONV_F32, .maxval = 1};
     Plan plan;
-    must(plan_create(&plan, &filter, 1, &format, 0, &(PlanOptions){0}, &setup_error) ? &plan : NULL);
+    if (!CHECK(plan_create(&plan, &filter, 1, &format, 0, &(PlanOptions){0}, &setup_error))) {
+        return;
+    }
     for (int set = 0; cpu_instruction_set(set); set++) {
         const CpuTask task = {plan.stages->convolutions, plan.stages, cpu_instruction_set(set)};
         CpuConvolution *both = must(cpu_prepare(task, (CpuOptions){0}, &setup_error));
