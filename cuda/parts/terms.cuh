@@ -56,15 +56,10 @@ struct TermPass {
 };
 
 inline const char *name_of_ending(EndingKind ending) {
-    switch (ending) {
-    case END_PLAIN:
-    case END_MARK_HOLES:
-    case END_MAGNITUDE: break;
-    case END_ENCODE: return " in linear light";
-    case END_AVERAGE: return " and a mask";
-    case END_SUM: return " and a sum";
-    case END_UNSHARP: return " and unsharp";
-    case END_UNPREMULTIPLY: return " weighted by alpha";
-    }
-    return "";
+    return ending == END_ENCODE          ? " in linear light"
+           : ending == END_AVERAGE       ? " and a mask"
+           : ending == END_SUM           ? " and a sum"
+           : ending == END_UNSHARP       ? " and unsharp"
+           : ending == END_UNPREMULTIPLY ? " weighted by alpha"
+                                         : "";
 }

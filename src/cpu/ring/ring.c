@@ -86,16 +86,16 @@ static void advise_bands(const Ring *ring, CpuProfile *profile) {
     profile->is_cheap_in_slices = is_dense;
 }
 
-static bool prepare(void *state, const CpuTask *task, Setup *setup) {
-    Rings *rings = state;
+typedef RingForm FormChooser(const Convolution *convolution, const InstructionSet *set);
+
+static bool prepare_rings(Rings *rings, const CpuTask *task, int count, FormChooser *choose, Setup *setup) {
     const Stage *stage = rings->stage = task->stage;
-    rings->count = goes_side_by_side(task) ? stage->convolution_count : 1;
+    rings->count = count;
     rings->width = SIZE_MAX;
     const bool ends_stage = rings->count > 1 || setup->profile->scope != CPU_SUMS;
     for (int k = 0; k < rings->count; k++) {
         const Convolution *convolution = k ? &stage->convolutions[k] : task->convolution;
-        const RingForm form =
-            (rings->count > 1 ? cheapest_form_across : cheapest_form)(convolution, task->set);
+        const RingForm form = choose(convolution, task->set);
         Ring *ring = &rings->rings[k];
         if (!ring_prepare(ring, convolution, form, ends_stage && stage->ending.kind != END_PLAIN, setup)) {
             return false;
@@ -112,6 +112,22 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     const bool has_shortcut =
         rings->count > 1 && stage->in.type != IMGCONV_I64 && stage_shortcut(stage, &rings->shortcut);
     return !has_shortcut || prepare_shortcut(rings, setup);
+}
+
+static bool prepare(void *state, const CpuTask *task, Setup *setup) {
+    return goes_side_by_side(task)
+               ? prepare_rings(state, task, task->stage->convolution_count, cheapest_form_across, setup)
+               : prepare_rings(state, task, 1, cheapest_form, setup);
+}
+
+/* The form that sums tap by tap needs the least memory. It has a row of its own in the table, so that it is
+ * still there to choose when another form lacks room. */
+static double estimate_by_taps(const CpuTask *task) {
+    return form_by_taps(task->convolution, task->set).nanoseconds;
+}
+
+static bool prepare_by_taps(void *state, const CpuTask *task, Setup *setup) {
+    return prepare_rings(state, task, 1, form_by_taps, setup);
 }
 
 /* Sums the block of output rows from `index` in every ring, and gives the sums to the stage's ending. */
@@ -239,3 +255,5 @@ static void run(const void *state, const CpuBand *band) {
 }
 
 const CpuAlgorithm cpu_ring = {estimate, sizeof(Rings), prepare, run, table_bytes, .makes_blocks = true};
+const CpuAlgorithm cpu_separable = {estimate_by_taps, sizeof(Rings), prepare_by_taps, run,
+                                    .makes_blocks = true};

@@ -38,16 +38,21 @@ RingForm cheapest_form_across(const Convolution *convolution, const InstructionS
     return best;
 }
 
-RingForm cheapest_form(const Convolution *convolution, const InstructionSet *set) {
-    RingForm by_taps = {FILL_STENCIL, DOWN_TAPS, INFINITY}, dense = {FILL_STACKED, DOWN_STACKED, INFINITY};
+RingForm form_by_taps(const Convolution *convolution, const InstructionSet *set) {
+    RingForm form = {FILL_STENCIL, DOWN_TAPS, INFINITY};
     if (convolution->has_split && !convolution->down_first) {
-        by_taps.nanoseconds = REPEATED_ROWS_FACTOR * stencil_nanoseconds(&convolution->across, set) +
-                              stencil_nanoseconds(&convolution->down, set);
+        form.nanoseconds = REPEATED_ROWS_FACTOR * stencil_nanoseconds(&convolution->across, set) +
+                           stencil_nanoseconds(&convolution->down, set);
     }
+    return form;
+}
+
+RingForm cheapest_form(const Convolution *convolution, const InstructionSet *set) {
+    RingForm dense = {FILL_STACKED, DOWN_STACKED, INFINITY};
     if (convolution->has_dense && column_reach(&convolution->dense) <= WIDEST_REACH) {
         dense.nanoseconds = down_nanoseconds(&convolution->dense, DOWN_STACKED, set);
     }
-    return cheaper(cheaper(by_taps, dense), cheapest_form_across(convolution, set));
+    return cheaper(dense, cheapest_form_across(convolution, set));
 }
 
 static bool lay_out(Ring *ring, bool has_ending, Setup *setup) {

@@ -19,8 +19,10 @@ typedef struct {
     double nanoseconds; /* per output sample; INFINITY if the form does not suit the convolution */
 } RingForm;
 
-/* The cheapest form of any kind, and the cheapest that has FILL_ACROSS. */
+/* These give the cheapest form with FILL_STACKED or FILL_ACROSS, the cheapest with FILL_ACROSS, and the form
+ * with FILL_STENCIL. */
 RingForm cheapest_form(const Convolution *convolution, const InstructionSet *set);
+RingForm form_by_taps(const Convolution *convolution, const InstructionSet *set);
 RingForm cheapest_form_across(const Convolution *convolution, const InstructionSet *set);
 
 typedef struct {
