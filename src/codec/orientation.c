@@ -2,18 +2,9 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
+#include "core/strides.h"
 
 enum { TILE = 32 }; /* pixels a side: both images then stay in cache while one is read across its rows */
-
-static void copy_pixels(uint8_t *to, const uint8_t *from, ptrdiff_t stride, int count, size_t size) {
-    for (int x = 0; x < count; x++, to += size) {
-        if (size == 3) {
-            memcpy(to, from + x * stride, 3); /* a constant size is copied inline */
-        } else {
-            memcpy(to, from + x * stride, size);
-        }
-    }
-}
 
 bool orient_image(ImageInfo *info, Error *error) {
     const int orientation = info->metadata.orientation;
@@ -37,8 +28,9 @@ bool orient_image(ImageInfo *info, Error *error) {
     for (int top = 0; top < height; top += TILE) {
         for (int x = 0; x < width; x += TILE) {
             for (int y = top; y < MIN(top + TILE, height); y++) {
-                copy_pixels(turned + ((ptrdiff_t)y * width + x) * pixel, corner + y * y_stride + x * x_stride,
-                            x_stride, MIN(TILE, width - x), (size_t)pixel);
+                strides_copy(turned + ((ptrdiff_t)y * width + x) * pixel, pixel,
+                             corner + y * y_stride + x * x_stride, x_stride, (size_t)MIN(TILE, width - x),
+                             (size_t)pixel);
             }
         }
     }

@@ -44,8 +44,8 @@ static void pack_row(const Writer *writer, int plane, uint8_t *to, const uint8_t
         return;
     }
     if (raster->planar) {
-        strides_copy_samples(to, (ptrdiff_t)size, from + (size_t)plane * size,
-                             (ptrdiff_t)size * writer->image.channels, count, size);
+        strides_copy(to, (ptrdiff_t)size, from + (size_t)plane * size,
+                     (ptrdiff_t)size * writer->image.channels, count, size);
     }
     copy_in_order(to, raster->planar ? to : from, count, size, raster->big_endian);
     for (size_t i = 0; raster->flips_sign && i < count; i++) {

@@ -78,21 +78,28 @@ bool strides_keep_apart(const Strides *strides, const ImageFormat *format, int c
     return true;
 }
 
-static inline void copy_sized(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride,
-                              ptrdiff_t count, size_t size) {
-    for (ptrdiff_t i = 0; i < count; i++) {
+static inline __attribute__((always_inline)) void copy_sized(uint8_t *to, ptrdiff_t to_stride,
+                                                             const uint8_t *from, ptrdiff_t from_stride,
+                                                             size_t count, size_t size) {
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
         memcpy(to + i * to_stride, from + i * from_stride, size);
     }
 }
 
-/* A constant size makes each copy one instruction. */
-void strides_copy_samples(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride,
-                          size_t count, size_t size) {
+/* The common sizes of samples and pixels are constants here, which spares a call of memcpy for each item. */
+void strides_copy(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride, size_t count,
+                  size_t size) {
     switch (size) {
-    case 1: copy_sized(to, to_stride, from, from_stride, (ptrdiff_t)count, 1); break;
-    case 2: copy_sized(to, to_stride, from, from_stride, (ptrdiff_t)count, 2); break;
-    case 4: copy_sized(to, to_stride, from, from_stride, (ptrdiff_t)count, 4); break;
-    default: copy_sized(to, to_stride, from, from_stride, (ptrdiff_t)count, 8); break;
+    case 1: copy_sized(to, to_stride, from, from_stride, count, 1); break;
+    case 2: copy_sized(to, to_stride, from, from_stride, count, 2); break;
+    case 3: copy_sized(to, to_stride, from, from_stride, count, 3); break;
+    case 4: copy_sized(to, to_stride, from, from_stride, count, 4); break;
+    case 6: copy_sized(to, to_stride, from, from_stride, count, 6); break;
+    case 8: copy_sized(to, to_stride, from, from_stride, count, 8); break;
+    case 12: copy_sized(to, to_stride, from, from_stride, count, 12); break;
+    case 16: copy_sized(to, to_stride, from, from_stride, count, 16); break;
+    default: copy_sized(to, to_stride, from, from_stride, count, size); break;
     }
 }
 
@@ -103,8 +110,7 @@ void strides_copy_row(const ImageFormat *format, uint8_t *to, const Strides *to_
         return;
     }
     for (ptrdiff_t c = 0; c < format->channels; c++) {
-        strides_copy_samples(to + c * to_strides->channel, to_strides->pixel,
-                             from + c * from_strides->channel, from_strides->pixel, (size_t)format->width,
-                             sample_size(format->type));
+        strides_copy(to + c * to_strides->channel, to_strides->pixel, from + c * from_strides->channel,
+                     from_strides->pixel, (size_t)format->width, sample_size(format->type));
     }
 }

@@ -27,9 +27,9 @@ bool spans_overlap(const void *a, Span a_span, const void *b, Span b_span);
 /* False if two samples might lie in the same place. Call strides_span first. */
 bool strides_keep_apart(const Strides *strides, const ImageFormat *format, int count);
 
-/* Copies `count` samples of `size` bytes. The strides are in bytes too. */
-void strides_copy_samples(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride,
-                          size_t count, size_t size);
+/* Copies `count` samples or pixels of `size` bytes each. The strides are in bytes too. */
+void strides_copy(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride, size_t count,
+                  size_t size);
 
 void strides_copy_row(const ImageFormat *format, uint8_t *to, const Strides *to_strides, const uint8_t *from,
                       const Strides *from_strides);

@@ -102,9 +102,8 @@ static bool read_planes(Reader *reader, const Rows *rows, Error *error) {
             ok = npy_read_elements(&reader->input, reader->state, row * width, count * width, format->type,
                                    plane, error);
             for (size_t y = 0; ok && y < count; y++) {
-                strides_copy_samples(rows->data + (top + y) * rows->stride + c * size,
-                                     (ptrdiff_t)(channels * size), plane + y * width * size, (ptrdiff_t)size,
-                                     width, size);
+                strides_copy(rows->data + (top + y) * rows->stride + c * size, (ptrdiff_t)(channels * size),
+                             plane + y * width * size, (ptrdiff_t)size, width, size);
             }
         }
     }

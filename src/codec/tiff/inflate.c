@@ -105,7 +105,7 @@ void tiff_decode_row(const RowCoding *coding, uint8_t *row, size_t size, uint8_t
     /* The highest bytes of all samples come first, then the next highest. */
     add_up(memcpy(scratch, row, size), size, 1, coding->channels);
     for (size_t byte = 0; byte < sample; byte++) {
-        strides_copy_samples(row + (HOST_IS_BIG_ENDIAN ? byte : sample - 1 - byte), (ptrdiff_t)sample,
-                             scratch + byte * count, 1, count, 1);
+        strides_copy(row + (HOST_IS_BIG_ENDIAN ? byte : sample - 1 - byte), (ptrdiff_t)sample,
+                     scratch + byte * count, 1, count, 1);
     }
 }

@@ -66,7 +66,7 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t stride, const u
     if (bits == 8 * size && stride == 1) {
         memcpy(to, stored, count * size);
     } else if (bits == 8 * size) {
-        strides_copy_samples(to, (ptrdiff_t)(stride * size), stored, (ptrdiff_t)size, count, size);
+        strides_copy(to, (ptrdiff_t)(stride * size), stored, (ptrdiff_t)size, count, size);
     } else if (bits % 8 == 0) {
         const char kind = (char)(samples->is_float ? 'f' : samples->is_signed ? 'i' : 'u');
         widen_stored((StoredType){kind, bits / 8}, stored, type, to, stride, count);

@@ -6,6 +6,7 @@
  * other. */
 #include <string.h>
 
+#include "core/strides.h"
 #include "cpu/algorithm.h"
 #include "cpu/parts/staging.h"
 
@@ -146,8 +147,9 @@ static void gather(const Stretches *stretches, const Rows *in, int y, int count,
             if (row < 0) {
                 memset(column, 0, pixel);
             } else {
-                copy_pixels(pixel, row_at(in, row, format->height) + x * pixel, (ptrdiff_t)in->stride, column,
-                            stretches->in_stride, (size_t)rows);
+                strides_copy(column, (ptrdiff_t)stretches->in_stride,
+                             row_at(in, row, format->height) + x * pixel, (ptrdiff_t)in->stride, (size_t)rows,
+                             pixel);
             }
         }
     }
@@ -170,9 +172,10 @@ static void run_narrow(const Stretches *stretches, const CpuBand *band, Rows in,
         inner_run(stretches->inner, &in, &out, band->scratch);
         for (size_t x = 0; x < (size_t)stretches->last->out.width; x++) {
             for (int i = 0; i < used; i++) {
-                copy_pixels(out_pixel, out.data + (x * (size_t)stretches->count + (size_t)i) * out_pixel,
-                            (ptrdiff_t)out.stride, band_output(band, done + i * rows, 0) + x * out_pixel,
-                            band->out->stride, (size_t)MIN(rows, count - i * rows));
+                strides_copy(band_output(band, done + i * rows, 0) + x * out_pixel,
+                             (ptrdiff_t)band->out->stride,
+                             out.data + (x * (size_t)stretches->count + (size_t)i) * out_pixel,
+                             (ptrdiff_t)out.stride, (size_t)MIN(rows, count - i * rows), out_pixel);
             }
         }
     }

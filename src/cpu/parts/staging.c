@@ -3,29 +3,7 @@
 
 #include <string.h>
 
-ALWAYS_INLINE void copy_pixels_of(size_t pixel, const uint8_t *from, ptrdiff_t from_stride, uint8_t *to,
-                                  size_t to_stride, size_t count) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        memcpy(to + i * to_stride, from + (ptrdiff_t)i * from_stride, pixel);
-    }
-}
-
-/* The common sizes are constants, which spares a call per pixel. */
-void copy_pixels(size_t pixel, const uint8_t *from, ptrdiff_t from_stride, uint8_t *to, size_t to_stride,
-                 size_t count) {
-    switch (pixel) {
-    case 1: copy_pixels_of(1, from, from_stride, to, to_stride, count); break;
-    case 2: copy_pixels_of(2, from, from_stride, to, to_stride, count); break;
-    case 3: copy_pixels_of(3, from, from_stride, to, to_stride, count); break;
-    case 4: copy_pixels_of(4, from, from_stride, to, to_stride, count); break;
-    case 6: copy_pixels_of(6, from, from_stride, to, to_stride, count); break;
-    case 8: copy_pixels_of(8, from, from_stride, to, to_stride, count); break;
-    case 12: copy_pixels_of(12, from, from_stride, to, to_stride, count); break;
-    case 16: copy_pixels_of(16, from, from_stride, to, to_stride, count); break;
-    default: copy_pixels_of(pixel, from, from_stride, to, to_stride, count); break;
-    }
-}
+#include "core/strides.h"
 
 static void copy_repeatedly(size_t pixel, const uint8_t *from, uint8_t *to, size_t bytes) {
     memcpy(to, from, pixel);
@@ -52,7 +30,7 @@ static size_t copy_run(const ImageFormat *format, Border border, const uint8_t *
     const bool whole_pixels = skip == 0 && bytes >= pixel;
     if (whole_pixels && direction == -1) {
         const size_t pixels = MIN(bytes / pixel, (size_t)source + 1);
-        copy_pixels(pixel, from, -(ptrdiff_t)pixel, to, pixel, pixels);
+        strides_copy(to, (ptrdiff_t)pixel, from, -(ptrdiff_t)pixel, pixels, pixel);
         return pixels * pixel;
     }
     if (whole_pixels && direction == 0 && (border == BORDER_REPLICATE || format->width == 1)) {

@@ -16,10 +16,6 @@ static inline bool is_inside(const ImageFormat *format, ptrdiff_t first, size_t 
     return first >= 0 && (size_t)first + count <= row_samples(format);
 }
 
-/* Copies `count` pixels of `pixel` bytes each. The strides are in bytes. */
-void copy_pixels(size_t pixel, const uint8_t *from, ptrdiff_t from_stride, uint8_t *to, size_t to_stride,
-                 size_t count);
-
 /* Copies `count` samples from sample `first`, which may lie outside the row. `to` must not overlap the row.
  */
 void copy_bordered(const ImageFormat *format, Border border, const uint8_t *row, ptrdiff_t first,
