@@ -193,11 +193,9 @@ void gpu_list_devices(const Notes *out) {
     if (count == 0) {
         note(out, "GPU: none (%s)", error.message);
     }
-    char list[8 * COUNT_OF(GENERATIONS_BUILT)];
-    int used = 0;
+    char list[8 * COUNT_OF(GENERATIONS_BUILT)] = "";
     for (const int generation : GENERATIONS_BUILT) {
-        used += snprintf(list + used, sizeof list - used, "%s%d.%d", used ? ", " : "", generation / 100,
-                         generation / 10 % 10);
+        append_text(list, sizeof list, "%s%d.%d", *list ? ", " : "", generation / 100, generation / 10 % 10);
     }
     note(out, "GPU code: for compute capability %s; a later card compiles it on first use", list);
 }

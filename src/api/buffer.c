@@ -45,7 +45,7 @@ static bool fit_output(Images *images, const Plan *plan, const void *in, const v
     }
     const bool needs_host = job->verify || job->checksum || !job->backend.backend->engine->on_gpu ||
                             conversion_is_needed(&plan->out, &wanted);
-    return !(needs_host && (batch->in.on_device || batch->out.on_device)) ||
+    return !(needs_host && batch_uses_device(batch)) ||
            FAIL_CALL(error,
                      "device memory rules out the CPU back ends, verify, checksum and a change of depth");
 }

@@ -57,10 +57,6 @@ Images images_of(Job *job, const Placement *in) {
     return images;
 }
 
-static bool is_on_device(const Batch *batch) {
-    return batch->in.on_device || batch->out.on_device;
-}
-
 /* Threads take an image each, unless the images are few and large enough to be cut into bands. */
 static int images_at_once(const Images *images) {
     const Batch *batch = &images->batch;
@@ -69,8 +65,9 @@ static int images_at_once(const Images *images) {
                  shares = size_product(bytes, (size_t)batch->count) / LEAST_SHARE_BYTES;
     const bool takes_bands =
         batch->count < IMAGES_PER_THREAD * threads && bytes >= (size_t)threads * LEAST_SHARE_BYTES;
-    return takes_bands || is_on_device(batch) ? 1
-                                              : (int)MAX(MIN(shares, (size_t)MIN(batch->count, threads)), 1);
+    return takes_bands || batch_uses_device(batch)
+               ? 1
+               : (int)MAX(MIN(shares, (size_t)MIN(batch->count, threads)), 1);
 }
 
 static Source image_at(const Placement *side, const uint8_t *first, ptrdiff_t index) {
@@ -103,7 +100,7 @@ Prepared *images_take_plan(const Images *images, const uint8_t *in, Error *error
     const ImageFormat *format = &images->batch.in.format;
     PlanKey key = {*format, .options = result_options(job, format), .backend = job_backend(job)};
     key.backend.memory /= (size_t)images_at_once(images);
-    if (is_on_device(&images->batch) && key.backend.backend->only_if_it_pays) {
+    if (batch_uses_device(&images->batch) && key.backend.backend->only_if_it_pays) {
         key.backend.backend = backend_named("gpu");
     }
     Prepared *prepared =
@@ -157,7 +154,7 @@ static void take_images(void *context, int thread) {
                         call->runner,
                         &sink,
                         call->report ? call->report : &unread,
-                        .batch = is_on_device(batch) ? batch : NULL};
+                        .batch = batch_uses_device(batch) ? batch : NULL};
         if (!run_image(&run, &error) && !atomic_exchange(&call->failed, true)) {
             *call->error = error;
         }
@@ -171,7 +168,7 @@ bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, 
     Runner runner = job_runner(images->job, &prepared->programs);
     runner.threads /= at_once;
     runner.is_untimed = !report;
-    runner.no_fallback |= is_on_device(&images->batch);
+    runner.no_fallback |= batch_uses_device(&images->batch);
     Call call = {images, in, out, report, &runner, .error = error};
     const bool ready = runner_begin(&runner, error) && runner_program(&runner, error);
     if (ready && in) {

@@ -21,6 +21,10 @@ typedef struct {
     int count;
 } Batch;
 
+static inline bool batch_uses_device(const Batch *batch) {
+    return batch->in.on_device || batch->out.on_device;
+}
+
 /* Some rows of a result, and the input rows that they need. */
 typedef struct {
     Rows in, out;       /* `in` holds at least what plan_input_rows names */

@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-static bool is_weighted(const Ending *ending) {
-    return ending->mask.count || ending->weights_alpha;
-}
-
 static bool only_rounds(const Finish *finish) {
     return !finish->absolute && finish->real_divisor == 1 && finish->real_bias == 0;
 }
@@ -15,8 +11,8 @@ static bool sums_in_whole_numbers(Ending *ending) {
     Finish *finish = &ending->finish;
     const double divisor = (double)llabs(ending->gains[0]) * finish->real_divisor,
                  offset = divisor * (finish->real_bias + 0.5);
-    if (is_weighted(ending) || ending->sum_type != IMGCONV_I32 || ending->out.type != ending->source.type ||
-        !sample_is_unsigned(ending->out.type) ||
+    if (ending_is_weighted(ending) || ending->sum_type != IMGCONV_I32 ||
+        ending->out.type != ending->source.type || !sample_is_unsigned(ending->out.type) ||
         (ending->terms > 1 && llabs(ending->gains[1]) != llabs(ending->gains[0])) ||
         !(divisor >= 4 && divisor <= 0x1p30) || divisor != ldexp(1, ilogb(divisor)) ||
         fabs(finish->real_bias) > 0x1p28 || fmod(offset, divisor / 2) != 0) {
@@ -36,15 +32,16 @@ void ending_classify(Ending *ending) {
         const bool has_two_operands = ending->terms > 1 || ending->sum.adds_source;
         ending->sum.in_whole_numbers = sums_in_whole_numbers(ending);
         ending->sum.in_floats = has_two_operands && has_types(ending, IMGCONV_F32, IMGCONV_F32) &&
-                                !is_weighted(ending) && ending->finish.real_divisor == 1;
+                                !ending_is_weighted(ending) && ending->finish.real_divisor == 1;
         if (!has_two_operands && mask_averages(&ending->mask) && !ending->source.has_alpha &&
             only_rounds(&ending->finish) && ending->mask.least_weight == 0) {
             ending->kind = END_AVERAGE;
         }
     } else if (ending->kind == END_UNSHARP) {
         const double amount = ending->unsharp.amount, scaled = ldexp(amount, AMOUNT_BITS);
-        ending->unsharp.in_whole_numbers =
-            has_types(ending, IMGCONV_U8, IMGCONV_U16) && ending->gains[0] == 256 && !is_weighted(ending) &&
-            only_rounds(&ending->finish) && amount > -2 && amount <= 2 && scaled == floor(scaled);
+        ending->unsharp.in_whole_numbers = has_types(ending, IMGCONV_U8, IMGCONV_U16) &&
+                                           ending->gains[0] == 256 && !ending_is_weighted(ending) &&
+                                           only_rounds(&ending->finish) && amount > -2 && amount <= 2 &&
+                                           scaled == floor(scaled);
     }
 }

@@ -44,6 +44,11 @@ typedef struct {
     };
 } Ending;
 
+/* Whether a mask or alpha takes part in the ending. */
+SHARED_INLINE bool ending_is_weighted(const Ending *ending) {
+    return ending->mask.count || ending->weights_alpha;
+}
+
 /* Once an ending is complete, this turns END_SUM into END_AVERAGE where it can, and sets the flags that allow
  * a faster arithmetic. */
 void ending_classify(Ending *ending);

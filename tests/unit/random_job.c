@@ -445,16 +445,12 @@ void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {
     must(plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &setup_error)
              ? job
              : NULL);
-    job->image =
-        (Rows){must(allocate(image_bytes(&format), 1, &setup_error)), row_bytes(&format), 0, format.height};
-    fill_image(&format, job->magnitude, &job->image, &state);
+    complete_job(job, &state);
     const double level = random_between(&state, 1, 999) / (format.type == IMGCONV_U16 ? 1 : 7.0);
     for (size_t i = 0; is_flat && i < row_samples(&format) * (size_t)format.height; i++) {
         store_exactly(job->image.data, format.type, i, level);
     }
     job->gives_zeros = is_flat;
-    job->tolerance = float_tolerance(&job->plan, job->magnitude);
-    describe(job);
 }
 
 void random_job_free(RandomJob *job) {

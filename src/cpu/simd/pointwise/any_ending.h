@@ -94,7 +94,7 @@ ALWAYS_INLINE Doubles end_vector(const Ending *ending, const Operands *operands)
 ALWAYS_INLINE void end_in_doubles(const Ending *ending, EndingRows rows, size_t count) {
     const int channels = ending->out.channels;
     const Ints is_alpha = alpha_mask(&ending->source);
-    const bool reads_source = ending->mask.count || ending->weights_alpha || ending->kind == END_UNSHARP ||
+    const bool reads_source = ending_is_weighted(ending) || ending->kind == END_UNSHARP ||
                               (ending->kind == END_SUM && ending->sum.adds_source);
     for (size_t i = 0; i < count; i += INT_LANES) {
         Doubles source[2] = {{0}}, sums[MOST_CONVOLUTIONS][2] = {{{0}}}, results[2];
@@ -151,7 +151,7 @@ static bool try_in_doubles(const Ending *shared, const EndingRows *rows, size_t 
         (tells_alpha && !fills_vectors_evenly(&ending.out))) {
         return false;
     }
-    const bool is_weighted = ending.mask.count || ending.weights_alpha;
+    const bool is_weighted = ending_is_weighted(&ending);
     if (!is_weighted && ending.kind == END_SUM) {
         end_without_weights(END_SUM, ending, *rows, count);
     } else if (!is_weighted && ending.kind == END_UNSHARP) {
