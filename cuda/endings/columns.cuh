@@ -87,7 +87,8 @@ __device__ __forceinline__ void end_unpremultiply(const RingArguments &arguments
     }
 }
 
-/* This runs the definition, with all that is known here made constant. */
+/* Runs the definition of END_UNSHARP. The fields that are known here become constants, so that the compiler
+ * drops the other cases. */
 template <bool WEIGHTS_ALPHA, typename Math>
 __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, const Column<Math> &column) {
     Ending ending = arguments.ending;

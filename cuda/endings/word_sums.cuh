@@ -43,7 +43,7 @@ struct WordSums {
     }
 };
 
-/* What a main loop asks of every ending, with the usual answers. */
+/* The members that a main loop reads of every ending. An ending overrides the defaults that differ. */
 struct WordEnding {
     static constexpr LoadKind LOAD = LOAD_PLAIN; /* the load that goes with the ending */
     static constexpr Signed WEIGHTS = SIGNED_NONE;

@@ -35,7 +35,8 @@ __device__ __forceinline__ void slide(Sum (&sums)[RUN], int first, int taps, Wei
             sums[r] = multiply_add(weight, window[(t + r) % RUN], sums[r]);
         }
     };
-    /* Floats multiply so fast that testing for the last tap counts, so their whole rounds go without. */
+    /* Floats multiply so fast that a test for the last tap would slow them. So they first take RUN taps at a
+     * time, without that test. */
     for (; sizeof(Sum) == sizeof(float) && taps > RUN; first += RUN, taps -= RUN) {
 #pragma unroll
         for (int t = 0; t < RUN; t++) {

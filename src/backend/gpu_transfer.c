@@ -176,8 +176,9 @@ static bool pin_if_holding(HostBand *host, const Rows *rows) {
            (host->pinned || (host->pinned = gpu_pin(host->pages.data, host->pages.capacity)));
 }
 
-/* Opens the workspace's stream if need be, and uploads, filters and downloads the band once. A copy of memory
- * that is not pinned may block its thread, so it is not exclusive, which would hold up the other threads. */
+/* Opens the workspace's stream if need be, and uploads, filters and downloads the band once. Only copies of
+ * pinned memory are exclusive. Any other copy may block its thread, and would then hold up the other threads
+ * too. */
 static bool run_once(Transfer *transfer, bool is_untimed, BandTimes *times) {
     const GpuDevice *device = transfer->program->device;
     Workspace *workspace = transfer->workspace;

@@ -1,6 +1,5 @@
-/* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. A caller
- * that has no use for the message may pass NULL to a function that only sets it, and does not read or prefix
- * it. */
+/* Errors and notes as values. A function that can fail returns false or NULL and fills an Error. The Error
+ * may be NULL if the function only sets it, but not if the function also reads it or adds a prefix. */
 #pragma once
 
 #include <stdbool.h>

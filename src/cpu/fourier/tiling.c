@@ -33,9 +33,10 @@ static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, cons
     return per_point * points * transforms / ((double)row_samples(&pass->out) * pass->out.height);
 }
 
-/* Tries every size of tile for which whole sums stay exact. `load` is what choose_whole_units gave, or 0 for
+/* Tries every size of tile for which whole sums stay exact. `bound` is what choose_whole_units gave, or 0 for
  * real weights. */
-static void try_tiles(const Pass *pass, const InstructionSet *set, Tiling tiling, double load, Tiling *best) {
+static void try_tiles(const Pass *pass, const InstructionSet *set, Tiling tiling, double bound,
+                      Tiling *best) {
     const Finisher finisher = choose_finisher(pass, tiling.sum);
     const double any_tile = finisher_nanoseconds(&finisher, set) +
                             FFT_BYTE_NS * (double)(sample_size(pass->in.type) + sample_size(pass->out.type));
@@ -47,7 +48,7 @@ static void try_tiles(const Pass *pass, const InstructionSet *set, Tiling tiling
         }
         tiling.nanoseconds = tile_nanoseconds(pass, set, &tiling) + any_tile;
         if (tiling.nanoseconds < best->nanoseconds &&
-            stays_exact(load, (double)(tiling.rows * tiling.columns))) {
+            stays_exact(bound, (double)(tiling.rows * tiling.columns))) {
             *best = tiling;
         }
     }
@@ -58,9 +59,9 @@ static void try_whole_limbs(const Pass *pass, const InstructionSet *set, Tiling 
     for (size_t samples = 1; samples <= MOST_SAMPLE_LIMBS; samples++) {
         for (size_t weights = 1; weights <= MOST_WEIGHT_LIMBS; weights++) {
             tiling.limbs.count = (LimbCounts){samples, weights, samples + weights - 1};
-            const double load = choose_whole_units(pass, &tiling.sizes, &tiling.limbs);
-            try_tiles(pass, set, tiling, load, best);
-            if (stays_exact(load, MOST_POINTS)) { /* more limbs would only take longer */
+            const double bound = choose_whole_units(pass, &tiling.sizes, &tiling.limbs);
+            try_tiles(pass, set, tiling, bound, best);
+            if (stays_exact(bound, MOST_POINTS)) { /* more limbs would only take longer */
                 if (weights == 1) {
                     return;
                 }

@@ -19,8 +19,8 @@ typedef struct {
     uint8_t *full_mask; /* a row of the mask without holes; NULL if there is no shortcut */
 } Rings;
 
-/* Whether each convolution of the stage is faster in a ring beside the others than it would be alone, and the
- * first also faster than in the ring's cheapest form. */
+/* Whether rings side by side are the fastest way to do the stage. Each convolution must beat the cheapest
+ * algorithm that would do it alone, and the first must also beat a single ring. */
 static bool goes_side_by_side(const CpuTask *task) {
     const Stage *stage = task->stage;
     bool suits =

@@ -19,11 +19,13 @@ typedef struct {
     double nanoseconds; /* per output sample; INFINITY if the form does not suit the convolution */
 } RingForm;
 
-/* These give the cheapest form with FILL_STACKED or FILL_ACROSS, the cheapest with FILL_ACROSS, and the form
- * with FILL_STENCIL. */
+/* Each returns the cheapest form that fills the ring in one of the ways named above it. */
+/* FILL_STACKED or FILL_ACROSS: */
 RingForm cheapest_form(const Convolution *convolution, const InstructionSet *set);
-RingForm form_by_taps(const Convolution *convolution, const InstructionSet *set);
+/* FILL_ACROSS: */
 RingForm cheapest_form_across(const Convolution *convolution, const InstructionSet *set);
+/* FILL_STENCIL: */
+RingForm form_by_taps(const Convolution *convolution, const InstructionSet *set);
 
 typedef struct {
     FillKind fill;

@@ -26,8 +26,8 @@ ALWAYS_INLINE Doubles encode_shares(Doubles light) {
                           power * (1 + CURVE_OFFSET) - CURVE_OFFSET);
 }
 
-/* decode_byte or encode_byte, with their fused multiply-adds. Scaling alpha meets no ties, so floats are
- * exact for that too. */
+/* Does decode_byte or encode_byte for each lane, with the same fused multiply-adds. A scaled alpha never lies
+ * halfway between two levels, so floats round it exactly. */
 ALWAYS_INLINE void convert_bytes(bool decodes, bool has_alpha, const Conversion *conversion,
                                  const uint8_t *from, uint8_t *to, size_t count) {
     /* The two arrays have one length, or GCC's bounds check trips over the choice between them. */
