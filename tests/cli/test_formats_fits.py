@@ -90,6 +90,16 @@ class Fits(FormatTest):
         )
         self.command("fitsverify", "-q", "out.fits")
 
+    @needs_programs("fpack")
+    def test_tiles_that_span_rows_and_planes(self):
+        self.need_cfitsio()
+        content = fits((8, 6, 5, 3), "i", random.Random(1).choices(range(-999, 999), k=720))
+        Path("a.fits").write_bytes(content)
+        for tile in "8,6,1,1", "3,4,1,1", "8,1,2,1", "5,4,3,2", "8,1,1,2", "8,6,5,3":
+            self.command("fpack", "-t", tile, "-O", f"{tile}.fz", "a.fits")
+            written = self.converted(Path(f"{tile}.fz").read_bytes(), "fits", "--type", "i32")
+            self.assertEqual(written[-2880:], content[-2880:], tile)
+
     @needs_programs("fpack", "funpack")
     def test_quantised_tiles_with_holes_on_four_axes(self):
         self.need_cfitsio()

@@ -131,7 +131,8 @@ static bool show_plane(Reader *reader, Error *error) {
         const char *end = number_print_real(text, (double)samples->blank * samples->scale + samples->zero);
         metadata_add(&info->metadata, (Blob){.kind = BLOB_NO_DATA}, text, (size_t)(end - text));
     }
-    return !unit->is_compressed || reader_claim(reader, tiles_memory(unit), error);
+    return !unit->is_compressed ||
+           reader_claim(reader, tiles_memory(unit, reader->options.max_memory), error);
 }
 
 /* Moves to the image that find_next has found. */
@@ -206,7 +207,7 @@ static bool read_rows(Reader *reader, const Rows *rows, Error *error) {
                 *stored = to + count * (sample_size(format->type) - size);
         const uint64_t row = (uint64_t)(fits->plane * format->height + rows->first + y);
         if (fits->tiles
-                ? !tiles_read(fits->tiles, fits->plane, rows->first + y, together, stored, error)
+                ? !tiles_read(fits->tiles, (int64_t)row, together, stored, error)
                 : !input_fetch(&reader->input, fits->unit.data_at + row * (size_t)format->width * size,
                                stored, count * size, error)) {
             return false;

@@ -2,22 +2,46 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "codec/io/library.h"
 
-/* The library keeps a row of tiles, each with a flag for every sample, and expands a tile through
- * three copies. */
-size_t tiles_memory(const FitsUnit *unit) {
-    double samples = 1, width = 1;
-    for (int i = 0; i < MIN(unit->axes, FITS_MOST_AXES); i++) {
-        const double side = (double)unit->sides[i];
-        const double stated = unit_real(unit, "ZTILE", i + 1, i == 0 ? side : 1);
-        samples *= MIN(MAX(stated, 1), side);
-        width = i == 0 ? samples : width;
+static int64_t tile_side(const FitsUnit *unit, int axis) {
+    const double side = (double)unit->sides[axis];
+    return (int64_t)MIN(MAX(unit_real(unit, "ZTILE", axis + 1, axis == 0 ? side : 1), 1), side);
+}
+
+/* Every read costs the library the time of all the tiles that it touches. So rows are read in groups that
+ * fill whole tiles: one tile's extent along `axis`, and all of the image along the axes before that. */
+typedef struct {
+    int axis; /* 0 if rows are read as they are asked for */
+    size_t bytes, library_bytes;
+} Group;
+
+/* Takes the largest group that helps and leaves half of the memory. The library itself keeps a row of tiles,
+ * each with a flag for every sample, and expands a tile through three copies. */
+static Group choose_group(const FitsUnit *unit, size_t max_memory) {
+    const int axes = MIN(unit->axes, FITS_MOST_AXES);
+    const size_t size = MAX(sample_size(unit->type), 4);
+    Group group = {.library_bytes =
+                       (size + 1) * (size_t)CEIL_DIV(unit->sides[0], tile_side(unit, 0)) + 3 * size};
+    for (int i = 0; i < axes; i++) {
+        group.library_bytes = size_product(group.library_bytes, (size_t)tile_side(unit, i));
     }
-    const double size = (double)MAX(sample_size(unit->type), 4),
-                 across = ceil((double)unit->sides[0] / width);
-    return (size_t)MIN(samples * ((size + 1) * across + 3 * size), 0x1p62);
+    size_t layer = sample_size(unit->type);
+    for (int i = 1; i < axes; i++) {
+        layer = size_product(layer, (size_t)unit->sides[i - 1]);
+        const size_t bytes = size_product(layer, (size_t)tile_side(unit, i));
+        if (bytes > layer && size_sum(bytes, group.library_bytes) <= max_memory / 2) {
+            group = (Group){i, bytes, group.library_bytes};
+        }
+    }
+    return group;
+}
+
+size_t tiles_memory(const FitsUnit *unit, size_t max_memory) {
+    const Group group = choose_group(unit, max_memory);
+    return size_sum(group.bytes, group.library_bytes);
 }
 
 #ifdef HAVE_cfitsio
@@ -37,6 +61,9 @@ struct Tiles {
     size_t memory_size;
     int status; /* after a failure, the library does nothing more */
     bool blanks_to_nan;
+    Group group;
+    uint8_t *held;      /* the samples of the last group that was read */
+    int64_t first, end; /* its rows, counted through all planes */
 };
 
 /* The library is safe in threads only if it was built to be. */
@@ -84,6 +111,11 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
         return NULL;
     }
     tiles->unit = unit;
+    tiles->group = choose_group(unit, reader->options.max_memory);
+    if (tiles->group.axis && !(tiles->held = allocate(tiles->group.bytes, 1, error))) {
+        tiles_close(tiles);
+        return NULL;
+    }
     enter();
     open_file(tiles, &reader->input);
     if (tiles->status == 0 && api.ffmahd(tiles->file, unit->number + 1, NULL, &tiles->status) == 0) {
@@ -101,21 +133,41 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
     return tiles;
 }
 
-bool tiles_read(Tiles *tiles, int64_t plane, int first, int count, void *to, Error *error) {
+/* Reads `length` steps along an axis, from row `first` on, with all of the axes before that one. It stops
+ * at the end of the axis, and sets the `first` and `end` of the tiles. */
+static bool read_box(Tiles *tiles, int64_t first, int axis, int64_t length, void *to, Error *error) {
     static const int types[] = {[IMGCONV_U8] = TBYTE,      [IMGCONV_I16] = TSHORT, [IMGCONV_I32] = TINT,
                                 [IMGCONV_I64] = TLONGLONG, [IMGCONV_F32] = TFLOAT, [IMGCONV_F64] = TDOUBLE};
     const FitsUnit *unit = tiles->unit;
     const int type = types[unit->type];
     void *blank = !tiles->blanks_to_nan ? NULL : type == TFLOAT ? (void *)&(float){NAN} : &(double){NAN};
-    long low[FITS_MOST_AXES] = {1, first + 1}, high[FITS_MOST_AXES] = {(long)unit->sides[0], first + count},
-         strides[FITS_MOST_AXES] = {1, 1};
-    for (int i = 2; i < unit->axes; plane /= unit->sides[i++]) {
-        low[i] = high[i] = (long)(plane % unit->sides[i]) + 1;
+    long low[FITS_MOST_AXES], high[FITS_MOST_AXES], strides[FITS_MOST_AXES];
+    int64_t position = first * unit->sides[0], samples = 1;
+    for (int i = 0; i < unit->axes; position /= unit->sides[i++]) {
+        low[i] = (long)(position % unit->sides[i]) + 1;
+        high[i] = (long)(i < axis   ? unit->sides[i]
+                         : i > axis ? low[i]
+                                    : MIN(low[i] - 1 + length, unit->sides[i]));
         strides[i] = 1;
+        samples *= high[i] - low[i] + 1;
     }
+    tiles->first = first;
+    tiles->end = first + samples / unit->sides[0];
     enter();
     api.ffgsv(tiles->file, type, low, high, strides, blank, to, &(int){0}, &tiles->status);
     return leave(tiles, error);
+}
+
+bool tiles_read(Tiles *tiles, int64_t first, int count, uint8_t *to, Error *error) {
+    const int axis = tiles->group.axis;
+    const size_t row = (size_t)tiles->unit->sides[0] * sample_size(tiles->unit->type);
+    for (int64_t y = first; axis && y < first + count; y++, to += row) {
+        if (y == tiles->end && !read_box(tiles, y, axis, tile_side(tiles->unit, axis), tiles->held, error)) {
+            return false;
+        }
+        memcpy(to, tiles->held + (size_t)(y - tiles->first) * row, row);
+    }
+    return axis || read_box(tiles, first, 1, count, to, error);
 }
 
 void tiles_close(Tiles *tiles) {
@@ -124,6 +176,7 @@ void tiles_close(Tiles *tiles) {
         api.ffclos(tiles->file, &(int){0});
         leave(tiles, NULL);
     }
+    free(tiles ? tiles->held : NULL);
     free(tiles);
 }
 #else
@@ -135,8 +188,8 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
     return NULL;
 }
 
-bool tiles_read(Tiles *tiles, int64_t plane, int first, int count, void *to, Error *error) {
-    (void)tiles, (void)plane, (void)first, (void)count, (void)to;
+bool tiles_read(Tiles *tiles, int64_t first, int count, uint8_t *to, Error *error) {
+    (void)tiles, (void)first, (void)count, (void)to;
     return FAIL(error, "this build has no CFITSIO");
 }
 

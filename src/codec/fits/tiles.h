@@ -9,9 +9,10 @@ typedef struct Tiles Tiles;
 /* The reader's input and the unit must outlive the result. */
 Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error);
 
-/* What the library holds while it reads the unit. */
-size_t tiles_memory(const FitsUnit *unit);
+/* The bytes that are held while the unit is read. */
+size_t tiles_memory(const FitsUnit *unit, size_t max_memory);
 
-/* Gives `count` rows of a plane from row `first`: as stored, unscaled, and in the machine's byte order. */
-bool tiles_read(Tiles *tiles, int64_t plane, int first, int count, void *to, Error *error);
+/* Gives `count` rows of one plane: as stored, unscaled, and in the machine's byte order. `first` counts the
+ * rows of all planes, and every row must be read in turn. */
+bool tiles_read(Tiles *tiles, int64_t first, int count, uint8_t *to, Error *error);
 void tiles_close(Tiles *tiles); /* which may be NULL */
