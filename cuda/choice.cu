@@ -283,7 +283,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
-    prepared->whole = chosen[0].ending != END_PLAIN || prepared->convolutions[0].launches[0].keeps_alpha;
+    prepared->whole = chosen[0].ending != END_PLAIN ||
+                      (prepared->convolutions[0].launches[0].keeps_alpha && stage->load.kind == LOAD_PLAIN);
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);

@@ -1,6 +1,6 @@
 # A file's suffix names its instruction set. Only that file gets the flags, so the binary runs on any CPU.
 MACHINE := $(shell $(CC) -dumpmachine)
-AVX2_FLAGS := -mavx2 -mfma
+AVX2_FLAGS := -mavx2 -mfma -mf16c
 AVX512_FLAGS := $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
 
 # CPU_SETS='portable avx2' leaves out the other sets. Every build has the portable one.

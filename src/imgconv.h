@@ -31,7 +31,9 @@ typedef enum {
     IMGCONV_I64,
     IMGCONV_F32,
     IMGCONV_F64,
-    IMGCONV_I16
+    IMGCONV_I16,
+    IMGCONV_F16, /* float16 of IEEE 754 */
+    IMGCONV_BF16 /* bfloat16 */
 } imgconv_type;
 
 /* Interleaved samples in the machine's byte order. */

@@ -144,15 +144,15 @@ struct UnpremultiplyWords : WordEnding {
 
 /* Encodes 16-bit linear light as bytes, in an image without alpha. */
 struct EncodeWords : WordEnding {
-    static constexpr EndingKind KIND = END_ENCODE;
+    static constexpr EndingKind KIND = END_CONVERT;
     static constexpr LoadKind LOAD = LOAD_CONVERT;
     int white;
 
     static bool accepts(const Stage &stage) {
-        return stage.ending.encoding.curve == CURVE_ENCODE_BYTES && !stage.in.has_alpha;
+        return stage.ending.conversion.curve == CURVE_ENCODE_BYTES && !stage.in.has_alpha;
     }
 
-    explicit EncodeWords(const Task &task) : white((int)task.stage->ending.encoding.new_white) {
+    explicit EncodeWords(const Task &task) : white((int)task.stage->ending.conversion.new_white) {
     }
 
     /* The square root is the usual one of CUDA, less its tests for numbers that cannot occur here. */

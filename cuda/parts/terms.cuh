@@ -56,7 +56,7 @@ struct TermPass {
 };
 
 inline const char *name_of_ending(EndingKind ending) {
-    return ending == END_ENCODE          ? " in linear light"
+    return ending == END_CONVERT         ? " in linear light"
            : ending == END_AVERAGE       ? " and a mask"
            : ending == END_SUM           ? " and a sum"
            : ending == END_UNSHARP       ? " and unsharp"

@@ -80,7 +80,7 @@ def place(device: int) -> str:
 
 def span(form: Form) -> tuple[int, int]:
     """The offsets of an array's lowest byte and of the one past its highest, from its first sample."""
-    size = np.dtype(_types.CARRIERS[form[1]]).itemsize
+    size = _types.size_of(form[1])
     reaches = [(length - 1) * stride for length, stride in zip(form[2], form[3])]
     return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
 

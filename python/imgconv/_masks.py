@@ -70,7 +70,7 @@ def find_marks(values: Any, nodata: float) -> Any:
 
 
 def filter_as_floats(run: Run, values: Any, holes: Any, wanted: str) -> Any:
-    is_single = {_types.CARRIERS[values.dtype.name], _types.CARRIERS[wanted]} == {"float32"}
+    is_single = {values.dtype.name, wanted} <= {"float16", "bfloat16", "float32"}
     floats = values.astype(np.float32 if is_single else np.float64)
     floats[holes] = np.nan
     if values.dtype.kind in "iu" and values.itemsize == 8 and (abs(floats) >= LARGEST_WHOLE_DOUBLE).any():

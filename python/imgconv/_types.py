@@ -14,6 +14,8 @@ OWN = {
     "float32": "f32",
     "float64": "f64",
     "int16": "i16",
+    "float16": "f16",
+    "bfloat16": "bf16",
 }
 CARRIERS = {
     **{name: name for name in OWN},
@@ -21,11 +23,14 @@ CARRIERS = {
     "int8": "int16",
     "uint32": "int64",
     "uint64": "int64",
-    "float16": "float32",
-    "bfloat16": "float32",
     "float128": "float64",
 }
 WHITES = {"uint8": 255, "uint16": 65535, **{name: 1 for name in CARRIERS if "float" in name}}
+
+
+def size_of(name: str) -> int:
+    """NumPy does not know bfloat16."""
+    return 2 if name == "bfloat16" else np.dtype(name).itemsize
 
 
 def name_of(dtype: Any) -> str:

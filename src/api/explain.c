@@ -75,8 +75,8 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     const Pass *first = first_pass(stage->convolutions);
     const Window *window = &stage->window;
     const EndingKind closing = stage->ending.kind;
-    const ImageFormat *result = closing == END_ENCODE ? &last_pass(stage->convolutions)->out : &stage->out;
-    const Finish *finish = closing == END_PLAIN || closing == END_MARK_HOLES || closing == END_ENCODE
+    const ImageFormat *result = closing == END_CONVERT ? &last_pass(stage->convolutions)->out : &stage->out;
+    const Finish *finish = closing == END_PLAIN || closing == END_MARK_HOLES || closing == END_CONVERT
                                ? &last_pass(stage->convolutions)->finish
                                : &stage->ending.finish;
     note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
@@ -137,8 +137,8 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
             if (stage->filter) {
                 explain_filter(out, stage);
             }
-            if (stage->ending.kind == END_ENCODE) {
-                explain_conversion(out, &stage->ending.encoding);
+            if (stage->ending.kind == END_CONVERT) {
+                explain_conversion(out, &stage->ending.conversion);
             }
         }
         explain_image(out, "output", run->output ? run->output : "none", &stored);

@@ -102,11 +102,11 @@ static bool make_padded_mask(const StageRun *run, const Rows *in, const Rows *ou
 bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     const Engine *engine = run->program->engine;
     const Stage *stage = run->stage;
+    Rows samples, mask, sums[MOST_CONVOLUTIONS];
     if (stage->ending.kind == END_PLAIN) {
-        return engine->convolve(run, 0, in, out) &&
+        return run_load(run, &stage->load, in, out, &samples) && engine->convolve(run, 0, &samples, out) &&
                (!stage->ending.keep_alpha || engine->end(run, in, NULL, out));
     }
-    Rows samples, mask, sums[MOST_CONVOLUTIONS];
     bool done = run_load(run, &stage->load, in, out, &samples) &&
                 (stage->pads_mask ? make_padded_mask(run, in, out, &mask)
                                   : run_load(run, &stage->mask_load, in, out, &mask));

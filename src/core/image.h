@@ -42,17 +42,14 @@ static inline Rows rows_part(const Rows *rows, int skipped, int count) {
     return part;
 }
 
-/* Whether integer samples are clamped from 0 to the format's maxval, and not to the range of their type. */
-static inline bool format_has_levels(const ImageFormat *format) {
-    return sample_is_unsigned(format->type) || (format->type == IMGCONV_I32 && format->maxval > 0);
-}
-
+/* Integer samples are clamped from 0 to white in a picture, and to the range of their type in a matrix. */
 static inline int64_t format_low(const ImageFormat *format) {
-    return format_has_levels(format) ? 0 : sample_traits(format->type).low;
+    return format->maxval && !sample_is_float(format->type) ? 0 : sample_traits(format->type).low;
 }
 
 static inline int64_t format_high(const ImageFormat *format) {
-    return format_has_levels(format) ? format->maxval : sample_traits(format->type).high;
+    return format->maxval && !sample_is_float(format->type) ? format->maxval
+                                                            : sample_traits(format->type).high;
 }
 
 SHARED_INLINE size_t row_samples(const ImageFormat *format) {

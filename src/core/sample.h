@@ -3,15 +3,9 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 
+#include "core/half.h"
 #include "imgconv.h"
-
-#ifdef __CUDACC__
-#define SHARED_INLINE static inline __host__ __device__
-#else
-#define SHARED_INLINE static inline
-#endif
 
 typedef imgconv_type SampleType;
 
@@ -21,15 +15,17 @@ typedef struct {
     bool is_float;
     int64_t low, high;    /* the range of an integer type; nothing is clamped to that of a float */
     int white;            /* of a picture that uses the whole range; 0 if only matrices have the type */
-    SampleType summed_as; /* a type that is not summed as itself is converted before the first filter */
+    SampleType summed_as; /* passes read and write this type, and loads and endings convert from and to it */
 } SampleTraits;
 
 #define SAMPLE_TYPES(ROW)                                                                                    \
     ROW(IMGCONV_U8, "u8", 1, false, 0, UINT8_MAX, UINT8_MAX, IMGCONV_U8)                                     \
     ROW(IMGCONV_U16, "u16", 2, false, 0, UINT16_MAX, UINT16_MAX, IMGCONV_U16)                                \
-    ROW(IMGCONV_I16, "i16", 2, false, INT16_MIN, INT16_MAX, 0, IMGCONV_I32)                                  \
+    ROW(IMGCONV_I16, "i16", 2, false, INT16_MIN, INT16_MAX, 0, IMGCONV_I16)                                  \
     ROW(IMGCONV_I32, "i32", 4, false, INT32_MIN, INT32_MAX, 0, IMGCONV_I32)                                  \
     ROW(IMGCONV_I64, "i64", 8, false, INT64_MIN, INT64_MAX, 0, IMGCONV_I64)                                  \
+    ROW(IMGCONV_F16, "f16", 2, true, INT64_MIN, INT64_MAX, 1, IMGCONV_F32)                                   \
+    ROW(IMGCONV_BF16, "bf16", 2, true, INT64_MIN, INT64_MAX, 1, IMGCONV_F32)                                 \
     ROW(IMGCONV_F32, "f32", 4, true, INT64_MIN, INT64_MAX, 1, IMGCONV_F32)                                   \
     ROW(IMGCONV_F64, "f64", 8, true, INT64_MIN, INT64_MAX, 1, IMGCONV_F64)
 
@@ -59,6 +55,14 @@ SHARED_INLINE bool sample_is_float(SampleType type) {
     return sample_traits(type).is_float;
 }
 
+SHARED_INLINE SampleType sample_summed_as(SampleType type) {
+    return sample_traits(type).summed_as;
+}
+
+SHARED_INLINE bool sample_is_half(SampleType type) {
+    return sample_is_float(type) && sample_size(type) == 2;
+}
+
 SHARED_INLINE bool sample_is_unsigned(SampleType type) {
     return sample_traits(type).low == 0;
 }
@@ -73,6 +77,15 @@ SHARED_INLINE bool sample_fits_int32(SampleType type) {
 
 static inline int sample_white(SampleType type) {
     return sample_traits(type).white;
+}
+
+/* These two take F16 or BF16. */
+SHARED_INLINE float half_to_float(SampleType type, uint16_t half) {
+    return type == IMGCONV_F16 ? f16_to_float(half) : bf16_to_float(half);
+}
+
+SHARED_INLINE uint16_t float_to_half(SampleType type, float value) {
+    return type == IMGCONV_F16 ? float_to_f16(value) : float_to_bf16(value);
 }
 
 /* The functions below are for code that is not hot. load_whole and store_whole take integer types only. */
@@ -98,6 +111,8 @@ SHARED_INLINE void store_whole(void *row, SampleType type, size_t i, int64_t val
 
 SHARED_INLINE double load_real(const void *row, SampleType type, size_t i) {
     switch (type) {
+    case IMGCONV_F16:
+    case IMGCONV_BF16: return half_to_float(type, ((const uint16_t *)row)[i]);
     case IMGCONV_F32: return ((const float *)row)[i];
     case IMGCONV_F64: return ((const double *)row)[i];
     default: return (double)load_whole(row, type, i);
@@ -106,10 +121,11 @@ SHARED_INLINE double load_real(const void *row, SampleType type, size_t i) {
 
 /* store_real takes float types only. */
 SHARED_INLINE void store_real(void *row, SampleType type, size_t i, double value) {
-    if (type == IMGCONV_F32) {
-        ((float *)row)[i] = (float)value;
-    } else {
-        ((double *)row)[i] = value;
+    switch (type) {
+    case IMGCONV_F16:
+    case IMGCONV_BF16: ((uint16_t *)row)[i] = float_to_half(type, (float)value); break;
+    case IMGCONV_F32: ((float *)row)[i] = (float)value; break;
+    default: ((double *)row)[i] = value; break;
     }
 }
 

@@ -12,7 +12,8 @@ static bool sums_in_whole_numbers(Ending *ending) {
     const double divisor = (double)llabs(ending->gains[0]) * finish->real_divisor,
                  offset = divisor * (finish->real_bias + 0.5);
     if (ending_is_weighted(ending) || ending->sum_type != IMGCONV_I32 ||
-        ending->out.type != ending->source.type || !sample_is_unsigned(ending->out.type) ||
+        sample_size(ending->source.type) > 2 || sample_size(ending->out.type) > 2 ||
+        sample_is_float(ending->out.type) ||
         (ending->terms > 1 && llabs(ending->gains[1]) != llabs(ending->gains[0])) ||
         !(divisor >= 4 && divisor <= 0x1p30) || divisor != ldexp(1, ilogb(divisor)) ||
         fabs(finish->real_bias) > 0x1p28 || fmod(offset, divisor / 2) != 0) {
@@ -31,7 +32,7 @@ void ending_classify(Ending *ending) {
     if (ending->kind == END_SUM) {
         const bool has_two_operands = ending->terms > 1 || ending->sum.adds_source;
         ending->sum.in_whole_numbers = sums_in_whole_numbers(ending);
-        ending->sum.in_floats = has_two_operands && has_types(ending, IMGCONV_F32, IMGCONV_F32) &&
+        ending->sum.in_floats = has_two_operands && ending->sum_type == IMGCONV_F32 &&
                                 !ending_is_weighted(ending) && ending->finish.real_divisor == 1;
         if (!has_two_operands && mask_averages(&ending->mask) && !ending->source.has_alpha &&
             only_rounds(&ending->finish) && ending->mask.least_weight == 0) {

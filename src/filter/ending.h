@@ -13,7 +13,7 @@
 typedef enum {
     END_PLAIN,      /* the stage's one convolution writes the output itself, and is not counted as a term */
     END_MARK_HOLES, /* the term is the result, unless its window met a hole */
-    END_ENCODE,     /* the term is in linear light, and is converted to sRGB */
+    END_CONVERT,    /* the term is converted to the output's type, or from linear light to sRGB */
     END_AVERAGE,    /* the term over its mask's sum and nothing more, in an image without alpha */
     END_SUM,        /* this and the kinds after it each have a file in endings/ */
     END_UNSHARP,
@@ -38,7 +38,7 @@ typedef struct {
     Missing missing;
     Finish finish; /* applies to the value that the kind makes of the terms */
     union {
-        Conversion encoding;
+        Conversion conversion;
         SumOfTerms sum;
         Unsharp unsharp;
     };
@@ -134,8 +134,8 @@ SHARED_INLINE bool end_valid_sample(const Ending *ending, const EndingRows *rows
     switch (ending->kind) {
     case END_PLAIN: return true;
     case END_MARK_HOLES: copy_sample(rows->sums[0], sum, rows->out, ending->out.type, i); return true;
-    case END_ENCODE:
-        convert_sample(&ending->encoding, rows->sums[0], rows->out, i, ending->out.has_alpha && i == last);
+    case END_CONVERT:
+        convert_sample(&ending->conversion, rows->sums[0], rows->out, i, ending->out.has_alpha && i == last);
         return true;
     case END_UNPREMULTIPLY: end_unpremultiplied(ending, rows, i, last); return true;
     case END_AVERAGE: value = term_value(ending, rows, 0, i, last, &is_reached); break;

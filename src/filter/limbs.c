@@ -95,7 +95,7 @@ LimbCounts count_real_limbs(const Pass *pass) {
     if (pass->out.type == IMGCONV_F32) {
         return (LimbCounts){1, 1, 1};
     }
-    return (LimbCounts){sample_size(pass->in.type) <= 2 ? 1 : 2, 2, 2};
+    return (LimbCounts){pass->sample_bound > 0 && pass->sample_bound <= UINT16_MAX ? 1 : 2, 2, 2};
 }
 
 RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double points, Limbs *limbs) {
@@ -106,7 +106,7 @@ RealBound choose_real_units(const Pass *pass, const WeightSizes *sizes, double p
     /* Narrow samples are whole already. Wide ones get as many bits as the weights. */
     const double room = EXACT_ERROR / relative_error(points), ones = sqrt(2 * points);
     bound.sample_room = limbs->count.samples == 1
-                            ? ones * (pass->in.type == IMGCONV_U8 ? UINT8_MAX : UINT16_MAX)
+                            ? ones * (pass->sample_bound <= UINT8_MAX ? UINT8_MAX : UINT16_MAX)
                             : sqrt(room * ones / sqrt(sizes->nonzero));
     limbs->weights[0] = limbs->results[0] =
         unit_within(room / bound.sample_room, sizes->norm, sizes->nonzero);

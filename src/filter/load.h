@@ -22,6 +22,14 @@ typedef struct {
     };
 } Load;
 
+/* The load that only gives samples the type of `out`. */
+static inline Load converting_load(const ImageFormat *in, const ImageFormat *out) {
+    Load load = {
+        in->type == out->type ? LOAD_PLAIN : LOAD_CONVERT, *in, *out, {conversion_between(in, out, NULL)}};
+    load.conversion.new_white = load.conversion.white;
+    return load;
+}
+
 /* Makes sample i of a row. `last` is the index of the last channel of the same pixel. */
 SHARED_INLINE void load_sample(const Load *load, const uint8_t *in, uint8_t *out, size_t i, size_t last) {
     const Weighting *weighting = &load->weighting;

@@ -7,24 +7,32 @@
 /* Files often state the largest float with too few digits, or a little beyond it. */
 static const double NEAR_LARGEST_FLOAT = 1e-5;
 
-/* The ends of a whole type's range, as far as doubles can name them. */
-static void whole_range(const ImageFormat *format, double *low, double *high) {
-    ImageFormat full = *format;
-    full.maxval = format->maxval ? format->maxval : sample_white(format->type);
-    *low = (double)format_low(&full);
-    *high = (double)format_high(&full);
+/* Returns the value of a float type that is next to a mark. It lies towards 0, unless the mark is 0. It is
+ * then the least that is not a denormal, since some programs read those as 0. */
+static double beside_mark(SampleType type, double mark) {
+    if (mark == 0 || isnan(mark)) {
+        return isnan(mark) ? mark : type == IMGCONV_F16 ? float_of_bits(LEAST_NORMAL_F16) : FLT_MIN;
+    }
+    if (sample_is_half(type)) {
+        return half_to_float(type, float_to_half(type, (float)mark) - 1);
+    }
+    return type == IMGCONV_F32 ? nextafterf((float)mark, 0) : nextafter(mark, 0);
 }
 
 bool mark_fits(const ImageFormat *format, double *value) {
     if (!sample_is_float(format->type)) {
-        double low, high;
-        whole_range(format, &low, &high);
+        const double low = (double)format_low(format), high = (double)format_high(format);
         const bool has_spare_values = (format->type == IMGCONV_U16 && high <= UINT8_MAX) ||
                                       (format->type == IMGCONV_I32 && format->maxval > 0);
         return *value >= low && *value <= (has_spare_values ? 2 * high : high) && *value == floor(*value);
     }
     if (format->type == IMGCONV_F64 || !isfinite(*value)) {
         return true;
+    }
+    if (sample_is_half(format->type)) {
+        const double stored = half_to_float(format->type, float_to_half(format->type, (float)*value));
+        *value = isfinite(stored) ? stored : *value;
+        return isfinite(stored);
     }
     const double share = fabs(*value) / FLT_MAX;
     if (share > 1 + NEAR_LARGEST_FLOAT) {
@@ -40,14 +48,10 @@ Missing missing_between(double in, double wanted, const ImageFormat *out) {
     const bool fits = mark_fits(out, &missing.out);
     if (sample_is_float(out->type)) {
         missing.out = fits ? missing.out : NAN;
-        /* The substitute for 0 is not a denormal, since some programs read those as 0. */
-        missing.substitute = missing.out == 0           ? FLT_MIN
-                             : out->type == IMGCONV_F32 ? nextafterf((float)missing.out, 0)
-                                                        : nextafter(missing.out, 0);
+        missing.substitute = beside_mark(out->type, missing.out);
         return missing;
     }
-    double low, high;
-    whole_range(out, &low, &high);
+    const double low = (double)format_low(out), high = (double)format_high(out);
     missing.out = fits ? wanted : wanted > high ? high : low;
     missing.substitute =
         fabs(missing.out) > 0x1p53 ? nextafter(missing.out, 0) : missing.out + (missing.out == high ? -1 : 1);

@@ -27,9 +27,9 @@ SHARED_INLINE double finish_real(const Finish *finish, double sum) {
     return (finish->absolute ? fabs(sum) : sum) / finish->real_divisor + finish->real_bias;
 }
 
-/* Rounds half up, and clamps. */
+/* Rounds half up, and clamps. A NaN becomes 0. */
 SHARED_INLINE int64_t round_into(int64_t low, int64_t high, double value) {
-    const double rounded = floor(value + 0.5);
+    const double rounded = isnan(value) ? 0 : floor(value + 0.5);
     return rounded <= (double)low ? low : rounded >= (double)high ? high : (int64_t)rounded;
 }
 
@@ -47,11 +47,13 @@ typedef struct {
     /* A bank has weights [out.channels][in.channels][height][width] and sums over the input's channels.
      * Otherwise they are [height][width] and channels do not mix. */
     bool bank;
-    /* Exactly one is set. `whole` goes with an integer input, and the sum is exact. `real` goes with a float
-     * output: F32 to F32 may be summed in single precision (within 1e-5 of sum |w x|), all else in double. */
+    /* Exactly one is set. `whole` goes with an integer input, and the sum is exact. `real` goes with an input
+     * and an output of F32 or F64: F32 to F32 may be summed in single precision (within 1e-5 of sum |w x|),
+     * all else in double. */
     int64_t *whole;
     double *real;
-    /* With `whole`, these bound the size of a weight, of a sample, and of any partial sum (below 2^62). */
+    /* With `whole`, these bound the size of a weight, of a sample, and of any partial sum (below 2^62).
+     * With `real`, sample_bound is 0 unless the samples are whole numbers. */
     int64_t weight_bound, sample_bound, sum_bound;
     Finish finish;
     int lag; /* if not 0, the weights follow a spline, and running.h has a faster way to their sums */

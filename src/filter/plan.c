@@ -73,6 +73,20 @@ static double mid_grey(const Planner *planner) {
     return planner->light_white ? decode_share(level / white) * white : level;
 }
 
+/* The type in which the last filter leaves a result that is to have `type`. Alpha is copied without clamping,
+ * and only a conversion turns a NaN into a hole or keeps a rounded half off the mark. In those cases this is
+ * a wider type, and a conversion follows. */
+static SampleType last_filters_type(const Plan *plan, SampleType type) {
+    const SampleType from = sample_summed_as(plan->out.type);
+    if (!plan->is_marked && !plan->out.has_alpha) {
+        return type;
+    }
+    return sample_is_float(type)                          ? sample_summed_as(type)
+           : sample_is_float(from)                        ? from
+           : plan->out.has_alpha && sample_size(type) < 4 ? IMGCONV_I32
+                                                          : type;
+}
+
 static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Error *error) {
     Plan *plan = planner->plan;
     const PlanOptions *options = planner->options;
@@ -80,8 +94,10 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     StageOptions stage_options = {
         options->alpha,
         RESULT_PICTURE,
-        options->type,
-        .in_doubles = options->as_data && options->has_type && options->type == IMGCONV_F64,
+        last_filters_type(plan, options->type),
+        .in_doubles = options->has_type && options->type == IMGCONV_F64,
+        .in_singles =
+            options->has_type && sample_summed_as(options->type) == IMGCONV_F32 && !planner->light_white,
         .crop = is_last ? options->crop : (Size){0},
         .level = planner->light_white ? (double)planner->light_white / planner->picture.maxval : 1,
         .centre = is_last && options->centres ? mid_grey(planner) : 0,
@@ -95,7 +111,7 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     if (stays_picture) {
         stage_options.result = RESULT_TYPED;
         stage_options.type = IMGCONV_F64;
-    } else if (is_last && options->as_data && !planner->light_white) {
+    } else if (is_last && (options->as_data || options->has_type) && !planner->light_white) {
         stage_options.result = options->has_type ? RESULT_TYPED : RESULT_DATA;
     } else if (planner->keeps_digits) {
         stage_options.result = RESULT_DATA;
@@ -105,7 +121,9 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     if (!draft_stage(stage, &stage_options, &planner->magnitude, error)) {
         return false;
     }
-    stage->out.maxval = stays_picture ? stage->in.maxval : stage->out.maxval;
+    if (stays_picture || (options->has_type && !options->as_data)) {
+        stage->out.maxval = stage->in.maxval;
+    }
     plan->out = stage->out;
     plan->mark = stage->ending.missing.out;
     if (!is_last && planner->light_white && sample_is_float(plan->out.type) && !planner->keeps_digits) {
@@ -117,28 +135,37 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     return true;
 }
 
-/* A lone convolution takes the decoding as its load and the encoding as its ending, so that a back end can do
- * all three at once. */
-static void join_light(Plan *plan) {
-    Stage *stages = plan->stages, joined = stages[1];
-    if (plan->count != 3 || joined.ending.kind != END_PLAIN || joined.ending.keep_alpha ||
-        joined.in.channels != joined.out.channels) {
-        return;
+/* If the last filter is a lone convolution, it takes the conversion that follows it as its ending, so that a
+ * back end can do both at once. Returns whether it did. */
+static bool join_conversion(Plan *plan) {
+    Stage *stage = &plan->stages[plan->count - 2];
+    if (!stage->filter || stage->ending.kind != END_PLAIN || stage->ending.keep_alpha ||
+        stage->in.channels != stage->out.channels) {
+        return false;
     }
-    joined.in = plan->in;
-    joined.out = plan->out;
-    joined.load = stages[0].load;
-    joined.ending = (Ending){END_ENCODE,
-                             plan->in,
+    stage->ending = (Ending){END_CONVERT,
+                             stage->in,
                              plan->out,
                              .terms = 1,
-                             .sum_type = stages[2].in.type,
-                             .encoding = stages[2].load.conversion};
-    stages[0] = joined;
-    plan->count = 1;
+                             .sum_type = stage->out.type,
+                             .conversion = stage[1].load.conversion};
+    stage->out = plan->out;
+    plan->count--;
+    return true;
+}
+
+/* A filter that is alone in linear light also takes the decoding as its load. */
+static void join_decoding(Plan *plan) {
+    Stage *stages = plan->stages;
+    if (plan->count == 2 && stages[1].load.kind == LOAD_PLAIN) {
+        stages[1].in = stages[1].ending.source = plan->in;
+        stages[1].load = stages[0].load;
+        stages[0] = stages[--plan->count];
+    }
 }
 
 static void end_chain(Planner *planner) {
+    Plan *plan = planner->plan;
     const PlanOptions *options = planner->options;
     const ImageFormat *picture = &planner->picture;
     const SampleType data_type = options->has_type ? options->type : IMGCONV_F64;
@@ -149,9 +176,16 @@ static void end_chain(Planner *planner) {
                   add_conversion(planner, options->as_data ? data_type : picture->type,
                                  options->as_data ? 0 : picture->maxval,
                                  wants_nan ? NAN : planner->result_mark));
-        join_light(planner->plan);
+        if (join_conversion(plan)) {
+            join_decoding(plan);
+        }
     } else if (planner->keeps_digits && !options->as_data) {
         add_conversion(planner, picture->type, picture->maxval, planner->result_mark);
+        join_conversion(plan);
+    } else if (options->has_type && plan->out.type != options->type) {
+        const double mark = sample_is_float(options->type) ? plan->mark : floor(plan->mark + 0.5);
+        add_conversion(planner, options->type, plan->out.maxval, mark)->nudge = 0;
+        join_conversion(plan);
     }
 }
 
@@ -171,11 +205,6 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                        .keeps_digits =
                            options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
     bool planned = plan->stages && (!options->in_linear_light || decode(&planner, error));
-    const SampleTraits stored = sample_traits(in->type);
-    if (planned && stored.summed_as != in->type) {
-        add_conversion(&planner, stored.summed_as, 0, plan->mark);
-        planner.magnitude = -stored.low;
-    }
     for (int i = 0; planned && i < count; i++) {
         planned = add_filter(&planner, &filters[i], i + 1 == count, error);
     }

@@ -5,8 +5,9 @@
 
 typedef struct {
     AlphaMode alpha;
-    bool as_data;  /* the last result is neither clamped nor, unless it is whole, rounded */
-    bool has_type; /* with as_data: the result has `type`, I32 or wider, where the input allows */
+    bool as_data; /* the last result is neither clamped nor, unless it is whole, rounded */
+    bool
+        has_type; /* the result has `type`; without as_data, that is the type of a picture of 16-bit floats */
     SampleType type;
     Size crop; /* 0 for none */
     bool in_linear_light, unrounded;

@@ -37,13 +37,13 @@ bool stage_shortcut(const Stage *stage, Shortcut *shortcut) {
     const bool is_folded =
         convolution->across.width != stage->window.width || convolution->down.height != stage->window.height;
     if (ending->kind != END_AVERAGE || !convolution->has_split || convolution->down_first || is_folded ||
-        stage->pads_mask || stage->load.out.type != stage->in.type ||
-        ending->gains[0] != stage->mask_load.weighting.unit ||
+        stage->pads_mask || ending->gains[0] != stage->mask_load.weighting.unit ||
         (ending->missing.is_marked && ending->missing.in != ending->missing.out &&
          !isnan(ending->missing.in) && !isnan(ending->missing.out))) {
         return false;
     }
     bound_samples(ending, shortcut);
+    shortcut->load = converting_load(&stage->in, &stage->load.out);
     Pass *plain = &shortcut->plain;
     *plain = convolution->down;
     const int64_t divisor = (int64_t)ending->mask.fulls[0] / ending->gains[0];

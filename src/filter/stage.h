@@ -35,9 +35,10 @@ SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {
 Rows stage_input_rows(const Stage *stage, Rows out);
 
 /* Most windows of an average that skips holes meet no hole, and need no mask. Where a window holds only
- * samples from `low` to `high`, and nothing beyond a zero border, the stage's pass across and then `plain`
- * give the result, with no load and no ending. */
+ * samples from `low` to `high`, and nothing beyond a zero border, `load`, the stage's pass across and then
+ * `plain` give the result, with no ending. */
 typedef struct {
+    Load load; /* LOAD_PLAIN, or LOAD_CONVERT if the passes read another type than the input's */
     Pass plain;
     double low, high;
 } Shortcut;

@@ -59,7 +59,7 @@ static bool has_only_averages(const Job *job) {
 
 ImageFormat result_wanted_format(const Job *job, const ImageFormat *result) {
     ImageFormat wanted = *result;
-    if (job->has_type && job->type != result->type) {
+    if (job->has_type && (job->type != result->type || result->maxval == 0)) {
         wanted.type = job->type;
         wanted.maxval = sample_is_unsigned(job->type) ? sample_white(job->type) : 0;
     }
@@ -73,12 +73,11 @@ bool result_is_for_display(const Job *job, const FileFormat *format) {
 
 /* What the job's options and the output's format ask of any input. */
 static PlanOptions asked_options(const Job *job, const FileFormat *format) {
-    const bool is_wide = job->has_type && !sample_is_unsigned(job->type);
+    const bool keeps_values = job->has_type && (!sample_is_unsigned(job->type) || job->no_rescale);
     return (PlanOptions){.alpha = job->alpha,
-                         .as_data = job->has_type ? is_wide || job->no_rescale
-                                                  : format && (format->holds & HOLDS_DATA),
-                         .has_type = is_wide,
-                         .type = job->type == IMGCONV_I16 ? IMGCONV_I32 : job->type,
+                         .as_data = job->has_type ? keeps_values : format && (format->holds & HOLDS_DATA),
+                         .has_type = keeps_values,
+                         .type = job->type,
                          .crop = job->crop,
                          .in_linear_light = job->in_linear_light,
                          .unrounded = job->unrounded,
@@ -102,8 +101,20 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
     options->centres = signs.of_result && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
 }
 
+/* 16-bit floats are summed as F32. They return to their own type, unless the result is data or is stored as
+ * another type. */
+static void keep_halves(const Job *job, const ImageFormat *in, const FileFormat *format,
+                        PlanOptions *options) {
+    if (sample_is_half(in->type) && !options->as_data && !job->has_type &&
+        (!format || format_nearest(format, in).type == in->type)) {
+        options->has_type = true;
+        options->type = in->type;
+    }
+}
+
 PlanOptions result_options(const Job *job, const ImageFormat *in) {
     PlanOptions options = asked_options(job, NULL);
+    keep_halves(job, in, NULL, &options);
     choose_rounding(job, in, false, NULL, &options);
     return options;
 }
@@ -137,6 +148,13 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     if (info->is_measurement && !options.as_data) {
         keep_numbers(job, info, format, &options);
     }
+    /* The sink must see a file's values before they are rounded if they may be NaN, which it reports; and if
+     * they may be holes in an unsigned type, whose mark depends on the format. */
+    if (options.has_type && !sample_is_float(options.type)) {
+        options.has_type =
+            !sample_is_float(frame->format.type) && !(frame->is_marked && sample_is_unsigned(options.type));
+    }
+    keep_halves(job, &frame->format, format, &options);
     choose_rounding(job, &frame->format, info->is_measurement, format, &options);
     return options;
 }

@@ -5,6 +5,7 @@
 
 typedef struct {
     double absolute;
+    double relative; /* the rounding of a 16-bit float */
     bool allows_nan;
 } Tolerance;
 
@@ -38,9 +39,9 @@ static Tolerance tolerance_for(const Rows *input, const Plan *plan) {
         const Stage *stage = &plan->stages[i];
         const Ending *ending = &stage->ending;
         /* The slope of sRGB's decoding is below 3, and that of its encoding below 15. */
-        const Curve curve = ending->kind == END_ENCODE ? ending->encoding.curve
-                            : stage->filter            ? CURVE_NONE
-                                                       : stage->load.conversion.curve;
+        const Curve curve = ending->kind == END_CONVERT ? ending->conversion.curve
+                            : stage->filter             ? CURVE_NONE
+                                                        : stage->load.conversion.curve;
         double gain = curve == CURVE_NONE ? 1 : curve_decodes(curve) ? 3 : 15, sum = 0;
         for (int k = 0; k < stage->convolution_count - ending->mask.count; k++) {
             const Convolution *convolution = &stage->convolutions[k];
@@ -54,28 +55,37 @@ static Tolerance tolerance_for(const Rows *input, const Plan *plan) {
         }
         gain *= stage->filter ? sum : 1;
         largest = largest * gain + (stage->filter ? fabs(stage->filter->modifiers.bias) : 0);
-        const bool single = stage->in.type == IMGCONV_F32 || stage->out.type == IMGCONV_F32;
+        const bool single = sample_summed_as(stage->in.type) == IMGCONV_F32 ||
+                            sample_summed_as(stage->out.type) == IMGCONV_F32;
         const bool is_exact =
             stage->filter ? first_pass(stage->convolutions)->whole != NULL : tolerance.absolute == 0;
         tolerance.absolute = tolerance.absolute * gain + (is_exact ? 0 : single ? 1e-5 : 1e-12) * largest;
+    }
+    /* Sums that differ may round to neighbouring values of a coarse type. */
+    if (tolerance.absolute > 0 && !sample_is_float(plan->out.type)) {
+        tolerance.absolute += 1;
+    } else if (tolerance.absolute > 0 && sample_is_half(plan->out.type)) {
+        tolerance.absolute += plan->out.type == IMGCONV_F16 ? 0x1p-24 : 0;
+        tolerance.relative = plan->out.type == IMGCONV_F16 ? 0x1p-10 : 0x1p-7;
     }
     return tolerance;
 }
 
 static bool agrees(SampleType type, const uint8_t *got, const uint8_t *expected, size_t i,
                    const Tolerance *tolerance) {
-    if (!sample_is_float(type)) {
+    if (!sample_is_float(type) && tolerance->absolute == 0) {
         return load_whole(got, type, i) == load_whole(expected, type, i);
     }
     const double a = load_real(got, type, i), b = load_real(expected, type, i);
-    return isfinite(a) && isfinite(b) ? fabs(a - b) <= tolerance->absolute
+    return isfinite(a) && isfinite(b) ? fabs(a - b) <= tolerance->absolute + tolerance->relative * fabs(b)
                                       : is_mark(a, b) || (tolerance->allows_nan && (isnan(a) || isnan(b)));
 }
 
 bool results_agree(const Plan *plan, const Rows *input, const Rows *result, const Rows *reference,
                    Error *error) {
     const ImageFormat *format = &plan->out;
-    const Tolerance tolerance = sample_is_float(format->type) ? tolerance_for(input, plan) : (Tolerance){0};
+    const Tolerance tolerance =
+        sample_is_float(format->type) || !format->maxval ? tolerance_for(input, plan) : (Tolerance){0};
     const size_t channels = (size_t)format->channels;
     for (int y = 0; y < format->height; y++) {
         const uint8_t *got = row_at(result, y, format->height),

@@ -40,14 +40,15 @@ static ImageFormat random_format(uint64_t *state, int64_t *magnitude) {
     ImageFormat format = {.width = up_to(state, PICK(state, 1, 3, 17, 64, 130, 256, 700, 1400))};
     format.height = up_to(state, PICK(state, 1, 4, 33, 70, 150, 330));
     format.channels = PICK(state, 1, 1, 2, 3, 3, 3, 4, 4, 5);
-    format.type = (SampleType)PICK(state, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 4, 4, 5);
-    const bool is_matrix = one_in(state, 8) || format.type == IMGCONV_I32 || format.type == IMGCONV_I64;
+    format.type = (SampleType)PICK(state, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 4, 4, 5, 6, 6, 7, 8);
+    const bool is_matrix = one_in(state, 8) || sample_is_signed_whole(format.type);
     const int white = format.type == IMGCONV_U8    ? PICK(state, 255, 255, 255, 255, 255, 100, 1)
                       : format.type == IMGCONV_U16 ? PICK(state, 65535, 65535, 1023, 256)
                                                    : 1;
     format.maxval = is_matrix ? 0 : white;
     format.has_alpha = !is_matrix && format.channels % 2 == 0 && !one_in(state, 4);
-    *magnitude = format.type == IMGCONV_I32   ? PICK(state, 300, 100000, INT32_MAX)
+    *magnitude = format.type == IMGCONV_I16   ? -INT16_MIN
+                 : format.type == IMGCONV_I32 ? PICK(state, 300, 100000, INT32_MAX)
                  : format.type == IMGCONV_I64 ? (int64_t)1 << PICK(state, 10, 33, 40)
                                               : white;
     return format;
@@ -70,7 +71,8 @@ static void fill_image(const ImageFormat *format, int64_t magnitude, const Rows 
                 /* Dividing by an alpha near zero would magnify rounding past any fixed tolerance. */
                 store_real(row, format->type, i, format->has_alpha ? 0.5 + level / 2 : level);
             } else {
-                store_whole(row, format->type, i, llround(level * (double)magnitude));
+                store_whole(row, format->type, i,
+                            MIN(llround(level * (double)magnitude), sample_traits(format->type).high));
             }
         }
     }
@@ -229,16 +231,23 @@ static double float_tolerance(const Plan *plan, int64_t magnitude) {
                    (last->bank ? last->out.channels : 1);
     bound *= first == last ? 1 : MAX(weights_magnitude(first->real, pass_weight_count(first)), 1);
     bound = stage->ending.kind == END_PLAIN ? bound : 8 * MAX(bound, (double)magnitude);
-    const bool single = plan->in.type == IMGCONV_F32 || plan->out.type == IMGCONV_F32;
+    const bool single = first->out.type == IMGCONV_F32 || sample_summed_as(plan->in.type) == IMGCONV_F32 ||
+                        sample_summed_as(plan->out.type) == IMGCONV_F32;
     return (single ? 1e-5 : 1e-12) * (bound + fabs(stage->filter->modifiers.bias)) + 1e-300;
 }
 
-/* Rounding a float sum to a whole number, or filtering it again, has no simple tolerance. */
+/* Filtering a float sum again, encoding it, or keeping its rounded value off a mark has no simple tolerance.
+ */
 static bool is_comparable(const Plan *plan) {
     for (int i = 0; i < plan->count; i++) {
-        if (first_pass(plan->stages[i].convolutions)->real &&
-            (plan->count > 1 || plan->stages[i].ending.kind == END_ENCODE ||
-             !sample_is_float(plan->out.type))) {
+        const Stage *stage = &plan->stages[i];
+        const bool only_converts = plan->count == 1 || (i == 0 && plan->count == 2 && !stage[1].filter &&
+                                                        stage[1].load.conversion.curve == CURVE_NONE);
+        const bool encodes =
+            stage->ending.kind == END_CONVERT && stage->ending.conversion.curve != CURVE_NONE;
+        if (first_pass(stage->convolutions)->real &&
+            (!only_converts || encodes ||
+             (!sample_is_float(plan->out.type) && (plan->out.maxval || plan->is_marked)))) {
             return false;
         }
     }
@@ -288,7 +297,8 @@ static void make_usual(RandomJob *job, uint64_t *state) {
     Filter *filter = job->filters;
     filter->modifiers.dilation = one_in(state, 8) ? 2 : 1;
     filter->modifiers.divisor = 0;
-    job->options.as_data = job->options.has_type = job->options.fills = false;
+    job->options.as_data &= job->options.has_type;
+    job->options.fills = false;
     job->options.no_data = job->options.no_data == 1 ? 0 : job->options.no_data;
     job->options.has_no_data = filter_averages(filter) && !filter->kind->always_averages && !one_in(state, 3);
     job->options.in_linear_light &= !job->options.has_no_data;
@@ -298,8 +308,10 @@ static bool try_job(RandomJob *job, Flavour flavour, uint64_t *state, int64_t *m
     const bool translucent_blur = flavour == TRANSLUCENT_BLUR, measures = flavour >= MEASURING;
     ImageFormat format = random_format(state, magnitude);
     if (flavour == USUAL_MEASURING) {
-        format.type = (SampleType)PICK(state, IMGCONV_U8, IMGCONV_U8, IMGCONV_U16, IMGCONV_U16, IMGCONV_F32);
-        *magnitude = format.maxval = sample_white(format.type);
+        format.type = (SampleType)PICK(state, IMGCONV_U8, IMGCONV_U8, IMGCONV_U16, IMGCONV_U16, IMGCONV_F32,
+                                       IMGCONV_I16, IMGCONV_F16);
+        format.maxval = sample_white(format.type);
+        *magnitude = format.maxval ? format.maxval : -INT16_MIN;
         format.has_alpha = false;
     }
     if (translucent_blur) {
@@ -323,9 +335,10 @@ static bool try_job(RandomJob *job, Flavour flavour, uint64_t *state, int64_t *m
     PlanOptions options = {.alpha = one_in(state, 3) ? (AlphaMode)random_between(state, 1, 3) : ALPHA_AUTO};
     options.alpha =
         options.alpha == ALPHA_WEIGHTED && sample_is_float(format.type) ? ALPHA_AUTO : options.alpha;
-    options.as_data = one_in(state, 6);
-    options.has_type = options.as_data && one_in(state, 2);
-    options.type = (SampleType)random_between(state, IMGCONV_I32, IMGCONV_F64);
+    options.as_data = one_in(state, 3);
+    options.has_type = options.as_data ? !one_in(state, 4) : sample_is_half(format.type);
+    options.type =
+        options.as_data ? (SampleType)random_between(state, IMGCONV_U8, IMGCONV_BF16) : format.type;
     if (one_in(state, 10)) {
         options.crop.width = up_to(state, format.width);
         options.crop.height = up_to(state, format.height);
@@ -470,7 +483,12 @@ bool random_job_agrees(const RandomJob *job, const uint8_t *got, const uint8_t *
         return memcmp(got + i * sample_size(type), expected + i * sample_size(type), sample_size(type)) == 0;
     }
     const double a = load_real(got, type, i), b = load_real(expected, type, i);
-    return fabs(a - b) <= job->tolerance || (isnan(a) && isnan(b));
+    /* Sums that differ may round to neighbouring values of a coarse type. Below 2^-14, F16 has equal steps.
+     */
+    const double step = type == IMGCONV_F16    ? 0x1p-10 * MAX(fabs(b), 0x1p-14)
+                        : type == IMGCONV_BF16 ? 0x1p-7 * fabs(b)
+                                               : !sample_is_float(type);
+    return a == b || fabs(a - b) <= job->tolerance + step || (isnan(a) && isnan(b));
 }
 
 void random_job_expect(const RandomJob *job, Rows image, Rows result) {

@@ -209,10 +209,10 @@ static void linear_light_of_bytes(void) {
         ImageFormat light = retyped(bytes, IMGCONV_U16);
         light.maxval = SHALLOW_LIGHT;
         Load load = {LOAD_CONVERT, bytes, light, .conversion = conversion_between(&bytes, &light, NULL)};
-        Ending ending = {END_ENCODE, bytes, bytes, .sum_type = IMGCONV_U16,
-                         .encoding = conversion_between(&light, &bytes, NULL)};
+        Ending ending = {END_CONVERT, bytes, bytes, .sum_type = IMGCONV_U16,
+                         .conversion = conversion_between(&light, &bytes, NULL)};
         load.conversion.curve = CURVE_DECODE_BYTES;
-        ending.encoding.curve = CURVE_ENCODE_BYTES;
+        ending.conversion.curve = CURVE_ENCODE_BYTES;
         check_load(&load, random_image(&bytes, bytes.maxval, &seed));
         check_ending(&ending, all_words(&bytes), (Rows){0});
     }

@@ -188,12 +188,13 @@ static void sum_first_rows(const RunningBox *box, const CpuBand *band, uint8_t *
                 band->set->box_columns(&box->shape, columns, row, box->zeros, samples);
             }
         }
-        /* No sum outgrows its type, so several can be doubled as one. */
+        /* Several sums are doubled as one number. The sign of each must not spill into the next. */
+        const uint64_t spilled = box->shape.column == IMGCONV_I32 ? (uint64_t)1 << 32 : 0;
         for (size_t at = 0; bit > 0 && at < samples * sample_size(box->shape.column);
              at += sizeof(uint64_t)) {
             uint64_t several;
             memcpy(&several, columns + at, sizeof several);
-            several *= 2;
+            several = several * 2 & ~spilled;
             memcpy(columns + at, &several, sizeof several);
         }
     }

@@ -4,7 +4,8 @@
 
 enum { MAX_SETS = 3 };
 
-/* The features checked here are those that mk/cpu.mk turns on for each file. */
+/* The features checked here are those that mk/cpu.mk turns on for each file, but for F16C, which every
+ * processor with AVX2 has. */
 static int usable_sets(const InstructionSet *sets[MAX_SETS]) {
     int count = 0;
     sets[count++] = &cpu_portable;

@@ -41,11 +41,21 @@ ALWAYS_INLINE void prefetch_bytes(const uint8_t *from, size_t bytes) {
     }
 }
 
+/* Flipping these bits moves a 16-bit sample between the signed and the unsigned range. Dot products take
+ * signed samples, and narrowing stores saturate to unsigned ones. */
+ALWAYS_INLINE uint16_t flip_to_signed(SampleType type) {
+    return type == IMGCONV_U16 ? 0x8000 : 0;
+}
+
+ALWAYS_INLINE uint16_t flip_to_unsigned(SampleType type) {
+    return type == IMGCONV_I16 ? 0x8000 : 0;
+}
+
 /* How a TapProgram multiplies samples by weights. */
 typedef enum {
     SUM_BYTE_QUADS,      /* four u8 x s8 into i32 */
     SUM_BYTE_PAIRS,      /* two u8 x s16 into i32 */
-    SUM_WORD_PAIRS,      /* two (u16 - 32768) x s16 into i32 */
+    SUM_WORD_PAIRS,      /* two i16, or u16 - 32768, x s16 into i32 */
     SUM_WIDE_PAIRS,      /* as SUM_WORD_PAIRS for each limb, and the limbs are joined in f64 */
     SUM_FLOATS,          /* f32 x f32 */
     SUM_INTS_AS_DOUBLES, /* i32 x f64 */
@@ -110,15 +120,16 @@ typedef struct {
      * first of two parts holds high limbs. An antisymmetric pass has its two sides in alternate parts. */
     size_t first_groups, later_groups;
     int limb_bits;     /* of the low limbs */
+    uint16_t flip;     /* makes 16-bit samples signed */
     int64_t word_bias; /* 32768 * the sum of the weights, which makes up for offset samples */
 } TapProgram;
 
 typedef enum {
     FINISH_COPY,
-    FINISH_SHIFT,      /* i32 to u8 or u16: the divisor is a power of two */
-    FINISH_RECIPROCAL, /* i32 to u8 or u16, by a float multiplication */
-    FINISH_MAGIC,      /* i32 to u8 or u16, by the upper half of a 64-bit product */
-    FINISH_ABSOLUTE,   /* f32 to f32: only the sign is dropped */
+    FINISH_SHIFT,      /* i32 to 8 or 16 bits: the divisor is a power of two */
+    FINISH_RECIPROCAL, /* i32 to 8 or 16 bits, by a float multiplication */
+    FINISH_MAGIC,      /* i32 to 8 or 16 bits, by the upper half of a 64-bit product */
+    FINISH_FLOATS,     /* i32 or f32 to f32, in floats */
     FINISH_DOUBLES,    /* any type to any other, in doubles */
     FINISH_SCALAR      /* by the definition */
 } FinishMethod;
@@ -127,6 +138,7 @@ typedef struct {
     FinishMethod method;
     SampleType sum, out;
     Finish finish;
+    uint16_t flip; /* for I16, `finish` gives the results as U16, and this flips them back */
     uint32_t multiplier;
     int shift;
     double scale, nudge; /* the quotient is floor(x * scale + nudge); in doubles the nudge has the offset */
@@ -215,7 +227,7 @@ typedef struct {
     size_t distance;  /* in samples, between the two vectors */
     uint32_t bias[2]; /* where each limb's sums start */
     int limb_bits, shift;
-    bool is_signed; /* some weights are negative */
+    bool is_signed; /* some weights or samples are negative */
     bool rounds;    /* whole sums in doubles become floor(sum + nudge) */
     double nudge;
 } AcrossProgram;

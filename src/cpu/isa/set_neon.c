@@ -21,6 +21,14 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
     return (Ints)vmovl_u16(vreinterpret_u16_u8(vld1_u8(from)));
 }
 
+ALWAYS_INLINE Floats load_f16(const uint8_t *from) {
+    return (Floats)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
+}
+
+ALWAYS_INLINE void store_f16(uint8_t *to, Floats a) {
+    vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32((float32x4_t)a)));
+}
+
 ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
     return (Words)vqmovun_high_s32(vqmovun_s32((int32x4_t)a), (int32x4_t)b);
 }

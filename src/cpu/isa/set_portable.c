@@ -32,6 +32,20 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
     return __builtin_convertvector(words, Ints);
 }
 
+ALWAYS_INLINE Floats load_f16(const uint8_t *from) {
+    Floats values = {0};
+    for (size_t i = 0; i < INT_LANES; i++) {
+        values[i] = (float)load_real(from, IMGCONV_F16, i);
+    }
+    return values;
+}
+
+ALWAYS_INLINE void store_f16(uint8_t *to, Floats a) {
+    for (size_t i = 0; i < INT_LANES; i++) {
+        store_real(to, IMGCONV_F16, i, a[i]);
+    }
+}
+
 ALWAYS_INLINE Ints saturate(Ints a, int32_t high) {
     const Ints raised = max_ints(a, (Ints){0}), limit = SPLAT(Ints, high);
     return (Ints)choose((Uints)(raised < limit), (Uints)raised, (Uints)limit);

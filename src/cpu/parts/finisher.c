@@ -1,6 +1,7 @@
 /* Which method of finishing is exact for a pass, and running it over a span. */
 #include "cpu/parts/finisher.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +29,12 @@ static void choose_int_division(Finisher *finisher) {
 
 static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     Finish *finish = &finisher->finish;
+    if (finisher->out == IMGCONV_I16 && finish->divisor < (int64_t)1 << 46) {
+        finisher->flip = flip_to_unsigned(IMGCONV_I16);
+        finish->offset += finisher->flip * finish->divisor;
+        finish->low += finisher->flip;
+        finish->high += finisher->flip;
+    }
     const uint64_t numerator_bound = (uint64_t)sum_bound + (uint64_t)llabs(finish->offset);
     finisher->scale = 1 / (double)finish->divisor;
     /* The argument for FINISH_RECIPROCAL holds for doubles too, with 29 more bits. */
@@ -49,18 +56,24 @@ static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     }
 }
 
-static FinishMethod method_for_floats(const Finisher *finisher) {
+/* A float32 quotient of two whole numbers that float32 holds is their float64 quotient, rounded again. */
+static FinishMethod method_for_floats(const Finisher *finisher, int64_t sum_bound) {
     const Finish *finish = &finisher->finish;
-    if (finisher->sum != finisher->out || finish->real_divisor != 1 || finish->real_bias != 0) {
+    const bool is_scaled = finish->real_divisor != 1,
+               divides_exactly = finisher->sum == IMGCONV_I32 && sum_bound <= 1 << FLT_MANT_DIG &&
+                                 (float)finish->real_divisor == finish->real_divisor;
+    if (finish->real_bias != 0 || (is_scaled && !divides_exactly)) {
         return FINISH_DOUBLES;
     }
-    return !finish->absolute ? FINISH_COPY : finisher->sum == IMGCONV_F32 ? FINISH_ABSOLUTE : FINISH_DOUBLES;
+    return finisher->sum == finisher->out && !finish->absolute               ? FINISH_COPY
+           : finisher->out == IMGCONV_F32 && sample_size(finisher->sum) == 4 ? FINISH_FLOATS
+                                                                             : FINISH_DOUBLES;
 }
 
 Finisher choose_finisher(const Pass *pass, SampleType sum_type) {
     Finisher finisher = {.sum = sum_type, .out = pass->out.type, .finish = pass->finish};
     if (sample_is_float(pass->out.type)) {
-        finisher.method = method_for_floats(&finisher);
+        finisher.method = method_for_floats(&finisher, pass->sum_bound);
     } else {
         choose_whole(&finisher, pass->sum_bound);
     }
@@ -84,7 +97,7 @@ void finish_span(const Finisher *finisher, const InstructionSet *set, const uint
         for (size_t i = 0; i < count; i++) {
             const int64_t sum = finisher->sum == IMGCONV_F64 ? (int64_t)load_real(sums, IMGCONV_F64, i)
                                                              : load_whole(sums, finisher->sum, i);
-            store_whole(out, finisher->out, i, finish_whole(&finisher->finish, sum));
+            store_whole(out, finisher->out, i, finish_whole(&finisher->finish, sum) ^ finisher->flip);
         }
         return;
     }

@@ -5,12 +5,17 @@
 
 enum { SUM_ROW_BYTES = 4096, MOST_STAGED_BYTES = 128 << 10 };
 
+/* The kernels for U16 read I16 too. */
+static SampleType staged_type(const Pass *pass, SumShape shape) {
+    return shape.sample == IMGCONV_U16 ? pass->in.type : shape.sample;
+}
+
 double stencil_nanoseconds(const Pass *pass, const InstructionSet *set) {
     const Arithmetic arithmetic = choose_arithmetic(pass, set);
     const SumShape shape = sum_shape(arithmetic.kind);
     const Finisher finisher = choose_finisher(pass, shape.sum);
     const double conversions =
-        shape.sample == pass->in.type ? 0 : (pass->height + BLOCK_ROWS - 1.0) / BLOCK_ROWS;
+        staged_type(pass, shape) == pass->in.type ? 0 : (pass->height + BLOCK_ROWS - 1.0) / BLOCK_ROWS;
     return (arithmetic.nanoseconds + finisher_nanoseconds(&finisher, set)) *
                padding_factor(row_samples(&pass->out), BLOCK_WIDTH) +
            conversions * CONVERT_VECTOR_NS / set->vector_bytes;
@@ -24,9 +29,9 @@ bool stencil_prepare(Stencil *stencil, const Pass *pass, Setup *setup) {
     const size_t rows = (size_t)stencil->input_rows;
     stencil->finisher = choose_finisher(pass, shape.sum);
     stencil->chunk = SUM_ROW_BYTES / sample_size(shape.sum);
-    stencil->staging = make_staging(pass, shape.sample, stencil->chunk);
+    stencil->staging = make_staging(pass, staged_type(pass, shape), stencil->chunk);
     while (stencil->staging.span > BLOCK_WIDTH && stencil->staging.bytes > MOST_STAGED_BYTES / rows) {
-        stencil->staging = make_staging(pass, shape.sample, stencil->staging.span / 2);
+        stencil->staging = make_staging(pass, staged_type(pass, shape), stencil->staging.span / 2);
     }
     stencil->zeros = setup_table(setup, row_samples(&pass->in) + BLOCK_WIDTH, sample_size(pass->in.type));
     if (!stencil->zeros || !pack_taps(&stencil->taps, pass, &stencil->arithmetic, setup)) {

@@ -56,7 +56,7 @@ static bool limbs_fit(const Pass *pass, const Arithmetic *arithmetic) {
 }
 
 static Arithmetic choose_for_long_sums(const Pass *pass, SumKind in_doubles) {
-    for (int bits = 0; pass->in.type == IMGCONV_U16 && bits <= LIMB_BITS; bits++) {
+    for (int bits = 0; sample_size(pass->in.type) == 2 && bits <= LIMB_BITS; bits++) {
         const Arithmetic wide = {.kind = SUM_WIDE_PAIRS, .limbs = bits ? 2 : 1, .limb_bits = bits};
         if (limbs_fit(pass, &wide)) {
             return wide;
@@ -337,6 +337,7 @@ bool pack_taps(Taps *taps, const Pass *pass, const Arithmetic *arithmetic, Setup
         program->first_groups = program->later_groups =
             (size_t)FLOAT_PART_TAPS * (program->one_row ? BLOCK_ROWS : 1);
     }
+    program->flip = flip_to_signed(pass->in.type);
     program->word_bias = packer.shape.group_taps == 2 ? word_bias(pass) : 0;
     return true;
 }

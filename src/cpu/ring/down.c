@@ -76,18 +76,34 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
            padding_factor(row_samples(&pass->out), BLOCK_WIDTH);
 }
 
-/* Whether whole sums in doubles become samples just by rounding down, if the weights hold the divisor and the
- * sums start from the offset. */
-static bool only_truncates(const Pass *pass, bool is_unsigned) {
-    const Finish *finish = &pass->finish;
-    for (int a = 0; is_unsigned && a < pass->height; a++) {
-        is_unsigned = weight_of(pass, a) >= 0;
+static bool has_negative_weight(const Pass *pass) {
+    bool found = false;
+    for (size_t i = 0; i < pass_weight_count(pass); i++) {
+        found |= pass->whole[i] < 0;
     }
-    return pass->whole &&
-           (is_unsigned || (pass->out.type == IMGCONV_I32 && finish->low < 0 && !finish->absolute)) &&
-           (pass->out.type == IMGCONV_U16 || pass->out.type == IMGCONV_I32) && finish->offset >= 0 &&
-           (finish->divisor & (finish->divisor - 1)) == 0 &&
-           pass->sum_bound + finish->offset < DOUBLE_SUM_LIMIT &&
+    return found;
+}
+
+/* Whether whole sums in doubles become samples just by rounding down, if the weights hold the divisor and the
+ * sums start from the offset. `across` made the ring's rows. */
+static bool only_truncates(const Pass *pass, const Pass *across) {
+    const Finish *finish = &pass->finish;
+    if (!pass->whole || finish->offset < 0 || (finish->divisor & (finish->divisor - 1)) != 0 ||
+        pass->sum_bound + finish->offset >= DOUBLE_SUM_LIMIT / 2) {
+        return false;
+    }
+    const SampleType in = across->in.type, out = pass->out.type;
+    const bool keeps_sign = !has_negative_weight(across) && !has_negative_weight(pass),
+               is_unsigned = keeps_sign && sample_is_unsigned(in);
+    if (out == IMGCONV_I16) { /* an average stays within the range of its samples */
+        return in == IMGCONV_I16 && keeps_sign && !finish->absolute &&
+               finish->offset <= finish->divisor / 2 &&
+               pass->sum_bound / finish->divisor + (pass->sum_bound % finish->divisor > 0) <=
+                   across->sample_bound;
+    }
+    return (out == IMGCONV_U16
+                ? is_unsigned
+                : out == IMGCONV_I32 && (is_unsigned || (finish->low < 0 && !finish->absolute))) &&
            (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
 }
 
@@ -110,7 +126,7 @@ static bool prepare_folded(DownPass *down, Setup *setup) {
     const Pass *pass = down->pass;
     down->folded = (FoldedProgram){
         down->lane, (size_t)pass->height, setup_table(setup, (size_t)pass->height, sizeof(double)),
-        (double)pass->finish.offset / (double)pass->finish.divisor, !is_mirrored(pass, 1)};
+        (double)down->finisher.finish.offset / (double)pass->finish.divisor, !is_mirrored(pass, 1)};
     /* Real weights are doubled, since those of the pass across were halved. */
     const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {
@@ -119,7 +135,7 @@ static bool prepare_folded(DownPass *down, Setup *setup) {
     return down->folded.weights != NULL;
 }
 
-bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned, Setup *setup) {
+bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *across, Setup *setup) {
     const Arithmetic arithmetic = kind == DOWN_TAPS
                                       ? choose_arithmetic(pass, setup->set)
                                       : (Arithmetic){sum_kind(pass, kind, setup->set), .limbs = 1};
@@ -128,7 +144,7 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsig
                    copy = {FINISH_COPY, .sum = finisher.out, .out = finisher.out};
     const bool folds = kind == DOWN_FLOATS || kind == DOWN_DOUBLES;
     const bool finishes =
-        folds ? only_truncates(pass, is_unsigned)
+        folds ? only_truncates(pass, across)
               : kind == DOWN_STACKED && finishes_in_ints(finisher.method) && !pass->finish.absolute;
     *down = (DownPass){pass,
                        kind,

@@ -28,8 +28,8 @@ typedef struct {
 /* The time per output sample. It is INFINITY for DOWN_TAPS, and for a pass that the kind does not suit. */
 double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *set);
 
-/* `is_unsigned` promises that no sample is negative. */
-bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, bool is_unsigned, Setup *setup);
+/* `across` is the pass that reads the image. */
+bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *across, Setup *setup);
 
 const char *down_name(const DownPass *down, const InstructionSet *set);
 

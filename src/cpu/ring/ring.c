@@ -188,7 +188,9 @@ static void fill_with_shortcut(const Rings *rings, Strip *values, Strip *mask, i
     }
     *masked_blocks = has_hole ? blocks : MAX(*masked_blocks - 1, 0);
     mask->constant = has_hole ? NULL : mask->constant;
-    values->load = has_hole ? &rings->stage->load : NULL;
+    values->load = has_hole                                  ? &rings->stage->load
+                   : rings->shortcut.load.kind == LOAD_PLAIN ? NULL
+                                                             : &rings->shortcut.load;
     strip_fill(values);
     if (*masked_blocks > 0) {
         strip_fill(mask);

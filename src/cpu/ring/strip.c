@@ -89,9 +89,7 @@ static bool lay_out(Ring *ring, bool has_ending, Setup *setup) {
 }
 
 bool ring_prepare_down(const Ring *ring, const Pass *pass, DownPass *down, Setup *setup) {
-    const AcrossProgram *across = &ring->across.program;
-    return down_prepare(down, pass, ring->down.kind, across->kind == ACROSS_WORD_LIMBS && !across->is_signed,
-                        setup);
+    return down_prepare(down, pass, ring->down.kind, ring->first, setup);
 }
 
 bool ring_prepare(Ring *ring, const Convolution *convolution, RingForm form, bool has_ending, Setup *setup) {

@@ -8,16 +8,17 @@ ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, cons
                                    size_t count) {
     const size_t size = sample_size(type);
     const Bytes places = (Bytes)load(packing->places);
+    const uint32_t flip = flip_to_signed(packing->type) * 0x10001U;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i += INT_LANES) {
         const Uints lanes = (Uints)shuffle_windows(from + size * i, size, places);
-        store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
+        store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ flip);
     }
 }
 #endif
 
 static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
-    const SampleType type = packing->type;
+    const SampleType type = packing->type == IMGCONV_U8 ? IMGCONV_U8 : IMGCONV_U16;
     const size_t stride = packing->stride;
 #ifndef WORKS_LANE_BY_LANE
     if (stride <= WIDEST_SHUFFLED_STRIDE && type == IMGCONV_U8) {
@@ -31,7 +32,7 @@ static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, 
 #endif
     for (size_t i = 0; i < count; i += INT_LANES) {
         const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + stride) << 16;
-        store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ 0x80008000);
+        store(to + 4 * i, lanes ^ flip_to_signed(packing->type) * 0x10001U);
     }
 }
 

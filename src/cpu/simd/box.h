@@ -51,6 +51,8 @@ static void box_columns(const BoxShape *shape, uint8_t *columns, const uint8_t *
         i = box_columns_as(sample, IMGCONV_I64, columns, entering, leaving, count);
     } else if (sample == IMGCONV_U8) {
         i = box_columns_as(IMGCONV_U8, IMGCONV_I32, columns, entering, leaving, count);
+    } else if (sample == IMGCONV_I16) {
+        i = box_columns_as(IMGCONV_I16, IMGCONV_I32, columns, entering, leaving, count);
     } else {
         i = box_columns_as(IMGCONV_U16, IMGCONV_I32, columns, entering, leaving, count);
     }

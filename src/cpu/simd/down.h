@@ -4,11 +4,11 @@
 #include "cpu/simd/finish.h"
 #include "cpu/simd/sum.h"
 
-ALWAYS_INLINE void stack_pairs(SampleType type, const uint8_t *a, const uint8_t *b, uint8_t *to,
-                               size_t count) {
+ALWAYS_INLINE void stack_pairs(SampleType type, uint16_t flip, const uint8_t *a, const uint8_t *b,
+                               uint8_t *to, size_t count) {
     for (size_t i = 0; i < count; i += WORD_LANES) {
         Uints pairs[2];
-        zip_words(load_signed_words(a, type, i), load_signed_words(b, type, i), pairs);
+        zip_words(load_signed_words(a, type, flip, i), load_signed_words(b, type, flip, i), pairs);
         order_pair_sums(pairs);
         UNROLLED (v, 2) {
             store(to + 4 * i + v * VECTOR_BYTES, pairs[v]);
@@ -20,9 +20,9 @@ static void stack_rows(SumKind kind, SampleType type, const uint8_t *const *rows
                        size_t count) {
     for (size_t r = 0; kind == SUM_STACKED_PAIRS && r < BLOCK_ROWS; r += 2) {
         if (type == IMGCONV_U8) {
-            stack_pairs(IMGCONV_U8, rows[r], rows[r + 1], to[r / 2], count);
+            stack_pairs(IMGCONV_U8, 0, rows[r], rows[r + 1], to[r / 2], count);
         } else {
-            stack_pairs(IMGCONV_U16, rows[r], rows[r + 1], to[r / 2], count);
+            stack_pairs(IMGCONV_U16, flip_to_signed(type), rows[r], rows[r + 1], to[r / 2], count);
         }
     }
 #ifdef HAS_BYTE_QUADS
@@ -71,7 +71,7 @@ ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, B
         UNROLLED (half, 2) {
             const Words words = narrow_to_words(quotients[2 * half], quotients[2 * half + 1]);
             store(out[part * ROWS + half * (ROWS - 1)] + 2 * x + half * (2 - ROWS) * VECTOR_BYTES,
-                  (Uints)min_words(words, SPLAT(Words, (uint16_t)high)));
+                  (Uints)(min_words(words, SPLAT(Words, (uint16_t)high)) ^ finisher->flip));
         }
     }
 }
@@ -93,8 +93,8 @@ ALWAYS_INLINE void sum_stacked_as(SumKind kind, FinishMethod method, const TapPr
         UNROLLED (run, STACKED_RUNS) {
             for (const size_t end = program->run_ends[run]; g < end; g++) {
                 const uint8_t *const from = in_one_register(span->taps[g] + 4 * (span->first + x));
-                add_run(kind, stacked_rows_fed(kind, run), &from, program->weights + g * BLOCK_ROWS * 4, 1, 0,
-                        sums);
+                add_run(kind, 0, stacked_rows_fed(kind, run), &from, program->weights + g * BLOCK_ROWS * 4, 1,
+                        0, sums);
             }
         }
         finish_block(method, &finisher, sums, span->sums, x);
@@ -162,17 +162,18 @@ ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *c
 }
 
 /* Rounds two vectors of doubles down. Only those for I32 can be negative, so the others are truncated. */
-ALWAYS_INLINE Ints round_down(SampleType out_type, Uints a, Uints b) {
+ALWAYS_INLINE Ints round_down(SampleType out_type, uint16_t flip, Uints a, Uints b) {
     return out_type == IMGCONV_I32 ? doubles_to_ints(floor_doubles((Doubles)a), floor_doubles((Doubles)b))
-                                   : doubles_to_ints((Doubles)a, (Doubles)b);
+                                   : doubles_to_ints((Doubles)a, (Doubles)b) ^ flip;
 }
 
-/* Stores whole sums as U16 or I32, where none needs clamping. The weights hold the divisor, and the sums
+/* Stores whole sums as 16 or 32 bits, where none needs clamping. The weights hold the divisor, and the sums
  * began at the nudge. */
-ALWAYS_INLINE void store_folded(SampleType out_type, FoldedRows sums, uint8_t *const *out, size_t x) {
+ALWAYS_INLINE void store_folded(SampleType out_type, uint16_t flip, FoldedRows sums, uint8_t *const *out,
+                                size_t x) {
     UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS / 2) {
         const size_t row = 2 * i / FOLDED_VECTORS, other = row + (FOLDED_VECTORS == 1);
-        const Ints ints = round_down(out_type, sums[row][0], sums[other][FOLDED_VECTORS - 1]);
+        const Ints ints = round_down(out_type, flip, sums[row][0], sums[other][FOLDED_VECTORS - 1]);
         if (FOLDED_VECTORS == 2) {
             store_ints(out[row], out_type, x, ints);
             continue;
@@ -192,6 +193,7 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subt
     const size_t size = sample_size(type), width = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
     const uint8_t *const *rows = span->taps;
+    const uint16_t flip = type == out_type ? 0 : span->finisher->flip;
     for (size_t x = 0, fetched = 0; x < span->count; x += width) {
         prefetch_upcoming(&span->next_out, x + width, &fetched);
         const size_t at = (span->first + x) * size;
@@ -219,7 +221,7 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subt
             }
         }
         if (type != out_type) {
-            store_folded(out_type, sums, span->sums, x);
+            store_folded(out_type, flip, sums, span->sums, x);
             continue;
         }
         UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS) {
@@ -234,7 +236,7 @@ ALWAYS_INLINE void fold_rows(bool subtracts, const FoldedProgram *program, const
         sum_folded_as(IMGCONV_F32, IMGCONV_F32, subtracts, program, span);
     } else if (!span->finisher) {
         sum_folded_as(IMGCONV_F64, IMGCONV_F64, subtracts, program, span);
-    } else if (span->finisher->out == IMGCONV_U16 && !subtracts) {
+    } else if (span->finisher->out != IMGCONV_I32 && !subtracts) {
         sum_folded_as(IMGCONV_F64, IMGCONV_U16, false, program, span);
     } else {
         sum_folded_as(IMGCONV_F64, IMGCONV_I32, subtracts, program, span);

@@ -42,9 +42,16 @@ ALWAYS_INLINE void finish_ints(FinishMethod method, const Finisher *finisher, co
     }
 }
 
-ALWAYS_INLINE void finish_absolute(const uint8_t *sums, uint8_t *out, size_t count) {
-    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
-        store(out + at, (Uints)abs_floats((Floats)load(sums + at)));
+ALWAYS_INLINE void finish_floats(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
+    const uint32_t kept_bits = finisher->finish.absolute ? INT32_MAX : UINT32_MAX;
+    const float divisor = (float)finisher->finish.real_divisor;
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Floats values[4];
+        load_floats(sums, finisher->sum == IMGCONV_I32 ? IMGCONV_I32 : IMGCONV_F32, i, values);
+        UNROLLED (v, 4) {
+            store(out + 4 * i + v * VECTOR_BYTES,
+                  (Uints)(divisor == 1 ? values[v] : values[v] / divisor) & kept_bits);
+        }
     }
 }
 
@@ -57,7 +64,7 @@ ALWAYS_INLINE Doubles divide_doubles(bool absolute, const Finisher *finisher, Do
                          SPLAT(Doubles, (double)finisher->finish.high));
 }
 
-/* Finishes into U8 or U16. No quotient is negative, so truncation rounds down. */
+/* Finishes into 8 or 16 bits. No quotient is negative, so truncation rounds down. */
 ALWAYS_INLINE void finish_narrow(SampleType sum_type, const Finisher *finisher, const uint8_t *sums,
                                  uint8_t *out, size_t count) {
     for (size_t i = 0; i < count; i += BYTE_LANES) {
@@ -79,8 +86,9 @@ ALWAYS_INLINE void finish_doubles(SampleType sum_type, SampleType out_type, bool
         Doubles values[2];
         load_doubles(sums, sum_type, i, values);
         UNROLLED (half, 2) {
-            values[half] = is_float ? finish_reals(&finisher->finish, values[half])
-                                    : floor_doubles(divide_doubles(absolute, finisher, values[half]));
+            values[half] =
+                is_float ? finish_reals(&finisher->finish, values[half])
+                         : floor_doubles(divide_doubles(absolute, finisher, values[half])) - finisher->flip;
         }
         store_doubles(out, out_type, i, values);
     }
@@ -111,7 +119,7 @@ static void finish_sums(const Finisher *shared, const uint8_t *sums, uint8_t *ou
     case FINISH_SHIFT: finish_ints(FINISH_SHIFT, finisher, sums, out, count); break;
     case FINISH_RECIPROCAL: finish_ints(FINISH_RECIPROCAL, finisher, sums, out, count); break;
     case FINISH_MAGIC: finish_ints(FINISH_MAGIC, finisher, sums, out, count); break;
-    case FINISH_ABSOLUTE: finish_absolute(sums, out, count); break;
+    case FINISH_FLOATS: finish_floats(finisher, sums, out, count); break;
     case FINISH_DOUBLES: finish_in_doubles(finisher, sums, out, count); break;
     case FINISH_COPY:
     case FINISH_SCALAR: break; /* finish_span does these */

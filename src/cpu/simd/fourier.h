@@ -4,14 +4,6 @@
 #include "cpu/simd/butterflies.h"
 #include "cpu/simd/samples.h"
 
-ALWAYS_INLINE bool any_lane(Longs mask) {
-    int64_t any = 0;
-    UNROLLED (lane, LONG_LANES) {
-        any |= mask[lane];
-    }
-    return any != 0;
-}
-
 ALWAYS_INLINE double load_part_as(SampleType type, bool tame, const uint8_t *samples, uint8_t *row,
                                   size_t count) {
     Doubles squares[2] = {{0}, {0}};

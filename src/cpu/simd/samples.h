@@ -12,6 +12,7 @@ typedef float HalfFloats __attribute__((vector_size(VECTOR_BYTES / 2)));
 #define WITH_SAMPLE_TYPE(type, function, ...)                                                                \
     ((type) == IMGCONV_U8    ? function(IMGCONV_U8, __VA_ARGS__)                                             \
      : (type) == IMGCONV_U16 ? function(IMGCONV_U16, __VA_ARGS__)                                            \
+     : (type) == IMGCONV_I16 ? function(IMGCONV_I16, __VA_ARGS__)                                            \
      : (type) == IMGCONV_I32 ? function(IMGCONV_I32, __VA_ARGS__)                                            \
      : (type) == IMGCONV_F32 ? function(IMGCONV_F32, __VA_ARGS__)                                            \
      : (type) == IMGCONV_F64 ? function(IMGCONV_F64, __VA_ARGS__)                                            \
@@ -33,6 +34,14 @@ ALWAYS_INLINE Doubles choose_doubles(Longs mask, Doubles if_set, Doubles if_clea
     return (Doubles)choose_longs(mask, (Longs)if_set, (Longs)if_clear);
 }
 
+ALWAYS_INLINE bool any_lane(Longs mask) {
+    int64_t any = 0;
+    UNROLLED (lane, LONG_LANES) {
+        any |= mask[lane];
+    }
+    return any != 0;
+}
+
 ALWAYS_INLINE Longs all_or_none(bool condition) {
     return SPLAT(Longs, -(int64_t)condition);
 }
@@ -41,7 +50,7 @@ ALWAYS_INLINE Longs all_or_none(bool condition) {
 ALWAYS_INLINE Ints load_ints(const uint8_t *row, SampleType type, size_t i) {
     return type == IMGCONV_U8    ? load_bytes_as_ints(row + i)
            : type == IMGCONV_U16 ? load_words_as_ints(row + 2 * i)
-           : type == IMGCONV_I16 ? (load_words_as_ints(row + 2 * i) ^ 0x8000) - 0x8000
+           : type == IMGCONV_I16 ? (Ints)((Uints)load_words_as_ints(row + 2 * i) << 16) >> 16
                                  : (Ints)load(row + 4 * i);
 }
 
@@ -55,7 +64,8 @@ ALWAYS_INLINE void store_ints(uint8_t *row, SampleType type, size_t i, Ints valu
     }
 }
 
-/* Stores four vectors as U8 or U16, clamped to 0..high. */
+/* Stores four vectors as 8 or 16 bits, clamped to 0..high. Values for I16 are 32768 too large, and so is
+ * `high`. */
 ALWAYS_INLINE void store_clamped(uint8_t *row, SampleType type, size_t i, const Ints values[4],
                                  int64_t high) {
     if (type == IMGCONV_U8) {
@@ -65,8 +75,94 @@ ALWAYS_INLINE void store_clamped(uint8_t *row, SampleType type, size_t i, const 
     }
     UNROLLED (half, 2) {
         const Words words = narrow_to_words(values[2 * half], values[2 * half + 1]);
-        store(row + 2 * i + half * VECTOR_BYTES, (Uints)min_words(words, SPLAT(Words, (uint16_t)high)));
+        store(row + 2 * i + half * VECTOR_BYTES,
+              (Uints)(min_words(words, SPLAT(Words, (uint16_t)high)) ^ flip_to_unsigned(type)));
     }
+}
+
+/* These two take F16 or BF16, and have the results of core/half.h. */
+ALWAYS_INLINE Floats load_halves(const uint8_t *row, SampleType type, size_t i) {
+    return type == IMGCONV_F16 ? load_f16(row + 2 * i)
+                               : (Floats)((Uints)load_words_as_ints(row + 2 * i) << 16);
+}
+
+ALWAYS_INLINE void store_halves(uint8_t *row, SampleType type, size_t i, Floats values) {
+    if (type == IMGCONV_F16) {
+        store_f16(row + 2 * i, values);
+        return;
+    }
+    const Uints bits = (Uints)values, is_nan = (Uints)((Ints)abs_floats(values) > FLOAT_INFINITY);
+    store_ints_as_words(row + 2 * i,
+                        (Ints)(choose(is_nan, bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1)) >> 16));
+}
+
+ALWAYS_INLINE void load_floats_as(const uint8_t *row, SampleType type, size_t i, Floats values[4]) {
+    UNROLLED (v, 4) {
+        const size_t at = i + v * INT_LANES;
+        values[v] = type == IMGCONV_F32    ? (Floats)load(row + 4 * at)
+                    : sample_is_half(type) ? load_halves(row, type, at)
+                                           : __builtin_convertvector(load_ints(row, type, at), Floats);
+    }
+}
+
+/* Loads four vectors of any type of up to 32 bits. The type is tested once for all four. */
+ALWAYS_INLINE void load_floats(const uint8_t *row, SampleType type, size_t i, Floats values[4]) {
+    if (type == IMGCONV_F32) {
+        load_floats_as(row, IMGCONV_F32, i, values);
+    } else if (type == IMGCONV_U8) {
+        load_floats_as(row, IMGCONV_U8, i, values);
+    } else if (type == IMGCONV_U16 || type == IMGCONV_I16) {
+        type == IMGCONV_U16 ? load_floats_as(row, IMGCONV_U16, i, values)
+                            : load_floats_as(row, IMGCONV_I16, i, values);
+    } else if (type == IMGCONV_F16 || type == IMGCONV_BF16) {
+        type == IMGCONV_F16 ? load_floats_as(row, IMGCONV_F16, i, values)
+                            : load_floats_as(row, IMGCONV_BF16, i, values);
+    } else {
+        load_floats_as(row, IMGCONV_I32, i, values);
+    }
+}
+
+/* Does round_into for each lane, where the range has at most 16 bits. Adding a half could round a float, so
+ * the value is doubled instead. A NaN is clamped to `low`, so it must be cleared if that is not 0. */
+ALWAYS_INLINE Ints round_floats(Floats values, int64_t low, int64_t high) {
+    const Floats twice =
+        clamp_floats(values + values, SPLAT(Floats, (float)(2 * low)), SPLAT(Floats, (float)(2 * high)));
+    const Ints whole = __builtin_convertvector(twice, Ints);
+    const Ints floored = low < 0 ? (whole + (__builtin_convertvector(whole, Floats) > twice)) &
+                                       ((Ints)abs_floats(values) <= FLOAT_INFINITY)
+                                 : whole;
+    return (floored + 1) >> 1;
+}
+
+/* Stores four vectors as a float of up to 32 bits, or as an integer of up to 16 that is rounded and clamped.
+ */
+ALWAYS_INLINE void store_floats(uint8_t *row, SampleType type, size_t i, const Floats values[4],
+                                int64_t high) {
+    Ints ints[4];
+    if (type == IMGCONV_F32) {
+        UNROLLED (v, 4) {
+            store(row + 4 * i + v * VECTOR_BYTES, (Uints)values[v]);
+        }
+    } else if (type == IMGCONV_F16 || type == IMGCONV_BF16) {
+        UNROLLED (v, 4) {
+            store_halves(row, type, i + v * INT_LANES, values[v]);
+        }
+    } else if (type == IMGCONV_I16) {
+        UNROLLED (v, 4) {
+            ints[v] = round_floats(values[v], INT16_MIN, INT16_MAX) - INT16_MIN;
+        }
+        store_clamped(row, IMGCONV_I16, i, ints, UINT16_MAX);
+    } else {
+        UNROLLED (v, 4) {
+            ints[v] = round_floats(values[v], 0, high);
+        }
+        store_clamped(row, type, i, ints, high);
+    }
+}
+
+/* Whether load_floats is exact for a type, and store_floats takes it. */
+ALWAYS_INLINE bool suits_floats(SampleType type) {
+    return type == IMGCONV_F32 || sample_size(type) <= 2;
 }
 
 /* Loads any integer type. */
@@ -75,6 +171,16 @@ ALWAYS_INLINE void load_longs(const uint8_t *row, SampleType type, size_t i, Lon
         values[half] = type == IMGCONV_I64 ? (Longs)load(row + 8 * (i + half * LONG_LANES))
                                            : half_to_longs(load_ints(row, type, i), half);
     }
+}
+
+ALWAYS_INLINE Doubles widen_floats(const uint8_t *from) {
+    HalfFloats floats;
+    memcpy(&floats, from, sizeof floats);
+    Doubles doubles = {0};
+    UNROLLED (lane, LONG_LANES) { /* GCC makes four instructions of __builtin_convertvector */
+        doubles[lane] = floats[lane];
+    }
+    return doubles;
 }
 
 ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, Doubles values[2]) {
@@ -86,13 +192,12 @@ ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, D
         }
     } else if (type == IMGCONV_F32) {
         UNROLLED (half, 2) {
-            HalfFloats floats;
-            memcpy(&floats, row + 4 * (i + half * LONG_LANES), sizeof floats);
-            Doubles doubles = {0};
-            UNROLLED (lane, LONG_LANES) { /* GCC makes four instructions of __builtin_convertvector */
-                doubles[lane] = floats[lane];
-            }
-            values[half] = doubles;
+            values[half] = widen_floats(row + 4 * (i + half * LONG_LANES));
+        }
+    } else if (type == IMGCONV_F16 || type == IMGCONV_BF16) {
+        const Floats floats = load_halves(row, type, i);
+        UNROLLED (half, 2) {
+            values[half] = widen_floats((const uint8_t *)&floats + half * sizeof(HalfFloats));
         }
     } else {
         const Ints ints = load_ints(row, type, i);
@@ -114,6 +219,10 @@ ALWAYS_INLINE void store_doubles(uint8_t *row, SampleType type, size_t i, const 
             const HalfFloats floats = __builtin_convertvector(values[half], HalfFloats);
             memcpy(row + 4 * (i + half * LONG_LANES), &floats, sizeof floats);
         }
+    } else if (type == IMGCONV_F16 || type == IMGCONV_BF16) {
+        const HalfFloats floats[] = {__builtin_convertvector(values[0], HalfFloats),
+                                     __builtin_convertvector(values[1], HalfFloats)};
+        store_halves(row, type, i, (Floats)load(floats));
     } else {
         store_ints(row, type, i, doubles_to_ints(values[0], values[1]));
     }

@@ -85,6 +85,7 @@ ALWAYS_INLINE void short_down_as(SampleType type, size_t pairs, const ColumnProg
     const Finisher finisher = type == IMGCONV_I32 ? (Finisher){0}
                                                   : (Finisher){.out = type,
                                                                .finish.high = span->finisher->finish.high,
+                                                               .flip = span->finisher->flip,
                                                                .shift = span->finisher->shift};
     const Uints start = SPLAT(Uints, program->bias);
     uint8_t *const out[BLOCK_ROWS] = {span->sums[0], span->sums[1], span->sums[2], span->sums[3]};
@@ -139,6 +140,7 @@ ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t t
     const size_t size = sample_size(type), height = 2 * taps - 1, first = span->first;
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program->nudge);
     const uint8_t *const *const rows = span->taps;
+    const uint16_t flip = type == out_type ? 0 : span->finisher->flip;
     uint8_t *const out[BLOCK_ROWS] = {span->sums[0], span->sums[1], span->sums[2], span->sums[3]};
     Uints weights[SHORT_PAIRS];
     UNROLLED (tap, taps) {
@@ -162,7 +164,8 @@ ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t t
                 }
                 const size_t done = row + 1 - height;
                 if (done < BLOCK_ROWS && type != out_type) {
-                    store_ints(out[done], out_type, x, round_down(out_type, sums[done][0], sums[done][1]));
+                    store_ints(out[done], out_type, x,
+                               round_down(out_type, flip, sums[done][0], sums[done][1]));
                 } else if (done < BLOCK_ROWS) {
                     store(out[done] + x * size, sums[done][0]);
                     store(out[done] + x * size + VECTOR_BYTES, sums[done][1]);
@@ -177,7 +180,7 @@ ALWAYS_INLINE void short_reals(size_t taps, const FoldedProgram *program, const 
         short_reals_as(IMGCONV_F32, IMGCONV_F32, taps, program, span);
     } else if (!span->finisher) {
         short_reals_as(IMGCONV_F64, IMGCONV_F64, taps, program, span);
-    } else if (span->finisher->out == IMGCONV_U16) {
+    } else if (span->finisher->out != IMGCONV_I32) {
         short_reals_as(IMGCONV_F64, IMGCONV_U16, taps, program, span);
     } else {
         short_reals_as(IMGCONV_F64, IMGCONV_I32, taps, program, span);

@@ -6,13 +6,14 @@
 
 typedef Uints BlockRow[BLOCK_VECTORS];
 
-/* Loads U8 or U16 samples for a dot product, which takes signed 16 bits. U16 samples are offset by -32768. */
-ALWAYS_INLINE Words load_signed_words(const uint8_t *row, SampleType type, size_t i) {
-    return type == IMGCONV_U8 ? load_bytes_as_words(row + i) : (Words)load(row + 2 * i) ^ 0x8000;
+/* Loads bytes or 16-bit samples for a dot product. `flip` makes the latter signed. */
+ALWAYS_INLINE Words load_signed_words(const uint8_t *row, SampleType type, uint16_t flip, size_t i) {
+    return type == IMGCONV_U8 ? load_bytes_as_words(row + i) : (Words)load(row + 2 * i) ^ flip;
 }
 
 /* The samples under one group of taps, from byte `at` of each, arranged for multiply_into. */
-ALWAYS_INLINE void load_group(SumKind kind, const uint8_t *const *taps, size_t at, BlockRow samples) {
+ALWAYS_INLINE void load_group(SumKind kind, uint16_t flip, const uint8_t *const *taps, size_t at,
+                              BlockRow samples) {
 #ifdef HAS_BYTE_QUADS
     if (kind == SUM_BYTE_QUADS) {
         quad_bytes((Uints[]){load_once(taps[0] + at), load_once(taps[1] + at), load_once(taps[2] + at),
@@ -28,8 +29,8 @@ ALWAYS_INLINE void load_group(SumKind kind, const uint8_t *const *taps, size_t a
         } else if (group_addresses(kind) == 1) {
             samples[v] = load_once(taps[0] + at + v * VECTOR_BYTES);
         } else if (v % 2 == 0) {
-            pair_words(load_signed_words(taps[0] + at, type, v * INT_LANES),
-                       load_signed_words(taps[1] + at, type, v * INT_LANES), samples + v);
+            pair_words(load_signed_words(taps[0] + at, type, flip, v * INT_LANES),
+                       load_signed_words(taps[1] + at, type, flip, v * INT_LANES), samples + v);
         }
     }
 }
@@ -70,13 +71,13 @@ ALWAYS_INLINE void multiply_into(SumKind kind, BlockRow sums, const BlockRow sam
 
 /* Adds `count` groups that feed the same rows. `fed` has a bit for each row, and is a constant, so the loop
  * has no branch. */
-ALWAYS_INLINE void add_run(SumKind kind, unsigned fed, const uint8_t *const *taps, const uint8_t *weights,
-                           size_t count, size_t at, BlockRow sums[BLOCK_ROWS]) {
+ALWAYS_INLINE void add_run(SumKind kind, uint16_t flip, unsigned fed, const uint8_t *const *taps,
+                           const uint8_t *weights, size_t count, size_t at, BlockRow sums[BLOCK_ROWS]) {
     const size_t addresses = group_addresses(kind), size = lane_size(sum_shape(kind));
     const uint8_t *const *const end = taps + count * addresses;
     do {
         BlockRow samples;
-        load_group(kind, taps, at, samples);
+        load_group(kind, flip, taps, at, samples);
         UNROLLED (r, BLOCK_ROWS) {
             if (fed >> r & 1) {
                 multiply_into(kind, sums[r], samples, broadcast(weights + r * size, size));
@@ -96,7 +97,7 @@ ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *prog
         const Uints weight = broadcast(weights + g * BLOCK_ROWS * size, size);
         UNROLLED (r, BLOCK_ROWS) {
             BlockRow samples;
-            load_group(kind, taps + (g + r) * addresses, at, samples);
+            load_group(kind, program->flip, taps + (g + r) * addresses, at, samples);
             multiply_into(kind, sums[r], samples, weight);
         }
     }
@@ -104,7 +105,8 @@ ALWAYS_INLINE void add_groups(SumKind kind, bool one_row, const TapProgram *prog
         count = MIN(program->run_ends[g], end) - g;
 #define RUN_CASE(fed)                                                                                        \
     case fed:                                                                                                \
-        add_run(kind, fed, taps + g * addresses, weights + g * BLOCK_ROWS * size, count, at, sums);          \
+        add_run(kind, program->flip, fed, taps + g * addresses, weights + g * BLOCK_ROWS * size, count, at,  \
+                sums);                                                                                       \
         break
         switch (program->rows_fed[g]) {
             RUN_CASE(0x1);

@@ -92,6 +92,10 @@ ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from);
 ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
 ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
 
+/* Conversions of float16, with the results of core/half.h. */
+ALWAYS_INLINE Floats load_f16(const uint8_t *from);
+ALWAYS_INLINE void store_f16(uint8_t *to, Floats a);
+
 /* Narrowing that saturates to the unsigned range. */
 ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b);
 ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b);

@@ -158,6 +158,7 @@ static void run_sums(const RunningSpan *span) {
     switch (span->columns.type) {
     case IMGCONV_U8: run_sums_as(IMGCONV_U8, span); break;
     case IMGCONV_U16: run_sums_as(IMGCONV_U16, span); break;
+    case IMGCONV_I16: run_sums_as(IMGCONV_I16, span); break;
     default: run_sums_as(IMGCONV_I32, span); break;
     }
 }

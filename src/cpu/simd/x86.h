@@ -20,6 +20,15 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
     return (Ints)SIMD(cvtepu16_epi32)(load_half(from));
 }
 
+ALWAYS_INLINE Floats load_f16(const uint8_t *from) {
+    return SIMD(cvtph_ps)(load_half(from));
+}
+
+ALWAYS_INLINE void store_f16(uint8_t *to, Floats a) {
+    const NativeHalf halves = SIMD(cvtps_ph)(a, _MM_FROUND_TO_NEAREST_INT);
+    memcpy(to, &halves, sizeof halves);
+}
+
 ALWAYS_INLINE Doubles half_to_doubles(Ints a, size_t half) {
     return SIMD(cvtepi32_pd)(half_of(a, half));
 }

@@ -1,5 +1,6 @@
 #include "filter/drafting/assembly.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,16 @@
 bool wants_floats(const LinearRequest *request) {
     return request->result == RESULT_DATA ||
            (request->result == RESULT_TYPED && sample_is_float(request->type));
+}
+
+static bool fits_singles(const Pass *pass) {
+    return pass->sample_bound <= 1 << FLT_MANT_DIG;
+}
+
+bool sums_in_singles(const LinearRequest *request) {
+    const SampleType type = request->shape.in.type;
+    return sample_is_float(type) ? type == IMGCONV_F32 && !request->in_doubles
+                                 : request->in_singles && fits_singles(&request->shape);
 }
 
 bool may_round(const LinearRequest *request, int64_t divisor) {
@@ -81,7 +92,10 @@ bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Line
     } else {
         const bool whole = linear->exact && divisor == 1 && bias == floor(bias);
         const SampleType whole_type = linear->magnitude <= INT32_MAX ? IMGCONV_I32 : IMGCONV_I64;
-        pass->out.type = request->result == RESULT_TYPED ? request->type : whole ? whole_type : IMGCONV_F64;
+        pass->out.type = request->result == RESULT_TYPED ? sample_summed_as(request->type)
+                         : whole                         ? whole_type
+                         : sums_in_singles(request)      ? IMGCONV_F32
+                                                         : IMGCONV_F64;
         pass->out.maxval = 0;
     }
     pass->finish = (Finish){.absolute = request->filter->modifiers.absolute,
@@ -93,11 +107,20 @@ bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Line
     return fits || sample_is_float(pass->out.type);
 }
 
+void read_floats(Pass *pass) {
+    if (sample_is_float(pass->in.type)) {
+        pass->sample_bound = 0;
+    } else {
+        pass->in.type = fits_singles(pass) ? IMGCONV_F32 : IMGCONV_F64;
+    }
+}
+
 void finish_reals(const LinearRequest *request, Pass *pass, Linear *linear) {
     const bool typed =
         !request->gives_sums && request->result == RESULT_TYPED && sample_is_float(request->type);
-    const bool single = request->shape.in.type == IMGCONV_F32 && !request->in_doubles;
-    pass->out.type = typed ? request->type : single ? IMGCONV_F32 : IMGCONV_F64;
+    pass->out.type = typed                      ? sample_summed_as(request->type)
+                     : sums_in_singles(request) ? IMGCONV_F32
+                                                : IMGCONV_F64;
     pass->out.maxval =
         request->result == RESULT_PICTURE && !request->gives_sums ? request->shape.in.maxval : 0;
     pass->finish = (Finish){.divisor = 1, .real_divisor = 1};
@@ -206,8 +229,9 @@ bool join_whole_passes(Convolution *convolution, int dropped_bits) {
 void join_real_passes(const LinearRequest *request, Linear *linear) {
     Convolution *convolution = &linear->convolution;
     finish_reals(request, &convolution->down, linear);
-    const bool single = request->shape.in.type == IMGCONV_F32 && convolution->down.out.type == IMGCONV_F32;
-    convolution->across.out.type = single ? IMGCONV_F32 : IMGCONV_F64;
+    read_floats(&convolution->across);
+    convolution->across.out.type = sums_in_singles(request) ? IMGCONV_F32 : IMGCONV_F64;
     convolution->across.finish = (Finish){.divisor = 1, .real_divisor = 1};
     convolution->down.in = convolution->across.out;
+    convolution->down.sample_bound = 0;
 }

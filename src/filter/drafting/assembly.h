@@ -7,7 +7,7 @@
 typedef enum {
     RESULT_PICTURE, /* the input's type, clamped to its maxval */
     RESULT_DATA,    /* whole numbers if they are whole, else floats */
-    RESULT_TYPED    /* `type`, which is I32 or wider */
+    RESULT_TYPED    /* `type`, clamped to its range */
 } ResultKind;
 
 /* What is asked of one convolution of a stage. */
@@ -17,6 +17,7 @@ typedef struct {
     ResultKind result; /* of the stage */
     SampleType type;
     bool in_doubles; /* f32 samples are summed and passed on as f64 */
+    bool in_singles; /* the plan's result has no more digits than f32, so real sums of integers need none */
     /* The convolution is a term, and an ending makes the result. Its sums are then `sum_gain` times too
      * large, and have no bias or abs. */
     bool gives_sums;
@@ -45,6 +46,9 @@ typedef bool Weigher(const LinearRequest *request, Linear *linear, Error *error)
 /* Whether a result that is not whole is kept as a float. */
 bool wants_floats(const LinearRequest *request);
 
+/* Whether real weights are summed as F32, and not as F64. */
+bool sums_in_singles(const LinearRequest *request);
+
 /* Whether sums too large to be exact may be rounded. A request for whole numbers gets an error instead. */
 bool may_round(const LinearRequest *request, int64_t divisor);
 
@@ -67,6 +71,9 @@ int64_t give_sums(Pass *pass, int dropped_bits, bool allow_u16);
 
 /* Gives the last pass, whose whole sums are `divisor` times too large, its output type and finish. */
 bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Linear *linear);
+
+/* Makes a first pass of real weights read floats, to which the stage's load converts any integers. */
+void read_floats(Pass *pass);
 
 void finish_reals(const LinearRequest *request, Pass *pass, Linear *linear);
 

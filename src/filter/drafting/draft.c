@@ -7,7 +7,9 @@
 static bool fit_window(Draft *draft, Size crop, Error *error) {
     const Filter *filter = draft->stage->filter;
     Pass *shape = &draft->request.shape;
-    shape->in = shape->out = draft->stage->in;
+    shape->in = draft->stage->in;
+    shape->in.type = sample_summed_as(shape->in.type);
+    shape->out = shape->in;
     const Window window = filter_window(filter);
     shape->width = window.width;
     shape->height = window.height;
@@ -69,6 +71,7 @@ static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *r
     draft->sum_gains[draft->stage->convolution_count] = draft->added.sum_gain;
     draft->stage->convolutions[draft->stage->convolution_count++] = draft->added.convolution;
     draft->stage->exact = draft->added.exact;
+    draft->stage->load = converting_load(&draft->stage->in, &first_pass(&draft->added.convolution)->in);
     return built;
 }
 
@@ -94,15 +97,13 @@ Ending *draft_ending(Draft *draft, EndingKind kind) {
     Stage *stage = draft->stage;
     const LinearRequest *request = &draft->request;
     const Modifiers *modifiers = &stage->filter->modifiers;
-    const bool from_floats = sample_is_float(stage->in.type);
     stage->out = request->shape.out;
-    stage->out.type = from_floats && request->in_doubles ? IMGCONV_F64 : stage->in.type;
-    if (request->result != RESULT_PICTURE) {
-        const bool typed =
-            request->result == RESULT_TYPED && (!from_floats || sample_is_float(request->type));
-        stage->out.type = typed ? request->type : from_floats ? stage->out.type : IMGCONV_F64;
-        stage->out.maxval = 0;
+    if (request->result == RESULT_TYPED) {
+        stage->out.type = request->type;
+    } else if (request->result == RESULT_DATA || sample_is_float(stage->in.type)) {
+        stage->out.type = sums_in_singles(request) ? IMGCONV_F32 : IMGCONV_F64;
     }
+    stage->out.maxval = request->result == RESULT_PICTURE ? stage->out.maxval : 0;
     /* --abs applies after the division, but a Finish applies it before, so the divisor's sign is dropped too.
      */
     const double divisor = filter_divisor(stage->filter);
@@ -162,7 +163,8 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
         draft->added.exact || convolution->dense.whole || (draft->has_masks && first_pass(convolution)->real);
     draft->unit = needs_no_unit ? 1 : stage->in.maxval ? stage->in.maxval : request.shape.sample_bound;
     if (request.weights_alpha || draft->has_masks) {
-        stage->load = (Load){LOAD_PREMULTIPLY, stage->in, request.shape.in, .weighting = {draft->unit}};
+        stage->load =
+            (Load){LOAD_PREMULTIPLY, stage->in, first_pass(convolution)->in, .weighting = {draft->unit}};
     }
     return true;
 }
@@ -261,6 +263,7 @@ bool draft_stage(Stage *stage, const StageOptions *options, int64_t *magnitude, 
                                .result = is_data ? RESULT_DATA : options->result,
                                .type = options->type,
                                .in_doubles = options->in_doubles,
+                               .in_singles = options->in_singles,
                                .gaussian = filter_gaussian(&filter, 0)}};
     stage->filter = &filter;
     const bool built = build(&draft, &filter, error);

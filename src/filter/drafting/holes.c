@@ -45,8 +45,10 @@ void holes_adjust_request(const Draft *draft, LinearRequest *request) {
         (request->keeps_all_digits && has_faint_weights(request->filter, request->shape.sample_bound)) ||
         dwarfs_image(request->filter, &draft->stage->window, &draft->stage->in);
     /* What is left of the full weight may be a small part of it, which floats would not hold. */
-    if (counting_of(draft) == COUNTS_MISSING && request->shape.in.type == IMGCONV_F32) {
-        request->shape.in.type = IMGCONV_F64;
+    if (counting_of(draft) == COUNTS_MISSING) {
+        request->in_singles = false;
+        request->shape.in.type =
+            sample_is_float(request->shape.in.type) ? IMGCONV_F64 : request->shape.in.type;
     }
 }
 
@@ -208,7 +210,8 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
         ending->sum_type = stage->out.type;
         finish_set_range(&ending->finish, &stage->out);
     }
-    stage->load = (Load){.in = stage->in, .out = stage->in, .weighting = {.unit = 1}};
+    stage->load =
+        (Load){.in = stage->in, .out = first_pass(stage->convolutions)->in, .weighting = {.unit = 1}};
     LinearRequest request = {stage->filter, draft->request.shape, RESULT_DATA, .gives_sums = true};
     request.shape.in.type = IMGCONV_U8;
     request.shape.in.maxval = 0;

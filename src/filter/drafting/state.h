@@ -12,8 +12,8 @@ typedef struct {
     AlphaMode alpha;
     ResultKind result; /* a matrix has no RESULT_PICTURE, and gives RESULT_DATA instead */
     SampleType type;
-    bool in_doubles;
-    Size crop;       /* 0 for none */
+    bool in_doubles, in_singles; /* as in LinearRequest */
+    Size crop;                   /* 0 for none */
     double level;    /* one level of the picture as it was given, in the units of the stage's samples */
     double centre;   /* the bias of a filter that has none of its own, in levels of that picture */
     Missing missing; /* the stage takes another `out` if its result cannot hold this one */

@@ -8,10 +8,10 @@
 typedef struct {
     bool adds_source;
     /* The result is what finish_whole makes of the terms' sums, with their signs, plus the input times the
-     * gain. These add up within 32 bits. The divisor is a power of two from 4, and the offset is a multiple
-     * of half the divisor. */
+     * gain. These add up within 32 bits, and the input and the result have at most 16. The divisor is a power
+     * of two from 4, and the offset is a multiple of half the divisor. */
     bool in_whole_numbers;
-    bool in_floats; /* two F32 values are added or subtracted into an F32, and nothing is divided */
+    bool in_floats; /* the sums are F32, two values are added or subtracted, and nothing is divided */
 } SumOfTerms;
 
 /* A hole that is filled has no detail, so there the input counts as the opposite of the term. */

@@ -47,6 +47,7 @@ static bool build_real_kernel(const LinearRequest *request, const double *weight
         return false;
     }
     memcpy(convolution->dense.real, weights, pass_weight_count(shape) * sizeof(double));
+    read_floats(&convolution->dense);
     finish_reals(request, &convolution->dense, linear);
     if (!may_split(shape)) {
         return true;

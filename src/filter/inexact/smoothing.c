@@ -222,8 +222,9 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
     const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&
-                      request.result == RESULT_PICTURE && !request.weights_alpha &&
-                      request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS && gain < 1.001;
+                      (request.result == RESULT_PICTURE || shape->in.type == IMGCONV_U8) &&
+                      !request.weights_alpha && request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS &&
+                      gain < 1.001;
     bool built = false;
     if (!in_reals && !fast && !request.keeps_all_digits && taps >= FEWEST_SPLINE_TAPS &&
         smoothing.sigmas[0] + smoothing.sigmas[1] > 0 && !try_splines(&smoothing, linear, &built, error)) {

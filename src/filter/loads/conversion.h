@@ -53,9 +53,8 @@ SHARED_INLINE void conversion_store(const Conversion *conversion, uint8_t *out, 
         const double clamped = value < low ? low : value > high ? high : value;
         store_real(out, conversion->to.type, i, conversion->clamps_floats ? clamped : value);
     } else {
-        store_whole(
-            out, conversion->to.type, i,
-            round_into(conversion->low, conversion->high, isnan(value) ? 0 : value + conversion->nudge));
+        store_whole(out, conversion->to.type, i,
+                    round_into(conversion->low, conversion->high, value + conversion->nudge));
     }
 }
 

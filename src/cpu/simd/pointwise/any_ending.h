@@ -76,6 +76,7 @@ ALWAYS_INLINE Doubles end_vector(const Ending *ending, const Operands *operands)
                         ? operands->sums[0]
                         : finish_reals(&ending->finish, combined(ending, operands, &is_reached));
     if (!sample_is_float(ending->out.type)) {
+        value = choose_doubles(nan_lanes(value), (Doubles){0}, value);
         value = clamp_doubles(floor_doubles(value + 0.5), SPLAT(Doubles, (double)ending->finish.low),
                               SPLAT(Doubles, (double)ending->finish.high));
     }
@@ -125,19 +126,12 @@ ALWAYS_INLINE void end_in_doubles(const Ending *ending, EndingRows rows, size_t 
     }
 }
 
-/* With these fields made constant, the compiler drops all that serves masks and alpha. Sharpening floats is
- * common, so its types are made constant too. */
+/* With these fields made constant, the compiler drops all that serves masks and alpha. */
 ALWAYS_INLINE void end_without_weights(EndingKind kind, Ending ending, EndingRows rows, size_t count) {
     ending.kind = kind;
     ending.terms = kind == END_UNSHARP ? 1 : kind == END_MAGNITUDE ? 2 : 1 + (ending.terms > 1);
     ending.mask.count = 0;
     ending.missing.is_marked = ending.weights_alpha = false;
-    if (kind == END_UNSHARP && ending.source.type == IMGCONV_F32 && ending.sum_type == IMGCONV_F32 &&
-        ending.out.type == IMGCONV_F32) {
-        ending.source.type = ending.sum_type = ending.out.type = IMGCONV_F32;
-        end_in_doubles(&ending, rows, count);
-        return;
-    }
     end_in_doubles(&ending, rows, count);
 }
 

@@ -115,13 +115,37 @@ ALWAYS_INLINE Doubles convert_vector(const Conversion *conversion, Doubles sampl
                                 settled(&conversion->missing, conversion->to.type, values, is_hole));
 }
 
+/* Most conversions only change the type, between those that a float holds. */
+ALWAYS_INLINE bool try_convert_in_floats(const Conversion *conversion, const uint8_t *from, uint8_t *to,
+                                         size_t count) {
+    const Missing *missing = &conversion->missing;
+    const bool keeps_marks = !missing->is_marked || (sample_is_float(conversion->to.type) &&
+                                                     isnan(missing->in) && isnan(missing->out));
+    if (!suits_floats(conversion->from.type) || !suits_floats(conversion->to.type) ||
+        conversion->curve != CURVE_NONE || conversion->white != conversion->new_white ||
+        conversion->nudge != 0 || conversion->clamps_floats || !keeps_marks) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Floats values[4];
+        load_floats(from, conversion->from.type, i, values);
+        store_floats(to, conversion->to.type, i, values, conversion->high);
+    }
+    return true;
+}
+
 static bool try_convert(const Conversion *shared, const uint8_t *from, uint8_t *to, size_t count) {
     const Conversion conversion = *shared; /* a copy, which no store can alias */
     const SampleType from_type = conversion.from.type, to_type = conversion.to.type;
     const bool tells_alpha =
         conversion.to.has_alpha && (conversion.missing.is_marked || conversion.curve != CURVE_NONE);
-    /* Not every I64 is a double. */
-    if (to_type == IMGCONV_I64 || (tells_alpha && !fills_vectors_evenly(&conversion.to))) {
+    if (try_convert_in_floats(&conversion, from, to, count)) {
+        return true;
+    }
+    /* Not every I64 is a double, and `settled` does not round to 16-bit floats. */
+    if (to_type == IMGCONV_I64 ||
+        (sample_is_half(to_type) && conversion.missing.is_marked && !isnan(conversion.missing.out)) ||
+        (tells_alpha && !fills_vectors_evenly(&conversion.to))) {
         return false;
     }
     if (conversion.curve == CURVE_DECODE_BYTES || conversion.curve == CURVE_ENCODE_BYTES) {

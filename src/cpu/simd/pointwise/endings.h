@@ -1,8 +1,9 @@
-/* The endings of filter/ending.h on whole vectors, with the same results. The common cases have kernels of
- * their own here, and the others go to any_ending.h. */
+/* The endings of filter/ending.h on whole vectors, with the same whole results. The common cases have kernels
+ * of their own here or in float_endings.h, and the others go to any_ending.h. */
 #pragma once
 
 #include "cpu/simd/pointwise/any_ending.h"
+#include "cpu/simd/pointwise/float_endings.h"
 
 /* END_MAGNITUDE from I32 to U8. Where the result is below 256 the squares are exact in a float, and no root
  * is within 1/2048 of a half. */
@@ -69,9 +70,11 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Ending *ending, EndingRows rows, size
 }
 
 /* END_SUM in whole numbers. The offset is added in halves of a level, where it cannot overflow. */
-ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, const Ending *ending,
-                               EndingRows rows, size_t count) {
-    const Ints offset = SPLAT(Ints, (int32_t)(ending->finish.offset / (ending->finish.divisor / 2))),
+ALWAYS_INLINE void sum_ints(int terms, bool adds_source, const Ending *ending, EndingRows rows,
+                            size_t count) {
+    const int32_t raised = flip_to_unsigned(ending->out.type);
+    const Ints offset =
+                   SPLAT(Ints, (int32_t)(ending->finish.offset / (ending->finish.divisor / 2)) + 2 * raised),
                shift = (Ints)shift_counts(__builtin_ctzll((uint64_t)ending->finish.divisor) - 1);
     const Uints source_shift = shift_counts(__builtin_ctzll((uint64_t)ending->gains[0]));
     for (size_t i = 0; i < count; i += BYTE_LANES) {
@@ -82,58 +85,42 @@ ALWAYS_INLINE void sum_ints_as(SampleType type, int terms, bool adds_source, con
                 const Uints second = load(rows.sums[1] + 4 * i + v * VECTOR_BYTES);
                 sum = ending->gains[1] < 0 ? sum - second : sum + second;
             } else if (adds_source) {
-                sum = ((Uints)load_ints(rows.source, type, i + v * INT_LANES) << source_shift) - sum;
+                sum =
+                    ((Uints)load_ints(rows.source, ending->source.type, i + v * INT_LANES) << source_shift) -
+                    sum;
             }
             results[v] =
                 (((ending->finish.absolute ? abs_ints((Ints)sum) : (Ints)sum) >> shift) + offset) >> 1;
         }
-        store_clamped(rows.out, type, i, results, ending->finish.high);
+        store_clamped(rows.out, ending->out.type, i, results, ending->finish.high + raised);
     }
 }
 
-ALWAYS_INLINE void sum_ints(SampleType type, const Ending *ending, EndingRows rows, size_t count) {
-    if (ending->terms > 1) {
-        sum_ints_as(type, 2, false, ending, rows, count);
-    } else if (ending->sum.adds_source) {
-        sum_ints_as(type, 1, true, ending, rows, count);
-    } else {
-        sum_ints_as(type, 1, false, ending, rows, count);
-    }
-}
-
-/* END_SUM in single precision, which the promised accuracy of float results allows. */
-ALWAYS_INLINE void sum_two_floats(const Ending *ending, EndingRows rows, size_t count) {
-    const uint8_t *other = ending->sum.adds_source ? rows.source : rows.sums[1];
-    const float sign = (float)ending->gains[0],
-                other_sign = ending->sum.adds_source ? 1 : (float)ending->gains[1];
-    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
-        const Floats sum = (Floats)load(rows.sums[0] + at) * sign + (Floats)load(other + at) * other_sign;
-        store(rows.out + at,
-              (Uints)((ending->finish.absolute ? abs_floats(sum) : sum) + (float)ending->finish.real_bias));
-    }
-}
-
-ALWAYS_INLINE bool try_sum(const Ending *ending, EndingRows rows, size_t count) {
-    if (ending->sum.in_whole_numbers && ending->out.type == IMGCONV_U8) {
-        sum_ints(IMGCONV_U8, ending, rows, count);
-    } else if (ending->sum.in_whole_numbers) {
-        sum_ints(IMGCONV_U16, ending, rows, count);
-    } else if (ending->sum.in_floats) {
-        sum_two_floats(ending, rows, count);
-    } else {
+ALWAYS_INLINE bool try_sum_ints(const Ending *ending, EndingRows rows, size_t count) {
+    if (!ending->sum.in_whole_numbers) {
         return false;
+    }
+    if (ending->terms > 1) {
+        sum_ints(2, false, ending, rows, count);
+    } else if (ending->sum.adds_source) {
+        sum_ints(1, true, ending, rows, count);
+    } else {
+        sum_ints(1, false, ending, rows, count);
     }
     return true;
 }
 
 static bool try_end(const Ending *shared, const EndingRows *rows, size_t count) {
     const Ending ending = *shared; /* a copy, which no store can alias */
+    if (try_in_floats(&ending, *rows, count)) {
+        return true;
+    }
     switch (ending.kind) {
     case END_PLAIN: return true;
     case END_MARK_HOLES: return try_in_doubles(shared, rows, count);
-    case END_ENCODE: return try_convert(&shared->encoding, rows->sums[0], rows->out, count);
+    case END_CONVERT: return try_convert(&shared->conversion, rows->sums[0], rows->out, count);
     case END_AVERAGE: return try_average(&ending, *rows, count) || try_in_doubles(shared, rows, count);
-    case END_SUM: return try_sum(&ending, *rows, count) || try_in_doubles(shared, rows, count);
+    case END_SUM: return try_sum_ints(&ending, *rows, count) || try_in_doubles(shared, rows, count);
     case END_UNSHARP: return try_unsharp_bytes(&ending, *rows, count) || try_in_doubles(shared, rows, count);
     case END_MAGNITUDE:
         return try_magnitude_to_bytes(&ending, *rows, count) || try_in_doubles(shared, rows, count);

@@ -1,4 +1,5 @@
-/* Finding and marking holes on whole vectors, and the ending END_AVERAGE where nothing changes type. */
+/* Finding and marking holes on whole vectors, and the ending END_AVERAGE of unsigned samples that keep their
+ * type. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -73,14 +74,18 @@ ALWAYS_INLINE bool lie_within_as(SampleType type, const uint8_t *row, size_t cou
                                         : WITHIN(Doubles);
 #undef WITHIN
     }
-    uint64_t all = UINT64_MAX;
-    UNROLLED (lane, LONG_LANES) {
-        all &= ((Ulongs)within)[lane];
-    }
-    return all == UINT64_MAX;
+    return !any_lane((Longs)~within);
 }
 
 static bool lie_within(SampleType type, const uint8_t *row, size_t count, double low, double high) {
+    if (sample_is_half(type)) {
+        Ints within = ~(Ints){0};
+        for (size_t i = 0; i < count; i += INT_LANES) {
+            const Floats samples = load_halves(row, type, i);
+            within &= (samples >= (float)low) & (samples <= (float)high);
+        }
+        return !any_lane((Longs)~within);
+    }
     return WITH_SAMPLE_TYPE(type, lie_within_as, row, count, low, high);
 }
 
@@ -122,39 +127,11 @@ ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Ending
     }
 }
 
-/* END_AVERAGE in single precision, which the promised accuracy of float results allows. */
-ALWAYS_INLINE void average_floats(const Ending *ending, EndingRows rows, size_t count) {
-    const Missing *missing = &ending->missing;
-    const Uints mark = splat_sample(IMGCONV_F32, missing->in);
-    const Ints new_mark = (Ints)splat_sample(IMGCONV_F32, missing->is_marked ? missing->out : NAN),
-               substitute = (Ints)splat_sample(IMGCONV_F32, missing->substitute);
-    const bool is_nan = isnan(missing->in), stays = missing->is_marked && !missing->fills;
-    for (size_t at = 0; at < 4 * count; at += VECTOR_BYTES) {
-        const Floats sum = (Floats)load_once(rows.sums[0] + at),
-                     weight = (Floats)load_once(rows.sums[1] + at);
-        const Uints source = load_once(rows.source + at);
-        Ints mean =
-            CHOOSE(abs_floats(weight - 1) <= (float)ending->mask.slack, (Ints)sum, (Ints)(sum / weight));
-        mean = CHOOSE((Floats)mean == (Floats)new_mark, substitute, mean);
-        mean = CHOOSE(weight > 0, mean, missing->is_marked ? new_mark : (Ints)source);
-        store(rows.out + at,
-              stays ? choose(marked_lanes(IMGCONV_F32, source, mark, is_nan), (Uints)new_mark, (Uints)mean)
-                    : (Uints)mean);
-    }
-}
-
 ALWAYS_INLINE bool try_average(const Ending *ending, EndingRows rows, size_t count) {
     const SampleType type = ending->source.type;
-    if (ending->out.type != type) {
-        return false;
-    }
-    if (type == IMGCONV_F32 && ending->sum_type == IMGCONV_F32 && ending->mask.fulls[0] == 1 &&
-        ending->gains[0] == 1) {
-        average_floats(ending, rows, count);
-        return true;
-    }
-    if (ending->sum_type != IMGCONV_I32 || sample_size(type) > 2 || !ending->mask.is_always_reached ||
-        ending->gains[0] > UINT16_MAX || ending->mask.fulls[0] > INT32_MAX) {
+    if (ending->out.type != type || ending->sum_type != IMGCONV_I32 || !sample_is_unsigned(type) ||
+        !ending->mask.is_always_reached || ending->gains[0] > UINT16_MAX ||
+        ending->mask.fulls[0] > INT32_MAX) {
         return false;
     }
     if (ending->mask.counting != COUNTS_VALID) {

@@ -86,6 +86,16 @@ ALWAYS_INLINE void weigh_plainly(SampleType type, const Load *how, const uint8_t
     }
 }
 
+/* LOAD_CLEAR_HOLES or LOAD_MASK into F32, for an image that has no alpha. */
+ALWAYS_INLINE void weigh_into_floats(const Load *how, const uint8_t *from, uint8_t *to, size_t count) {
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        Floats values[4];
+        load_floats(from, how->in.type, i, values);
+        store_floats(to, IMGCONV_F32, i, values, 0);
+    }
+    weigh_plainly(IMGCONV_F32, how, to, to, count);
+}
+
 /* LOAD_CLEAR_HOLES or LOAD_MASK for any image, by the very operations of their definitions. */
 ALWAYS_INLINE void weigh_in_doubles(const Load *how, const uint8_t *from, uint8_t *to, size_t count) {
     const Weighting *weighting = &how->weighting;
@@ -117,6 +127,10 @@ ALWAYS_INLINE bool try_weigh(const Load *how, const uint8_t *from, uint8_t *to, 
                tells_alpha = by_alpha || (how->in.has_alpha && how->weighting.missing.is_marked);
     if (type == how->out.type && type != IMGCONV_I64 && !how->in.has_alpha) {
         WITH_SAMPLE_TYPE(type, weigh_plainly, how, from, to, count);
+        return true;
+    }
+    if (how->out.type == IMGCONV_F32 && suits_floats(type) && !how->in.has_alpha) {
+        weigh_into_floats(how, from, to, count);
         return true;
     }
     /* Not every I64 is a double, though every product with alpha is. */
