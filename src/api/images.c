@@ -8,6 +8,10 @@
 enum { LEAST_SHARE_BYTES = 128 << 10 }; /* less input than this is not worth a thread */
 enum { IMAGES_PER_THREAD = 4 };         /* this many whole images for each thread balance the work */
 
+/* Beginning a row takes longer than copying this many pixels in and out. Images that are no wider are joined
+ * into rows of about JOINED_SAMPLES, unless they are so tall that the copy would leave the cache. */
+enum { WIDEST_JOINED = 96, TALLEST_JOINED = 256, JOINED_SAMPLES = 512 };
+
 bool placement_of_shape(const imgconv_image *image, Placement *placement, Error *error) {
     if (!image_check_size(image->width, image->height, image->channels, error)) {
         error->status = IMGCONV_BAD_CALL;
@@ -49,12 +53,33 @@ bool placement_of_buffer(const imgconv_image *image, Placement *placement, Error
 }
 
 Images images_of(Job *job, const Placement *in) {
-    Images images = {job, {*in, .count = 1}, 0};
+    Images images = {job, {*in, .count = 1}, .joined = 1};
     ImageFormat *format = &images.batch.in.format;
     images.checked_maxval = format->maxval < sample_white(format->type) ? format->maxval : 0;
     /* Samples are not checked against the tool's white, since the mark of a hole lies above it. */
     format->maxval = job->tool.white ? job->tool.white : format->maxval;
     return images;
+}
+
+static bool has_whole_pixels(const Placement *side) {
+    return side->format.channels == 1 || side->strides.channel == (ptrdiff_t)sample_size(side->format.type);
+}
+
+void images_join_small(Images *images) {
+    const Batch *batch = &images->batch;
+    const ImageFormat *format = &batch->in.format;
+    if (batch->count > 1 && format->width <= WIDEST_JOINED && format->height <= TALLEST_JOINED &&
+        !batch_uses_device(batch) && has_whole_pixels(&batch->in) && has_whole_pixels(&batch->out)) {
+        const int64_t groups =
+            CEIL_DIV((int64_t)batch->count, CEIL_DIV(JOINED_SAMPLES, (int)row_samples(format)));
+        images->joined = (int)CEIL_DIV(batch->count, groups);
+    }
+}
+
+static ImageFormat joined_format(const Images *images, const Placement *side) {
+    ImageFormat format = side->format;
+    format.channels *= images->joined;
+    return format;
 }
 
 /* Threads take an image each, unless the images are few and large enough to be cut into bands. */
@@ -67,7 +92,7 @@ static int images_at_once(const Images *images) {
         batch->count < IMAGES_PER_THREAD * threads && bytes >= (size_t)threads * LEAST_SHARE_BYTES;
     return takes_bands || batch_uses_device(batch)
                ? 1
-               : (int)MAX(MIN(shares, (size_t)MIN(batch->count, threads)), 1);
+               : (int)MAX(MIN(shares, (size_t)MIN(batch->count / images->joined, threads)), 1);
 }
 
 static Source image_at(const Placement *side, const uint8_t *first, ptrdiff_t index) {
@@ -97,8 +122,8 @@ static bool bound_samples(const Images *images, const uint8_t *in, int64_t *magn
 
 Prepared *images_take_plan(const Images *images, const uint8_t *in, Error *error) {
     Job *job = images->job;
-    const ImageFormat *format = &images->batch.in.format;
-    PlanKey key = {*format, .options = result_options(job, format), .backend = job_backend(job)};
+    const ImageFormat format = joined_format(images, &images->batch.in);
+    PlanKey key = {format, .options = result_options(job, &format), .backend = job_backend(job)};
     key.backend.memory /= (size_t)images_at_once(images);
     if (batch_uses_device(&images->batch) && key.backend.backend->only_if_it_pays) {
         key.backend.backend = backend_named("gpu");
@@ -134,31 +159,74 @@ typedef struct {
     Error *error; /* filled by the first thread to fail */
 } Call;
 
+static bool filter_image(Call *call, Source source, Source target, Error *error) {
+    Job *job = call->images->job;
+    const Batch *batch = &call->images->batch;
+    Sink sink = {.from = call->runner->programs->plan->out,
+                 .to = target.format,
+                 .memory = target.whole,
+                 .strides = target.strides,
+                 .checksum = job->checksum ? &call->checksum : NULL};
+    ImageRun run = {job,
+                    &source,
+                    call->runner,
+                    &sink,
+                    call->report ? call->report : &(imgconv_report){0},
+                    .batch = batch_uses_device(batch) ? batch : NULL};
+    return run_image(&run, error);
+}
+
+/* Filters the images from `first` on as the channels of one. Past the end of the batch, its last image fills
+ * the channels that are left. */
+static bool filter_joined(Call *call, ptrdiff_t first, Buffer *buffer, Error *error) {
+    const Images *images = call->images;
+    const Placement *from = &images->batch.in, *to = &images->batch.out;
+    const ImageFormat formats[2] = {joined_format(images, from), joined_format(images, to)};
+    const size_t out_at = ROUND_UP(image_bytes(&formats[0]), 64);
+    if (!buffer_reserve(buffer, out_at + image_bytes(&formats[1]), error)) {
+        return false;
+    }
+    const Rows in = {buffer->data, row_bytes(&formats[0]), 0, formats[0].height},
+               out = {buffer->data + out_at, row_bytes(&formats[1]), 0, formats[1].height};
+    const ptrdiff_t count = MIN(images->joined, images->batch.count - first);
+    size_t pixel = pixel_size(&from->format);
+    for (int y = 0; y < in.count; y++) {
+        for (ptrdiff_t i = 0; i < images->joined; i++) {
+            strides_copy(row_at(&in, y, in.count) + (size_t)i * pixel, (ptrdiff_t)pixel_size(&formats[0]),
+                         call->in + (first + MIN(i, count - 1)) * from->strides.image + y * from->strides.row,
+                         from->strides.pixel, (size_t)formats[0].width, pixel);
+        }
+    }
+    if (!filter_image(call, source_of_rows(&formats[0], in), source_of_rows(&formats[1], out), error)) {
+        return false;
+    }
+    pixel = pixel_size(&to->format);
+    for (int y = 0; y < out.count; y++) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            strides_copy(call->out + (first + i) * to->strides.image + y * to->strides.row, to->strides.pixel,
+                         row_at(&out, y, out.count) + (size_t)i * pixel, (ptrdiff_t)pixel_size(&formats[1]),
+                         (size_t)formats[1].width, pixel);
+        }
+    }
+    return true;
+}
+
 static void take_images(void *context, int thread) {
     (void)thread;
     Call *call = context;
-    Job *job = call->images->job;
     const Batch *batch = &call->images->batch;
-    imgconv_report unread = {0};
+    const int joined = call->images->joined;
+    Buffer buffer = {0};
     Error error;
-    for (ptrdiff_t i; !call->failed && (i = atomic_fetch_add(&call->next_image, 1)) < batch->count;) {
-        Source source = image_at(&batch->in, call->in, i);
-        const Source target = image_at(&batch->out, call->out, i);
-        Sink sink = {.from = call->runner->programs->plan->out,
-                     .to = target.format,
-                     .memory = target.whole,
-                     .strides = target.strides,
-                     .checksum = job->checksum ? &call->checksum : NULL};
-        ImageRun run = {job,
-                        &source,
-                        call->runner,
-                        &sink,
-                        call->report ? call->report : &unread,
-                        .batch = batch_uses_device(batch) ? batch : NULL};
-        if (!run_image(&run, &error) && !atomic_exchange(&call->failed, true)) {
+    for (ptrdiff_t i; !call->failed && (i = atomic_fetch_add(&call->next_image, joined)) < batch->count;) {
+        const bool done = joined > 1 ? filter_joined(call, i, &buffer, &error)
+                                     : filter_image(call, image_at(&batch->in, call->in, i),
+                                                    image_at(&batch->out, call->out, i), &error);
+        if (!done && !atomic_exchange(&call->failed, true)) {
             *call->error = error;
         }
     }
+    buffer_free(&buffer);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */

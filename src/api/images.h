@@ -14,10 +14,14 @@ typedef struct {
     Job *job;
     Batch batch;
     int checked_maxval; /* a sample above this is refused; 0 if the input's type holds none */
+    int joined;         /* this many images are filtered at once, as the channels of one */
 } Images;
 
 /* Describes a batch of one input, for a prepared job. The caller then sets `batch.out`. */
 Images images_of(Job *job, const Placement *in);
+
+/* Joins the images of a complete batch, if they are small and in host memory. Their channels must not mix. */
+void images_join_small(Images *images);
 
 /* Checks the samples at `in`, and finds or makes their plan, as cache_take does. If `in` is NULL, the
  * numbers of an i64 matrix are taken to fit 32 bits. */

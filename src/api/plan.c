@@ -18,15 +18,19 @@ static bool are_planes(const Placement *side, int count) {
            (count == 1 || (strides->image % channels == 0 && strides->image / channels == strides->channel));
 }
 
-/* Where channels do not mix, planes are filtered where they lie, as images of their own. */
-static void take_planes_as_images(const Job *job, Batch *batch) {
-    Placement *in = &batch->in, *out = &batch->out;
-    bool suit = !in->format.has_alpha && batch->count <= INT32_MAX / in->format.channels &&
-                are_planes(in, batch->count) && are_planes(out, batch->count);
+static bool mixes_channels(const Job *job, const ImageFormat *format) {
+    bool mixes = format->has_alpha;
     for (int i = 0; i < job->filter_count; i++) {
-        suit = suit && job->filters[i].kernel.outputs == 0;
+        mixes |= job->filters[i].kernel.outputs > 0;
     }
-    if (suit) {
+    return mixes;
+}
+
+/* Where channels do not mix, planes are filtered where they lie, as images of their own. */
+static void take_planes_as_images(Batch *batch) {
+    Placement *in = &batch->in, *out = &batch->out;
+    if (batch->count <= INT32_MAX / in->format.channels && are_planes(in, batch->count) &&
+        are_planes(out, batch->count)) {
         batch->count *= in->format.channels;
         in->format.channels = out->format.channels = 1;
         in->strides.image = in->strides.channel;
@@ -72,7 +76,10 @@ static bool describe_images(Job *job, const imgconv_image *image, int count, con
         return FAIL_CALL(error, "the output overlaps itself");
     }
     batch->count = count;
-    take_planes_as_images(job, batch);
+    if (!mixes_channels(job, &shape.format)) {
+        take_planes_as_images(batch);
+        images_join_small(images);
+    }
     return true;
 }
 

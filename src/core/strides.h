@@ -6,6 +6,10 @@
 
 typedef imgconv_steps Strides;
 
+static inline size_t pixel_size(const ImageFormat *format) {
+    return (size_t)format->channels * sample_size(format->type);
+}
+
 /* Of interleaved images, each `rows` rows after the one before. */
 Strides strides_of_rows(const ImageFormat *format, size_t stride, int rows);
 

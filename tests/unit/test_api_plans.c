@@ -47,6 +47,25 @@ static void each_image_and_plane_has_its_own_border(void) {
     imgconv_free(job);
 }
 
+/* Small images are filtered many at a time, and the last group of these is not full. */
+static void many_small_images_keep_apart(void) {
+    enum { COUNT = 1031, SAMPLES = 4 * COUNT };
+    static uint8_t samples[SAMPLES], result[SAMPLES + 4];
+    for (int i = 0; i < SAMPLES; i++) {
+        samples[i] = (uint8_t)(i % 83);
+    }
+    imgconv_job *job = job_of_weights();
+    imgconv_plan *plan;
+    bool right = imgconv_plan_new(job, &two_pixels, COUNT, NULL, NULL, &plan, NULL) == IMGCONV_OK &&
+                 imgconv_plan_run(plan, samples, result, NULL, NULL) == IMGCONV_OK;
+    for (int i = 0; i < SAMPLES; i++) {
+        right &= result[i] == samples[i] + (i % 4 < 2 ? 2 * samples[i + 2] : 0);
+    }
+    CHECK(right && memcmp(result + SAMPLES, (char[4]){0}, 4) == 0);
+    imgconv_plan_free(plan);
+    imgconv_free(job);
+}
+
 static void a_bank_from_memory_mixes_planes(void) {
     const imgconv_steps planar = {4, 2, 1, 2};
     imgconv_job *job = imgconv_new(NULL, NULL);
@@ -152,6 +171,7 @@ static void threads_share_a_plan_that_outlives_its_job(void) {
 
 int main(void) {
     RUN(each_image_and_plane_has_its_own_border);
+    RUN(many_small_images_keep_apart);
     RUN(a_bank_from_memory_mixes_planes);
     RUN(wrong_kernels_change_nothing);
     RUN(wrong_plans_and_runs_are_values);

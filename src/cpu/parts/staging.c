@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "core/strides.h"
-
 static void copy_repeatedly(size_t pixel, const uint8_t *from, uint8_t *to, size_t bytes) {
     memcpy(to, from, pixel);
     for (size_t done = pixel; done < bytes; done *= 2) {

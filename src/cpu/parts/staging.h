@@ -1,11 +1,8 @@
 /* Copies of parts of rows with their borders filled in, so that kernels never meet an edge. */
 #pragma once
 
+#include "core/strides.h"
 #include "cpu/isa/kernels.h"
-
-static inline size_t pixel_size(const ImageFormat *format) {
-    return (size_t)format->channels * sample_size(format->type);
-}
 
 /* The input sample under the first tap of output sample x. It may lie outside the row. */
 static inline ptrdiff_t window_start(const Pass *pass, size_t x) {
