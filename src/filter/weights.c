@@ -77,7 +77,7 @@ bool as_fraction(double value, int64_t *numerator, int64_t *denominator) {
     return false;
 }
 
-static int64_t gcd(int64_t a, int64_t b) {
+int64_t gcd(int64_t a, int64_t b) {
     while (b != 0) {
         const int64_t rest = a % b;
         a = b, b = rest;

@@ -39,3 +39,5 @@ double weights_decay(double x);
 
 /* Writes 2 * radius + 1 weights that sum to 1. */
 void weights_gaussian(double sigma, int radius, double *weights);
+
+int64_t gcd(int64_t a, int64_t b);

@@ -444,6 +444,12 @@ class MeasuringTests(FilterChecks):
         for sigma in 3, 12, 40, 300:
             self.check_exact(flat, ("--gaussian", sigma, "--border", "ignore"), lambda image: image)
 
+    def test_a_dilated_box_beyond_the_image(self):
+        for border in "zero", "replicate", "symmetric", "reflect101", "wrap":
+            for dilation in 2, 7:
+                words = "-b", 30, "--dilation", dilation, "--border", border
+                self.check_exact(SMALL, words, oracle.box(30, border=border, dilation=dilation))
+
     def test_a_far_sample_changes_no_weight(self):
         near = noise(200, 3, 1, 3000)
         for kind in "i2", "i4", "i8":

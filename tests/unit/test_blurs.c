@@ -74,7 +74,8 @@ static double *true_blur(const Blur *blur, bool of_sizes) {
         for (ptrdiff_t i = 0; i < (ptrdiff_t)sample_count(format); i++) {
             const int place = (int)(i / strides[axis] % extents[axis]);
             for (int tap = 0; tap <= 2 * radius; tap++) {
-                const int other = border_index(place + tap - anchors[axis], extents[axis], given->border);
+                const int other = border_index(place + (tap - anchors[axis]) * MAX(given->dilation, 1),
+                                               extents[axis], given->border);
                 to[i] += other < 0 ? 0 : weights[tap] * from[i + (other - place) * strides[axis]];
             }
         }
@@ -189,6 +190,45 @@ static void every_wide_gaussian_has_a_close_spline_of_few_taps(void) {
     }
 }
 
+/* The most by which the weights of a set that holds a fiftieth of their sum can be off, as a share of it. The
+ * worst set is that of the weights that are off by the largest share. */
+static double worst_share(const Pass *pass, const Filter *filter) {
+    double *weights = true_weights(filter), sum = 0, error = 0;
+    const double scale = exp2(round(log2((double)pass->sum_bound / (double)pass->sample_bound)));
+    while (sum < 0.02) {
+        size_t worst = 0;
+        double most = 0;
+        for (size_t i = 0; i < pass_weight_count(pass); i++) {
+            const double share = weights[i] > 0 ? fabs((double)pass->whole[i] / scale / weights[i] - 1) : 0;
+            worst = share > most ? i : worst;
+            most = MAX(most, share);
+        }
+        sum += weights[worst];
+        error += most * weights[worst];
+        weights[worst] = 0;
+    }
+    free(weights);
+    return error / sum;
+}
+
+static void deep_gaussians_that_skip_holes_have_close_splines(void) {
+    for (int sigma = 24; sigma < 350; sigma += sigma / 6) {
+        Blur blur;
+        Plan plan;
+        plan_blur(&blur, "gaussian", sigma, picture(800, 800, 1, IMGCONV_U16),
+                  (Modifiers){.border = BORDER_REPLICATE});
+        if (CHECK(plan_create(&plan, &blur.filter, 1, &blur.plan.in, 0, &(PlanOptions){.has_no_data = true},
+                              &(Error){0}))) {
+            for (int i = 0; i < 2; i++) {
+                const Pass *pass = split_pass(plan.stages->convolutions, i);
+                CHECK(pass->lag && worst_share(pass, &blur.filter) * UINT16_MAX / 2 < 0.75);
+            }
+            plan_free(&plan);
+        }
+        free_blur(&blur);
+    }
+}
+
 static void stripes_and_checkerboards_keep_their_accuracy(void) {
     static const int periods[] = {1, 8, 50};
     for (size_t n = 0; n < 3 * COUNT_OF(periods); n++) {
@@ -231,14 +271,15 @@ static void running_sums_give_the_plain_sums(void) {
 
 static void taps_beyond_a_small_image_are_folded(void) {
     uint64_t seed = 2;
-    for (int n = 0; n < 60; n++) {
+    for (int n = 0; n < 120; n++) {
         const int sigma = random_between(&seed, 3, 90);
-        const ImageFormat format = picture(n < 5 ? 1 : random_between(&seed, 1, 4 + n / 2),
+        const ImageFormat format = picture(n < 5 ? 1 : random_between(&seed, 1, 4 + n % 60 / 2),
                                            n < 5 ? 1 : random_between(&seed, 1, 4), 3, IMGCONV_U16);
         const Modifiers modifiers = {.border = (Border)(n % BORDER_VALID),
                                      .has_anchor = n % 2,
                                      .anchor_x = random_between(&seed, 0, 6 * sigma),
-                                     .anchor_y = n % 4 == 1 ? 0 : 6 * sigma};
+                                     .anchor_y = n % 4 == 1 ? 0 : 6 * sigma,
+                                     .dilation = n < 60 ? 1 : random_between(&seed, 2, 7)};
         Blur blur;
         plan_blur(&blur, "gaussian", sigma, format, modifiers);
         CHECK(blur.plan.stages->convolutions->down.height <= 2 * format.height);
@@ -351,6 +392,7 @@ int main(void) {
     RUN(the_fft_takes_long_passes_one_by_one);
     RUN(short_gaussians_of_every_length);
     RUN(every_wide_gaussian_has_a_close_spline_of_few_taps);
+    RUN(deep_gaussians_that_skip_holes_have_close_splines);
     RUN(stripes_and_checkerboards_keep_their_accuracy);
     RUN(running_sums_give_the_plain_sums);
     RUN(taps_beyond_a_small_image_are_folded);

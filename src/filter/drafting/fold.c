@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/memory.h"
+#include "filter/weights.h"
 
 enum { RUNNING_STEP_TAPS = 64 /* the taps that take as long as one step of running sums */ };
 
@@ -13,10 +14,14 @@ typedef struct {
     int first, kept;
 } Fold;
 
-/* Weights that running sums could take are folded only for a short image, since running sums cross the window
- * just once for a whole line. */
-static Fold fold_of(Border border, int extent, int count, int anchor, bool could_run) {
-    const int period = border_period(extent, border);
+/* The period, the extent and the anchor are counted in taps. Weights that running sums could take are folded
+ * only for a short image, since running sums cross the window just once for a whole line. */
+static Fold fold_of(const Pass *pass, int axis, bool could_run) {
+    const Border border = pass->border;
+    const int side = axis ? pass->in.height : pass->in.width, count = axis ? pass->height : pass->width;
+    const int dilation = pass->dilation, repeat = border_period(side, border);
+    const int period = repeat / (int)gcd(repeat, dilation), extent = CEIL_DIV(side - 1, dilation) + 1,
+              anchor = (axis ? pass->top : pass->left) / dilation;
     const int first = MAX(anchor - (period ? period : extent) + 1, 0);
     const int64_t kept = period ? period : MIN(anchor + extent, count) - first;
     const bool pays = count >= 2 * kept && !(could_run && kept * kept > (int64_t)RUNNING_STEP_TAPS * count);
@@ -29,20 +34,22 @@ static int folded_tap(Fold fold, int tap) {
     return border_index(tap - fold.first, fold.kept, repeats ? BORDER_WRAP : fold.border);
 }
 
-bool fold_line(Border border, int extent, double *weights, int *count, int *anchor) {
-    const Fold fold = fold_of(border, extent, *count, *anchor, true);
-    if (fold.kept == *count) {
-        return false;
-    }
+static void keep_taps(Fold fold, int axis, Pass *pass) {
+    *(axis ? &pass->height : &pass->width) = fold.kept;
+    *(axis ? &pass->top : &pass->left) -= fold.first * pass->dilation;
+}
+
+bool fold_line(Pass *shape, int axis, double *weights) {
+    const Fold fold = fold_of(shape, axis, shape->dilation == 1);
+    const int count = axis ? shape->height : shape->width;
     /* Both ends are added from the outside in, so that symmetric weights stay so. */
-    for (int i = 0; border != BORDER_ZERO && i < *count - fold.kept; i++) {
-        const int tap = i < fold.first ? i : *count - 1 - (i - fold.first);
+    for (int i = 0; fold.border != BORDER_ZERO && i < count - fold.kept; i++) {
+        const int tap = i < fold.first ? i : count - 1 - (i - fold.first);
         weights[fold.first + folded_tap(fold, tap)] += weights[tap];
     }
     memmove(weights, weights + fold.first, (size_t)fold.kept * sizeof *weights);
-    *count = fold.kept;
-    *anchor -= fold.first;
-    return true;
+    keep_taps(fold, axis, shape);
+    return fold.kept < count;
 }
 
 /* An infinity under weights of both signs gives a NaN, which their sum would not. */
@@ -55,10 +62,9 @@ static bool could_hide_nan(const Pass *pass) {
 }
 
 bool fold_pass(Pass *pass, Error *error) {
-    const Fold across = fold_of(pass->border, pass->in.width, pass->width, pass->left, false),
-               down = fold_of(pass->border, pass->in.height, pass->height, pass->top, false);
+    const Fold across = fold_of(pass, 0, false), down = fold_of(pass, 1, false);
     const size_t count = (size_t)across.kept * (size_t)down.kept;
-    if (pass->bank || pass->dilation > 1 || count == pass_weight_count(pass) || could_hide_nan(pass)) {
+    if (pass->bank || count == pass_weight_count(pass) || could_hide_nan(pass)) {
         return true;
     }
     void *sums = allocate_zeroed(count, sizeof(int64_t), error);
@@ -68,10 +74,8 @@ bool fold_pass(Pass *pass, Error *error) {
     Pass folded = *pass;
     folded.whole = pass->whole ? sums : NULL;
     folded.real = pass->whole ? NULL : sums;
-    folded.width = across.kept;
-    folded.height = down.kept;
-    folded.left -= across.first;
-    folded.top -= down.first;
+    keep_taps(across, 0, &folded);
+    keep_taps(down, 1, &folded);
     for (int i = 0; i < pass->width * pass->height; i++) {
         const int row = folded_tap(down, i / pass->width), column = folded_tap(across, i % pass->width);
         if (row >= 0 && column >= 0 && pass->whole) {
@@ -87,4 +91,10 @@ bool fold_pass(Pass *pass, Error *error) {
     free(pass->real);
     *pass = folded;
     return true;
+}
+
+bool fold_convolution(Convolution *convolution, Error *error) {
+    return convolution->box || ((!convolution->has_dense || fold_pass(&convolution->dense, error)) &&
+                                (!convolution->has_split || (fold_pass(&convolution->across, error) &&
+                                                             fold_pass(&convolution->down, error))));
 }

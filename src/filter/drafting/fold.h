@@ -4,9 +4,12 @@
 
 #include "filter/pass.h"
 
-/* Folds one line of weights in place, if that pays; it then changes `count` and `anchor`, and returns true.
- */
-bool fold_line(Border border, int extent, double *weights, int *count, int *anchor);
+/* Folds the weights across (axis 0) or down (1) in place, if that pays. It then shortens the window of
+ * `shape`, and returns true. */
+bool fold_line(Pass *shape, int axis, double *weights);
 
 /* Folds a pass along both axes, where that pays. Whole sums stay the same, and so within their bound. */
 bool fold_pass(Pass *pass, Error *error);
+
+/* Folds each pass, but leaves a box to the running sums. */
+bool fold_convolution(Convolution *convolution, Error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
+#include "filter/drafting/fold.h"
 #include "filter/drafting/linear.h"
 #include "filter/weights.h"
 
@@ -64,9 +65,9 @@ static double full_weight(const Draft *draft, int term) {
     if (first->real) {
         return (double)weight * (fabs(gain - 1) < DOUBLE_SLACK ? 1 : gain);
     }
-    const bool may_be_folded =
-        first->border == BORDER_ZERO && (MAX(first->width, last->width) >= first->in.width ||
-                                         MAX(first->height, last->height) >= first->in.height);
+    const bool may_be_folded = first->border == BORDER_ZERO &&
+                               (MAX(first->width, last->width) * first->dilation >= first->in.width ||
+                                MAX(first->height, last->height) * first->dilation >= first->in.height);
     const double flat = convolution_flat_sum(convolution, weight),
                  ideal = (double)weight * gain * (double)draft->sum_gains[term];
     return may_be_folded && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
@@ -197,7 +198,8 @@ static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *erro
         }
         convolution->box &= !has_gap;
     }
-    return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear);
+    return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear) &&
+           fold_convolution(convolution, error);
 }
 
 /* A convolution that made the result by itself hands it to an ending that only marks the holes. */

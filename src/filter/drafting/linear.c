@@ -100,9 +100,5 @@ bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error) {
     }
     const bool built = build_kernel_from(request, weights, linear, error);
     free(weights);
-    Convolution *convolution = &linear->convolution;
-    return built && (!convolution->has_dense || convolution->box ||
-                     (fold_pass(&convolution->dense, error) &&
-                      (!convolution->has_split ||
-                       (fold_pass(&convolution->across, error) && fold_pass(&convolution->down, error)))));
+    return built && (!linear->convolution.has_dense || fold_convolution(&linear->convolution, error));
 }

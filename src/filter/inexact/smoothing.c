@@ -36,6 +36,9 @@ static const double DEEP_SPLINE_TOLERANCE = 0.18;
  * each weight is off, which may be this many times the tolerance. */
 static const double SHARE_PER_TOLERANCE = 8;
 
+/* An average that skips holes keeps its accuracy while the valid samples hold this share of its weight. */
+static const double LEAST_VALID_WEIGHT = 1.0 / 50;
+
 static int bits_of(int64_t value) {
     return value > 0 ? 64 - __builtin_clzll((uint64_t)value) : 0;
 }
@@ -130,8 +133,12 @@ static bool fit_pass(const Smoothing *smoothing, int axis, int most_bits, Pass *
         return true;
     }
     const SplineTarget target = {
-        smoothing->sigmas[axis], smoothing->weights[axis], tolerance,
-        request->weights_alpha || request->skips_holes ? SHARE_PER_TOLERANCE * tolerance : 0, most_bits};
+        smoothing->sigmas[axis],
+        smoothing->weights[axis],
+        tolerance,
+        request->weights_alpha || request->skips_holes ? SHARE_PER_TOLERANCE * tolerance : 0,
+        most_bits,
+        request->weights_alpha ? 0 : LEAST_VALID_WEIGHT * (axis ? smoothing->gain : 1)};
     return spline_fit(&target, pass, bits, error);
 }
 
@@ -211,14 +218,9 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     /* Real weights that are antisymmetric are not folded, since their sums would then no longer cancel. */
     const bool cancels_across = in_reals && weights_mirror_sign(across, (size_t)shape->width) < 0,
                cancels_down = in_reals && weights_mirror_sign(down, (size_t)shape->height) < 0;
-    if (shape->dilation == 1 && !cancels_across) {
-        smoothing.sigmas[0] =
-            fold_line(shape->border, shape->in.width, across, &shape->width, &shape->left) ? 0 : sigmas[0];
-    }
-    if (shape->dilation == 1 && !cancels_down) {
-        smoothing.sigmas[1] =
-            fold_line(shape->border, shape->in.height, down, &shape->height, &shape->top) ? 0 : sigmas[1];
-    }
+    smoothing.sigmas[0] =
+        cancels_across || fold_line(shape, 0, across) || shape->dilation > 1 ? 0 : sigmas[0];
+    smoothing.sigmas[1] = cancels_down || fold_line(shape, 1, down) || shape->dilation > 1 ? 0 : sigmas[1];
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
     const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&

@@ -18,6 +18,7 @@ typedef struct {
  * by the fourth power of a piece, and LAG_ERROR by the third power of the lag, both in sigmas. ROUNDING_ERROR
  * is for each coefficient, over the sum of them all. */
 static const double PIECE_ERROR = 1.2e-3, LAG_ERROR = 3.5e-3, ROUNDING_ERROR = 0.1;
+static const double OWN_PART = 0.5;
 
 enum {
     FEWEST_PIECES = 4,
@@ -83,16 +84,18 @@ static bool level_and_check(const SplineTarget *target, double scale, Pass *pass
     for (size_t i = 0; i < count; i++) {
         lacking -= pass->whole[i];
     }
-    double above = 0, below = 0;
-    bool close = true;
+    /* A set of weights is off by at most `own_share` of its sum, and the excess of all weights over that. */
+    const double own_share = target->share * (target->least_weight > 0 ? OWN_PART : 1);
+    double above = 0, below = 0, excess = 0;
     for (size_t i = 0; i < count; i++) {
         pass->whole[i] += lacking / (int64_t)count;
         const double off = (double)pass->whole[i] / scale - target->weights[i];
         above += MAX(off, 0);
         below += MAX(-off, 0);
-        close = close && (target->share == 0 || fabs(off) <= target->share * fabs(target->weights[i]));
+        excess += MAX(fabs(off) - own_share * fabs(target->weights[i]), 0);
     }
-    return close && MAX(above, below) <= target->tolerance;
+    return (target->share == 0 || excess <= (target->share - own_share) * target->least_weight) &&
+           MAX(above, below) <= target->tolerance;
 }
 
 static int bits_below(double value) {
