@@ -4,7 +4,7 @@
 
 /* Nanoseconds per output sample. A constant with VECTOR in its name is divided by the bytes of a vector. */
 static const double FINISH_SCALAR_NS = 3, FINISH_DOUBLES_VECTOR_NS = 10, FINISH_VECTOR_NS = 3;
-static const double SMALL_VECTOR_NS = 3, TRANSPOSE_VECTOR_NS = 4, RUNNING_BOX_VECTOR_NS = 2.4;
+static const double SMALL_VECTOR_NS = 1.5, TRANSPOSE_VECTOR_NS = 4, RUNNING_BOX_VECTOR_NS = 2.4;
 static const double CONVERT_VECTOR_NS = 5, BANK_STORE_NS = 0.3;
 
 /* Nanoseconds to begin a row, to begin a row of a wide filter, and to copy a single pixel. */

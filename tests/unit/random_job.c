@@ -466,6 +466,67 @@ void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {
     job->gives_zeros = is_flat;
 }
 
+/* Half of the kernels are separable, and some of those are boxes. One weight of the others takes whatever
+ * magnitude the rest leave. */
+static KernelData small_kernel(uint64_t *state) {
+    KernelData kernel = {
+        .width = PICK(state, 1, 2, 3, 3, 3, 3, 5, 5, 5, 7, 15), .divisor = 1, .anchor_x = -1, .anchor_y = -1};
+    kernel.height = one_in(state, 4) ? up_to(state, 15) : kernel.width;
+    const int count = kernel.width * kernel.height, top = MAX(PICK(state, 1, 257, 514) / count, 1);
+    const bool is_box = one_in(state, 5), separable = is_box || one_in(state, 3),
+               is_signed = one_in(state, 2);
+    kernel.weights = must(allocate((size_t)count, sizeof(double), &setup_error));
+    int factors[2][15];
+    for (int i = 0; i < 30; i++) {
+        const int most = (int)sqrt(top);
+        factors[i % 2][i / 2] = is_box ? 1 : random_between(state, -most * is_signed, most);
+    }
+    for (int i = 0; i < count; i++) {
+        kernel.weights[i] = separable ? factors[0][i % kernel.width] * factors[1][i / kernel.width]
+                                      : random_between(state, -top * is_signed, top);
+    }
+    if (!separable && one_in(state, 2)) {
+        double *filler = &kernel.weights[random_between(state, 0, count - 1)];
+        *filler = 0;
+        *filler =
+            PICK(state, 128, 129, 256, 257, 257, 258) - weights_magnitude(kernel.weights, (size_t)count);
+        *filler *= is_signed && one_in(state, 2) ? -1 : 1;
+    }
+    return kernel;
+}
+
+void random_job_create_small(RandomJob *job, uint64_t seed) {
+    static char name[] = "a small kernel";
+    uint64_t state = seed * 0x9e3779b97f4a7c15u;
+    for (;; random_job_free(job)) {
+        ImageFormat format = {up_to(&state, PICK(&state, 3, 70, 200, 200, 900)), up_to(&state, 18),
+                              PICK(&state, 1, 1, 2, 3, 3, 4, 23), IMGCONV_U8,
+                              .maxval = PICK(&state, 255, 255, 255, 100)};
+        format.has_alpha = format.channels % 2 == 0 && one_in(&state, 2);
+        *job = (RandomJob){
+            {{kind_named("kernel"), name, .kernel = small_kernel(&state)}}, 1, .magnitude = format.maxval};
+        Modifiers *modifiers = &job->filters->modifiers;
+        *modifiers = (Modifiers){.has_border = true, .dilation = 1, .normalize = one_in(&state, 2)};
+        modifiers->border = (Border)random_between(&state, 0, BORDER_VALID);
+        modifiers->divisor = one_in(&state, 3) ? up_to(&state, PICK(&state, 8, 300, 65536)) : 0;
+        modifiers->absolute = one_in(&state, 6);
+        modifiers->has_bias = one_in(&state, 4);
+        modifiers->bias = modifiers->has_bias ? PICK(&state, 256, -21, 1, -80000, 80000) / 2.0 : 0;
+        modifiers->has_anchor = one_in(&state, 4);
+        modifiers->anchor_x = up_to(&state, job->filters->kernel.width) - 1;
+        modifiers->anchor_y = up_to(&state, job->filters->kernel.height) - 1;
+        job->options.as_data = job->options.has_type = one_in(&state, 2);
+        job->options.type =
+            (SampleType)PICK(&state, IMGCONV_U8, IMGCONV_U16, IMGCONV_I16, IMGCONV_I32, IMGCONV_F32);
+        Error error;
+        if (plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &error) &&
+            is_comparable(&job->plan)) {
+            complete_job(job, &state);
+            return;
+        }
+    }
+}
+
 void random_job_free(RandomJob *job) {
     plan_free(&job->plan);
     free(job->image.data);

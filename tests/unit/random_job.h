@@ -22,6 +22,9 @@ void random_job_create(RandomJob *job, uint64_t seed);
 /* A first derivative with a float result, of noise or of a flat image. */
 void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat);
 
+/* A kernel on bytes whose sums are near or within the limit of 16 bits, with any type of result. */
+void random_job_create_small(RandomJob *job, uint64_t seed);
+
 /* Each of some everyday filters on four types, three channel counts and three sizes. Together they reach the
  * GPU kernels that chance seldom does. */
 enum { EVERYDAY_FILTERS = 11, EVERYDAY_JOBS = EVERYDAY_FILTERS * 36 };

@@ -155,6 +155,20 @@ static void run_slopes(uint64_t seed) {
     }
 }
 
+/* Chance seldom gives a job that suits 16-bit sums. */
+static void run_small_job(uint64_t seed) {
+    RandomJob job;
+    Guarded expected = {0};
+    random_job_create_small(&job, seed);
+    for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
+        if (strstr(subject->name, " small")) {
+            run_subject(subject, &job, &expected, seed);
+        }
+    }
+    free(expected.block);
+    random_job_free(&job);
+}
+
 static void run_everyday_jobs(void) {
     for (int index = 0; index < EVERYDAY_JOBS; index++) {
         RandomJob job;
@@ -255,6 +269,9 @@ int main(int argc, char **argv) {
     }
     for (uint64_t seed = first; seed < first + jobs / 10; seed++) {
         run_slopes(seed);
+    }
+    for (uint64_t seed = first; seed < first + jobs; seed++) {
+        run_small_job(seed);
     }
     run_everyday_jobs();
     for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {

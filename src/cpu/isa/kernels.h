@@ -239,16 +239,43 @@ typedef struct {
     Upcoming next_in;
 } AcrossSpan;
 
-/* A span of one row under a 3x3 filter of bytes. */
+/* The sums of bytes fit 16 bits only if the magnitudes of the weights add up to at most SMALL_WEIGHTS. */
+enum { SMALL_WEIGHTS = UINT16_MAX / UINT8_MAX, SMALL_SIDE = 15, SMALL_PIECE = 32 * BLOCK_WIDTH };
+
+/* How a sum in a 16-bit lane becomes a sample. The sum begins at `start`, so that it is not negative. Its
+ * quotient loses `low`, is clamped to 0..range, and gains `base`. */
 typedef struct {
-    const uint8_t *rows[3];            /* at the first window's left column */
-    size_t stride;                     /* the samples from one column to the next */
+    SampleType out;
+    bool absolute;       /* the sum begins at 0 instead, and `start` is added to its magnitude */
+    bool clamps;         /* false if no quotient needs it */
+    uint16_t multiplier; /* the quotient is sum * multiplier >> (16 + shift); 0 if the divisor is 1 */
+    uint16_t start, shift, low, range;
+    int32_t base;
+    float real_divisor; /* of an F32 sample, or of a gradient's magnitude */
+} SmallFinish;
+
+/* A kernel on bytes whose sums fit 16 bits. The pairs are its taps. If it has `columns` it is separable, and
+ * the pairs are only the taps down. */
+typedef struct {
+    size_t pairs, columns;
+    size_t stride;                           /* the samples from one column to the next */
+    uint32_t weights[SMALL_WEIGHTS / 2 + 1]; /* for each pair, its two signed bytes, twice over */
+    uint32_t column_weights[SMALL_SIDE];     /* for each column, its 16-bit weight, twice over */
+    bool is_box;                             /* every weight is 1 */
+    SmallFinish finish;
+} SmallProgram;
+
+/* A span of one output row. */
+typedef struct {
+    const uint8_t *const *taps;        /* the address that each tap reads for the first sample */
     const uint8_t *next_in, *next_out; /* to prefetch */
     uint8_t *out;
-    size_t count;      /* a multiple of BLOCK_WIDTH */
-    bool stream;       /* `out` is aligned to 64, and should bypass the cache */
-    int divisor, high; /* the divisor and the upper limit of a gradient's magnitude */
+    uint8_t *down; /* room for the sums down of a separable kernel, under SMALL_PIECE samples */
+    size_t count;  /* a multiple of BLOCK_WIDTH */
+    bool stream;   /* `out` is aligned to 64, and should bypass the cache */
 } SmallSpan;
+
+typedef void SmallKernel(const SmallProgram *program, const SmallSpan *span);
 
 /* The types of a running box: of its samples, of the sums of its columns, and of the sums of whole windows.
  */
@@ -292,7 +319,7 @@ struct InstructionSet {
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
 
-    void (*mean_of_nine)(SmallSpan span), (*sobel)(SmallSpan span);
+    SmallKernel *sum_small, *mean_of_nine, *sobel; /* the last two take all nine taps, and no weights */
     void (*end_streaming)(void);
     /* columns += entering - leaving, for any count. */
     void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,

@@ -57,7 +57,10 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
 }
 
 ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
-    RETURN_LANES(Bytes, (uint8_t)MIN(MAX((i < WORD_LANES ? a : b)[i % WORD_LANES], 0), UINT8_MAX));
+    const SignedWords halves[2] = {(a & (a > 0)) | (a > UINT8_MAX), (b & (b > 0)) | (b > UINT8_MAX)};
+    int16_t __attribute__((vector_size(2 * VECTOR_BYTES))) both;
+    memcpy(&both, halves, sizeof both);
+    return __builtin_convertvector(both, Bytes);
 }
 
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {

@@ -1,20 +1,200 @@
-/* The kernels for 3x3 filters of bytes, from input to output in one pass.
- *
- * Two neighbouring bytes are summed as one 16-bit lane. The upper bytes are also summed alone, and
- * subtracting those sums leaves the sums of the lower, so nothing is ever unpacked. */
+/* The kernels for filters of bytes whose sums fit 16-bit lanes, from input to output in one pass. */
 #pragma once
 
 #include "cpu/simd/samples.h"
 
-ALWAYS_INLINE Words small_tap(const SmallSpan *span, size_t tap, size_t x) {
-    return (Words)load_once(span->rows[tap / 3] + tap % 3 * span->stride + x);
+#define SMALL_VECTORS (BLOCK_WIDTH / BYTE_LANES)
+
+typedef Uints SmallSums[2 * SMALL_VECTORS]; /* BLOCK_WIDTH sums of 16 bits */
+
+/* Sets each vector v of the sums to an expression of its own value, `sum`. */
+#define UPDATE_SUMS(sums, expression)                                                                        \
+    UNROLLED (v, 2 * SMALL_VECTORS) {                                                                        \
+        const Words sum = (Words)(sums)[v];                                                                  \
+        (sums)[v] = (Uints)(expression);                                                                     \
+    }
+
+/* A cache line is stored in one burst, so that it leaves the core whole. */
+ALWAYS_INLINE void store_line(const SmallSpan *span, size_t at, const Uints line[SMALL_VECTORS]) {
+    if (!span->stream) {
+        __builtin_prefetch(span->next_out + at, 0, 2);
+    }
+    UNROLLED (v, SMALL_VECTORS) {
+        if (span->stream) {
+            store_streaming(span->out + at + v * VECTOR_BYTES, line[v]);
+        } else {
+            store(span->out + at + v * VECTOR_BYTES, line[v]);
+        }
+    }
 }
 
-ALWAYS_INLINE Uints means_at(const SmallSpan *span, size_t x) {
+ALWAYS_INLINE void add_byte_pair(const uint8_t *const taps[2], uint32_t weights, size_t x, SmallSums sums) {
+    UNROLLED (v, SMALL_VECTORS) {
+        dot_byte_pairs(sums + 2 * v, taps[0] + x + v * BYTE_LANES, taps[1] + x + v * BYTE_LANES,
+                       SPLAT(Uints, weights));
+    }
+}
+
+/* `pairs` is a constant, or 0 for as many as the program has. */
+ALWAYS_INLINE void sum_byte_taps(size_t pairs, const SmallProgram *program, const SmallSpan *span, size_t x,
+                                 uint16_t start, SmallSums sums) {
+    __builtin_prefetch(span->next_in + x, 0, 2);
+    UNROLLED (v, 2 * SMALL_VECTORS) {
+        sums[v] = (Uints)SPLAT(Words, start);
+    }
+    UNROLLED (pair, pairs) {
+        add_byte_pair(span->taps + 2 * pair, program->weights[pair], x, sums);
+    }
+    for (size_t pair = 0; !pairs && pair < program->pairs; pair++) {
+        add_byte_pair(span->taps + 2 * pair, program->weights[pair], x, sums);
+    }
+}
+
+ALWAYS_INLINE void store_small_sums(SmallSums sums, uint8_t *to) {
+    UNROLLED (v, SMALL_VECTORS) {
+        order_pair_sums(sums + 2 * v);
+        store(to + 2 * v * VECTOR_BYTES, sums[2 * v]);
+        store(to + (2 * v + 1) * VECTOR_BYTES, sums[2 * v + 1]);
+    }
+}
+
+/* `is_ordered` says that the sums are in the order of the samples, and not as dot_byte_pairs leaves them. */
+ALWAYS_INLINE void finish_small(bool is_ordered, const SmallFinish *finish, const SmallSpan *span, size_t x,
+                                SmallSums sums) {
+    if (finish->absolute) {
+        UPDATE_SUMS(sums, min_words(sum, -sum) + finish->start)
+    }
+    if (finish->multiplier) {
+        UPDATE_SUMS(sums, multiply_high_words(sum, finish->multiplier))
+    }
+    if (finish->shift) {
+        UPDATE_SUMS(sums, sum >> finish->shift)
+    }
+    if (finish->clamps) {
+        UPDATE_SUMS(sums,
+                    min_words(excess_words(sum, SPLAT(Words, finish->low)), SPLAT(Words, finish->range)))
+    }
+    Uints line[SMALL_VECTORS];
+    if (finish->out == IMGCONV_U8) {
+        UNROLLED (v, SMALL_VECTORS) {
+            line[v] = (Uints)(is_ordered ? narrow_words : narrow_byte_sums)((SignedWords)sums[2 * v],
+                                                                            (SignedWords)sums[2 * v + 1]);
+        }
+        store_line(span, x, line);
+        return;
+    }
+    UNROLLED (v, SMALL_VECTORS * !is_ordered) {
+        order_pair_sums(sums + 2 * v);
+    }
+    if (finish->out == IMGCONV_U16 || finish->out == IMGCONV_I16) {
+        UPDATE_SUMS(sums, sum + (uint16_t)finish->base)
+        store_line(span, 2 * x, sums);
+        store_line(span, 2 * x + 64, sums + SMALL_VECTORS);
+        return;
+    }
+    _Alignas(64) uint8_t words[2 * BLOCK_WIDTH];
+    UNROLLED (v, 2 * SMALL_VECTORS) {
+        store(words + v * VECTOR_BYTES, sums[v]);
+    }
+    for (size_t i = 0; i < BLOCK_WIDTH; i += SMALL_VECTORS * INT_LANES) {
+        UNROLLED (v, SMALL_VECTORS) {
+            const Ints whole = load_ints(words, IMGCONV_U16, i + v * INT_LANES) + finish->base;
+            line[v] = finish->out == IMGCONV_I32
+                          ? (Uints)whole
+                          : (Uints)(__builtin_convertvector(whole, Floats) / finish->real_divisor);
+        }
+        store_line(span, 4 * (x + i), line);
+    }
+}
+
+/* Makes up to SMALL_PIECE samples of a separable kernel, from sample `first`. `side` is a constant for a box,
+ * or else 0. The sums down are made a few blocks ahead, so that they have reached the cache before they are
+ * loaded unaligned. Their last block overlaps the one before it, and so reads nothing beyond the last window.
+ */
+ALWAYS_INLINE void sum_small_piece(size_t side, const SmallProgram *program, const SmallFinish *finish,
+                                   const SmallSpan *span, size_t first) {
+    const size_t count = MIN(SMALL_PIECE, span->count - first), stride = program->stride,
+                 columns = side ? side : program->columns;
+    const size_t reach = (columns - 1) * stride, last = count + reach - BLOCK_WIDTH,
+                 ahead = ROUND_UP(reach, BLOCK_WIDTH) + (size_t)4 * BLOCK_WIDTH;
+    for (size_t x = 0; x < count + ahead; x += BLOCK_WIDTH) {
+        SmallSums sums;
+        if (x < count + reach) {
+            sum_byte_taps(CEIL_DIV(side, 2), program, span, first + MIN(x, last), 0, sums);
+            store_small_sums(sums, span->down + 2 * MIN(x, last));
+        }
+        if (x < ahead) {
+            continue;
+        }
+        const uint8_t *const down = span->down + 2 * (x - ahead);
+        UNROLLED (v, 2 * SMALL_VECTORS) {
+            sums[v] = (Uints)SPLAT(Words, (uint16_t)(finish->absolute ? 0 : finish->start));
+        }
+        UNROLLED (b, side) {
+            UPDATE_SUMS(sums, opaque((Uints)(sum + (Words)load(down + 2 * b * stride + v * VECTOR_BYTES))))
+        }
+        for (size_t b = 0; !side && b < columns; b++) {
+            const Words weight = (Words)SPLAT(Uints, program->column_weights[b]);
+            UPDATE_SUMS(sums, sum + weight * (Words)load(down + 2 * b * stride + v * VECTOR_BYTES))
+        }
+        finish_small(true, finish, span, first + x - ahead, sums);
+    }
+}
+
+/* With a constant number of `pairs`, the output is U8 and not absolute, and a separable kernel is a box. The
+ * weights and addresses then stay in registers. */
+ALWAYS_INLINE void sum_small_as(size_t pairs, bool is_separable, const SmallProgram *program,
+                                SmallSpan span) {
+    SmallProgram copy; /* copies that no store can alias */
+    SmallFinish finish = program->finish;
+    const uint8_t *taps[10];
+    if (pairs) {
+        UNROLLED (i, 2 * pairs) {
+            taps[i] = span.taps[i];
+            copy.weights[i / 2] = program->weights[i / 2];
+        }
+        copy.stride = program->stride;
+        program = &copy;
+        span.taps = taps;
+        finish.out = IMGCONV_U8;
+        finish.absolute = false;
+    }
+    for (size_t x = 0; is_separable && x < span.count; x += SMALL_PIECE) {
+        sum_small_piece(pairs ? 2 * pairs - 1 : 0, program, &finish, &span, x);
+    }
+    for (size_t x = 0; !is_separable && x < span.count; x += BLOCK_WIDTH) {
+        SmallSums sums;
+        sum_byte_taps(pairs, program, &span, x, finish.absolute ? 0 : finish.start, sums);
+        finish_small(false, &finish, &span, x, sums);
+    }
+}
+
+/* 3x3 kernels and the 5x5 box have loops of their own. */
+static void sum_small(const SmallProgram *program, const SmallSpan *span) {
+    const size_t pairs = program->finish.out == IMGCONV_U8 && !program->finish.absolute ? program->pairs : 0;
+    if (program->columns == 5 && pairs == 3 && program->is_box) {
+        sum_small_as(3, true, program, *span);
+    } else if (program->columns) {
+        sum_small_as(0, true, program, *span);
+    } else if (pairs == 3) {
+        sum_small_as(3, false, program, *span);
+    } else if (pairs == 4) {
+        sum_small_as(4, false, program, *span);
+    } else if (pairs == 5) {
+        sum_small_as(5, false, program, *span);
+    } else {
+        sum_small_as(0, false, program, *span);
+    }
+}
+
+/* The 3x3 mean and Sobel need no multiplications. They sum two neighbouring bytes as one 16-bit lane. The
+ * upper bytes are also summed alone, and subtracting those sums leaves the sums of the lower, so nothing is
+ * unpacked. */
+ALWAYS_INLINE Uints means_at(const uint8_t *const taps[9], size_t x) {
     enum { NINTH = 7282 }; /* 2^16 / 9, rounded up; exact for sums below 2^15 */
     Words both = SPLAT(Words, 4 * 257), upper = SPLAT(Words, 4);
     UNROLLED (tap, 9) {
-        const Words samples = small_tap(span, tap, x);
+        const Words samples = (Words)load_once(taps[tap] + x);
         both += samples;
         upper += samples >> 8;
     }
@@ -34,9 +214,9 @@ ALWAYS_INLINE void double_gradient(const Words taps[9], Words gradient[2]) {
  * rough root, less a quarter, truncates to the rounded quotient or to one less. A guess q is one less just
  * where 2 |g| >= (2 q + 1) divisor, which the squares tell exactly. Adding 1 to the square keeps zero away
  * from the rough root. */
-ALWAYS_INLINE Words round_magnitudes(bool roughly, const SmallSpan *span, const Words gradient[2]) {
-    const Uints divisor = SPLAT(Uints, (uint32_t)span->divisor);
-    const Floats scale = SPLAT(Floats, 0.5f / (float)span->divisor);
+ALWAYS_INLINE Words round_magnitudes(bool roughly, const SmallFinish *finish, const Words gradient[2]) {
+    const Uints divisor = SPLAT(Uints, (uint32_t)finish->real_divisor);
+    const Floats scale = SPLAT(Floats, 0.5f / finish->real_divisor);
     Uints pairs[2];
     Ints quotients[2];
     zip_words(gradient[0], gradient[1], pairs);
@@ -52,13 +232,13 @@ ALWAYS_INLINE Words round_magnitudes(bool roughly, const SmallSpan *span, const 
             quotients[v] -= square > (Ints)dot_lanes((Uints){0}, boundary, boundary);
         }
     }
-    return min_words(narrow_zipped(quotients[0], quotients[1]), SPLAT(Words, (uint16_t)span->high));
+    return min_words(narrow_zipped(quotients[0], quotients[1]), SPLAT(Words, finish->range));
 }
 
-ALWAYS_INLINE Uints sobel_at(const SmallSpan *span, size_t x) {
+ALWAYS_INLINE Uints sobel_at(const SmallFinish *finish, const uint8_t *const taps[9], size_t x) {
     Words both[9], upper_bytes[9], lower[2], upper[2];
     UNROLLED (tap, 9) {
-        both[tap] = tap == 4 ? (Words){0} : small_tap(span, tap, x);
+        both[tap] = tap == 4 ? (Words){0} : (Words)load_once(taps[tap] + x);
         upper_bytes[tap] = both[tap] >> 8;
     }
     double_gradient(both, lower);
@@ -66,32 +246,27 @@ ALWAYS_INLINE Uints sobel_at(const SmallSpan *span, size_t x) {
     UNROLLED (axis, 2) {
         lower[axis] -= upper[axis] << 8;
     }
-    return (Uints)(round_magnitudes(false, span, upper) << 8 | round_magnitudes(true, span, lower));
+    return (Uints)(round_magnitudes(false, finish, upper) << 8 | round_magnitudes(true, finish, lower));
 }
 
-/* A cache line is stored in one burst, so that it leaves the core whole. */
-ALWAYS_INLINE void filter_small(bool is_sobel, SmallSpan span) {
+ALWAYS_INLINE void filter_nine(bool is_sobel, SmallFinish finish, SmallSpan span) {
+    const uint8_t *taps[9];
+    memcpy((void *)taps, (const void *)span.taps, sizeof taps);
     for (size_t x = 0; x < span.count; x += BLOCK_WIDTH) {
         __builtin_prefetch(span.next_in + x, 0, 2);
-        __builtin_prefetch(span.next_out + x, 0, 2);
-        Uints results[BLOCK_WIDTH / BYTE_LANES];
-        UNROLLED (v, BLOCK_WIDTH / BYTE_LANES) {
-            results[v] = is_sobel ? sobel_at(&span, x + v * BYTE_LANES) : means_at(&span, x + v * BYTE_LANES);
+        Uints line[SMALL_VECTORS];
+        UNROLLED (v, SMALL_VECTORS) {
+            line[v] =
+                is_sobel ? sobel_at(&finish, taps, x + v * BYTE_LANES) : means_at(taps, x + v * BYTE_LANES);
         }
-        UNROLLED (v, BLOCK_WIDTH / BYTE_LANES) {
-            if (span.stream) {
-                store_streaming(span.out + x + v * BYTE_LANES, results[v]);
-            } else {
-                store(span.out + x + v * BYTE_LANES, results[v]);
-            }
-        }
+        store_line(&span, x, line);
     }
 }
 
-static void mean_of_nine(SmallSpan span) {
-    filter_small(false, span);
+static void mean_of_nine(const SmallProgram *program, const SmallSpan *span) {
+    filter_nine(false, program->finish, *span);
 }
 
-static void sobel(SmallSpan span) {
-    filter_small(true, span);
+static void sobel(const SmallProgram *program, const SmallSpan *span) {
+    filter_nine(true, program->finish, *span);
 }

@@ -111,6 +111,7 @@ ALWAYS_INLINE Ints doubles_to_ints(Doubles a, Doubles b); /* towards zero */
 
 ALWAYS_INLINE Bytes min_bytes(Bytes a, Bytes b);
 ALWAYS_INLINE Words min_words(Words a, Words b);
+ALWAYS_INLINE Words excess_words(Words a, Words b); /* a - b, or 0 if that is negative */
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b);
 ALWAYS_INLINE Ints abs_ints(Ints a);
 ALWAYS_INLINE Floats clamp_floats(Floats a, Floats low, Floats high); /* a NaN becomes `low` */
@@ -172,6 +173,12 @@ ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights);
  * to the unsigned range. */
 ALWAYS_INLINE void zip_words(Words a, Words b, Uints zipped[2]);
 ALWAYS_INLINE Words narrow_zipped(Ints a, Ints b);
+
+/* Dot products of two taps in 16-bit lanes, with unsigned bytes as samples. Each lane of `weights` holds two
+ * signed bytes of at most 64 in size. The sums are in the order that order_pair_sums puts right, and that
+ * narrow_byte_sums undoes as it saturates to the unsigned range. */
+ALWAYS_INLINE void dot_byte_pairs(Uints sums[2], const uint8_t *a, const uint8_t *b, Uints weights);
+ALWAYS_INLINE Bytes narrow_byte_sums(SignedWords a, SignedWords b);
 
 #ifdef HAS_BYTE_QUADS
 /* Dot products of four taps, with unsigned bytes as samples and signed bytes as weights. */

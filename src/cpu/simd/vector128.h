@@ -27,3 +27,20 @@ ALWAYS_INLINE void pair_words(Words a, Words b, Uints pair[2]) {
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
     (void)sums;
 }
+
+ALWAYS_INLINE Words excess_words(Words a, Words b) {
+    return a - min_words(a, b);
+}
+
+ALWAYS_INLINE void dot_byte_pairs(Uints sums[2], const uint8_t *a, const uint8_t *b, Uints weights) {
+    const Words first = (Words)((SignedWords)((Words)weights << 8) >> 8),
+                second = (Words)((SignedWords)weights >> 8);
+    UNROLLED (v, 2) {
+        sums[v] = (Uints)((Words)sums[v] + load_bytes_as_words(a + v * WORD_LANES) * first +
+                          load_bytes_as_words(b + v * WORD_LANES) * second);
+    }
+}
+
+ALWAYS_INLINE Bytes narrow_byte_sums(SignedWords a, SignedWords b) {
+    return narrow_words(a, b);
+}

@@ -45,6 +45,10 @@ ALWAYS_INLINE Words min_words(Words a, Words b) {
     return (Words)SIMD(min_epu16)((Native)a, (Native)b);
 }
 
+ALWAYS_INLINE Words excess_words(Words a, Words b) {
+    return (Words)SIMD(subs_epu16)((Native)a, (Native)b);
+}
+
 ALWAYS_INLINE Ints max_ints(Ints a, Ints b) {
     return (Ints)SIMD(max_epi32)((Native)a, (Native)b);
 }
@@ -126,4 +130,16 @@ ALWAYS_INLINE void dot_pairs(Uints sums[2], const Uints pair[2], Uints weights) 
     UNROLLED (v, 2) {
         sums[v] = dot_lanes(sums[v], pair[v], weights);
     }
+}
+
+ALWAYS_INLINE void dot_byte_pairs(Uints sums[2], const uint8_t *a, const uint8_t *b, Uints weights) {
+    const Native first = (Native)load_once(a), second = (Native)load_once(b);
+    const Native pairs[2] = {SIMD(unpacklo_epi8)(first, second), SIMD(unpackhi_epi8)(first, second)};
+    UNROLLED (v, 2) {
+        sums[v] = opaque((Uints)((Words)sums[v] + (Words)SIMD(maddubs_epi16)(pairs[v], (Native)weights)));
+    }
+}
+
+ALWAYS_INLINE Bytes narrow_byte_sums(SignedWords a, SignedWords b) {
+    return (Bytes)SIMD(packus_epi16)((Native)a, (Native)b);
 }
