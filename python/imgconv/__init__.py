@@ -50,18 +50,23 @@ class _Options(Modifiers, total=False):
 
 
 _OF_THE_CALL = _Options.__optional_keys__ - Modifiers.__optional_keys__
+_NO_FILTER = Filter()
 
 
 @functools.lru_cache(_KEPT_FILTERS, typed=True)
 def _filter_of(method: str, **keywords: Any) -> Filter:
-    chain: Filter = getattr(Filter(), method)(**keywords)
+    chain: Filter = getattr(_NO_FILTER, method)(**keywords)
     return chain
 
 
 def _run(method: str, array: Array, options: Any, **arguments: Any) -> Array:
-    call = {name: options.pop(name) for name in _OF_THE_CALL.intersection(options)}
-    keywords = {name: plain(value, name) for name, value in (*arguments.items(), *options.items())}
-    return _filter_of(method, **keywords)(array, **call)
+    call = {}
+    for name, value in (arguments | options).items():
+        if name in _OF_THE_CALL:
+            call[name] = value
+        else:
+            arguments[name] = plain(value, name)
+    return _filter_of(method, **arguments)(array, **call)
 
 
 def blur(array: Array, radius: int, **options: Unpack[_Options]) -> Array:

@@ -1,6 +1,5 @@
 """One call: exporting its arrays, converting what the library does not take, and queueing the work."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from . import _core, _streams, _types
 from ._arrays import NUMPY, Jax, Library, library_of, unreachable
-from ._job import Form, Job
+from ._job import Chain, Form, Job
 from ._messages import warn
 
 # An array's address, whether it is writable, its form, and the export that keeps the address valid.
@@ -23,7 +22,7 @@ def export(library: Library, array: Any, stream: int | None) -> Exported:
 
 
 def filter_array(
-    job_for: Callable[..., Job],
+    chain: Chain,
     options: tuple[Any, ...],
     library: Library,
     array: Any,
@@ -40,22 +39,22 @@ def filter_array(
         target = export(owner, out, stream if is_on_gpu else None)
         if not target[1] or type(owner) is Jax:
             raise ValueError("out is read-only")
-    job = job_for(source[2], target and target[2], *options)
-    if target and (not job.writes_out or target[0] - source[0] in job.overlaps):
+    job = chain.job_for(source[2], target and target[2], options)
+    if target and (not job.call.writes_out or target[0] - source[0] in job.call.overlaps):
         target = None
 
     is_elsewhere = stream is not None and stream != current
     if is_elsewhere:
-        _streams.follow(job.device, current or 0, stream or 0)
+        _streams.follow(job.call.device, current or 0, stream or 0)
     try:
-        if target and not job.converts_input:
+        if target and not job.call.converts_input:
             run(job, library, source, owner, out, target, stream)
         else:  # what is allocated must belong to the stream that uses it
             with library.making_current(array, stream or 0) if is_elsewhere else nullcontext():
                 result = run_with_copies(job, library, array, source, owner, out, target, stream)
     finally:
         if is_elsewhere:
-            _streams.hold(job.device, stream or 0, (array, out))
+            _streams.hold(job.call.device, stream or 0, (array, out))
     if out is not None:
         owner.note_write(out)
     if job.notes:
@@ -74,17 +73,17 @@ def run_with_copies(
     stream: int | None,
 ) -> Any:
     """Without a `target`, the result goes into a new array, and from there into any `out`."""
-    if job.converts_input:
-        array = library.convert(array, job.reads)
+    if job.call.converts_input:
+        array = library.convert(array, job.call.reads)
         if source[2][1] == "uint64" and (array < 0).any():
             raise ValueError(
                 "a sample is 2**63 or more, beyond the 64-bit sums; convert the array to float64"
             )
         source = export(library, array, stream)
-    result = out if target else owner.empty(array if out is None else out, job.shape, job.writes)
+    result = out if target else owner.empty(array if out is None else out, job.shape, job.call.writes)
     run(job, library, source, owner, result, target or export(owner, result, stream), stream)
-    if job.writes != job.dtype:
-        result = owner.convert(_types.clamp(result, job.dtype, job.nodata), job.dtype)
+    if job.call.writes != job.call.dtype:
+        result = owner.convert(_types.clamp(result, job.call.dtype, job.call.nodata), job.call.dtype)
     if out is not None and result is not out:
         try:
             (np.asarray(out) if owner is NUMPY else out)[...] = result
@@ -107,8 +106,8 @@ def run(
         _core.run(plan, source[0], target[0], stream or 0)
         return
     owners_stream = (owner.current_stream(result) or 0) if owner.has_current_stream else stream
-    _streams.follow(job.device, owners_stream, stream)
+    _streams.follow(job.call.device, owners_stream, stream)
     _core.run(plan, source[0], target[0], stream)
-    _core.order(job.device, stream, owners_stream)
+    _core.order(job.call.device, stream, owners_stream)
     if not (library.has_current_stream and owner.has_current_stream):
-        _streams.wait(job.device, stream)
+        _streams.wait(job.call.device, stream)

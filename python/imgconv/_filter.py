@@ -1,13 +1,12 @@
 """A chain of filters, and calling it on an array."""
 
-import functools
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
 from ._arrays import NUMPY, as_numpy, has_mask, library_of
 from ._call import filter_array
-from ._job import Alpha, Job, Layout, prepare
+from ._job import Alpha, Chain, Layout
 from ._masks import filter_masked
 from ._messages import warn
 from ._settings import (
@@ -24,7 +23,6 @@ from ._streams import handle_of
 from ._types import choose_result
 
 Array = TypeVar("Array")
-KEPT_JOBS = 8
 
 
 class Filter:
@@ -34,12 +32,10 @@ class Filter:
     the last few shapes, so make it once and call it often.
     """
 
-    __slots__ = "_is_signed", "_job_for", "_settings"
+    __slots__ = "_chain", "_settings"
 
-    def __init__(self, _settings: Settings = ()) -> None:
-        self._settings = _settings
-        self._job_for = functools.lru_cache(KEPT_JOBS, typed=True)(functools.partial(Job, _settings))
-        self._is_signed = functools.cache(lambda: prepare(_settings, []).is_signed)
+    def __init__(self, _settings: Settings = (), _chain: Chain | None = None) -> None:
+        self._settings, self._chain = _settings, _chain
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Filter, (self._settings,)
@@ -55,9 +51,14 @@ class Filter:
 
     def _then(self, settings: Settings) -> "Filter":
         notes: list[str] = []
-        prepare(settings, notes)  # so that a wrong filter is refused where it is written
-        warn(notes)
-        return Filter(self._settings + settings)
+        added = Chain(settings, notes)  # so that a wrong filter is refused where it is written
+        if notes:
+            warn(notes)
+        return Filter(self._settings + settings, None if self._settings else added)
+
+    def _prepare(self) -> Chain:
+        self._chain = self._chain or Chain(self._settings, [])
+        return self._chain
 
     def blur(self, radius: int, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the mean of a box; a radius of 1 is 3x3. The border is zero by default."""
@@ -106,7 +107,7 @@ class Filter:
     @property
     def halo(self) -> tuple[int, int]:
         """How many rows and columns away from a pixel its result may look: the overlap that tiles need."""
-        return prepare(self._settings, []).halo if self._settings else (0, 0)
+        return self._prepare().halo if self._settings else (0, 0)
 
     def __call__(
         self,
@@ -139,7 +140,7 @@ class Filter:
         threads: for an array in host memory; by default all that are allowed.
         stream: for a CUDA array; by default its library's current one. The result is ready on that stream.
         """
-        library = library_of(array)
+        chain, library = self._chain or self._prepare(), library_of(array)
         library.refuse_tracing(array, "the array")
         current = library.current_stream(array)
         samples = array
@@ -162,13 +163,13 @@ class Filter:
                     threads,
                     white,
                 )
-                return filter_array(self._job_for, options, NUMPY, values, None, None, None)
+                return filter_array(chain, options, NUMPY, values, None, None, None)
 
             samples, of_out = as_numpy(samples), out.dtype.name if isinstance(out, np.ndarray) else None
-            wanted = choose_result(samples.dtype.name, dtype, of_out, self._is_signed())
+            wanted = choose_result(samples.dtype.name, dtype, of_out, chain.is_signed)
             return cast(Array, filter_masked(run, samples, out, wanted, nodata, bool(alpha or linear)))
 
         queue = current if stream is None else handle_of(stream)
         options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
-        result: Array = filter_array(self._job_for, options, library, samples, out, current, queue)
+        result: Array = filter_array(chain, options, library, samples, out, current, queue)
         return cast(Array, cast(Any, result).data) if out is None and type(array) is memoryview else result

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -14,31 +14,62 @@ Layout = Literal["w", "hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
 Alpha = Literal["auto", "weighted", "keep", "independent"]
 MOST_COLOURS = 4
 LONGEST_AXIS = 2**31 - 1
-KEPT_PLANS = 8
+KEPT_ENTRIES = 8  # A chain keeps this many jobs, and a job this many plans.
+KEPT_CALLS = 256
 
 # An array's device, sample type, shape, strides in bytes, and whether its samples are native: aligned and in
 # the machine's byte order.
 Form = tuple[int, str, tuple[int, ...], tuple[int, ...], bool]
 
+# Whether a chain's result is signed, whether any of its filters is, and its first bank's input channels.
+Traits = tuple[bool, bool, int | None]
 
-class Prepared(NamedTuple):
-    job: "_core.Job"
-    halo: tuple[int, int]
-    has_signed_filter: bool
-    is_signed: bool
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
-def prepare(settings: Settings, notes: list[str], sample_bound: int = 0, white: int = 0) -> Prepared:
+def keep(kept: dict[Key, Value], key: Key, value: Value) -> Value:
+    """Adds to a cache, and drops its oldest entries. Making an lru_cache would slow every new filter."""
+    kept[key] = value
+    for old in list(kept)[:-KEPT_ENTRIES]:
+        kept.pop(old, None)
+    return value
+
+
+def new_job(settings: Settings, notes: list[str], sample_bound: int = 0, white: int = 0) -> "_core.Job":
     job = _core.new_job(notes, sample_bound, white)
     for name, value in settings:
         if isinstance(value, Weights):
             _core.set_kernel(job, value.doubles, len(value.shape), (*value.shape, 1, 1, 1, 1)[:4])
         else:
             _core.set(job, name, value)
-    return Prepared(job, *_core.prepare(job))
+    return job
 
 
-def choose_layout(layout: str | None, shape: tuple[int, ...], settings: Settings) -> str:
+class Chain:
+    """Settings that the library has accepted, and the jobs that were made for them."""
+
+    def __init__(self, settings: Settings, notes: list[str]) -> None:
+        self.settings = settings
+        self.halo, has_signed_filter, self.is_signed = _core.prepare(new_job(settings, notes))
+        banks = [
+            value.shape[1] for _, value in settings if isinstance(value, Weights) and len(value.shape) == 4
+        ]
+        self.traits: Traits = self.is_signed, has_signed_filter, banks[0] if banks else None
+        self.jobs: dict[Call, Job] = {}
+
+    @functools.cached_property
+    def for_signals(self) -> "Chain":
+        return Chain(tuple(along_one_axis(self.settings)), [])
+
+    def job_for(self, form: Form, out: Form | None, options: tuple[Any, ...]) -> "Job":
+        """`options` are the further arguments of a Call."""
+        chain = self.for_signals if len(form[2]) == 1 else self
+        call = call_for(chain.traits, form, out, *options)
+        return chain.jobs.get(call) or keep(chain.jobs, call, Job(chain, call))
+
+
+def choose_layout(layout: str | None, shape: tuple[int, ...], bank_channels: int | None) -> str:
     if max(shape, default=0) > LONGEST_AXIS:
         raise ValueError(f"shape {shape} has an axis that is over the limit of {LONGEST_AXIS}")
     if layout is not None:
@@ -49,8 +80,7 @@ def choose_layout(layout: str | None, shape: tuple[int, ...], settings: Settings
         return layout
     if not 1 <= len(shape) <= 3:
         raise ValueError(f"an array of shape {shape} is no image; for a batch, give layout='nhwc' or 'nchw'")
-    banks = [value.shape[1] for _, value in settings if isinstance(value, Weights) and len(value.shape) == 4]
-    if len(shape) == 3 and shape[2] > MOST_COLOURS and [shape[2]] != banks[:1]:
+    if len(shape) == 3 and shape[2] > MOST_COLOURS and shape[2] != bank_channels:
         raise ValueError(
             f"the axes of shape {shape} are not clear; give layout='nhw' for a stack of images, "
             "'chw' for planes of channels, or 'hwc' if the last axis holds the channels"
@@ -70,6 +100,7 @@ def choose_alpha(alpha: Any, given: str) -> str | None:
     return ("auto" if alpha else None) if is_flag else alpha
 
 
+@functools.lru_cache(KEPT_CALLS)
 def along(layout: str, numbers: tuple[int, ...], missing: int) -> tuple[int, ...]:
     return tuple(numbers[layout.index(axis)] if axis in layout else missing for axis in "nhwc")
 
@@ -85,12 +116,15 @@ def span(form: Form) -> tuple[int, int]:
     return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
 
 
-class Job:
-    """Its `shape` and `dtype` are the result's. `reads` and `writes` are the types that the library sees."""
+class Call:
+    """The part of a job that does not depend on the filters' numbers, and so serves a new sigma too.
+
+    `dtype` is the result's. `reads` and `writes` are the types that the library sees.
+    """
 
     def __init__(
         self,
-        settings: Settings,
+        traits: Traits,
         form: Form,
         out: Form | None,
         layout: str | None,
@@ -105,12 +139,9 @@ class Job:
     ) -> None:
         """`white` is given for a masked picture, whose samples were widened to make room for a mark."""
         device, given, shape, _, is_native = form
-        axes = choose_layout(layout, shape, settings)
-        settings = tuple(along_one_axis(settings)) if axes == "w" else settings
-        chain = prepare(settings, [])
-        if axes == "w" and chain.halo[0]:
-            raise ValueError(f"an array of shape {shape} has one axis, but the filter reaches along two")
-        self.dtype = _types.choose_result(given, dtype, out[1] if out else None, chain.is_signed)
+        is_signed, has_signed_filter, bank_channels = traits
+        self.axes, self.shape, self.out = choose_layout(layout, shape, bank_channels), shape, out
+        self.dtype = _types.choose_result(given, dtype, out[1] if out else None, is_signed)
         self.reads, self.writes = _types.CARRIERS[given], _types.CARRIERS[self.dtype]
         self.device, self.nodata = device, nodata
         self.converts_input = self.reads != given or not is_native
@@ -120,7 +151,7 @@ class Job:
         if nodata is not None and not math.isnan(nodata) and {given, self.dtype} & {"float16", "bfloat16"}:
             raise ValueError("16-bit floats are too coarse to mark holes with a number; use nodata=nan")
 
-        loses_sign = chain.is_signed and self.dtype.startswith("uint")
+        loses_sign = is_signed and self.dtype.startswith("uint")
         values = {
             "bias": "0" if loses_sign else None,  # or the library would put 0 at mid-grey
             "alpha": alpha_mode,
@@ -133,43 +164,58 @@ class Job:
         flags = {
             "fill": fill,
             "linear": linear,
-            "unrounded": as_flag(unrounded, "unrounded") or chain.has_signed_filter,
+            "unrounded": as_flag(unrounded, "unrounded") or has_signed_filter,
             "no-rescale": values["type"] is not None,
         }
         options: list[Setting] = [(name, str(value)) for name, value in values.items() if value is not None]
         options += [(name, None) for name, value in flags.items() if as_flag(value, name)]
-        self.notes: list[str] = []
-        job = prepare((*settings, *options), self.notes, 2**32 if given == "uint32" else 0, white).job
-        self.notes.clear()  # those on the filters were given when they were added
-        if loses_sign and dtype is None:
-            self.notes.append(f"out is {self.dtype}, so negative results become 0; a signed type keeps them")
+        self.settings, self.limits = tuple(options), (2**32 if given == "uint32" else 0, white)
+        note = f"out is {self.dtype}, so negative results become 0; a signed type keeps them"
+        self.notes = [note] if loses_sign and dtype is None else []
 
-        count, height, width, channels = along(axes, shape, 1)
+        self.count, height, width, channels = along(self.axes, shape, 1)
         type_number = list(_types.OWN).index(self.reads)
-        image = height, width, channels, type_number, maxval, alpha_mode is not None, device != HOST
-        result = dict(zip("nhwc", (count, *_core.result_shape(job, image))))
-        result_axes = axes if "c" in axes or result["c"] == 1 else axes + "c"
-        self.shape = tuple(result[axis] for axis in result_axes)
+        self.image = height, width, channels, type_number, maxval, alpha_mode is not None, device != HOST
 
         # The library writes `out` directly if it has the right type and does not overlap the input.
         # It overlaps if its address less the input's lies in `overlaps`.
         self.writes_out = out is not None and out[1] == self.writes and out[4]
         self.overlaps = range(0)
         if out:
-            check_output(out, device, self.shape)
             (low, high), (out_low, out_high) = span(form), span(out)
             self.overlaps = range(low - out_high + 1, high - out_low)
 
-        # A plan's runs take turns, so each stream gets its own.
-        @functools.lru_cache(KEPT_PLANS)
-        def plan_for(
-            strides: tuple[int, ...], out_strides: tuple[int, ...], stream: int | None
-        ) -> "_core.Plan":
-            return _core.new_plan(
-                job, image, count, along(axes, strides, 0), along(result_axes, out_strides, 0)
-            )
 
-        self.plan_for = plan_for
+call_for = functools.lru_cache(KEPT_CALLS, typed=True)(Call)
+
+
+class Job:
+    """The library's job for a chain and a call, and its plans. `axes` and `shape` are the result's."""
+
+    def __init__(self, chain: Chain, call: Call) -> None:
+        if call.axes == "w" and chain.halo[0]:
+            raise ValueError(f"an array of shape {call.shape} has one axis, but the filter reaches along two")
+        self.call = call
+        self.notes: list[str] = []
+        self.handle = new_job(chain.settings + call.settings, self.notes, *call.limits)
+        _core.prepare(self.handle)
+        self.notes[:] = call.notes  # those on the filters were given when they were added
+        sides = call.count, *_core.result_shape(self.handle, call.image)
+        self.axes = call.axes if "c" in call.axes or sides[3] == 1 else call.axes + "c"
+        self.shape = tuple([sides["nhwc".index(axis)] for axis in self.axes])
+        if call.out:
+            check_output(call.out, call.device, self.shape)
+        self.plans: dict[object, _core.Plan] = {}
+
+    def plan_for(
+        self, strides: tuple[int, ...], out_strides: tuple[int, ...], stream: int | None
+    ) -> "_core.Plan":
+        """A plan's runs take turns, so each stream gets its own."""
+        key, call = (strides, out_strides, stream), self.call
+        if plan := self.plans.get(key):
+            return plan
+        steps = along(call.axes, strides, 0), along(self.axes, out_strides, 0)
+        return keep(self.plans, key, _core.new_plan(self.handle, call.image, call.count, *steps))
 
 
 def check_output(out: Form, device: int, shape: tuple[int, ...]) -> None:

@@ -62,6 +62,8 @@ def as_text(value: Any) -> str:
 
 
 def as_number(value: Any, name: str) -> float:
+    if type(value) is float:
+        return value
     number = plain(value, name)
     number = number[0] if isinstance(number, tuple) and len(number) == 1 else number
     if not hasattr(number, "__float__"):
@@ -76,7 +78,7 @@ def as_mark(nodata: Any) -> float:
 
 
 def as_numbers(**values: Any) -> str:
-    return ",".join(str(as_number(value, name)) for name, value in values.items())
+    return ",".join([str(as_number(value, name)) for name, value in values.items()])
 
 
 def as_flag(value: Any, name: str) -> bool:
@@ -102,14 +104,10 @@ def as_settings(name: str, value: str | Weights | None, modifiers: Mapping[str, 
 
 def as_smoothing(name: str, numbers: str, sigma: Any, modifiers: Mapping[str, Any]) -> Settings:
     """The command refuses a sigma of 0 on both axes as a slip. Here it copies, as a box of radius 0 does."""
-    sigma_y, orders = (plain(modifiers.get(key), key) for key in ("sigma_y", "derivative"))
-    if (
-        as_number(sigma, "sigma") == 0
-        and not sigma_y
-        and orders in (None, (0, 0))
-        and modifiers.get("radius_y") is None
-    ):
-        return as_settings("blur", "0", {**modifiers, "sigma_y": None, "derivative": None})
+    if as_number(sigma, "sigma") == 0:
+        sigma_y, orders = (plain(modifiers.get(key), key) for key in ("sigma_y", "derivative"))
+        if not sigma_y and orders in (None, (0, 0)) and modifiers.get("radius_y") is None:
+            return as_settings("blur", "0", {**modifiers, "sigma_y": None, "derivative": None})
     return as_settings(name, numbers, modifiers)
 
 

@@ -172,7 +172,8 @@ static bool filter_image(Call *call, Source source, Source target, Error *error)
                     call->runner,
                     &sink,
                     call->report ? call->report : &(imgconv_report){0},
-                    .batch = batch_uses_device(batch) ? batch : NULL};
+                    .batch = batch_uses_device(batch) ? batch : NULL,
+                    .is_unreported = !call->report};
     return run_image(&run, error);
 }
 

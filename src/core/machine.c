@@ -104,7 +104,10 @@ int machine_threads(void) {
 }
 
 size_t machine_memory(void) {
-    const double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    static _Atomic double physical;
+    if (physical == 0) {
+        physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    }
     static Limit known;
     return (size_t)tighter(own_limit("memory", &known), physical);
 }

@@ -103,6 +103,8 @@ bool run_image(ImageRun *run, Error *error) {
     const Program *program = done ? runner_program(run->runner, error) : NULL;
     if (program) {
         note_findings(plan, run->sink, run->runner->notes);
+    }
+    if (program && !run->is_unreported) {
         describe(run, program);
     }
     return program != NULL;

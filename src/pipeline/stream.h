@@ -15,6 +15,7 @@ typedef struct {
     imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
     size_t used_memory;     /* the bytes held already; the bands get the rest of the job's memory */
     const Batch *batch;     /* NULL unless the source or the sink is in device memory */
+    bool is_unreported;     /* nobody reads the report, so its texts are left empty */
 } ImageRun;
 
 /* The time of a phase is its busy time divided by the threads that shared it. A GPU's times are summed. */

@@ -3,9 +3,17 @@
 
 #include <string.h>
 
+/* The first pixels are copied one by one, since a short memcpy of what was just stored waits for the stores.
+ */
 static void copy_repeatedly(size_t pixel, const uint8_t *from, uint8_t *to, size_t bytes) {
-    memcpy(to, from, pixel);
-    for (size_t done = pixel; done < bytes; done *= 2) {
+    enum { ONE_BY_ONE = 48 };
+    if (pixel == 1) {
+        memset(to, *from, bytes);
+        return;
+    }
+    const size_t pixels = MIN(bytes / pixel, ONE_BY_ONE);
+    strides_copy(to, (ptrdiff_t)pixel, from, 0, pixels, pixel);
+    for (size_t done = pixels * pixel; done < bytes; done *= 2) {
         memcpy(to + done, to, MIN(done, bytes - done));
     }
 }
