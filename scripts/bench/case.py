@@ -16,7 +16,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # The keys are the command's names for the sample types.
-TYPES = {"u8": "uint8", "u16": "uint16", "i64": "int64", "f32": "float32", "f64": "float64"}
+TYPES = {
+    f"{family[0]}{bits}": f"{family}{bits}"
+    for family, sizes in {"uint": (8, 16), "int": (16, 32, 64), "float": (16, 32, 64)}.items()
+    for bits in sizes
+}
 COLOURS = {1: "Grey", 3: "RGB", 4: "RGBA"}
 
 # These are the command's options for each kind of filter. No peer is raced on the measuring filters.
@@ -27,6 +31,7 @@ MEASURING = {
     "highpass": "--highpass={size} --bias=128",
     "ignore": "--gaussian={size} --border=ignore",
     "nodata": "--gaussian={size} --nodata=0",
+    "fill": "--gaussian={size} --nodata=0 --fill",
     "linear": "--gaussian={size} --linear",
 }
 KINDS = {
@@ -36,6 +41,8 @@ KINDS = {
     "sobel": "--sobel --border=replicate",
     **dict.fromkeys(["dense", "psf"], "--kernel={kernel} --normalize --border=replicate"),
     "dilated": "--kernel={kernel} --dilation=2 --border=wrap --anchor=0,0",
+    "spread": "--gaussian={size} --dilation=7",
+    "bank": "--kernel={kernel}",
     **MEASURING,
 }
 
@@ -46,6 +53,13 @@ def noise(image: Image) -> Array:
         return generator.random(image.shape).astype(image.dtype)
     limits = np.iinfo(image.dtype)
     return np.asarray(generator.integers(limits.min, limits.max, image.shape, image.dtype, endpoint=True))
+
+
+def with_holes(image: Image) -> Array:
+    """One sample in 200 is 0. A block of noise is repeated, which is far quicker than drawing all of it."""
+    block = noise(Image(image.type, 1, 1_000_003, 1))
+    block[0, np.random.default_rng(2).integers(0, block.size, block.size // 200)] = 0
+    return np.resize(block, image.shape)
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,7 @@ class Image:
     batch: tuple[int, ...] = ()  # These axes come before the rows.
     pattern: Callable[[Image], Array] = noise
     is_matrix: bool = False  # The command reads a matrix from a .npy file, as it does all floats.
+    is_planar: bool = False  # In memory each channel is a plane of its own. Only the library takes this.
 
     def __str__(self) -> str:
         return COLOURS[self.channels] + (self.type[1:] if self.dtype.kind == "u" else f" {self.dtype}")
@@ -94,7 +109,7 @@ class Filter:
 
     @property
     def radius(self) -> int:
-        if self.kind in ("gaussian", "unsharp", *MEASURING):
+        if self.kind in ("gaussian", "unsharp", "spread", *MEASURING):
             return math.ceil((4 if self.kind in ("derivative", "log") else 3) * self.size)
         return int(self.size if self.kind == "box" else self.size // 2)
 
@@ -119,8 +134,11 @@ class Filter:
         return np.asarray(weights / weights.sum(), np.float32)
 
     def save(self, header: str = "") -> Path:
-        path = SCRATCH / f"{self} {header}.mat"
-        np.savetxt(path, self.weights, fmt="%.17g", header=header, comments="")
+        path = SCRATCH / f"{self} {header}.{'npy' if self.kind == 'bank' else 'mat'}"
+        if self.kind == "bank":
+            np.save(path, self.weights)
+        else:
+            np.savetxt(path, self.weights, fmt="%.17g", header=header, comments="")
         return path
 
 
@@ -140,13 +158,16 @@ class Case:
         size, kernel = self.filter.size, self.filter.save() if self.filter.weights.size else None
         templates = KINDS[self.filter.kind].split()
         words = [word.format(size=size, narrower=size / 1.6, kernel=kernel) for word in templates]
-        conversion = ["--format=npy", f"--type={self.result_type}"] if self.result_type else []
+        conversion = (
+            ["--format=npy", f"--type={self.result_type}", "--no-rescale"] if self.result_type else []
+        )
         return [*words, *self.modifiers, *conversion]
 
     @property
     def result(self) -> Image:
         """The type and shape of the output."""
-        return replace(self.image, type=self.result_type or self.image.type)
+        channels = len(self.filter.weights) if self.filter.kind == "bank" else self.image.channels
+        return replace(self.image, type=self.result_type or self.image.type, channels=channels)
 
 
 def cases(image: Image, *filters: Filter, modifiers: tuple[str, ...] = ()) -> list[Case]:
@@ -162,6 +183,11 @@ def dense(side: int, bits: int = 8) -> Filter:
     weights = np.random.default_rng(side).integers(-largest // 4, largest, (side, side), endpoint=True)
     weights[weights == 0] = 1
     return Filter("dense", side, weights, "" if bits == 8 else f", {bits}-bit weights")
+
+
+def bank(side: int, outputs: int = 16) -> Filter:
+    """A bank makes each of its outputs from all three colours."""
+    return Filter("bank", side, np.random.default_rng(side).integers(-8, 9, (outputs, 3, side, side)))
 
 
 def psf(side: int) -> Filter:

@@ -30,7 +30,8 @@ def place(threads: int = 0) -> tuple[str, ...]:
 def saved(image: Image) -> Path:
     """Returns a file that holds the image. Those of one pattern and format share it, to spare the disk."""
     is_float = image.dtype.kind == "f"
-    suffix = "tif" if is_float and image.channels == 4 else "npy" if is_float or image.is_matrix else "pam"
+    is_array = image.dtype.kind != "u" or image.is_matrix
+    suffix = "tif" if is_float and image.channels == 4 else "npy" if is_array else "pam"
     path = SCRATCH / f"{image.pattern.__name__}.{suffix}"
     if held.get(path) == image:
         return path

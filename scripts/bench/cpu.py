@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Races imgconv's CPU back end against its peers, looks for its slow cases, and prints Markdown tables.
 
-The sections grid, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip install ipp),
-Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are installed.
+The sections grid, pairs, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip
+install ipp), Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are
+installed. LIBIMGCONV names the shared library, which grid and pairs call (default libimgconv.so).
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
 photograph of about 12 megapixels. The files of batch, about 5 GB, go under TMPDIR.
 """
@@ -22,6 +23,7 @@ SECTIONS = {
     **dict.fromkeys("everyday float32 rgb16 rgba large radii threads dilated".split(), "in_memory"),
     **dict.fromkeys(["process", "memory", "batch"], "programs"),
     "measuring": "measuring",
+    "pairs": "pairs",
     "grid": "grid",
 }
 
@@ -39,18 +41,24 @@ def parse_arguments() -> None:
         help="keep the grid's cells, and the rows of races in memory, that have every WORD;\n"
         "commas give alternatives: --only u8,u16 gaussian",
     )
-    parser.add_argument("--gpu", action="store_true", help="time the GPU back end, in grid and measuring")
+    parser.add_argument(
+        "--gpu", action="store_true", help="time the GPU back end, in grid, pairs and measuring"
+    )
     parser.add_argument("--share", type=float, default=1, help="the share of its files that batch filters")
     grid = parser.add_argument_group("the grid")
     grid.add_argument("--full", action="store_true", help="give every type and channel count every shape")
+    grid.add_argument("--quick", action="store_true", help="time only the algorithm that imgconv chooses")
+    grid.add_argument("--side", type=int, help="an image has this many pixels squared (default: 1000)")
     grid.add_argument("--csv", type=Path, metavar="FILE", help="write every cell to FILE")
     parser.parse_args(namespace=settings)
     settings.sections = settings.sections or [name for name in SECTIONS if name != "batch"]
     unknown = [name for name in settings.sections if name not in SECTIONS]
     if unknown or settings.rounds < 1 or settings.threads < 0:
         parser.error(f"no section {unknown[0]}" if unknown else "--rounds or --threads is too small")
-    if settings.gpu and not set(settings.sections) <= {"grid", "measuring"}:
-        parser.error("--gpu is for the sections grid and measuring")
+    if settings.side < 256:
+        parser.error("--side is at least 256")
+    if settings.gpu and not set(settings.sections) <= {"grid", "pairs", "measuring"}:
+        parser.error("--gpu is for the sections grid, pairs and measuring")
 
 
 def hold_to_avx2() -> None:

@@ -17,7 +17,7 @@ import device
 import library
 import numpy as np
 from case import Case, Filter, Image, samples
-from grid_cells import AXES, SHAPES, Cell, cells, neighbours
+from grid_cells import AXES, Cell, cells, neighbours, shapes
 from harness import BenchError, Row, cause, print_table, require, settings, show, show_ratio
 from race import take_turns
 
@@ -112,9 +112,19 @@ def glance_on_gpu(case: Case, names: Sequence[str]) -> Result:
     return result
 
 
+def glance_at_plan(case: Case) -> Result:
+    """Times only the chosen algorithm. A slow cell takes one turn, since a warm-up changes little there."""
+    plan = library.Plan(case)
+    algorithm, ms = plan.algorithm(), plan.turn()
+    return Result(ms if ms > TURN_MS else min(plan.turn() for _ in range(settings.rounds)), algorithm)
+
+
 def measure(case: Case, names: Sequence[str]) -> Result:
     """Takes a first look at every algorithm, and then races the usual one against those that seem faster."""
-    result = glance_on_gpu(case, names) if settings.gpu else glance_on_cpu(case, names)
+    if settings.quick or case.image.batch:
+        result = glance_at_plan(case)
+    else:
+        result = glance_on_gpu(case, names) if settings.gpu else glance_on_cpu(case, names)
 
     def turn(name: str) -> float:
         runs = repeats(TURN_MS, result.ms)
@@ -124,13 +134,13 @@ def measure(case: Case, names: Sequence[str]) -> Result:
         best = take_turns({name: functools.partial(turn, name) for name in ["", *suspects]})
         result.ms = min(result.ms, best.pop(""))
         result.rivals.update(best)
-    result.ns_per_sample = 1e6 * result.ms / math.prod(case.image.shape)
+    result.ns_per_sample = 1e6 * result.ms / math.prod(case.result.shape)
     return result
 
 
 def measure_all(wanted: Sequence[Cell]) -> dict[Cell, Result]:
     """Writes each cell to the CSV file as it goes. Each algorithm has a column for its time when forced."""
-    names, results = algorithm_names(), {}
+    names, results = [] if settings.quick else algorithm_names(), {}
     with open(settings.csv or os.devnull, "w", newline="") as file:
         table = csv.writer(file)
         table.writerow([*AXES, "ns_per_sample", "ms", "algorithm", "error", *sorted(names)])
@@ -189,16 +199,17 @@ def grid() -> None:
         others = [timed[other].ns_per_sample for *_, other in neighbours(cell, timed)]
         return timed[cell].ns_per_sample / min(others, default=math.inf)
 
-    shapes = ", ".join(f"{name} {width}x{height}" for name, (height, width) in SHAPES.items())
+    sizes = ", ".join(f"{name} {image.size}" for name, image in shapes().items())
     note = (
         f"Nanoseconds per sample on the {'GPU' if settings.gpu else 'CPU'}, of {len(results)} cells, at most "
         f"{ROWS_PER_FILTER} for a filter. Beside each is its plainer neighbour along every axis, and the "
-        f"ratio to it. Shapes: {shapes}."
+        f"ratio to it. Shapes: {sizes}."
     )
     print_table("Grid: the slowest cells", note, worst(timed, lambda cell: timed[cell].ns_per_sample))
     print_table("Grid: the steepest cliffs", "The same, by the largest ratio.", worst(timed, steepness))
-    rows = list(mischoices(timed))
-    note = f"In {len(rows)} cells the choice is at least {MISCHOICE - 1:.0%} slower than another algorithm."
-    print_table("Grid: the cost model", note, rows)
+    if not settings.quick:
+        rows = list(mischoices(timed))
+        note = f"In {len(rows)} cells the choice is at least {MISCHOICE - 1:.0%} slower than a rival."
+        print_table("Grid: the cost model", note, rows)
     if failures:
         print_table("Grid: cells without a time", "These failed or were given up.", failures)

@@ -32,7 +32,8 @@ class Settings(argparse.Namespace):
     rounds = 3
     isa = ""
     only: Sequence[str] = ()
-    gpu = full = False
+    gpu = full = quick = False
+    side = 1000
     csv: Path | None = None
 
 

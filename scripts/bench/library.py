@@ -1,17 +1,24 @@
-"""Calls libimgconv on device memory, for what neither the command nor the Python package can time.
+"""Calls libimgconv, for what neither the command nor the Python package can time.
 
-That is the cost of the C calls themselves, and the GPU's grid, where a process for each run would take hours.
+That is the cost of the C calls themselves, and the grid, where a process for each run would take hours.
 """
 
 import ctypes
-from ctypes import byref, c_char, c_double, c_int, c_size_t, c_void_p
+import functools
+import math
+import time
+from ctypes import byref, c_char, c_double, c_int, c_size_t, c_ssize_t, c_void_p
 
+import device
 import numpy as np
-from case import Case, Image
+from case import Array, Case, Image, samples
 from device import load
 from harness import require, settings
+from workspace import aligned
 
-TYPE_NUMBERS = {"u8": 0, "u16": 1, "i64": 3, "f32": 4, "f64": 5}  # These are the values of imgconv_type.
+# These are the values of imgconv_type.
+TYPE_NUMBERS = {"u8": 0, "u16": 1, "i32": 2, "i64": 3, "f32": 4, "f64": 5, "i16": 6, "f16": 7}
+TURN_MS, MOST_RUNS = 2, 100
 
 
 class ImageStruct(ctypes.Structure):
@@ -34,10 +41,12 @@ class Report(ctypes.Structure):
     ]
 
 
-def describe(image: Image, address: int, stride: int = 0) -> ImageStruct:
+def describe(image: Image, address: int, stride: int = 0, on_device: bool = True) -> ImageStruct:
     white = np.iinfo(image.dtype).max if image.dtype.kind == "u" else image.dtype.kind == "f"
     size = image.width, image.height, image.channels
-    return ImageStruct(address, stride, *size, TYPE_NUMBERS[image.type], white, image.channels == 4, True)
+    return ImageStruct(
+        address, stride, *size, TYPE_NUMBERS[image.type], white, image.channels == 4, on_device
+    )
 
 
 def call(function: str, *arguments: object) -> None:
@@ -63,3 +72,61 @@ def report(case: Case, source: ImageStruct, result: ImageStruct, *options: str) 
     finally:
         load(settings.library).imgconv_free(job)
     return found
+
+
+def steps(image: Image) -> ctypes.Array[c_ssize_t]:
+    """Returns the imgconv_steps of images that have no padding."""
+    size, pixels = image.dtype.itemsize, image.height * image.width
+    pixel, channel = (size, pixels * size) if image.is_planar else (image.channels * size, size)
+    return (c_ssize_t * 4)(pixels * image.channels * size, image.width * pixel, pixel, channel)
+
+
+@functools.lru_cache(maxsize=6)
+def memory_for(image: Image, is_result: bool) -> tuple[int, object]:
+    """Returns the address of the image's samples on the CPU or the GPU, and what keeps that address valid."""
+    values: Array = np.zeros(image.shape, image.dtype) if is_result else samples(image)
+    if settings.gpu:
+        on_gpu = device.DeviceImage(values.reshape(1, -1))
+        return on_gpu.pointer.value, on_gpu
+    copy = aligned(image.shape, image.dtype)
+    copy[:] = values
+    return copy.ctypes.data, copy
+
+
+class Plan:
+    """A case as a caller's plan, on images without padding. Its time includes any change of their layout."""
+
+    def __init__(self, case: Case) -> None:
+        self.case, self.handle, self.runs = case, c_void_p(), 1
+        self.memory = memory_for(case.image, False), memory_for(case.result, True)
+        self.options = f"--backend={'gpu' if settings.gpu else 'cpu'}", f"--threads={settings.threads}"
+        self.images = [
+            describe(image, address, on_device=settings.gpu)
+            for image, (address, _) in zip((case.image, case.result), self.memory)
+        ]
+        job = new_job(case, *self.options)
+        layout = math.prod(case.image.batch), steps(case.image), steps(case.result)
+        try:
+            call("imgconv_plan_new", job, byref(self.images[0]), *layout, byref(self.handle))
+        finally:
+            load(settings.library).imgconv_free(job)
+
+    def __del__(self) -> None:
+        load(settings.library).imgconv_plan_free(self.handle)
+
+    def algorithm(self) -> str:
+        """A plan gives no report, so this filters the image once more. A batch has no such call."""
+        if self.case.image.batch:
+            return "-"
+        return str(report(self.case, self.images[0], self.images[1], *self.options).algorithm.decode())
+
+    def turn(self) -> float:
+        """Returns the milliseconds of a run. The first turn has one run, and later ones fill TURN_MS."""
+        addresses, start = [c_void_p(image.pixels) for image in self.images], time.perf_counter()
+        for _ in range(self.runs):
+            call("imgconv_plan_run", self.handle, *addresses, None)
+        if settings.gpu:
+            device.call("cuCtxSynchronize")
+        ms = 1e3 * (time.perf_counter() - start) / self.runs
+        self.runs = min(math.ceil(TURN_MS / ms), MOST_RUNS)
+        return ms

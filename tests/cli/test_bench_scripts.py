@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from science import import_or_skip
-from support import ROOT, CliTest, needs_programs
+from support import IMGCONV, ROOT, CliTest, needs_programs
 
 import_or_skip("numpy")
 sys.path.append(str(ROOT / "scripts/bench"))
@@ -90,6 +90,16 @@ class Scripts(CliTest):
         lines = [f'_Static_assert({fact} == {value}, "{fact}");' for fact, value in facts.items()]
         Path("facts.c").write_text("\n".join(['#include "imgconv.h"', *lines]))
         self.command("cc", "-fsyntax-only", "-I", ROOT / "src", "facts.c")
+
+    def test_a_quick_grid_times_batches_and_pairs_of_types(self):
+        libraries = sorted(Path(IMGCONV).resolve().parent.glob("libimgconv.so.*"))
+        if not libraries:
+            self.skipTest("the shared library is not built")
+        options = "--only", "u8,u8-i16", "square,planes-32", "sobel,bank", "--side=256", "--csv=cells.csv"
+        script = sys.executable, ROOT / "scripts/bench/cpu.py", "grid", "--quick"
+        self.command("env", f"LIBIMGCONV={libraries[-1]}", *script, *options)
+        cells = list(csv.DictReader(Path("cells.csv").read_text().splitlines()))
+        self.assertEqual([cell["error"] for cell in cells], [""] * 9)
 
     def test_the_grid_times_the_chosen_cells(self):
         options = "--only", "u8,u8-f32", "grey", "tiny", "7x7", "--full", "--rounds=1", "--csv=cells.csv"
