@@ -164,7 +164,7 @@ class Call:
         flags = {
             "fill": fill,
             "linear": linear,
-            "unrounded": as_flag(unrounded, "unrounded") or has_signed_filter,
+            "unrounded": as_flag(unrounded, "unrounded") or (has_signed_filter and "int" in self.dtype),
             "no-rescale": values["type"] is not None,
         }
         options: list[Setting] = [(name, str(value)) for name, value in values.items() if value is not None]

@@ -123,10 +123,10 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
     }
     run.source = source_at_strides(&placement.format, image->pixels, &placement.strides);
     run.format = run.format ? run.format : format_named(image->maxval ? "pnm" : "txt");
-    Sink sink = {.from = run.source.format};
+    Sink sink = {.from = run.source.format, .set = cpu_default_instruction_set(error)};
     imgconv_report unread = {0};
     const bool saved =
-        file_run_begin_output(&run, &sink, error) &&
+        sink.set && file_run_begin_output(&run, &sink, error) &&
         stream_image(&(ImageRun){job, &run.source, NULL, &sink, &unread, .used_memory = sink_memory(&sink)},
                      error) &&
         file_run_end_output(&run, &sink, error) && file_run_commit(&run, error);

@@ -265,7 +265,7 @@ static const Row rows[] = {
 
     {GROUP_OUTPUT, {"format", 0, "EXT", "output format, whatever the output's name"}, .set = set_format},
     {GROUP_OUTPUT,
-     {"type", 0, "TYPE", "output samples: u8, u16, i16, i32, i64, f16, f32 or f64"},
+     {"type", 0, "TYPE", "output samples: u8, u16, i16, i32, i64, f16, bf16, f32\nor f64"},
      .set = set_type},
     {GROUP_OUTPUT,
      {"no-rescale", 0, NULL, "with --type u8 or u16: keep the values, rounded and clamped"},

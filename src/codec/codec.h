@@ -16,14 +16,15 @@ enum {
     HOLDS_16_BITS = 1 << 5,
     HOLDS_ANY_MAXVAL = 1 << 6,
     HOLDS_F32 = 1 << 7,
-    HOLDS_ANY_TYPE = 1 << 8, /* a format without this is for pictures only */
+    HOLDS_ANY_TYPE = 1 << 8, /* but for 16-bit floats; a format without this is for pictures only */
     HOLDS_DATA = 1 << 9,     /* its numbers have no scale, as in text and .npy */
     HOLDS_FRAMES = 1 << 10,
     HOLDS_ALPHA_ANYWHERE = 1 << 11,
     FORMS_STREAMS = 1 << 12, /* whole files may follow each other, though most programs read only the first */
     HOLDS_GZIP = 1 << 13,    /* gzip wraps the whole file */
     HOLDS_MASK = 1 << 14,
-    MARKS_FLOATS_WITH_NAN = 1 << 15 /* it can declare no other value for a missing float */
+    MARKS_FLOATS_WITH_NAN = 1 << 15, /* it can declare no other value for a missing float */
+    HOLDS_F16 = 1 << 16
 };
 
 typedef struct Decoder Decoder;

@@ -15,8 +15,8 @@ enum {
     NUMBERS = GREY_OR_COLOUR | HOLDS_ANY_CHANNELS | HOLDS_ANY_TYPE,
     STACKS = NUMBERS | HOLDS_16_BITS | HOLDS_FRAMES,
     FITS = STACKS | MARKS_FLOATS_WITH_NAN,
-    TIFF = STACKS | HOLDS_ALPHA | HOLDS_ALPHA_ANYWHERE | HOLDS_MASK,
-    DATA = NUMBERS | HOLDS_DATA
+    TIFF = STACKS | HOLDS_ALPHA | HOLDS_ALPHA_ANYWHERE | HOLDS_MASK | HOLDS_F16,
+    DATA = NUMBERS | HOLDS_DATA | HOLDS_F16
 };
 
 enum {
@@ -123,6 +123,9 @@ static void fit_channels(unsigned holds, ImageFormat *image) {
 
 static void fit_samples(unsigned holds, ImageFormat *image) {
     const bool is_picture = image->maxval > 0, is_float = sample_is_float(image->type);
+    if (image->type != IMGCONV_F16 || !(holds & HOLDS_F16)) {
+        image->type = sample_summed_as(image->type);
+    }
     if (holds & HOLDS_DATA) {
         image->maxval = 0;
     } else if ((holds & HOLDS_ANY_TYPE) && (!is_picture || is_float)) {

@@ -223,11 +223,28 @@ size_t holes_memory(const Holes *holes) {
 DEFINE_FIND_STRAY(find_stray_float, float, int32_t)
 DEFINE_FIND_STRAY(find_stray_double, double, int64_t)
 
+/* Adding 0x3FF to the size of a float16 carries into its sign just if it is a NaN. Four are tested at once.
+ */
+static bool find_nan_f16(const uint8_t *row, size_t count) {
+    const uint64_t each = 0x0001000100010001;
+    uint64_t carried = 0;
+    for (size_t at = 0; at < 2 * count; at += sizeof carried) {
+        uint64_t four = 0;
+        at + sizeof four <= 2 * count ? memcpy(&four, row + at, sizeof four)
+                                      : memcpy(&four, row + at, 2 * count - at);
+        carried |= (four & 0x7FFF * each) + 0x3FF * each;
+    }
+    return (carried & 0x8000 * each) != 0;
+}
+
 /* For a row of floats whose channels have one mark, or none. */
 static bool has_stray(const Holes *holes, const uint8_t *row) {
     const size_t count = row_samples(&holes->format);
     const double mark = holes->is_marked ? holes->mark : 0,
                  gap = isinf(mark) ? 0 : fabs(mark) * holes->tolerance;
+    if (holes->format.type == IMGCONV_F16) { /* no other value is as near to the mark as the gap */
+        return find_nan_f16(row, count);
+    }
     return holes->format.type == IMGCONV_F32 ? find_stray_float(row, count, (float)mark, (float)gap)
                                              : find_stray_double(row, count, mark, gap);
 }

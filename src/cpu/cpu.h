@@ -61,6 +61,13 @@ const CpuProfile *cpu_profile(const CpuConvolution *prepared);
 bool cpu_convolve(const CpuConvolution *prepared, const Rows *in, const Rows *source, const Rows *out,
                   bool out_is_cold, Buffer *scratch, Error *error);
 
+/* Skips samples that lie from `low` to `high`, a few vectors at a time, from sample `first` of a row of
+ * `count`. Returns the index at which it stopped. The samples from there to the next multiple of SKIPPED_RUN
+ * are unchecked. */
+enum { SKIPPED_RUN = 256 };
+size_t cpu_skip_within(const InstructionSet *set, SampleType type, const uint8_t *row, size_t first,
+                       size_t count, double low, double high);
+
 /* A load or an ending by itself. `out` shares no memory with the other rows. */
 void cpu_load(const InstructionSet *set, const Load *load, const Rows *in, const Rows *out);
 void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source, const Rows *sums,

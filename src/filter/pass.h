@@ -68,6 +68,14 @@ SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
     return planes * (size_t)pass->width * (size_t)pass->height;
 }
 
+SHARED_INLINE bool has_negative_weight(const Pass *pass) {
+    bool found = false;
+    for (size_t i = 0; pass->whole && i < pass_weight_count(pass); i++) {
+        found |= pass->whole[i] < 0;
+    }
+    return found;
+}
+
 /* Whether whole weights of both signs, on samples that are not negative, give results that fit 16 bits. */
 SHARED_INLINE bool has_signed_word_sums(const Pass *pass) {
     int64_t above = 0, below = 0;

@@ -96,8 +96,8 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
         RESULT_PICTURE,
         last_filters_type(plan, options->type),
         .in_doubles = options->has_type && options->type == IMGCONV_F64,
-        .in_singles =
-            options->has_type && sample_summed_as(options->type) == IMGCONV_F32 && !planner->light_white,
+        .in_singles = options->has_type && sample_summed_as(options->type) == IMGCONV_F32 &&
+                      !planner->light_white && (is_last || !options->keeps_doubles),
         .crop = is_last ? options->crop : (Size){0},
         .level = planner->light_white ? (double)planner->light_white / planner->picture.maxval : 1,
         .centre = is_last && options->centres ? mid_grey(planner) : 0,

@@ -11,7 +11,8 @@ typedef struct {
     SampleType type;
     Size crop; /* 0 for none */
     bool in_linear_light, unrounded;
-    bool centres; /* the last filter gets the bias that turns 0 into mid-grey */
+    bool keeps_doubles; /* a chain on integers has F64 between its filters, even if its result is F32 */
+    bool centres;       /* the last filter gets the bias that turns 0 into mid-grey */
     bool has_no_data, fills;
     /* no_data lies outside the samples' range, so a data result is marked with NaN or its least value. */
     bool mark_is_spare;

@@ -38,18 +38,11 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
     return true;
 }
 
-void convert_row(const Conversion *given, const uint8_t *in, uint8_t *out) {
+static void convert_channels(const Conversion *given, const uint8_t *in, uint8_t *out) {
     const Conversion change = *given; /* a copy, which stores to `out` cannot change */
     const ImageFormat *from = &change.from, *to = &change.to;
     const double *mark = change.missing.is_marked ? &change.missing.in : NULL;
     const double white = change.white, new_white = change.new_white;
-    if (from->channels == to->channels) {
-        for (size_t i = 0; i < row_samples(from); i++) {
-            convert_sample(&change, in, out, i,
-                           mark && from->has_alpha && (i + 1) % (size_t)from->channels == 0);
-        }
-        return;
-    }
     const int to_colours = to->channels - ends_in_alpha(to);
     for (size_t x = 0; x < (size_t)from->width; x++) {
         const size_t source = x * (size_t)from->channels, target = x * (size_t)to->channels;
@@ -76,5 +69,18 @@ void convert_row(const Conversion *given, const uint8_t *in, uint8_t *out) {
         if (ends_in_alpha(to)) {
             conversion_store(&change, out, target + to_colours, alpha * new_white / white);
         }
+    }
+}
+
+void convert_rows(const InstructionSet *set, const Conversion *conversion, const Rows *in, const Rows *out) {
+    const ImageFormat *from = &conversion->from, *to = &conversion->to;
+    if (from->channels == to->channels) {
+        Load load = {LOAD_CONVERT, *from, *to, .conversion = *conversion};
+        load.conversion.to.has_alpha = from->has_alpha; /* a format may take a last band for alpha */
+        cpu_load(set, &load, in, out);
+        return;
+    }
+    for (int y = out->first; y < out->first + out->count; y++) {
+        convert_channels(conversion, row_at(in, y, from->height), row_at(out, y, to->height));
     }
 }

@@ -1,7 +1,7 @@
 /* Fitting a result to what the output can hold. */
 #pragma once
 
-#include "filter/loads/conversion.h"
+#include "cpu/cpu.h"
 
 bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
 
@@ -11,4 +11,4 @@ bool conversion_check(const ImageFormat *from, const ImageFormat *to, const char
 
 /* Alpha is dropped over white, colour becomes Rec. 601 luma, and samples are rescaled if both sides have a
  * maxval. */
-void convert_row(const Conversion *given, const uint8_t *in, uint8_t *out);
+void convert_rows(const InstructionSet *set, const Conversion *conversion, const Rows *in, const Rows *out);

@@ -11,15 +11,25 @@ Range range_join(Range a, Range b) {
                    a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
 }
 
-/* A sample between `from` and `to` can change nothing but the count, so most take just two comparisons. */
-static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *format, const double *mark,
-                    const uint8_t *row) {
+static void find_known(const Range *range, const RangeWatch *watch, double *from, double *to) {
+    *from = range->has_fractions || range->high >= 2 ? MAX(range->low, watch->least) : INFINITY;
+    *to = MIN(range->high, watch->most - 0.5);
+}
+
+/* A sample between `from` and `to` can change nothing but the count, so most are skipped. */
+static void add_row(Range *total, const RangeWatch *watch, const InstructionSet *set,
+                    const ImageFormat *format, const double *mark, const uint8_t *row) {
     const size_t channels = (size_t)format->channels, count = row_samples(format);
     const SampleType type = format->type;
     Range range = *total;
-    double from = INFINITY, to = -INFINITY;
+    double from, to;
+    find_known(&range, watch, &from, &to);
     range.count += (long long)(count - (format->has_alpha ? (size_t)format->width : 0));
     for (size_t i = 0; i < count; i++) {
+        if (i % SKIPPED_RUN == 0 && !(mark && *mark >= from && *mark <= to) &&
+            (i = cpu_skip_within(set, type, row, i, count, from, to)) == count) {
+            break;
+        }
         const double value = load_real(row, type, i);
         if (value >= from && value <= to && !(mark && value == *mark)) {
             continue;
@@ -34,19 +44,19 @@ static void add_row(Range *total, const RangeWatch *watch, const ImageFormat *fo
         range.below += value < watch->least;
         range.above += value >= watch->most;
         range.has_fractions |= fabs(value) < 2 && value != (int)value;
-        from = range.has_fractions || range.high >= 2 ? MAX(range.low, watch->least) : from;
-        to = MIN(range.high, watch->most - 0.5);
+        find_known(&range, watch, &from, &to);
     }
     *total = range;
 }
 
-void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows) {
+void range_watch_rows(RangeWatch *watch, const InstructionSet *set, const ImageFormat *format,
+                      const double *mark, const Rows *rows) {
     /* Of each group of rows the middle one is watched, which is more typical than the image's top edge. */
     const int interval = watch->row_interval, middle = MIN(interval, format->height) / 2;
     Range own = {.low = INFINITY, .high = -INFINITY};
     for (int y = rows->first; interval > 0 && y < rows->first + rows->count; y++) {
         if (y % interval == middle) {
-            add_row(&own, watch, format, mark, row_at(rows, y, format->height));
+            add_row(&own, watch, set, format, mark, row_at(rows, y, format->height));
         }
     }
     if (own.count > 0) {

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "core/image.h"
+#include "cpu/cpu.h"
 
 typedef struct {
     double low, high;              /* the least and greatest finite value, if `count` is not 0 */
@@ -20,7 +20,8 @@ typedef struct {
 
 /* Adds rows to the range, on any thread. Alpha, NaN and samples of `mark`, which may be NULL, do not count.
  */
-void range_watch_rows(RangeWatch *watch, const ImageFormat *format, const double *mark, const Rows *rows);
+void range_watch_rows(RangeWatch *watch, const InstructionSet *set, const ImageFormat *format,
+                      const double *mark, const Rows *rows);
 
 Range range_join(Range a, Range b);
 

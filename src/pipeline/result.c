@@ -81,6 +81,7 @@ static PlanOptions asked_options(const Job *job, const FileFormat *format) {
                          .crop = job->crop,
                          .in_linear_light = job->in_linear_light,
                          .unrounded = job->unrounded,
+                         .keeps_doubles = job->unrounded,
                          .has_no_data = job->has_no_data,
                          .fills = job->fills,
                          .marks_floats_with_nan = format && (format->holds & MARKS_FLOATS_WITH_NAN),

@@ -52,6 +52,7 @@ static double clamped_from(const Sink *sink) {
 
 static void choose_watches(const Job *job, const Source *source, const Plan *plan, Sink *sink) {
     sink->mark = plan_mark(plan);
+    sink->set = job->backend.instruction_set;
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (sink->watch.row_interval == 0) {
         sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(sink);

@@ -93,10 +93,16 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     /* Where the lowest value marks missing samples, others are clamped to the next. */
     const int64_t high = change.high - (sink->mark && change.missing.out == (double)change.high),
                   low = change.low + (sink->mark && change.missing.out == (double)change.low);
+    const size_t count = row_samples(format);
     bool reached = false;
     for (int y = 0; y < rows->count; y++) {
-        for (size_t i = 0; i < row_samples(format); i++) {
-            const int64_t value = load_whole(rows->data + (size_t)y * rows->stride, format->type, i);
+        const uint8_t *row = rows->data + (size_t)y * rows->stride;
+        for (size_t i = 0; i < count; i++) {
+            if (i % SKIPPED_RUN == 0 && (i = cpu_skip_within(sink->set, format->type, row, i, count,
+                                                             (double)low + 1, (double)high - 1)) == count) {
+                break;
+            }
+            const int64_t value = load_whole(row, format->type, i);
             reached |= value == high || value == low;
         }
     }
@@ -144,18 +150,16 @@ static bool convert_band(const Sink *sink, Workspace *workspace, Rows *rows, Err
         return false;
     }
     const Conversion change = sink_conversion(sink);
-    for (int y = rows->first; y < rows->first + rows->count; y++) {
-        convert_row(&change, row_at(rows, y, height), row_at(&converted, y, height));
-        if (sink->alpha_at > 0) {
-            row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
-        }
+    convert_rows(sink->set, &change, rows, &converted);
+    for (int y = rows->first; sink->alpha_at > 0 && y < rows->first + rows->count; y++) {
+        row_move_channel(&sink->to, row_at(&converted, y, height), sink->to.channels - 1, sink->alpha_at);
     }
     *rows = converted;
     return true;
 }
 
 bool sink_encode(Sink *sink, Workspace *workspace, Rows *rows, Error *error) {
-    range_watch_rows(&sink->watch, &sink->from, sink->mark, rows);
+    range_watch_rows(&sink->watch, sink->set, &sink->from, sink->mark, rows);
     if (sink->writes_mask) {
         write_mask(sink, rows);
     }
@@ -165,7 +169,7 @@ bool sink_encode(Sink *sink, Workspace *workspace, Rows *rows, Error *error) {
     if (converts(sink) && !convert_band(sink, workspace, rows, error)) {
         return false;
     }
-    if (sink->watches_limits) {
+    if (sink->watches_limits && !sink->reached_limit) {
         watch_limits(sink, rows);
     }
     const Strides packed = strides_of_rows(&sink->to, rows->stride, 0);

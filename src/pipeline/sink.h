@@ -26,12 +26,13 @@ typedef struct {
     bool drops_mark;    /* the output will not declare the mark, so valid samples need not avoid it */
     bool writes_mask;   /* the writer gets a mask of the holes */
     int alpha_at;       /* if not 0, the last channel is moved to this index */
-    Writer *writer;     /* or NULL */
-    Rows memory;        /* the caller's rows, if `data` is set */
-    const Strides *strides; /* NULL unless the samples at memory.data do not lie in plain rows */
-    Checksum *checksum;     /* or NULL */
-    RangeWatch watch;       /* gathers the range of the samples of `from` */
-    bool watches_limits;    /* looks for samples at either end of the signed type of `to` */
+    const InstructionSet *set; /* converts and watches the samples */
+    Writer *writer;            /* or NULL */
+    Rows memory;               /* the caller's rows, if `data` is set */
+    const Strides *strides;    /* NULL unless the samples at memory.data do not lie in plain rows */
+    Checksum *checksum;        /* or NULL */
+    RangeWatch watch;          /* gathers the range of the samples of `from` */
+    bool watches_limits;       /* looks for samples at either end of the signed type of `to` */
     bool watches_nan;
     atomic_bool reached_limit, met_nan; /* what watches_limits and watches_nan found */
 } Sink;

@@ -72,7 +72,7 @@ class Docs(CliTest):
         self.assertEqual(self.bash_offers("a.png", "--border", "=", "re"), {"replicate", "reflect101"})
         self.assertEqual(self.bash_offers("a.png", "--backend", "gpu-s"), {"gpu-shared"})
         self.assertEqual(self.bash_offers("-k", "sharp"), {"sharpen", "sharpen5", "sharpen11", "sharp.png"})
-        self.assertEqual(self.bash_offers("generate", "--type", "f"), {"f32", "f64"})
+        self.assertEqual(self.bash_offers("generate", "--type", "f"), {"f16", "f32", "f64"})
 
     @needs_programs("zsh")
     def test_zsh_completion(self):

@@ -11,7 +11,7 @@ static void choose_physical_type(FitsSamples *samples) {
     const int bits = bitpix_of(samples->stored);
     const double scale = samples->scale, zero = samples->zero;
     const double reach = ldexp(fabs(scale), bits - (bits > 8)) + fabs(zero);
-    if (bits < 0 || (scale == 1 && zero == 0 && bits != 16)) {
+    if (bits < 0 || (scale == 1 && zero == 0)) {
         samples->physical = samples->stored;
     } else if (scale == 1 && zero == UNSIGNED_ZERO && bits == 16) {
         samples->physical = IMGCONV_U16;

@@ -1,7 +1,5 @@
 #include "codec/io/stored.h"
 
-#include <math.h>
-
 StoredType stored_type_of(SampleType type) {
     return (StoredType){(char)(sample_is_float(type)      ? 'f'
                                : sample_is_unsigned(type) ? 'u'
@@ -11,14 +9,6 @@ StoredType stored_type_of(SampleType type) {
 
 bool is_stored_as(StoredType stored, SampleType type) {
     return stored.kind == stored_type_of(type).kind && stored.size == sample_size(type);
-}
-
-static double half_to_double(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                        : exponent == 0 ? ldexp(fraction, -24)
-                                        : ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
 }
 
 static int64_t whole_at(StoredType stored, const void *from, size_t i) {
@@ -43,7 +33,7 @@ static inline __attribute__((always_inline)) void widen(StoredType stored, const
         } else {
             store_real(to, type, i * stride,
                        stored.kind != 'f' ? (double)whole_at(stored, from, i)
-                       : stored.size == 2 ? half_to_double(((const uint16_t *)from)[i])
+                       : stored.size == 2 ? f16_to_float(((const uint16_t *)from)[i])
                        : stored.size == 4 ? ((const float *)from)[i]
                                           : ((const double *)from)[i]);
         }

@@ -8,6 +8,31 @@
 
 enum { SCAN_LENGTH = 4096, PIECE_BYTES = 32 << 10, MOST_COLOUR_CHANNELS = 4 };
 
+/* Widens the range to hold the elements from `first`. It holds 0 already, so a short piece is filled up with
+ * zeros, and the compiler can vectorise the loop. */
+static bool scan_piece(Input *input, const NpyArray *array, uint64_t first, WholeRange *range, Error *error) {
+    const size_t count = MIN(array->count - first, SCAN_LENGTH);
+    if (array->element.size > 2 && !is_stored_as(array->element, IMGCONV_I32)) {
+        int64_t values[SCAN_LENGTH];
+        const bool was_read = npy_read_elements(input, array, first, count, IMGCONV_I64, values, error);
+        range_include(range, values, was_read ? count : 0);
+        return was_read;
+    }
+    const bool is_wide = array->element.size > 2;
+    int32_t ints[SCAN_LENGTH] = {0}, low = 0, high = 0;
+    int16_t words[SCAN_LENGTH] = {0};
+    if (!npy_read_elements(input, array, first, count, is_wide ? IMGCONV_I32 : IMGCONV_I16,
+                           is_wide ? (void *)ints : words, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < SCAN_LENGTH; i++) {
+        low = MIN(low, ints[i] + words[i]);
+        high = MAX(high, ints[i] + words[i]);
+    }
+    range_include(range, (int64_t[]){low, high}, 2);
+    return true;
+}
+
 /* One pass over a file finds the true range, so that small values reach the narrow kernels. */
 static bool find_range(Input *input, const NpyArray *array, WholeRange *range, Error *error) {
     if (!input->seekable) {
@@ -17,12 +42,9 @@ static bool find_range(Input *input, const NpyArray *array, WholeRange *range, E
         return true;
     }
     for (uint64_t done = 0; done < array->count; done += SCAN_LENGTH) {
-        int64_t values[SCAN_LENGTH];
-        const size_t piece = MIN(array->count - done, SCAN_LENGTH);
-        if (!npy_read_elements(input, array, done, piece, IMGCONV_I64, values, error)) {
+        if (!scan_piece(input, array, done, range, error)) {
             return false;
         }
-        range_include(range, values, piece);
     }
     return true;
 }
@@ -60,7 +82,9 @@ static bool open_array(Reader *reader, Error *error) {
         reader_leave_out(reader, "what follows the first array is left out");
     }
     const bool is_picture = array->element.kind == 'u' && array->element.size <= 2;
-    SampleType type = array->element.size == 8 ? IMGCONV_F64 : IMGCONV_F32;
+    SampleType type = array->element.size == 8   ? IMGCONV_F64
+                      : array->element.size == 4 ? IMGCONV_F32
+                                                 : IMGCONV_F16;
     if (is_picture) {
         type = array->element.size == 1 ? IMGCONV_U8 : IMGCONV_U16;
     } else if (array->element.kind != 'f') {
@@ -68,7 +92,7 @@ static bool open_array(Reader *reader, Error *error) {
         if (!find_range(&reader->input, array, &range, error)) {
             return false;
         }
-        type = range_type(range);
+        type = array->element.size == 2 ? IMGCONV_I16 : range_type(range);
         info->magnitude = range_magnitude(range);
         info->type_magnitude = array->element.kind == 'b' ? 1
                                : array->element.size == 1 ? -INT8_MIN

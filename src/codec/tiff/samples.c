@@ -15,14 +15,16 @@ bool tiff_choose_type(TiffSamples *samples, Error *error) {
     ImageFormat *format = &samples->unpacked;
     const int bits = samples->bits;
     if (samples->is_float && (bits == 16 || bits == 32 || bits == 64)) {
-        format->type = bits == 64 ? IMGCONV_F64 : IMGCONV_F32;
+        format->type = bits == 64 ? IMGCONV_F64 : bits == 32 ? IMGCONV_F32 : IMGCONV_F16;
         format->maxval = 1;
     } else if (!samples->is_float && !samples->is_signed && bits >= 1 && bits <= 16) {
         format->type = bits > 8 ? IMGCONV_U16 : IMGCONV_U8;
         format->maxval = (1 << bits) - 1;
     } else if (!samples->is_float &&
                (bits == 8 || bits == 16 || bits == 32 || (bits == 64 && samples->is_signed))) {
-        format->type = bits == 64 || !samples->is_signed ? IMGCONV_I64 : IMGCONV_I32;
+        format->type = bits == 64 || !samples->is_signed ? IMGCONV_I64
+                       : bits == 32                      ? IMGCONV_I32
+                                                         : IMGCONV_I16;
         samples->premultiplied = samples->white_is_zero = false;
     } else {
         return FAIL(error, "TIFF with %d-bit %s samples is not supported", bits,
@@ -68,8 +70,7 @@ void tiff_unpack(const TiffSamples *samples, uint8_t *to, size_t stride, const u
     } else if (bits == 8 * size) {
         strides_copy(to, (ptrdiff_t)(stride * size), stored, (ptrdiff_t)size, count, size);
     } else if (bits % 8 == 0) {
-        const char kind = (char)(samples->is_float ? 'f' : samples->is_signed ? 'i' : 'u');
-        widen_stored((StoredType){kind, bits / 8}, stored, type, to, stride, count);
+        widen_stored((StoredType){samples->is_signed ? 'i' : 'u', bits / 8}, stored, type, to, stride, count);
     } else {
         for (size_t i = 0; i < count; i++) {
             const size_t first = i * bits / 8, end = (i + 1) * bits;

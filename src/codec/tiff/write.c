@@ -30,7 +30,8 @@ static const Page *current_page(const Writer *writer) {
 }
 
 static bool is_predicted(const Page *page) {
-    return page->effort > 0 && page->model != MODEL_MASK && sample_size(page->image.type) <= 2;
+    return page->effort > 0 && page->model != MODEL_MASK && sample_size(page->image.type) <= 2 &&
+           !sample_is_float(page->image.type);
 }
 
 static bool emit(Writer *writer, const void *bytes, size_t size, Error *error) {

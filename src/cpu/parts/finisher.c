@@ -29,12 +29,6 @@ static void choose_int_division(Finisher *finisher) {
 
 static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     Finish *finish = &finisher->finish;
-    if (finisher->out == IMGCONV_I16 && finish->divisor < (int64_t)1 << 46) {
-        finisher->flip = flip_to_unsigned(IMGCONV_I16);
-        finish->offset += finisher->flip * finish->divisor;
-        finish->low += finisher->flip;
-        finish->high += finisher->flip;
-    }
     const uint64_t numerator_bound = (uint64_t)sum_bound + (uint64_t)llabs(finish->offset);
     finisher->scale = 1 / (double)finish->divisor;
     /* The argument for FINISH_RECIPROCAL holds for doubles too, with 29 more bits. */
@@ -70,11 +64,30 @@ static FinishMethod method_for_floats(const Finisher *finisher, int64_t sum_boun
                                                                              : FINISH_DOUBLES;
 }
 
+/* The fast methods clamp to an unsigned range. Results for I16 are raised into that range, unless none is
+ * negative, or the raised numerators would be too long. */
+static void finish_as_unsigned(const Pass *pass, Finisher *finisher) {
+    Finish *finish = &finisher->finish;
+    if (sample_is_unsigned(pass->in.type) && !has_negative_weight(pass) && finish->offset >= 0) {
+        finisher->out = IMGCONV_U16;
+        finish->low = 0;
+    } else if (MAX(pass->sum_bound, llabs(finish->offset)) < DOUBLE_SUM_LIMIT / 32 &&
+               finish->divisor < DOUBLE_SUM_LIMIT >> 20) {
+        finisher->flip = flip_to_unsigned(IMGCONV_I16);
+        finish->offset += finisher->flip * finish->divisor;
+        finish->low += finisher->flip;
+        finish->high += finisher->flip;
+    }
+}
+
 Finisher choose_finisher(const Pass *pass, SampleType sum_type) {
     Finisher finisher = {.sum = sum_type, .out = pass->out.type, .finish = pass->finish};
     if (sample_is_float(pass->out.type)) {
         finisher.method = method_for_floats(&finisher, pass->sum_bound);
     } else {
+        if (pass->out.type == IMGCONV_I16) {
+            finish_as_unsigned(pass, &finisher);
+        }
         choose_whole(&finisher, pass->sum_bound);
     }
     return finisher;

@@ -1,11 +1,32 @@
 /* Running loads and endings over spans and rows. The instruction set's kernel does the work if it has one for
  * the case, and otherwise the scalar definition does. */
+#include <string.h>
+
 #include "cpu/algorithm.h"
 
 enum { PIECE = 2048 }; /* samples that stay in the first-level cache between finishing and the ending */
 
+/* A span that is shorter than a block goes through the kernels in a copy, unless it has fewer samples than
+ * this. */
+enum { FEWEST_PADDED = 4 };
+
+typedef struct {
+    _Alignas(64) uint8_t bytes[BLOCK_WIDTH * sizeof(double)];
+} Block;
+
+static const uint8_t *padded(Block *block, const uint8_t *samples, SampleType type, size_t count) {
+    memset(block, 0, BLOCK_WIDTH * sample_size(type));
+    return memcpy(block, samples, count * sample_size(type));
+}
+
 void load_span(const InstructionSet *set, const Load *load, const uint8_t *from, uint8_t *to, size_t count) {
     const size_t channels = (size_t)load->out.channels;
+    Block in, out;
+    if (count >= FEWEST_PADDED && count < BLOCK_WIDTH &&
+        set->load(load, padded(&in, from, load->in.type, count), out.bytes, BLOCK_WIDTH)) {
+        memcpy(to, out.bytes, count * sample_size(load->out.type));
+        return;
+    }
     if (count < BLOCK_WIDTH || !set->load(load, from, to, count - count % BLOCK_WIDTH)) {
         for (size_t pixel = 0; pixel < count; pixel += channels) {
             for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
@@ -43,10 +64,26 @@ static EndingRows advanced(const Ending *ending, EndingRows rows, size_t samples
     return rows;
 }
 
+static bool combine_padded(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
+                           size_t count) {
+    Block source, sums[MOST_CONVOLUTIONS], out;
+    const bool lines_up = ending->source.channels == ending->out.channels;
+    EndingRows copies = {padded(&source, rows->source, ending->source.type, lines_up ? count : 0),
+                         .out = out.bytes};
+    for (int k = 0; k < ending->terms + ending->mask.count; k++) {
+        copies.sums[k] = padded(&sums[k], rows->sums[k], type_of_sums(ending, k), count);
+    }
+    return set->end(ending, &copies, BLOCK_WIDTH) &&
+           memcpy(rows->out, out.bytes, count * sample_size(ending->out.type));
+}
+
 /* Does all of an ending but keep_alpha. The last vectors overlap as those of a load do. */
 static void combine_span(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
                          size_t count) {
     const size_t channels = (size_t)ending->out.channels;
+    if (count >= FEWEST_PADDED && count < BLOCK_WIDTH && combine_padded(set, ending, rows, count)) {
+        return;
+    }
     if (count < BLOCK_WIDTH || !set->end(ending, rows, count - count % BLOCK_WIDTH)) {
         for (size_t pixel = 0; pixel < count; pixel += channels) {
             for (size_t i = pixel; i < MIN(pixel + channels, count); i++) {
@@ -106,6 +143,24 @@ void cpu_end(const InstructionSet *set, const Ending *ending, const Rows *source
             joins ? joinable_rows(source, y + ending->source_y, y, out->count - n, ending->out.height) : 1;
         end_span(set, ending, &rows, row_samples(&ending->out) * (size_t)count);
     }
+}
+
+size_t cpu_skip_within(const InstructionSet *set, SampleType type, const uint8_t *row, size_t first,
+                       size_t count, double low, double high) {
+    const size_t size = sample_size(type), body = (count - first) / BLOCK_WIDTH * BLOCK_WIDTH;
+    if (type == IMGCONV_I64 || !(low <= high) || count < BLOCK_WIDTH) {
+        return first;
+    }
+    /* Most rows lie within as a whole. The last vectors overlap those before them. */
+    if (first == 0 && set->lie_within(type, row, body, low, high) &&
+        set->lie_within(type, row + (count - BLOCK_WIDTH) * size, BLOCK_WIDTH, low, high)) {
+        return count;
+    }
+    while (first + SKIPPED_RUN <= count &&
+           set->lie_within(type, row + first * size, SKIPPED_RUN, low, high)) {
+        first += SKIPPED_RUN;
+    }
+    return first;
 }
 
 void band_deliver(const CpuBand *band, const Finisher *finisher, const uint8_t *sums, int row, size_t sample,

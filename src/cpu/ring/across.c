@@ -54,10 +54,7 @@ static bool only_rounds(const Pass *pass) {
 
 /* Chooses the kind and the rounding for whole weights. Returns false if no kind is exact. */
 static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *set, AcrossProgram *program) {
-    program->is_signed = pass->in.type == IMGCONV_I16;
-    for (int b = 0; b < pass->width; b++) {
-        program->is_signed |= pass->whole[b] < 0;
-    }
+    program->is_signed = pass->in.type == IMGCONV_I16 || has_negative_weight(pass);
     const bool is_narrow = sample_size(pass->in.type) <= 2, is_unsigned = is_narrow && !program->is_signed;
     if (!only_rounds(pass) ||
         (!is_unsigned && pass->finish.low > -pass->sum_bound / pass->finish.divisor - 1)) {

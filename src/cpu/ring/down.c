@@ -76,20 +76,12 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
            padding_factor(row_samples(&pass->out), BLOCK_WIDTH);
 }
 
-static bool has_negative_weight(const Pass *pass) {
-    bool found = false;
-    for (size_t i = 0; i < pass_weight_count(pass); i++) {
-        found |= pass->whole[i] < 0;
-    }
-    return found;
-}
-
 /* Whether whole sums in doubles become samples just by rounding down, if the weights hold the divisor and the
  * sums start from the offset. `across` made the ring's rows. */
 static bool only_truncates(const Pass *pass, const Pass *across) {
     const Finish *finish = &pass->finish;
     if (!pass->whole || finish->offset < 0 || (finish->divisor & (finish->divisor - 1)) != 0 ||
-        pass->sum_bound + finish->offset >= DOUBLE_SUM_LIMIT / 2) {
+        pass->sum_bound + finish->offset >= DOUBLE_SUM_LIMIT) {
         return false;
     }
     const SampleType in = across->in.type, out = pass->out.type;
@@ -126,7 +118,8 @@ static bool prepare_folded(DownPass *down, Setup *setup) {
     const Pass *pass = down->pass;
     down->folded = (FoldedProgram){
         down->lane, (size_t)pass->height, setup_table(setup, (size_t)pass->height, sizeof(double)),
-        (double)down->finisher.finish.offset / (double)pass->finish.divisor, !is_mirrored(pass, 1)};
+        (double)pass->finish.offset / (double)pass->finish.divisor + flip_to_unsigned(pass->out.type),
+        !is_mirrored(pass, 1)};
     /* Real weights are doubled, since those of the pass across were halved. */
     const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {

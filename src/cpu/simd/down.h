@@ -193,7 +193,7 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subt
     const size_t size = sample_size(type), width = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
     const uint8_t *const *rows = span->taps;
-    const uint16_t flip = type == out_type ? 0 : span->finisher->flip;
+    const uint16_t flip = type == out_type ? 0 : flip_to_unsigned(span->finisher->out);
     for (size_t x = 0, fetched = 0; x < span->count; x += width) {
         prefetch_upcoming(&span->next_out, x + width, &fetched);
         const size_t at = (span->first + x) * size;

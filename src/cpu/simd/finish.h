@@ -106,6 +106,8 @@ ALWAYS_INLINE void finish_in_doubles(const Finisher *finisher, const uint8_t *su
         finish_narrow(IMGCONV_I64, finisher, sums, out, count);
     } else if (plain && from == IMGCONV_F64 && to == IMGCONV_I32) {
         finish_doubles(IMGCONV_F64, IMGCONV_I32, false, finisher, sums, out, count);
+    } else if (plain && from == IMGCONV_F64 && to == IMGCONV_I16) {
+        finish_doubles(IMGCONV_F64, IMGCONV_I16, false, finisher, sums, out, count);
     } else if (to == IMGCONV_F32) {
         WITH_SAMPLE_TYPE(from, finish_doubles, IMGCONV_F32, !plain, finisher, sums, out, count);
     } else {

@@ -173,6 +173,17 @@ ALWAYS_INLINE void load_longs(const uint8_t *row, SampleType type, size_t i, Lon
     }
 }
 
+/* AVX2 has no such conversion. There each half of a number is put into the fraction of a double, and the two
+ * are added with one rounding. */
+ALWAYS_INLINE Doubles longs_to_doubles(Ulongs bits) {
+    if (VECTOR_BYTES != 32) {
+        return __builtin_convertvector((Longs)bits, Doubles);
+    }
+    const Doubles upper = (Doubles)(bits >> 32 ^ (Ulongs)SPLAT(Doubles, 0x1p84 + 0x1p63)),
+                  lower = (Doubles)((bits & UINT32_MAX) | (Ulongs)SPLAT(Doubles, 0x1p52));
+    return upper - (0x1p84 + 0x1p63 + 0x1p52) + lower;
+}
+
 ALWAYS_INLINE Doubles widen_floats(const uint8_t *from) {
     HalfFloats floats;
     memcpy(&floats, from, sizeof floats);
@@ -187,8 +198,7 @@ ALWAYS_INLINE void load_doubles(const uint8_t *row, SampleType type, size_t i, D
     if (type == IMGCONV_F64 || type == IMGCONV_I64) {
         UNROLLED (half, 2) {
             const Uints bits = load(row + 8 * (i + half * LONG_LANES));
-            values[half] =
-                type == IMGCONV_F64 ? (Doubles)bits : __builtin_convertvector((Longs)bits, Doubles);
+            values[half] = type == IMGCONV_F64 ? (Doubles)bits : longs_to_doubles((Ulongs)bits);
         }
     } else if (type == IMGCONV_F32) {
         UNROLLED (half, 2) {

@@ -140,7 +140,7 @@ ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t t
     const size_t size = sample_size(type), height = 2 * taps - 1, first = span->first;
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program->nudge);
     const uint8_t *const *const rows = span->taps;
-    const uint16_t flip = type == out_type ? 0 : span->finisher->flip;
+    const uint16_t flip = type == out_type ? 0 : flip_to_unsigned(span->finisher->out);
     uint8_t *const out[BLOCK_ROWS] = {span->sums[0], span->sums[1], span->sums[2], span->sums[3]};
     Uints weights[SHORT_PAIRS];
     UNROLLED (tap, taps) {

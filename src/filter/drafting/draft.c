@@ -146,6 +146,9 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
     Stage *stage = draft->stage;
     LinearRequest request = draft->request;
     request.gives_sums = true;
+    /* Terms that are subtracted cancel in their leading digits, and F32 leaves deep samples too few others.
+     */
+    request.in_singles &= !request.keeps_digits || request.shape.sample_bound <= UINT8_MAX;
     request.weights_alpha = stage->alpha == ALPHA_WEIGHTED;
     if (request.weights_alpha) {
         premultiply(&stage->in, &request);
@@ -161,7 +164,8 @@ bool draft_sums(Draft *draft, Weigher *weigh, Error *error) {
     const Convolution *convolution = &draft->added.convolution;
     const bool needs_no_unit =
         draft->added.exact || convolution->dense.whole || (draft->has_masks && first_pass(convolution)->real);
-    draft->unit = needs_no_unit ? 1 : stage->in.maxval ? stage->in.maxval : request.shape.sample_bound;
+    const int64_t largest = MIN(request.shape.sample_bound, sample_traits(stage->in.type).high);
+    draft->unit = needs_no_unit ? 1 : stage->in.maxval ? stage->in.maxval : largest;
     if (request.weights_alpha || draft->has_masks) {
         stage->load =
             (Load){LOAD_PREMULTIPLY, stage->in, first_pass(convolution)->in, .weighting = {draft->unit}};

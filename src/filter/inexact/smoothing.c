@@ -224,7 +224,6 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
     const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&
-                      (request.result == RESULT_PICTURE || shape->in.type == IMGCONV_U8) &&
                       !request.weights_alpha && request.magnification <= 2 && taps <= FAST_SMOOTHING_TAPS &&
                       gain < 1.001;
     bool built = false;

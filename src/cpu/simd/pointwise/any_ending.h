@@ -76,7 +76,7 @@ ALWAYS_INLINE Doubles end_vector(const Ending *ending, const Operands *operands)
                         ? operands->sums[0]
                         : finish_reals(&ending->finish, combined(ending, operands, &is_reached));
     if (!sample_is_float(ending->out.type)) {
-        value = choose_doubles(nan_lanes(value), (Doubles){0}, value);
+        value = (Doubles)((Longs)value & ~nan_lanes(value));
         value = clamp_doubles(floor_doubles(value + 0.5), SPLAT(Doubles, (double)ending->finish.low),
                               SPLAT(Doubles, (double)ending->finish.high));
     }

@@ -1,6 +1,7 @@
 /* The converter of filter/loads/conversion.h on whole vectors, with the same results. */
 #pragma once
 
+#include "cpu/simd/finish.h"
 #include "cpu/simd/pointwise/alpha.h"
 #include "cpu/simd/pointwise/holes.h"
 
@@ -115,6 +116,24 @@ ALWAYS_INLINE Doubles convert_vector(const Conversion *conversion, Doubles sampl
                                 settled(&conversion->missing, conversion->to.type, values, is_hole));
 }
 
+/* `is_plain` makes the fields for curves and holes constant, so that the compiler drops all that serves them.
+ */
+ALWAYS_INLINE void convert_in_doubles(bool is_plain, SampleType from_type, SampleType to_type,
+                                      Conversion conversion, const uint8_t *from, uint8_t *to, size_t count) {
+    conversion.to.type = to_type;
+    conversion.curve = is_plain ? CURVE_NONE : conversion.curve;
+    conversion.missing.is_marked &= !is_plain;
+    const Ints is_alpha = alpha_mask(&conversion.to);
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        Doubles values[2];
+        load_doubles(from, from_type, i, values);
+        UNROLLED (half, 2) {
+            values[half] = convert_vector(&conversion, values[half], half_to_longs(is_alpha, half));
+        }
+        store_doubles(to, to_type, i, values);
+    }
+}
+
 /* Most conversions only change the type, between those that a float holds. */
 ALWAYS_INLINE bool try_convert_in_floats(const Conversion *conversion, const uint8_t *from, uint8_t *to,
                                          size_t count) {
@@ -151,14 +170,16 @@ static bool try_convert(const Conversion *shared, const uint8_t *from, uint8_t *
     if (conversion.curve == CURVE_DECODE_BYTES || conversion.curve == CURVE_ENCODE_BYTES) {
         return FUSES_MULTIPLY_ADD && try_convert_bytes(&conversion, from, to, count);
     }
-    const Ints is_alpha = alpha_mask(&conversion.to);
-    for (size_t i = 0; i < count; i += INT_LANES) {
-        Doubles values[2];
-        load_doubles(from, from_type, i, values);
-        UNROLLED (half, 2) {
-            values[half] = convert_vector(&conversion, values[half], half_to_longs(is_alpha, half));
-        }
-        store_doubles(to, to_type, i, values);
+    const bool is_plain =
+        conversion.curve == CURVE_NONE && !conversion.missing.is_marked && !conversion.clamps_floats;
+    if (is_plain && to_type == IMGCONV_F64 && conversion.white == conversion.new_white) {
+        widen_samples(from, from_type, to, to_type, count);
+    } else if (is_plain && from_type == IMGCONV_F64 && to_type == IMGCONV_I32) {
+        convert_in_doubles(true, IMGCONV_F64, IMGCONV_I32, conversion, from, to, count);
+    } else if (is_plain) {
+        convert_in_doubles(true, from_type, to_type, conversion, from, to, count);
+    } else {
+        convert_in_doubles(false, from_type, to_type, conversion, from, to, count);
     }
     return true;
 }

@@ -52,6 +52,14 @@ ALWAYS_INLINE void unsharp_bytes(bool is_plain, const Ending *ending, EndingRows
             }
             results[half] = value + narrow_zipped((Ints)parts[0], (Ints)parts[1]) - RAISED;
         }
+        if (ending->out.type != IMGCONV_U8) {
+            UNROLLED (half, 2) {
+                const SignedWords words = (SignedWords)results[half];
+                store(rows.out + 2 * i + half * VECTOR_BYTES,
+                      (Uints)(words & (words >= (int16_t)ending->finish.low)));
+            }
+            continue;
+        }
         const Bytes bytes = narrow_words((SignedWords)results[0], (SignedWords)results[1]);
         store(rows.out + i, (Uints)min_bytes(bytes, SPLAT(Bytes, (uint8_t)ending->finish.high)));
     }

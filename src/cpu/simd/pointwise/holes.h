@@ -1,5 +1,4 @@
-/* Finding and marking holes on whole vectors, and the ending END_AVERAGE of unsigned samples that keep their
- * type. */
+/* Finding and marking holes on whole vectors, and the ending END_AVERAGE of whole sums. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -95,13 +94,18 @@ ALWAYS_INLINE Ints whole_means(SampleType type, const Ending *ending, Ints sum, 
     const Floats above = __builtin_convertvector(sum, Floats),
                  below = __builtin_convertvector(weight, Floats);
     const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
-    const Ints guess = __builtin_convertvector(
-        multiply_add_floats(ratio, SPLAT(Floats, (float)ending->gains[0]), SPLAT(Floats, 1.0f)), Ints);
+    const int32_t raised = flip_to_unsigned(type); /* so that truncating rounds down */
+    const Ints guess =
+        __builtin_convertvector(multiply_add_floats(ratio, SPLAT(Floats, (float)ending->gains[0]),
+                                                    SPLAT(Floats, (float)(1 + raised))),
+                                Ints) -
+        raised;
     const Uints remainder =
         (Uints)sum * (uint32_t)ending->gains[0] + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
     return (Ints)((Uints)guess - (remainder >> 31));
 }
 
+/* END_AVERAGE of U8 or U16 samples that keep their type. */
 ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Ending *ending, EndingRows rows,
                                 size_t count) {
     const size_t size = sample_size(type), vectors = 4 / size;
@@ -127,14 +131,39 @@ ALWAYS_INLINE void average_ints(SampleType type, bool counts_valid, const Ending
     }
 }
 
+/* END_AVERAGE between any two integer types of up to 16 bits. */
+ALWAYS_INLINE void average_any_ints(const Ending *ending, EndingRows rows, size_t count) {
+    const Missing *missing = &ending->missing;
+    const Ints low = SPLAT(Ints, (int32_t)ending->finish.low),
+               high = SPLAT(Ints, (int32_t)ending->finish.high),
+               new_mark = SPLAT(Ints, (int32_t)missing->out),
+               substitute = SPLAT(Ints, (int32_t)missing->substitute);
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        const Ints counted = (Ints)load_once(rows.sums[1] + 4 * i),
+                   weight = ending->mask.counting == COUNTS_VALID ? counted
+                                                                  : (int32_t)ending->mask.fulls[0] - counted;
+        Ints means =
+            max_ints(whole_means(IMGCONV_I16, ending, (Ints)load_once(rows.sums[0] + 4 * i), weight), low);
+        means = CHOOSE(means > high, high, means);
+        if (missing->is_marked) {
+            means = CHOOSE(means == new_mark, substitute, means);
+            means = CHOOSE(load_ints(rows.source, ending->source.type, i) == (int32_t)missing->in, new_mark,
+                           means);
+        }
+        store_ints(rows.out, ending->out.type, i, means);
+    }
+}
+
 ALWAYS_INLINE bool try_average(const Ending *ending, EndingRows rows, size_t count) {
     const SampleType type = ending->source.type;
-    if (ending->out.type != type || ending->sum_type != IMGCONV_I32 || !sample_is_unsigned(type) ||
-        !ending->mask.is_always_reached || ending->gains[0] > UINT16_MAX ||
-        ending->mask.fulls[0] > INT32_MAX) {
+    if (ending->sum_type != IMGCONV_I32 || sample_size(type) > 2 || sample_size(ending->out.type) > 2 ||
+        sample_is_float(ending->out.type) || !ending->mask.is_always_reached ||
+        ending->gains[0] > UINT16_MAX || ending->mask.fulls[0] > INT32_MAX) {
         return false;
     }
-    if (ending->mask.counting != COUNTS_VALID) {
+    if (ending->out.type != type || type == IMGCONV_I16) {
+        average_any_ints(ending, rows, count);
+    } else if (ending->mask.counting != COUNTS_VALID) {
         type == IMGCONV_U8 ? average_ints(IMGCONV_U8, false, ending, rows, count)
                            : average_ints(IMGCONV_U16, false, ending, rows, count);
     } else {
