@@ -11,3 +11,5 @@ INCLUDES += $(addprefix -DHAVE_,$(BUILT_SETS))
 
 $(BUILD)/%_avx2.o: FILE_FLAGS += $(AVX2_FLAGS)
 $(BUILD)/%_avx512.o: FILE_FLAGS += $(AVX512_FLAGS)
+# Nothing reads the floating-point flags. Knowing that, GCC moves conversions and divisions out of the kernels' loops.
+$(BUILD)/src/cpu/isa/%.o: FILE_FLAGS += -fno-trapping-math
