@@ -3,7 +3,7 @@
 
 #include "backend/program.h"
 
-enum { LEAST_ROOM = 1 << 20, SLICE_BYTES = 512 << 10, ROWS_PER_HALO_ROW = 3 };
+enum { LEAST_ROOM = 1 << 20, SLICE_BYTES = 512 << 10, LOADED_SLICE_BYTES = 128 << 10, ROWS_PER_HALO_ROW = 3 };
 
 typedef struct {
     CpuConvolution *convolutions[MOST_CONVOLUTIONS];
@@ -74,14 +74,19 @@ static bool end(const StageRun *run, const Rows *source, const Rows *sums, const
     return true;
 }
 
+/* A slice has the `fitting` rows that stay in the cache, unless its halo would then cost too much. */
+static int slice_rows(const Stage *stage, const CpuProfile *profile, size_t fitting) {
+    const int halo = (stage->window.height - 1) * stage->window.dilation;
+    return ROUND_UP(MAX((int)fitting, ROWS_PER_HALO_ROW * halo + 1), profile->band_row_multiple);
+}
+
 /* Images of sums are made a few rows at a time, so that they stay in the cache. */
 static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) {
     const Stage *stage = run->stage;
     const size_t sum_bytes =
         (size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out);
-    const int multiple = cpu_profile(((const CpuStage *)run->prepared)->convolutions[0])->band_row_multiple;
-    const int halo = (stage->window.height - 1) * stage->window.dilation;
-    const int rows = ROUND_UP(MAX((int)(SLICE_BYTES / sum_bytes), ROWS_PER_HALO_ROW * halo + 1), multiple);
+    const int rows = slice_rows(stage, cpu_profile(((const CpuStage *)run->prepared)->convolutions[0]),
+                                SLICE_BYTES / sum_bytes);
     bool done = true;
     for (int skipped = 0; done && skipped < out->count; skipped += rows) {
         const Rows slice = rows_part(out, skipped, rows);
@@ -96,9 +101,21 @@ static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
     if (profile->scope == CPU_SUMS) {
         return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
     }
-    Rows operand = *in;
-    return (profile->scope == CPU_WHOLE_STAGE || run_load(run, &run->stage->load, in, out, &operand)) &&
-           cpu_convolve(first, &operand, in, out, run->out_is_cold, &run->workspace->scratch, run->error);
+    /* A load by itself takes a few rows at a time where it can, so that they are summed from the cache. */
+    const Load *load = &run->stage->load;
+    const bool loads = profile->scope != CPU_WHOLE_STAGE;
+    const int rows = loads && profile->is_cheap_in_slices
+                         ? slice_rows(run->stage, profile, LOADED_SLICE_BYTES / row_bytes(&load->out))
+                         : out->count;
+    bool done = true;
+    for (int skipped = 0; done && skipped < out->count; skipped += rows) {
+        const Rows slice = rows_part(out, skipped, rows);
+        Rows operand = *in;
+        done =
+            (!loads || run_load(run, load, in, &slice, &operand)) &&
+            cpu_convolve(first, &operand, in, &slice, run->out_is_cold, &run->workspace->scratch, run->error);
+    }
+    return done;
 }
 
 const Engine cpu_engine = {prepare,  release, run_band_in_place, workspace_reserve, run_stage,

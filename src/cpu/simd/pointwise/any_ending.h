@@ -126,12 +126,19 @@ ALWAYS_INLINE void end_in_doubles(const Ending *ending, EndingRows rows, size_t 
     }
 }
 
-/* With these fields made constant, the compiler drops all that serves masks and alpha. */
+/* With these fields made constant, the compiler drops all that serves masks and alpha. Differences of
+ * 16-bit measurements are common, so their types are made constant too. */
 ALWAYS_INLINE void end_without_weights(EndingKind kind, Ending ending, EndingRows rows, size_t count) {
     ending.kind = kind;
     ending.terms = kind == END_UNSHARP ? 1 : kind == END_MAGNITUDE ? 2 : 1 + (ending.terms > 1);
     ending.mask.count = 0;
     ending.missing.is_marked = ending.weights_alpha = false;
+    if (kind == END_SUM && ending.sum_type == IMGCONV_F64 && ending.out.type == IMGCONV_F32) {
+        ending.sum_type = IMGCONV_F64;
+        ending.out.type = IMGCONV_F32;
+        end_in_doubles(&ending, rows, count);
+        return;
+    }
     end_in_doubles(&ending, rows, count);
 }
 

@@ -145,22 +145,22 @@ ALWAYS_INLINE bool try_convert_in_floats(const Conversion *conversion, const uin
         conversion->nudge != 0 || conversion->clamps_floats || !keeps_marks) {
         return false;
     }
+    const SampleType from_type = conversion->from.type, to_type = conversion->to.type;
+    const int64_t high = conversion->high;
     for (size_t i = 0; i < count; i += BYTE_LANES) {
         Floats values[4];
-        load_floats(from, conversion->from.type, i, values);
-        store_floats(to, conversion->to.type, i, values, conversion->high);
+        load_floats(from, from_type, i, values);
+        store_floats(to, to_type, i, values, high);
     }
     return true;
 }
 
-static bool try_convert(const Conversion *shared, const uint8_t *from, uint8_t *to, size_t count) {
+static __attribute__((noinline)) bool try_convert_any(const Conversion *shared, const uint8_t *from,
+                                                      uint8_t *to, size_t count) {
     const Conversion conversion = *shared; /* a copy, which no store can alias */
     const SampleType from_type = conversion.from.type, to_type = conversion.to.type;
     const bool tells_alpha =
         conversion.to.has_alpha && (conversion.missing.is_marked || conversion.curve != CURVE_NONE);
-    if (try_convert_in_floats(&conversion, from, to, count)) {
-        return true;
-    }
     /* Not every I64 is a double, and `settled` does not round to 16-bit floats. */
     if (to_type == IMGCONV_I64 ||
         (sample_is_half(to_type) && conversion.missing.is_marked && !isnan(conversion.missing.out)) ||
@@ -182,4 +182,8 @@ static bool try_convert(const Conversion *shared, const uint8_t *from, uint8_t *
         convert_in_doubles(false, from_type, to_type, conversion, from, to, count);
     }
     return true;
+}
+
+static bool try_convert(const Conversion *conversion, const uint8_t *from, uint8_t *to, size_t count) {
+    return try_convert_in_floats(conversion, from, to, count) || try_convert_any(conversion, from, to, count);
 }

@@ -118,15 +118,16 @@ ALWAYS_INLINE bool try_sum_ints(const Ending *ending, EndingRows rows, size_t co
     return true;
 }
 
-static bool try_end(const Ending *shared, const EndingRows *rows, size_t count) {
+static __attribute__((noinline)) bool try_combine(const Ending *shared, const EndingRows *rows,
+                                                  size_t count) {
     const Ending ending = *shared; /* a copy, which no store can alias */
     if (try_in_floats(&ending, *rows, count)) {
         return true;
     }
     switch (ending.kind) {
-    case END_PLAIN: return true;
+    case END_PLAIN:
+    case END_CONVERT: break;
     case END_MARK_HOLES: return try_in_doubles(shared, rows, count);
-    case END_CONVERT: return try_convert(&shared->conversion, rows->sums[0], rows->out, count);
     case END_AVERAGE: return try_average(&ending, *rows, count) || try_in_doubles(shared, rows, count);
     case END_SUM: return try_sum_ints(&ending, *rows, count) || try_in_doubles(shared, rows, count);
     case END_UNSHARP: return try_unsharp_bytes(&ending, *rows, count) || try_in_doubles(shared, rows, count);
@@ -135,4 +136,10 @@ static bool try_end(const Ending *shared, const EndingRows *rows, size_t count) 
     case END_UNPREMULTIPLY: return try_unpremultiply(&ending, *rows, count);
     }
     return false;
+}
+
+/* A conversion is so quick that copying the ending would show. */
+static bool try_end(const Ending *ending, const EndingRows *rows, size_t count) {
+    return ending->kind == END_CONVERT ? try_convert(&ending->conversion, rows->sums[0], rows->out, count)
+                                       : try_combine(ending, rows, count);
 }
