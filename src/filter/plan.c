@@ -10,7 +10,6 @@ enum { MOST_CONVERSIONS = 2 }; /* stages that only convert, besides one after ea
 typedef struct {
     Plan *plan;
     const PlanOptions *options;
-    int64_t magnitude;
     ImageFormat picture; /* the input as it was given */
     double result_mark;  /* the mark that the result is to have, if it can hold that */
     int light_white;     /* the white of linear light; 0 without --linear */
@@ -118,7 +117,7 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     }
     Stage *stage = &plan->stages[plan->count++];
     *stage = (Stage){filter, .in = plan->out};
-    if (!draft_stage(stage, &stage_options, &planner->magnitude, error)) {
+    if (!draft_stage(stage, &stage_options, &plan->magnitude, error)) {
         return false;
     }
     if (stays_picture || (options->has_type && !options->as_data)) {
@@ -193,15 +192,12 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                  const PlanOptions *options, Error *error) {
     *plan = (Plan){.in = *in,
                    .out = *in,
+                   .magnitude = magnitude,
                    .mark = options->no_data,
                    .stages = allocate_zeroed(2 * (size_t)count + MOST_CONVERSIONS, sizeof(Stage), error)};
     plan->is_marked = options->has_no_data && mark_fits(in, &plan->mark);
     plan->in_mark = plan->mark;
-    Planner planner = {plan,
-                       options,
-                       magnitude,
-                       *in,
-                       options->mark_is_spare && options->as_data ? NAN : plan->mark,
+    Planner planner = {plan, options, *in, options->mark_is_spare && options->as_data ? NAN : plan->mark,
                        .keeps_digits =
                            options->unrounded && count > 1 && in->maxval > 0 && !sample_is_float(in->type)};
     bool planned = plan->stages && (!options->in_linear_light || decode(&planner, error));

@@ -24,7 +24,8 @@ typedef struct {
     int count;
     Stage *stages;
     ImageFormat in, out;
-    bool is_marked;       /* the input may have holes, and so may the result */
+    int64_t magnitude; /* a bound on the size of an integer result before it is clamped; 0 if none is known */
+    bool is_marked;    /* the input may have holes, and so may the result */
     double in_mark, mark; /* of the holes in the input, and in the result */
 } Plan;
 

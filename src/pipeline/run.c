@@ -61,7 +61,9 @@ static void choose_watches(const Job *job, const Source *source, const Plan *pla
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
                         !job->chose_no_data && !reader_info(source->frame->reader)->nan_is_missing &&
                         plan_halo_rows(plan) > 0;
-    sink->watches_limits = job->has_type && sample_is_signed_whole(sink->to.type);
+    const bool may_reach_limit =
+        plan->magnitude == 0 || job->in_linear_light || plan->magnitude >= sample_traits(sink->to.type).high;
+    sink->watches_limits = job->has_type && sample_is_signed_whole(sink->to.type) && may_reach_limit;
 }
 
 static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes) {

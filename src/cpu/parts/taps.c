@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { WIDEST_UNSTAGED = 3 }; /* under a wider kernel, I32 samples are converted once and not for each tap */
 enum { FLOAT_PART_TAPS = 40, LIMB_BITS = 15, TWO_LIMB_LIMIT = 1 << 29 };
 
 /* A pass of one row or column may be half of a separable filter. */
@@ -67,7 +68,9 @@ static Arithmetic choose_for_long_sums(const Pass *pass, SumKind in_doubles) {
 
 static Arithmetic choose_kind(const Pass *pass, const InstructionSet *set, size_t *used_taps) {
     const SampleType type = pass->in.type;
-    const SumKind in_doubles = type == IMGCONV_I32 && pass->height > 1 ? SUM_INTS_AS_DOUBLES : SUM_DOUBLES;
+    const SumKind in_doubles = type == IMGCONV_I32 && pass->height > 1 && pass->width <= WIDEST_UNSTAGED
+                                   ? SUM_INTS_AS_DOUBLES
+                                   : SUM_DOUBLES;
     if (pass->real) {
         *used_taps = pass_weight_count(pass);
         return (Arithmetic){.kind = floats_are_enough(pass) ? SUM_FLOATS : in_doubles, .limbs = 1};
