@@ -1,11 +1,13 @@
-/* Small kernels on bytes, whose sums fit 16-bit lanes. Each row goes from input to output in one pass. The
- * input is read in place, and only the two ends of each row are copied, with their border. The 3x3 mean and
- * the Sobel magnitude have kernels of their own, and that for Sobel includes the stage's ending. */
+/* Small kernels on bytes, whose sums fit 16-bit lanes, and 3x3 kernels on F32. Each row goes from input to
+ * output in one pass. The input is read in place, and only the two ends of each row are copied, with their
+ * border. The 3x3 mean and the Sobel magnitude have kernels of their own, and that for Sobel includes the
+ * stage's ending. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "cpu/algorithm.h"
 #include "cpu/parts/staging.h"
+#include "cpu/parts/taps.h"
 #include "filter/weights.h"
 
 /* Two products with weights up to LARGEST_PART cannot saturate a 16-bit lane. A larger weight takes several
@@ -14,6 +16,8 @@ enum { LARGEST_PART = 64, MOST_TAPS = SMALL_WEIGHTS + 1 };
 
 enum { SHORT_ROW = 8 * BLOCK_WIDTH }; /* a row of up to this many samples is copied whole */
 enum { NINE_TAP_LOADS = 6 };          /* the mean and Sobel take about as long as this many taps */
+
+static const int64_t EVERY_TAP[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
 
 typedef struct {
     const Pass *pass;
@@ -118,23 +122,48 @@ static void list_taps(Small *small, const int64_t *weights, int width, int heigh
     small->tap_columns[small->taps - 1] %= width;
 }
 
+/* Whether the stage ends in a conversion that the kernel for floats can do as it stores. */
+static bool stores_converted(const Stage *stage) {
+    return stage && stage->ending.kind == END_CONVERT && converts_in_floats(&stage->ending.conversion);
+}
+
+static bool lay_out_floats(Small *small, const CpuTask *task) {
+    const Pass *pass = small->pass;
+    const ImageFormat *out = stores_converted(task->stage) ? &task->stage->out : &pass->out;
+    if (pass->width != 3 || pass->height != 3 || pass->finish.absolute || pass->finish.real_bias != 0 ||
+        choose_arithmetic(pass, task->set).kind != SUM_FLOATS) {
+        return false;
+    }
+    small->kernel = task->set->nine_floats;
+    small->program.finish = (SmallFinish){out->type, .range = (uint16_t)format_high(out)};
+    for (int i = 0; i < 9; i++) {
+        small->program.reals[i] = (float)pass->real[i];
+    }
+    list_taps(small, EVERY_TAP, 3, 3);
+    return true;
+}
+
 /* Fills in a zeroed state but for its memory, and returns the loads for each vector of bytes, or 0 to
  * decline. */
 static size_t lay_out(Small *small, const CpuTask *task) {
-    static const int64_t every_tap[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
     const Pass *pass = small->pass = &task->convolution->dense;
     SmallProgram *program = &small->program;
-    if (!task->convolution->has_dense || !pass->whole || pass->bank || pass->in.type != IMGCONV_U8 ||
-        pass->dilation > 1 || MAX(pass->width, pass->height) > SMALL_SIDE ||
-        pass->weight_bound > SMALL_WEIGHTS) {
+    if (!task->convolution->has_dense || pass->bank || pass->dilation > 1) {
         return 0;
     }
     program->stride = column_stride(pass);
+    if (pass->real) {
+        return lay_out_floats(small, task) ? NINE_TAP_LOADS * sizeof(float) : 0;
+    }
+    if (pass->in.type != IMGCONV_U8 || MAX(pass->width, pass->height) > SMALL_SIDE ||
+        pass->weight_bound > SMALL_WEIGHTS) {
+        return 0;
+    }
     program->is_box = task->convolution->box;
     small->kernel = task->set->sum_small;
     if (is_mean(task->convolution)) {
         small->kernel = task->set->mean_of_nine;
-        list_taps(small, every_tap, 3, 3);
+        list_taps(small, EVERY_TAP, 3, 3);
         return NINE_TAP_LOADS;
     }
     if (task->stage && is_sobel(task->stage)) {
@@ -142,7 +171,7 @@ static size_t lay_out(Small *small, const CpuTask *task) {
         const Finish *finish = &task->stage->ending.finish;
         program->finish =
             (SmallFinish){.range = (uint16_t)finish->high, .real_divisor = (float)finish->real_divisor};
-        list_taps(small, every_tap, 3, 3);
+        list_taps(small, EVERY_TAP, 3, 3);
         return NINE_TAP_LOADS / 2; /* for each of its two convolutions */
     }
     if (!choose_finish(pass, &program->finish)) {
@@ -190,35 +219,37 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     lay_out(small, task);
     const Pass *pass = small->pass;
     const Ending *ending = task->stage ? &task->stage->ending : NULL;
-    const size_t reach = column_reach(pass);
+    const size_t reach = column_reach(pass), in_size = sample_size(pass->in.type);
     const bool fuses_sobel = small->kernel == task->set->sobel;
     /* Copying alpha would read the output again. */
     small->streams = !fuses_sobel && !(ending && ending->keep_alpha) && streaming_pays();
     small->ends = row_samples(&pass->out) <= SHORT_ROW ? 1 : 2;
     small->end_samples = small->ends == 1 ? row_samples(&pass->out) : BLOCK_WIDTH + reach;
-    small->end_bytes = ROUND_UP(small->end_samples + reach + BLOCK_WIDTH, 64);
+    small->end_bytes = ROUND_UP((small->end_samples + reach + BLOCK_WIDTH) * in_size, 64);
     small->ends_at = setup_scratch(setup, 2 * (size_t)pass->height, small->end_bytes);
     small->down_at = setup_scratch(setup, SMALL_PIECE + reach, sizeof(uint16_t));
     small->out_at = setup_scratch(setup, small->end_bytes, sizeof(float));
-    SETUP_DESCRIBE(setup, "%s, 16-bit sums",
+    SETUP_DESCRIBE(setup, "%s, %s sums",
                    fuses_sobel                  ? "fused Sobel"
                    : is_mean(task->convolution) ? "3x3 box"
                    : small->program.columns     ? "separable"
-                                                : "direct");
-    if (ending && ending->kind != END_PLAIN) {
+                                                : "direct",
+                   pass->real ? "float32" : "16-bit");
+    if (ending && ending->kind != END_PLAIN && !(pass->real && stores_converted(task->stage))) {
         setup->profile->scope = fuses_sobel ? CPU_WHOLE_STAGE : CPU_SUMS;
     }
     setup->profile->efficient_band_rows = 16;
     setup->profile->is_cheap_in_slices = true;
-    return (small->zeros = setup_table(setup, row_samples(&pass->in), 1)) != NULL;
+    return (small->zeros = setup_table(setup, row_samples(&pass->in), in_size)) != NULL;
 }
 
-/* Sums the span whose first window begins at sample `first` of each of the rows. */
+/* Sums the span whose first window begins at byte `first` of each of the rows. */
 static void run_span(const Small *small, const CpuBand *band, const uint8_t *const *rows, size_t first,
                      SmallSpan span) {
     const uint8_t *taps[MOST_TAPS];
     for (size_t i = 0; i < small->taps; i++) {
-        taps[i] = rows[small->tap_rows[i]] + first + small->tap_columns[i] * small->program.stride;
+        taps[i] = rows[small->tap_rows[i]] + first +
+                  small->tap_columns[i] * small->program.stride * sample_size(small->pass->in.type);
     }
     span.taps = taps;
     span.down = band->scratch + small->down_at;
@@ -244,7 +275,7 @@ static void run_row(const Small *small, const CpuBand *band, int n, const uint8_
     const Pass *pass = small->pass;
     const bool more = n + 1 < band->out->count;
     const size_t samples = row_samples(&pass->out), lead = (size_t)-window_start(pass, 0),
-                 size = band->sample_size;
+                 size = band->sample_size, in_size = sample_size(pass->in.type);
     const size_t head =
         small->ends == 1 ? samples : MIN(lead + -(uintptr_t)band_output(band, n, lead) % 64 / size, samples);
     const size_t outside =
@@ -256,13 +287,13 @@ static void run_row(const Small *small, const CpuBand *band, int n, const uint8_
     __builtin_prefetch(band_output(band, n + more, 0));
     if (body) {
         const int next = band->out->first + n + more - pass->top + pass->height - 1;
-        run_span(small, band, rows, head - lead,
-                 (SmallSpan){NULL, bordered_row(pass, band->in, next, small->zeros) + head - lead,
+        run_span(small, band, rows, (head - lead) * in_size,
+                 (SmallSpan){NULL, bordered_row(pass, band->in, next, small->zeros) + (head - lead) * in_size,
                              band_output(band, n + more, head), band_output(band, n, head), .count = body,
                              .stream = band->out_is_cold && small->streams});
     }
     run_end(small, band, copies, 0, band_output(band, n, 0), head);
-    run_end(small, band, copies, small->end_bytes + small->end_samples - tail,
+    run_end(small, band, copies, small->end_bytes + (small->end_samples - tail) * in_size,
             band_output(band, n, head + body), tail);
     if (band->ending && band->ending->keep_alpha) {
         const EndingRows ending_rows = band_ending_rows(band, n, 0);
@@ -276,6 +307,8 @@ static void run(const void *state, const CpuBand *band) {
     const int height = pass->height;
     const ptrdiff_t starts[2] = {window_start(pass, 0),
                                  window_start(pass, row_samples(&pass->out)) - (ptrdiff_t)small->end_samples};
+    /* Lanes past the end of a copy are summed and dropped; stale bits there could be slow denormals. */
+    memset(band->scratch + small->ends_at, 0, pass->real ? 2 * (size_t)height * small->end_bytes : 0);
     /* These two are rings that hold each row twice, so that any window's rows are in one piece. */
     const uint8_t *rows[2 * SMALL_SIDE], *copies[2 * SMALL_SIDE];
     for (int i = 0; i < band->out->count + height - 1; i++) {

@@ -51,6 +51,16 @@ ALWAYS_INLINE uint16_t flip_to_unsigned(SampleType type) {
     return type == IMGCONV_I16 ? 0x8000 : 0;
 }
 
+/* Whether the kernels can read and write a type through single precision, and lose nothing more. */
+ALWAYS_INLINE bool suits_floats(SampleType type) {
+    return type == IMGCONV_F32 || sample_size(type) <= 2;
+}
+
+ALWAYS_INLINE bool converts_in_floats(const Conversion *conversion) {
+    return only_changes_type(conversion) && conversion->nudge == 0 && suits_floats(conversion->from.type) &&
+           suits_floats(conversion->to.type);
+}
+
 /* How a TapProgram multiplies samples by weights. */
 typedef enum {
     SUM_BYTE_QUADS,      /* four u8 x s8 into i32 */
@@ -263,6 +273,7 @@ typedef struct {
     uint32_t column_weights[SMALL_SIDE];     /* for each column, its 16-bit weight, twice over */
     bool is_box;                             /* every weight is 1 */
     SmallFinish finish;
+    float reals[9]; /* the weights of a 3x3 kernel on F32, whose `finish` has only `out` and `range` */
 } SmallProgram;
 
 /* A span of one output row. */
@@ -319,7 +330,8 @@ struct InstructionSet {
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
 
-    SmallKernel *sum_small, *mean_of_nine, *sobel; /* the last two take all nine taps, and no weights */
+    SmallKernel *sum_small, *nine_floats, *mean_of_nine,
+        *sobel; /* the last two take all nine taps, and no weights */
     void (*end_streaming)(void);
     /* columns += entering - leaving, for any count. */
     void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,

@@ -160,11 +160,6 @@ ALWAYS_INLINE void store_floats(uint8_t *row, SampleType type, size_t i, const F
     }
 }
 
-/* Whether load_floats is exact for a type, and store_floats takes it. */
-ALWAYS_INLINE bool suits_floats(SampleType type) {
-    return type == IMGCONV_F32 || sample_size(type) <= 2;
-}
-
 /* Loads any integer type. */
 ALWAYS_INLINE void load_longs(const uint8_t *row, SampleType type, size_t i, Longs values[2]) {
     UNROLLED (half, 2) {

@@ -1,4 +1,5 @@
-/* The kernels for filters of bytes whose sums fit 16-bit lanes, from input to output in one pass. */
+/* The kernels that go from input to output in one pass: those for filters of bytes whose sums fit 16-bit
+ * lanes, and one for floats. */
 #pragma once
 
 #include "cpu/simd/samples.h"
@@ -269,4 +270,30 @@ static void mean_of_nine(const SmallProgram *program, const SmallSpan *span) {
 
 static void sobel(const SmallProgram *program, const SmallSpan *span) {
     filter_nine(true, program->finish, *span);
+}
+
+/* A 3x3 kernel on F32. Its weights stay in registers, and its sums are stored as any type that suits_floats.
+ */
+static void nine_floats(const SmallProgram *program, const SmallSpan *shared) {
+    const SmallSpan span = *shared; /* copies that no store can alias */
+    const SmallFinish finish = program->finish;
+    const size_t stride = 4 * program->stride, size = sample_size(finish.out);
+    const uint8_t *const rows[] = {span.taps[0], span.taps[3], span.taps[6]};
+    Floats weights[9];
+    UNROLLED (tap, 9) {
+        weights[tap] = SPLAT(Floats, program->reals[tap]);
+    }
+    for (size_t x = 0; x < span.count; x += BYTE_LANES) {
+        prefetch_bytes(span.next_in + 4 * x, 4 * BYTE_LANES);
+        prefetch_bytes(span.next_out + size * x, size * BYTE_LANES);
+        Floats sums[4] = {{0}};
+        UNROLLED (tap, 9) {
+            UNROLLED (v, 4) {
+                const Floats samples =
+                    (Floats)load(rows[tap / 3] + tap % 3 * stride + 4 * x + v * VECTOR_BYTES);
+                sums[v] = multiply_add_floats(samples, weights[tap], sums[v]);
+            }
+        }
+        store_floats(span.out, finish.out, x, sums, finish.range);
+    }
 }

@@ -27,6 +27,13 @@ typedef struct {
 /* Rescales if both formats have a maxval. `mark` is that of the holes in `from`, or NULL. */
 Conversion conversion_between(const ImageFormat *from, const ImageFormat *to, const double *mark);
 
+/* Whether a conversion only rounds and clamps values to their new type. A hole must then stay a NaN. */
+SHARED_INLINE bool only_changes_type(const Conversion *conversion) {
+    const Missing *missing = &conversion->missing;
+    return conversion->curve == CURVE_NONE && conversion->white == conversion->new_white &&
+           !conversion->clamps_floats && (!missing->is_marked || (isnan(missing->in) && isnan(missing->out)));
+}
+
 SHARED_INLINE bool curve_decodes(Curve curve) {
     return curve == CURVE_DECODE || curve == CURVE_DECODE_BYTES;
 }

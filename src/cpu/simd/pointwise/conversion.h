@@ -137,12 +137,7 @@ ALWAYS_INLINE void convert_in_doubles(bool is_plain, SampleType from_type, Sampl
 /* Most conversions only change the type, between those that a float holds. */
 ALWAYS_INLINE bool try_convert_in_floats(const Conversion *conversion, const uint8_t *from, uint8_t *to,
                                          size_t count) {
-    const Missing *missing = &conversion->missing;
-    const bool keeps_marks = !missing->is_marked || (sample_is_float(conversion->to.type) &&
-                                                     isnan(missing->in) && isnan(missing->out));
-    if (!suits_floats(conversion->from.type) || !suits_floats(conversion->to.type) ||
-        conversion->curve != CURVE_NONE || conversion->white != conversion->new_white ||
-        conversion->nudge != 0 || conversion->clamps_floats || !keeps_marks) {
+    if (!converts_in_floats(conversion)) {
         return false;
     }
     const SampleType from_type = conversion->from.type, to_type = conversion->to.type;
