@@ -596,9 +596,7 @@ class Files(FormatTest):
             page(
                 (len(values), 1),
                 [struct.pack(f"<{len(values)}f", *values)],
-                {
-BITS:
-    32, SAMPLE_FORMAT : 3, 42113 : text},
+                {BITS: 32, SAMPLE_FORMAT: 3, 42113: text},
             )
         )
 
@@ -650,8 +648,7 @@ BITS:
     def test_another_curve_gets_a_note(self):
         def with_curve(curve):
             tags = struct.pack(">I4sII", 1, b"kTRC", 144, len(curve))
-            return tiff(page((1, 1), [b"a"], {
-    34675 : bytes(16) + b "GRAY" + bytes(108) + tags + curve}))
+            return tiff(page((1, 1), [b"a"], {34675: bytes(16) + b"GRAY" + bytes(108) + tags + curve}))
 
         table = [
             round(65535 * (v / 12.92 if v < 0.04045 else ((v + 0.055) / 1.055) ** 2.4))
