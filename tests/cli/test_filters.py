@@ -147,6 +147,14 @@ class FilterTests(FilterChecks):
         ((got, _),) = self.filtered([row], "-k", "1;0;-2", "--border", "replicate", kind="f8", output="npy")
         self.assertEqual([math.isnan(value) for value in got.samples], [False, True, False])
 
+    def test_a_long_kernel_on_one_row_keeps_the_signs_of_infinities(self):
+        row = Image(3, 1, 1, 0, (1.0, math.inf, 2.0))
+        rows = [(1, 1 if y else -1, -2) for y in range(15)]
+        for border in "replicate", "symmetric", "wrap":
+            words = "-k", ";".join(" ".join(map(str, each)) for each in rows), "--border", border
+            ((got, _),) = self.filtered([row], *words, kind="f8", output="npy")
+            self.assertEqual(list(map(str, got.samples)), ["-inf", "nan", "inf"], border)
+
     def test_unsharp(self):
         for given in (1.5,), (0.8, 2), (1, 25), (1, -0.5), (1.2, 1.5, 20):
             soft = rounded(convolved(EIGHT_BIT, box(1, "replicate")))

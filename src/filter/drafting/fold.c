@@ -8,30 +8,38 @@
 
 enum { RUNNING_STEP_TAPS = 64 /* the taps that take as long as one step of running sums */ };
 
-/* Taps first..first+kept-1 stay. */
+/* Of `count` taps, first..first+kept-1 stay. The period is that of the border, in taps, or 0. */
 typedef struct {
     Border border;
-    int first, kept;
+    int count, first, kept, period;
 } Fold;
 
-/* The period, the extent and the anchor are counted in taps. Weights that running sums could take are folded
- * only for a short image, since running sums cross the window just once for a whole line. */
-static Fold fold_of(const Pass *pass, int axis, bool could_run) {
-    const Border border = pass->border;
+/* Weights that running sums could take are folded only for a short image, since running sums cross the window
+ * just once for a whole line. To keep signs apart, two taps stay for each sample that several taps read. */
+static Fold fold_of(const Pass *pass, int axis, bool could_run, bool keeps_signs) {
     const int side = axis ? pass->in.height : pass->in.width, count = axis ? pass->height : pass->width;
-    const int dilation = pass->dilation, repeat = border_period(side, border);
-    const int period = repeat / (int)gcd(repeat, dilation), extent = CEIL_DIV(side - 1, dilation) + 1,
-              anchor = (axis ? pass->top : pass->left) / dilation;
-    const int first = MAX(anchor - (period ? period : extent) + 1, 0);
-    const int64_t kept = period ? period : MIN(anchor + extent, count) - first;
+    const int repeat = border_period(side, pass->border),
+              anchor = (axis ? pass->top : pass->left) / pass->dilation;
+    const int period = repeat / (int)gcd(repeat, pass->dilation),
+              extent = CEIL_DIV(side - 1, pass->dilation) + 1;
+    const int reach = period ? period * (1 + keeps_signs) : keeps_signs ? MAX(extent, 2) + 1 : extent;
+    const int first = MAX(anchor - reach + 1, 0);
+    const int64_t kept = period ? reach : MIN(anchor + reach, count) - first;
     const bool pays = count >= 2 * kept && !(could_run && kept * kept > (int64_t)RUNNING_STEP_TAPS * count);
-    return pays ? (Fold){border, first, (int)kept} : (Fold){border, 0, count};
+    return (Fold){pass->border, count, pays ? first : 0, pays ? (int)kept : count, period};
 }
 
 /* The kept tap that takes the place of `tap`, or -1. */
 static int folded_tap(Fold fold, int tap) {
-    const bool repeats = fold.border == BORDER_SYMMETRIC || fold.border == BORDER_REFLECT101;
-    return border_index(tap - fold.first, fold.kept, repeats ? BORDER_WRAP : fold.border);
+    return border_index(tap - fold.first, fold.kept, fold.period ? BORDER_WRAP : fold.border);
+}
+
+/* Where signs are kept apart: the other kept tap that reads the same samples, or else `tap` itself. */
+static int twin_tap(Fold fold, int tap) {
+    return fold.period                                                   ? (tap + fold.period) % fold.kept
+           : tap < 2 && fold.first > 0                                   ? 1 - tap
+           : tap >= fold.kept - 2 && fold.first + fold.kept < fold.count ? 2 * fold.kept - 3 - tap
+                                                                         : tap;
 }
 
 static void keep_taps(Fold fold, int axis, Pass *pass) {
@@ -39,17 +47,19 @@ static void keep_taps(Fold fold, int axis, Pass *pass) {
     *(axis ? &pass->top : &pass->left) -= fold.first * pass->dilation;
 }
 
-bool fold_line(Pass *shape, int axis, double *weights) {
-    const Fold fold = fold_of(shape, axis, shape->dilation == 1);
-    const int count = axis ? shape->height : shape->width;
-    /* Both ends are added from the outside in, so that symmetric weights stay so. */
-    for (int i = 0; fold.border != BORDER_ZERO && i < count - fold.kept; i++) {
-        const int tap = i < fold.first ? i : count - 1 - (i - fold.first);
+bool fold_line(Pass *shape, int axis, double *weights, bool is_antisymmetric) {
+    const Fold fold = fold_of(shape, axis, shape->dilation == 1 && !is_antisymmetric, is_antisymmetric);
+    if (is_antisymmetric && (fold.period || 2 * fold.first + fold.kept != fold.count)) {
+        return false;
+    }
+    /* Both ends are added from the outside in, so that mirrored weights stay so. */
+    for (int i = 0; fold.border != BORDER_ZERO && i < fold.count - fold.kept; i++) {
+        const int tap = i < fold.first ? i : fold.count - 1 - (i - fold.first);
         weights[fold.first + folded_tap(fold, tap)] += weights[tap];
     }
     memmove(weights, weights + fold.first, (size_t)fold.kept * sizeof *weights);
     keep_taps(fold, axis, shape);
-    return fold.kept < count;
+    return fold.kept < fold.count;
 }
 
 /* An infinity under weights of both signs gives a NaN, which their sum would not. */
@@ -61,36 +71,59 @@ static bool could_hide_nan(const Pass *pass) {
     return signs[0] && signs[1] && pass->border != BORDER_ZERO;
 }
 
-bool fold_pass(Pass *pass, Error *error) {
-    const Fold across = fold_of(pass, 0, false), down = fold_of(pass, 1, false);
-    const size_t count = (size_t)across.kept * (size_t)down.kept;
-    if (pass->bank || count == pass_weight_count(pass) || could_hide_nan(pass)) {
+/* Of two twins, the later takes the negative weights. If all have one sign, the twins share them, since a
+ * weight of 0 would make a NaN of an infinity too. */
+static void fold_reals(Fold fold, bool keeps_signs, const double *from, double *to, ptrdiff_t stride) {
+    for (int tap = 0; tap < fold.count; tap++) {
+        const int kept = folded_tap(fold, tap), twin = keeps_signs ? twin_tap(fold, kept) : kept;
+        if (kept >= 0) {
+            to[(from[tap * stride] < 0 ? MAX(kept, twin) : MIN(kept, twin)) * stride] += from[tap * stride];
+        }
+    }
+    for (int tap = 0; keeps_signs && tap < fold.kept; tap++) {
+        double *own = &to[tap * stride], *twin = &to[twin_tap(fold, tap) * stride];
+        if (*own == 0) {
+            *own = *twin /= 2;
+        }
+    }
+}
+
+static bool fold_axis(Pass *pass, int axis, Error *error) {
+    const bool keeps_signs = could_hide_nan(pass);
+    const Fold fold = fold_of(pass, axis, false, keeps_signs);
+    if (pass->bank || fold.kept == fold.count) {
         return true;
     }
-    void *sums = allocate_zeroed(count, sizeof(int64_t), error);
+    const ptrdiff_t lines = axis ? pass->width : pass->height, stride = axis ? pass->width : 1;
+    void *sums = allocate_zeroed((size_t)lines * (size_t)fold.kept, sizeof(int64_t), error);
     if (!sums) {
         return false;
     }
-    Pass folded = *pass;
-    folded.whole = pass->whole ? sums : NULL;
-    folded.real = pass->whole ? NULL : sums;
-    keep_taps(across, 0, &folded);
-    keep_taps(down, 1, &folded);
-    for (int i = 0; i < pass->width * pass->height; i++) {
-        const int row = folded_tap(down, i / pass->width), column = folded_tap(across, i % pass->width);
-        if (row >= 0 && column >= 0 && pass->whole) {
-            folded.whole[row * folded.width + column] += pass->whole[i];
-        } else if (row >= 0 && column >= 0) {
-            folded.real[row * folded.width + column] += pass->real[i];
+    for (ptrdiff_t line = 0; line < lines; line++) {
+        const ptrdiff_t from = axis ? line : line * fold.count, to = axis ? line : line * fold.kept;
+        if (pass->real) {
+            fold_reals(fold, keeps_signs, pass->real + from, (double *)sums + to, stride);
+        }
+        for (int tap = 0; pass->whole && tap < fold.count; tap++) {
+            if (folded_tap(fold, tap) >= 0) {
+                ((int64_t *)sums)[to + folded_tap(fold, tap) * stride] += pass->whole[from + tap * stride];
+            }
         }
     }
-    for (size_t i = 0; folded.whole && i < count; i++) {
-        folded.weight_bound = MAX(i ? folded.weight_bound : 0, llabs(folded.whole[i]));
-    }
+    const bool is_whole = pass->whole;
     free(pass->whole);
     free(pass->real);
-    *pass = folded;
+    pass->whole = is_whole ? sums : NULL;
+    pass->real = is_whole ? NULL : sums;
+    keep_taps(fold, axis, pass);
+    for (size_t i = 0; is_whole && i < pass_weight_count(pass); i++) {
+        pass->weight_bound = MAX(i ? pass->weight_bound : 0, llabs(pass->whole[i]));
+    }
     return true;
+}
+
+bool fold_pass(Pass *pass, Error *error) {
+    return fold_axis(pass, 0, error) && fold_axis(pass, 1, error);
 }
 
 bool fold_convolution(Convolution *convolution, Error *error) {

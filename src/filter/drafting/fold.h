@@ -5,8 +5,8 @@
 #include "filter/pass.h"
 
 /* Folds the weights across (axis 0) or down (1) in place, if that pays. It then shortens the window of
- * `shape`, and returns true. */
-bool fold_line(Pass *shape, int axis, double *weights);
+ * `shape`, and returns true. Antisymmetric weights are folded only where they stay so. */
+bool fold_line(Pass *shape, int axis, double *weights, bool is_antisymmetric);
 
 /* Folds a pass along both axes, where that pays. Whole sums stay the same, and so within their bound. */
 bool fold_pass(Pass *pass, Error *error);
