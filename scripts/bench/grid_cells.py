@@ -86,7 +86,8 @@ class Cell(NamedTuple):
     def case(self) -> Case:
         input_type, _, result_type = self.type.partition("-")
         image = replace(shapes()[self.shape], type=input_type, channels=CHANNELS[self.channels])
-        return Case(image, self.filter, result_type)
+        # Unless it is asked for, the result of signed samples is not of their type.
+        return Case(image, self.filter, result_type or (input_type if image.dtype.kind == "i" else ""))
 
     def makes_sense(self) -> bool:
         if self.filter.kind == "bank":

@@ -42,9 +42,11 @@ static int cheapest(const double estimates[ALGORITHMS]) {
  * holds the time to begin a row. */
 static int estimate_all(const CpuTask *task, double estimates[ALGORITHMS]) {
     const ImageFormat *out = &last_pass(task->convolution)->out;
+    const int rows =
+        CEIL_DIV(out->height, last_pass(task->convolution)->dilation); /* that share their blocks */
     for (int i = 0; i < ALGORITHMS; i++) {
         const CpuAlgorithm *algorithm = table[i].algorithm;
-        const double waste = algorithm->makes_blocks ? padding_factor((size_t)out->height, BLOCK_ROWS) : 1;
+        const double waste = algorithm->makes_blocks ? padding_factor((size_t)rows, BLOCK_ROWS) : 1;
         estimates[i] = algorithm->estimate(task) * waste +
                        (algorithm->delegates ? 0 : ROW_NS / (double)row_samples(out));
     }

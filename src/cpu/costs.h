@@ -25,8 +25,9 @@ static const double FIRST_ROWS = 3;
  * two_passes.c. That makes it longer by these factors. */
 static const double REPEATED_ROWS_FACTOR = 1.2, TWO_PASSES_FACTOR = 1.5;
 
-/* Rings side by side take this share of the time that they would take one after the other. */
-static const double SIDE_BY_SIDE_SHARE = 0.6;
+/* Rings side by side take this share of the time that they would take one after the other. What they save is
+ * traffic to memory, which does not grow with the taps. */
+static const double SIDE_BY_SIDE_SHARE = 0.6, SIDE_BY_SIDE_SAVING_NS = 2;
 
 /* A point of an FFT costs arithmetic for each bit of the tile's size, and traffic for each time that the tile
  * outgrows the cache twofold. Each row of a transform, and each byte of input or output, has a cost of its

@@ -139,6 +139,7 @@ typedef enum {
     FINISH_SHIFT,      /* i32 to 8 or 16 bits: the divisor is a power of two */
     FINISH_RECIPROCAL, /* i32 to 8 or 16 bits, by a float multiplication */
     FINISH_MAGIC,      /* i32 to 8 or 16 bits, by the upper half of a 64-bit product */
+    FINISH_LONG_SHIFT, /* i64 to i64, unclamped: the divisor is a power of two */
     FINISH_FLOATS,     /* i32 or f32 to f32, in floats */
     FINISH_DOUBLES,    /* any type to any other, in doubles */
     FINISH_SCALAR      /* by the definition */

@@ -39,6 +39,11 @@ static void choose_whole(Finisher *finisher, int64_t sum_bound) {
     } else if (finisher->sum == IMGCONV_I32 && sample_size(finisher->out) <= 2 && finish->low == 0 &&
                numerator_bound < INT_SUM_LIMIT && finish->divisor < INT_SUM_LIMIT) {
         choose_int_division(finisher);
+    } else if (finisher->sum == IMGCONV_I64 && finisher->out == IMGCONV_I64 &&
+               is_power_of_two(finish->divisor) && !finish->absolute && finish->low == INT64_MIN &&
+               finish->high == INT64_MAX) {
+        finisher->method = FINISH_LONG_SHIFT;
+        finisher->shift = __builtin_ctzll((uint64_t)finish->divisor);
     } else if (numerator_bound < (uint64_t)double_limit && finish->divisor < double_limit) {
         finisher->method = FINISH_DOUBLES;
         finisher->nudge =

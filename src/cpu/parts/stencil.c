@@ -30,7 +30,9 @@ bool stencil_prepare(Stencil *stencil, const Pass *pass, Setup *setup) {
     stencil->finisher = choose_finisher(pass, shape.sum);
     stencil->chunk = SUM_ROW_BYTES / sample_size(shape.sum);
     stencil->staging = make_staging(pass, staged_type(pass, shape), stencil->chunk);
-    while (stencil->staging.span > BLOCK_WIDTH && stencil->staging.bytes > MOST_STAGED_BYTES / rows) {
+    /* Every span is staged with its reach, so one much shorter than that saves little and copies far more. */
+    const size_t shortest = MAX(column_stride(pass) < BLOCK_WIDTH ? column_reach(pass) : 0, BLOCK_WIDTH);
+    while (stencil->staging.span > shortest && stencil->staging.bytes > MOST_STAGED_BYTES / rows) {
         stencil->staging = make_staging(pass, staged_type(pass, shape), stencil->staging.span / 2);
     }
     stencil->zeros = setup_table(setup, row_samples(&pass->in) + BLOCK_WIDTH, sample_size(pass->in.type));

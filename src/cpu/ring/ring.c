@@ -19,6 +19,11 @@ typedef struct {
     uint8_t *full_mask; /* a row of the mask without holes; NULL if there is no shortcut */
 } Rings;
 
+static double side_by_side_nanoseconds(const Convolution *convolution, const InstructionSet *set) {
+    const double alone = cheapest_form_across(convolution, set).nanoseconds;
+    return MAX(SIDE_BY_SIDE_SHARE * alone, alone - SIDE_BY_SIDE_SAVING_NS);
+}
+
 /* Whether rings side by side are the fastest way to do the stage. Each convolution must beat the cheapest
  * algorithm that would do it alone, and the first must also beat a single ring. */
 static bool goes_side_by_side(const CpuTask *task) {
@@ -27,8 +32,7 @@ static bool goes_side_by_side(const CpuTask *task) {
         stage && stage->convolution_count > 1 && !stage->pads_mask && ending_suits_spans(&stage->ending);
     for (int k = 0; suits && k < stage->convolution_count; k++) {
         const Convolution *convolution = &stage->convolutions[k];
-        const double nanoseconds =
-            SIDE_BY_SIDE_SHARE * cheapest_form_across(convolution, task->set).nanoseconds;
+        const double nanoseconds = side_by_side_nanoseconds(convolution, task->set);
         suits = nanoseconds < inner_nanoseconds(convolution, task->set) &&
                 (k > 0 || nanoseconds < cheapest_form(convolution, task->set).nanoseconds);
     }
@@ -36,9 +40,8 @@ static bool goes_side_by_side(const CpuTask *task) {
 }
 
 static double estimate(const CpuTask *task) {
-    return goes_side_by_side(task)
-               ? SIDE_BY_SIDE_SHARE * cheapest_form_across(task->convolution, task->set).nanoseconds
-               : cheapest_form(task->convolution, task->set).nanoseconds;
+    return goes_side_by_side(task) ? side_by_side_nanoseconds(task->convolution, task->set)
+                                   : cheapest_form(task->convolution, task->set).nanoseconds;
 }
 
 static size_t table_bytes(const CpuTask *task) {

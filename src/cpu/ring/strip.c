@@ -2,6 +2,7 @@
 #include "cpu/ring/strip.h"
 
 #include <string.h>
+#include <wchar.h>
 
 /* A narrower strip spends too long outside its loops. Folded floats gain from a ring that fits the
  * first-level cache, unless each row also pays for a call of a load or an ending. */
@@ -23,6 +24,16 @@ static RingForm cheaper(RingForm a, RingForm b) {
     return b.nanoseconds < a.nanoseconds ? b : a;
 }
 
+/* How often the pass across runs for each output row. Beyond the image it runs in full only if the border
+ * is periodic. */
+static double repeated_rows(const Pass *down) {
+    const int halo = border_period(down->in.height, down->border) ? down->height - 1
+                                                                  : MIN(down->height - 1, 2 * BLOCK_ROWS);
+    return MAX(REPEATED_ROWS_FACTOR,
+               1 + (double)ROUND_UP(halo, BLOCK_ROWS) /
+                       ROUND_UP(CEIL_DIV(down->out.height, down->dilation), BLOCK_ROWS));
+}
+
 RingForm cheapest_form_across(const Convolution *convolution, const InstructionSet *set) {
     RingForm best = {.nanoseconds = INFINITY};
     if (!convolution->has_split || convolution->down_first ||
@@ -31,9 +42,10 @@ RingForm cheapest_form_across(const Convolution *convolution, const InstructionS
     }
     const Convolution split = narrowed(convolution);
     for (DownKind kind = DOWN_STACKED; kind <= DOWN_DOUBLES; kind++) {
-        best = cheaper(best, (RingForm){FILL_ACROSS, kind,
-                                        REPEATED_ROWS_FACTOR * across_nanoseconds(&split.across, kind, set) +
-                                            down_nanoseconds(&split.down, kind, set)});
+        best = cheaper(best,
+                       (RingForm){FILL_ACROSS, kind,
+                                  repeated_rows(&split.down) * across_nanoseconds(&split.across, kind, set) +
+                                      down_nanoseconds(&split.down, kind, set)});
     }
     return best;
 }
@@ -41,8 +53,9 @@ RingForm cheapest_form_across(const Convolution *convolution, const InstructionS
 RingForm form_by_taps(const Convolution *convolution, const InstructionSet *set) {
     RingForm form = {FILL_STENCIL, DOWN_TAPS, INFINITY};
     if (convolution->has_split && !convolution->down_first) {
-        form.nanoseconds = REPEATED_ROWS_FACTOR * stencil_nanoseconds(&convolution->across, set) +
-                           stencil_nanoseconds(&convolution->down, set);
+        form.nanoseconds =
+            repeated_rows(&convolution->down) * stencil_nanoseconds(&convolution->across, set) +
+            stencil_nanoseconds(&convolution->down, set);
     }
     return form;
 }
@@ -136,6 +149,7 @@ static void look_ahead(Strip *strip, Upcoming *next) {
 void strip_seek(Strip *strip, int filled, int slot) {
     strip->filled = filled;
     strip->slot = slot;
+    strip->repeated = NULL;
     look_ahead(strip, &(Upcoming){0});
 }
 
@@ -189,11 +203,10 @@ static const uint8_t *loaded_window(const Strip *strip, int r) {
  */
 static void clear_block(const Strip *strip, uint8_t *const *to) {
     const DownPass *down = &strip->ring->down;
+    const bool is_offset = down->kind == DOWN_STACKED && down->pass->in.type == IMGCONV_U16;
     for (int i = 0; i < BLOCK_ROWS / down->stack; i++) {
-        uint32_t *lanes = (uint32_t *)(void *)to[i];
-        for (size_t x = 0; x < strip->summed * sample_size(down->lane) / sizeof *lanes; x++) {
-            lanes[x] = down->kind == DOWN_STACKED && down->pass->in.type == IMGCONV_U16 ? 0x80008000 : 0;
-        }
+        wmemset((wchar_t *)(void *)to[i], (wchar_t)(is_offset ? 0x80008000 : 0),
+                strip->summed * sample_size(down->lane) / sizeof(uint32_t));
     }
 }
 
@@ -229,6 +242,16 @@ void strip_fill(Strip *strip) {
     strip->slot = next_slot == ring->slots ? 0 : next_slot;
     if (ring->fill != FILL_STACKED && !strip->constant && !rows[0] && !rows[1] && !rows[2] && !rows[3]) {
         clear_block(strip, span.to);
+        look_ahead(strip, &span.next_in);
+        return;
+    }
+    const uint8_t *repeated = strip->repeated;
+    strip->repeated =
+        !strip->constant && rows[0] == rows[1] && rows[0] == rows[2] && rows[0] == rows[3] ? rows[0] : NULL;
+    if (repeated && repeated == strip->repeated) {
+        for (int i = 0; i < BLOCK_ROWS / ring->down.stack; i++) {
+            memmove(span.to[i], span.to[ring->slots - 1], ring->slot_bytes);
+        }
         look_ahead(strip, &span.next_in);
         return;
     }

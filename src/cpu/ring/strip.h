@@ -67,7 +67,8 @@ typedef struct {
     size_t window;   /* how many input samples they read */
     bool is_inside;  /* all of those lie inside the row */
     const uint8_t *upcoming[BLOCK_ROWS]; /* the input rows that enter next; NULL for zeros */
-    int filled, slot; /* the index of the first of those rows, and the slot that it goes to */
+    const uint8_t *repeated; /* the row that the last block held four times, as beyond an edge; or NULL */
+    int filled, slot;        /* the index of the first of those rows, and the slot that it goes to */
     SumSpan span;
 } Strip;
 

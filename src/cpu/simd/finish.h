@@ -42,6 +42,13 @@ ALWAYS_INLINE void finish_ints(FinishMethod method, const Finisher *finisher, co
     }
 }
 
+ALWAYS_INLINE void shift_longs(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
+    for (size_t i = 0; i < 8 * count; i += VECTOR_BYTES) {
+        store(out + i, (Uints)((Longs)((Ulongs)load(sums + i) + (uint64_t)finisher->finish.offset) >>
+                               finisher->shift));
+    }
+}
+
 ALWAYS_INLINE void finish_floats(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count) {
     const uint32_t kept_bits = finisher->finish.absolute ? INT32_MAX : UINT32_MAX;
     const float divisor = (float)finisher->finish.real_divisor;
@@ -121,6 +128,7 @@ static void finish_sums(const Finisher *shared, const uint8_t *sums, uint8_t *ou
     case FINISH_SHIFT: finish_ints(FINISH_SHIFT, finisher, sums, out, count); break;
     case FINISH_RECIPROCAL: finish_ints(FINISH_RECIPROCAL, finisher, sums, out, count); break;
     case FINISH_MAGIC: finish_ints(FINISH_MAGIC, finisher, sums, out, count); break;
+    case FINISH_LONG_SHIFT: shift_longs(finisher, sums, out, count); break;
     case FINISH_FLOATS: finish_floats(finisher, sums, out, count); break;
     case FINISH_DOUBLES: finish_in_doubles(finisher, sums, out, count); break;
     case FINISH_COPY:

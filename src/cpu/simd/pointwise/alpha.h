@@ -95,7 +95,7 @@ ALWAYS_INLINE void unpremultiply_longs(SampleType type, const Ending *ending, En
             const Longs numerator =
                 choose_longs(is_alpha, sums[half] + ending->finish.offset, (Longs)of_colour);
             const Doubles plus_half =
-                __builtin_convertvector(numerator, Doubles) / __builtin_convertvector(divisor, Doubles) + 0.5;
+                longs_to_doubles((Ulongs)numerator) / longs_to_doubles((Ulongs)divisor) + 0.5;
             const Doubles above = floor_doubles(clamp_doubles(plus_half, (Doubles){0}, high + 1));
             const Longs below = half_to_longs(doubles_to_ints(above, above) - 1, 0);
             const Ulongs remainder = (Ulongs)numerator - (Ulongs)below * (Ulongs)divisor;
