@@ -57,7 +57,7 @@ def noise(image: Image) -> Array:
 
 def with_holes(image: Image) -> Array:
     """One sample in 200 is 0. A block of noise is repeated, which is far quicker than drawing all of it."""
-    block = noise(Image(image.type, 1, 1_000_003, 1))
+    block = noise(Image(image.type, 1, 250_007, 1))
     block[0, np.random.default_rng(2).integers(0, block.size, block.size // 200)] = 0
     return np.resize(block, image.shape)
 

@@ -59,21 +59,27 @@ def median_ms(queue: Work, runs: int) -> float:
     return statistics.median(times)
 
 
-class DeviceImage:
-    """A copy of an image in device memory, with its rows padded as imgconv pads its own."""
-
-    def __init__(self, samples: Array) -> None:
-        rows, self.pointer = samples.reshape(len(samples), -1).view(np.uint8), c_uint64()
-        alignment = VECTOR_BYTES if rows.shape[1] < LONG_ROW_BYTES else CACHE_LINE
-        self.padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % alignment)])
-        self.samples = self.padded[:, : rows.shape[1]].view(samples.dtype).reshape(samples.shape)
-        self.stride, self.size = self.padded.shape[1], c_size_t(self.padded.nbytes)
+class DeviceMemory:
+    def __init__(self, size: int) -> None:
+        self.pointer, self.size = c_uint64(), c_size_t(size)
         call("cuMemAlloc_v2", byref(self.pointer), self.size)
-        call("cuMemcpyHtoD_v2", self.pointer, c_void_p(self.padded.ctypes.data), self.size)
-        call("cuCtxSynchronize")
 
     def __del__(self) -> None:
         load("libcuda.so.1").cuMemFree_v2(self.pointer)
+
+
+class DeviceImage(DeviceMemory):
+    """A copy of an image in device memory, with its rows padded as imgconv pads its own."""
+
+    def __init__(self, samples: Array) -> None:
+        rows = samples.reshape(len(samples), -1).view(np.uint8)
+        alignment = VECTOR_BYTES if rows.shape[1] < LONG_ROW_BYTES else CACHE_LINE
+        self.padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % alignment)])
+        self.samples = self.padded[:, : rows.shape[1]].view(samples.dtype).reshape(samples.shape)
+        self.stride = self.padded.shape[1]
+        super().__init__(self.padded.nbytes)
+        call("cuMemcpyHtoD_v2", self.pointer, c_void_p(self.padded.ctypes.data), self.size)
+        call("cuCtxSynchronize")
 
     def download(self) -> Array:
         call("cuMemcpyDtoH_v2", c_void_p(self.padded.ctypes.data), self.pointer, self.size)

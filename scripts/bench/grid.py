@@ -154,6 +154,7 @@ def measure_all(wanted: Sequence[Cell]) -> dict[Cell, Result]:
             place = [cell.type, cell.channels, cell.shape, cell.filter.kind, cell.filter.size]
             outcome = [f"{result.ns_per_sample:.4g}", result.ms, result.algorithm, result.error]
             table.writerow([*place, *outcome, *(result.rivals.get(name, "") for name in sorted(names))])
+            file.flush()
             results[cell] = result
     return results
 

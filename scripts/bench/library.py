@@ -11,7 +11,7 @@ from ctypes import byref, c_char, c_double, c_int, c_size_t, c_ssize_t, c_void_p
 
 import device
 import numpy as np
-from case import Array, Case, Image, samples
+from case import Case, Image, samples
 from device import load
 from harness import require, settings
 from workspace import aligned
@@ -84,12 +84,12 @@ def steps(image: Image) -> ctypes.Array[c_ssize_t]:
 @functools.lru_cache(maxsize=6)
 def memory_for(image: Image, is_result: bool) -> tuple[int, object]:
     """Returns the address of the image's samples on the CPU or the GPU, and what keeps that address valid."""
-    values: Array = np.zeros(image.shape, image.dtype) if is_result else samples(image)
     if settings.gpu:
-        on_gpu = device.DeviceImage(values.reshape(1, -1))
+        size = math.prod(image.shape) * image.dtype.itemsize
+        on_gpu = device.DeviceMemory(size) if is_result else device.DeviceImage(samples(image).reshape(1, -1))
         return on_gpu.pointer.value, on_gpu
     copy = aligned(image.shape, image.dtype)
-    copy[:] = values
+    copy[:] = 0 if is_result else samples(image)
     return copy.ctypes.data, copy
 
 
