@@ -17,6 +17,9 @@ WIDTH, HEIGHT = 11, 10
 DIVISORS = -2, 3, 1000, Fraction(-7, 3), Fraction(1, 8), Fraction(1, 300)
 
 
+RANGES = {"u1": (0, 255), "u2": (0, 65535), "i2": (-(2**15), 2**15 - 1), "i4": (-(2**31), 2**31 - 1)}
+
+
 def random_picture(draw):
     channels, maxval = draw.choice([1, 2, 3, 4]), draw.choice([255, 255, 100, 1023, 65535])
     top = draw.choice([maxval, maxval, 9])
@@ -27,14 +30,12 @@ def random_picture(draw):
     return Image(WIDTH, HEIGHT, channels, maxval, tuple(samples)), "pam"
 
 
-def random_matrix(draw):
+def random_matrix(draw, kinds):
     """Its samples differ widely in size, so that an error relative to the largest would show."""
-    kind, bits = draw.choice(
-        [("i4", 7), ("i4", 16), ("i4", 24), ("i4", 30), ("i8", 36), ("f4", 20), ("f8", 20)]
-    )
+    kind, bits = draw.choice(kinds)
     sizes = [draw.choice([0, 0, 1, 2**bits]) for _ in range(WIDTH * HEIGHT)]
     if kind[0] == "i":
-        samples = [draw.randint(-size, size) for size in sizes]
+        samples = [min(draw.randint(-size, size), 2 ** (8 * int(kind[1]) - 1) - 1) for size in sizes]
     else:
         samples = [size * draw.uniform(-1, 1) for size in sizes]
     if kind == "f4":
@@ -173,6 +174,8 @@ def is_too_clear(job, want, alpha, i):
 class RandomFilters:
     backend = ()
     jobs = JOBS
+    matrices = ("i4", 7), ("i4", 16), ("i4", 24), ("i4", 30), ("i8", 36), ("f4", 20), ("f8", 20)
+    types = None, None, "i32", "i64", "f32", "f64"
 
     def compare(self, job, image, got, kind, in_kind):
         alpha = alpha_treatment(job, image)
@@ -181,7 +184,7 @@ class RandomFilters:
         wants = [answer(job, image, alpha, job.threshold + shift) for shift in {-margin, margin}]
         self.assert_same_shape(got, wants[0])
         share = 1e-5 if "f4" in (kind, in_kind) and kind != "f8" else 1e-12
-        limits = {"pam": (0, image.maxval), "i4": (-(2**31), 2**31 - 1)}.get(kind, (-math.inf, math.inf))
+        limits = {"pam": (0, image.maxval), **RANGES}.get(kind, (-math.inf, math.inf))
         for i, (sample, size) in enumerate(zip(got.samples, magnitudes(job, image, alpha))):
             if is_too_clear(job, wants[0], alpha, i):
                 continue
@@ -198,10 +201,11 @@ class RandomFilters:
     def check(self, seed):
         draw = random.Random(seed)
         job, is_picture = random_job(draw), draw.random() < 0.5
-        image, in_kind = (random_picture if is_picture else random_matrix)(draw)
+        image, in_kind = random_picture(draw) if is_picture else random_matrix(draw, self.matrices)
         output = "pam" if is_picture and draw.random() < 0.5 else "npy"
-        sample_type = draw.choice([None, None, "i32", "i64", "f32", "f64"]) if output == "npy" else None
+        sample_type = draw.choice(self.types) if output == "npy" else None
         arguments = [*job.arguments, *(("--type", sample_type) if sample_type else ()), *self.backend, "-q"]
+        arguments += ["--no-rescale"] if sample_type in ("u8", "u16") else []
         with self.subTest(
             seed=seed, input=(in_kind, image.channels, image.maxval), call=" ".join(map(str, arguments))
         ):
@@ -227,6 +231,11 @@ class OnReference(RandomFilters, CliTest):
 
 class OnCpu(RandomFilters, CliTest):
     backend, first_seed = ("--cpu",), 1_000_000
+
+
+class NarrowOnCpu(RandomFilters, CliTest):
+    backend, first_seed = ("--cpu",), 3_000_000
+    matrices, types = (("i2", 15), ("i2", 15), ("f4", 14)), ("u8", "u16", "i16", "i16", "f32")
 
 
 class OnGpu(RandomFilters, CliTest):

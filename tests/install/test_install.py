@@ -94,6 +94,7 @@ class Installed(CliTest):
             "sizeof(imgconv_steps)": 32,
             "IMGCONV_F32": 4,
             "IMGCONV_I16": 6,
+            "IMGCONV_BF16": 8,
             "IMGCONV_UNAVAILABLE": 3,
         }
         checks = "".join(f'_Static_assert({fact} == {value}, "{fact}");\n' for fact, value in facts.items())
