@@ -17,16 +17,19 @@ static void return_plan(FileRun *run) {
     run->prepared = NULL;
 }
 
-static bool is_quantised(const Plan *plan) {
+/* Whether the range of the samples decides how weights are quantised, or whether real ones are summed as F32.
+ */
+static bool has_inexact_sums(const Plan *plan) {
+    const bool may_be_single = sample_summed_as(plan->out.type) == IMGCONV_F32;
     bool found = false;
     for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
-        found |= stage->filter && !stage->exact && first_pass(stage->convolutions)->whole;
+        found |= stage->filter && !stage->exact && (first_pass(stage->convolutions)->whole || may_be_single);
     }
     return found;
 }
 
-/* Exact sums are planned for the samples' own range, `magnitude`. Quantised weights are planned for the range
- * of the whole type, so that a matrix, a tile of it and the same array in memory all get the same weights. */
+/* Exact sums are planned for the samples' own range, `magnitude`. Others are planned for the range
+ * of the whole type, so that a matrix, a tile of it and the same array in memory are all summed alike. */
 static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
     const ImageInfo *info = reader_info(run->reader);
     const bool has_own_range = (info->file_format->holds & HOLDS_DATA) || run->source.loaded;
@@ -34,7 +37,7 @@ static bool plan_for_range(FileRun *run, int64_t magnitude, Error *error) {
     return_plan(run);
     run->prepared = take_plan(run, magnitude, error);
     if (run->prepared && has_own_range && magnitude > 0 && magnitude < of_type &&
-        is_quantised(&run->prepared->plan)) {
+        has_inexact_sums(&run->prepared->plan)) {
         return_plan(run);
         run->prepared = take_plan(run, of_type, error);
     }

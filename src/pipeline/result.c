@@ -71,6 +71,11 @@ bool result_is_for_display(const Job *job, const FileFormat *format) {
     return job->in_linear_light || (format && !(format->holds & HOLDS_ANY_TYPE) && !keeps_values);
 }
 
+static SampleType stored_type(const Job *job, const ImageFormat *in, const FileFormat *format) {
+    const ImageFormat wanted = result_wanted_format(job, in);
+    return format ? format_nearest(format, &wanted).type : wanted.type;
+}
+
 /* What the job's options and the output's format ask of any input. */
 static PlanOptions asked_options(const Job *job, const FileFormat *format) {
     const bool keeps_values = job->has_type && (!sample_is_unsigned(job->type) || job->no_rescale);
@@ -97,9 +102,8 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
     options->unrounded |= options->as_data && !is_unsigned_picture;
     const ToolSigns signs = follow_signs(job, is_signed_by_name);
     options->unrounded |= signs.of_any_filter;
-    const ImageFormat wanted = result_wanted_format(job, in);
-    const SampleType stored = format ? format_nearest(format, &wanted).type : wanted.type;
-    options->centres = signs.of_result && !options->as_data && in->maxval > 0 && !sample_is_float(stored);
+    options->centres = signs.of_result && !options->as_data && in->maxval > 0 &&
+                       !sample_is_float(stored_type(job, in, format));
 }
 
 /* 16-bit floats are summed as F32. They return to their own type, unless the result is data or is stored as
@@ -107,7 +111,7 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
 static void keep_halves(const Job *job, const ImageFormat *in, const FileFormat *format,
                         PlanOptions *options) {
     if (sample_is_half(in->type) && !options->as_data && !job->has_type &&
-        (!format || format_nearest(format, in).type == in->type)) {
+        stored_type(job, in, format) == in->type) {
         options->has_type = true;
         options->type = in->type;
     }
@@ -139,6 +143,17 @@ static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat
     options->type = job->has_type ? IMGCONV_I32 : magnitude <= 1 << FLT_MANT_DIG ? IMGCONV_F32 : IMGCONV_F64;
 }
 
+/* The plan stores a file's result in its integer type, unless the sink must see the values first. The sink
+ * reports NaN, checks that a measurement fits an unsigned output, and chooses the mark of such an output. */
+static void leave_rounding_to_sink(const Job *job, const Holes *frame, const FileFormat *format,
+                                   PlanOptions *options) {
+    const bool checks_range = reader_info(frame->reader)->is_measurement && !job->no_rescale &&
+                              sample_is_unsigned(stored_type(job, &frame->format, format));
+    options->has_type = !sample_is_float(frame->format.type) && !(checks_range && job->filter_count > 1) &&
+                        !(frame->is_marked && sample_is_unsigned(options->type));
+    options->type = checks_range ? IMGCONV_I32 : options->type;
+}
+
 PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const FileFormat *format) {
     const ImageInfo *info = reader_info(frame->reader);
     PlanOptions options = asked_options(job, format);
@@ -149,11 +164,8 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     if (info->is_measurement && !options.as_data) {
         keep_numbers(job, info, format, &options);
     }
-    /* The sink must see a file's values before they are rounded if they may be NaN, which it reports; and if
-     * they may be holes in an unsigned type, whose mark depends on the format. */
     if (options.has_type && !sample_is_float(options.type)) {
-        options.has_type =
-            !sample_is_float(frame->format.type) && !(frame->is_marked && sample_is_unsigned(options.type));
+        leave_rounding_to_sink(job, frame, format, &options);
     }
     keep_halves(job, &frame->format, format, &options);
     choose_rounding(job, &frame->format, info->is_measurement, format, &options);

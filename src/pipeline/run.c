@@ -41,8 +41,13 @@ static bool brightens(const Plan *plan) {
 
 /* If floats or a matrix are clamped into a picture, returns the least value that is above its white; else 0.
  */
-static double clamped_from(const Sink *sink) {
+static double clamped_from(const Plan *plan, const Sink *sink) {
     const ImageFormat *from = &sink->from, *to = &sink->to;
+    if (sample_is_unsigned(from->type) && from->maxval == 0) { /* the plan has clamped them */
+        const bool narrows =
+            !sample_is_float(plan->in.type) && sample_size(plan->in.type) > sample_size(to->type);
+        return narrows ? to->maxval : 0;
+    }
     const bool is_bounded = !sample_is_float(from->type) && (from->maxval > 0 || from->type == to->type);
     if (is_bounded || to->maxval == 0 || sample_is_float(to->type)) {
         return 0;
@@ -55,7 +60,7 @@ static void choose_watches(const Job *job, const Source *source, const Plan *pla
     sink->set = job->backend.instruction_set;
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (sink->watch.row_interval == 0) {
-        sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(sink);
+        sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(plan, sink);
         sink->watch.row_interval = sink->watch.most > 0 ? WATCHED_ROW_INTERVAL : 0;
     }
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
