@@ -43,7 +43,7 @@ static int cheapest(const double estimates[ALGORITHMS]) {
 static int estimate_all(const CpuTask *task, double estimates[ALGORITHMS]) {
     const ImageFormat *out = &last_pass(task->convolution)->out;
     const int rows =
-        CEIL_DIV(out->height, last_pass(task->convolution)->dilation); /* that share their blocks */
+        CEIL_DIV(out->height, row_dilation(last_pass(task->convolution))); /* that share their blocks */
     for (int i = 0; i < ALGORITHMS; i++) {
         const CpuAlgorithm *algorithm = table[i].algorithm;
         const double waste = algorithm->makes_blocks ? padding_factor((size_t)rows, BLOCK_ROWS) : 1;

@@ -11,8 +11,8 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     Stencil *stencil = state;
     const Pass *pass = &task->convolution->dense;
     SETUP_DESCRIBE(setup, "direct, %s", arithmetic_name(choose_arithmetic(pass, task->set)));
-    setup->profile->band_row_multiple = BLOCK_ROWS * pass->dilation;
-    setup->profile->efficient_band_rows = 4 * BLOCK_ROWS * pass->dilation;
+    setup->profile->band_row_multiple = BLOCK_ROWS * row_dilation(pass);
+    setup->profile->efficient_band_rows = 4 * BLOCK_ROWS * row_dilation(pass);
     setup->profile->is_cheap_in_slices = true;
     return stencil_prepare(stencil, pass, setup);
 }
@@ -21,7 +21,7 @@ static void run(const void *state, const CpuBand *band) {
     const Stencil *stencil = state;
     const Pass *pass = stencil->pass;
     stencil_begin(stencil, band->scratch);
-    for (int first = 0; first < MIN(pass->dilation, band->out->count); first++) {
+    for (int first = 0; first < MIN(row_dilation(pass), band->out->count); first++) {
         const DilatedRows dilated = dilated_rows(pass, band, first);
         for (int index = 0; index < dilated.count; index += BLOCK_ROWS) {
             stencil_run(stencil, (StencilBlock){&dilated, index, .end = row_samples(&pass->out)});

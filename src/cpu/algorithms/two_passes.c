@@ -37,7 +37,8 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     const Pass *down = &two->down.dense;
     const CpuProfile *last = cpu_profile(two->inner_down);
     const int halo = (down->height - 1) * down->dilation;
-    two->slice_rows = ROUND_UP(MIN(2 * halo + 1, down->out.height), last->band_row_multiple);
+    const int rows = MAX(2 * halo + 1, cpu_profile(two->inner_across)->efficient_band_rows);
+    two->slice_rows = ROUND_UP(MIN(rows, down->out.height), last->band_row_multiple);
     two->between_at =
         setup_scratch(setup, (size_t)MIN(two->slice_rows + halo, down->in.height), row_bytes(&down->in));
     SETUP_DESCRIBE(setup, "pass by pass, %s", last->algorithm);

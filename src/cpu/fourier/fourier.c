@@ -41,7 +41,7 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     const size_t results = tiling->limbs.count.results;
     SETUP_DESCRIBE(setup, "FFT, %zux%zu tiles, %zu limb%s", tiling->columns, tiling->rows, results,
                    results == 1 ? "" : "s");
-    const int tallest = ((int)tiling->rows - pass->height + 1) * pass->dilation;
+    const int tallest = ((int)tiling->rows - pass->height + 1) * row_dilation(pass);
     setup->profile->efficient_band_rows = CEIL_DIV(pass->out.height, CEIL_DIV(pass->out.height, tallest));
     setup->profile->band_row_multiple = setup->profile->efficient_band_rows;
     if (pass->real) {
@@ -162,7 +162,7 @@ static void run(const void *state, const CpuBand *band) {
     const Pass *pass = fourier->pass;
     const int tile_rows = (int)fourier->tiling.rows - pass->height + 1;
     const size_t count = fourier->samples - column_reach(pass), samples = row_samples(&pass->out);
-    for (int first = 0; first < MIN(pass->dilation, band->out->count); first++) {
+    for (int first = 0; first < MIN(row_dilation(pass), band->out->count); first++) {
         const DilatedRows dilated = dilated_rows(pass, band, first);
         for (int index = 0; index < dilated.count; index += tile_rows) {
             for (size_t x = 0; x < samples; x += 2 * count) {

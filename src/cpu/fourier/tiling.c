@@ -9,7 +9,7 @@ static const double MAX_TILE_BYTES = 512e6, MOST_POINTS = 2048 * 2048;
 
 static double tile_nanoseconds(const Pass *pass, const InstructionSet *set, const Tiling *tiling) {
     const LimbCounts limbs = tiling->limbs.count;
-    const size_t dilation = (size_t)pass->dilation, stride = column_stride(pass);
+    const size_t dilation = (size_t)row_dilation(pass), stride = column_stride(pass);
     const size_t tile_rows = tiling->rows - (size_t)pass->height + 1;
     const size_t pair_samples = 2 * stride * (tiling->columns - (size_t)pass->width + 1);
     const size_t phases = MIN(dilation, (size_t)pass->out.height);

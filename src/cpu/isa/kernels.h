@@ -29,6 +29,11 @@ static inline size_t column_stride(const Pass *pass) {
     return (size_t)pass->in.channels * (size_t)pass->dilation;
 }
 
+/* How far apart the output rows lie that are summed together. Under one row of taps, any rows will do. */
+static inline int row_dilation(const Pass *pass) {
+    return pass->height > 1 ? pass->dilation : 1;
+}
+
 /* The samples from the first column of a pass to the last. */
 static inline size_t column_reach(const Pass *pass) {
     return (size_t)(pass->width - 1) * column_stride(pass);

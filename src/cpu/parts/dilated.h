@@ -11,12 +11,12 @@ typedef struct {
 } DilatedRows;
 
 static inline DilatedRows dilated_rows(const Pass *pass, const CpuBand *band, int first) {
-    return (DilatedRows){pass, band, first, CEIL_DIV(band->out->count - first, pass->dilation)};
+    return (DilatedRows){pass, band, first, CEIL_DIV(band->out->count - first, row_dilation(pass))};
 }
 
 /* The band's row that is the set's row `index`. */
 static inline int dilated_row(const DilatedRows *dilated, int index) {
-    return dilated->first + index * dilated->pass->dilation;
+    return dilated->first + index * row_dilation(dilated->pass);
 }
 
 /* The set's output row `index` from `sample` on. Past the last row it gives the last, for prefetching. */

@@ -83,9 +83,9 @@ static void advise_bands(const Ring *ring, CpuProfile *profile) {
     const Pass *down = ring->down.pass;
     const bool is_dense = ring->fill == FILL_STACKED;
     const int filled = is_dense ? BLOCK_ROWS : ring->fill == FILL_ACROSS ? down->height + 1 : ring->slots;
-    const int rows = (int)MIN((int64_t)8 * filled * down->dilation, MAX_SIDE);
+    const int rows = (int)MIN((int64_t)8 * filled * row_dilation(down), MAX_SIDE);
     profile->efficient_band_rows = MAX(profile->efficient_band_rows, rows);
-    profile->band_row_multiple = is_dense ? BLOCK_ROWS * down->dilation : BLOCK_ROWS;
+    profile->band_row_multiple = is_dense ? BLOCK_ROWS * row_dilation(down) : BLOCK_ROWS;
     profile->is_cheap_in_slices = is_dense;
 }
 
@@ -248,7 +248,7 @@ static void run(const void *state, const CpuBand *band) {
     do {
         strips[opened] = strip_open(&rings->rings[opened], &delivered, rings->loads[opened]);
     } while (++opened < rings->count);
-    for (int first = 0; first < MIN(down->dilation, band->out->count); first++) {
+    for (int first = 0; first < MIN(row_dilation(down), band->out->count); first++) {
         for (size_t x = 0, end; x < row_samples(&down->out); x = end) {
             end = strip_end(rings, x);
             for (int k = 0; k < rings->count; k++) {

@@ -31,7 +31,7 @@ static double repeated_rows(const Pass *down) {
                                                                   : MIN(down->height - 1, 2 * BLOCK_ROWS);
     return MAX(REPEATED_ROWS_FACTOR,
                1 + (double)ROUND_UP(halo, BLOCK_ROWS) /
-                       ROUND_UP(CEIL_DIV(down->out.height, down->dilation), BLOCK_ROWS));
+                       ROUND_UP(CEIL_DIV(down->out.height, row_dilation(down)), BLOCK_ROWS));
 }
 
 RingForm cheapest_form_across(const Convolution *convolution, const InstructionSet *set) {
