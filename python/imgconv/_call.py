@@ -15,6 +15,10 @@ Exported = tuple[int, bool, Form, object]
 
 
 def export(library: Library, array: Any, stream: int | None) -> Exported:
+    if isinstance(array, np.ndarray) and array.dtype.kind == "V" and array.dtype.name == "bfloat16":
+        # NumPy cannot export this type of ml_dtypes.
+        address, is_writable, form, exported = export(library, array.view(np.uint16), stream)
+        return address, is_writable, (form[0], "bfloat16", *form[2:]), exported
     try:
         return _core.describe(library.export(array, stream))
     except (BufferError, RuntimeError) as error:  # for a sparse, sharded or deleted array, or one under vmap

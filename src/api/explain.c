@@ -110,9 +110,9 @@ static void explain_filter(const Notes *out, const Stage *stage) {
          : stage->exact ? "exact whole numbers"
                         : "whole numbers, from weights quantised once",
          stage->convolutions[0].has_split ? ", separable" : "", sample_type_name(result->type),
-         sample_is_float(result->type) ? ""
-         : result->maxval              ? ", rounded half up and clamped"
-                                       : ", not clamped");
+         sample_is_float(result->type)                           ? ""
+         : result->maxval || sample_is_short_whole(result->type) ? ", rounded half up and clamped"
+                                                                 : ", not clamped");
     if (stage->out.has_alpha) {
         note(out, "  alpha     %s",
              stage->ending.weights_alpha && stage->ending.keep_alpha

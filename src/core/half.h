@@ -15,6 +15,8 @@
  * float32. */
 enum { FLOAT_INFINITY = 0x7F800000, LEAST_NORMAL_F16 = 0x38800000, F16_REBIAS = (127 - 15) << 23 };
 
+enum { LARGEST_F16 = 65504 };
+
 SHARED_INLINE float float_of_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

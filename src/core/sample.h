@@ -9,6 +9,8 @@
 
 typedef imgconv_type SampleType;
 
+enum { WHOLE_F32_LIMIT = 1 << 24 }; /* F32 holds every whole number up to this size */
+
 typedef struct {
     const char *name;
     size_t size;
@@ -69,6 +71,10 @@ SHARED_INLINE bool sample_is_unsigned(SampleType type) {
 
 SHARED_INLINE bool sample_is_signed_whole(SampleType type) {
     return !sample_is_float(type) && !sample_is_unsigned(type);
+}
+
+SHARED_INLINE bool sample_is_short_whole(SampleType type) {
+    return !sample_is_float(type) && sample_size(type) <= 2;
 }
 
 SHARED_INLINE bool sample_fits_int32(SampleType type) {

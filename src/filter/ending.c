@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-static bool gives_short_integers(const Ending *ending) {
-    return sample_size(ending->out.type) <= 2 && !sample_is_float(ending->out.type);
-}
-
 static bool only_rounds(const Finish *finish) {
     return !finish->absolute && finish->real_divisor == 1 && finish->real_bias == 0;
 }
@@ -16,7 +12,7 @@ static bool sums_in_whole_numbers(Ending *ending) {
     const double divisor = (double)llabs(ending->gains[0]) * finish->real_divisor,
                  offset = divisor * (finish->real_bias + 0.5);
     if (ending_is_weighted(ending) || ending->sum_type != IMGCONV_I32 ||
-        sample_size(ending->source.type) > 2 || !gives_short_integers(ending) ||
+        sample_size(ending->source.type) > 2 || !sample_is_short_whole(ending->out.type) ||
         (ending->terms > 1 && llabs(ending->gains[1]) != llabs(ending->gains[0])) ||
         !(divisor >= 4 && divisor <= 0x1p30) || divisor != ldexp(1, ilogb(divisor)) ||
         fabs(finish->real_bias) > 0x1p28 || fmod(offset, divisor / 2) != 0) {
@@ -41,7 +37,8 @@ void ending_classify(Ending *ending) {
         const double amount = ending->unsharp.amount, scaled = ldexp(amount, AMOUNT_BITS);
         ending->unsharp.in_whole_numbers =
             ending->source.type == IMGCONV_U8 && ending->sum_type == IMGCONV_U16 &&
-            gives_short_integers(ending) && ending->gains[0] == 256 && !ending_is_weighted(ending) &&
-            only_rounds(&ending->finish) && amount > -2 && amount <= 2 && scaled == floor(scaled);
+            sample_is_short_whole(ending->out.type) && ending->gains[0] == 256 &&
+            !ending_is_weighted(ending) && only_rounds(&ending->finish) && amount > -2 && amount <= 2 &&
+            scaled == floor(scaled);
     }
 }

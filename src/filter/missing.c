@@ -31,8 +31,9 @@ bool mark_fits(const ImageFormat *format, double *value) {
     }
     if (sample_is_half(format->type)) {
         const double stored = half_to_float(format->type, float_to_half(format->type, (float)*value));
-        *value = isfinite(stored) ? stored : *value;
-        return isfinite(stored);
+        const bool fits = isfinite(stored) && (stored != 0 || *value == 0);
+        *value = fits ? stored : *value;
+        return fits;
     }
     const double share = fabs(*value) / FLT_MAX;
     if (share > 1 + NEAR_LARGEST_FLOAT) {

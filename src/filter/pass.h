@@ -68,6 +68,7 @@ SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
     return planes * (size_t)pass->width * (size_t)pass->height;
 }
 
+/* Looks at whole weights only. */
 SHARED_INLINE bool has_negative_weight(const Pass *pass) {
     bool found = false;
     for (size_t i = 0; pass->whole && i < pass_weight_count(pass); i++) {

@@ -6,8 +6,8 @@
 typedef struct {
     AlphaMode alpha;
     bool as_data; /* the last result is neither clamped nor, unless it is whole, rounded */
-    bool
-        has_type; /* the result has `type`; without as_data, that is the type of a picture of 16-bit floats */
+    /* The result has `type`. Without as_data, that is the type of a picture of 16-bit floats. */
+    bool has_type;
     SampleType type;
     Size crop; /* 0 for none */
     bool in_linear_light, unrounded;

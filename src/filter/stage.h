@@ -34,9 +34,9 @@ SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {
 /* The `first` and `count` of the rows that must go in for `out` to come out. */
 Rows stage_input_rows(const Stage *stage, Rows out);
 
-/* Most windows of an average that skips holes meet no hole, and need no mask. Where a window holds only
- * samples from `low` to `high`, and nothing beyond a zero border, `load`, the stage's pass across and then
- * `plain` give the result, with no ending. */
+/* Most windows of an average that skips holes meet no hole, and need no mask. Those are the windows that hold
+ * only samples from `low` to `high`, and nothing beyond a zero border. Their samples go through `load`, the
+ * stage's pass across and then `plain`, and need no ending. */
 typedef struct {
     Load load; /* LOAD_PLAIN, or LOAD_CONVERT if the passes read another type than the input's */
     Pass plain;

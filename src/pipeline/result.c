@@ -1,7 +1,5 @@
 #include "pipeline/result.h"
 
-#include <float.h>
-
 #include "filter/weights.h"
 
 /* Whether the filter's result stays within the range of its input. */
@@ -107,7 +105,7 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
 }
 
 /* 16-bit floats are summed as F32. They return to their own type, unless the result is data or is stored as
- * another type. */
+ * another type. A file does so only after averages, since other filters could overflow F16. */
 static void keep_halves(const Job *job, const ImageFormat *in, const FileFormat *format,
                         PlanOptions *options) {
     if (sample_is_half(in->type) && !options->as_data && !job->has_type &&
@@ -140,18 +138,18 @@ static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat
     /* Doubles would round 64-bit integers, so whole results of those stay whole. */
     const int64_t magnitude = is_unsigned ? UINT16_MAX : info->magnitude;
     options->has_type = job->has_type || (magnitude > 0 && (!format || (format->holds & HOLDS_ANY_TYPE)));
-    options->type = job->has_type ? IMGCONV_I32 : magnitude <= 1 << FLT_MANT_DIG ? IMGCONV_F32 : IMGCONV_F64;
+    options->type = job->has_type ? IMGCONV_I32 : magnitude <= WHOLE_F32_LIMIT ? IMGCONV_F32 : IMGCONV_F64;
 }
 
 /* The plan stores a file's result in its integer type, unless the sink must see the values first. The sink
- * reports NaN, checks that a measurement fits an unsigned output, and chooses the mark of such an output. */
+ * reports NaN, checks how the values fit an unsigned output, and chooses the mark of such an output. */
 static void leave_rounding_to_sink(const Job *job, const Holes *frame, const FileFormat *format,
                                    PlanOptions *options) {
     const bool checks_range = reader_info(frame->reader)->is_measurement && !job->no_rescale &&
                               sample_is_unsigned(stored_type(job, &frame->format, format));
     options->has_type = !sample_is_float(frame->format.type) && !(checks_range && job->filter_count > 1) &&
                         !(frame->is_marked && sample_is_unsigned(options->type));
-    options->type = checks_range ? IMGCONV_I32 : options->type;
+    options->type = checks_range || sample_is_unsigned(options->type) ? IMGCONV_I32 : options->type;
 }
 
 PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const FileFormat *format) {
@@ -167,7 +165,9 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     if (options.has_type && !sample_is_float(options.type)) {
         leave_rounding_to_sink(job, frame, format, &options);
     }
-    keep_halves(job, &frame->format, format, &options);
+    if (has_only_averages(job)) {
+        keep_halves(job, &frame->format, format, &options);
+    }
     choose_rounding(job, &frame->format, info->is_measurement, format, &options);
     return options;
 }

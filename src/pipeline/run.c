@@ -41,13 +41,8 @@ static bool brightens(const Plan *plan) {
 
 /* If floats or a matrix are clamped into a picture, returns the least value that is above its white; else 0.
  */
-static double clamped_from(const Plan *plan, const Sink *sink) {
+static double clamped_from(const Sink *sink) {
     const ImageFormat *from = &sink->from, *to = &sink->to;
-    if (sample_is_unsigned(from->type) && from->maxval == 0) { /* the plan has clamped them */
-        const bool narrows =
-            !sample_is_float(plan->in.type) && sample_size(plan->in.type) > sample_size(to->type);
-        return narrows ? to->maxval : 0;
-    }
     const bool is_bounded = !sample_is_float(from->type) && (from->maxval > 0 || from->type == to->type);
     if (is_bounded || to->maxval == 0 || sample_is_float(to->type)) {
         return 0;
@@ -60,15 +55,16 @@ static void choose_watches(const Job *job, const Source *source, const Plan *pla
     sink->set = job->backend.instruction_set;
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (sink->watch.row_interval == 0) {
-        sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(plan, sink);
+        sink->watch.most = brightens(plan) ? sink->from.maxval : clamped_from(sink);
         sink->watch.row_interval = sink->watch.most > 0 ? WATCHED_ROW_INTERVAL : 0;
     }
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
                         !job->chose_no_data && !reader_info(source->frame->reader)->nan_is_missing &&
                         plan_halo_rows(plan) > 0;
-    const bool may_reach_limit =
-        plan->magnitude == 0 || job->in_linear_light || plan->magnitude >= sample_traits(sink->to.type).high;
-    sink->watches_limits = job->has_type && sample_is_signed_whole(sink->to.type) && may_reach_limit;
+    const bool may_reach_limit = plan->magnitude == 0 || job->in_linear_light || plan->out.has_alpha ||
+                                 plan->magnitude >= sample_traits(sink->to.type).high;
+    sink->watches_limits = sink->to.type == IMGCONV_F16 ||
+                           (job->has_type && sample_is_signed_whole(sink->to.type) && may_reach_limit);
 }
 
 static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes) {
@@ -84,7 +80,9 @@ static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes
     if (sink->met_nan) {
         note(notes, "NaNs spread to every result whose window holds one; --nodata nan leaves them out");
     }
-    if (sink->reached_limit) {
+    if (sink->reached_limit && sink->to.type == IMGCONV_F16) {
+        note(notes, "some results are infinite, as f16 ends at %d; --type f32 has more room", LARGEST_F16);
+    } else if (sink->reached_limit) {
         note(notes, "some results reach the limit of %s and are clamped to it; --type %s has more room",
              sample_type_name(sink->to.type),
              sink->to.type == IMGCONV_I16   ? "i32"

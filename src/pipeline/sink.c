@@ -91,19 +91,27 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     const ImageFormat *format = &sink->to;
     const Conversion change = sink_conversion(sink);
     /* Where the lowest value marks missing samples, others are clamped to the next. */
+    const bool is_half = format->type == IMGCONV_F16;
     const int64_t high = change.high - (sink->mark && change.missing.out == (double)change.high),
                   low = change.low + (sink->mark && change.missing.out == (double)change.low);
+    const double least = is_half ? -LARGEST_F16 : (double)low + 1,
+                 most = is_half ? LARGEST_F16 : (double)high - 1;
     const size_t count = row_samples(format);
     bool reached = false;
     for (int y = 0; y < rows->count; y++) {
         const uint8_t *row = rows->data + (size_t)y * rows->stride;
         for (size_t i = 0; i < count; i++) {
-            if (i % SKIPPED_RUN == 0 && (i = cpu_skip_within(sink->set, format->type, row, i, count,
-                                                             (double)low + 1, (double)high - 1)) == count) {
+            if (i % SKIPPED_RUN == 0 &&
+                (i = cpu_skip_within(sink->set, format->type, row, i, count, least, most)) == count) {
                 break;
             }
-            const int64_t value = load_whole(row, format->type, i);
-            reached |= value == high || value == low;
+            if (is_half) {
+                const double value = load_real(row, format->type, i);
+                reached |= isinf(value) && !(sink->mark && value == change.missing.out);
+            } else {
+                const int64_t value = load_whole(row, format->type, i);
+                reached |= value == high || value == low;
+            }
         }
     }
     if (reached) {

@@ -32,7 +32,7 @@ typedef struct {
     const Strides *strides;    /* NULL unless the samples at memory.data do not lie in plain rows */
     Checksum *checksum;        /* or NULL */
     RangeWatch watch;          /* gathers the range of the samples of `from` */
-    bool watches_limits;       /* looks for samples at either end of the signed type of `to` */
+    bool watches_limits;       /* looks for samples at either end of a signed integer `to`, or beyond F16's */
     bool watches_nan;
     atomic_bool reached_limit, met_nan; /* what watches_limits and watches_nan found */
 } Sink;

@@ -76,7 +76,12 @@ static bool agrees(SampleType type, const uint8_t *got, const uint8_t *expected,
     if (!sample_is_float(type) && tolerance->absolute == 0) {
         return load_whole(got, type, i) == load_whole(expected, type, i);
     }
-    const double a = load_real(got, type, i), b = load_real(expected, type, i);
+    double a = load_real(got, type, i), b = load_real(expected, type, i);
+    if (type == IMGCONV_F16 && !isnan(a) &&
+        !isnan(b)) { /* its infinity is the step after its largest value */
+        a = MAX(MIN(a, 0x1p16), -0x1p16);
+        b = MAX(MIN(b, 0x1p16), -0x1p16);
+    }
     return isfinite(a) && isfinite(b) ? fabs(a - b) <= tolerance->absolute + tolerance->relative * fabs(b)
                                       : is_mark(a, b) || (tolerance->allows_nan && (isnan(a) || isnan(b)));
 }

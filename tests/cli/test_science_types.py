@@ -79,3 +79,37 @@ class Types(ScienceTest):
             self.run_quietly("in.tif", "--gaussian", 1, "--type", "f16", "-o", "out.tif")
             want = np.where(holes, np.float16(mark), blurred(np.where(holes, np.nan, samples)))
             self.assert_close(tifffile.imread("out.tif"), want, 2**-5 + 1e-4)
+
+    def test_float16_does_not_overflow_unnoticed(self):
+        bright = np.full((4, 300), 40000, "f2")
+        self.assert_close(self.filtered(bright, "tif", "tif", "-k", 2), np.full(bright.shape, 80000), 0)
+        self.assertEqual(self.filtered(bright, "tif", "tif", "-k", 2, "--type", "f16").min(), np.inf)
+        self.assertIn("f16 ends at 65504", self.notes)
+        near_the_end = (65519 + texture(20, 90) / 10 - 7).astype("f4")
+        self.filtered(near_the_end, "npy", "npy", "--gaussian", 2, "--type", "f16", "--verify", "--cpu")
+
+    def test_a_mark_that_float16_would_round_to_0_marks_nothing(self):
+        tifffile.imwrite("in.tif", np.float16([[0, 9, 0, 0]]), extratags=[(42113, "s", 0, "1.2e-38", True)])
+        self.run_quietly("in.tif", "--blur", 1, "-o", "out.tif")
+        self.assert_close(tifffile.imread("out.tif"), [[1, 1, 1, 0]], 1e-6)
+
+    def test_the_note_on_clipping_tells_white_from_beyond_it(self):
+        for kind, level, factor, is_clipped in ("u1", 200, 2, True), ("u2", 255, 1, False), ("i2", 300, 1, True):
+            samples = np.full((40, 40), level, kind)
+            self.filtered(samples, "npy", "npy", "-k", factor, "--type", "u8", "--no-rescale")
+            self.assertEqual("clipped to white" in self.notes, is_clipped)
+
+    def test_a_clamped_alpha_gets_a_note(self):
+        tifffile.imwrite("in.tif", np.full((9, 9, 4), 65535, "u2"), extrasamples=["unassalpha"])
+        self.assertIn("--type i32", self.run_quietly("in.tif", "-k", 0.25, "--type", "i16", "-o", "out.tif"))
+
+    def test_a_chain_of_exact_filters_is_rounded_only_to_its_float32_result(self):
+        samples, chain = texture(20, 90, kind="u1"), ("--blur", 1, "--blur", 1)
+        wide = self.filtered(samples, "npy", "npy", *chain, "--type", "f64")
+        self.assert_close(self.filtered(samples, "npy", "npy", *chain, "--type", "f32"), wide.astype("f4"), 0)
+
+    def test_small_int16_values_around_holes(self):
+        samples = texture(12, 14, kind="i2")
+        samples[5, 5] = 0
+        result = self.filtered(samples, "npy", "npy", "--nodata", 0, "--gaussian", 1, "--type", "i16")
+        self.assert_close(result, np.nan_to_num(blurred(np.where(samples, samples, np.nan))), 0.6)

@@ -127,6 +127,12 @@ class OnTheHost(Pairs, ArrayTest):
     def run_filter(self, job, image, **options):
         return job(image, **options)
 
+    def test_numpy_arrays_of_bfloat16(self):
+        image = samples("uint8").astype(library("ml_dtypes").bfloat16)
+        want = sums(image.astype(float), SOBEL_X).astype(image.dtype)
+        for got in imgconv.correlate(image, "sobel-x"), imgconv.correlate(image, "sobel-x", out=image.copy()):
+            self.assertEqual((got.dtype, got.astype(float).tolist()), (want.dtype, want.astype(float).tolist()))
+
 
 class OnTheGpu(Pairs, ArrayTest):
     device = "cuda"

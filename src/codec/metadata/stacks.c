@@ -142,6 +142,9 @@ static void scale_line(Blob *description, const char *key, double factor, double
 
 /* Calibration function 0 is the straight line c0 + c1 x. No other function holds for a sum of samples. */
 static void fit_imagej(Blob *description, Metadata *metadata, const Change *change) {
+    if (change->after.type == IMGCONV_F16) {
+        note(metadata->notes, "ImageJ's format has no 16-bit floats; --type f32 suits it");
+    }
     remove_line(description, "\nmin=");
     remove_line(description, "\nmax=");
     scale_line(description, "\nxorigin=", 1, -change->left);

@@ -61,9 +61,11 @@ ALWAYS_INLINE bool suits_floats(SampleType type) {
     return type == IMGCONV_F32 || sample_size(type) <= 2;
 }
 
+/* A float loses only those digits of an I32 that lie beyond the range of a shorter integer. */
 ALWAYS_INLINE bool converts_in_floats(const Conversion *conversion) {
-    return only_changes_type(conversion) && conversion->nudge == 0 && suits_floats(conversion->from.type) &&
-           suits_floats(conversion->to.type);
+    const SampleType from = conversion->from.type, to = conversion->to.type;
+    return only_changes_type(conversion) && conversion->nudge == 0 && suits_floats(to) &&
+           (suits_floats(from) || (from == IMGCONV_I32 && sample_is_short_whole(to)));
 }
 
 /* How a TapProgram multiplies samples by weights. */
@@ -336,8 +338,8 @@ struct InstructionSet {
     /* `pixels` is a multiple of BANK_PIXELS. Writes up to a vector past the last sum. */
     void (*bank)(const BankProgram *program, const uint8_t *samples, uint8_t *sums, size_t pixels);
 
-    SmallKernel *sum_small, *nine_floats, *mean_of_nine,
-        *sobel; /* the last two take all nine taps, and no weights */
+    SmallKernel *sum_small, *nine_floats;
+    SmallKernel *mean_of_nine, *sobel; /* these take all nine taps, and no weights */
     void (*end_streaming)(void);
     /* columns += entering - leaving, for any count. */
     void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,

@@ -1,7 +1,6 @@
 /* Which method of finishing is exact for a pass, and running it over a span. */
 #include "cpu/parts/finisher.h"
 
-#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,7 +58,7 @@ static void choose_whole(Finisher *finisher, int64_t sum_bound) {
 static FinishMethod method_for_floats(const Finisher *finisher, int64_t sum_bound) {
     const Finish *finish = &finisher->finish;
     const bool is_scaled = finish->real_divisor != 1,
-               divides_exactly = finisher->sum == IMGCONV_I32 && sum_bound <= 1 << FLT_MANT_DIG &&
+               divides_exactly = finisher->sum == IMGCONV_I32 && sum_bound <= WHOLE_F32_LIMIT &&
                                  (float)finish->real_divisor == finish->real_divisor;
     if (finish->real_bias != 0 || (is_scaled && !divides_exactly)) {
         return FINISH_DOUBLES;

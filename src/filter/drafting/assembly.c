@@ -1,6 +1,5 @@
 #include "filter/drafting/assembly.h"
 
-#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +12,7 @@ bool wants_floats(const LinearRequest *request) {
 }
 
 static bool fits_singles(const Pass *pass) {
-    return pass->sample_bound <= 1 << FLT_MANT_DIG;
+    return pass->sample_bound <= WHOLE_F32_LIMIT;
 }
 
 bool sums_in_singles(const LinearRequest *request) {
@@ -94,7 +93,6 @@ bool finish_sums(const LinearRequest *request, int64_t divisor, Pass *pass, Line
         const SampleType whole_type = linear->magnitude <= INT32_MAX ? IMGCONV_I32 : IMGCONV_I64;
         pass->out.type = request->result == RESULT_TYPED ? sample_summed_as(request->type)
                          : whole                         ? whole_type
-                         : sums_in_singles(request)      ? IMGCONV_F32
                                                          : IMGCONV_F64;
         pass->out.maxval = 0;
     }

@@ -101,7 +101,7 @@ Ending *draft_ending(Draft *draft, EndingKind kind) {
     if (request->result == RESULT_TYPED) {
         stage->out.type = request->type;
     } else if (request->result == RESULT_DATA || sample_is_float(stage->in.type)) {
-        stage->out.type = sums_in_singles(request) ? IMGCONV_F32 : IMGCONV_F64;
+        stage->out.type = sums_in_singles(request) && !stage->exact ? IMGCONV_F32 : IMGCONV_F64;
     }
     stage->out.maxval = request->result == RESULT_PICTURE ? stage->out.maxval : 0;
     /* --abs applies after the division, but a Finish applies it before, so the divisor's sign is dropped too.

@@ -10,8 +10,8 @@ enum { AMOUNT_BITS = 13 }; /* the binary places of the amount by which bytes are
 typedef struct {
     double amount, threshold;
     /* Bytes become integers of 8 or 16 bits, the blur is in 256ths of a level, the amount has AMOUNT_BITS
-     * places and lies in
-     * (-2, 2], and nothing else is done. Every operation is then exact in 32-bit integers. */
+     * places and lies in (-2, 2], and nothing else is done. Every operation is then exact in 32-bit integers.
+     */
     bool in_whole_numbers;
 } Unsharp;
 

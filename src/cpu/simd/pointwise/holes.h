@@ -156,8 +156,8 @@ ALWAYS_INLINE void average_any_ints(const Ending *ending, EndingRows rows, size_
 
 ALWAYS_INLINE bool try_average(const Ending *ending, EndingRows rows, size_t count) {
     const SampleType type = ending->source.type;
-    if (ending->sum_type != IMGCONV_I32 || sample_size(type) > 2 || sample_size(ending->out.type) > 2 ||
-        sample_is_float(ending->out.type) || !ending->mask.is_always_reached ||
+    if (ending->sum_type != IMGCONV_I32 || sample_size(type) > 2 ||
+        !sample_is_short_whole(ending->out.type) || !ending->mask.is_always_reached ||
         ending->gains[0] > UINT16_MAX || ending->mask.fulls[0] > INT32_MAX) {
         return false;
     }
