@@ -136,8 +136,9 @@ Tiles *tiles_open(Reader *reader, const FitsUnit *unit, Error *error) {
 /* Reads `length` steps along an axis, from row `first` on, with all of the axes before that one. It stops
  * at the end of the axis, and sets the `first` and `end` of the tiles. */
 static bool read_box(Tiles *tiles, int64_t first, int axis, int64_t length, void *to, Error *error) {
-    static const int types[] = {[IMGCONV_U8] = TBYTE,      [IMGCONV_I16] = TSHORT, [IMGCONV_I32] = TINT,
-                                [IMGCONV_I64] = TLONGLONG, [IMGCONV_F32] = TFLOAT, [IMGCONV_F64] = TDOUBLE};
+    static const int types[IMGCONV_BF16 + 1] = {
+        [IMGCONV_U8] = TBYTE,      [IMGCONV_I16] = TSHORT, [IMGCONV_I32] = TINT,
+        [IMGCONV_I64] = TLONGLONG, [IMGCONV_F32] = TFLOAT, [IMGCONV_F64] = TDOUBLE};
     const FitsUnit *unit = tiles->unit;
     const int type = types[unit->type];
     void *blank = !tiles->blanks_to_nan ? NULL : type == TFLOAT ? (void *)&(float){NAN} : &(double){NAN};

@@ -29,9 +29,9 @@ static RingForm cheaper(RingForm a, RingForm b) {
 static double repeated_rows(const Pass *down) {
     const int halo = border_period(down->in.height, down->border) ? down->height - 1
                                                                   : MIN(down->height - 1, 2 * BLOCK_ROWS);
-    return MAX(REPEATED_ROWS_FACTOR,
-               1 + (double)ROUND_UP(halo, BLOCK_ROWS) /
-                       ROUND_UP(CEIL_DIV(down->out.height, row_dilation(down)), BLOCK_ROWS));
+    const int above = ROUND_UP(halo, BLOCK_ROWS),
+              rows = ROUND_UP(CEIL_DIV(down->out.height, row_dilation(down)), BLOCK_ROWS);
+    return MAX(REPEATED_ROWS_FACTOR, 1 + (double)above / rows);
 }
 
 RingForm cheapest_form_across(const Convolution *convolution, const InstructionSet *set) {

@@ -65,7 +65,7 @@ bool fold_line(Pass *shape, int axis, double *weights, bool is_antisymmetric) {
 /* An infinity under weights of both signs gives a NaN, which their sum would not. */
 static bool could_hide_nan(const Pass *pass) {
     bool signs[2] = {false, false};
-    for (size_t i = 0; sample_is_float(pass->in.type) && i < pass_weight_count(pass); i++) {
+    for (size_t i = 0; pass->real && i < pass_weight_count(pass); i++) {
         signs[pass->real[i] < 0] |= pass->real[i] != 0;
     }
     return signs[0] && signs[1] && pass->border != BORDER_ZERO;
