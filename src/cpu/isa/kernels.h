@@ -185,6 +185,9 @@ typedef struct {
 /* Separable filters of 2 to this many pairs of taps have a loop for each length. */
 enum { SHORT_PAIRS = 9 };
 
+/* Up to this many pairs of taps across, it is faster to add mirrored bytes than to pack a line. */
+enum { MIRRORED_PAIRS = 4 };
+
 static inline bool is_short(size_t pairs) {
     return pairs >= 2 && pairs <= SHORT_PAIRS;
 }
@@ -204,6 +207,7 @@ typedef struct {
     uint8_t *weights; /* up to the middle one */
     double nudge;     /* rounds the sums, if the span has a finisher */
     bool subtracts;   /* the lower rows from the upper */
+    bool reads_ints;  /* the rows hold I32 in the place of F64 */
 } FoldedProgram;
 
 /* How the pass across a row multiplies, and what it leaves for the pass down. */
@@ -245,8 +249,11 @@ typedef struct {
     size_t distance;  /* in samples, between the two vectors */
     uint32_t bias[2]; /* where each limb's sums start */
     int limb_bits, shift;
-    bool is_signed; /* some weights or samples are negative */
-    bool rounds;    /* whole sums in doubles become floor(sum + nudge) */
+    bool is_signed;   /* some weights or samples are negative */
+    bool is_mirrored; /* a short ACROSS_PAIRS on bytes, of up to MIRRORED_PAIRS, reads the same from both ends
+                       */
+    bool keeps_ints;  /* ACROSS_WORD_LIMBS leaves I32 in the place of F64 */
+    bool rounds;      /* whole sums in doubles become floor(sum + nudge) */
     double nudge;
 } AcrossProgram;
 
@@ -266,6 +273,7 @@ typedef struct {
     SampleType out;
     bool absolute;       /* the sum begins at 0 instead, and `start` is added to its magnitude */
     bool clamps;         /* false if no quotient needs it */
+    bool is_final;       /* sums that begin at 0 are already the 16-bit samples */
     uint16_t multiplier; /* the quotient is sum * multiplier >> (16 + shift); 0 if the divisor is 1 */
     uint16_t start, shift, low, range;
     int32_t base;

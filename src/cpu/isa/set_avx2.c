@@ -89,8 +89,25 @@ ALWAYS_INLINE Uints dot_lanes(Uints sums, Uints pairs, Uints weights) {
 
 ALWAYS_INLINE void order_pair_sums(Uints sums[2]) {
     const Native a = (Native)sums[0], b = (Native)sums[1];
-    sums[0] = (Uints)_mm256_permute2x128_si256(a, b, 0x20);
+    sums[0] = (Uints)_mm256_inserti128_si256(a, _mm256_castsi256_si128(b), 1);
     sums[1] = (Uints)_mm256_permute2x128_si256(a, b, 0x31);
+}
+
+/* Moving lanes between the two halves of a vector is slow on Zen, so these stores of down.h narrow each half
+ * by itself. */
+#define AVOIDS_CROSSING_HALVES
+
+ALWAYS_INLINE void store_block_bytes(uint8_t *const *rows, size_t x, const Ints values[4], uint8_t high) {
+    const Native bytes = _mm256_packus_epi16(_mm256_packs_epi32((Native)values[0], (Native)values[1]),
+                                             _mm256_packs_epi32((Native)values[2], (Native)values[3]));
+    const Ints clamped = (Ints)min_bytes((Bytes)bytes, SPLAT(Bytes, high));
+    _mm_storeu_si128((void *)(rows[0] + x), _mm_unpacklo_epi32(half_of(clamped, 0), half_of(clamped, 1)));
+    _mm_storeu_si128((void *)(rows[1] + x), _mm_unpackhi_epi32(half_of(clamped, 0), half_of(clamped, 1)));
+}
+
+ALWAYS_INLINE void store_doubles_as_words(uint8_t *to, Doubles a, Doubles b, uint16_t flip) {
+    const __m128i words = _mm_packus_epi32(_mm256_cvttpd_epi32(a), _mm256_cvttpd_epi32(b));
+    _mm_storeu_si128((void *)to, words ^ _mm_set1_epi16((int16_t)flip));
 }
 
 #include "cpu/simd/table.h"

@@ -30,15 +30,9 @@ static bool floats_are_enough(const Pass *pass) {
     return true;
 }
 
-/* A weight that is too large for a dot product is split into two limbs. Limb 0 is the higher, and the lower
- * is as near zero as it can be. */
+/* Limb 0 is the higher of two. */
 static int64_t limb_of(const Arithmetic *arithmetic, int64_t weight, int limb) {
-    if (arithmetic->limbs == 1) {
-        return weight;
-    }
-    const int64_t unit = (int64_t)1 << arithmetic->limb_bits;
-    const int64_t high = (weight + (weight < 0 ? -unit : unit) / 2) / unit;
-    return limb == 0 ? high : weight - high * unit;
+    return arithmetic->limbs == 1 ? weight : weight_limb(weight, arithmetic->limb_bits, limb == 0);
 }
 
 /* Whether each limb fits 16 bits and its sums of signed 16-bit samples fit 32. */

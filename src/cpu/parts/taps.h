@@ -17,6 +17,14 @@ typedef struct {
 Arithmetic choose_arithmetic(const Pass *pass, const InstructionSet *set);
 const char *arithmetic_name(Arithmetic arithmetic);
 
+/* A weight that is too large for a dot product is split into two limbs, of which the lower has `bits` bits
+ * and is as near zero as it can be.
+ */
+static inline int64_t weight_limb(int64_t weight, int bits, bool is_high) {
+    const int64_t unit = (int64_t)1 << bits, high = (weight + unit / 2) >> bits;
+    return is_high ? high : weight - high * unit;
+}
+
 /* What the sums lack when 16-bit samples are offset to be signed; 0 for other samples. */
 int64_t word_bias(const Pass *pass);
 

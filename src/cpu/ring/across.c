@@ -10,14 +10,9 @@ static bool has_limbs(AcrossKind kind) {
     return kind == ACROSS_BYTE_LIMBS || kind == ACROSS_WORD_LIMBS;
 }
 
-/* A weight that is too large for a dot product is split into two limbs. Limb 0 is the lower, and is as near
- * zero as it can be. */
+/* Limb 0 is the lower. */
 static int64_t limb_of(const AcrossProgram *program, int64_t weight, int limb) {
-    if (!has_limbs(program->kind)) {
-        return limb ? 0 : weight;
-    }
-    const int64_t unit = (int64_t)1 << program->limb_bits, high = (weight + unit / 2) >> program->limb_bits;
-    return limb ? high : weight - high * unit;
+    return has_limbs(program->kind) ? weight_limb(weight, program->limb_bits, limb == 1) : limb ? 0 : weight;
 }
 
 /* The higher limb's sums are unsigned if the weights are, and the lower's signed. */
@@ -26,7 +21,7 @@ static bool word_limbs_fit(const Pass *pass, const AcrossProgram *program) {
     for (int b = 0; b < pass->width; b++) {
         magnitude += llabs(limb_of(program, pass->whole[b], 0));
     }
-    return program->limb_bits <= 15 && limb_of(program, pass->weight_bound, 1) <= INT16_MAX &&
+    return limb_of(program, pass->weight_bound, 1) <= INT16_MAX &&
            magnitude * pass->sample_bound + ((int64_t)1 << program->limb_bits) < INT_SUM_LIMIT &&
            (pass->sum_bound + pass->finish.offset) >> program->limb_bits <=
                (program->is_signed ? INT32_MAX : UINT32_MAX);
@@ -71,8 +66,9 @@ static bool choose_whole(const Pass *pass, DownKind down, const InstructionSet *
                pass->weight_bound <= INT16_MAX && shift <= 16;
     }
     program->kind = ACROSS_WORD_LIMBS;
-    for (program->limb_bits = 0; is_narrow && pass->out.type != IMGCONV_I64 && program->limb_bits <= shift;
-         program->limb_bits++) {
+    /* If the low limb takes all the bits that are dropped, joining the limbs needs no second shift. */
+    for (program->limb_bits = MIN(shift, 15);
+         is_narrow && pass->out.type != IMGCONV_I64 && program->limb_bits >= 0; program->limb_bits--) {
         if (word_limbs_fit(pass, program)) {
             program->shift -= program->limb_bits;
             return program->shift < 32;
@@ -148,6 +144,11 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     across->pass = pass;
     across->is_short = set->sum_short_across && taps == 2 && is_short(groups) &&
                        column_stride(pass) <= WIDEST_SHUFFLED_STRIDE;
+    program->is_mirrored = across->is_short && program->kind == ACROSS_PAIRS && pass->in.type == IMGCONV_U8 &&
+                           groups <= MIRRORED_PAIRS && pass->width % 2 == 1;
+    for (int b = 0; program->is_mirrored && b < pass->width / 2; b++) {
+        program->is_mirrored = pass->whole[b] == pass->whole[pass->width - 1 - b];
+    }
     across->has_lines =
         (taps == 2 && !across->is_short) || (program->kind == ACROSS_DOUBLES && pass->in.type != IMGCONV_F64);
     across->program.packing = (Packing){pass->in.type, taps, .stride = column_stride(pass)};

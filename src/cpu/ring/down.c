@@ -119,7 +119,7 @@ static bool prepare_folded(DownPass *down, Setup *setup) {
     down->folded = (FoldedProgram){
         down->lane, (size_t)pass->height, setup_table(setup, (size_t)pass->height, sizeof(double)),
         (double)pass->finish.offset / (double)pass->finish.divisor + flip_to_unsigned(pass->out.type),
-        !is_mirrored(pass, 1)};
+        .subtracts = !is_mirrored(pass, 1)};
     /* Real weights are doubled, since those of the pass across were halved. */
     const double scale = pass->real ? 2 : down->finishes ? 1 / (double)pass->finish.divisor : 1;
     for (int a = 0; down->folded.weights && a <= pass->height / 2; a++) {
@@ -153,6 +153,15 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *a
     return (setup->set->sum_short_down && down->stack == 2 &&
             lay_out_column(pass, &finisher, &down->column)) ||
            pack_taps(&down->taps, pass, &arithmetic, setup);
+}
+
+bool down_switch_to_ints(DownPass *down) {
+    if (down->kind == DOWN_DOUBLES && has_short_reals(down) && down->finishes &&
+        sample_size(down->finisher.out) == 2) {
+        down->folded.reads_ints = true;
+        down->lane = IMGCONV_I32;
+    }
+    return down->folded.reads_ints;
 }
 
 const char *down_name(const DownPass *down, const InstructionSet *set) {

@@ -31,6 +31,10 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
 /* `across` is the pass that reads the image. */
 bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *across, Setup *setup);
 
+/* Makes a pass in doubles read rows of I32, which halves the ring, if it has a kernel for that. Returns
+ * whether it does. */
+bool down_switch_to_ints(DownPass *down);
+
 const char *down_name(const DownPass *down, const InstructionSet *set);
 
 /* The span's taps are those that locate_taps gives if the pass has `taps`, and else the rows of the ring. */

@@ -17,6 +17,9 @@ typedef struct {
     Shortcut shortcut;
     DownPass plain;     /* gives the results of windows without holes, from the first ring alone */
     uint8_t *full_mask; /* a row of the mask without holes; NULL if there is no shortcut */
+    /* A plain unsharp mask of bytes has this ending in the place of the stage's. It is END_PLAIN otherwise.
+     */
+    Ending byte_unsharp;
 } Rings;
 
 static double side_by_side_nanoseconds(const Convolution *convolution, const InstructionSet *set) {
@@ -89,6 +92,22 @@ static void advise_bands(const Ring *ring, CpuProfile *profile) {
     profile->is_cheap_in_slices = is_dense;
 }
 
+/* With an amount of 1 and no threshold, an unsharp mask of bytes is twice the sample less its blur, rounded
+ * half down. So the pass down can give that as bytes, in the place of 256ths of a level. */
+static void blur_into_bytes(const Ending *ending, Convolution *convolution, Ending *in_bytes) {
+    Pass *down = &convolution->down;
+    if (ending->kind == END_UNSHARP && ending->unsharp.in_whole_numbers && ending->unsharp.amount == 1 &&
+        ending->unsharp.threshold == 0 && ending->out.type == IMGCONV_U8 && !convolution->has_dense &&
+        !convolution->down_first) {
+        *in_bytes = *ending;
+        in_bytes->sum_type = down->out.type = IMGCONV_U8;
+        in_bytes->gains[0] = 1;
+        down->finish.offset += 127 * down->finish.divisor;
+        down->finish.divisor *= 256;
+        down->finish.high = UINT8_MAX;
+    }
+}
+
 typedef RingForm FormChooser(const Convolution *convolution, const InstructionSet *set);
 
 static bool prepare_rings(Rings *rings, const CpuTask *task, int count, FormChooser *choose, Setup *setup) {
@@ -97,10 +116,13 @@ static bool prepare_rings(Rings *rings, const CpuTask *task, int count, FormChoo
     rings->width = SIZE_MAX;
     const bool ends_stage = rings->count > 1 || setup->profile->scope != CPU_SUMS;
     for (int k = 0; k < rings->count; k++) {
-        const Convolution *convolution = k ? &stage->convolutions[k] : task->convolution;
-        const RingForm form = choose(convolution, task->set);
+        Convolution convolution = k ? stage->convolutions[k] : *task->convolution;
+        const RingForm form = choose(&convolution, task->set);
         Ring *ring = &rings->rings[k];
-        if (!ring_prepare(ring, convolution, form, ends_stage && stage->ending.kind != END_PLAIN, setup)) {
+        if (ends_stage && form.down == DOWN_STACKED) {
+            blur_into_bytes(&stage->ending, &convolution, &rings->byte_unsharp);
+        }
+        if (!ring_prepare(ring, &convolution, form, ends_stage && stage->ending.kind != END_PLAIN, setup)) {
             return false;
         }
         if (ends_stage && form.fill != FILL_STENCIL) {
@@ -242,7 +264,9 @@ static void run(const void *state, const CpuBand *band) {
     const Pass *down = rings->rings->down.pass;
     /* Of several rings, only the shortcut delivers to the band, and its samples need no ending. */
     CpuBand delivered = *band;
-    delivered.ending = rings->count > 1 ? NULL : band->ending;
+    delivered.ending = rings->count > 1                        ? NULL
+                       : rings->byte_unsharp.kind == END_PLAIN ? band->ending
+                                                               : &rings->byte_unsharp;
     Strip strips[MOST_CONVOLUTIONS];
     int opened = 0;
     do {

@@ -111,10 +111,15 @@ bool ring_prepare(Ring *ring, const Convolution *convolution, RingForm form, boo
     ring->convolution = form.fill == FILL_ACROSS ? narrowed(convolution) : *convolution;
     ring->first = is_dense ? &ring->convolution.dense : &ring->convolution.across;
     ring->down.kind = form.down;
-    return (form.fill != FILL_ACROSS || across_prepare(&ring->across, ring->first, form.down, setup)) &&
-           (form.fill != FILL_STENCIL || stencil_prepare(&ring->stencil, ring->first, setup)) &&
-           ring_prepare_down(ring, is_dense ? ring->first : &ring->convolution.down, &ring->down, setup) &&
-           lay_out(ring, has_ending, setup);
+    if ((form.fill == FILL_ACROSS && !across_prepare(&ring->across, ring->first, form.down, setup)) ||
+        (form.fill == FILL_STENCIL && !stencil_prepare(&ring->stencil, ring->first, setup)) ||
+        !ring_prepare_down(ring, is_dense ? ring->first : &ring->convolution.down, &ring->down, setup)) {
+        return false;
+    }
+    /* Under an ending, a second pass down may read the same rows. */
+    AcrossProgram *across = &ring->across.program;
+    across->keeps_ints = across->kind == ACROSS_WORD_LIMBS && !has_ending && down_switch_to_ints(&ring->down);
+    return lay_out(ring, has_ending, setup);
 }
 
 Strip strip_open(const Ring *ring, const CpuBand *band, const Load *load) {

@@ -3,36 +3,32 @@
 
 #include "cpu/simd/sum.h"
 
-#ifndef WORKS_LANE_BY_LANE
-ALWAYS_INLINE void pack_by_shuffle(SampleType type, const Packing *packing, const uint8_t *from, uint8_t *to,
-                                   size_t count) {
-    const size_t size = sample_size(type);
-    const Bytes places = (Bytes)load(packing->places);
-    const uint32_t flip = flip_to_signed(packing->type) * 0x10001U;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i += INT_LANES) {
-        const Uints lanes = (Uints)shuffle_windows(from + size * i, size, places);
-        store(to + 4 * i, type == IMGCONV_U8 ? lanes : lanes ^ flip);
-    }
-}
-#endif
-
-static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
-    const SampleType type = packing->type == IMGCONV_U8 ? IMGCONV_U8 : IMGCONV_U16;
+ALWAYS_INLINE void pack_line_as(SampleType type, const Packing *packing, const uint8_t *from, uint8_t *to,
+                                size_t count) {
     const size_t stride = packing->stride;
+    const uint32_t flip = type == IMGCONV_U8 ? 0 : flip_to_signed(packing->type) * 0x10001U;
 #ifndef WORKS_LANE_BY_LANE
-    if (stride <= WIDEST_SHUFFLED_STRIDE && type == IMGCONV_U8) {
-        pack_by_shuffle(IMGCONV_U8, packing, from, to, count);
-        return;
-    }
     if (stride <= WIDEST_SHUFFLED_STRIDE) {
-        pack_by_shuffle(IMGCONV_U16, packing, from, to, count);
+        const size_t size = sample_size(type);
+        const Bytes places = (Bytes)load(packing->places);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i += INT_LANES) {
+            store(to + 4 * i, (Uints)shuffle_windows(from + size * i, size, places) ^ flip);
+        }
         return;
     }
 #endif
     for (size_t i = 0; i < count; i += INT_LANES) {
         const Uints lanes = (Uints)load_ints(from, type, i) | (Uints)load_ints(from, type, i + stride) << 16;
-        store(to + 4 * i, lanes ^ flip_to_signed(packing->type) * 0x10001U);
+        store(to + 4 * i, lanes ^ flip);
+    }
+}
+
+static void pack_line(const Packing *packing, const uint8_t *from, uint8_t *to, size_t count) {
+    if (packing->type == IMGCONV_U8) {
+        pack_line_as(IMGCONV_U8, packing, from, to, count);
+    } else {
+        pack_line_as(IMGCONV_U16, packing, from, to, count);
     }
 }
 
@@ -194,11 +190,17 @@ ALWAYS_INLINE void store_across(AcrossKind kind, const AcrossProgram *program, s
             const Doubles sum = (Doubles)limbs[0];
             store(to[row + r] + 8 * x, (Uints)(program->rounds ? floor_doubles(sum + program->nudge) : sum));
         } else if (kind == ACROSS_WORD_LIMBS) {
-            const Uints sum = limbs[1] + (Uints)((Ints)limbs[0] >> (Ints)shift_counts(program->limb_bits));
-            const Uints shift = shift_counts(program->shift);
-            const Ints rounded = program->is_signed ? (Ints)sum >> (Ints)shift : (Ints)(sum >> shift);
+            Uints sum = limbs[1] + (Uints)((Ints)limbs[0] >> (Ints)shift_counts(program->limb_bits));
+            if (program->shift) {
+                const Uints shift = shift_counts(program->shift);
+                sum = program->is_signed ? (Uints)((Ints)sum >> (Ints)shift) : sum >> shift;
+            }
+            if (program->keeps_ints) {
+                store(to[row + r] + 4 * x, sum);
+                continue;
+            }
             UNROLLED (half, 2) {
-                store(to[row + r] + 8 * x + half * VECTOR_BYTES, (Uints)half_to_doubles(rounded, half));
+                store(to[row + r] + 8 * x + half * VECTOR_BYTES, (Uints)half_to_doubles((Ints)sum, half));
             }
         } else if (r % 2 == 0) {
             store(to[(row + r) / 2] + 4 * x, stack_sums(limbs[0], sums[r + 1][v][0], program->shift));

@@ -39,6 +39,23 @@ static void stack_rows(SumKind kind, SampleType type, const uint8_t *const *rows
 #endif
 }
 
+#ifndef AVOIDS_CROSSING_HALVES
+/* Stores four vectors as bytes that are clamped to 0..high, from sample x of each row that they belong to. */
+ALWAYS_INLINE void store_block_bytes(uint8_t *const *rows, size_t x, const Ints values[4], uint8_t high) {
+    const Bytes bytes =
+        min_bytes(narrow_to_bytes(values[0], values[1], values[2], values[3]), SPLAT(Bytes, high));
+    UNROLLED (r, 4 / BLOCK_VECTORS) {
+        memcpy(rows[r] + x, (const uint8_t *)&bytes + r * BLOCK_VECTORS * INT_LANES,
+               BLOCK_VECTORS * INT_LANES);
+    }
+}
+
+/* Truncates values that fit 16 bits, and flips some of their bits. */
+ALWAYS_INLINE void store_doubles_as_words(uint8_t *to, Doubles a, Doubles b, uint16_t flip) {
+    store_ints_as_words(to, doubles_to_ints(a, b) ^ flip);
+}
+#endif
+
 /* Stores a block of sums at sample x, finished unless the method is FINISH_COPY. Narrowing takes four vectors
  * at once, which come from two rows if a row of the block has only two. */
 ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, BlockRow sums[BLOCK_ROWS],
@@ -59,13 +76,7 @@ ALWAYS_INLINE void finish_block(FinishMethod method, const Finisher *finisher, B
             quotients[v] = divide_ints(method, finisher, (Ints)numerator);
         }
         if (finisher->out == IMGCONV_U8) {
-            const Bytes bytes =
-                min_bytes(narrow_to_bytes(quotients[0], quotients[1], quotients[2], quotients[3]),
-                          SPLAT(Bytes, (uint8_t)high));
-            UNROLLED (r, ROWS) {
-                memcpy(out[part * ROWS + r] + x, (const uint8_t *)&bytes + r * VECTOR_BYTES / ROWS,
-                       VECTOR_BYTES / ROWS);
-            }
+            store_block_bytes(out + part * ROWS, x, quotients, (uint8_t)high);
             continue;
         }
         UNROLLED (half, 2) {
@@ -161,34 +172,35 @@ ALWAYS_INLINE void add_folded_tap(const FoldedProgram *program, const uint8_t *c
     }
 }
 
-/* Rounds two vectors of doubles down. Only those for I32 can be negative, so the others are truncated. */
-ALWAYS_INLINE Ints round_down(SampleType out_type, uint16_t flip, Uints a, Uints b) {
-    return out_type == IMGCONV_I32 ? doubles_to_ints(floor_doubles((Doubles)a), floor_doubles((Doubles)b))
-                                   : doubles_to_ints((Doubles)a, (Doubles)b) ^ flip;
-}
-
-/* Stores whole sums as 16 or 32 bits, where none needs clamping. The weights hold the divisor, and the sums
- * began at the nudge. */
-ALWAYS_INLINE void store_folded(SampleType out_type, uint16_t flip, FoldedRows sums, uint8_t *const *out,
-                                size_t x) {
+/* Stores sums as they are, or whole sums as 16 or 32 bits, where none needs clamping. The weights then hold
+ * the divisor, and the sums began at the nudge. Only sums for I32 can be negative, so the others are rounded
+ * down by truncation. Two vectors are converted at once, which come from two rows if a row has only one. */
+ALWAYS_INLINE void store_folded(SampleType type, SampleType out_type, uint16_t flip, FoldedRows sums,
+                                uint8_t *const *out, size_t x) {
+    const size_t size = sample_size(out_type), bytes = BYTE_LANES / sample_size(type) * size;
     UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS / 2) {
         const size_t row = 2 * i / FOLDED_VECTORS, other = row + (FOLDED_VECTORS == 1);
-        const Ints ints = round_down(out_type, flip, sums[row][0], sums[other][FOLDED_VECTORS - 1]);
-        if (FOLDED_VECTORS == 2) {
-            store_ints(out[row], out_type, x, ints);
+        const Doubles a = (Doubles)sums[row][0], b = (Doubles)sums[other][FOLDED_VECTORS - 1];
+        if (type == out_type) {
+            store(out[row] + x * size, (Uints)a);
+            store(out[other] + x * size + (row == other) * bytes, (Uints)b);
             continue;
         }
         uint8_t both[VECTOR_BYTES];
-        const size_t bytes = LONG_LANES * sample_size(out_type);
-        store_ints(both, out_type, 0, ints);
-        memcpy(out[row] + x * sample_size(out_type), both, bytes);
-        memcpy(out[other] + x * sample_size(out_type), both + bytes, bytes);
+        if (out_type == IMGCONV_I32) {
+            store(both, (Uints)doubles_to_ints(floor_doubles(a), floor_doubles(b)));
+        } else {
+            store_doubles_as_words(both, a, b, flip);
+        }
+        memcpy(out[row] + x * size, both, row == other ? 2 * bytes : bytes);
+        memcpy(out[other] + x * size, both + bytes, row == other ? 0 : bytes);
     }
 }
 
 ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subtracts,
                                  const FoldedProgram *shared, const SumSpan *span) {
-    const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge, subtracts};
+    const FoldedProgram program = {type, shared->height, shared->weights, shared->nudge,
+                                   .subtracts = subtracts};
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program.nudge);
     const size_t size = sample_size(type), width = FOLDED_VECTORS * BYTE_LANES / size,
                  half = program.height / 2;
@@ -220,14 +232,7 @@ ALWAYS_INLINE void sum_folded_as(SampleType type, SampleType out_type, bool subt
                 add_folded_tap(&program, rows, at, tap + turn, turn, upper, lower, sums);
             }
         }
-        if (type != out_type) {
-            store_folded(out_type, flip, sums, span->sums, x);
-            continue;
-        }
-        UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS) {
-            store(span->sums[i / FOLDED_VECTORS] + x * size + i % FOLDED_VECTORS * VECTOR_BYTES,
-                  sums[i / FOLDED_VECTORS][i % FOLDED_VECTORS]);
-        }
+        store_folded(type, out_type, flip, sums, span->sums, x);
     }
 }
 

@@ -20,28 +20,52 @@
     }
 
 #ifndef WORKS_LANE_BY_LANE
-/* Two rows are packed a piece at a time, which keeps the pairs in the first-level cache. */
-enum { SHORT_PIECE = 8 * BLOCK_WIDTH };
-typedef uint32_t PackedPiece[2][SHORT_PIECE + 2 * SHORT_PAIRS * WIDEST_SHUFFLED_STRIDE];
+/* Two rows are packed a piece at a time, which keeps the pairs in the first-level cache. The packing runs
+ * PACKED_AHEAD lanes ahead of the sums, so that its stores have reached the cache before they are loaded
+ * unaligned. */
+enum { SHORT_PIECE = 8 * BLOCK_WIDTH, PACKED_AHEAD = 32 };
+typedef uint32_t PackedPiece[2][SHORT_PIECE + 2 * BLOCK_WIDTH];
+
+ALWAYS_INLINE void pack_two_rows(const Packing *packing, const uint8_t *const lines[2], size_t x,
+                                 PackedPiece packed) {
+    const Bytes places = (Bytes)load(packing->places);
+    if (packing->type == IMGCONV_U8) {
+        UNROLLED (r, 2) {
+            store(packed[r] + x, (Uints)shuffle_windows(lines[r] + x, 1, places));
+        }
+        return;
+    }
+    UNROLLED (r, 2) {
+        store(packed[r] + x,
+              (Uints)shuffle_windows(lines[r] + 2 * x, 2, places) ^ flip_to_signed(packing->type) * 0x10001U);
+    }
+}
 
 ALWAYS_INLINE void short_across_as(AcrossKind kind, size_t pairs, const AcrossProgram *shared,
-                                   PackedPiece packed, uint8_t *const to[2], size_t count) {
+                                   const uint8_t *const from[2], uint8_t *const to[2], size_t count) {
     const AcrossProgram program = *shared; /* copies that no store can alias */
+    const uint8_t *const lines[2] = {from[0], from[1]};
     uint8_t *const rows[2] = {to[0], to[1]};
-    const size_t stride = 2 * program.packing.stride, limbs = across_limbs(kind);
+    const size_t stride = 2 * program.packing.stride, limbs = across_limbs(kind),
+                 ahead = ROUND_UP((pairs - 1) * stride + PACKED_AHEAD, INT_LANES);
+    _Alignas(64) PackedPiece packed;
     Uints weights[SHORT_PAIRS][2];
     UNROLLED (i, pairs * limbs) {
         weights[i / limbs][i % limbs] = broadcast(program.loads[i / limbs].weights[0] + i % limbs * 4, 4);
     }
+    for (size_t x = 0; x < ahead; x += INT_LANES) {
+        pack_two_rows(&program.packing, lines, x, packed);
+    }
     for (size_t x = 0; x < count; x += INT_LANES) {
+        pack_two_rows(&program.packing, lines, x + ahead, packed);
         AcrossSums sums;
         UNROLLED (i, 2 * limbs) {
             sums[i / limbs][0][i % limbs] = SPLAT(Uints, program.bias[i % limbs]);
         }
         UNROLLED (pair, pairs) {
             UNROLLED (r, 2) {
-                const uint32_t *from = packed[r] + x + pair * stride;
-                const Uints samples = limbs > 1 ? load_once(from) : load(from);
+                const uint32_t *lanes = packed[r] + x + pair * stride;
+                const Uints samples = limbs > 1 ? load_once(lanes) : load(lanes);
                 UNROLLED (limb, limbs) {
                     sums[r][0][limb] = opaque(dot_lanes(sums[r][0][limb], samples, weights[pair][limb]));
                 }
@@ -51,30 +75,77 @@ ALWAYS_INLINE void short_across_as(AcrossKind kind, size_t pairs, const AcrossPr
     }
 }
 
-ALWAYS_INLINE void short_across_piece(size_t pairs, const AcrossProgram *program, PackedPiece packed,
-                                      uint8_t *const to[2], size_t count) {
+ALWAYS_INLINE void short_across_piece(size_t pairs, const AcrossProgram *program,
+                                      const uint8_t *const from[2], uint8_t *const to[2], size_t count) {
     if (program->kind == ACROSS_PAIRS) {
-        short_across_as(ACROSS_PAIRS, pairs, program, packed, to, count);
+        short_across_as(ACROSS_PAIRS, pairs, program, from, to, count);
     } else {
-        short_across_as(ACROSS_WORD_LIMBS, pairs, program, packed, to, count);
+        short_across_as(ACROSS_WORD_LIMBS, pairs, program, from, to, count);
+    }
+}
+
+/* Mirrored weights on bytes need no packed line. Each pair of taps is shuffled straight from the row, and so
+ * is its mirror image, which is added to it. The middle tap has no image, and belongs to the last pair. */
+ALWAYS_INLINE void mirrored_across(size_t pairs, const AcrossProgram *shared, const AcrossSpan *given) {
+    const AcrossProgram program = *shared; /* copies that no store can alias */
+    const AcrossSpan span = *given;
+    const size_t stride = program.packing.stride, next_size = span.next_in.sample_size;
+    const Uints places = load(program.packing.places), swapped = places << 16 | places >> 16,
+                first_alone = places | 0x80800000;
+    const Uints weights[2] = {broadcast(program.loads[0].weights[0], 4),
+                              broadcast(program.loads[1].weights[0], 4) & (pairs == 3 ? 0xFFFF : UINT32_MAX)};
+    for (size_t row = 0; row < BLOCK_ROWS; row += 2) {
+        const uint8_t *const lines[2] = {span.lines[row], span.lines[row + 1]};
+        uint8_t *const to = span.to[row / 2];
+        for (size_t block = 0; block < span.count; block += BLOCK_WIDTH) {
+            UNROLLED (r, 2) {
+                prefetch_bytes(span.next_in.rows[row + r] + block * next_size, BLOCK_WIDTH * next_size);
+            }
+#pragma GCC unroll 2
+            for (size_t x = block; x < block + BLOCK_WIDTH; x += INT_LANES) {
+                Uints sums[2] = {SPLAT(Uints, program.bias[0]), SPLAT(Uints, program.bias[0])};
+                UNROLLED (i, ROUND_UP(pairs, 2)) {
+                    const size_t r = i % 2, tap = i - r, image = MAX(2 * pairs - 3 - tap, pairs);
+                    const uint8_t *from = in_one_register(lines[r] + x);
+                    Words both = (Words)shuffle_windows(from + tap * stride, 1, (Bytes)places);
+                    if (tap + 1 < pairs) {
+                        both += (Words)shuffle_windows(from + image * stride, 1,
+                                                       (Bytes)(tap + 2 < pairs ? swapped : first_alone));
+                    }
+                    sums[r] = opaque(dot_lanes(sums[r], (Uints)both, weights[tap / 2]));
+                }
+                store(to + 4 * x, stack_sums(sums[0], sums[1], program.shift));
+            }
+        }
+    }
+}
+
+static void sum_mirrored_across(const AcrossProgram *program, const AcrossSpan *span) {
+    switch (program->load_count) {
+    case 2: mirrored_across(2, program, span); break;
+    case 3: mirrored_across(3, program, span); break;
+    default: mirrored_across(MIRRORED_PAIRS, program, span);
     }
 }
 
 static void sum_short_across(const AcrossProgram *program, const AcrossSpan *span) {
-    const size_t size = sample_size(program->packing.type), next_size = span->next_in.sample_size,
-                 reach = (program->load_count - 1) * 2 * program->packing.stride;
-    _Alignas(64) PackedPiece packed;
+    if (program->is_mirrored) {
+        sum_mirrored_across(program, span);
+        return;
+    }
+    const size_t size = sample_size(program->packing.type), next_size = span->next_in.sample_size;
     for (size_t row = 0; row < BLOCK_ROWS; row += 2) {
         for (size_t x = 0; x < span->count; x += SHORT_PIECE) {
             const size_t count = MIN(SHORT_PIECE, span->count - x);
+            const uint8_t *from[2];
             uint8_t *to[2];
             UNROLLED (r, 2) {
-                pack_line(&program->packing, span->lines[row + r] + x * size, (uint8_t *)packed[r],
-                          count + reach);
+                from[r] = span->lines[row + r] + x * size;
                 prefetch_bytes(span->next_in.rows[row + r] + x * next_size, count * next_size);
-                to[r] = program->kind == ACROSS_PAIRS ? span->to[row / 2] + 4 * x : span->to[row + r] + 8 * x;
+                to[r] = program->kind == ACROSS_PAIRS ? span->to[row / 2] + 4 * x
+                                                      : span->to[row + r] + (program->keeps_ints ? 4 : 8) * x;
             }
-            WITH_SHORT_LENGTH(program->load_count, short_across_piece, program, packed, to, count);
+            WITH_SHORT_LENGTH(program->load_count, short_across_piece, program, from, to, count);
         }
     }
 }
@@ -133,44 +204,39 @@ static void sum_short_down(const ColumnProgram *program, const SumSpan *span) {
 }
 #endif
 
-/* Each row is loaded once, for every output row that it reaches. Adding mirrored rows first would take more
- * registers than AVX2 has. */
-ALWAYS_INLINE void short_reals_as(SampleType type, SampleType out_type, size_t taps,
+/* Mirrored rows are added from the middle outwards, so each row is loaded once for all the output rows. Rows
+ * of I32 are summed as F64. */
+ALWAYS_INLINE void short_reals_as(SampleType row_type, SampleType out_type, size_t taps,
                                   const FoldedProgram *program, const SumSpan *span) {
-    const size_t size = sample_size(type), height = 2 * taps - 1, first = span->first;
+    const SampleType type = row_type == IMGCONV_I32 ? IMGCONV_F64 : row_type;
+    const size_t size = sample_size(type), lanes = BYTE_LANES / size, half = taps - 1, first = span->first,
+                 count = span->count;
     const Uints start = type == out_type ? (Uints){0} : (Uints)SPLAT(Doubles, program->nudge);
-    const uint8_t *const *const rows = span->taps;
+    const uint8_t *const *const rows = span->taps, *const weights = program->weights;
     const uint16_t flip = type == out_type ? 0 : flip_to_unsigned(span->finisher->out);
     uint8_t *const out[BLOCK_ROWS] = {span->sums[0], span->sums[1], span->sums[2], span->sums[3]};
-    Uints weights[SHORT_PAIRS];
-    UNROLLED (tap, taps) {
-        weights[tap] = broadcast(program->weights + tap * size, size);
-    }
-    for (size_t block = 0, fetched = 0; block < span->count; block += BLOCK_WIDTH) {
+    for (size_t block = 0, fetched = 0; block < count; block += BLOCK_WIDTH) {
         prefetch_upcoming(&span->next_out, block + BLOCK_WIDTH, &fetched);
-        for (size_t x = block; x < block + BLOCK_WIDTH; x += 2 * BYTE_LANES / size) {
-            Uints sums[BLOCK_ROWS][2];
-            UNROLLED (row, height + BLOCK_ROWS - 1) {
-                UNROLLED (v, 2) {
-                    const Uints samples = load_once(rows[row] + (first + x) * size + v * VECTOR_BYTES);
-                    UNROLLED (r, BLOCK_ROWS) {
-                        const size_t tap = row - r;
-                        if (tap < height) {
-                            sums[r][v] =
-                                opaque(multiply_add(type, samples, weights[MIN(tap, height - 1 - tap)],
-                                                    tap ? sums[r][v] : start));
-                        }
+        for (size_t x = block; x < block + BLOCK_WIDTH; x += FOLDED_VECTORS * lanes) {
+            Uints samples[2 * SHORT_PAIRS + BLOCK_ROWS][FOLDED_VECTORS];
+            FoldedRows sums;
+            UNROLLED (step, taps) {
+                const Uints weight = broadcast(weights + (half - step) * size, size);
+                UNROLLED (i, (size_t)BLOCK_ROWS * FOLDED_VECTORS) {
+                    const size_t r = i / FOLDED_VECTORS, v = i % FOLDED_VECTORS, upper = half + r - step,
+                                 lower = half + r + step;
+                    if (step == 0 || r == 0 || r == BLOCK_ROWS - 1) {
+                        const size_t row = r == 0 ? upper : lower;
+                        const uint8_t *from = rows[row] + (first + x + v * lanes) * sample_size(row_type);
+                        samples[row][v] =
+                            row_type == type ? load_once(from) : (Uints)load_ints_as_doubles(from);
                     }
-                }
-                const size_t done = row + 1 - height;
-                if (done < BLOCK_ROWS && type != out_type) {
-                    store_ints(out[done], out_type, x,
-                               round_down(out_type, flip, sums[done][0], sums[done][1]));
-                } else if (done < BLOCK_ROWS) {
-                    store(out[done] + x * size, sums[done][0]);
-                    store(out[done] + x * size + VECTOR_BYTES, sums[done][1]);
+                    const Uints both =
+                        step ? add_as(type, samples[upper][v], samples[lower][v]) : samples[upper][v];
+                    sums[r][v] = opaque(multiply_add(type, both, weight, step ? sums[r][v] : start));
                 }
             }
+            store_folded(type, out_type, flip, sums, out, x);
         }
     }
 }
@@ -180,6 +246,8 @@ ALWAYS_INLINE void short_reals(size_t taps, const FoldedProgram *program, const 
         short_reals_as(IMGCONV_F32, IMGCONV_F32, taps, program, span);
     } else if (!span->finisher) {
         short_reals_as(IMGCONV_F64, IMGCONV_F64, taps, program, span);
+    } else if (program->reads_ints) {
+        short_reals_as(IMGCONV_I32, IMGCONV_U16, taps, program, span);
     } else if (span->finisher->out != IMGCONV_I32) {
         short_reals_as(IMGCONV_F64, IMGCONV_U16, taps, program, span);
     } else {

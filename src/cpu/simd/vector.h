@@ -91,6 +91,7 @@ ALWAYS_INLINE Doubles abs_doubles(Doubles a) {
 ALWAYS_INLINE Words load_bytes_as_words(const uint8_t *from);
 ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
 ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
+ALWAYS_INLINE Doubles load_ints_as_doubles(const uint8_t *from);
 
 /* Conversions of float16, with the results of core/half.h. */
 ALWAYS_INLINE Floats load_f16(const uint8_t *from);

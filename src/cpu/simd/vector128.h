@@ -4,6 +4,12 @@
 
 #include "cpu/simd/vector.h"
 
+ALWAYS_INLINE Doubles load_ints_as_doubles(const uint8_t *from) {
+    Ints ints = {0};
+    memcpy(&ints, from, sizeof ints / 2);
+    return half_to_doubles(ints, 0);
+}
+
 ALWAYS_INLINE Uints blend_words(Uints lower, Uints upper) {
     return choose(SPLAT(Uints, 0xFFFF), lower, upper);
 }

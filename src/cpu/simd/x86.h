@@ -29,6 +29,10 @@ ALWAYS_INLINE void store_f16(uint8_t *to, Floats a) {
     memcpy(to, &halves, sizeof halves);
 }
 
+ALWAYS_INLINE Doubles load_ints_as_doubles(const uint8_t *from) {
+    return SIMD(cvtepi32_pd)(load_half(from));
+}
+
 ALWAYS_INLINE Doubles half_to_doubles(Ints a, size_t half) {
     return SIMD(cvtepi32_pd)(half_of(a, half));
 }

@@ -77,6 +77,16 @@ ALWAYS_INLINE bool try_unsharp_bytes(const Ending *ending, EndingRows rows, size
     return true;
 }
 
+/* END_UNSHARP as ring.c rewrites it: with an amount of 1, and a blur that is rounded to bytes. */
+ALWAYS_INLINE void unsharp_rounded_bytes(EndingRows rows, size_t count, uint8_t high) {
+    for (size_t i = 0; i < count; i += BYTE_LANES) {
+        const Bytes value = (Bytes)load_once(rows.source + i), blur = (Bytes)load_once(rows.sums[0] + i);
+        const Bytes lesser = min_bytes(value, blur), rise = min_bytes(value - lesser, high - value),
+                    fall = min_bytes(blur - lesser, value);
+        store(rows.out + i, (Uints)(value + rise - fall));
+    }
+}
+
 /* END_SUM in whole numbers. The offset is added in halves of a level, where it cannot overflow. */
 ALWAYS_INLINE void sum_ints(int terms, bool adds_source, const Ending *ending, EndingRows rows,
                             size_t count) {
@@ -140,6 +150,10 @@ static __attribute__((noinline)) bool try_combine(const Ending *shared, const En
 
 /* A conversion is so quick that copying the ending would show. */
 static bool try_end(const Ending *ending, const EndingRows *rows, size_t count) {
+    if (ending->kind == END_UNSHARP && ending->unsharp.in_whole_numbers && ending->sum_type == IMGCONV_U8) {
+        unsharp_rounded_bytes(*rows, count, (uint8_t)ending->finish.high);
+        return true;
+    }
     return ending->kind == END_CONVERT ? try_convert(&ending->conversion, rows->sums[0], rows->out, count)
                                        : try_combine(ending, rows, count);
 }
