@@ -4,11 +4,12 @@
 
 /* Nanoseconds per output sample. A constant with VECTOR in its name is divided by the bytes of a vector. */
 static const double FINISH_SCALAR_NS = 3, FINISH_DOUBLES_VECTOR_NS = 10, FINISH_VECTOR_NS = 3;
-static const double SMALL_VECTOR_NS = 1.5, TRANSPOSE_VECTOR_NS = 4, RUNNING_BOX_VECTOR_NS = 2.4;
+static const double SMALL_VECTOR_NS = 0.75, TRANSPOSE_VECTOR_NS = 4, RUNNING_BOX_VECTOR_NS = 2.4;
 static const double CONVERT_VECTOR_NS = 5, BANK_STORE_NS = 0.3;
 
-/* Nanoseconds to begin a row, to begin a row of a wide filter, and to copy a single pixel. */
-static const double ROW_NS = 30, WIDE_ROW_NS = 120, MOVE_PIXEL_NS = 0.6;
+/* Nanoseconds to begin a row, one that is joined to its neighbours, and a row of a wide filter; and to copy a
+ * single pixel. */
+static const double ROW_NS = 30, JOINED_ROW_NS = 8, WIDE_ROW_NS = 120, MOVE_PIXEL_NS = 0.6;
 
 /* The work that a kernel does beside multiplying, in units of one multiplication of a vector. */
 static const double CLEAR_AND_STORE = 3, LOAD = 1.1, PACK_AND_STORE = 4, STACK_AND_STORE = 2;

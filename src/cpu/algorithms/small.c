@@ -1,10 +1,14 @@
 /* Small kernels on bytes, whose sums fit 16-bit lanes, and 3x3 kernels on F32. Each row goes from input to
- * output in one pass. The input is read in place, and only the two ends of each row are copied, with their
- * border. The 3x3 mean and the Sobel magnitude have kernels of their own, and that for Sobel includes the
- * stage's ending. */
+ * output in one pass. The 3x3 mean and the Sobel magnitude have kernels of their own, and that for Sobel
+ * includes the stage's ending.
+ *
+ * The input is read in place, and rows that follow each other without a gap are summed as one span. That
+ * leaves the two ends of each row, whose windows leave the image. Their windows are gathered from many rows
+ * into one line, and summed as one span too. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/strides.h"
 #include "cpu/algorithm.h"
 #include "cpu/parts/staging.h"
 #include "cpu/parts/taps.h"
@@ -14,8 +18,8 @@
  * taps. */
 enum { LARGEST_PART = 64, MOST_TAPS = SMALL_WEIGHTS + 1 };
 
-enum { SHORT_ROW = 8 * BLOCK_WIDTH }; /* a row of up to this many samples is copied whole */
-enum { NINE_TAP_LOADS = 6 };          /* the mean and Sobel take about as long as this many taps */
+enum { GATHERED_ROWS = 32 }; /* the output rows whose ends are summed at once */
+enum { NINE_TAP_LOADS = 6 }; /* the mean and Sobel take about as long as this many taps */
 
 static const int64_t EVERY_TAP[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
 
@@ -26,10 +30,9 @@ typedef struct {
     bool streams; /* a cold output bypasses the cache */
     size_t taps;
     uint8_t tap_rows[MOST_TAPS], tap_columns[MOST_TAPS];
-    size_t ends;        /* 2, or 1 for a short row */
-    size_t end_samples; /* the most output samples at each end of a row that are made from a copy */
-    size_t end_bytes;   /* the room for one such copy */
-    size_t ends_at, down_at, out_at; /* offsets in the scratch */
+    int ends[2];  /* the output pixels at the left and right end of a row; a short row is all left end */
+    int gathered; /* the pixels that are gathered from each input row */
+    size_t line_at, down_at, out_at; /* offsets in the scratch */
     uint8_t *zeros;
 } Small;
 
@@ -100,6 +103,8 @@ static bool choose_finish(const Pass *pass, SmallFinish *small) {
                            .base = (int32_t)base,
                            .real_divisor = out == IMGCONV_F32 ? (float)real_divisor : 1};
     small->clamps = small->low > 0 || (most + start) / finish->divisor > small->range;
+    small->is_final = sample_size(out) == 2 && finish->divisor == 1 && finish->offset == 0 &&
+                      !finish->absolute && !small->clamps;
     return most + start <= UINT16_MAX && (out != IMGCONV_U8 || base == 0) &&
            choose_division(finish->divisor, most + start, small);
 }
@@ -201,8 +206,11 @@ static double estimate(const CpuTask *task) {
         return INFINITY;
     }
     const double samples = (double)row_samples(&small.pass->out);
-    return (SMALL_VECTOR_NS + (double)loads * set->straddling_load * set->stacked_nanoseconds) /
-           set->vector_bytes * (1 + BLOCK_WIDTH / 2.0 / samples);
+    const double vector_ns = SMALL_VECTOR_NS * (double)(1 + sample_size(small.program.finish.out)) +
+                             (double)loads * set->straddling_load * set->stacked_nanoseconds;
+    /* The ends of a row are gathered, summed with the gaps between them, and copied back. */
+    const double ends = 4 * (double)column_reach(small.pass);
+    return vector_ns / set->vector_bytes * (1 + ends / samples) - (ROW_NS - JOINED_ROW_NS) / samples;
 }
 
 /* An Ice Lake server core keeps too few stores in flight to gain by bypassing the cache. */
@@ -219,16 +227,21 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     lay_out(small, task);
     const Pass *pass = small->pass;
     const Ending *ending = task->stage ? &task->stage->ending : NULL;
-    const size_t reach = column_reach(pass), in_size = sample_size(pass->in.type);
+    const size_t in_size = sample_size(pass->in.type);
     const bool fuses_sobel = small->kernel == task->set->sobel;
     /* Copying alpha would read the output again. */
     small->streams = !fuses_sobel && !(ending && ending->keep_alpha) && streaming_pays();
-    small->ends = row_samples(&pass->out) <= SHORT_ROW ? 1 : 2;
-    small->end_samples = small->ends == 1 ? row_samples(&pass->out) : BLOCK_WIDTH + reach;
-    small->end_bytes = ROUND_UP((small->end_samples + reach + BLOCK_WIDTH) * in_size, 64);
-    small->ends_at = setup_scratch(setup, 2 * (size_t)pass->height, small->end_bytes);
-    small->down_at = setup_scratch(setup, SMALL_PIECE + reach, sizeof(uint16_t));
-    small->out_at = setup_scratch(setup, small->end_bytes, sizeof(float));
+    const int outside = MAX(pass->out.width - pass->left + pass->width - 1 - pass->in.width, 0);
+    const bool is_short = (int64_t)(pass->out.width - pass->left - outside) * pass->in.channels < BLOCK_WIDTH;
+    small->ends[0] = is_short ? pass->out.width : pass->left;
+    small->ends[1] = is_short ? 0 : outside;
+    small->gathered = small->ends[0] + small->ends[1] + (is_short ? 1 : 2) * (pass->width - 1);
+    const size_t line =
+        (size_t)(GATHERED_ROWS + pass->height) * (size_t)small->gathered * (size_t)pass->in.channels +
+        BLOCK_WIDTH;
+    small->line_at = setup_scratch(setup, line, in_size);
+    small->out_at = setup_scratch(setup, line + BLOCK_WIDTH, sizeof(float));
+    small->down_at = setup_scratch(setup, SMALL_PIECE + column_reach(pass), sizeof(uint16_t));
     SETUP_DESCRIBE(setup, "%s, %s sums",
                    fuses_sobel                  ? "fused Sobel"
                    : is_mean(task->convolution) ? "3x3 box"
@@ -243,89 +256,131 @@ static bool prepare(void *state, const CpuTask *task, Setup *setup) {
     return (small->zeros = setup_table(setup, row_samples(&pass->in), in_size)) != NULL;
 }
 
-/* Sums the span whose first window begins at byte `first` of each of the rows. */
-static void run_span(const Small *small, const CpuBand *band, const uint8_t *const *rows, size_t first,
-                     SmallSpan span) {
+/* Sums `count` samples into `out`. The first window begins at sample `first` of each of the rows. `is_output`
+ * is false for a buffer. */
+static void sum_span(const Small *small, const CpuBand *band, const uint8_t *const *rows, size_t first,
+                     uint8_t *out, size_t count, bool is_output) {
+    const size_t size = sample_size(small->pass->in.type);
     const uint8_t *taps[MOST_TAPS];
     for (size_t i = 0; i < small->taps; i++) {
-        taps[i] = rows[small->tap_rows[i]] + first +
-                  small->tap_columns[i] * small->program.stride * sample_size(small->pass->in.type);
+        taps[i] = rows[small->tap_rows[i]] + (first + small->tap_columns[i] * small->program.stride) * size;
     }
-    span.taps = taps;
-    span.down = band->scratch + small->down_at;
+    SmallSpan span = {taps, out, out, out, band->scratch + small->down_at, .count = count};
+    if (is_output) {
+        span.next_in = rows[small->pass->height - 1] + first * size + band->in->stride;
+        span.next_out = out + band->out->stride;
+        span.stream = band->out_is_cold && small->streams;
+    }
     small->kernel(&small->program, &span);
 }
 
-/* Makes `count` samples at an end of a row, from its copies and through a buffer. */
-static void run_end(const Small *small, const CpuBand *band, const uint8_t *const *copies, size_t first,
-                    uint8_t *out, size_t count) {
-    if (count == 0) {
-        return;
+/* Sums all from the left end of the band's row n to the right end of the row `count` - 1 below it. Whole
+ * cache lines are written directly, and the rest through a buffer. Aligning a lone row pays only if it is
+ * cold. */
+static void run_inside(const Small *small, const CpuBand *band, const uint8_t *const *rows, int n,
+                       int count) {
+    const ImageFormat *format = &small->pass->out;
+    const size_t size = band->sample_size,
+                 samples = (size_t)count * row_samples(format) -
+                           (size_t)((small->ends[0] + small->ends[1]) * format->channels);
+    uint8_t *out = band_output(band, n, (size_t)small->ends[0] * (size_t)format->channels),
+            *buffer = band->scratch + small->out_at;
+    const size_t head = count > 1 || band->out_is_cold ? -(uintptr_t)out % 64 / size : 0,
+                 body = (samples - head) / BLOCK_WIDTH * BLOCK_WIDTH, tail = samples - head - body;
+    /* The two are ordinary stores, and a miss on one would hold up the stores behind it. */
+    __builtin_prefetch(out);
+    __builtin_prefetch(out + (head + body) * size);
+    sum_span(small, band, rows, head, out + head * size, body, true);
+    if (head > 0) {
+        sum_span(small, band, rows, 0, buffer, BLOCK_WIDTH, false);
+        memcpy(out, buffer, head * size);
     }
-    uint8_t *buffer = band->scratch + small->out_at;
-    run_span(small, band, copies, first,
-             (SmallSpan){NULL, buffer, buffer, buffer, .count = ROUND_UP(count, BLOCK_WIDTH)});
-    memcpy(out, buffer, count * band->sample_size);
+    sum_span(small, band, rows, samples - BLOCK_WIDTH, buffer, BLOCK_WIDTH, false);
+    memcpy(out + (head + body) * size, buffer + (BLOCK_WIDTH - tail) * size, tail * size);
 }
 
-/* Makes the band's row n from the input rows under it, and from the copies of their ends. The middle of the
- * row is whole cache lines of the output. */
-static void run_row(const Small *small, const CpuBand *band, int n, const uint8_t *const *rows,
-                    const uint8_t *const *copies) {
-    const Pass *pass = small->pass;
-    const bool more = n + 1 < band->out->count;
-    const size_t samples = row_samples(&pass->out), lead = (size_t)-window_start(pass, 0),
-                 size = band->sample_size, in_size = sample_size(pass->in.type);
-    const size_t head =
-        small->ends == 1 ? samples : MIN(lead + -(uintptr_t)band_output(band, n, lead) % 64 / size, samples);
-    const size_t outside =
-        MAX(samples + column_reach(pass) - lead, row_samples(&pass->in)) - row_samples(&pass->in);
-    const size_t body = (samples - MIN(head + outside, samples)) / BLOCK_WIDTH * BLOCK_WIDTH,
-                 tail = samples - head - body;
-    /* The ends of the row are ordinary stores, and a miss on one would hold up the stores behind it. */
-    __builtin_prefetch(band_output(band, n, samples) - 1);
-    __builtin_prefetch(band_output(band, n + more, 0));
-    if (body) {
-        const int next = band->out->first + n + more - pass->top + pass->height - 1;
-        run_span(small, band, rows, (head - lead) * in_size,
-                 (SmallSpan){NULL, bordered_row(pass, band->in, next, small->zeros) + (head - lead) * in_size,
-                             band_output(band, n + more, head), band_output(band, n, head), .count = body,
-                             .stream = band->out_is_cold && small->streams});
+/* How many of `most` rows lie one stride apart, from the first. */
+static int even_rows(const uint8_t *const *rows, int most, size_t stride) {
+    int count = 1;
+    while (count < most && rows[count] == rows[count - 1] + stride) {
+        count++;
     }
-    run_end(small, band, copies, 0, band_output(band, n, 0), head);
-    run_end(small, band, copies, small->end_bytes + (small->end_samples - tail) * in_size,
-            band_output(band, n, head + body), tail);
-    if (band->ending && band->ending->keep_alpha) {
-        const EndingRows ending_rows = band_ending_rows(band, n, 0);
-        keep_alpha_span(band->set, band->ending, &ending_rows, samples);
+    return count;
+}
+
+/* Copies the pixels under the two ends of `count` rows that lie one stride apart, with their border. */
+static void gather_ends(const Small *small, const uint8_t *row, size_t stride, int count, uint8_t *to) {
+    const Pass *pass = small->pass;
+    const size_t pixel = pixel_size(&pass->in);
+    const int left = small->ends[0] + pass->width - 1;
+    for (int i = 0, pixels; i < small->gathered; i += pixels) {
+        const int x = (i < left ? i : i - left + pass->out.width - small->ends[1]) - pass->left,
+                  source = border_index(x, pass->in.width, pass->border);
+        pixels = source == x && x >= 0 ? MIN((i < left ? left : small->gathered) - i, pass->in.width - x) : 1;
+        strides_copy(to + (size_t)i * pixel, small->gathered * (ptrdiff_t)pixel,
+                     source < 0 ? small->zeros : row + (size_t)source * pixel,
+                     source < 0 ? 0 : (ptrdiff_t)stride, (size_t)count, (size_t)pixels * pixel);
+    }
+}
+
+/* Makes the two ends of `count` of the band's rows, from row n. */
+static void run_ends(const Small *small, const CpuBand *band, const uint8_t *const *rows, int n, int count) {
+    const Pass *pass = small->pass;
+    const size_t channels = (size_t)pass->in.channels,
+                 pitch = (size_t)small->gathered * pixel_size(&pass->in),
+                 pixel = channels * band->sample_size;
+    const size_t right = (size_t)(pass->out.width - small->ends[1]) * channels;
+    uint8_t *line = band->scratch + small->line_at, *sums = band->scratch + small->out_at;
+    for (int i = 0; i < count; i++) {
+        __builtin_prefetch(band_output(band, n + i, 0));
+        __builtin_prefetch(band_output(band, n + i, right));
+    }
+    const int inputs = count + pass->height - 1;
+    for (int i = 0, even; i < inputs; i += even) {
+        even = even_rows(rows + i, inputs - i, band->in->stride);
+        gather_ends(small, rows[i], band->in->stride, even, line + (size_t)i * pitch);
+    }
+    /* Lanes past the last row are summed and dropped; stale bits there could be slow denormals. */
+    memset(line + (size_t)inputs * pitch, 0, BLOCK_WIDTH * sample_size(pass->in.type));
+    const uint8_t *lines[SMALL_SIDE];
+    for (int a = 0; a < pass->height; a++) {
+        lines[a] = line + (size_t)a * pitch;
+    }
+    sum_span(small, band, lines, 0, sums,
+             ROUND_UP((size_t)(count * small->gathered) * channels - column_reach(pass), BLOCK_WIDTH), false);
+    for (int end = 0; end < 2; end++) {
+        strides_copy(band_output(band, n, end ? right : 0), (ptrdiff_t)band->out->stride,
+                     sums + (size_t)(end * (small->ends[0] + pass->width - 1)) * pixel,
+                     small->gathered * (ptrdiff_t)pixel, (size_t)count, (size_t)small->ends[end] * pixel);
     }
 }
 
 static void run(const void *state, const CpuBand *band) {
     const Small *small = state;
     const Pass *pass = small->pass;
-    const int height = pass->height;
-    const ptrdiff_t starts[2] = {window_start(pass, 0),
-                                 window_start(pass, row_samples(&pass->out)) - (ptrdiff_t)small->end_samples};
-    /* Lanes past the end of a copy are summed and dropped; stale bits there could be slow denormals. */
-    memset(band->scratch + small->ends_at, 0, pass->real ? 2 * (size_t)height * small->end_bytes : 0);
-    /* These two are rings that hold each row twice, so that any window's rows are in one piece. */
-    const uint8_t *rows[2 * SMALL_SIDE], *copies[2 * SMALL_SIDE];
-    for (int i = 0; i < band->out->count + height - 1; i++) {
-        const int slot = i % height;
-        const uint8_t *row = bordered_row(pass, band->in, band->out->first - pass->top + i, small->zeros);
-        uint8_t *copy = band->scratch + small->ends_at + 2 * (size_t)slot * small->end_bytes;
-        rows[slot] = rows[slot + height] = row;
-        copies[slot] = copies[slot + height] = copy;
-        for (size_t end = 0; end < small->ends; end++) {
-            copy_bordered(&pass->in, pass->border, row, starts[end], small->end_samples + column_reach(pass),
-                          copy + end * small->end_bytes);
+    const size_t samples = row_samples(&pass->out);
+    const bool has_no_gaps = band->in->stride == samples * sample_size(pass->in.type) &&
+                             band->out->stride == samples * band->sample_size;
+    for (int n = 0; n < band->out->count; n += GATHERED_ROWS) {
+        const int count = MIN(GATHERED_ROWS, band->out->count - n), below = pass->height - 1;
+        const uint8_t *rows[GATHERED_ROWS + SMALL_SIDE] = {0};
+        for (int i = 0; i < count + below; i++) {
+            rows[i] = bordered_row(pass, band->in, band->out->first + n + i - pass->top, small->zeros);
         }
-        if (i >= height - 1) {
-            run_row(small, band, i - (height - 1), rows + slot + 1, copies + slot + 1);
+        for (int i = 0, joined; small->ends[0] < pass->out.width && i < count; i += joined) {
+            joined =
+                has_no_gaps ? MAX(even_rows(rows + i, count - i + below, band->in->stride) - below, 1) : 1;
+            run_inside(small, band, rows + i, n + i, joined);
+        }
+        band->set->end_streaming();
+        if (small->ends[0] + small->ends[1] > 0) {
+            run_ends(small, band, rows, n, count);
+        }
+        for (int i = 0; band->ending && band->ending->keep_alpha && i < count; i++) {
+            const EndingRows ending_rows = band_ending_rows(band, n + i, 0);
+            keep_alpha_span(band->set, band->ending, &ending_rows, samples);
         }
     }
-    band->set->end_streaming();
 }
 
 const CpuAlgorithm cpu_small = {estimate, sizeof(Small), prepare, .run = run};

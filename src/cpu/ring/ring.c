@@ -114,8 +114,8 @@ static bool prepare_rings(Rings *rings, const CpuTask *task, int count, FormChoo
     const Stage *stage = rings->stage = task->stage;
     rings->count = count;
     rings->width = SIZE_MAX;
-    const bool ends_stage = rings->count > 1 || setup->profile->scope != CPU_SUMS;
-    for (int k = 0; k < rings->count; k++) {
+    const bool ends_stage = stage && (count > 1 || setup->profile->scope != CPU_SUMS);
+    for (int k = 0; k < count; k++) {
         Convolution convolution = k ? stage->convolutions[k] : *task->convolution;
         const RingForm form = choose(&convolution, task->set);
         Ring *ring = &rings->rings[k];
@@ -135,7 +135,7 @@ static bool prepare_rings(Rings *rings, const CpuTask *task, int count, FormChoo
     }
     describe(rings, setup);
     const bool has_shortcut =
-        rings->count > 1 && stage->in.type != IMGCONV_I64 && stage_shortcut(stage, &rings->shortcut);
+        count > 1 && stage->in.type != IMGCONV_I64 && stage_shortcut(stage, &rings->shortcut);
     return !has_shortcut || prepare_shortcut(rings, setup);
 }
 

@@ -142,9 +142,9 @@ ALWAYS_INLINE void sum_small_piece(size_t side, const SmallProgram *program, con
     }
 }
 
-/* With a constant number of `pairs`, the output is U8 and not absolute, and a separable kernel is a box. The
- * weights and addresses then stay in registers. */
-ALWAYS_INLINE void sum_small_as(size_t pairs, bool is_separable, const SmallProgram *program,
+/* With a constant number of `pairs`, the weights and addresses stay in registers. The output is then U8 and
+ * not absolute, or the sums are final; and a separable kernel is a box. */
+ALWAYS_INLINE void sum_small_as(size_t pairs, SampleType out, bool is_separable, const SmallProgram *program,
                                 SmallSpan span) {
     SmallProgram copy; /* copies that no store can alias */
     SmallFinish finish = program->finish;
@@ -157,7 +157,8 @@ ALWAYS_INLINE void sum_small_as(size_t pairs, bool is_separable, const SmallProg
         copy.stride = program->stride;
         program = &copy;
         span.taps = taps;
-        finish.out = IMGCONV_U8;
+        finish = out == IMGCONV_U8 ? finish : (SmallFinish){0};
+        finish.out = out;
         finish.absolute = false;
     }
     for (size_t x = 0; is_separable && x < span.count; x += SMALL_PIECE) {
@@ -172,19 +173,22 @@ ALWAYS_INLINE void sum_small_as(size_t pairs, bool is_separable, const SmallProg
 
 /* 3x3 kernels and the 5x5 box have loops of their own. */
 static void sum_small(const SmallProgram *program, const SmallSpan *span) {
-    const size_t pairs = program->finish.out == IMGCONV_U8 && !program->finish.absolute ? program->pairs : 0;
+    const SampleType out = program->finish.out;
+    const size_t pairs = out == IMGCONV_U8 && !program->finish.absolute ? program->pairs : 0;
     if (program->columns == 5 && pairs == 3 && program->is_box) {
-        sum_small_as(3, true, program, *span);
+        sum_small_as(3, IMGCONV_U8, true, program, *span);
     } else if (program->columns) {
-        sum_small_as(0, true, program, *span);
+        sum_small_as(0, out, true, program, *span);
     } else if (pairs == 3) {
-        sum_small_as(3, false, program, *span);
+        sum_small_as(3, IMGCONV_U8, false, program, *span);
     } else if (pairs == 4) {
-        sum_small_as(4, false, program, *span);
+        sum_small_as(4, IMGCONV_U8, false, program, *span);
     } else if (pairs == 5) {
-        sum_small_as(5, false, program, *span);
+        sum_small_as(5, IMGCONV_U8, false, program, *span);
+    } else if (program->pairs == 3 && program->finish.is_final) {
+        sum_small_as(3, IMGCONV_I16, false, program, *span); /* U16 is stored alike */
     } else {
-        sum_small_as(0, false, program, *span);
+        sum_small_as(0, out, false, program, *span);
     }
 }
 
