@@ -41,7 +41,8 @@ struct Candidate {
     int count = 0;
     const Row *rows[2] = {};
     const Pass *passes[2] = {};
-    EndingKind ending = END_PLAIN; /* as in Task */
+    bool is_whole_stage = false; /* these two are as in Task */
+    EndingKind ending = END_PLAIN;
 
     void consider(const Candidate &other) {
         if (isfinite(other.cost) &&
@@ -56,7 +57,22 @@ bool same(const char *a, const char *b) {
 }
 
 bool suits_tensor_cores(const Pass &pass) {
-    return pass.whole && !pass.bank && sample_is_unsigned(pass.in.type);
+    return pass.whole && !pass.bank && sample_size(pass.in.type) <= 2;
+}
+
+/* Whether a stage is one convolution with a load or an ending that only changes the type. A finisher adds a
+ * conversion's nudge to its bias, which is exact only if one of them is 0. */
+bool only_converts(const Stage &stage) {
+    const Ending &ending = stage.ending;
+    const Pass &last = *last_pass(stage.convolutions);
+    if (!loads_values(stage) || stage.in.type == IMGCONV_I64 || stage.out.type == IMGCONV_I64) {
+        return false;
+    }
+    if (ending.kind != END_CONVERT) {
+        return ending.kind == END_PLAIN && stage.load.kind != LOAD_PLAIN && !ending.keep_alpha;
+    }
+    return only_changes_type(&ending.conversion) && sample_is_float(last.out.type) &&
+           (last.real || last.finish.real_bias == 0 || ending.conversion.nudge == 0);
 }
 
 struct Chooser {
@@ -66,14 +82,15 @@ struct Chooser {
     const char *reason = nullptr; /* why an algorithm of the requested back end declined */
     bool failed_to_load[COUNT_OF(table)] = {};
 
-    Candidate best_for(Scope scope, const Pass &pass) {
+    Candidate best_for(int scope, const Pass &pass) {
         Candidate best;
         task.pass = &pass;
+        task.is_whole_stage = scope & (WHOLE_STAGE | CONVERTING);
         task.ending = scope == WHOLE_STAGE ? task.stage->ending.kind : END_PLAIN;
         for (const Row &row : table) {
             const GpuAlgorithm &algorithm = *row.algorithm;
             const bool is_own = same(row.backend, options.backend);
-            if (!(algorithm.scopes & scope || task.ending == END_AVERAGE) ||
+            if (!((algorithm.scopes & scope) == scope || task.ending == END_AVERAGE) ||
                 !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
                 continue;
             }
@@ -88,8 +105,13 @@ struct Chooser {
             const double cost = task.ending == END_AVERAGE ? average_cost(task, algorithm)
                                 : algorithm.cost           ? algorithm.cost(task)
                                                            : LAST_RESORT_COST;
-            best.consider(
-                {cost, same(row.name, options.algorithm) ? 2 : is_own, 1, {&row}, {&pass}, task.ending});
+            best.consider({cost,
+                           same(row.name, options.algorithm) ? 2 : is_own,
+                           1,
+                           {&row},
+                           {&pass},
+                           task.is_whole_stage,
+                           task.ending});
         }
         return best;
     }
@@ -123,6 +145,13 @@ struct Chooser {
         }
         if (stage.ending.kind != END_PLAIN) {
             best.consider(best_for(WHOLE_STAGE, *last_pass(stage.convolutions)));
+        }
+        const Convolution &convolution = *stage.convolutions;
+        if (only_converts(stage) && convolution.has_dense) {
+            best.consider(best_for(ONE_PASS | CONVERTING, convolution.dense));
+        }
+        if (only_converts(stage) && convolution.has_split) {
+            best.consider(best_for(BOTH_PASSES | CONVERTING, convolution.down));
         }
         if (best.count) {
             for (Candidate &candidate : chosen) {
@@ -253,6 +282,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                        stage,
                        nullptr,
                        nullptr,
+                       false,
                        END_PLAIN,
                        options->block,
                        MAX(options->queued_images, 1),
@@ -272,6 +302,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
             (Task &)launch = task;
             launch.convolution = &stage->convolutions[i];
             launch.pass = chosen[i].passes[convolution.count];
+            launch.is_whole_stage = chosen[i].is_whole_stage;
             launch.ending = chosen[i].ending;
             if (!(launch.ending == END_AVERAGE ? prepare_average(launch, *row->algorithm, error)
                                                : row->algorithm->prepare(launch, error))) {
@@ -283,8 +314,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
-    prepared->whole = chosen[0].ending != END_PLAIN ||
-                      (prepared->convolutions[0].launches[0].keeps_alpha && stage->load.kind == LOAD_PLAIN);
+    prepared->whole = chosen[0].is_whole_stage || prepared->convolutions[0].launches[0].keeps_alpha;
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);

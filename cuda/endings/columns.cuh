@@ -12,8 +12,9 @@ struct Column {
     uint8_t *out;          /* the first of them */
     const uint8_t *source; /* the input under that */
     size_t out_stride, source_stride;
-    typename Math::Sum sums[RUN] = {};
-    Sample sources[RUN] = {}; /* the input under the outputs, after load_sources */
+    typename Math::Sum sums[RUN];
+    Widened<Sample> sources[RUN] =
+        {}; /* the input under the outputs, after load_sources and convert_sources */
 
     /* The column begins at the tile's row `row`. */
     __device__ __forceinline__ Column(const RingArguments &arguments, const Tile &tile, int sample, int row)
@@ -24,40 +25,40 @@ struct Column {
         count = x < geometry.out_samples ? tile.rows - row : 0;
         out = geometry.out.data + (size_t)first * geometry.out.stride + (size_t)x * geometry.out_sample_bytes;
         source = row_at(&geometry.in, geometry.out.first + first + ending.source_y, geometry.in_height) +
-                 (x + ending.source_x * ending.source.channels) * sizeof(Sample);
+                 (x + ending.source_x * ending.source.channels) * (sizeof(Sample) >> geometry.widener.shift);
         out_stride = geometry.dilation * geometry.out.stride;
         source_stride = geometry.dilation * geometry.in.stride;
-    }
-
-    __device__ __forceinline__ void load_sources() {
-        const uint8_t *at = source;
 #pragma unroll
-        for (int r = 0; r < RUN; r++, at += source_stride) {
-            sources[r] = r < count ? __ldg((const Sample *)at) : 0;
+        for (auto &sum : sums) {
+            sum = Math::start(arguments.down);
         }
     }
 
-    /* Stores result(r) as a sample of the input's type. */
-    template <typename Result>
-    __device__ __forceinline__ void store_samples(Result result) const {
+    __device__ __forceinline__ void load_sources(const Widener &widener) {
+        widener.with_load<Sample>([&](auto load) {
+            const uint8_t *at = source;
 #pragma unroll
-        for (int r = 0; r < RUN; r++) {
-            const auto sample = (Sample)result(r);
-            if (r < count) {
-                *(Sample *)(out + r * out_stride) = sample;
+            for (int r = 0; r < RUN; r++, at += source_stride) {
+                sources[r] = r < count ? load(at) : 0;
             }
+        });
+    }
+
+    __device__ __forceinline__ void convert_sources(const Widener &widener) {
+        if (sizeof(Sample) > 1 && widener.converts) {
+            map_each(sources, sources, [&](auto bits) { return widener.value(bits); });
         }
     }
 
-    /* Stores result(r) through the geometry's finisher. */
+    /* Stores result(r) through a finisher. */
     template <typename Result>
-    __device__ __forceinline__ void store_finished(const Geometry &geometry, Result result) const {
+    __device__ __forceinline__ void store_finished(const Finisher &finisher, Result result) const {
         decltype(result(0)) results[RUN];
 #pragma unroll
         for (int r = 0; r < RUN; r++) {
             results[r] = result(r);
         }
-        store_sums(geometry.finisher, out, out_stride, count, results);
+        store_sums(finisher, out, out_stride, count, results);
     }
 };
 
@@ -73,12 +74,15 @@ __device__ __forceinline__ void end_unpremultiply(const RingArguments &arguments
     const bool is_alpha = threadIdx.x % 4 == 3;
     const unsigned gain = is_alpha ? 1 : how.gain;
     unsigned clear_rows = 0;
-    column.store_samples([&](int r) {
-        const int sum = (int)Math::rounded(column.sums[r], arguments.down), alpha = alpha_sum(sum);
+    unsigned results[RUN];
+#pragma unroll
+    for (int r = 0; r < RUN; r++) {
+        const int sum = Math::rounded(column.sums[r], arguments.down), alpha = alpha_sum(sum);
         const int divisor = is_alpha ? (int)how.divisor : alpha;
         clear_rows |= divisor == 0 ? 1U << r : 0;
-        return rounded_quotient(sum, gain, divisor, __fdividef((float)gain, (float)divisor), how.high);
-    });
+        results[r] = rounded_quotient(sum, gain, divisor, __fdividef((float)gain, (float)divisor), how.high);
+    }
+    store_each<uint8_t>(column.out, column.out_stride, column.count, results);
 #pragma unroll 1
     for (int r = 0; clear_rows >> r && r < column.count; r++) {
         if (clear_rows >> r & 1) {
@@ -88,25 +92,28 @@ __device__ __forceinline__ void end_unpremultiply(const RingArguments &arguments
 }
 
 /* Runs the definition of END_UNSHARP. The fields that are known here become constants, so that the compiler
- * drops the other cases. */
+ * drops the other cases. Alpha that is kept goes through a finisher that changes nothing. */
 template <bool WEIGHTS_ALPHA, typename Math>
 __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, const Column<Math> &column) {
     Ending ending = arguments.ending;
-    ending.kind = END_UNSHARP;
-    ending.source.type = ending.out.type = type_of<typename Math::Sample>();
-    ending.sum_type = IMGCONV_F64;
+    ending.source.type = ending.sum_type = IMGCONV_F64;
     ending.mask.count = 0;
     ending.weights_alpha = WEIGHTS_ALPHA;
     ending.gains[0] = WEIGHTS_ALPHA ? ending.gains[0] : 1;
-    ending.finish.real_divisor = 1;
     const bool is_kept = ending.keep_alpha && column.x % ending.out.channels == ending.out.channels - 1;
-    column.store_samples([&](int r) {
+    Finisher finisher = arguments.geometry.finisher;
+    if (is_kept) {
+        finisher.exact = {};
+        finisher.high = INT32_MAX;
+    }
+    column.store_finished(finisher, [&](int r) {
         const auto sum = Math::rounded(column.sums[r], arguments.down);
-        const double blur[] = {sum * arguments.factor, WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
-        typename Math::Sample source = column.sources[r], result;
-        const EndingRows rows = {(const uint8_t *)&source, {(const uint8_t *)blur}, (uint8_t *)&result};
-        end_valid_sample(&ending, &rows, 0, 1, false);
-        return is_kept ? source : result;
+        const double source = column.sources[r],
+                     blur[] = {sum * arguments.factor, WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
+        const EndingRows rows = {(const uint8_t *)&source, {(const uint8_t *)blur}, nullptr};
+        bool is_reached = true;
+        const double blurred = term_value(&ending, &rows, 0, 0, 1, &is_reached);
+        return is_kept ? source : unsharp_value(&ending.unsharp, source, blurred);
     });
 }
 
@@ -114,7 +121,7 @@ __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, cons
 template <typename Math>
 __device__ __forceinline__ void end_sum(const RingArguments &arguments, const Column<Math> &column) {
     using Sum = typename Math::Sum;
-    column.store_finished(arguments.geometry, [&](int r) {
+    column.store_finished(arguments.geometry.finisher, [&](int r) {
         return fma((Sum)arguments.factor, (Sum)column.sources[r], column.sums[r]);
     });
 }
@@ -126,7 +133,7 @@ __device__ __forceinline__ void end_average(const RingArguments &arguments, cons
     const auto slack = (Real)arguments.ending.mask.slack;
     const bool gives_floats = arguments.geometry.finisher.type == IMGCONV_F32,
                fills = arguments.ending.missing.fills;
-    column.store_finished(arguments.geometry, [&](int r) {
+    column.store_finished(arguments.geometry.finisher, [&](int r) {
         const Real sum = column.sums[r].first, weight = column.sums[r].second;
         const Real quotient =
             sizeof(Real) == sizeof(float) ? (Real)__fdividef((float)sum, (float)weight) : sum / weight;
@@ -148,6 +155,13 @@ __device__ __forceinline__ void end_column(const RingArguments &arguments, const
         end_average(arguments, column);
     } else {
         static_assert(ENDING == END_PLAIN, "this ending has no form for a column");
-        column.store_finished(arguments.geometry, [&](int r) { return Math::result(column.sums[r]); });
+        if constexpr (std::is_same_v<Math, Reals<double, double>>) {
+            if (arguments.is_whole) {
+                return column.store_finished(arguments.geometry.finisher,
+                                             [&](int r) { return (int64_t)column.sums[r]; });
+            }
+        }
+        column.store_finished(arguments.geometry.finisher,
+                              [&](int r) { return Math::result(column.sums[r]); });
     }
 }

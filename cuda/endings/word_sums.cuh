@@ -1,5 +1,6 @@
 /* How a separable tensor-core kernel is made of a main loop and an ending. The loop gathers a lane's sums
- * into a WordSums, the ending turns those into words of output samples, and the loop stores the words. */
+ * into a WordSums, the ending turns those into words of output samples, and the loop stores the words. An
+ * ending that CONVERTS also leaves its results in `first`. */
 #pragma once
 
 #include "parts/bytes.cuh"
@@ -24,21 +25,25 @@ struct WordSums {
         return words[w / COLUMNS][w % COLUMNS];
     }
 
-    /* Makes the words from `first`, clamped to the range of their type. */
-    __device__ __forceinline__ void pack() {
+    /* Makes the words from `first`, clamped from 0 to `high`. For bytes, store_words clamps to `high`. */
+    __device__ __forceinline__ void pack(int high) {
 #pragma unroll
         for (int w = 0; w < WORDS; w++) {
             const int *own = first + w * PER_WORD;
-            word(w) = PER_WORD == 4 ? pack_word(own[0], own[1], own[2], own[3]) : pack_pair(own[0], own[1]);
+            word(w) = PER_WORD == 4 ? pack_word(own[0], own[1], own[2], own[3])
+                                    : __vminu2(pack_pair(own[0], own[1]), high * 0x10001U);
         }
     }
 
-    /* Also clamps 16-bit samples to `high`. For bytes, store_words does that. */
-    __device__ __forceinline__ void pack(int high) {
-        pack();
+    /* Gives sample i of some words, without a sign. */
+    static __device__ __forceinline__ unsigned sample_of(unsigned word, int i) {
+        return __byte_perm(word, 0, PER_WORD == 4 ? 0x4440 + i % 4 : 0x4410 + i % 2 * 0x22);
+    }
+
+    __device__ __forceinline__ void unpack() {
 #pragma unroll
-        for (int w = 0; PER_WORD == 2 && w < WORDS; w++) {
-            word(w) = __vminu2(word(w), high * 0x10001U);
+        for (int i = 0; i < SAMPLES; i++) {
+            first[i] = (int)sample_of(word(i / PER_WORD), i);
         }
     }
 };
@@ -48,7 +53,8 @@ struct WordEnding {
     static constexpr LoadKind LOAD = LOAD_PLAIN; /* the load that goes with the ending */
     static constexpr Signed WEIGHTS = SIGNED_NONE;
     static constexpr int MOST_RINGS = 1;
-    int high = UINT16_MAX; /* the largest output sample */
+    static constexpr bool CONVERTS = true; /* it takes I16, and outputs of another type than the input */
+    int high = UINT16_MAX;                 /* the largest output sample */
 
     __device__ bool reads_source() const {
         return false;
@@ -73,7 +79,9 @@ struct TensorAlgorithm {
     }
 
     static bool prepare(Launch &launch, Error *error) {
-        return ((launch.ending == Ends::KIND && Loop<Ends>::prepare(launch, error)) || ...);
+        return ((launch.ending == Ends::KIND && Ends::accepts(*launch.stage) &&
+                 Loop<Ends>::prepare(launch, error)) ||
+                ...);
     }
 
     static constexpr GpuAlgorithm ROW = {BOTH_PASSES | WHOLE_STAGE, prepare, cost, nullptr, nullptr,

@@ -64,6 +64,7 @@ struct SumWords : WordEnding {
     static constexpr int MOST_RINGS = 2;
     Finisher finisher = {};
     int source_gain;
+    unsigned source_signs; /* the sign bits in a word of sources */
 
     static bool accepts(const Stage &stage) {
         return stage.ending.sum.in_whole_numbers && has_plain_splits(stage);
@@ -72,6 +73,7 @@ struct SumWords : WordEnding {
     explicit SumWords(const Task &task) : WordEnding{(int)task.stage->ending.finish.high} {
         const Ending &ending = task.stage->ending;
         source_gain = ending.sum.adds_source ? (int)-ending.gains[0] : 0;
+        source_signs = ending.source.type == IMGCONV_I16 ? FLIP * 0x10001U : 0;
         finisher.exact = ending.finish;
         finisher.factor = 1;
         finisher.addend = ending.finish.offset;
@@ -91,9 +93,9 @@ struct SumWords : WordEnding {
         if (reads_source()) {
 #pragma unroll
             for (int i = 0; i < Sums::SAMPLES; i++) {
-                const unsigned pick = Sums::PER_WORD == 4 ? 0x4440 + i % 4 : 0x4410 + i % 2 * 0x22;
-                sums.first[i] +=
-                    (int)__byte_perm(sums.source_word(i / Sums::PER_WORD), 0, pick) * source_gain;
+                const unsigned signs = Sums::PER_WORD == 4 ? 0 : source_signs,
+                               flipped = Sums::sample_of(sums.source_word(i / Sums::PER_WORD) ^ signs, i);
+                sums.first[i] += (int)(flipped - (signs & FLIP)) * source_gain;
             }
         }
         apply_absolute(finisher, sums.first);
@@ -107,6 +109,7 @@ struct SumWords : WordEnding {
 struct UnpremultiplyWords : WordEnding {
     static constexpr EndingKind KIND = END_UNPREMULTIPLY;
     static constexpr LoadKind LOAD = LOAD_PREMULTIPLY;
+    static constexpr bool CONVERTS = false;
     Unpremultiplier how;
     int source_x, source_y;
 
@@ -146,6 +149,7 @@ struct UnpremultiplyWords : WordEnding {
 struct EncodeWords : WordEnding {
     static constexpr EndingKind KIND = END_CONVERT;
     static constexpr LoadKind LOAD = LOAD_CONVERT;
+    static constexpr bool CONVERTS = false;
     int white;
 
     static bool accepts(const Stage &stage) {

@@ -136,7 +136,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     if (pass.real) {
         return pass.in.type == IMGCONV_F64 ? prepare_as<double, double>(launch, error)
-                                           : prepare_as<AnySample, double>(launch, error);
+                                           : prepare_as<float, double>(launch, error);
     }
     if (!sample_is_unsigned(pass.in.type) || pass.sum_bound > INT32_MAX) {
         return prepare_as<AnySample, int64_t>(launch, error);

@@ -117,8 +117,7 @@ bool prepare(Launch &launch, Error *error) {
     const SampleType type = launch.pass->in.type;
     return sums_in_floats(*launch.pass) ? prepare_as<float, float>(launch, error)
            : type == IMGCONV_F32        ? prepare_as<float, double>(launch, error)
-           : type == IMGCONV_F64        ? prepare_as<double, double>(launch, error)
-                                        : prepare_as<AnySample, double>(launch, error);
+                                        : prepare_as<double, double>(launch, error);
 }
 
 } // namespace

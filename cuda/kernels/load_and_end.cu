@@ -1,6 +1,7 @@
 /* Loads and endings in kernels of their own. They run the definitions, with the types of the common cases
  * fixed at compile time. */
 #include "endings/unpremultiply.cuh"
+#include "parts/finish.cuh"
 
 namespace {
 
@@ -47,6 +48,54 @@ __global__ __launch_bounds__(THREADS) void load_any(const GRID_CONSTANT LoadArgu
         load_sample(&load, row_at(&arguments.in, y, load.in.height),
                     row_at(&arguments.out, y, load.out.height), i, i - i % channels + channels - 1);
     }
+}
+
+constexpr int AT_ONCE = 8;
+
+struct TypeChange {
+    Conversion conversion;
+    Finisher finisher;
+    Rows in, out;
+};
+
+/* A rounded value may have to be kept off the mark. change_type can do that for integers only. */
+bool suits_change_type(Conversion conversion) {
+    const ImageFormat &to = conversion.to;
+    conversion.missing.is_marked &=
+        to.has_alpha || (sample_is_float(to.type) && !isnan(conversion.missing.out));
+    return only_changes_type(&conversion) && conversion.from.type != IMGCONV_I64 && to.type != IMGCONV_I64;
+}
+
+/* A thread takes AT_ONCE samples, which lie a block's width apart. */
+__global__ __launch_bounds__(THREADS) void change_type(const GRID_CONSTANT TypeChange arguments) {
+    const ImageFormat &from = arguments.conversion.from;
+    const int width = (int)blockDim.x, x = (int)(blockIdx.x * width * AT_ONCE + threadIdx.x),
+              y = arguments.out.first + own_row();
+    const int count = own_row() < arguments.out.count ? CEIL_DIV((int)row_samples(&from) - x, width) : 0;
+    const uint8_t *in = row_at(&arguments.in, y, from.height);
+    double values[AT_ONCE];
+    const auto load = [&](SampleType type) {
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            values[i] = i < count ? load_real(in, type, x + i * width) : 0;
+        }
+    };
+#define LOAD_CASE(type, ...)                                                                                 \
+    case type: load(type); break;
+    switch (from.type) { SAMPLE_TYPES(LOAD_CASE) }
+    const Missing &missing = arguments.conversion.missing;
+    if (missing.is_marked) {
+        const Finisher &finisher = arguments.finisher;
+        map_each(values, values, [&](double value) {
+            const int rounded = finish_rounded(finisher, value + finisher.exact.real_bias);
+            return is_mark(missing.in, value) || isnan(value) ? missing.out
+                   : rounded == missing.out                   ? missing.substitute
+                                                              : value;
+        });
+    }
+    const size_t size = arguments.finisher.sample_bytes;
+    store_sums(arguments.finisher, row_at(&arguments.out, y, from.height) + x * size, width * size, count,
+               values);
 }
 
 /* A thread takes one RGBA8 pixel. */
@@ -137,17 +186,32 @@ bool queue_for_rows(GpuStream *stream, void (*kernel)(Any), Any arguments, size_
     return launched;
 }
 
+bool queue_type_change(GpuStream *stream, const Conversion &conversion, const Rows &in, const Rows &out,
+                       Error *error) {
+    TypeChange arguments = {conversion, {}, in, {}};
+    arguments.finisher.exact.real_bias = -0.0; /* which keeps the sign of a zero */
+    finisher_set_conversion(arguments.finisher, conversion);
+    return queue_for_rows(stream, change_type, arguments, CEIL_DIV(row_samples(&conversion.from), AT_ONCE),
+                          out, error);
+}
+
 } // namespace
 
 bool gpu_load(GpuStream *stream, const Load *load, const Rows *in, const Rows *out, Error *error) {
-    const bool by_pixels =
-        load->kind == LOAD_PREMULTIPLY && load->in.type == IMGCONV_U8 && load->in.channels == 4;
+    if (load->kind == LOAD_CONVERT && suits_change_type(load->conversion)) {
+        return queue_type_change(stream, load->conversion, *in, *out, error);
+    }
+    const bool by_pixels = load->kind == LOAD_PREMULTIPLY && load->in.type == IMGCONV_U8 &&
+                           load->in.channels == 4 && load->out.type == IMGCONV_U16;
     return queue_for_rows(stream, by_pixels ? premultiply_pixels : load_any, LoadArguments{*load, *in, {}},
                           row_samples(&load->out) / (by_pixels ? 4 : 1), *out, error);
 }
 
 bool gpu_end(GpuStream *stream, const Ending *ending, const Rows *source, const Rows *sums, const Rows *out,
              Error *error) {
+    if (ending->kind == END_CONVERT && suits_change_type(ending->conversion)) {
+        return queue_type_change(stream, ending->conversion, *sums, *out, error);
+    }
     Arguments arguments = {*ending, *source, {}, {}, {}};
     for (int k = 0; k < ending->terms + ending->mask.count; k++) {
         arguments.sums[k] = sums[k];

@@ -11,10 +11,6 @@ namespace {
 constexpr int THREADS = 256, RUN = 8, TILE_PIXELS = RUN * RUN, ROUND_ROWS = THREADS / RUN, MOST_TAPS = 512;
 constexpr int BETWEEN_PITCH = TILE_PIXELS + 1; /* odd, so that eight rows lie in different banks */
 
-struct Rounding {
-    int offset, shift;
-};
-
 /* A dense kernel is the first pass, and the second is then the single weight 1. */
 struct Arguments {
     Geometry geometry;
@@ -33,7 +29,7 @@ struct RunOfPixels {
     __device__ __forceinline__ explicit RunOfPixels(Rounding rounding) {
 #pragma unroll
         for (int i = 0; i < 4 * RUN; i++) {
-            sums[i / 4][i % 4] = rounding.offset;
+            sums[i / 4][i % 4] = (int)rounding.offset;
         }
     }
 
@@ -152,10 +148,6 @@ Layout lay_out(const Convolution &convolution) {
     return layout;
 }
 
-Rounding rounding_of(const Pass *pass) {
-    return pass ? Rounding{(int)pass->finish.offset, __builtin_ctzll(pass->finish.divisor)} : Rounding{};
-}
-
 bool fits_32_bits(const Pass *pass) {
     return !pass || (pass->weight_bound <= INT32_MAX && pass->finish.offset <= INT32_MAX &&
                      sample_fits_int32(pass->out.type));
@@ -190,8 +182,8 @@ bool prepare(Launch &launch, Error *error) {
     auto &arguments = launch.as<Arguments>();
     arguments = {make_geometry(first, last),
                  make_unpremultiplier(ending),
-                 rounding_of(layout.first),
-                 rounding_of(layout.second),
+                 rounding_of(*layout.first),
+                 layout.second ? rounding_of(*layout.second) : Rounding{},
                  first.height,
                  layout.second_height,
                  layout.skip,

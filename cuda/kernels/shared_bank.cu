@@ -135,7 +135,7 @@ bool prepare(Launch &launch, Error *error) {
         return prepare_as<float, float>(launch, "f32", error);
     }
     return pass.in.type == IMGCONV_F64 ? prepare_as<double, double>(launch, "f64", error)
-                                       : prepare_as<AnySample, double>(launch, "f64", error);
+                                       : prepare_as<float, double>(launch, "f64", error);
 }
 
 } // namespace

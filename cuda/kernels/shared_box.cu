@@ -148,7 +148,7 @@ int segment_rows(const Pass &down) {
 double cost(const Task &task) {
     constexpr double PREFIX = 45, ROW = 40, HALO_ROW = 11, STEP_LATENCY = 5.5e6;
     const Pass &across = task.convolution->across, &down = task.convolution->down;
-    if (!task.convolution->box || !sample_is_unsigned(across.in.type)) {
+    if (!task.convolution->box || sample_size(across.in.type) > 2) {
         return INFINITY;
     }
     const int rows = MIN(segment_rows(down), down.out.height),
@@ -171,7 +171,9 @@ bool prepare(Launch &launch, Error *error) {
                               ROUND_UP(padded_width + 1, PER_LANE),
                               segment_rows(down)};
     snprintf(launch.name, sizeof launch.name, "running sums");
-    const auto prefixes = across.in.type == IMGCONV_U8 ? box_prefixes<uint8_t> : box_prefixes<uint16_t>;
+    const auto prefixes = across.in.type == IMGCONV_U8    ? box_prefixes<uint8_t>
+                          : across.in.type == IMGCONV_U16 ? box_prefixes<uint16_t>
+                                                          : box_prefixes<int16_t>;
     const bool loaded =
         launch_use_kernel(launch, {(const void *)box_columns, THREADS, 0}, error) &&
         launch_use_kernel(launch, {(const void *)prefixes, dim3(WARP, THREADS / WARP), 0}, error);

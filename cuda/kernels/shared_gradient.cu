@@ -22,7 +22,7 @@ struct Arguments {
     };
 };
 
-constexpr int COLUMN_ROWS = 16;
+constexpr int COLUMN_ROWS = 16, AT_ONCE = 4;
 
 template <typename Sum>
 __host__ __device__ auto &weights_as(const Arguments &arguments) {
@@ -35,8 +35,8 @@ __host__ __device__ auto &weights_as(const Arguments &arguments) {
     }
 }
 
-/* A thread walks down a column of samples. */
-template <typename Sample, typename Sum, bool DIVIDES>
+/* A thread walks down a column of samples. The weights sum to 0, so flipped samples give the same sums. */
+template <typename Sample, typename Sum>
 __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
@@ -44,43 +44,56 @@ __global__ __launch_bounds__(THREADS) void any_gradient(const GRID_CONSTANT Argu
     if (tile.rows <= 0) {
         return;
     }
-    stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin, tile.y, tile.rows + SIDE - 1);
-    await_tile();
-    const int x = tile.x / (int)sizeof(Sample) + (int)threadIdx.x, channels = arguments.ending.out.channels;
+    stage_tile<16, Sample>(geometry, tile, shared, tile.x - arguments.margin, tile.y, tile.rows + SIDE - 1);
+    await_tile<Sample>(geometry, {shared, 0, tile.rows + SIDE - 1});
+    const Ending &ending = arguments.ending;
+    const int x = tile.x / (int)sizeof(Sample) + (int)threadIdx.x, channels = ending.out.channels;
     if (x >= geometry.out_samples) {
         return;
     }
-    Ending ending = arguments.ending;
-    ending.kind = END_MAGNITUDE;
-    ending.missing.is_marked = false;
-    ending.source.type = type_of<Sample>();
-    ending.sum_type = type_of<Sum>();
-    if (sample_is_float(ending.sum_type) && ending.out.type != IMGCONV_F32) {
-        ending.out.type = IMGCONV_F64; /* it is F64 anyway, but a constant drops the code for integers */
+    uint8_t *out = geometry.out.data + tile.first * geometry.out.stride;
+    const size_t stride = geometry.dilation * geometry.out.stride;
+    if (ending.keep_alpha && x % channels == channels - 1) {
+#pragma unroll 1
+        for (int row = 0; row < tile.rows; row++) {
+            const int y = geometry.out.first + tile.first + row * geometry.dilation;
+            copy_sample(ending_source_row(&ending, &geometry.in, y), ending.source.type, out + row * stride,
+                        ending.out.type, x);
+        }
+        return;
     }
-    ending.finish.real_divisor = DIVIDES ? ending.finish.real_divisor : 1;
     const uint8_t *taps = shared + arguments.margin - geometry.left_bytes + threadIdx.x * sizeof(Sample);
     Sum window[SIDE][SIDE] = {};
-#pragma unroll 3
-    for (int row = 1 - SIDE; row < tile.rows; row++, taps += geometry.staging.pitch) {
-        Sum sums[2] = {};
+    const auto slide = [&] {
 #pragma unroll
         for (int i = 0; i < SIDE * SIDE; i++) {
             const int a = i / SIDE, b = i % SIDE;
             window[a][b] =
                 a + 1 < SIDE ? window[a + 1][b] : (Sum) * (const Sample *)(taps + b * geometry.tap_bytes);
-            sums[0] += weights_as<Sum>(arguments)[0][a][b] * window[a][b];
-            sums[1] += weights_as<Sum>(arguments)[1][a][b] * window[a][b];
         }
-        if (row >= 0) {
-            const int y = tile.first + row * geometry.dilation;
-            const size_t source = (size_t)(x + ending.source_x * channels) * sizeof(Sample);
-            const EndingRows rows = {
-                row_at(&geometry.in, geometry.out.first + y + ending.source_y, geometry.in_height) + source,
-                {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
-                geometry.out.data + y * geometry.out.stride + (size_t)x * geometry.out_sample_bytes};
-            end_sample(&ending, &rows, 0, x % channels != channels - 1);
+        taps += geometry.staging.pitch;
+    };
+    slide();
+    slide();
+#pragma unroll 1
+    for (int row = 0; row < tile.rows; row += AT_ONCE) {
+        double values[AT_ONCE];
+#pragma unroll
+        for (double &value : values) {
+            Sum sums[2] = {};
+            slide();
+#pragma unroll
+            for (int i = 0; i < 2 * SIDE * SIDE; i++) {
+                const int term = i % 2, a = i / 2 / SIDE, b = i / 2 % SIDE;
+                sums[term] += weights_as<Sum>(arguments)[term][a][b] * window[a][b];
+            }
+            value = magnitude_value(type_of<Sum>(), sums[0], sums[1]);
         }
+        if (ending.finish.real_divisor != 1) {
+            map_each(values, values, [&](double value) { return value / ending.finish.real_divisor; });
+        }
+        store_sums(geometry.finisher, out + row * stride + (size_t)x * geometry.out_sample_bytes, stride,
+                   tile.rows - row, values);
     }
 }
 
@@ -157,10 +170,10 @@ __global__ __launch_bounds__(THREADS, 5) void byte_sobel(const GRID_CONSTANT Arg
         [&](const Tile &tile) { filter_bytes(geometry, shared + arguments.tile_size - filling, tile); });
 }
 
-Arguments lay_out(const Stage &stage) {
-    Pass pass = stage.convolutions[0].dense;
-    pass.out = stage.out;
-    Arguments arguments = {make_geometry(pass, pass), stage.ending, 0, 0, {}};
+Arguments lay_out(const Task &task) {
+    const Pass &pass = task.convolution->dense;
+    Arguments arguments = {
+        make_geometry(task, pass, pass, staged_for_doubles(task, pass)), task.stage->ending, 0, 0, {}};
     arguments.margin = ROUND_UP(arguments.geometry.left_bytes, 16);
     return arguments;
 }
@@ -180,9 +193,9 @@ double any_cost(const Task &task) {
     constexpr double FIXED = 20, BYTE_MOVED = 3, DOUBLES = 20;
     const Stage &stage = *task.stage;
     const SampleType type = stage.in.type;
-    const bool suits = has_two_gradients(stage) && lay_out(stage).geometry.tap_bytes <= MOST_TAP_BYTES &&
-                       stage.ending.sum_type == (sample_is_float(type) ? type : IMGCONV_I32) &&
-                       type != IMGCONV_I32 && type != IMGCONV_I64;
+    const bool suits = has_two_gradients(stage) && lay_out(task).geometry.tap_bytes <= MOST_TAP_BYTES &&
+                       (!sample_is_float(type) || stage.ending.sum_type == sample_summed_as(type)) &&
+                       type != IMGCONV_I64 && stage.out.type != IMGCONV_I64;
     const auto bytes = (double)(sample_size(type) + sample_size(stage.out.type));
     return suits ? tiled_cost(task, FIXED + BYTE_MOVED * bytes + DOUBLES * double_cost(*task.device),
                               {THREADS, COLUMN_ROWS, 5, COLUMN_ROWS / 4})
@@ -192,7 +205,7 @@ double any_cost(const Task &task) {
 template <typename Sample, typename Sum>
 bool prepare_as(Launch &launch, Error *error) {
     const Stage &stage = *launch.stage;
-    Arguments &arguments = launch.as<Arguments>() = lay_out(stage);
+    Arguments &arguments = launch.as<Arguments>() = lay_out(launch);
     Geometry &geometry = arguments.geometry;
     auto *weights = (Sum *)weights_as<Sum>(arguments);
     for (int i = 0; i < 2 * SIDE * SIDE; i++) {
@@ -202,17 +215,19 @@ bool prepare_as(Launch &launch, Error *error) {
     geometry.tile_rows = COLUMN_ROWS;
     const int pitch = ROUND_UP(
         arguments.margin - geometry.left_bytes + geometry.tile_bytes + (SIDE - 1) * geometry.tap_bytes, 16);
-    const auto kernel = stage.ending.finish.real_divisor == 1 ? any_gradient<Sample, Sum, false>
-                                                              : any_gradient<Sample, Sum, true>;
+    geometry.finisher.exact = stage.ending.finish;
     snprintf(launch.name, sizeof launch.name, "both gradients from a shared tile");
     return launch_use_kernel(
-        launch, {(const void *)kernel, THREADS, (size_t)(COLUMN_ROWS + SIDE - 1) * pitch, pitch}, error);
+        launch,
+        {(const void *)any_gradient<Sample, Sum>, THREADS, (size_t)(COLUMN_ROWS + SIDE - 1) * pitch, pitch},
+        error);
 }
 
 bool prepare_any(Launch &launch, Error *error) {
-    switch (launch.stage->in.type) {
+    switch (staged_for_doubles(launch, launch.convolution->dense)) {
     case IMGCONV_U8: return prepare_as<uint8_t, int>(launch, error);
-    case IMGCONV_U16: return prepare_as<uint16_t, int>(launch, error);
+    case IMGCONV_U16:
+    case IMGCONV_I16: return prepare_as<uint16_t, int>(launch, error);
     case IMGCONV_F32: return prepare_as<float, float>(launch, error);
     default: return prepare_as<double, double>(launch, error);
     }
@@ -235,7 +250,7 @@ double byte_cost(const Task &task) {
     if (!has_two_gradients(stage) || stage.in.type != IMGCONV_U8 || stage.out.type != IMGCONV_U8) {
         return INFINITY;
     }
-    Geometry geometry = lay_out(stage).geometry;
+    Geometry geometry = lay_out(task).geometry;
     const bool suits = has_sobel_weights(stage) && finish.real_divisor == 1 && finish.real_bias == 0 &&
                        geometry.dilation == 1 && geometry.tap_bytes <= 4 &&
                        geometry.left_bytes == geometry.tap_bytes &&
@@ -244,12 +259,11 @@ double byte_cost(const Task &task) {
 }
 
 bool prepare_bytes(Launch &launch, Error *error) {
-    Arguments &arguments = launch.as<Arguments>() = lay_out(*launch.stage);
+    Arguments &arguments = launch.as<Arguments>() = lay_out(launch);
     Geometry &geometry = arguments.geometry;
     if (arguments.ending.keep_alpha) {
         geometry_keep_alpha(geometry, arguments.ending);
     }
-    geometry.finisher.high = (int)arguments.ending.finish.high;
     geometry.tile_bytes = BYTE_TILE_BYTES;
     geometry.tile_rows = BYTE_TILE_ROWS;
     const int pitch = geometry.tile_bytes + 2 * BYTE_MARGIN;

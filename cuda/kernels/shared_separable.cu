@@ -74,7 +74,8 @@ __device__ __forceinline__ void pass_across(const RingArguments &arguments, cons
     }
 }
 
-/* Sums one term down a column of the ring. The first tap is in the ring's `group`-th group of RUN rows. */
+/* Adds one term down a column of the ring to the sums. The first tap is in the ring's `group`-th group of RUN
+ * rows. */
 template <typename Math>
 __device__ __forceinline__ void pass_down(const RingArguments &arguments, const typename Math::Between *ring,
                                           int group, int first_weight, typename Math::Sum (&sums)[RUN]) {
@@ -98,10 +99,6 @@ __device__ __forceinline__ void pass_down(const RingArguments &arguments, const 
             return;
         }
     }
-#pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        sums[r] = Math::start(arguments.down);
-    }
     slide(sums, first_weight, taps, weights, [&](int i) {
         const auto sample = ring[(group * RUN + i) * RING_PITCH];
         if (i == RUN - 1) {
@@ -111,10 +108,15 @@ __device__ __forceinline__ void pass_down(const RingArguments &arguments, const 
     });
 }
 
-/* The blocks that a multiprocessor should hold. Doubles, and a second ring, each take more registers. */
+/* Floats sum each term apart, which keeps their rounding errors within the bound. */
+template <typename Math, EndingKind ENDING>
+constexpr bool SUMS_APART = ENDING == END_SUM && sizeof(typename Math::Weight) == sizeof(float);
+
+/* The blocks that a multiprocessor should hold. Doubles, and a second set of sums, each take more registers.
+ */
 template <typename Math, EndingKind ENDING>
 constexpr int RESIDENT_BLOCKS = 3 - (sizeof(typename Math::Weight) == sizeof(double)) -
-                                (ENDING == END_SUM || ENDING == END_AVERAGE);
+                                (SUMS_APART<Math, ENDING> || ENDING == END_AVERAGE);
 
 template <typename Math, LoadKind LOAD, EndingKind ENDING>
 __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) void shared_separable(
@@ -140,29 +142,41 @@ __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) vo
     const auto down = [&](const Tile &tile, int oldest, int first_row) {
         Column<Math> column(arguments, tile, tile.x / (int)sizeof(typename Math::Sample) + own_column,
                             first_row + half * RUN);
-        if (ENDING == END_UNSHARP || ENDING == END_AVERAGE || (ENDING == END_SUM && arguments.factor != 0)) {
-            column.load_sources(); /* before the barrier, which hides the wait */
+        const bool reads_sources =
+            ENDING == END_UNSHARP || ENDING == END_AVERAGE || (ENDING == END_SUM && arguments.factor != 0);
+        if (reads_sources) {
+            column.load_sources(geometry.widener); /* before the barrier, which hides the wait */
         }
         __syncthreads();
-        if constexpr (ENDING == END_SUM) {
 #pragma unroll 1
-            for (int term = 0; term < terms; term++) {
-                typename Math::Sum sums[RUN];
-                pass_down<Math>(arguments, rings + term * ring_length + own_column, 2 * oldest + half,
-                                term * term_taps + geometry.width, sums);
+        for (int term = 0; term < terms; term++) {
+            typename Math::Sum apart[RUN] = {};
+            pass_down<Math>(arguments, rings + term * ring_length + own_column, 2 * oldest + half,
+                            term * term_taps + geometry.width,
+                            SUMS_APART<Math, ENDING> ? apart : column.sums);
+            if constexpr (SUMS_APART<Math, ENDING>) {
 #pragma unroll
                 for (int r = 0; r < RUN; r++) {
-                    column.sums[r] += sums[r];
+                    column.sums[r] += apart[r];
                 }
             }
-        } else {
-            pass_down<Math>(arguments, rings + own_column, 2 * oldest + half, geometry.width, column.sums);
+        }
+        if constexpr (std::is_same_v<Math, Wholes<uint16_t>>) {
+            if (arguments.excess != 0) {
+                map_each(column.sums, column.sums, [&](double sum) {
+                    return __longlong_as_double(Math::result(sum) - arguments.excess);
+                });
+            }
+        }
+        if (reads_sources) {
+            column.convert_sources(geometry.widener);
         }
         end_column<LOAD, ENDING>(arguments, column);
     };
     for_own_tiles<LOAD == LOAD_CLEAR_HOLES>(geometry, [&](const Tile &tile) {
-        walk_down(geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip,
-                  shared, across, [&](int oldest, int first_row) { down(tile, oldest, first_row); });
+        walk_down<typename Math::Sample>(geometry, tile, STEP_ROWS, arguments.slots,
+                                         tile.x - geometry.left_bytes - arguments.skip, shared, across,
+                                         [&](int oldest, int first_row) { down(tile, oldest, first_row); });
     });
 }
 
@@ -178,8 +192,10 @@ Variant use() {
             sizeof(typename Math::Between)};
 }
 
-bool has_denormal_sums(const Pass &pass) {
-    bool fits = pass.sum_bound + (!sample_is_unsigned(pass.out.type) ? MAX(pass.finish.offset, 0) : 0) <
+/* Flipped samples make the sums up to twice as large. */
+bool has_denormal_sums(const Pass &pass, bool is_flipped) {
+    bool fits = (pass.sum_bound << is_flipped) +
+                    (!sample_is_unsigned(pass.out.type) ? MAX(pass.finish.offset, 0) : 0) <
                 (int64_t)1 << 53;
     for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
         fits = pass.whole[i] >= 0;
@@ -190,7 +206,7 @@ bool has_denormal_sums(const Pass &pass) {
 /* The blur is scaled by a multiplication, so its gain must be a power of two unless alpha divides it. */
 bool fuses_unsharp(const Task &task) {
     const Ending &ending = task.stage->ending;
-    return task.ending == END_UNSHARP && !ending.mask.count && ending.out.type == ending.source.type &&
+    return task.ending == END_UNSHARP && !ending.mask.count && ending.out.type != IMGCONV_I64 &&
            ending.finish.real_divisor == 1 &&
            (ending.weights_alpha || (ending.gains[0] & (ending.gains[0] - 1)) == 0);
 }
@@ -205,7 +221,13 @@ Variant whole_variant(const Task &task) {
 Variant variant_for_wholes(const Task &task) {
     const Pass &across = task.convolution->across, &down = task.convolution->down;
     const Stage &stage = *task.stage;
-    if (!has_denormal_sums(across) || !has_denormal_sums(down) || !sample_fits_int32(across.out.type) ||
+    if (across.in.type == IMGCONV_I32) {
+        const bool is_exact = across.finish.divisor == 1 && down.sum_bound < (int64_t)1 << 53;
+        return is_exact && task.ending == END_PLAIN ? use<Reals<double, double>, END_PLAIN>() : Variant{};
+    }
+    const bool is_flipped = across.in.type == IMGCONV_I16;
+    if (!has_denormal_sums(across, is_flipped) || !has_denormal_sums(down, is_flipped) ||
+        !flips_evenly(across) || !sample_fits_int32(across.out.type) ||
         (task.ending != END_PLAIN && !sample_fits_int32(down.out.type))) {
         return {};
     }
@@ -216,12 +238,11 @@ Variant variant_for_wholes(const Task &task) {
                : is_rgba8 && fuses_unsharp(task) ? use<Wholes<uint8_t>, END_UNSHARP, LOAD_PREMULTIPLY>()
                                                  : Variant{};
     }
-    return across.in.type == IMGCONV_U8    ? whole_variant<uint8_t>(task)
-           : across.in.type == IMGCONV_U16 ? whole_variant<uint16_t>(task)
-                                           : Variant{};
+    return across.in.type == IMGCONV_U8       ? whole_variant<uint8_t>(task)
+           : sample_size(across.in.type) == 2 ? whole_variant<uint16_t>(task)
+                                              : Variant{};
 }
 
-/* Only the common pairs of sample and sum are built with endings. */
 template <typename Sample, typename Sum>
 Variant real_variant(const Task &task) {
     using Math = Reals<Sample, Sum>;
@@ -230,19 +251,16 @@ Variant real_variant(const Task &task) {
         return has_antisymmetric_pass(task.convolution) ? use<Reals<Sample, Sum, true>, END_PLAIN>()
                                                         : use<Math, END_PLAIN>();
     }
-    if constexpr (sizeof(Sample) == sizeof(Sum)) {
-        if (fuses_unsharp(task) && stage.load.kind == LOAD_PLAIN) {
-            return use<Math, END_UNSHARP>();
-        }
+    if (task.ending == END_AVERAGE) {
+        return has_plain_splits(stage) && sample_summed_as(stage.out.type) == stage.out.type &&
+                       sample_is_float(stage.out.type)
+                   ? use<Masked<Sample, Sum>, END_AVERAGE>()
+                   : Variant{};
     }
-    if constexpr (sizeof(Sum) == sizeof(float) || sizeof(Sample) == sizeof(uint16_t)) {
-        if (has_plain_splits(stage) && sample_is_float(stage.out.type)) {
-            return task.ending == END_AVERAGE ? use<Masked<Sample, Sum>, END_AVERAGE>()
-                   : task.ending == END_SUM && stage.load.kind == LOAD_PLAIN ? use<Math, END_SUM>()
-                                                                             : Variant{};
-        }
-    }
-    return {};
+    return !loads_values(stage) || stage.out.type == IMGCONV_I64 ? Variant{}
+           : fuses_unsharp(task)                                 ? use<Math, END_UNSHARP>()
+           : task.ending == END_SUM && has_plain_splits(stage)   ? use<Math, END_SUM>()
+                                                                 : Variant{};
 }
 
 /* A sum of terms rounds once more, and its weights hold the divisor. */
@@ -251,7 +269,7 @@ bool sums_in_floats(const Task &task, const Geometry &geometry) {
     const size_t taps =
         (size_t)geometry.width + geometry.height + (ring_count(task) > 1 || task.ending == END_SUM);
     bool suffices = task.ending == END_PLAIN ||
-                    (stage.out.type == IMGCONV_F32 && fabs(stage.ending.finish.real_divisor) > 1e-6);
+                    (stage.out.type != IMGCONV_F64 && fabs(stage.ending.finish.real_divisor) > 1e-6);
     for (int term = 0; term < term_count(task); term++) {
         suffices = suffices && may_sum_in_floats(task.convolution[term].across, taps) &&
                    may_sum_in_floats(task.convolution[term].down, taps);
@@ -259,39 +277,31 @@ bool sums_in_floats(const Task &task, const Geometry &geometry) {
     return suffices;
 }
 
-Variant variant_for_reals(const Task &task, const Geometry &geometry) {
-    const Pass &across = task.convolution->across;
-    if (across.out.type == IMGCONV_F32) {
-        return sums_in_floats(task, geometry) ? real_variant<float, float>(task) : Variant{};
-    }
-    switch (across.in.type) {
-    case IMGCONV_U8: return real_variant<uint8_t, double>(task);
-    case IMGCONV_U16: return real_variant<uint16_t, double>(task);
-    case IMGCONV_F32: return real_variant<float, double>(task);
-    case IMGCONV_F64: return real_variant<double, double>(task);
-    default: return {};
-    }
+Variant variant_for_reals(const Task &task, const Geometry &geometry, SampleType staged) {
+    return staged == IMGCONV_F64                              ? real_variant<double, double>(task)
+           : staged != IMGCONV_F32                            ? Variant{}
+           : task.convolution->across.out.type != IMGCONV_F32 ? real_variant<float, double>(task)
+           : sums_in_floats(task, geometry)                   ? real_variant<float, float>(task)
+                                                              : Variant{};
 }
 
 /* Fills in the geometry and the layout of the ring. The shape has no kernel if the task is not for this file.
  */
 KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant) {
     const Convolution &convolution = *task.convolution;
-    const ImageFormat &in = task.ending == END_PLAIN ? convolution.across.in : task.stage->in;
-    arguments.tap_samples = in.channels * convolution.across.dilation;
+    const SampleType staged = staged_for_doubles(task, convolution.across);
+    arguments.tap_samples = convolution.across.in.channels * convolution.across.dilation;
     arguments.terms = term_count(task);
     if (!convolution.has_split || convolution.down_first || arguments.tap_samples > MOST_WARPS) {
         return {};
     }
-    Geometry &geometry = arguments.geometry = make_fused_geometry(task, in.type);
+    Geometry &geometry = arguments.geometry = make_fused_geometry(task, staged);
     if (arguments.terms * (geometry.width + geometry.height) > MOST_TAPS) {
         return {};
     }
-    variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry);
+    variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry, staged);
     const int warps = MOST_WARPS / arguments.tap_samples * arguments.tap_samples;
-    geometry.tile_bytes = warps * RUN * (int)sample_size(in.type);
-    geometry.out_sample_bytes =
-        (int)sample_size(task.ending == END_PLAIN ? task.pass->out.type : task.stage->out.type);
+    geometry.tile_bytes = warps * RUN * (int)sample_size(staged);
     arguments.skip = -geometry.left_bytes & 15;
     arguments.slots = CEIL_DIV(STEP_ROWS + geometry.height - 1, STEP_ROWS);
     const int pitch =
@@ -308,7 +318,8 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
 }
 
 double cost(const Task &task) {
-    constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, ENDING = 10;
+    constexpr double FIXED = 14, BYTE_MOVED = 3, FLOAT_TAP = 0.7, DOUBLE_TAP = 1.1, ENDING = 10,
+                     FROM_I32 = 30;
     RingArguments arguments = {};
     Variant variant = {};
     const KernelShape shape = lay_out(task, arguments, variant);
@@ -318,22 +329,19 @@ double cost(const Task &task) {
     const Geometry &geometry = arguments.geometry;
     const double tap =
         variant.weight_bytes == sizeof(double) ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
-    const int bytes = geometry.pixel_bytes / task.pass->in.channels + geometry.out_sample_bytes;
+    const int bytes =
+        (geometry.pixel_bytes >> geometry.widener.shift) / task.pass->in.channels + geometry.out_sample_bytes;
     const double per_sample = FIXED + BYTE_MOVED * bytes +
                               ring_count(task) * tap * (geometry.width + geometry.height) +
-                              (task.ending == END_PLAIN ? 0 : ENDING);
+                              (task.ending == END_PLAIN ? 0 : ENDING) +
+                              (task.convolution->across.in.type == IMGCONV_I32 ? FROM_I32 : 0);
     return tiled_cost(task, per_sample, {(int)shape.block.y * RUN, STEP_ROWS, arguments.slots});
-}
-
-Rounding rounding_of(const Pass &pass) {
-    return {pass.finish.offset, __builtin_ctzll(pass.finish.divisor)};
 }
 
 void prepare_ending(const Task &task, RingArguments &arguments) {
     const Ending &ending = arguments.ending = task.stage->ending;
     arguments.down = rounding_of(*task.pass);
     arguments.geometry.finisher.exact = ending.finish;
-    arguments.geometry.finisher.type = ending.out.type;
     if (ending.kind == END_SUM) {
         arguments.factor = ending.sum.adds_source ? 1 / ending.finish.real_divisor : 0;
     } else {
@@ -362,6 +370,11 @@ bool prepare(Launch &launch, Error *error) {
         }
     }
     arguments.across = rounding_of(convolution.across);
+    arguments.is_whole = convolution.across.whole != nullptr;
+    if (arguments.is_whole) {
+        arguments.excess = (flipped_excess(convolution.across) >> arguments.across.shift) *
+                           whole_weight_sum(convolution.down);
+    }
     arguments.is_antisymmetric[0] = convolution.across.is_antisymmetric;
     arguments.is_antisymmetric[1] = convolution.down.is_antisymmetric;
     if (launch.ending != END_PLAIN) {
@@ -374,5 +387,5 @@ bool prepare(Launch &launch, Error *error) {
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES | WHOLE_STAGE, prepare, cost,
+const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES | WHOLE_STAGE | CONVERTING, prepare, cost,
                                            "one kernel for both passes moves the fewest bytes"};

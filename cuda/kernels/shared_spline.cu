@@ -100,10 +100,10 @@ struct Line {
     }
 
     __device__ __forceinline__ void store(int output, const int *results) const {
-        switch (arguments.pass.out.type) {
-        case IMGCONV_U8: store_as<uint8_t>(output, results); break;
-        case IMGCONV_U16: store_as<uint16_t>(output, results); break;
-        case IMGCONV_I32: store_as<int32_t>(output, results); break;
+        switch (arguments.finisher.sample_bytes) {
+        case 1: store_as<uint8_t>(output, results); break;
+        case 2: store_as<uint16_t>(output, results); break;
+        case 4: store_as<int32_t>(output, results); break;
         default: store_as<int64_t>(output, results); break;
         }
     }
@@ -352,6 +352,7 @@ bool prepare(Launch &launch, Error *error) {
     launch.shared_bytes = lines * line_bytes(pass);
     launch.kernel = pass.in.type == IMGCONV_U8    ? kernel_for<uint8_t>(pass)
                     : pass.in.type == IMGCONV_U16 ? kernel_for<uint16_t>(pass)
+                    : pass.in.type == IMGCONV_I16 ? kernel_for<int16_t>(pass)
                                                   : kernel_for<int32_t>(pass);
     launch.run = run;
     launch.takes_stacks = true;

@@ -16,6 +16,7 @@ struct Arguments {
     TileLayout layout;
     SampleType type;
     int sample_shift, across_shift;
+    typename Math::Sum start;                   /* of each sum; it makes up for flipped samples */
     WeightTable<typename Math::Weight> weights; /* [kernel column][kernel row] */
 };
 
@@ -42,7 +43,8 @@ __device__ __forceinline__ void add_column(const Arguments<Math> &arguments, con
     }
 }
 
-template <typename Math>
+/* Staged is the type to which the samples are converted, or bytes if they never are. */
+template <typename Math, typename Staged>
 __global__
 __launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Arguments<Math> arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -56,15 +58,19 @@ __launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Argume
 
     const int across = thread_index() & (layout.threads_across - 1),
               row = (thread_index() >> arguments.across_shift) * THREAD_ROWS;
-    typename Math::Sum sums[COLUMNS][THREAD_ROWS] = {};
+    typename Math::Sum sums[COLUMNS][THREAD_ROWS];
+#pragma unroll
+    for (int i = 0; i < COLUMNS * THREAD_ROWS; i++) {
+        sums[i / THREAD_ROWS][i % THREAD_ROWS] = arguments.start;
+    }
     for (int a = 0; a < geometry.height; a += layout.chunk_height) {
         for (int b = 0; b < geometry.width; b += layout.chunk_width) {
             const Chunk chunk = locate_chunk(geometry, layout, tile, a, b);
             if (a || b) {
                 __syncthreads();
             }
-            stage_tile<16>(geometry, tile, shared, chunk.x, chunk.y, chunk.rows);
-            await_tile();
+            stage_tile<16, Staged>(geometry, tile, shared, chunk.x, chunk.y, chunk.rows);
+            await_tile<Staged>(geometry, {shared, chunk.x, chunk.rows});
             for (int top = 0; top < chunk.height && row < tile.rows; top += PIECE_ROWS) {
                 with_piece_height(chunk.height - top, [&](auto height) {
                     const uint8_t *tap =
@@ -101,12 +107,16 @@ template <typename Sample, typename Weight, typename Sum>
 bool prepare_as(Launch &launch, const char *sums, Error *error) {
     using Math = Arithmetic<Sample, Weight, Sum>;
     const Pass &pass = *launch.pass;
-    const int sample_bytes = (int)sample_size(pass.in.type);
+    constexpr bool CONVERTS = std::is_floating_point_v<Sample> || std::is_same_v<Sample, uint16_t>;
+    using Staged = std::conditional_t<CONVERTS, Sample, uint8_t>;
+    const SampleType type = staged_type(launch, pass);
+    const int sample_bytes = (int)sample_size(type);
     auto &arguments = launch.as<Arguments<Math>>();
-    arguments.geometry = make_geometry(pass, pass);
+    arguments.geometry = make_geometry(launch, pass, pass, type);
     arguments.layout = lay_out_tile(launch, arguments.geometry, MOST_ACROSS, arguments.COLUMNS * sample_bytes,
                                     SPAN_BYTES, shared_bytes);
-    arguments.type = pass.in.type;
+    arguments.type = type;
+    arguments.start = CONVERTS && pass.whole ? (Sum)-flipped_excess(pass) : 0;
     arguments.sample_shift = __builtin_ctz(sample_bytes);
     arguments.across_shift = __builtin_ctz(arguments.layout.threads_across);
     const size_t count = pass_weight_count(&pass);
@@ -117,33 +127,34 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
     };
     snprintf(launch.name, sizeof launch.name, "shared tiles, %s sums", sums);
     return arguments.weights.place(launch, count, fill, error) &&
-           launch_use_tiles(launch, (const void *)shared_tile<Math>, arguments.layout,
+           launch_use_tiles(launch, (const void *)shared_tile<Math, Staged>, arguments.layout,
                             shared_bytes(arguments.layout), error);
 }
 
-bool sums_in_floats(const Pass &pass) {
-    return may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS);
+bool sums_in_floats(const Task &task) {
+    const Pass &pass = *task.pass;
+    return staged_type(task, pass) == IMGCONV_F32 &&
+           may_sum_in_floats(pass, (size_t)pass.width * CEIL_DIV(pass.height, PIECE_ROWS) + PIECE_ROWS);
 }
 
 /* The rare pairs of sample and sum look up the type of each sample that they load. */
 bool takes_any_sample(const Pass &pass) {
     const SampleType type = pass.in.type;
-    return pass.real ? !sample_is_float(type)
-                     : type == IMGCONV_I64 || pass.weight_bound > INT32_MAX ||
-                           (type == IMGCONV_U8 && pass.sum_bound > INT32_MAX);
+    return pass.whole && (type == IMGCONV_I64 || pass.weight_bound > INT32_MAX ||
+                          (type == IMGCONV_U8 && pass.sum_bound > INT32_MAX));
 }
 
 double cost(const Task &task) {
     constexpr double FIXED = 10, BYTE_MOVED = 4, FLOAT_TAP = 0.6, TAP = 1.1, DOUBLE_TAP = 1.5, WIDE_TAP = 2.2;
     constexpr double LOAD = 1.2, CONVERTING_LOAD = 4, ANY_LOAD = 11.5;
     const Pass &pass = *task.pass;
-    const bool is_wide = pass.real ? !sums_in_floats(pass) : pass.sum_bound > INT32_MAX;
+    const bool is_wide = pass.real ? !sums_in_floats(task) : pass.sum_bound > INT32_MAX;
     const double tap = !is_wide    ? (pass.real ? FLOAT_TAP : TAP)
                        : pass.real ? DOUBLE_TAP * double_cost(*task.device)
                                    : WIDE_TAP;
-    const double load = takes_any_sample(pass)                   ? ANY_LOAD
-                        : is_wide && pass.in.type == IMGCONV_F32 ? CONVERTING_LOAD
-                                                                 : LOAD;
+    const double load = takes_any_sample(pass)                              ? ANY_LOAD
+                        : is_wide && staged_type(task, pass) == IMGCONV_F32 ? CONVERTING_LOAD
+                                                                            : LOAD;
     const int pieces = CEIL_DIV(pass.height, PIECE_ROWS);
     const double loads = (pass.height + (THREAD_ROWS - 1.0) * pieces) / THREAD_ROWS;
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
@@ -154,26 +165,23 @@ double cost(const Task &task) {
 
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
-    const SampleType type = pass.in.type;
-    if (sums_in_floats(pass)) {
-        return prepare_as<float, float, float>(launch, "f32", error);
-    }
+    const size_t size = sample_size(staged_type(launch, pass));
     if (pass.real) {
-        return type == IMGCONV_F64   ? prepare_as<double, double, double>(launch, "f64", error)
-               : type == IMGCONV_F32 ? prepare_as<float, double, double>(launch, "f64", error)
-                                     : prepare_as<AnySample, double, double>(launch, "f64", error);
+        return sums_in_floats(launch)   ? prepare_as<float, float, float>(launch, "f32", error)
+               : size == sizeof(double) ? prepare_as<double, double, double>(launch, "f64", error)
+                                        : prepare_as<float, double, double>(launch, "f64", error);
     }
-    if (sample_is_unsigned(type) && pass.sum_bound <= INT32_MAX) {
-        return type == IMGCONV_U8 ? prepare_as<uint8_t, int, int>(launch, "32-bit", error)
-                                  : prepare_as<uint16_t, int, int>(launch, "32-bit", error);
+    if (takes_any_sample(pass)) {
+        return prepare_as<AnySample, int64_t, int64_t>(launch, "64-bit", error);
     }
-    if ((type == IMGCONV_U16 || type == IMGCONV_I32) && pass.weight_bound <= INT32_MAX) {
-        return type == IMGCONV_U16 ? prepare_as<uint16_t, int, int64_t>(launch, "64-bit", error)
-                                   : prepare_as<int, int, int64_t>(launch, "64-bit", error);
+    if (size <= 2 && pass.sum_bound <= INT32_MAX) {
+        return size == 1 ? prepare_as<uint8_t, int, int>(launch, "32-bit", error)
+                         : prepare_as<uint16_t, int, int>(launch, "32-bit", error);
     }
-    return prepare_as<AnySample, int64_t, int64_t>(launch, "64-bit", error);
+    return size == 2 ? prepare_as<uint16_t, int, int64_t>(launch, "64-bit", error)
+                     : prepare_as<int, int, int64_t>(launch, "64-bit", error);
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_tile = {ONE_PASS, prepare, cost};
+const GpuAlgorithm gpu_shared_tile = {ONE_PASS | CONVERTING, prepare, cost};

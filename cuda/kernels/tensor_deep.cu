@@ -11,8 +11,6 @@
  *
  * For RGBA, the strips and the blocks are the four channels of the same pixels, and a lane gets pixels 2t and
  * 2t + 1 whole. */
-#include <type_traits>
-
 #include "parts/deep_passes.cuh"
 
 namespace {
@@ -32,7 +30,7 @@ constexpr bool HAS_THIRD_BUFFER = End::LOAD == LOAD_CLEAR_HOLES || End::LOAD == 
 constexpr int LEVELS = UINT8_MAX + 1;
 
 struct Layout : DeepLayout {
-    DeepTerm terms[MOST_TERMS];
+    DeepTerm terms[MOST_TERMS]; /* one for each ring */
     int rings;
     int margin;       /* the bytes by which a tile starts left of its outputs */
     int staged_pitch; /* the bytes of a staged row */
@@ -50,12 +48,13 @@ __device__ __forceinline__ void make_half(const WithEnding<Layout, End> &argumen
     if (arguments.ending.reads_source()) {
         load_words_under<RUN, RUN * SIDE>(arguments.geometry, own.sources, place);
     }
-    const DeepTerm &term = arguments.terms[0], &other = arguments.terms[End::KIND == END_SUM];
+    const DeepTerm &term = arguments.terms[0], &other = arguments.terms[1];
     int first[STRIPS][4], second[STRIPS][4] = {};
     if (rings > 1) {
-        pass_down<End::WEIGHTS>(arguments, other, blocks + arguments.slots * SLOT_BYTES, oldest, second);
+        pass_down<End::WEIGHTS, End::CONVERTS>(arguments, other, blocks + arguments.slots * SLOT_BYTES,
+                                               oldest, second);
     }
-    pass_down<End::WEIGHTS>(arguments, term, blocks, oldest, first);
+    pass_down<End::WEIGHTS, End::CONVERTS>(arguments, term, blocks, oldest, first);
 #pragma unroll
     for (int i = 0; i < 16; i++) {
         const int block = RGBA ? i % 4 : i / 2 % 4, element = RGBA ? i / 4 : i / 8 * 2 + i % 2;
@@ -63,7 +62,15 @@ __device__ __forceinline__ void make_half(const WithEnding<Layout, End> &argumen
         own.second[i] = second[block][element] * (End::KIND == END_SUM ? other.sign : 1);
     }
     arguments.ending.apply(arguments.geometry, own);
-    store_words<RUN, RUN * SIDE>(arguments.geometry, own.words, place);
+    const Geometry &geometry = arguments.geometry;
+    const WordPlace in_samples = {place.x / 2, place.first, place.row_gap, place.rows};
+    if (End::CONVERTS && geometry.finisher.type == IMGCONV_U8) {
+        store_results<1, 2, SIDE>(geometry, own.first, in_samples);
+    } else if (End::LOAD == LOAD_PLAIN && geometry.finisher.type == IMGCONV_I16) {
+        store_results<2, 2, SIDE>(geometry, own.first, in_samples);
+    } else {
+        store_words<RUN, RUN * SIDE>(geometry, own.words, place);
+    }
 }
 
 /* Looks up the linear light of staged bytes. Eight threads take each row. */
@@ -103,7 +110,7 @@ __global__ __launch_bounds__(WARPS *WARP, End::LOAD == LOAD_CLEAR_HOLES ? 2 : 3)
         }
     }
     for_own_tiles<HAS_MASK>(geometry, [&](const Tile &tile) {
-        walk_down(
+        walk_down<std::conditional_t<End::CONVERTS, uint16_t, uint8_t>>(
             geometry, tile, SIDE, arguments.slots, tile.x - arguments.margin, shared,
             [&](const StagedRows &staged, int slot) {
                 unsigned unit = 0;
@@ -116,12 +123,11 @@ __global__ __launch_bounds__(WARPS *WARP, End::LOAD == LOAD_CLEAR_HOLES ? 2 : 3)
                 }
 #pragma unroll 1
                 for (int k = 0; k < rings; k++) {
-                    const int term = HAS_MASK ? 0 : k;
                     const uint8_t *row =
-                        (DECODES || k > term ? third : staged.data) + lane / 4 * arguments.pitch;
-                    pass_across<End::WEIGHTS, RGBA>(arguments, arguments.terms[term], unit,
-                                                    row + (DECODES ? 2 * x : x) + lane % 4 * 16,
-                                                    ring + k * ring_bytes + slot * SLOT_BYTES);
+                        (DECODES || (HAS_MASK && k > 0) ? third : staged.data) + lane / 4 * arguments.pitch;
+                    pass_across<End::WEIGHTS, End::CONVERTS, RGBA>(
+                        arguments, arguments.terms[k], unit, row + (DECODES ? 2 * x : x) + lane % 4 * 16,
+                        ring + k * ring_bytes + slot * SLOT_BYTES);
                 }
                 __syncwarp();
             },
@@ -151,7 +157,8 @@ struct Scales {
 bool suits_passes(const Convolution &convolution, bool is_signed) {
     constexpr int MOST_TAPS = 1024; /* which keeps the sum for each power within 32 bits */
     const Pass &across = convolution.across, &down = convolution.down;
-    if (!convolution.has_split || convolution.down_first || across.in.type != IMGCONV_U16 || !across.whole) {
+    if (!convolution.has_split || convolution.down_first || sample_size(across.in.type) != 2 ||
+        !across.whole || !flips_evenly(across) || (across.in.type == IMGCONV_I16 && down.finish.absolute)) {
         return false;
     }
     const Scales scales(convolution);
@@ -167,17 +174,22 @@ bool suits_passes(const Convolution &convolution, bool is_signed) {
            down.sum_bound + down.finish.offset < (int64_t)1 << (55 - scale);
 }
 
-DeepTerm make_term(const Task &task, int term) {
+/* A mask has the weights of its term, but no negative samples. */
+DeepTerm make_term(const Task &task, int term, bool is_mask, bool has_signed_weights) {
     const Pass &across = task.convolution[term].across, &down = task.convolution[term].down;
     const Scales scales(task.convolution[term]);
     const int across_scale = scale_bits(across, ACROSS_SHIFT), down_scale = scales.down + scales.carried;
+    const bool is_flipped = across.in.type == IMGCONV_I16 && !is_mask;
+    const unsigned raising = has_signed_weights || is_flipped ? 1U << 31 : 0,
+                   excess = is_flipped ? (unsigned)(flipped_excess(across) / across.finish.divisor) : 0;
     return {nullptr,
             nullptr,
             (int)across.finish.offset << across_scale,
             __builtin_ctzll(across.finish.divisor) + across_scale - ACROSS_SHIFT,
             (int)(down.finish.offset << down_scale >> 16),
             __builtin_ctzll(down.finish.divisor) + down_scale - DOWN_SHIFT,
-            (unsigned)whole_weight_sum(down) << scales.down << (31 - DOWN_SHIFT),
+            raising - (excess << scales.carried),
+            ((unsigned)whole_weight_sum(down) << scales.down) * (raising >> DOWN_SHIFT),
             TermPass(task, term, true).sign};
 }
 
@@ -197,9 +209,7 @@ struct DeepLoop {
         Layout layout = {};
         Geometry &geometry = layout.geometry =
             make_fused_geometry(task, LOADS_BYTES<End> ? IMGCONV_U8 : IMGCONV_U16);
-        /* store_words sees the outputs as bytes that need no clamping. */
-        geometry.out_samples = task.pass->out.width * geometry.pixel_bytes;
-        geometry.finisher.high = UINT8_MAX;
+        geometry_store_words(geometry, output_of(task));
         geometry.tile_bytes = WARPS * WARP_BYTES<End>;
         const int summed_margin = ROUND_UP(summed.left_bytes, 16);
         layout.depths = CEIL_DIV(
@@ -229,7 +239,7 @@ struct DeepLoop {
         constexpr bool IS_SIGNED = End::WEIGHTS == SIGNED_A;
         if (!suits_passes(*task.convolution, IS_SIGNED) ||
             !suits_passes(task.convolution[term_count(task) - 1], IS_SIGNED) ||
-            (End::KIND == END_PLAIN && task.pass->out.type != IMGCONV_U16)) {
+            !can_store_words(stored_type(task, task.convolution->across), output_of(task))) {
             return INFINITY;
         }
         const Layout layout = lay_out(task);
@@ -268,9 +278,10 @@ struct DeepLoop {
         if (!launch_use_planes(launch, "fused", LIMBS, operands, fill, shape, error)) {
             return false;
         }
-        for (int k = 0; k < term_count(launch); k++) {
-            DeepTerm &term = arguments.terms[k] = make_term(launch, k);
-            term.across = (const uint4 *)launch.weights + k * operands * LIMBS * WARP;
+        for (int k = 0; k < arguments.rings; k++) {
+            const int own = MIN(k, term_count(launch) - 1);
+            DeepTerm &term = arguments.terms[k] = make_term(launch, own, own < k, End::WEIGHTS == SIGNED_A);
+            term.across = (const uint4 *)launch.weights + own * operands * LIMBS * WARP;
             term.down = term.across + arguments.depths * LIMBS * WARP;
         }
         return true;
@@ -279,5 +290,7 @@ struct DeepLoop {
 
 } // namespace
 
+/* Conversions would slow the average by a tenth, so it is also built without them. */
 const GpuAlgorithm gpu_tensor_deep =
-    TensorAlgorithm<DeepLoop, PlainWords, SumWords, AverageWords, UnpremultiplyWords, EncodeWords>::ROW;
+    TensorAlgorithm<DeepLoop, PlainWords, SumWords, AverageWords<false>, AverageWords<true>,
+                    UnpremultiplyWords, EncodeWords>::ROW;

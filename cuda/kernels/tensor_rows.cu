@@ -33,6 +33,7 @@ struct Arguments {
     int margin;    /* the bytes by which a tile starts left of its outputs */
     int tile_size; /* in bytes */
     bool two_byte_samples;
+    int64_t start; /* of each sum; it makes up for flipped samples */
 };
 
 template <int ROWS>
@@ -84,6 +85,7 @@ __device__ __forceinline__ void add_chunk(Sums<ROWS> &sums, const uint8_t *tile,
 
 constexpr int BYTE_ROWS = 8, WIDE_ROWS = 4;
 
+template <int OUT_BYTES>
 __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, const uint8_t *staged,
                                                  const Tile &tile, WeightReader &weights) {
     const Geometry &geometry = arguments.geometry;
@@ -97,20 +99,19 @@ __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, con
                                arguments.halves);
     }
     apply_absolute(geometry.finisher, sums);
-    unsigned words[BYTE_ROWS][2];
+    int results[BYTE_ROWS * 8];
 #pragma unroll
-    for (int i = 0; i < 2 * BYTE_ROWS; i++) {
-        const int *first = sums[i / 2][0] + i % 2 * 2, *second = sums[i / 2][1] + i % 2 * 2;
-        words[i / 2][i % 2] = finish_word(geometry.finisher, first[0], first[1], second[0], second[1]);
+    for (int i = 0; i < BYTE_ROWS * 8; i++) {
+        results[i] = divide_narrow(geometry.finisher, sums[i / 8][i / 2 % 2][i / 4 % 2 * 2 + i % 2]);
     }
     const int row = (int)threadIdx.y * BYTE_ROWS;
-    store_words<1, TILE_BYTES / 2>(geometry, words,
-                                   {tile.x + 4 * (int)threadIdx.x, tile.first + row * geometry.dilation,
-                                    geometry.dilation, tile.rows - row});
+    const WordPlace place = {tile.x + 4 * (int)threadIdx.x, tile.first + row * geometry.dilation,
+                             geometry.dilation, tile.rows - row};
+    store_results<OUT_BYTES, BYTE_ROWS, TILE_BYTES / 2>(geometry, results, place);
 }
 
-/* For 8-bit samples in and out, 32-bit sums, and a kernel of one chunk. Two tiles fill in turn. */
-template <int COPY_BYTES>
+/* For bytes with results of 8 or 16 bits, 32-bit sums, and a kernel of one chunk. Two tiles fill in turn. */
+template <int COPY_BYTES, int OUT_BYTES>
 __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
                              4) void tensor_rows(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -125,7 +126,7 @@ __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
         [&](const Tile &tile) {
-            filter_byte_tile(arguments, shared + arguments.tile_size - filling, tile, weights);
+            filter_byte_tile<OUT_BYTES>(arguments, shared + arguments.tile_size - filling, tile, weights);
         });
 }
 
@@ -148,7 +149,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             __syncthreads();
             stage_tile<16>(geometry, tile, shared, tile.x - arguments.margin + half * HALF_BYTES,
                            tile.y + a * geometry.dilation, tile.rows + height - 1);
-            await_tile();
+            await_tile<uint16_t>(geometry, {shared, 0, tile.rows + height - 1});
             for (int limb = 0; limb < arguments.limbs; limb++) {
                 Sums<WIDE_ROWS> sums = {};
                 if (limb == 0) {
@@ -178,7 +179,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             x /= 2;
 #pragma unroll
             for (int r = 0; r < WIDE_ROWS; r++) {
-                column[r] += totals[i / 4][(i + 1) % 4][r] * 256;
+                column[r] += totals[i / 4][(i + 1) % 4][r] * 256 + arguments.start;
             }
         }
         store_sums(geometry.finisher, out + (size_t)x * geometry.out_sample_bytes,
@@ -208,19 +209,24 @@ Arguments lay_out_with(const Pass &pass, int copy_bytes) {
     arguments.operands_per_limb = operands_for(arguments.halves, pass.height);
     /* A spare row lies under the second half of an operand whose weights there are zero. */
     arguments.tile_size = (TILE_ROWS + MIN(pass.height, CHUNK_ROWS)) * pitch_for(arguments.halves);
-    arguments.two_byte_samples = pass.in.type == IMGCONV_U16;
+    arguments.two_byte_samples = pass.in.type != IMGCONV_U8;
+    arguments.start = -flipped_excess(pass);
     return arguments;
 }
 
 bool suits_byte_kernel(const Pass &pass, const Arguments &arguments) {
-    return is_bytes_to_bytes(pass) && pass.height <= CHUNK_ROWS && arguments.halves <= CHUNK_HALVES &&
-           (size_t)arguments.tile_size <= LARGEST_DOUBLED_TILE_BYTES;
+    return pass.in.type == IMGCONV_U8 && can_store_words(IMGCONV_U8, pass.out) &&
+           arguments.geometry.finisher.narrow && pass.height <= CHUNK_ROWS &&
+           arguments.halves <= CHUNK_HALVES && (size_t)arguments.tile_size <= LARGEST_DOUBLED_TILE_BYTES;
 }
 
-/* Copies of 16 bytes are cheaper, but starting the tile on a multiple of 8 can shorten the window. */
+/* Copies of 16 bytes are cheaper, but starting the tile on a multiple of 8 can shorten the window. Behind
+ * wider outputs that gains nothing. */
 Arguments lay_out(const Pass &pass) {
     const Arguments coarse = lay_out_with(pass, 16), fine = lay_out_with(pass, 8);
-    return fine.halves < coarse.halves && suits_byte_kernel(pass, fine) ? fine : coarse;
+    return fine.halves < coarse.halves && pass.out.type == IMGCONV_U8 && suits_byte_kernel(pass, fine)
+               ? fine
+               : coarse;
 }
 
 size_t table_bytes(const Arguments &arguments) {
@@ -269,7 +275,7 @@ double cost(const Task &task) {
     constexpr double FIXED = 8, WIDE_FIXED = 25, BYTE_READ = 15, BYTE_WRITTEN = 5, PRODUCT = 0.8,
                      WIDE_PRODUCT = 1;
     const Pass &pass = *task.pass;
-    if (!pass.whole || pass.bank || !sample_is_unsigned(pass.in.type) ||
+    if (!pass.whole || pass.bank || sample_size(pass.in.type) > 2 ||
         make_geometry(pass, pass).tap_bytes > WIDEST_TAP_BYTES) {
         return INFINITY;
     }
@@ -277,13 +283,12 @@ double cost(const Task &task) {
     if (arguments.limbs > MAX_LIMBS || table_bytes(arguments) > LARGEST_TABLE_BYTES) {
         return INFINITY;
     }
-    const double bytes = (double)sample_size(pass.in.type),
+    const double bytes = (double)sample_size(pass.in.type), out_bytes = (double)sample_size(pass.out.type),
                  products = (double)arguments.limbs * arguments.operands_per_limb;
-    const double per_sample = suits_byte_kernel(pass, arguments)
-                                  ? FIXED + PRODUCT * products
-                                  : WIDE_FIXED + BYTE_READ * bytes +
-                                        BYTE_WRITTEN * (double)sample_size(pass.out.type) +
-                                        WIDE_PRODUCT * products * bytes;
+    const double per_sample =
+        suits_byte_kernel(pass, arguments)
+            ? FIXED + BYTE_WRITTEN * (out_bytes - 1) + PRODUCT * products
+            : WIDE_FIXED + BYTE_READ * bytes + BYTE_WRITTEN * out_bytes + WIDE_PRODUCT * products * bytes;
     return tiled_cost(task, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
 }
 
@@ -300,11 +305,13 @@ bool prepare(Launch &launch, Error *error) {
     const int copy_bytes = arguments.margin % 16 ? 8 : 16;
     launch.persistent = suits_byte_kernel(pass, arguments);
     if (launch.persistent) {
+        geometry_store_words(arguments.geometry, pass.out);
         launch_fold_alpha(launch);
     }
-    const auto kernel = !launch.persistent ? tensor_rows_wide
-                        : copy_bytes == 8  ? tensor_rows<8>
-                                           : tensor_rows<16>;
+    const auto kernel = !launch.persistent            ? tensor_rows_wide
+                        : pass.out.type != IMGCONV_U8 ? tensor_rows<16, 2>
+                        : copy_bytes == 8             ? tensor_rows<8, 1>
+                                                      : tensor_rows<16, 1>;
     const dim3 block(WARP, TILE_ROWS / (launch.persistent ? BYTE_ROWS : WIDE_ROWS));
     const size_t shared_bytes = (size_t)arguments.tile_size * (launch.persistent ? 2 : 1);
     return launch_use_kernel(

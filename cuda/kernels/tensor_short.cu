@@ -305,7 +305,8 @@ template <typename End>
 struct ShortLoop {
     static double cost(const Task &task) {
         constexpr double FIXED = End::KIND == END_PLAIN ? 10 : 14, PRODUCT = 0.55, FINE_COPIES = 2;
-        if (!suits_byte_planes(task) || (End::KIND != END_PLAIN && task.pass->dilation > 1)) {
+        if (!suits_byte_planes(task) || output_of(task).type != IMGCONV_U8 ||
+            (End::KIND != END_PLAIN && task.pass->dilation > 1)) {
             return INFINITY;
         }
         const Layout layout = lay_out(task);
@@ -319,7 +320,6 @@ struct ShortLoop {
 
     static bool prepare(Launch &launch, Error *error) {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
-        arguments.geometry.finisher.high = MIN(arguments.ending.high, UINT8_MAX);
         launch.persistent = true;
         launch_fold_alpha(launch);
         const int depths = arguments.depths, tiles = End::LOAD == LOAD_CLEAR_HOLES ? 3 : 2;
@@ -341,4 +341,4 @@ struct ShortLoop {
 } // namespace
 
 const GpuAlgorithm gpu_tensor_short =
-    TensorAlgorithm<ShortLoop, PlainWords, UnsharpWords, SumWords, AverageWords>::ROW;
+    TensorAlgorithm<ShortLoop, PlainWords, UnsharpWords, SumWords, AverageWords<false>>::ROW;

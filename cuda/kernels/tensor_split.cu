@@ -142,7 +142,11 @@ __device__ __forceinline__ void make_half(const WithEnding<Layout, End> &argumen
         own.second[i] = second[group][element];
     }
     arguments.ending.apply(geometry, own);
-    store_words<2, 0>(geometry, own.words, place);
+    if (geometry.finisher.type != IMGCONV_U8) {
+        store_results<2, 2, 4>(geometry, own.first, place);
+    } else {
+        store_words<2, 0>(geometry, own.words, place);
+    }
 }
 
 /* Two buffers fill in turn, and a third holds the mask. */
@@ -246,7 +250,6 @@ struct SplitLoop {
 
     static bool prepare(Launch &launch, Error *error) {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
-        arguments.geometry.finisher.high = MIN(arguments.ending.high, UINT8_MAX);
         launch_fold_alpha(launch);
         const int length = arguments.terms * arguments.term_length;
         const size_t least_blocks =
@@ -276,4 +279,4 @@ struct SplitLoop {
 } // namespace
 
 const GpuAlgorithm gpu_tensor_split =
-    TensorAlgorithm<SplitLoop, PlainWords, UnsharpWords, SumWords, AverageWords>::ROW;
+    TensorAlgorithm<SplitLoop, PlainWords, UnsharpWords, SumWords, AverageWords<true>>::ROW;

@@ -48,8 +48,8 @@ struct Launch : Task, KernelShape {
 };
 
 /* What one launch can do: any one pass, both passes of the split form, or a stage with its load and ending.
- */
-enum Scope { ONE_PASS = 1, BOTH_PASSES = 2, WHOLE_STAGE = 4 };
+ * With CONVERTING, the first two also do a load and an ending that only change the type. */
+enum Scope { ONE_PASS = 1, BOTH_PASSES = 2, WHOLE_STAGE = 4, CONVERTING = 8 };
 
 struct GpuAlgorithm {
     int scopes;

@@ -4,6 +4,7 @@
 #include "launch/edges.cuh"
 
 #include "parts/arithmetic.cuh"
+#include "parts/widening.cuh"
 
 namespace {
 
@@ -17,6 +18,7 @@ struct Side {
 struct Arguments {
     Ending ending;
     Window window;
+    Widener widener;
     Finisher across, down;
     int64_t unit;        /* what a valid sample weighs */
     const void *weights; /* across, then down */
@@ -80,31 +82,36 @@ __global__ __launch_bounds__(THREADS) void sum_edges(const GRID_CONSTANT Argumen
     }
     __syncthreads();
     const bool marks_nan = isnan(missing.in), counts_valid = arguments.ending.mask.counting == COUNTS_VALID;
-    const auto mark = (Sample)(marks_nan ? 0 : missing.in);
+    const auto mark = (Widened<Sample>)(marks_nan ? 0 : missing.in);
+    const Widener &widener = arguments.widener;
+    const int size = sizeof(Sample) >> widener.shift;
     const int column = (int)threadIdx.x % width, x = x0 + column, row_stride = THREADS / width,
-              stride = window.dilation * image.channels;
+              stride = window.dilation * image.channels * size;
     const int first_row = (int)threadIdx.x < row_stride * width ? (int)threadIdx.x / width : INT32_MAX;
     const Taps taps(x / image.channels - window.left, window.width, window.dilation, image.width);
     for (int row = first_row; row < bottom - top; row += row_stride) {
-        const Sample *samples =
-            (const Sample *)row_at(&in, top + row, image.height) + (x - window.left * image.channels);
+        const uint8_t *samples =
+            row_at(&in, top + row, image.height) + (x - window.left * image.channels) * size;
         Sum sum = 0;
         Weight counted = 0, missed = 0;
-        const auto add = [&](auto is_missing) {
+        const auto add = [&](auto load, auto is_missing) {
 #pragma unroll 8
             for (int tap = taps.first; tap < taps.end; tap++) {
-                const Sample sample = __ldg(samples + tap * stride);
+                const auto bits = load(samples + tap * stride),
+                           sample = sizeof(Sample) > 1 && widener.converts ? widener.value(bits) : bits;
                 const Weight weight = weights[tap];
                 sum += (Sum)weight * (Weight)(is_missing(sample) ? 0 : sample);
                 counted += is_missing(sample) ? 0 : weight;
                 missed += is_missing(sample) ? weight : 0;
             }
         };
-        if (missing.is_marked) {
-            add([&](Sample sample) { return marks_nan ? isnan((float)sample) : sample == mark; });
-        } else {
-            add([](Sample) { return false; });
-        }
+        widener.with_load<Sample>([&](auto load) {
+            if (missing.is_marked) {
+                add(load, [&](auto sample) { return marks_nan ? isnan((float)sample) : sample == mark; });
+            } else {
+                add(load, [](auto) { return false; });
+            }
+        });
         between[row * width + column] = {
             finished<Sum, Weight>(arguments.across, sum),
             finished<Sum, Weight>(arguments.across, (counts_valid ? counted : missed) * (Sum)arguments.unit)};
@@ -127,9 +134,8 @@ __global__ __launch_bounds__(THREADS) void sum_edges(const GRID_CONSTANT Argumen
         Ending ending = arguments.ending;
         ending.kind = END_AVERAGE;
         ending.terms = ending.mask.count = 1;
-        ending.source.type = type_of<Sample>();
         ending.sum_type = ending.mask.type = type_of<Weight>();
-        const EndingRows rows = {row_at(&in, y, image.height) + x * sizeof(Sample),
+        const EndingRows rows = {row_at(&in, y, image.height) + x * size,
                                  {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},
                                  row_at(&out, y, image.height) + x * sample_size(ending.out.type)};
         end_sample(&ending, &rows, 0, 1);
@@ -150,24 +156,25 @@ Layout use(const Window &window) {
                 sizeof(Weight) * (window.width + window.height)};
 }
 
-Layout lay_out(const Stage &stage) {
+Layout lay_out(const Task &task) {
+    const Stage &stage = *task.stage;
     const Pass &across = stage.convolutions->across, &down = stage.convolutions->down;
-    const SampleType type = stage.in.type;
+    const SampleType type = staged_type(task, across);
     if (across.whole) {
         const bool fits = down.out.type == IMGCONV_I32 &&
                           MAX(across.sum_bound / across.sample_bound, down.weight_bound) <= INT32_MAX &&
                           sample_fits_int32(across.out.type);
         return fits && type == IMGCONV_U8 && MAX(across.sum_bound, down.sum_bound) <= INT32_MAX
                    ? use<uint8_t, int, int>(stage.window)
-               : fits && type == IMGCONV_U8  ? use<uint8_t, int, int64_t>(stage.window)
-               : fits && type == IMGCONV_U16 ? use<uint16_t, int, int64_t>(stage.window)
-                                             : Layout{};
+               : fits && sample_size(type) == 2 ? use<uint16_t, int, int64_t>(stage.window)
+                                                : Layout{};
     }
     const size_t taps = (size_t)across.width + (size_t)down.height;
-    return may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
+    return type == IMGCONV_F64   ? use<double, double, double>(stage.window)
+           : type != IMGCONV_F32 ? Layout{}
+           : may_sum_in_floats(across, taps) && may_sum_in_floats(down, taps)
                ? use<float, float, float>(stage.window)
-           : type == IMGCONV_U16 ? use<uint16_t, double, double>(stage.window)
-                                 : Layout{};
+               : use<float, double, double>(stage.window);
 }
 
 /* The four sides are the rows above and below the image's inner part, and the samples to its left and right.
@@ -213,7 +220,7 @@ double edges_cost(const Task &task) {
     constexpr double FIXED = 200, TAP = 8;
     const Stage &stage = *task.stage;
     const Window &window = stage.window;
-    const Layout layout = lay_out(stage);
+    const Layout layout = lay_out(task);
     const double share =
         window.dilation * (window.width / (double)stage.in.width + window.height / (double)stage.in.height);
     return layout.kernel && layout.shared_bytes <= task.device->shared_memory_limit
@@ -225,7 +232,7 @@ double edges_cost(const Task &task) {
 bool prepare_edges(Launch &launch, Error *error) {
     const Stage &stage = *launch.stage;
     const Pass &across = launch.convolution->across, &down = launch.convolution->down;
-    const Layout layout = lay_out(stage);
+    const Layout layout = lay_out(launch);
     const int count = across.width + down.height;
     const auto fill = [&](uint8_t *table) {
         for (int i = 0; i < count; i++) {
@@ -239,6 +246,7 @@ bool prepare_edges(Launch &launch, Error *error) {
     Arguments &arguments = launch.as<Arguments>();
     arguments.ending = stage.ending;
     arguments.window = stage.window;
+    arguments.widener = make_widener(stage.in.type, staged_type(launch, across));
     arguments.across = make_finisher(across);
     arguments.down = make_finisher(down);
     arguments.unit = stage.mask_load.weighting.unit;

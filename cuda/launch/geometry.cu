@@ -22,7 +22,24 @@ Geometry make_geometry(const Pass &across, const Pass &down) {
     geometry.staging.margin_stride =
         geometry.staging.margin_bytes +
         ROUND_UP(MAX(geometry.staging.reach_end - geometry.staging.whole_end, 0), 16);
+    geometry.widener = make_widener(across.in.type, across.in.type);
     geometry.finisher = make_finisher(down);
+    return geometry;
+}
+
+Geometry make_geometry(const Task &task, Pass across, const Pass &down, SampleType staged) {
+    const Stage &stage = *task.stage;
+    const SampleType stored = stored_type(task, across);
+    across.in.type = staged;
+    Geometry geometry = make_geometry(across, down);
+    geometry.widener = make_widener(stored, staged);
+    if (task.is_whole_stage) {
+        geometry.out_sample_bytes = (int)sample_size(stage.out.type);
+        finisher_set_output(geometry.finisher, stage.out);
+    }
+    if (task.is_whole_stage && task.ending == END_PLAIN && stage.ending.kind == END_CONVERT) {
+        finisher_set_conversion(geometry.finisher, stage.ending.conversion);
+    }
     return geometry;
 }
 
@@ -42,7 +59,7 @@ bool geometry_keep_alpha(Geometry &geometry, const Ending &ending) {
  * the bytes that these kernels take. */
 void launch_fold_alpha(Launch &launch) {
     const Ending &ending = launch.stage->ending;
-    launch.keeps_alpha = ending.kind == END_PLAIN && ending.keep_alpha &&
+    launch.keeps_alpha = ending.kind == END_PLAIN && ending.keep_alpha && ending.out.type == IMGCONV_U8 &&
                          launch.pass != split_pass(launch.convolution, 0) &&
                          geometry_keep_alpha(launch.as<Geometry>(), ending);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launch/algorithm.cuh"
+#include "parts/widening.cuh"
 
 /* How a block's threads share out the staging of a tile. A row of the tile is cut into columns of copy_bytes.
  * The threads form `groups` groups of `lanes`. A thread keeps to its columns, and copies every groups-th row.
@@ -33,7 +34,7 @@ struct Repair {
 };
 
 /* What every kernel's arguments begin with. Columns are counted in bytes, which takes the channel count and
- * the sample type out of the addressing. */
+ * the sample type out of the addressing. They are the bytes of staged samples, where those are widened. */
 struct Geometry {
     Rows in, out; /* set at each launch */
     int in_width, in_height, pixel_bytes, in_row_bytes, out_samples, out_sample_bytes;
@@ -52,12 +53,17 @@ struct Geometry {
     unsigned kept_mask;
     int kept_x, kept_y;
     Staging staging;
+    Widener widener;
     Finisher finisher;
     Repair repair;
 };
 
 /* `across` and `down` are the same pass unless the launch does both. */
 Geometry make_geometry(const Pass &across, const Pass &down);
+
+/* The same for a task, whose samples are staged as the type `staged`. A whole stage reads and writes the
+ * types of the stage. */
+Geometry make_geometry(const Task &task, Pass across, const Pass &down, SampleType staged);
 
 /* Makes store_words copy the alpha that an ending keeps. Returns false if it cannot. */
 bool geometry_keep_alpha(Geometry &geometry, const Ending &ending);

@@ -9,19 +9,21 @@ constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 9
 /* Up to this many rows of tiles fit a grid, and dividing their number by a reciprocal is exact. */
 constexpr int MOST_STACKED_LINES = 32768;
 
-/* A thread fills one byte column of the margins, for MARGIN_ROWS rows. */
+/* A thread fills one byte column of the margins, which hold samples as they are stored, for MARGIN_ROWS rows.
+ */
 __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
 #if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
     const Staging &staging = geometry.staging;
     const size_t thread = (size_t)blockIdx.x * MARGIN_THREADS + threadIdx.x;
-    const int column = (int)(thread % staging.margin_stride),
-              first = (int)(thread / staging.margin_stride) * MARGIN_ROWS;
-    const int x = column - staging.margin_bytes + (column < staging.margin_bytes ? 0 : staging.whole_end);
-    const int pixel = (x < 0 ? x + 1 - geometry.pixel_bytes : x) / geometry.pixel_bytes;
+    const int shift = geometry.widener.shift, stride = staging.margin_stride >> shift,
+              left = staging.margin_bytes >> shift, pixel_bytes = geometry.pixel_bytes >> shift;
+    const int column = (int)(thread % stride), first = (int)(thread / stride) * MARGIN_ROWS;
+    const int x = column - left + (column < left ? 0 : staging.whole_end >> shift);
+    const int pixel = (x < 0 ? x + 1 - pixel_bytes : x) / pixel_bytes;
     const int source = border_index(pixel, geometry.in_width, geometry.border);
-    const uint8_t *from = geometry.in.data + x + (source - pixel) * geometry.pixel_bytes;
+    const uint8_t *from = geometry.in.data + x + (source - pixel) * pixel_bytes;
     uint8_t bytes[MARGIN_ROWS];
 #pragma unroll
     for (int i = 0; i < MARGIN_ROWS; i++) {
@@ -30,7 +32,7 @@ __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTA
 #pragma unroll
     for (int i = 0; i < MARGIN_ROWS; i++) {
         if (first + i < geometry.in.count) {
-            staging.margins[(size_t)(first + i) * staging.margin_stride + column] = bytes[i];
+            staging.margins[(size_t)(first + i) * stride + column] = bytes[i];
         }
     }
 }
@@ -38,7 +40,7 @@ __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTA
 bool queue_margins(GpuStream *stream, Geometry &geometry, int images, Error *error) {
     Geometry all = geometry;
     all.in.count += (images - 1) * geometry.stack_rows;
-    const auto stride = (size_t)geometry.staging.margin_stride;
+    const auto stride = (size_t)geometry.staging.margin_stride >> geometry.widener.shift;
     const size_t threads = stride * CEIL_DIV(all.in.count, MARGIN_ROWS);
     geometry.staging.margins = all.staging.margins =
         stream_memory(stream, SLOT_WORK_A, stride * all.in.count, error);

@@ -14,6 +14,17 @@ struct FirstLaunch : Launch {
     Convolution plain;
 };
 
+/* A finisher here can store any type, so the shortcut is that of a stage which stores its sums. But rounded
+ * whole sums would give other floats than the ending does. */
+bool find_shortcut(Stage stage, Shortcut &shortcut) {
+    const ImageFormat out = stage.out;
+    const bool is_whole = !sample_is_float(stage.ending.sum_type);
+    stage.out.type = stage.ending.sum_type;
+    const bool found = stage_shortcut(&stage, &shortcut);
+    shortcut.plain.out = is_whole ? out : stage.out;
+    return found && (is_whole ? stage.exact || !sample_is_float(out.type) : out.type != IMGCONV_I64);
+}
+
 /* The task of the plain filter. It points to `plain`. */
 Task plain_task(Task task, const Shortcut &shortcut, Convolution &plain) {
     plain = *task.convolution;
@@ -60,16 +71,18 @@ bool run_and_repair(const Launch &launch, GpuStream *stream, const Rows &in, con
 }
 
 /* An average of integers could equal a mark that is neither black nor white. Only the masked kernel keeps
- * results off the mark, so it then takes every tile. */
+ * results off the mark, so it then takes every tile. It does so for doubles too, in which no launch looks for
+ * holes. */
 bool prepare_masked(Launch &launch, const GpuAlgorithm &algorithm, const Shortcut &shortcut, Error *error) {
     const Stage &stage = *launch.stage;
-    const SampleType type = stage.in.type;
+    const SampleType type = staged_type(launch, launch.convolution->across);
     const double mark = stage.ending.missing.in;
     launch.persistent = true;
     if (!algorithm.prepare(launch, error)) {
         return false;
     }
-    if (!(sample_is_float(type) || mark == 0 || mark == stage.in.maxval) ||
+    const bool is_at_end = mark == (double)format_low(&stage.in) || mark == (double)format_high(&stage.in);
+    if (!(sample_is_float(type) ? type == IMGCONV_F32 : is_at_end) ||
         !isfinite(plain_cost(launch, algorithm, shortcut))) {
         return true;
     }
@@ -97,7 +110,7 @@ bool prepare_masked(Launch &launch, const GpuAlgorithm &algorithm, const Shortcu
 double average_cost(const Task &task, const GpuAlgorithm &algorithm) {
     const Stage &stage = *task.stage;
     Shortcut shortcut;
-    if (!stage_shortcut(&stage, &shortcut)) {
+    if (!find_shortcut(stage, shortcut)) {
         return INFINITY;
     }
     const double edges = stage.window.border == BORDER_ZERO ? edges_cost(task) : 0;
@@ -112,7 +125,7 @@ double average_cost(const Task &task, const GpuAlgorithm &algorithm) {
 bool prepare_average(Launch &launch, const GpuAlgorithm &algorithm, Error *error) {
     const Stage &stage = *launch.stage;
     Shortcut shortcut;
-    stage_shortcut(&stage, &shortcut);
+    find_shortcut(stage, shortcut);
     if (stage.window.border != BORDER_ZERO) {
         return prepare_masked(launch, algorithm, shortcut, error);
     }

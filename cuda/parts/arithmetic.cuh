@@ -18,7 +18,7 @@ struct alignas(2 * sizeof(Number)) Pair {
     Number first, second;
 };
 
-struct AnySample; /* a sample whose type is looked up at run time, for the rare pairs of sample and sum */
+struct AnySample; /* an integer whose type is looked up at run time, for the rare pairs of sample and sum */
 
 template <typename SampleOfImage, typename WeightOfKernel, typename SumOfProducts>
 struct Arithmetic {
@@ -36,11 +36,7 @@ struct Arithmetic {
     }
 
     static __device__ __forceinline__ Weight load_as(const AnySample *sample, SampleType type) {
-        if constexpr ((Weight)0.5 != 0) {
-            return load_real(sample, type, 0);
-        } else {
-            return load_whole(sample, type, 0);
-        }
+        return load_whole(sample, type, 0);
     }
 };
 

@@ -58,10 +58,15 @@ __device__ __forceinline__ unsigned pack_word(int a, int b, int c, int d) {
 }
 
 /* Clamps two adjacent samples to 16 bits, the first in the lower half. Only tensor-core kernels use this. */
+template <bool IS_SIGNED = false>
 __device__ __forceinline__ unsigned pack_pair([[maybe_unused]] int first, [[maybe_unused]] int second) {
     unsigned word = 0;
 #if __CUDA_ARCH__ >= 800
-    asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
+    if constexpr (IS_SIGNED) {
+        asm("cvt.pack.sat.s16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
+    } else {
+        asm("cvt.pack.sat.u16.s32 %0, %1, %2;" : "=r"(word) : "r"(second), "r"(first));
+    }
 #endif
     return word;
 }
@@ -138,7 +143,7 @@ __device__ __forceinline__ void load_words_under(const Geometry &geometry, unsig
 #pragma unroll
         for (int c = 0; c < COLUMNS; c++) {
             const int offset = c / RUN * RUN_GAP + c % RUN * 4;
-            words[r][c] = r < place.rows && place.x + offset < geometry.out_samples
+            words[r][c] = r < place.rows && place.x + offset < geometry.in_row_bytes
                               ? __ldg((const unsigned *)(row + offset))
                               : 0;
         }
@@ -202,4 +207,37 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
             out[r * stride + x + k] = (uint8_t)(word >> 8 * k);
         }
     }
+}
+
+/* Whether a tensor-core kernel whose input has the type `in` can store results of a format. */
+inline bool can_store_words(SampleType in, const ImageFormat &out) {
+    return !sample_is_float(out.type) && sample_size(out.type) <= 2 &&
+           (out.type == in || format_high(&out) == sample_traits(out.type).high);
+}
+
+/* Lets store_words see the outputs as bytes. It clamps them only if they are bytes. */
+inline void geometry_store_words(Geometry &geometry, const ImageFormat &out) {
+    finisher_set_output(geometry.finisher, out);
+    geometry.finisher.high = out.type == IMGCONV_U8 ? geometry.finisher.high : UINT8_MAX;
+    geometry.out_samples = (int)row_bytes(&out);
+}
+
+/* Clamps results to the whole range of the output's type, of OUT_BYTES, and stores them. A row has groups of
+ * four adjacent ones, which start GAP samples apart. place.x counts samples. */
+template <int OUT_BYTES, int ROWS, int GAP, int COUNT>
+__device__ __forceinline__ void store_results(const Geometry &geometry, const int (&results)[COUNT],
+                                              WordPlace place) {
+    constexpr int COLUMNS = COUNT / ROWS * OUT_BYTES / 4;
+    unsigned words[ROWS][COLUMNS];
+    const auto pack = [&](auto is_signed) {
+#pragma unroll
+        for (int w = 0; w < ROWS * COLUMNS; w++) {
+            const int *own = results + w * 4 / OUT_BYTES;
+            words[w / COLUMNS][w % COLUMNS] = OUT_BYTES == 1 ? pack_word(own[0], own[1], own[2], own[3])
+                                                             : pack_pair<is_signed.value>(own[0], own[1]);
+        }
+    };
+    OUT_BYTES == 2 && geometry.finisher.type == IMGCONV_I16 ? pack(Constant<1>()) : pack(Constant<0>());
+    place.x *= OUT_BYTES;
+    store_words<GAP == 4 ? COLUMNS : OUT_BYTES, GAP * OUT_BYTES>(geometry, words, place);
 }

@@ -16,7 +16,9 @@ struct DeepTerm {
     /* Each pass's sums start from its offset, and are shifted by this many bits beyond ACROSS_SHIFT or
      * DOWN_SHIFT. The offset down is in units of 256^2. */
     int across_offset, across_shift, down_offset, down_shift;
-    unsigned lowering; /* undoes the raising of signed sums across; in units of 256^3 */
+    /* The planes are unsigned, so sums across that may be negative are raised by 2^31, less what flipped
+     * samples have added. The pass down takes that off again, in units of 256^3. */
+    unsigned raising, lowering;
     int sign;
 };
 
@@ -114,8 +116,8 @@ __device__ constexpr int block_of(int strip, int half) {
     return RGBA ? half * STRIPS + strip : strip * 2 + half;
 }
 
-/* Signed sums are raised by 2^31, since the planes are unsigned. For RGBA, `unit` multiplies alpha. */
-template <Signed SIGNED, bool RGBA>
+/* For RGBA, `unit` multiplies alpha. */
+template <Signed SIGNED, bool MAY_RAISE, bool RGBA>
 __device__ __forceinline__ void pass_across(const DeepLayout &layout, const DeepTerm &term, unsigned unit,
                                             const uint8_t *staged, uint8_t *slot) {
     unsigned values[2][STRIPS][4]; /* for the upper and lower 8 rows */
@@ -137,7 +139,7 @@ __device__ __forceinline__ void pass_across(const DeepLayout &layout, const Deep
             const auto power = [&](int p) { return (unsigned)sums[i / 4][p][i % 4]; };
             values[rows][i / 4][i % 4] =
                 shifted<SIGNED>(shifted<SIGNED>(power(0), 8) + power(1), term.across_shift) +
-                (SIGNED == SIGNED_NONE ? 0 : 1U << 31) + (power(2) + power(3) * 256) * scale;
+                (MAY_RAISE ? term.raising : 0) + (power(2) + power(3) * 256) * scale;
         }
     }
 #pragma unroll
@@ -154,7 +156,7 @@ __device__ __forceinline__ void pass_across(const DeepLayout &layout, const Deep
 }
 
 /* Makes 16 rows of four blocks, the first of which is at `blocks` in slot 0. */
-template <Signed SIGNED>
+template <Signed SIGNED, bool MAY_RAISE>
 __device__ __forceinline__ void pass_down(const DeepLayout &layout, const DeepTerm &term, unsigned blocks,
                                           int oldest, int (&values)[STRIPS][4]) {
     const int lane = (int)threadIdx.x;
@@ -178,9 +180,8 @@ __device__ __forceinline__ void pass_down(const DeepLayout &layout, const DeepTe
     for (int i = 0; i < STRIPS * 4; i++) {
         const auto power = [&](int p) { return (unsigned)sums[i / 4][p][i % 4]; };
         const unsigned low = shifted<SIGNED>(shifted<SIGNED>(power(0), 8) + power(1), 8) + power(2);
-        values[i / 4][i % 4] =
-            (int)shifted<SIGNED>(shifted<SIGNED>(low, 8) + power(3) + (power(4) + power(5) * 256) * 256 -
-                                     (SIGNED == SIGNED_NONE ? 0 : term.lowering),
-                                 term.down_shift);
+        values[i / 4][i % 4] = (int)(shifted<SIGNED>(low, 8) + power(3) + (power(4) + power(5) * 256) * 256 -
+                                     (MAY_RAISE ? term.lowering : 0)) >>
+                               term.down_shift;
     }
 }

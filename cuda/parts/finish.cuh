@@ -1,21 +1,43 @@
 /* A Finish in the form that kernels use: divisions are multiplications with the same results. */
 #pragma once
 
+#include <type_traits>
+
 #include "runtime/runtime.cuh"
 
 struct Finisher {
     Finish exact;
     SampleType type;
+    int sample_bytes;
+    bool in_reals; /* whole sums are divided as doubles, even if the result is then rounded to an integer */
+    int low, high; /* the range of an integer result, as far as 32 bits reach */
     /* For any sum: floor(n / divisor) is the high half of 2n * wide_factor, shifted down. */
     uint64_t wide_factor;
     int wide_shift;
-    /* Where `narrow` is set, sums have 32 bits and outputs 8 or 16, and (sum * factor + addend) >> shift is
-     * right wherever it is not clamped. */
+    /* Where `narrow` is set, sums and outputs fit 32 bits, and (sum * factor + addend) >> shift is right
+     * wherever it is not clamped. */
     bool narrow;
-    int factor, shift, high;
-    int64_t addend;
+    int factor, shift;
     float reciprocal; /* for divide_small, where that may be used; else 0 */
+    int64_t addend;
+    double real_reciprocal;
 };
+
+/* Makes a finisher store the samples of a format. Real results are rounded if that has integers. */
+inline void finisher_set_output(Finisher &finisher, const ImageFormat &out) {
+    finisher.type = out.type;
+    finisher.sample_bytes = (int)sample_size(out.type);
+    finisher.low = (int)MAX(format_low(&out), INT32_MIN);
+    finisher.high = (int)MIN(format_high(&out), INT32_MAX);
+}
+
+/* Makes a finisher of reals end with a conversion that only_changes_type. */
+inline void finisher_set_conversion(Finisher &finisher, const Conversion &conversion) {
+    finisher_set_output(finisher, conversion.to);
+    if (!sample_is_float(conversion.to.type)) {
+        finisher.exact.real_bias += conversion.nudge;
+    }
+}
 
 inline Finisher make_finisher(const Pass &pass) {
     __extension__ using Wide = unsigned __int128;
@@ -24,28 +46,42 @@ inline Finisher make_finisher(const Pass &pass) {
     const int bits = divisor > 1 ? 64 - __builtin_clzll(divisor - 1) : 0;
     Finisher finisher = {};
     finisher.exact = finish;
-    finisher.type = pass.out.type;
+    finisher_set_output(finisher, pass.out);
+    finisher.in_reals = sample_is_float(pass.out.type);
+    finisher.real_reciprocal = 1 / finish.real_divisor;
     finisher.wide_factor = (uint64_t)CEIL_DIV((Wide)1 << (63 + bits), divisor);
     finisher.wide_shift = bits;
-    if (!pass.whole || !sample_is_unsigned(pass.out.type) || bits > 30) {
+    const int64_t largest = pass.sum_bound + llabs(finish.offset);
+    if (!pass.whole || !sample_fits_int32(pass.out.type) || bits > 30 || largest > INT32_MAX) {
         return finisher;
     }
-    /* A 31-bit factor is exact for numerators below 2^30, and for all of them if the divisor is a power of
-     * two. */
-    const int64_t largest = pass.sum_bound + llabs(finish.offset);
-    const bool exact =
-        (divisor & (divisor - 1)) == 0 || MIN(largest, (finish.high + 1) * finish.divisor) <= 1 << 30;
-    finisher.narrow = exact && largest <= INT32_MAX;
+    finisher.low = (int)finish.low;
+    finisher.high = (int)finish.high;
+    /* A 31-bit factor is exact for numerators from 0 to 2^30, and for all of them if the divisor is a power
+     * of two. So the addend raises the numerator of the least result to 0, and lowers the quotient again. */
+    const int64_t least = MAX(finish.low, -largest / finish.divisor - 1);
+    finisher.narrow = (divisor & (divisor - 1)) == 0 ||
+                      MIN(largest, (finish.high + 1) * finish.divisor) - least * finish.divisor <= 1 << 30;
     finisher.shift = 30 + bits;
     finisher.factor = (int)CEIL_DIV((uint64_t)1 << finisher.shift, divisor);
-    finisher.addend = finisher.narrow ? finish.offset * finisher.factor : 0;
-    finisher.high = (int)finish.high;
-    if (finisher.narrow && !finish.absolute && largest < 1 << 30 &&
+    finisher.addend = finish.offset * finisher.factor -
+                      least * (finish.divisor * finisher.factor - ((int64_t)1 << finisher.shift));
+    if (finisher.narrow && !finish.absolute && largest < 1 << 30 && finish.low == 0 &&
         (finish.high + 1) * finish.divisor <= 1 << 23) {
         const float nearest = 1 / (float)divisor;
         finisher.reciprocal = (double)nearest * (double)divisor < 1 ? nextafterf(nearest, 1) : nearest;
     }
     return finisher;
+}
+
+/* A finish whose divisor is a power of two: a sum starts from `offset`, and is then shifted right. */
+struct Rounding {
+    int64_t offset;
+    int shift;
+};
+
+inline Rounding rounding_of(const Pass &pass) {
+    return {pass.finish.offset, __builtin_ctzll(pass.finish.divisor)};
 }
 
 /* Divides a narrow sum. It does not clamp, and it ignores `absolute`. */
@@ -64,7 +100,8 @@ __device__ inline int divide_small(const Finisher &finisher, int sum) {
 }
 
 __device__ inline int finish_narrow(const Finisher &finisher, int sum) {
-    return min(max(divide_narrow(finisher, finisher.exact.absolute ? abs(sum) : sum), 0), finisher.high);
+    return min(max(divide_narrow(finisher, finisher.exact.absolute ? abs(sum) : sum), finisher.low),
+               finisher.high);
 }
 
 __device__ inline int64_t finish_wide(const Finisher &finisher, int64_t sum) {
@@ -75,63 +112,108 @@ __device__ inline int64_t finish_wide(const Finisher &finisher, int64_t sum) {
     return min(max((int64_t)size ^ sign, finisher.exact.low), finisher.exact.high);
 }
 
-/* This is not inlined, because a division of doubles is long and float outputs of whole sums are rare. */
-static __device__ __noinline__ double divide_real(double sum, double divisor, double bias) {
-    return sum / divisor + bias;
+/* Gives the bits of sum / real_divisor, as Markstein does: the first step brings the quotient within one
+ * place, and the second then rounds it correctly. */
+__device__ inline double divide_real(const Finisher &finisher, double sum) {
+    double quotient = __dmul_rn(sum, finisher.real_reciprocal);
+#pragma unroll
+    for (int step = 0; step < 2; step++) {
+        quotient = fma(fma(-quotient, finisher.exact.real_divisor, sum), finisher.real_reciprocal, quotient);
+    }
+    return quotient;
 }
 
-template <typename Out, int COUNT, typename Sum, typename Function>
-__device__ __forceinline__ void store_each(uint8_t *out, size_t stride, int count, const Sum (&sums)[COUNT],
-                                           Function finish) {
+/* These two round half up, and clamp. A NaN becomes 0. */
+__device__ inline int finish_rounded(const Finisher &finisher, float value) {
+    return min(max(__float2int_rd(__fadd_rd(value, 0.5F)), finisher.low), finisher.high);
+}
+
+__device__ inline int finish_rounded(const Finisher &finisher, double value) {
+    return min(max(isnan(value) ? 0 : __double2int_rd(__dadd_rn(value, 0.5)), finisher.low), finisher.high);
+}
+
+/* The instructions give another NaN than the definitions do. That matters only for a hole's mark, which comes
+ * as a double. */
+template <SampleType TYPE, typename Real>
+__device__ __forceinline__ int rounded_half(Real real) {
+    const auto value = (float)real;
+    uint16_t bits = 0;
+    if constexpr (TYPE == IMGCONV_F16) {
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    } else {
+#if __CUDA_ARCH__ >= 800
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+        bits = float_to_bf16(value);
+#endif
+    }
+    return sizeof real == sizeof(double) && isnan(value)
+               ? (TYPE == IMGCONV_F16 ? float_to_f16(NAN) : float_to_bf16(NAN))
+               : bits;
+}
+
+template <typename To, typename From, int COUNT, typename Function>
+__device__ __forceinline__ void map_each(To (&to)[COUNT], const From (&from)[COUNT], Function function) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        to[i] = (To)function(from[i]);
+    }
+}
+
+template <typename Out, typename Value, int COUNT>
+__device__ __forceinline__ void store_each(uint8_t *out, size_t stride, int count,
+                                           const Value (&values)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         if (i < count) {
-            *(Out *)(out + i * stride) = (Out)finish(sums[i]);
+            *(Out *)(out + i * stride) = (Out)values[i];
         }
     }
 }
 
-/* Finishes the first `count` sums into samples `stride` bytes apart. */
+/* Finishes the first `count` sums into samples `stride` bytes apart. Real sums cannot become I64, and floats
+ * cannot become F64. */
 template <int COUNT, typename Sum>
 __device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *out, size_t stride, int count,
                                            const Sum (&sums)[COUNT]) {
+    constexpr bool IS_REAL = (Sum)0.5 != 0;
+    using Real = std::conditional_t<IS_REAL, Sum, double>;
     const Finish &exact = finisher.exact;
-    if constexpr ((Sum)0.5 != 0) {
-        const auto real = [&](Sum sum) { return (exact.absolute ? fabs(sum) : sum) + (Sum)exact.real_bias; };
+    int bits[COUNT];
+    if (IS_REAL || finisher.in_reals) {
+        Real values[COUNT];
+        map_each(values, sums, [&](Sum sum) {
+            const Real value = exact.absolute ? fabs((Real)sum) : (Real)sum;
+            return (IS_REAL ? value : (Real)divide_real(finisher, value)) + (Real)exact.real_bias;
+        });
         if (finisher.type == IMGCONV_F32) {
-            store_each<float>(out, stride, count, sums, real);
+            return store_each<float>(out, stride, count, values);
+        }
+        if (sizeof(Real) == sizeof(double) && finisher.type == IMGCONV_F64) {
+            return store_each<double>(out, stride, count, values);
+        }
+        if (finisher.type == IMGCONV_F16) {
+            map_each(bits, values, rounded_half<IMGCONV_F16, Real>);
+        } else if (finisher.type == IMGCONV_BF16) {
+            map_each(bits, values, rounded_half<IMGCONV_BF16, Real>);
         } else {
-            store_each<double>(out, stride, count, sums, real);
+            map_each(bits, values, [&](Real value) { return finish_rounded(finisher, value); });
         }
     } else if (finisher.narrow) {
-        const auto narrow = [&](Sum sum) { return finish_narrow(finisher, (int)sum); };
-        if (finisher.type == IMGCONV_U8) {
-            store_each<uint8_t>(out, stride, count, sums, narrow);
-        } else {
-            store_each<uint16_t>(out, stride, count, sums, narrow);
-        }
-    } else if (!sample_is_float(finisher.type)) {
-        int64_t values[COUNT];
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            values[i] = finish_wide(finisher, sums[i]);
-        }
-        const auto same = [](int64_t value) { return value; };
-        switch (finisher.type) {
-        case IMGCONV_U8: store_each<uint8_t>(out, stride, count, values, same); break;
-        case IMGCONV_U16: store_each<uint16_t>(out, stride, count, values, same); break;
-        case IMGCONV_I32: store_each<int32_t>(out, stride, count, values, same); break;
-        default: store_each<int64_t>(out, stride, count, values, same); break;
-        }
+        map_each(bits, sums, [&](Sum sum) { return finish_narrow(finisher, (int)sum); });
     } else {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            if (i < count) {
-                const double sum = (double)sums[i];
-                store_real(
-                    out + i * stride, finisher.type, 0,
-                    divide_real(exact.absolute ? fabs(sum) : sum, exact.real_divisor, exact.real_bias));
-            }
+        int64_t values[COUNT];
+        map_each(values, sums, [&](Sum sum) { return finish_wide(finisher, (int64_t)sum); });
+        if (finisher.type == IMGCONV_I64) {
+            return store_each<int64_t>(out, stride, count, values);
         }
+        map_each(bits, values, [](int64_t value) { return value; });
+    }
+    if (finisher.sample_bytes == 1) {
+        store_each<uint8_t>(out, stride, count, bits);
+    } else if (finisher.sample_bytes == 2) {
+        store_each<uint16_t>(out, stride, count, bits);
+    } else {
+        store_each<int>(out, stride, count, bits);
     }
 }

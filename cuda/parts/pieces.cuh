@@ -57,11 +57,6 @@ inline bool launch_use_tiles(Launch &launch, const void *kernel, const TileLayou
         launch, {kernel, dim3(launch.block_side, launch.block_side), shared_bytes, layout.pitch}, error);
 }
 
-template <int VALUE>
-struct Constant {
-    static constexpr int value = VALUE;
-};
-
 /* Calls add(Constant<height>()) for a piece of min(rows, PIECE_ROWS) taps. */
 template <int HEIGHT = PIECE_ROWS, typename Add>
 __device__ __forceinline__ void with_piece_height(int rows, Add add) {

@@ -33,14 +33,6 @@ inline bool scales_to_shift(const Pass &pass, int shift, int limbs) {
            has_unsigned_weights(pass, 8 * limbs - scale_bits(pass, shift));
 }
 
-inline int64_t whole_weight_sum(const Pass &pass) {
-    int64_t sum = 0;
-    for (size_t i = 0; i < pass_weight_count(&pass); i++) {
-        sum += pass.whole[i];
-    }
-    return sum;
-}
-
 /* The tap that lies this many bytes right of its output, or -1 if none does. */
 inline int tap_across(const Geometry &geometry, int bytes) {
     const int offset = bytes + geometry.left_bytes;
@@ -100,7 +92,7 @@ struct BytePlanes {
 };
 
 inline bool suits_byte_planes(const Task &task) {
-    bool suits = true;
+    bool suits = can_store_words(IMGCONV_U8, output_of(task));
     for (int term = 0; suits && term < term_count(task); term++) {
         const Pass &across = task.convolution[term].across, &down = task.convolution[term].down;
         const bool is_signed = task.ending == END_SUM;
@@ -110,9 +102,8 @@ inline bool suits_byte_planes(const Task &task) {
                 (is_signed ? has_signed_digits(across, 0, 2) && has_signed_digits(down, 0, 2)
                            : has_unsigned_weights(across, 16) && has_unsigned_weights(down, 16));
         /* Only the plain ending and a blur for --unsharp divide their sums down. */
-        suits = suits && (task.ending == END_PLAIN ? down.out.type == IMGCONV_U8 && make_finisher(down).narrow
-                          : task.ending == END_UNSHARP ? make_finisher(down).narrow
-                                                       : down.finish.divisor == 1);
+        suits = suits && (task.ending == END_PLAIN || task.ending == END_UNSHARP ? make_finisher(down).narrow
+                                                                                 : down.finish.divisor == 1);
     }
     return suits;
 }
@@ -127,6 +118,7 @@ inline BytePlanes make_byte_planes(const Task &task) {
                          task.ending == END_PLAIN && has_byte_weights ? 1 : 2,
                          term_count(task),
                          {}};
+    geometry_store_words(planes.geometry, output_of(task));
     for (int term = 0; term < planes.terms; term++) {
         const Pass &across = task.convolution[term].across;
         const TermPass down(task, term, true);

@@ -7,12 +7,6 @@
 
 constexpr int MOST_TAPS = 400;
 
-/* A whole sum starts from `offset`, and is then shifted right. */
-struct Rounding {
-    int64_t offset;
-    int shift;
-};
-
 struct RingArguments {
     Geometry geometry;
     int tap_samples;  /* from one tap of the pass across to the next */
@@ -20,7 +14,9 @@ struct RingArguments {
     int slots;        /* of a ring */
     int buffer_bytes; /* of the rows that one step stages */
     int terms;
+    bool is_whole; /* the weights are whole, even if the arithmetic is that of reals */
     Rounding across, down;
+    int64_t excess;           /* by which flipped samples raise the sums down */
     bool is_antisymmetric[2]; /* across and down */
     Ending ending;
     double factor; /* by which END_UNSHARP multiplies the blur, and END_SUM the source */
@@ -65,7 +61,7 @@ struct Wholes {
     using Sample = SampleOfImage;
     using Weight = double;
     using Sum = double;
-    using Between = unsigned;
+    using Between = int; /* it may wrap, since `operand` takes it as unsigned */
     static constexpr bool HAS_SIDES = false;
 
     static __device__ __forceinline__ Sum start(Rounding rounding) {
@@ -81,7 +77,7 @@ struct Wholes {
     }
 
     static __device__ __forceinline__ Between rounded(Sum sum, Rounding rounding) {
-        return (unsigned)(result(sum) >> rounding.shift);
+        return (int)(result(sum) >> rounding.shift);
     }
 };
 

@@ -16,6 +16,26 @@ __device__ __forceinline__ Number multiply_add(Number weight, Number sample, Num
     return fma(weight, sample, sum);
 }
 
+/* Calls add_tap(t) for t from T up to RUN, with one test for every two. Returns true if it stopped because t
+ * reached `taps`. A loop would not do, since the compiler would share its exits, and then index registers at
+ * run time. */
+template <int T, typename AddTap>
+__device__ __forceinline__ bool add_pairs_of_taps(int taps, AddTap &add_tap) {
+    add_tap(T);
+    if (taps <= T + 2) {
+        if (taps == T + 2) {
+            add_tap(T + 1);
+        }
+        return true;
+    }
+    add_tap(T + 1);
+    if constexpr (T + 2 < RUN) {
+        return add_pairs_of_taps<T + 2>(taps, add_tap);
+    } else {
+        return false;
+    }
+}
+
 /* Adds weight `first` + t times sample r + t to sum r, for each t below `taps`. next(i) gives the samples in
  * turn, where i counts them modulo RUN. */
 template <typename Sum, typename WeightAt, typename Next>
@@ -35,20 +55,19 @@ __device__ __forceinline__ void slide(Sum (&sums)[RUN], int first, int taps, Wei
             sums[r] = multiply_add(weight, window[(t + r) % RUN], sums[r]);
         }
     };
-    /* Floats multiply so fast that a test for the last tap would slow them. So they first take RUN taps at a
-     * time, without that test. */
-    for (; sizeof(Sum) == sizeof(float) && taps > RUN; first += RUN, taps -= RUN) {
-#pragma unroll
-        for (int t = 0; t < RUN; t++) {
-            add_tap(t);
-        }
-    }
     for (;; first += RUN, taps -= RUN) {
-#pragma unroll
-        for (int t = 0; t < RUN; t++) {
-            add_tap(t);
-            if (taps == t + 1) {
+        /* Floats multiply so fast that a test after every tap would slow them. */
+        if constexpr (sizeof(Sum) == sizeof(float)) {
+            if (add_pairs_of_taps<0>(taps, add_tap)) {
                 return;
+            }
+        } else {
+#pragma unroll
+            for (int t = 0; t < RUN; t++) {
+                add_tap(t);
+                if (taps == t + 1) {
+                    return;
+                }
             }
         }
     }

@@ -32,9 +32,15 @@ struct StagedRows {
     int x, rows;
 };
 
-/* A word that has `value` in each of its U8 or U16 samples. */
+template <int VALUE>
+struct Constant {
+    static constexpr int value = VALUE;
+};
+
+/* A word that has `value` in each of its 8- or 16-bit samples, as they are staged. */
 inline unsigned in_each_sample(SampleType type, double value) {
-    return (unsigned)value * (type == IMGCONV_U8 ? 0x01010101 : 0x00010001);
+    return (unsigned)(value - (double)sample_traits(type).low) *
+           (type == IMGCONV_U8 ? 0x01010101 : 0x00010001);
 }
 
 __device__ inline int thread_index() {
@@ -64,27 +70,28 @@ __device__ inline unsigned shared_address(const void *pointer) {
                  "l"(from), "r"((int)is_wanted)                                                              \
                  : "memory")
 
-/* Copies COPY_BYTES bytes, 8 or 16, without passing through registers or branching where the card can. */
+template <int COUNT>
+struct alignas(COUNT * sizeof(unsigned)) Words {
+    unsigned word[COUNT];
+};
+
+/* Copies 4, 8 or 16 bytes, without passing through registers or branching where the card can. */
 template <int COPY_BYTES>
 __device__ __forceinline__ void copy_async(uint8_t *to, const uint8_t *from, bool is_wanted) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (COPY_BYTES == 16) {
         IMGCONV_COPY("cg", "16");
-    } else {
+    } else if constexpr (COPY_BYTES == 8) {
         IMGCONV_COPY("ca", "8");
+    } else {
+        IMGCONV_COPY("ca", "4");
     }
 #else
-#pragma unroll
-    for (int i = 0; is_wanted && i < COPY_BYTES / 8; i++) {
-        ((uint2 *)to)[i] = ((const uint2 *)from)[i];
+    if (is_wanted) {
+        *(Words<COPY_BYTES / 4> *)to = *(const Words<COPY_BYTES / 4> *)from;
     }
 #endif
 }
-
-template <int COUNT>
-struct alignas(COUNT * sizeof(unsigned)) Words {
-    unsigned word[COUNT];
-};
 
 __device__ inline void await_own_copies() {
 #if __CUDA_ARCH__ >= 800
@@ -95,6 +102,27 @@ __device__ inline void await_own_copies() {
 /* Waits until every thread's part of the tile has arrived. */
 __device__ inline void await_tile() {
     await_own_copies();
+    __syncthreads();
+}
+
+/* Waits for this thread's part of a tile, and converts it to the kernel's type of sample if need be. */
+template <typename Sample>
+__device__ __forceinline__ void await_own_samples(const Geometry &geometry, const StagedRows &staged) {
+    const Staging &staging = geometry.staging;
+    await_own_copies();
+    if (sizeof(Sample) > 1 && geometry.widener.converts) {
+        for_each_column<16>(staging, [&](int column, int first_row) {
+#pragma unroll 2
+            for (int row = first_row; row < staged.rows; row += staging.groups) {
+                geometry.widener.convert<Sample>(*(uint4 *)(staged.data + row * staging.pitch + column));
+            }
+        });
+    }
+}
+
+template <typename Sample>
+__device__ __forceinline__ void await_tile(const Geometry &geometry, const StagedRows &staged) {
+    await_own_samples<Sample>(geometry, staged);
     __syncthreads();
 }
 
@@ -153,9 +181,9 @@ __device__ inline void leave_undone(const Geometry &geometry, const Tile &tile, 
 }
 
 /* Waits as await_tile does. Returns whether the launch looks for holes and has found one. */
-template <int COPY_BYTES>
+template <int COPY_BYTES, typename Sample = uint8_t>
 __device__ __forceinline__ bool await_hole(const Geometry &geometry, const StagedRows &staged) {
-    await_own_copies();
+    await_own_samples<Sample>(geometry, staged);
     if (geometry.repair.looks_for_holes) {
         return __syncthreads_or(copied_hole<COPY_BYTES>(geometry, staged)) != 0;
     }
@@ -194,15 +222,20 @@ __device__ __forceinline__ void copy_column(const Geometry &geometry, uint8_t *t
 }
 
 /* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of COPY_BYTES) and row y of the
- * tile's image; await_tile ends it. Columns that no window reaches are left as they were. */
-template <int COPY_BYTES>
+ * tile's image; await_tile ends it. Columns that no window reaches are left as they were. Samples that will
+ * be widened to Sample fill only the start of each COPY_BYTES. */
+template <int COPY_BYTES, typename Sample = uint8_t>
 __device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile &tile, uint8_t *shared, int x,
                                            int y, int rows) {
     const Staging &staging = geometry.staging;
+    const int shift = (Sample)0.5 != 0 ? geometry.widener.shift : 0;
+    const auto with_size = [&](auto copy) {
+        shift == 0 ? copy(Constant<COPY_BYTES>()) : shift == 1 ? copy(Constant<8>()) : copy(Constant<4>());
+    };
     const bool rows_are_inside =
         y >= geometry.in.first && y + (rows - 1) * geometry.dilation < geometry.in_height;
     for_each_column<COPY_BYTES>(staging, [&](int column, int first_row) {
-        const uint8_t *from = geometry.in.data + x + column;
+        const uint8_t *from = geometry.in.data + ((x + column) >> shift);
         auto stride = (unsigned)geometry.in.stride;
         if ((unsigned)(x + column) >= (unsigned)staging.whole_end) {
             if (x + column >= staging.reach_end) {
@@ -211,21 +244,26 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile 
 #if __CUDA_ARCH__ >= 900
             cudaGridDependencySynchronize(); /* the kernel that fills the margins may still be running */
 #endif
-            from = staging.margins + staging.margin_bytes + x + column -
-                   (x + column < 0 ? 0 : staging.whole_end);
-            stride = staging.margin_stride;
+            from = staging.margins +
+                   ((staging.margin_bytes + x + column - (x + column < 0 ? 0 : staging.whole_end)) >> shift);
+            stride = staging.margin_stride >> shift;
         }
         uint8_t *to = shared + first_row * staging.pitch + column;
         if (rows_are_inside) {
             const unsigned index = tile.above + y - geometry.in.first + first_row * geometry.dilation;
-            copy_column<COPY_BYTES>(geometry, to, from + (size_t)index * stride, stride, rows - first_row);
+            with_size([&](auto size) {
+                copy_column<size.value>(geometry, to, from + (size_t)index * stride, stride,
+                                        rows - first_row);
+            });
             return;
         }
 #pragma unroll 1
         for (int row = first_row; row < rows; row += staging.groups, to += staging.groups * staging.pitch) {
             const int index = source_index(geometry, geometry.in, y + row * geometry.dilation);
             if (index >= 0) {
-                copy_async<COPY_BYTES>(to, from + (size_t)(unsigned)(tile.above + index) * stride, true);
+                with_size([&](auto size) {
+                    copy_async<size.value>(to, from + (size_t)(unsigned)(tile.above + index) * stride, true);
+                });
             } else {
                 ((uint2 *)to)[0] = ((uint2 *)to)[COPY_BYTES / 8 - 1] = {0, 0};
             }
@@ -279,7 +317,7 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
  * at a time, and one buffer fills while the other is read. across(staged rows, slot) sums them into one of
  * the `slots` of a ring. Once the ring is full, down(oldest slot, first row) makes `step_rows` rows of the
  * tile. A launch that looks for holes stops at the first one. */
-template <typename Across, typename Down>
+template <typename Sample = uint8_t, typename Across, typename Down>
 __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &tile, int step_rows,
                                           int slots, int x, uint8_t *buffers, Across across, Down down) {
     const int steps = CEIL_DIV(tile.rows, step_rows) + slots - 1,
@@ -288,14 +326,14 @@ __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &
         const StagedRows staged = {
             buffers + (next + 1) % 2 * buffer_bytes, x,
             next > 0 ? min(tile.rows + geometry.height - 1 - (next - 1) * step_rows, step_rows) : 0};
-        if (await_hole<16>(geometry, staged)) {
+        if (await_hole<16, Sample>(geometry, staged)) {
             leave_undone(geometry, tile, max(next - slots, 0) * step_rows);
             return;
         }
         const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
         if (next_rows > 0) {
-            stage_tile<16>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
-                           tile.y + next * step_rows * geometry.dilation, next_rows);
+            stage_tile<16, Sample>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
+                                   tile.y + next * step_rows * geometry.dilation, next_rows);
         }
         if (next > 0) {
             across(staged, slot);

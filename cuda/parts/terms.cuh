@@ -28,7 +28,6 @@ inline int ring_count(const Task &task) {
  */
 inline Geometry make_fused_geometry(const Task &task, SampleType staged) {
     Pass across = task.convolution->across, down = task.convolution->down;
-    across.in.type = staged;
     if (task.ending == END_SUM) {
         const Window &window = task.stage->window;
         across.width = window.width;
@@ -36,7 +35,18 @@ inline Geometry make_fused_geometry(const Task &task, SampleType staged) {
         down.height = window.height;
         down.top = window.top;
     }
-    return make_geometry(across, down);
+    return make_geometry(task, across, down, staged);
+}
+
+/* Whether flipped samples raise every result of a pass across by one amount, which its rounding leaves whole.
+ */
+inline bool flips_evenly(const Pass &across) {
+    return across.in.type != IMGCONV_I16 ||
+           (across.sample_bound == FLIP && flipped_excess(across) % across.finish.divisor == 0);
+}
+
+inline const ImageFormat &output_of(const Task &task) {
+    return task.is_whole_stage ? task.stage->out : task.pass->out;
 }
 
 /* One pass of one term, as it lies in that window. */

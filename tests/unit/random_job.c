@@ -381,38 +381,51 @@ void random_job_create(RandomJob *job, uint64_t seed) {
     complete_job(job, &state);
 }
 
-void random_job_create_everyday(RandomJob *job, int index) {
-#define AS(result) .as_data = true, .has_type = true, .type = (result)
+bool random_job_create_everyday(RandomJob *job, int index) {
     static const struct {
         const char *kind;
         Modifiers modifiers;
         PlanOptions options;
-    } filters[EVERYDAY_FILTERS] = {
-        {.kind = "gaussian"},
-        {"gaussian", .options = {AS(IMGCONV_F64)}},
-        {"gaussian", .options = {.has_no_data = true}},
-        {"gaussian", .options = {AS(IMGCONV_F64), .has_no_data = true}},
-        {"gaussian", {.has_border = true, .border = BORDER_IGNORE}, {AS(IMGCONV_I32)}},
-        {"gaussian", .modifiers = {.has_derivative = true, .orders = {1, 0}}},
-        {"gaussian", {.has_derivative = true, .orders = {1, 0}}, {AS(IMGCONV_F64)}},
-        {.kind = "unsharp"},
-        {.kind = "log"},
-        {"log", .options = {AS(IMGCONV_F64)}},
-        {.kind = "kernel"}};
-#undef AS
+        bool is_wide; /* enough for running sums, which then need a taller image */
+    } filters[EVERYDAY_FILTERS] = {{.kind = "gaussian"},
+                                   {"gaussian", .options = {.has_no_data = true}},
+                                   {"gaussian", .modifiers = {.has_border = true, .border = BORDER_IGNORE}},
+                                   {"gaussian", .modifiers = {.has_derivative = true, .orders = {1, 0}}},
+                                   {"gaussian", .is_wide = true},
+                                   {.kind = "blur"},
+                                   {"blur", .options = {.has_no_data = true}},
+                                   {.kind = "unsharp"},
+                                   {.kind = "log"},
+                                   {.kind = "highpass"},
+                                   {.kind = "sobel"},
+                                   {.kind = "kernel"}};
     static char name[] = "an everyday filter";
-    static const SampleType types[] = {IMGCONV_U8, IMGCONV_U16, IMGCONV_F32, IMGCONV_F64};
     static const int channel_counts[] = {1, 3, 4};
     static const double sigmas[] = {1, 2, 2.6};
-    const int which = index / 36;
-    const ImageFormat format = {70, 40, channel_counts[index / 4 % 3], types[index % 4],
-                                .maxval = sample_white(types[index % 4])};
+    /* The first nine variants are the three channel counts in three sizes. The others each ask for a type. */
+    const int which = index % EVERYDAY_FILTERS, variant = index / EVERYDAY_FILTERS / EVERYDAY_TYPES;
+    const SampleType type = (SampleType)(index / EVERYDAY_FILTERS % EVERYDAY_TYPES);
+    const bool is_wide = filters[which].is_wide;
+    const ImageFormat format = {is_wide ? 8 : 70, is_wide ? 250 : 40, channel_counts[variant % 3], type,
+                                .maxval = sample_white(type)};
     uint64_t state = (uint64_t)index + 1;
-    *job = (RandomJob){{{kind_named(filters[which].kind), name, .sigma = sigmas[index / 12 % 3], .amount = 1,
-                         .reach = BLUR_REACH, .modifiers = filters[which].modifiers}},
-                       1,
-                       filters[which].options,
-                       .magnitude = format.maxval};
+    *job =
+        (RandomJob){{{kind_named(filters[which].kind), name, .sigma = is_wide ? 50 : sigmas[variant / 3 % 3],
+                      .amount = 1, .modifiers = filters[which].modifiers}},
+                    1,
+                    filters[which].options,
+                    .magnitude = format.maxval         ? format.maxval
+                                 : type == IMGCONV_I16 ? -INT16_MIN
+                                                       : INT32_MAX};
+    const bool is_box = job->filters->kind == kind_named("blur"),
+               is_sobel = job->filters->kind == kind_named("sobel");
+    job->filters->radius = is_box ? 1 + variant : is_sobel;
+    job->filters->reach = is_box || is_sobel ? 0 : BLUR_REACH;
+    job->options.as_data = job->options.has_type =
+        variant >= 9 || sample_summed_as(type) != type || type == IMGCONV_I16;
+    job->options.type = variant >= 9 ? (SampleType)(variant - 9) : type;
+    job->options.marks_floats_with_nan = type % 2;
+    job->options.no_data = type == IMGCONV_I16 && variant % 2 ? INT16_MIN : 0;
     if (job->filters->kind == kind_named("kernel")) {
         KernelData *bank = &job->filters->kernel;
         *bank = (KernelData){.width = 3,
@@ -428,7 +441,12 @@ void random_job_create_everyday(RandomJob *job, int index) {
     must(plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &setup_error)
              ? job
              : NULL);
+    if (!is_comparable(&job->plan)) {
+        random_job_free(job);
+        return false;
+    }
     complete_job(job, &state);
+    return true;
 }
 
 void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {

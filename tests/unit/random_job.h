@@ -25,10 +25,15 @@ void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat);
 /* A kernel on bytes whose sums are near or within the limit of 16 bits, with any type of result. */
 void random_job_create_small(RandomJob *job, uint64_t seed);
 
-/* Each of some everyday filters on four types, three channel counts and three sizes. Together they reach the
- * GPU kernels that chance seldom does. */
-enum { EVERYDAY_FILTERS = 11, EVERYDAY_JOBS = EVERYDAY_FILTERS * 36 };
-void random_job_create_everyday(RandomJob *job, int index);
+/* Each of some everyday filters from every type to every type, on a few channel counts and sizes. Together
+ * they reach the GPU kernels that chance seldom does. Returns false, and makes no job, where results could
+ * not be compared. */
+enum {
+    EVERYDAY_FILTERS = 12,
+    EVERYDAY_TYPES = 9,
+    EVERYDAY_JOBS = EVERYDAY_FILTERS * EVERYDAY_TYPES * (EVERYDAY_TYPES + 9)
+};
+bool random_job_create_everyday(RandomJob *job, int index);
 
 void random_job_free(RandomJob *job);
 

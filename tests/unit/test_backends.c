@@ -173,7 +173,9 @@ static void run_everyday_jobs(void) {
     for (int index = 0; index < EVERYDAY_JOBS; index++) {
         RandomJob job;
         Guarded expected = {0};
-        random_job_create_everyday(&job, index);
+        if (!random_job_create_everyday(&job, index)) {
+            continue;
+        }
         for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
             if (subject->options.backend->engine->on_gpu) {
                 run_subject(subject, &job, &expected, (uint64_t)index);

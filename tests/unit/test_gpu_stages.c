@@ -84,6 +84,29 @@ static const Case cases[] = {
     /* The zeros beyond this border are valid, even where 0 is the mark. */
     {"tensor_short", "mask", IMGCONV_U8, 3, {"blur", "3", "nodata", "0", "border", "zero"}},
     {"tensor_split", "mask", IMGCONV_U8, 1, {"blur", "20", "nodata", "255", "border", "zero"}},
+    /* These convert their samples as they load or store them. */
+    {"tensor_rows", "rows", IMGCONV_U8, 3, {"kernel", "sobel-x", "type", "i16"}},
+    {"tensor_rows", "rows", IMGCONV_I16, 1, {"kernel", heavy_kernel, "normalize", NULL, "type", "i16"}},
+    {"tensor_split", "fused", IMGCONV_U8, 3, {"gaussian", "2", "type", "u16"}},
+    {"tensor_split", "sum", IMGCONV_U8, 1, {"highpass", "3", "type", "i16"}},
+    {"tensor_deep", "24-bit", IMGCONV_I16, 1, {"gaussian", "10", "type", "i16"}},
+    {"tensor_deep", "24-bit", IMGCONV_U16, 3, {"gaussian", "2", "divisor", "200", "type", "u8"}},
+    {"tensor_deep", "sum", IMGCONV_I16, 3, {"highpass", "2", "type", "i16"}},
+    {"tensor_deep", "mask", IMGCONV_I16, 1, {"gaussian", "2", "nodata", "-32768", "type", "i16"}},
+    {"tensor_deep", "mask", IMGCONV_U16, 1, {"gaussian", "2", "nodata", "255", "type", "u8"}},
+    {"tensor_split", "mask", IMGCONV_U8, 3, {"gaussian", "2", "nodata", "255", "type", "i16"}},
+    {"shared_separable", "exact", IMGCONV_I32, 3, {"blur", "9", "type", "i32"}},
+    {"shared_separable", "sum", IMGCONV_U16, 3, {"log", "2", "type", "f32"}},
+    {"shared_box", "running", IMGCONV_I16, 3, {"blur", "90", "type", "f32"}},
+    {"shared_spline", "spline", IMGCONV_I16, 1, {"gaussian", "60", "type", "i16"}},
+    {"shared_gradient", "gradients", IMGCONV_I16, 1, {"sobel", NULL, "type", "f32"}},
+    {"shared_gradient", "gradients", IMGCONV_I32, 1, {"sobel", NULL, "type", "i32"}},
+    {"shared_tile", "tiles", IMGCONV_I16, 3, {"kernel", "sharpen11", "type", "i16"}},
+    {"shared_tile", "tiles", IMGCONV_F16, 3, {"kernel", tall_kernel, "normalize", NULL, "type", "f32"}},
+    {"shared_separable", "unsharp", IMGCONV_I16, 3, {"unsharp", "2", "type", "u8"}},
+    {"shared_separable", "unsharp", IMGCONV_U8, 3, {"unsharp", "2", "type", "f32"}},
+    {"shared_separable", "sum", IMGCONV_I32, 1, {"highpass", "2", "type", "f64"}},
+    {"shared_separable", "mask", IMGCONV_I16, 1, {"gaussian", "2", "nodata", "-32768", "type", "f32"}},
     {"shared_spline", "spline", IMGCONV_U8, 3, {"gaussian", "50"}},
     {"shared_spline", "spline", IMGCONV_U16, 1, {"gaussian", "130"}},
     {"shared_spline", "spline", IMGCONV_U8, 4, {"gaussian", "130"}}, /* with a lag above 1 */
@@ -103,7 +126,8 @@ static size_t sample_count(const imgconv_image *image) {
     return (size_t)image->width * (size_t)image->height * (size_t)image->channels;
 }
 
-/* Noise, with a white patch, a smooth one and a black or clear one. The far corner has no black or white. */
+/* Noise, with a white patch, a smooth one and a black or clear one. The far corner has no black or white.
+ * Signed samples go from -32768 to 32767. */
 static imgconv_image patchwork(const Case *test, int width, int height) {
     const int white = sample_white(test->type);
     imgconv_image image = {NULL, 0, width, height, test->channels, test->type, white, test->channels == 4, 0};
@@ -122,7 +146,8 @@ static imgconv_image patchwork(const Case *test, int width, int height) {
         if (sample_is_float(test->type)) {
             store_real(image.pixels, test->type, i, level);
         } else {
-            store_whole(image.pixels, test->type, i, llround(level * white));
+            store_whole(image.pixels, test->type, i,
+                        white ? llround(level * white) : llround(level * UINT16_MAX) + INT16_MIN);
         }
     }
     return image;
@@ -136,8 +161,9 @@ static imgconv_image filter(const Case *test, const char *border, const char *ba
         border = border && strcmp(test->settings[i], "border") != 0 ? border : NULL;
     }
     CHECK(!border || imgconv_set(job, "border", border, NULL) == IMGCONV_OK);
-    imgconv_image out = *in;
-    out.pixels = must(allocate_zeroed(sample_count(in), sample_size(in->type), &setup_error));
+    imgconv_image out;
+    CHECK(imgconv_result_shape(job, in, &out, NULL) == IMGCONV_OK);
+    out.pixels = must(allocate_zeroed(sample_count(in), sample_size(out.type), &setup_error));
     if (!CHECK(!imgconv_set(job, "backend", backend, NULL) && !imgconv_set(job, "no-fallback", NULL, NULL) &&
                !imgconv_filter_buffer(job, in, &out, report, &setup_error))) {
         printf("%s\n", setup_error.message);
@@ -146,11 +172,11 @@ static imgconv_image filter(const Case *test, const char *border, const char *ba
     return out;
 }
 
-static bool agree(const imgconv_image *got, const imgconv_image *expected) {
-    const double tolerance = sample_is_float(got->type) ? 4e-5 : 0;
+static bool agree(const imgconv_image *in, const imgconv_image *got, const imgconv_image *expected) {
+    const double tolerance = sample_is_float(got->type) ? 4e-5 * (in->maxval ? in->maxval : INT16_MAX) : 0;
     for (size_t i = 0; i < sample_count(got); i++) {
-        if (!(fabs(load_real(got->pixels, got->type, i) - load_real(expected->pixels, got->type, i)) <=
-              tolerance)) {
+        const double a = load_real(got->pixels, got->type, i), b = load_real(expected->pixels, got->type, i);
+        if (!(fabs(a - b) <= tolerance || (isnan(a) && isnan(b)))) {
             return false;
         }
     }
@@ -166,7 +192,7 @@ static void run_case(const Case *test) {
         imgconv_report report = {0};
         const imgconv_image expected = filter(test, borders[i], "cpu", &in, NULL),
                             got = filter(test, borders[i], "gpu", &in, &report);
-        if (!CHECK(strstr(report.algorithm, test->described_as) && agree(&got, &expected))) {
+        if (!CHECK(strstr(report.algorithm, test->described_as) && agree(&in, &got, &expected))) {
             printf("%s %.20s with border %s, by %s\n", test->settings[0],
                    test->settings[1] ? test->settings[1] : "", borders[i], report.algorithm);
         }
