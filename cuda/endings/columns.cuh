@@ -13,8 +13,8 @@ struct Column {
     const uint8_t *source; /* the input under that */
     size_t out_stride, source_stride;
     typename Math::Sum sums[RUN];
-    Widened<Sample> sources[RUN] =
-        {}; /* the input under the outputs, after load_sources and convert_sources */
+    /* The input under the outputs, after load_sources and convert_sources. */
+    Widened<Sample> sources[RUN] = {};
 
     /* The column begins at the tile's row `row`. */
     __device__ __forceinline__ Column(const RingArguments &arguments, const Tile &tile, int sample, int row)

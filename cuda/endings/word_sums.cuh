@@ -35,7 +35,7 @@ struct WordSums {
         }
     }
 
-    /* Gives sample i of some words, without a sign. */
+    /* Gives sample i, without a sign, from the word that holds it. */
     static __device__ __forceinline__ unsigned sample_of(unsigned word, int i) {
         return __byte_perm(word, 0, PER_WORD == 4 ? 0x4440 + i % 4 : 0x4410 + i % 2 * 0x22);
     }

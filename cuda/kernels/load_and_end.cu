@@ -1,5 +1,5 @@
 /* Loads and endings in kernels of their own. They run the definitions, with the types of the common cases
- * fixed at compile time. */
+ * fixed at compile time. A mere change of type has a kernel that ends in store_sums. */
 #include "endings/unpremultiply.cuh"
 #include "parts/finish.cuh"
 
@@ -58,7 +58,7 @@ struct TypeChange {
     Rows in, out;
 };
 
-/* A rounded value may have to be kept off the mark. change_type can do that for integers only. */
+/* change_type also moves holes to their new mark, if that is an integer or NaN and no channel is alpha. */
 bool suits_change_type(Conversion conversion) {
     const ImageFormat &to = conversion.to;
     conversion.missing.is_marked &=

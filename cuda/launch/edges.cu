@@ -134,6 +134,7 @@ __global__ __launch_bounds__(THREADS) void sum_edges(const GRID_CONSTANT Argumen
         Ending ending = arguments.ending;
         ending.kind = END_AVERAGE;
         ending.terms = ending.mask.count = 1;
+        ending.mask.counting = counts_valid ? COUNTS_VALID : COUNTS_MISSING;
         ending.sum_type = ending.mask.type = type_of<Weight>();
         const EndingRows rows = {row_at(&in, y, image.height) + x * size,
                                  {(const uint8_t *)&sums[0], (const uint8_t *)&sums[1]},

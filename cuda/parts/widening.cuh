@@ -79,6 +79,7 @@ struct Widener {
         }
     }
 
+    /* These three convert the bits of one stored sample. They are called only if `converts` is set. */
     __device__ __forceinline__ int value(int bits) const {
         return (int16_t)bits;
     }
