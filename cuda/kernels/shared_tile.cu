@@ -166,7 +166,7 @@ double cost(const Task &task) {
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     const size_t size = sample_size(staged_type(launch, pass));
-    if (pass.real) {
+    if (!pass.whole) {
         return sums_in_floats(launch)   ? prepare_as<float, float, float>(launch, "f32", error)
                : size == sizeof(double) ? prepare_as<double, double, double>(launch, "f64", error)
                                         : prepare_as<float, double, double>(launch, "f64", error);
