@@ -11,6 +11,7 @@ extern "C" {
 struct GpuStage {
     Stage folded; /* takes the place of a box far larger than the image; it owns its weights */
     bool whole;   /* the first launch does the stage with its load and ending */
+    GpuAccess reads, writes;
     struct {
         int count;
         Launch launches[2];
@@ -278,6 +279,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
     const bool folds = is_box_beyond_image(*stage),
                is_ready = !folds || fold_box(*stage, prepared->folded, error);
     stage = folds ? &prepared->folded : stage;
+    const bool ends_plainly = stage->ending.kind == END_PLAIN && !stage->ending.keep_alpha,
+               is_plain = ends_plainly && stage->load.kind == LOAD_PLAIN;
     const Task task = {device,
                        stage,
                        nullptr,
@@ -286,7 +289,9 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                        END_PLAIN,
                        options->block,
                        MAX(options->queued_images, 1),
-                       options->queued_images > 0};
+                       options->queued_images > 0,
+                       is_plain ? options->in_strides : nullptr,
+                       ends_plainly ? options->out_strides : nullptr};
     Candidate chosen[MOST_CONVOLUTIONS];
     choice->declined = is_ready && !choose(task, *options, chosen, error);
     if (!is_ready || choice->declined) {
@@ -315,6 +320,9 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
     prepared->whole = chosen[0].is_whole_stage || prepared->convolutions[0].launches[0].keeps_alpha;
+    const auto &[count, launches] = prepared->convolutions[0];
+    prepared->reads = prepared->whole || is_plain ? launches[0].reads : GPU_ALIGNED_ROWS;
+    prepared->writes = prepared->whole || ends_plainly ? launches[count - 1].writes : GPU_ALIGNED_ROWS;
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
@@ -323,6 +331,10 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
 
 bool gpu_takes_whole_stage(const GpuStage *prepared) {
     return prepared->whole;
+}
+
+GpuAccess gpu_access(const GpuStage *prepared, bool of_output) {
+    return !prepared ? GPU_ALIGNED_ROWS : of_output ? prepared->writes : prepared->reads;
 }
 
 void gpu_release(GpuStage *prepared) {

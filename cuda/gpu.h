@@ -69,6 +69,8 @@ typedef struct {
     const char *algorithm; /* to take wherever it accepts; or NULL */
     int block;             /* the side of a thread block */
     int queued_images;     /* in each launch on the caller's stream; 0 for a stream of our own */
+    /* The strides of the caller's images, if every run has those as the stage's input or output; or NULL. */
+    const Strides *in_strides, *out_strides;
 } GpuOptions;
 
 /* Start from {0}. */
@@ -93,6 +95,13 @@ void gpu_release(GpuStage *prepared);
 
 /* Whether gpu_convolve with index 0 does all of the stage, from its input to its output. */
 bool gpu_takes_whole_stage(const GpuStage *prepared);
+
+/* How samples may lie for a stage's kernels. Rows are interleaved and less than 2 GB apart. They start on
+ * multiples of 16 bytes, of 4, or of a sample. GPU_ANY_STRIDES stands for the strides in GpuOptions. */
+typedef enum { GPU_ALIGNED_ROWS, GPU_WORD_ROWS, GPU_ANY_ROWS, GPU_ANY_STRIDES } GpuAccess;
+
+/* `prepared` is NULL for a stage that only converts samples. */
+GpuAccess gpu_access(const GpuStage *prepared, bool of_output);
 
 /* ---- Streams ---- */
 
@@ -124,9 +133,8 @@ void gpu_set_stack(GpuStream *stream, GpuStack stack);
 /* Gives `rows`, whose count is set, device memory and a stride. */
 bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error);
 
-/* Kernels need rows that start on 16-byte boundaries, less than 2 GB apart. */
 static inline bool gpu_rows_aligned(const Rows *rows) {
-    return ((uintptr_t)rows->data | rows->stride) % 16 == 0 && rows->stride <= INT32_MAX;
+    return ((uintptr_t)rows->data | rows->stride) % 16 == 0;
 }
 
 /* Copies `count` rows between any two memories. */

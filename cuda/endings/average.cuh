@@ -58,9 +58,9 @@ struct AverageWords : WordEnding {
     __device__ __forceinline__ void make_mask(const Geometry &geometry, const StagedRows &staged,
                                               uint8_t *mask) const {
         const unsigned cleared = CONVERTS && sizeof(Sample) == 2 ? zero : 0;
-        const int per_row = geometry.staging.pitch / 16, threads = (int)(blockDim.x * blockDim.y);
+        const int per_row = geometry.staging.pitch / 16;
 #pragma unroll 2
-        for (int i = thread_index(); i < staged.rows * per_row; i += threads) {
+        for (int i = thread_index(); i < staged.rows * per_row; i += block_threads()) {
             Words<4> samples = ((const Words<4> *)staged.data)[i], weights;
 #pragma unroll
             for (int w = 0; w < 4; w++) {

@@ -159,8 +159,10 @@ bool describe(const Session &session, const Pass &pass, const Arguments &argumen
 }
 
 /* Takes cuDNN's first choice among the algorithms that only multiply and add. FFT and Winograd are not exact.
- */
-bool pick_algorithm(const Session &session, cudnnConvolutionFwdAlgoPerf_t &chosen, Error *error) {
+ * For images of one channel cuDNN ranks GEMM low, but runs a direct kernel under that name, which is up to
+ * eight times faster than its first choice. */
+bool pick_algorithm(const Session &session, const Pass &pass, cudnnConvolutionFwdAlgoPerf_t &chosen,
+                    Error *error) {
     cudnnConvolutionFwdAlgoPerf_t ranked[2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT];
     int count = 0;
     if (!cudnn_ok(api.cudnnGetConvolutionForwardAlgorithm_v7(session.handle, session.input, session.filter,
@@ -169,14 +171,16 @@ bool pick_algorithm(const Session &session, cudnnConvolutionFwdAlgoPerf_t &chose
                   error)) {
         return false;
     }
-    for (int i = 0; i < count; i++) {
-        chosen = ranked[i];
-        if (chosen.status == CUDNN_STATUS_SUCCESS && chosen.algo <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT &&
-            chosen.memory <= LARGEST_WORKSPACE) {
-            return true;
+    bool found = false;
+    for (const auto *each = ranked; each < ranked + count; each++) {
+        if (each->status == CUDNN_STATUS_SUCCESS && each->algo <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT &&
+            each->memory <= LARGEST_WORKSPACE &&
+            (!found || (!pass.bank && each->algo == CUDNN_CONVOLUTION_FWD_ALGO_GEMM))) {
+            chosen = *each;
+            found = true;
         }
     }
-    return FAIL_UNAVAILABLE(error, "cuDNN offers no exact algorithm for this job");
+    return found || FAIL_UNAVAILABLE(error, "cuDNN offers no exact algorithm for this job");
 }
 
 bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
@@ -191,8 +195,14 @@ bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Ro
     }
     const size_t size = sample_size(arguments.math_type);
     Session *session = open_session(stream, error);
-    cudnnConvolutionFwdAlgoPerf_t chosen;
-    if (!session || !describe(*session, pass, arguments, error) || !pick_algorithm(*session, chosen, error)) {
+    const auto mark = [&](int i) {
+        return cuda_ok(cudaEventRecord(session->events[i], stream->handle), "record an event", error);
+    };
+    /* The first event comes this early so that the host's search for an algorithm is no part of the filter's
+     * time. */
+    cudnnConvolutionFwdAlgoPerf_t chosen = {};
+    if (!session || !mark(0) || !describe(*session, pass, arguments, error) ||
+        !pick_algorithm(*session, pass, chosen, error)) {
         return false;
     }
     arguments.padded.data = stream_memory(stream, SLOT_WORK_A, arguments.padded.count() * size, error);
@@ -209,12 +219,8 @@ bool run_cudnn(const Launch &launch, GpuStream *stream, const Rows &in, const Ro
     const float singles[] = {0, 1};
     const double doubles[] = {0, 1};
     const auto *zero = size == sizeof(float) ? (const uint8_t *)singles : (const uint8_t *)doubles;
-    const auto mark = [&](int i) {
-        return cuda_ok(cudaEventRecord(session->events[i], stream->handle), "record an event", error);
-    };
     float before = 0, after = 0;
     const bool done =
-        mark(0) &&
         queue_kernel(stream, pad_into_planes, CEIL_DIV(arguments.padded.count(), THREADS), THREADS, 0,
                      &arguments, error) &&
         mark(1) &&

@@ -7,6 +7,7 @@
 
 #include "endings/columns.cuh"
 #include "launch/repair.cuh"
+#include "parts/unaligned.cuh"
 
 namespace {
 
@@ -118,6 +119,10 @@ template <typename Math, EndingKind ENDING>
 constexpr int RESIDENT_BLOCKS = 3 - (sizeof(typename Math::Weight) == sizeof(double)) -
                                 (SUMS_APART<Math, ENDING> || ENDING == END_AVERAGE);
 
+/* Only floats are taken from unaligned rows. Smaller samples go to the tensor cores, if the card has any. */
+template <typename Math, LoadKind LOAD>
+constexpr bool TAKES_ANY_ROWS = sizeof(typename Math::Sample) >= 4 && LOAD == LOAD_PLAIN;
+
 template <typename Math, LoadKind LOAD, EndingKind ENDING>
 __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) void shared_separable(
     const GRID_CONSTANT RingArguments arguments) {
@@ -174,22 +179,23 @@ __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) vo
         end_column<LOAD, ENDING>(arguments, column);
     };
     for_own_tiles<LOAD == LOAD_CLEAR_HOLES>(geometry, [&](const Tile &tile) {
-        walk_down<typename Math::Sample>(geometry, tile, STEP_ROWS, arguments.slots,
-                                         tile.x - geometry.left_bytes - arguments.skip, shared, across,
-                                         [&](int oldest, int first_row) { down(tile, oldest, first_row); });
+        walk_down<typename Math::Sample, TAKES_ANY_ROWS<Math, LOAD>>(
+            geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
+            across, [&](int oldest, int first_row) { down(tile, oldest, first_row); });
     });
 }
 
 struct Variant {
     const void *kernel; /* nullptr for a task that none is made for */
     size_t weight_bytes, between_bytes;
+    bool takes_any_rows;
 };
 
 template <typename Math, EndingKind ENDING,
           LoadKind LOAD = ENDING == END_AVERAGE ? LOAD_CLEAR_HOLES : LOAD_PLAIN>
 Variant use() {
     return {(const void *)shared_separable<Math, LOAD, ENDING>, sizeof(typename Math::Weight),
-            sizeof(typename Math::Between)};
+            sizeof(typename Math::Between), TAKES_ANY_ROWS<Math, LOAD>};
 }
 
 /* Flipped samples make the sums up to twice as large. */
@@ -300,7 +306,9 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
         return {};
     }
     variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry, staged);
-    const int warps = MOST_WARPS / arguments.tap_samples * arguments.tap_samples;
+    const int warps =
+        MIN(MOST_WARPS / arguments.tap_samples, CEIL_DIV(geometry.out_samples, RUN * arguments.tap_samples)) *
+        arguments.tap_samples;
     geometry.tile_bytes = warps * RUN * (int)sample_size(staged);
     arguments.skip = -geometry.left_bytes & 15;
     arguments.slots = CEIL_DIV(STEP_ROWS + geometry.height - 1, STEP_ROWS);
@@ -382,7 +390,8 @@ bool prepare(Launch &launch, Error *error) {
     }
     snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s%s sums",
              name_of_ending(launch.ending), convolution.across.whole ? "exact " : "", sample_type_name(type));
-    return launch_use_kernel(launch, shape, error);
+    return launch_use_kernel(launch, shape, error) &&
+           (!variant.takes_any_rows || launch_take_any_rows(launch, STEP_ROWS, 0, error));
 }
 
 } // namespace

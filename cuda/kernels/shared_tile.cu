@@ -4,6 +4,7 @@
 
 #include "parts/arithmetic.cuh"
 #include "parts/pieces.cuh"
+#include "parts/unaligned.cuh"
 
 namespace {
 
@@ -69,7 +70,8 @@ __launch_bounds__(MAX_BLOCK_THREADS) void shared_tile(const GRID_CONSTANT Argume
             if (a || b) {
                 __syncthreads();
             }
-            stage_tile<16, Staged>(geometry, tile, shared, chunk.x, chunk.y, chunk.rows);
+            stage_tile<16, Staged, std::is_floating_point_v<Staged>>(geometry, tile, shared, chunk.x, chunk.y,
+                                                                     chunk.rows);
             await_tile<Staged>(geometry, {shared, chunk.x, chunk.rows});
             for (int top = 0; top < chunk.height && row < tile.rows; top += PIECE_ROWS) {
                 with_piece_height(chunk.height - top, [&](auto height) {
@@ -128,7 +130,9 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
     snprintf(launch.name, sizeof launch.name, "shared tiles, %s sums", sums);
     return arguments.weights.place(launch, count, fill, error) &&
            launch_use_tiles(launch, (const void *)shared_tile<Math, Staged>, arguments.layout,
-                            shared_bytes(arguments.layout), error);
+                            shared_bytes(arguments.layout), error) &&
+           (!std::is_floating_point_v<Staged> ||
+            launch_take_any_rows(launch, arguments.geometry.tile_rows + CHUNK_ROWS, 0, error));
 }
 
 bool sums_in_floats(const Task &task) {

@@ -12,6 +12,7 @@
  * For RGBA, the strips and the blocks are the four channels of the same pixels, and a lane gets pixels 2t and
  * 2t + 1 whole. */
 #include "parts/deep_passes.cuh"
+#include "parts/unaligned.cuh"
 
 namespace {
 
@@ -31,7 +32,7 @@ constexpr int LEVELS = UINT8_MAX + 1;
 
 struct Layout : DeepLayout {
     DeepTerm terms[MOST_TERMS]; /* one for each ring */
-    int rings;
+    int rings, warps;
     int margin;       /* the bytes by which a tile starts left of its outputs */
     int staged_pitch; /* the bytes of a staged row */
     int skip;         /* the bytes of a staged row before the first that is decoded */
@@ -63,7 +64,8 @@ __device__ __forceinline__ void make_half(const WithEnding<Layout, End> &argumen
     }
     arguments.ending.apply(arguments.geometry, own);
     const Geometry &geometry = arguments.geometry;
-    const WordPlace in_samples = {place.x / 2, place.first, place.row_gap, place.rows};
+    WordPlace in_samples = place;
+    in_samples.x /= 2;
     if (End::CONVERTS && geometry.finisher.type == IMGCONV_U8) {
         store_results<1, 2, SIDE>(geometry, own.first, in_samples);
     } else if (End::LOAD == LOAD_PLAIN && geometry.finisher.type == IMGCONV_I16) {
@@ -136,7 +138,10 @@ __global__ __launch_bounds__(WARPS *WARP, End::LOAD == LOAD_CLEAR_HOLES ? 2 : 3)
                 for (int half = 0; half < 2; half++) {
                     const int own_x = x + half * (WARP_BYTES<End> / 2) + lane % 4 * (DECODES ? 4 : 8);
                     make_half(arguments, shared_address(ring) + half * STRIPS * BLOCK_BYTES, rings, oldest,
-                              fragment_place(geometry, tile, own_x, first_row + lane / 4));
+                              fragment_place(geometry, tile, own_x, first_row + lane / 4, !HAS_MASK));
+                }
+                if constexpr (!HAS_MASK) {
+                    write_parked(geometry, tile, first_row, SIDE);
                 }
             });
     });
@@ -210,7 +215,10 @@ struct DeepLoop {
         Geometry &geometry = layout.geometry =
             make_fused_geometry(task, LOADS_BYTES<End> ? IMGCONV_U8 : IMGCONV_U16);
         geometry_store_words(geometry, output_of(task));
-        geometry.tile_bytes = WARPS * WARP_BYTES<End>;
+        /* Decoding takes all the warps. */
+        geometry.tile_bytes = fit_tile_bytes(geometry, *task.pass, WARPS * WARP_BYTES<End>,
+                                             (WIDENING > 1 ? WARPS : 1) * WARP_BYTES<End>);
+        layout.warps = geometry.tile_bytes / WARP_BYTES<End>;
         const int summed_margin = ROUND_UP(summed.left_bytes, 16);
         layout.depths = CEIL_DIV(
             (summed_margin - summed.left_bytes + (summed.width - 1) * summed.tap_bytes) / COLUMN_BYTES + SIDE,
@@ -229,7 +237,7 @@ struct DeepLoop {
 
     static size_t shared_bytes(const Layout &layout) {
         return (size_t)SIDE * (2 * layout.staged_pitch + (HAS_THIRD_BUFFER<End> ? layout.pitch : 0)) +
-               (size_t)SLOT_BYTES * WARPS * layout.slots * layout.rings +
+               (size_t)SLOT_BYTES * layout.warps * layout.slots * layout.rings +
                (WIDENING > 1 ? LEVELS * sizeof(uint16_t) : 0);
     }
 
@@ -245,8 +253,9 @@ struct DeepLoop {
         const Layout layout = lay_out(task);
         const double per_ring = DEPTH_ACROSS * layout.depths + DEPTH_DOWN * down_depths(layout);
         return shared_bytes(layout) <= task.device->shared_memory_limit
-                   ? tiled_cost(task, FIXED + layout.rings * per_ring,
-                                {WARPS * STRIPS * SIDE, SIDE, layout.slots + 1})
+                   ? tiled_cost(
+                         task, FIXED + layout.rings * per_ring,
+                         {layout.warps * STRIPS * SIDE, SIDE, (layout.slots + 1) * WARPS / layout.warps})
                    : INFINITY;
     }
 
@@ -268,14 +277,16 @@ struct DeepLoop {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
         const int operands = arguments.depths + down_depths(arguments);
         const KernelShape shape = {(const void *)tensor_deep<End>,
-                                   dim3(WARP, WARPS),
+                                   dim3(WARP, arguments.warps),
                                    shared_bytes(arguments),
                                    arguments.staged_pitch,
                                    16,
                                    SIDE,
                                    arguments.slots};
         const auto fill = [&](uint8_t *table, int term) { fill_term(table, launch, term, arguments); };
-        if (!launch_use_planes(launch, "fused", LIMBS, operands, fill, shape, error)) {
+        /* Unaligned input is copied first. With steps this short, shifting it would take as long. */
+        if (!launch_use_planes(launch, "fused", LIMBS, operands, fill, shape, error) ||
+            (End::LOAD != LOAD_CLEAR_HOLES && !launch_take_any_rows(launch, 0, SIDE, error))) {
             return false;
         }
         for (int k = 0; k < arguments.rings; k++) {

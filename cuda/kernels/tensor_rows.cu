@@ -1,19 +1,20 @@
 /* gpu-tensor for any kernel on 8- and 16-bit samples.
  *
- * A row is a string of bytes. A is 16 overlapping windows of one row, each 32 bytes long and 16 after the
- * last. B is one kernel row, laid out as a banded matrix that turns a window into output bytes. Channels,
- * dilation and alignment only change B. Two products give each window's 16 outputs, so a warp covers 256
- * bytes:
+ * A row is a string of bytes. A is 8 overlapping windows of one row, each 32 bytes long and 16 after the
+ * last, and the same 8 of a lower row. B is one kernel row, laid out as a banded matrix that turns a window
+ * into output bytes. Channels, dilation and alignment only change B. Two products give each window's 16
+ * outputs, so a warp covers 128 bytes of two rows. In a narrower tile, its windows go on in further rows.
  *
- *     window         0              1            ..   8              9            ..
- *     output byte    0  4  8  12    16 20 24 28       128 ..  140    144 ..  156
- *     lane           0  1  2  3     4  5  6  7        0   ..  3      4   ..  7        (a word each)
+ *     window         0 and 8        1 and 9      ..   7 and 15
+ *     output byte    0  4  8  12    16 20 24 28       112 ..  124
+ *     lane           0  1  2  3     4  5  6  7        28  ..  31       (a word of each row)
  *
  * A warp keeps several output rows in registers, so that each window is loaded once for all of them. */
 #include <stdio.h>
 
 #include "parts/bytes.cuh"
 #include "parts/mma.cuh"
+#include "parts/unaligned.cuh"
 
 namespace {
 
@@ -30,8 +31,9 @@ struct Arguments {
     Geometry geometry;
     const uint4 *weights; /* [chunk][limb, top first][pair of halves][kernel row][lane] */
     int limbs, halves, operands_per_limb;
-    int margin;    /* the bytes by which a tile starts left of its outputs */
-    int tile_size; /* in bytes */
+    int margin;     /* the bytes by which a tile starts left of its outputs */
+    int width_bits; /* a tile is 1 << width_bits bytes wide */
+    int tile_size;  /* in bytes */
     bool two_byte_samples;
     int64_t start; /* of each sum; it makes up for flipped samples */
 };
@@ -68,12 +70,21 @@ __device__ __forceinline__ void add_products(Sums<ROWS> &sums, unsigned address,
     }
 }
 
+/* Where a thread's 2 * ROWS words lie in a tile, one below the other. */
+template <int ROWS>
+__device__ __forceinline__ int2 place_of(const Arguments &arguments, int thread) {
+    return {4 * thread & (arguments.geometry.tile_bytes - 1),
+            (4 * thread >> arguments.width_bits) * 2 * ROWS};
+}
+
 /* Adds one limb of a chunk of the kernel, whose tile is in shared memory. */
 template <Signed SIGNED, int ROWS>
-__device__ __forceinline__ void add_chunk(Sums<ROWS> &sums, const uint8_t *tile, int pitch,
+__device__ __forceinline__ void add_chunk(Sums<ROWS> &sums, const uint8_t *tile, const Arguments &arguments,
                                           WeightReader &weights, int height, int halves) {
     const unsigned lane = threadIdx.x, upper = lane / 16;
-    unsigned address = shared_address(tile) + threadIdx.y * ROWS * pitch + lane % 16 * WINDOW_OUTPUTS;
+    const int pitch = arguments.geometry.staging.pitch;
+    const int2 window = place_of<ROWS>(arguments, (int)(threadIdx.y * WARP + lane % 8 * 4));
+    unsigned address = shared_address(tile) + (window.y + lane / 8 % 2 * ROWS) * pitch + window.x;
 #pragma unroll 1
     for (int half = 1; half < halves; half += 2, address += MMA_DEPTH) {
         add_products<SIGNED, 1>(sums, address + upper * HALF_BYTES, pitch, weights, height);
@@ -91,23 +102,24 @@ __device__ __forceinline__ void filter_byte_tile(const Arguments &arguments, con
     const Geometry &geometry = arguments.geometry;
     weights.start_over(arguments.weights);
     Sums<BYTE_ROWS> sums = {};
-    add_chunk<SIGNED_B>(sums, staged, geometry.staging.pitch, weights, geometry.height, arguments.halves);
+    add_chunk<SIGNED_B>(sums, staged, arguments, weights, geometry.height, arguments.halves);
 #pragma unroll 1
     for (int limb = 1; limb < arguments.limbs; limb++) {
         make_room_for_limb(sums);
-        add_chunk<SIGNED_NONE>(sums, staged, geometry.staging.pitch, weights, geometry.height,
-                               arguments.halves);
+        add_chunk<SIGNED_NONE>(sums, staged, arguments, weights, geometry.height, arguments.halves);
     }
     apply_absolute(geometry.finisher, sums);
     int results[BYTE_ROWS * 8];
 #pragma unroll
     for (int i = 0; i < BYTE_ROWS * 8; i++) {
-        results[i] = divide_narrow(geometry.finisher, sums[i / 8][i / 2 % 2][i / 4 % 2 * 2 + i % 2]);
+        results[i] = divide_narrow(geometry.finisher,
+                                   sums[i / 4 % BYTE_ROWS][i / 2 % 2][i / 4 / BYTE_ROWS * 2 + i % 2]);
     }
-    const int row = (int)threadIdx.y * BYTE_ROWS;
-    const WordPlace place = {tile.x + 4 * (int)threadIdx.x, tile.first + row * geometry.dilation,
-                             geometry.dilation, tile.rows - row};
-    store_results<OUT_BYTES, BYTE_ROWS, TILE_BYTES / 2>(geometry, results, place);
+    const auto [x, row] = place_of<BYTE_ROWS>(arguments, thread_index());
+    const WordPlace place = {
+        tile.x + x, tile.first + row * geometry.dilation, geometry.dilation, tile.rows - row, true, row};
+    store_results<OUT_BYTES, 2 * BYTE_ROWS, 4>(geometry, results, place);
+    write_parked(geometry, tile, 0, TILE_ROWS);
 }
 
 /* For bytes with results of 8 or 16 bits, 32-bit sums, and a kernel of one chunk. Two tiles fill in turn. */
@@ -121,8 +133,8 @@ __global__ __launch_bounds__(TILE_ROWS / BYTE_ROWS * WARP,
     walk_tiles(
         geometry,
         [&](const Tile &tile) {
-            stage_tile<COPY_BYTES>(geometry, tile, shared + filling, tile.x - arguments.margin, tile.y,
-                                   tile.rows + geometry.height - 1);
+            stage_tile<COPY_BYTES, uint8_t, true>(geometry, tile, shared + filling, tile.x - arguments.margin,
+                                                  tile.y, tile.rows + geometry.height - 1);
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
         [&](const Tile &tile) {
@@ -140,7 +152,7 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
     if (tile.rows <= 0) {
         return;
     }
-    int64_t totals[2][4][WIDE_ROWS] = {}; /* [half of the tile][byte of the word][row] */
+    int64_t totals[2][4][WIDE_ROWS] = {}; /* [upper or lower rows][byte of the word][row] */
     WeightReader weights(arguments.weights);
     for (int a = 0; a < geometry.height; a += CHUNK_ROWS) {
         for (int half = 0; half < arguments.halves; half += CHUNK_HALVES) {
@@ -153,9 +165,9 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             for (int limb = 0; limb < arguments.limbs; limb++) {
                 Sums<WIDE_ROWS> sums = {};
                 if (limb == 0) {
-                    add_chunk<SIGNED_B>(sums, shared, geometry.staging.pitch, weights, height, halves);
+                    add_chunk<SIGNED_B>(sums, shared, arguments, weights, height, halves);
                 } else {
-                    add_chunk<SIGNED_NONE>(sums, shared, geometry.staging.pitch, weights, height, halves);
+                    add_chunk<SIGNED_NONE>(sums, shared, arguments, weights, height, halves);
                 }
                 const int scale = 1 << 8 * (arguments.limbs - 1 - limb);
 #pragma unroll
@@ -166,12 +178,14 @@ __global__ __launch_bounds__(TILE_ROWS / WIDE_ROWS * WARP,
             }
         }
     }
-    const int row = (int)threadIdx.y * WIDE_ROWS;
-    uint8_t *out = geometry.out.data + (size_t)(tile.first + row * geometry.dilation) * geometry.out.stride;
+    const int2 place = place_of<WIDE_ROWS>(arguments, thread_index());
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         auto &column = totals[i / 4][i % 4];
-        int x = tile.x + i / 4 * (TILE_BYTES / 2) + 4 * (int)threadIdx.x + i % 4;
+        const int row = place.y + i / 4 * WIDE_ROWS;
+        uint8_t *out =
+            geometry.out.data + (size_t)(tile.first + row * geometry.dilation) * geometry.out.stride;
+        int x = tile.x + place.x + i % 4;
         if (arguments.two_byte_samples) {
             if (i % 2) {
                 continue;
@@ -192,14 +206,15 @@ int operands_for(int halves, int height) {
     return halves / 2 * height + halves % 2 * CEIL_DIV(height, 2);
 }
 
-int pitch_for(int halves) {
-    return TILE_BYTES - WINDOW_OUTPUTS + MIN(halves, CHUNK_HALVES) * HALF_BYTES;
+int pitch_for(const Arguments &arguments) {
+    return arguments.geometry.tile_bytes - WINDOW_OUTPUTS + MIN(arguments.halves, CHUNK_HALVES) * HALF_BYTES;
 }
 
 Arguments lay_out_with(const Pass &pass, int copy_bytes) {
     Arguments arguments = {};
     Geometry &geometry = arguments.geometry = make_geometry(pass, pass);
-    geometry.tile_bytes = TILE_BYTES;
+    geometry.tile_bytes = fit_tile_bytes(geometry, pass, TILE_BYTES, TILE_BYTES / 4);
+    arguments.width_bits = __builtin_ctz(geometry.tile_bytes);
     geometry.tile_rows = TILE_ROWS;
     arguments.margin = ROUND_UP(geometry.left_bytes, copy_bytes);
     arguments.halves = CEIL_DIV(arguments.margin - geometry.left_bytes +
@@ -208,7 +223,7 @@ Arguments lay_out_with(const Pass &pass, int copy_bytes) {
     arguments.limbs = count_limbs(pass, false);
     arguments.operands_per_limb = operands_for(arguments.halves, pass.height);
     /* A spare row lies under the second half of an operand whose weights there are zero. */
-    arguments.tile_size = (TILE_ROWS + MIN(pass.height, CHUNK_ROWS)) * pitch_for(arguments.halves);
+    arguments.tile_size = (TILE_ROWS + MIN(pass.height, CHUNK_ROWS)) * pitch_for(arguments);
     arguments.two_byte_samples = pass.in.type != IMGCONV_U8;
     arguments.start = -flipped_excess(pass);
     return arguments;
@@ -289,7 +304,9 @@ double cost(const Task &task) {
         suits_byte_kernel(pass, arguments)
             ? FIXED + BYTE_WRITTEN * (out_bytes - 1) + PRODUCT * products
             : WIDE_FIXED + BYTE_READ * bytes + BYTE_WRITTEN * out_bytes + WIDE_PRODUCT * products * bytes;
-    return tiled_cost(task, per_sample, {TILE_BYTES / (int)bytes, TILE_ROWS, 2});
+    return tiled_cost(
+        task, per_sample,
+        {arguments.geometry.tile_bytes / (int)bytes, TILE_ROWS, 2 * TILE_BYTES >> arguments.width_bits});
 }
 
 bool prepare(Launch &launch, Error *error) {
@@ -312,10 +329,13 @@ bool prepare(Launch &launch, Error *error) {
                         : pass.out.type != IMGCONV_U8 ? tensor_rows<16, 2>
                         : copy_bytes == 8             ? tensor_rows<8, 1>
                                                       : tensor_rows<16, 1>;
-    const dim3 block(WARP, TILE_ROWS / (launch.persistent ? BYTE_ROWS : WIDE_ROWS));
+    const dim3 block(WARP, TILE_ROWS / (launch.persistent ? BYTE_ROWS : WIDE_ROWS) *
+                               arguments.geometry.tile_bytes / TILE_BYTES);
     const size_t shared_bytes = (size_t)arguments.tile_size * (launch.persistent ? 2 : 1);
-    return launch_use_kernel(
-        launch, {(const void *)kernel, block, shared_bytes, pitch_for(arguments.halves), copy_bytes}, error);
+    return launch_use_kernel(launch,
+                             {(const void *)kernel, block, shared_bytes, pitch_for(arguments), copy_bytes},
+                             error) &&
+           (!launch.persistent || launch_take_any_rows(launch, TILE_ROWS + pass.height, TILE_ROWS, error));
 }
 
 } // namespace

@@ -12,6 +12,7 @@
  * Weights of one byte are exact, and may have any divisor. Weights of two bytes are scaled so that a pass
  * divides by dropping whole bytes. */
 #include "parts/planes.cuh"
+#include "parts/unaligned.cuh"
 
 namespace {
 
@@ -163,11 +164,13 @@ filter_tile(const WithEnding<Layout, End> &arguments, const Passes<End::WEIGHTS,
             memcpy(words[r], &run, sizeof run);
         }
         __syncwarp();
-        store_words<4, 0>(geometry, words, fragment_place(geometry, tile, x + lane % 4 * SIDE, row));
+        store_words<4, 0>(
+            geometry, words,
+            fragment_place(geometry, tile, x + lane % 4 * SIDE, row, End::LOAD != LOAD_CLEAR_HOLES));
     }
 }
 
-constexpr int EXCHANGE_BYTES = WARPS * SIDE * EXCHANGE_PITCH;
+constexpr int EXCHANGE_BYTES = SIDE * EXCHANGE_PITCH; /* of each warp */
 
 /* Two tiles fill in turn, and a third holds the mask. A block that has met a hole leaves all its further
  * tiles to the launch that has a mask. */
@@ -179,7 +182,7 @@ __launch_bounds__(WARPS *WARP, TERMS > 1 || End::LOAD == LOAD_CLEAR_HOLES ? 3 : 
     extern __shared__ __align__(16) uint8_t shared[];
     const Geometry &geometry = arguments.geometry;
     const Passes<End::WEIGHTS, LIMBS, DEPTHS> first(arguments, 0), second(arguments, TERMS - 1);
-    uint8_t *tiles = shared + EXCHANGE_BYTES;
+    uint8_t *tiles = shared + blockDim.y * EXCHANGE_BYTES;
     int filling = 0;
     bool gave_up = false;
     const auto rows_of = [&](const Tile &tile, int offset) {
@@ -196,7 +199,8 @@ __launch_bounds__(WARPS *WARP, TERMS > 1 || End::LOAD == LOAD_CLEAR_HOLES ? 3 : 
             if (geometry.staging.copy_bytes == 8) {
                 stage_tile<8>(geometry, tile, staged.data, staged.x, tile.y, staged.rows);
             } else {
-                stage_tile<16>(geometry, tile, staged.data, staged.x, tile.y, staged.rows);
+                stage_tile<16, uint8_t, !HAS_MASK>(geometry, tile, staged.data, staged.x, tile.y,
+                                                   staged.rows);
             }
         },
         [&](const Tile &) { filling = arguments.tile_size - filling; },
@@ -210,7 +214,10 @@ __launch_bounds__(WARPS *WARP, TERMS > 1 || End::LOAD == LOAD_CLEAR_HOLES ? 3 : 
                 leave_undone(geometry, tile, 0);
             } else {
                 filter_tile<HAS_MASK ? 2 : TERMS>(arguments, first, second, staged.data, to_mask,
-                                                  shared + threadIdx.y * SIDE * EXCHANGE_PITCH, tile);
+                                                  shared + threadIdx.y * EXCHANGE_BYTES, tile);
+                if constexpr (!HAS_MASK) {
+                    write_parked(geometry, tile, 0, tile.rows);
+                }
             }
         },
         [&](const Tile &tile) {
@@ -230,8 +237,9 @@ __launch_bounds__(WARPS *WARP, TERMS > 1 || End::LOAD == LOAD_CLEAR_HOLES ? 3 : 
         });
 }
 
-int pitch_for(int depths) {
-    return (TILE_BYTES - SIDE + depths * MMA_DEPTH) | 16; /* an odd multiple avoids bank conflicts */
+int pitch_for(const Layout &layout) {
+    return (layout.geometry.tile_bytes - SIDE + MIN(layout.depths, MOST_DEPTHS) * MMA_DEPTH) |
+           16; /* an odd multiple avoids bank conflicts */
 }
 
 /* Copies of 16 bytes are cheaper, but starting the tile on a multiple of 8 can save a product. */
@@ -245,9 +253,10 @@ Layout lay_out(const Task &task) {
     const int coarse = ROUND_UP(geometry.left_bytes, 16), fine = ROUND_UP(geometry.left_bytes, 8);
     layout.margin = depths_from(fine) < depths_from(coarse) ? fine : coarse;
     layout.depths = depths_from(layout.margin);
-    geometry.tile_bytes = TILE_BYTES;
-    geometry.tile_rows = TILE_ROWS;
-    layout.tile_size = (geometry.tile_rows + SIDE) * pitch_for(MIN(layout.depths, MOST_DEPTHS));
+    const int height = task.pass->out.height;
+    geometry.tile_bytes = fit_tile_bytes(geometry, *task.pass, TILE_BYTES, WARP_BYTES);
+    geometry.tile_rows = ROUND_UP(CEIL_DIV(height, CEIL_DIV(height, TILE_ROWS)), SIDE);
+    layout.tile_size = (geometry.tile_rows + SIDE) * pitch_for(layout);
     return layout;
 }
 
@@ -314,7 +323,9 @@ struct ShortLoop {
                                   PRODUCT * layout.terms * layout.limbs * (layout.depths + 2);
         return layout.geometry.height <= SIDE + 1 && layout.depths <= MOST_DEPTHS &&
                        divides_by_shifts(task, layout)
-                   ? tiled_cost(task, per_sample, {TILE_BYTES, TILE_ROWS, 2, TILE_ROWS / 3})
+                   ? tiled_cost(task, per_sample,
+                                {layout.geometry.tile_bytes, layout.geometry.tile_rows,
+                                 2 * TILE_BYTES / layout.geometry.tile_bytes, SIDE})
                    : INFINITY;
     }
 
@@ -322,19 +333,22 @@ struct ShortLoop {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
         launch.persistent = true;
         launch_fold_alpha(launch);
-        const int depths = arguments.depths, tiles = End::LOAD == LOAD_CLEAR_HOLES ? 3 : 2;
+        const int depths = arguments.depths, tiles = End::LOAD == LOAD_CLEAR_HOLES ? 3 : 2,
+                  warps = arguments.geometry.tile_bytes / WARP_BYTES, rows = arguments.geometry.tile_rows;
         const KernelShape shape = {arguments.limbs == 1  ? kernel_for<PlainWords, 1, 1>(depths)
                                    : arguments.terms > 1 ? kernel_for<SumWords, 2, 2>(depths)
                                                          : kernel_for<End, 2, 1>(depths),
-                                   dim3(WARP, WARPS), (size_t)(EXCHANGE_BYTES + tiles * arguments.tile_size),
-                                   pitch_for(depths), arguments.margin % 16 ? 8 : 16};
+                                   dim3(WARP, warps),
+                                   (size_t)(warps * EXCHANGE_BYTES + tiles * arguments.tile_size),
+                                   pitch_for(arguments), arguments.margin % 16 ? 8 : 16};
         const auto fill = [&](uint8_t *table, int term) {
             fill_term(table, launch, End::WEIGHTS, term, arguments);
         };
         const bool prepared =
             launch_use_planes(launch, "short", arguments.limbs, depths + 1, fill, shape, error);
         arguments.weights = (const uint4 *)launch.weights;
-        return prepared;
+        return prepared &&
+               (End::LOAD == LOAD_CLEAR_HOLES || launch_take_any_rows(launch, rows + SIDE, rows, error));
     }
 };
 

@@ -7,7 +7,7 @@
 #include "parts/finish.cuh"
 
 /* Kernel arguments live in constant memory, up to 4 KB. Weights that fit are passed in the arguments. */
-constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3664;
+constexpr size_t ARGUMENT_BYTES = 4096, CONSTANT_WEIGHT_BYTES = 3600;
 
 /* A kernel and what each of its blocks needs. */
 struct KernelShape {
@@ -29,6 +29,9 @@ struct Launch : Task, KernelShape {
     bool takes_stacks;                     /* if not, `run` is called for each image of the stream's stack */
     bool persistent;                       /* the grid is one wave of blocks, which share out the tiles */
     int resident_blocks;                   /* the blocks of one wave */
+    GpuAccess reads, writes;
+    size_t unaligned_bytes; /* unaligned rows take these in place of shared_bytes and resident_blocks */
+    int unaligned_blocks;
     Launch *first; /* the launch whose result this one repairs, or nullptr; freed with this one */
     void *weights; /* on the device; freed with the launch */
     size_t weight_bytes;

@@ -64,6 +64,13 @@ void launch_fold_alpha(Launch &launch) {
                          geometry_keep_alpha(launch.as<Geometry>(), ending);
 }
 
+int fit_tile_bytes(const Geometry &geometry, const Pass &pass, int widest, int narrowest) {
+    while (widest > narrowest && widest / 2 >= pass.out.width * geometry.pixel_bytes) {
+        widest /= 2;
+    }
+    return widest;
+}
+
 /* Each tile pays for its halo, and the last wave of blocks should be a full one. */
 int choose_tile_rows(const Launch &launch, const GpuStream *stream, const Rows &out, int most_steps) {
     const auto &geometry = launch.as<Geometry>();

@@ -18,6 +18,16 @@ struct Staging {
 
 constexpr int RECIPROCAL_BITS = 20;
 
+constexpr int LISTED_ROWS = 8; /* the list of a tile's input rows is read this many at a time */
+
+/* How a launch takes rows that are not aligned; see parts/unaligned.cuh. */
+struct Unaligned {
+    bool stages, parks;         /* whether the input and the output need that; set at each launch */
+    int row_list, parked;       /* where these lie in shared memory */
+    int parked_pitch, row_mask; /* row r of a tile is parked in row r & row_mask */
+    int lane_bits;              /* a parked row holds 16 << lane_bits bytes */
+};
+
 /* A plain launch that meets holes records where, in a byte for each cell of the output. */
 constexpr int CELL_ROWS = 16, CELL_SAMPLES = 128;
 
@@ -53,6 +63,7 @@ struct Geometry {
     unsigned kept_mask;
     int kept_x, kept_y;
     Staging staging;
+    Unaligned unaligned;
     Widener widener;
     Finisher finisher;
     Repair repair;
@@ -74,6 +85,14 @@ void launch_fold_alpha(Launch &launch);
 /* Sets the kernel of a launch whose geometry is made, and loads its code now, so that the first run is timed
  * like any other. */
 bool launch_use_kernel(Launch &launch, const KernelShape &shape, Error *error);
+
+/* Follows launch_use_kernel, for a kernel that takes unaligned rows. It stages up to `staged_rows` of them at
+ * a time, or none if it only writes such rows. It calls write_parked for every `parked_rows` rows, which is 0
+ * if it stores single samples. */
+bool launch_take_any_rows(Launch &launch, int staged_rows, int parked_rows, Error *error);
+
+/* Halves the width of a tile, down to the narrowest, as long as it still covers a row of the output. */
+int fit_tile_bytes(const Geometry &geometry, const Pass &pass, int widest, int narrowest);
 
 /* Filters `out` in tiles of `tile_rows` rows. */
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,

@@ -16,6 +16,8 @@ struct Task {
     int block_side;
     int images; /* that one launch filters */
     bool on_callers_stream;
+    /* The strides of the caller's images, if the stage's convolution could read or write them directly. */
+    const Strides *in_strides, *out_strides;
 };
 
 /* Whether a stage sums the values of its input as they are, in any type. */

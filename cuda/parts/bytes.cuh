@@ -122,14 +122,20 @@ __device__ __forceinline__ void finish_sums(const Finisher &finisher, Sums &sums
 /* Where a thread's words go: words[r] to row first + r * row_gap, for r < rows, from column x on. */
 struct WordPlace {
     int x, first, row_gap, rows;
+    bool may_park = false; /* the kernel calls write_parked; other kernels are built without that path */
+    int tile_row = 0;      /* `first`, counted from the top of the tile */
 };
 
 /* The place of a lane's results of a tensor-core product: rows `row` and row + 8 of a tile, from its byte x.
  */
 __device__ __forceinline__ WordPlace fragment_place(const Geometry &geometry, const Tile &tile, int x,
-                                                    int row) {
-    return {tile.x + x, tile.first + row * geometry.dilation, 8 * geometry.dilation,
-            (tile.rows - row + 7) >> 3};
+                                                    int row, bool may_park = false) {
+    return {tile.x + x,
+            tile.first + row * geometry.dilation,
+            8 * geometry.dilation,
+            (tile.rows - row + 7) >> 3,
+            may_park,
+            row};
 }
 
 /* Loads the input under the words that store_words would store. That input has left the tile, but is still in
@@ -151,7 +157,8 @@ __device__ __forceinline__ void load_words_under(const Geometry &geometry, unsig
 }
 
 /* Clamps the words, puts back any alpha that is kept, and stores them. A row's words come in runs of RUN
- * adjacent ones, which start RUN_GAP bytes apart. */
+ * adjacent ones, which start RUN_GAP bytes apart. For unaligned rows they are only parked in shared
+ * memory, until write_parked. */
 template <int RUN, int RUN_GAP, int ROWS, int COLUMNS>
 __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (&words)[ROWS][COLUMNS],
                                             WordPlace place) {
@@ -177,9 +184,7 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
             }
         }
     }
-    uint8_t *out = geometry.out.data + (size_t)place.first * geometry.out.stride + place.x;
-    const size_t stride = (size_t)place.row_gap * geometry.out.stride;
-    if (place.rows >= ROWS && offset(COLUMNS - 1) + 4 <= room) {
+    const auto store_all = [&](uint8_t *out, auto stride) {
 #pragma unroll
         for (int r = 0; r < ROWS; r++, out += stride) {
 #pragma unroll
@@ -192,6 +197,19 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
                 *(Words<RUN> *)(out + offset(c)) = run;
             }
         }
+    };
+    if (const Unaligned &unaligned = geometry.unaligned;
+        place.may_park && __builtin_expect(unaligned.parks, false)) {
+        store_all(shared_at(unaligned.parked) +
+                      (place.tile_row & unaligned.row_mask) * unaligned.parked_pitch +
+                      (place.x & ((16 << unaligned.lane_bits) - 1)),
+                  place.row_gap * unaligned.parked_pitch);
+        return;
+    }
+    uint8_t *out = geometry.out.data + (size_t)place.first * geometry.out.stride + place.x;
+    const size_t stride = (size_t)place.row_gap * geometry.out.stride;
+    if (place.rows >= ROWS && offset(COLUMNS - 1) + 4 <= room) {
+        store_all(out, stride);
         return;
     }
 #pragma unroll

@@ -24,8 +24,10 @@ TileLayout lay_out_tile(const Launch &launch, Geometry &geometry, int most_acros
     while (layout.threads_across > MAX(threads / 2, 16)) {
         layout.threads_across /= 2;
     }
+    geometry.tile_bytes = fit_tile_bytes(geometry, *launch.pass, layout.threads_across * bytes_per_thread,
+                                         16 * bytes_per_thread);
+    layout.threads_across = geometry.tile_bytes / bytes_per_thread;
     layout.threads_down = threads / layout.threads_across;
-    geometry.tile_bytes = layout.threads_across * bytes_per_thread;
     /* A chunk may start at any byte, and its tile starts at the multiple of 16 below that. */
     const int skip = layout.chunk_width == geometry.width ? -geometry.left_bytes & 15 : 15;
     layout.pitch = ROUND_UP(skip + geometry.tile_bytes + (layout.chunk_width - 1) * geometry.tap_bytes, 16);

@@ -10,6 +10,7 @@ struct Tile {
     int rows;  /* may be 0 or less at the bottom */
     int y;     /* the input row under the first tap, in the tile's own image */
     int above; /* rows of the stack before that image */
+    int image;
 };
 
 __device__ inline Tile locate_tile(const Geometry &geometry, int across, int line) {
@@ -17,9 +18,12 @@ __device__ inline Tile locate_tile(const Geometry &geometry, int across, int lin
     const int dilation = geometry.dilation, down = line - image * geometry.tiles_down;
     const int first = (int)blockIdx.z + down * geometry.tile_rows * dilation,
               left = geometry.out.count - first;
-    return {across * geometry.tile_bytes, above + first,
+    return {across * geometry.tile_bytes,
+            above + first,
             min(geometry.tile_rows, dilation == 1 ? left : CEIL_DIV(left, dilation)),
-            geometry.out.first + first - geometry.top, above};
+            geometry.out.first + first - geometry.top,
+            above,
+            image};
 }
 
 __device__ inline Tile locate_tile(const Geometry &geometry) {
@@ -47,6 +51,15 @@ __device__ inline int thread_index() {
     return (int)(threadIdx.y * blockDim.x + threadIdx.x);
 }
 
+__device__ inline int block_threads() {
+    return (int)(blockDim.x * blockDim.y);
+}
+
+__device__ inline uint8_t *shared_at(int offset) {
+    extern __shared__ __align__(16) uint8_t block_memory[];
+    return block_memory + offset;
+}
+
 /* Calls visit(byte column, first row) for this thread's part of a tile; its rows are staging.groups apart. */
 template <int COPY_BYTES, typename Visit>
 __device__ __forceinline__ void for_each_column(const Staging &staging, Visit visit) {
@@ -71,7 +84,7 @@ __device__ inline unsigned shared_address(const void *pointer) {
                  : "memory")
 
 template <int COUNT>
-struct alignas(COUNT * sizeof(unsigned)) Words {
+struct alignas(MIN(COUNT, 4) * sizeof(unsigned)) Words {
     unsigned word[COUNT];
 };
 
@@ -197,6 +210,13 @@ __device__ inline int source_index(const Geometry &geometry, const Rows &rows, i
     return index < 0 ? -1 : index - rows.first + (index < rows.first ? geometry.in_height : 0);
 }
 
+/* The byte of an input row that byte column x reads, or -1 for a zero. */
+__device__ inline int source_column(const Geometry &geometry, int x, int pixel_bytes) {
+    const int pixel = (x < 0 ? x + 1 - pixel_bytes : x) / pixel_bytes;
+    const int source = border_index(pixel, geometry.in_width, geometry.border);
+    return source < 0 ? -1 : x + (source - pixel) * pixel_bytes;
+}
+
 /* The input row that image row y reads, or nullptr for a row of zeros. */
 __device__ inline const uint8_t *source_row(const Geometry &geometry, int y) {
     const int index = source_index(geometry, geometry.in, y);
@@ -221,12 +241,23 @@ __device__ __forceinline__ void copy_column(const Geometry &geometry, uint8_t *t
     } while ((rows -= 4 * staging.groups) > 0);
 }
 
+template <int UNIT>
+__device__ __forceinline__ void stage_unaligned(const Geometry &geometry, const Tile &tile, uint8_t *shared,
+                                                int x, int y, int rows);
+
 /* Starts copying `rows` rows, `dilation` apart, from column x (a multiple of COPY_BYTES) and row y of the
  * tile's image; await_tile ends it. Columns that no window reaches are left as they were. Samples that will
- * be widened to Sample fill only the start of each COPY_BYTES. */
-template <int COPY_BYTES, typename Sample = uint8_t>
+ * be widened to Sample fill only the start of each COPY_BYTES. A kernel that sets TAKES_ANY_ROWS includes
+ * unaligned.cuh. */
+template <int COPY_BYTES, typename Sample = uint8_t, bool TAKES_ANY_ROWS = false>
 __device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile &tile, uint8_t *shared, int x,
                                            int y, int rows) {
+    if constexpr (TAKES_ANY_ROWS) {
+        if (__builtin_expect(geometry.unaligned.stages, false)) {
+            stage_unaligned<sizeof(Sample) < 4 ? 1 : 4>(geometry, tile, shared, x, y, rows);
+            return;
+        }
+    }
     const Staging &staging = geometry.staging;
     const int shift = (Sample)0.5 != 0 ? geometry.widener.shift : 0;
     const auto with_size = [&](auto copy) {
@@ -317,7 +348,7 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
  * at a time, and one buffer fills while the other is read. across(staged rows, slot) sums them into one of
  * the `slots` of a ring. Once the ring is full, down(oldest slot, first row) makes `step_rows` rows of the
  * tile. A launch that looks for holes stops at the first one. */
-template <typename Sample = uint8_t, typename Across, typename Down>
+template <typename Sample = uint8_t, bool TAKES_ANY_ROWS = false, typename Across, typename Down>
 __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &tile, int step_rows,
                                           int slots, int x, uint8_t *buffers, Across across, Down down) {
     const int steps = CEIL_DIV(tile.rows, step_rows) + slots - 1,
@@ -332,8 +363,8 @@ __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &
         }
         const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
         if (next_rows > 0) {
-            stage_tile<16, Sample>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
-                                   tile.y + next * step_rows * geometry.dilation, next_rows);
+            stage_tile<16, Sample, TAKES_ANY_ROWS>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
+                                                   tile.y + next * step_rows * geometry.dilation, next_rows);
         }
         if (next > 0) {
             across(staged, slot);

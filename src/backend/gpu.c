@@ -33,6 +33,11 @@ static double estimate_ms(const Plan *plan, int runs) {
     return JOB_MS + bytes / TRANSFER_BYTES_PER_MS + ms * runs;
 }
 
+/* Kernels multiply the stride of rows as a positive 32-bit number. */
+static const Strides *usable_strides(const Placement *side) {
+    return side->strides.row > 0 && side->strides.row <= INT32_MAX ? &side->strides : NULL;
+}
+
 static bool prepare(Program *program, const Stage *stage, void **prepared, Error *error) {
     const BackendOptions *options = &program->options;
     const GpuDevice *device = program->device = gpu_open(options->device, error);
@@ -41,8 +46,17 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         program->info.lacks_code = gpu_lacks_code(options->device);
         return false;
     }
-    const GpuOptions wanted = {options->backend->chooses ? NULL : options->backend->name, options->algorithm,
-                               options->block, options->queued_images};
+    const Plan *plan = program->plan;
+    const Batch *batch = options->queued_batch;
+    const bool reads_batch = batch && stage == plan->stages,
+               writes_batch = batch && stage == plan->stages + plan->count - 1 &&
+                              batch->out.format.type == plan->out.type;
+    const GpuOptions wanted = {options->backend->chooses ? NULL : options->backend->name,
+                               options->algorithm,
+                               options->block,
+                               options->queued_images,
+                               reads_batch ? usable_strides(&batch->in) : NULL,
+                               writes_batch ? usable_strides(&batch->out) : NULL};
     GpuChoice choice = {0};
     gpu_lock(device);
     *prepared = gpu_prepare(device, stage, &wanted, &choice, error);

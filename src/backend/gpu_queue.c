@@ -100,6 +100,7 @@ Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, 
     }
     *queue = (Queue){*batch, .lock = PTHREAD_MUTEX_INITIALIZER};
     options.queued_images = images_per_launch(plan, batch->count);
+    options.queued_batch = &queue->batch;
     if (gpu_is_open(options.device)) {
         retire_and_tidy(NULL);
     }

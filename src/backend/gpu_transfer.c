@@ -90,14 +90,18 @@ static bool queue_download(void *context) {
 }
 
 /* Returns the caller's device rows if the kernels can use them where they are, and else rows without data. */
-static Rows rows_in_place(const Placement *side, const Rows *callers, GpuStack stack) {
+static Rows rows_in_place(const Placement *side, const Rows *callers, GpuStack stack, GpuAccess access) {
     const Strides *strides = &side->strides;
     const int height = side->format.height;
     const Rows rows = {callers->data, (size_t)strides->row, 0, height};
+    const size_t alignment = access == GPU_ALIGNED_ROWS ? 16
+                             : access == GPU_WORD_ROWS  ? 4
+                                                        : sample_size(side->format.type);
     const bool suit =
-        strides_are_rows(strides, &side->format) && gpu_rows_aligned(&rows) &&
+        strides_are_rows(strides, &side->format) && ((uintptr_t)rows.data | rows.stride) % alignment == 0 &&
+        rows.stride <= INT32_MAX &&
         (stack.images == 1 || (height == stack.rows && strides->image == strides->row * height));
-    return suit ? rows : (Rows){.count = height};
+    return suit || access == GPU_ANY_STRIDES ? rows : (Rows){.count = height};
 }
 
 /* Gives the stages the caller's rows or buffers of the stream, and lists the phases that are then needed. */
@@ -107,11 +111,14 @@ static bool place_rows(Transfer *transfer) {
     GpuStream *stream = transfer->workspace->stream;
     const GpuStack largest = {MAX(transfer->program->options.queued_images, 1), plan->in.height};
     const Rows wanted = {.first = transfer->callers_out.first, .count = transfer->callers_out.count};
+    void *const *stages = transfer->program->prepared;
     Rows *in = &transfer->in, *out = &transfer->out;
-    *in = batch->in.on_device ? rows_in_place(&batch->in, &transfer->callers_in, largest)
-                              : plan_input_rows(plan, 0, wanted);
+    *in = batch->in.on_device
+              ? rows_in_place(&batch->in, &transfer->callers_in, largest, gpu_access(stages[0], false))
+              : plan_input_rows(plan, 0, wanted);
     *out = batch->out.on_device && batch->out.format.type == plan->out.type
-               ? rows_in_place(&batch->out, &transfer->callers_out, largest)
+               ? rows_in_place(&batch->out, &transfer->callers_out, largest,
+                               gpu_access(stages[plan->count - 1], true))
                : wanted;
     transfer->phases[GPU_UPLOAD].work = in->data ? NULL : queue_upload;
     transfer->phases[GPU_FILTER].work = queue_filter;

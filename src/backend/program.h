@@ -90,8 +90,9 @@ typedef struct {
     const InstructionSet *instruction_set;
     const char *algorithm; /* if not NULL, this one is used wherever it can run, whatever its cost */
     int device, block;
-    size_t memory;     /* the bytes that one image may take; 0 for no limit */
-    int queued_images; /* as in GpuOptions */
+    size_t memory;             /* the bytes that one image may take; 0 for no limit */
+    int queued_images;         /* as in GpuOptions */
+    const Batch *queued_batch; /* how the images of every queued run lie; or NULL */
 } BackendOptions;
 
 typedef struct {

@@ -150,6 +150,46 @@ class Results(ArrayTest):
             source, out = (line[offset : offset + image.size].view(image.shape) for line in room)
             self.assert_same(on_host(JOB(source.copy_(on_gpu(image)), out=out)), mean(image))
 
+    def test_rows_of_any_width_leave_their_gaps_alone(self):
+        dense = noise(5, 5).astype(int) - 20
+        jobs = START.blur(1, border="zero"), START.unsharp(1.5), START.dog(1, 2), START.highpass(2)
+        jobs += tuple(START.correlate(dense, normalize=True, border=border) for border in MODES)
+        jobs += tuple(START.gaussian(2, border=border) for border in MODES)
+        for dtype in np.uint8, np.uint16, np.float32, np.float64:
+            for width, channels in (1, 1), (7, 1), (56, 1), (101, 1), (225, 3), (131, 4):
+                batch = noise(3, 70, width, channels, dtype=dtype)
+                source, room = (on_gpu(np.full((3, 70, width + gap, channels), 7, dtype)) for gap in (1, 3))
+                source[:, :, 1:] = on_gpu(batch)
+                for job in jobs:
+                    with self.subTest(job=job, dtype=dtype, width=width):
+                        options = {"layout": "nhwc", "alpha": channels == 4, "dtype": dtype}
+                        job(source[:, :, 1:], out=room[:, :, 1:-2], **options)
+                        got = on_host(room)
+                        self.assert_same(got[:, :, 1:-2], job(batch, **options))
+                        self.assertTrue((got[:, :, [0, -2, -1]] == 7).all())
+
+    def test_banks_on_planes(self):
+        for dtype in np.uint8, np.int16, np.float32, np.float64:
+            for count, inputs, outputs, side in (
+                (2, 3, 64, 75),
+                (3, 1, 5, 33),
+                (2, 40, 3, 20),
+                (2, 2, 17, 130),
+                (17_000, 2, 2, 9),
+            ):
+                batch, bank = (
+                    noise(count, inputs, side, side, dtype=dtype),
+                    noise(outputs, inputs, 3, 5) // 64,
+                )
+                for border in "zero", "symmetric":
+                    with self.subTest(dtype=dtype, bank=bank.shape, border=border):
+                        planes = [
+                            sum(sums(batch[:, c], own[c], border, "nhw") for c in range(inputs))
+                            for own in bank
+                        ]
+                        got = imgconv.correlate(on_gpu(batch), bank, border=border, layout="nchw", dtype="f4")
+                        self.assert_same(on_host(got), np.stack(planes, 1).astype("f4"))
+
     def test_wrong_calls_write_nothing(self):
         image = noise(8, 16)
         tensor, out = on_gpu(image), on_gpu(np.full_like(image, 7))

@@ -182,9 +182,13 @@ static void compare_memories(const Settings filters, const Settings options, con
         CHECK(filter(filters, options, from_host ? &trial->in : &in, &out, report) == IMGCONV_OK);
         CHECK(gpu_copy(stream, trial->out.pixels, row, out.pixels, out.stride, row, height, &setup_error) &&
               gpu_wait(stream, &setup_error) && trial_matches(trial));
+        CHECK(!report || (report->ms.filter > 0 && report->threads == 1));
+        /* Whether other rows are used in place depends on the kernels that the card has. */
         const bool is_in_place = gpu_rows_aligned(&rooms[0]);
-        CHECK(!report || (report->ms.filter > 0 && (report->ms.upload == 0) == (is_in_place && !from_host) &&
-                          (report->ms.download == 0) == is_in_place && report->threads == 1));
+        if (report && (is_in_place || strcmp(report->backend, "gpu-tiled") == 0)) {
+            CHECK((report->ms.upload == 0) == (is_in_place && !from_host) &&
+                  (report->ms.download == 0) == is_in_place);
+        }
     }
 }
 

@@ -54,21 +54,30 @@ static uint8_t *sample_in(const Block *block, ptrdiff_t image, ptrdiff_t y, ptrd
            c * strides->channel;
 }
 
-/* Half are aligned rows, which the kernels use in place. The others are packed, planar or backwards. */
+typedef enum { ALIGNED, PACKED, GAPPED, PLANAR, BACKWARDS } Layout;
+
+/* Every kernel uses ALIGNED rows in place. The everyday ones also use PACKED and GAPPED rows, which start
+ * anywhere, and banks use all. */
 static Block lay_out(Placement *side, int count, int slot, uint64_t *state) {
+    static const Layout layouts[] = {ALIGNED, ALIGNED, ALIGNED, PACKED, PACKED,
+                                     GAPPED,  GAPPED,  PLANAR,  PLANAR, BACKWARDS};
     const ImageFormat *format = &side->format;
     Span *span = &side->span;
-    const int kind = random_between(state, 0, 5);
+    const Layout layout = layouts[random_between(state, 0, COUNT_OF(layouts) - 1)];
     const ptrdiff_t size = (ptrdiff_t)sample_size(format->type);
-    Strides strides = strides_of_rows(format, ROUND_UP(row_bytes(format), kind < 3 ? 16 : 1), format->height);
-    if (kind == 4) {
-        strides = (Strides){strides.image, size * format->width, size, size * format->width * format->height};
-    } else if (kind == 5) {
+    const ptrdiff_t gap = layout == GAPPED || layout == PLANAR ? size * random_between(state, 0, 9) : 0,
+                    skew = layout == ALIGNED ? 0 : size * random_between(state, 0, 15);
+    Strides strides = strides_of_rows(
+        format, ROUND_UP(row_bytes(format) + (size_t)gap, layout == ALIGNED ? 16 : 1), format->height);
+    if (layout == PLANAR) {
+        const ptrdiff_t row = size * format->width + gap, plane = row * format->height + gap;
+        strides = (Strides){plane * format->channels + gap, row, size, plane};
+    } else if (layout == BACKWARDS) {
         strides = (Strides){-strides.image - size, -strides.row, -strides.pixel, -size};
     }
     side->strides = strides;
     CHECK(strides_span(&strides, format, count, span, &setup_error));
-    Block block = {strides, (size_t)(MARGIN - span->start + (kind == 3 ? size : 0)),
+    Block block = {strides, (size_t)(MARGIN - span->start + skew),
                    .size = (size_t)(span->end - span->start) + 2 * (size_t)MARGIN};
     block.host = memset(must(malloc(block.size)), GUARD, block.size);
     Rows room = {.count = 1};
