@@ -75,9 +75,9 @@ static double mid_grey(const Planner *planner) {
 /* The type in which the last filter leaves a result that is to have `type`. Alpha is copied without clamping,
  * and only a conversion turns a NaN into a hole or keeps a rounded half off the mark. In those cases this is
  * a wider type, and a conversion follows. */
-static SampleType last_filters_type(const Plan *plan, SampleType type) {
-    const SampleType from = sample_summed_as(plan->out.type);
-    if (!plan->is_marked && !plan->out.has_alpha) {
+static SampleType last_filters_type(const Plan *plan, const PlanOptions *options) {
+    const SampleType from = sample_summed_as(plan->out.type), type = options->type;
+    if (!plan->is_marked && !plan->out.has_alpha && !options->leaves_floats) {
         return type;
     }
     return sample_is_float(type)                          ? sample_summed_as(type)
@@ -93,7 +93,7 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
     StageOptions stage_options = {
         options->alpha,
         RESULT_PICTURE,
-        last_filters_type(plan, options->type),
+        last_filters_type(plan, options),
         .in_doubles = options->has_type && options->type == IMGCONV_F64,
         .in_singles = options->has_type && sample_summed_as(options->type) == IMGCONV_F32 &&
                       !planner->light_white && (is_last || !options->keeps_doubles),
@@ -181,7 +181,8 @@ static void end_chain(Planner *planner) {
     } else if (planner->keeps_digits && !options->as_data) {
         add_conversion(planner, picture->type, picture->maxval, planner->result_mark);
         join_conversion(plan);
-    } else if (options->has_type && plan->out.type != options->type) {
+    } else if (options->has_type && plan->out.type != options->type &&
+               !(options->leaves_floats && sample_is_float(plan->out.type))) {
         const double mark = sample_is_float(options->type) ? plan->mark : floor(plan->mark + 0.5);
         add_conversion(planner, options->type, plan->out.maxval, mark)->nudge = 0;
         join_conversion(plan);

@@ -9,7 +9,8 @@ typedef struct {
     /* The result has `type`. Without as_data, that is the type of a picture of 16-bit floats. */
     bool has_type;
     SampleType type;
-    Size crop; /* 0 for none */
+    bool leaves_floats; /* float sums are not rounded to an integer `type`; the caller does that */
+    Size crop;          /* 0 for none */
     bool in_linear_light, unrounded;
     bool keeps_doubles; /* a chain on integers has F64 between its filters, even if its result is F32 */
     bool centres;       /* the last filter gets the bias that turns 0 into mid-grey */

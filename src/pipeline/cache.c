@@ -20,8 +20,8 @@ static bool same_format(const ImageFormat *a, const ImageFormat *b) {
 /* Compares the options that depend on the input or the output. The others are the same for a whole job. */
 static bool same_options(const PlanOptions *a, const PlanOptions *b) {
     return a->as_data == b->as_data && a->has_type == b->has_type && a->type == b->type &&
-           a->unrounded == b->unrounded && a->centres == b->centres && a->alpha == b->alpha &&
-           a->mark_is_spare == b->mark_is_spare && a->has_no_data == b->has_no_data &&
+           a->leaves_floats == b->leaves_floats && a->unrounded == b->unrounded && a->centres == b->centres &&
+           a->alpha == b->alpha && a->mark_is_spare == b->mark_is_spare && a->has_no_data == b->has_no_data &&
            is_mark(a->no_data, b->no_data) && a->marks_floats_with_nan == b->marks_floats_with_nan;
 }
 

@@ -147,8 +147,8 @@ static void leave_rounding_to_sink(const Job *job, const Holes *frame, const Fil
                                    PlanOptions *options) {
     const bool checks_range = reader_info(frame->reader)->is_measurement && !job->no_rescale &&
                               sample_is_unsigned(stored_type(job, &frame->format, format));
-    options->has_type = !sample_is_float(frame->format.type) && !(checks_range && job->filter_count > 1) &&
-                        !(frame->is_marked && sample_is_unsigned(options->type));
+    options->has_type = !(frame->is_marked && sample_is_unsigned(options->type));
+    options->leaves_floats = true;
     options->type = checks_range || sample_is_unsigned(options->type) ? IMGCONV_I32 : options->type;
 }
 

@@ -150,12 +150,35 @@ ALWAYS_INLINE bool try_convert_in_floats(const Conversion *conversion, const uin
     return true;
 }
 
+/* Rounds F32 with holes to a 16-bit float. A valid value is compared with the mark after it is rounded. */
+ALWAYS_INLINE void round_to_marked_halves(const Conversion *conversion, const uint8_t *from, uint8_t *to,
+                                          size_t count) {
+    const Missing *missing = &conversion->missing;
+    const SampleType type = conversion->to.type;
+    const Uints mark = splat_sample(IMGCONV_F32, missing->in),
+                new_mark = splat_sample(IMGCONV_F32, missing->out),
+                substitute = splat_sample(IMGCONV_F32, missing->substitute);
+    for (size_t i = 0; i < count; i += INT_LANES) {
+        const Uints values = load(from + 4 * i);
+        store_halves(to, type, i, (Floats)values);
+        const Uints valid = choose((Uints)(load_halves(to, type, i) == (Floats)new_mark), substitute, values);
+        store_halves(
+            to, type, i,
+            (Floats)choose(marked_lanes(IMGCONV_F32, values, mark, isnan(missing->in)), new_mark, valid));
+    }
+}
+
 static __attribute__((noinline)) bool try_convert_any(const Conversion *shared, const uint8_t *from,
                                                       uint8_t *to, size_t count) {
     const Conversion conversion = *shared; /* a copy, which no store can alias */
     const SampleType from_type = conversion.from.type, to_type = conversion.to.type;
     const bool tells_alpha =
         conversion.to.has_alpha && (conversion.missing.is_marked || conversion.curve != CURVE_NONE);
+    if (from_type == IMGCONV_F32 && sample_is_half(to_type) && conversion.missing.is_marked && !tells_alpha &&
+        conversion.curve == CURVE_NONE && conversion.white == conversion.new_white) {
+        round_to_marked_halves(&conversion, from, to, count);
+        return true;
+    }
     /* Not every I64 is a double, and `settled` does not round to 16-bit floats. */
     if (to_type == IMGCONV_I64 ||
         (sample_is_half(to_type) && conversion.missing.is_marked && !isnan(conversion.missing.out)) ||
