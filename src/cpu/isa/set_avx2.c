@@ -23,7 +23,9 @@ ALWAYS_INLINE Words narrow_to_words(Ints a, Ints b) {
 }
 
 ALWAYS_INLINE Bytes narrow_words(SignedWords a, SignedWords b) {
-    return (Bytes)_mm256_permute4x64_epi64(_mm256_packus_epi16((Native)a, (Native)b), 0xD8);
+    Uints halves[2] = {(Uints)a, (Uints)b};
+    order_pair_sums(halves); /* on Zen this is faster than permuting the bytes */
+    return narrow_byte_sums((SignedWords)halves[0], (SignedWords)halves[1]);
 }
 
 ALWAYS_INLINE Bytes narrow_to_bytes(Ints a, Ints b, Ints c, Ints d) {

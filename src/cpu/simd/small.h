@@ -29,6 +29,15 @@ ALWAYS_INLINE void store_line(const SmallSpan *span, size_t at, const Uints line
     }
 }
 
+/* Stores the line of bytes that ends at sample x. Bytes are stored only after the next line's samples are
+ * loaded. Large images often lie at the same offset in their pages. On Intel's cores the unaligned load left
+ * of x would then seem to depend on this store, and wait for it. */
+ALWAYS_INLINE void store_line_before(const SmallSpan *span, size_t x, const Uints line[SMALL_VECTORS]) {
+    if (x > 0) {
+        store_line(span, x - BLOCK_WIDTH, line);
+    }
+}
+
 ALWAYS_INLINE void add_byte_pair(const uint8_t *const taps[2], uint32_t weights, size_t x, SmallSums sums) {
     UNROLLED (v, SMALL_VECTORS) {
         dot_byte_pairs(sums + 2 * v, taps[0] + x + v * BYTE_LANES, taps[1] + x + v * BYTE_LANES,
@@ -59,9 +68,10 @@ ALWAYS_INLINE void store_small_sums(SmallSums sums, uint8_t *to) {
     }
 }
 
-/* `is_ordered` says that the sums are in the order of the samples, and not as dot_byte_pairs leaves them. */
+/* `is_ordered` says that the sums are in the order of the samples, and not as dot_byte_pairs leaves them.
+ * Bytes are left in `line` for the caller to store. */
 ALWAYS_INLINE void finish_small(bool is_ordered, const SmallFinish *finish, const SmallSpan *span, size_t x,
-                                SmallSums sums) {
+                                SmallSums sums, Uints line[SMALL_VECTORS]) {
     if (finish->absolute) {
         UPDATE_SUMS(sums, min_words(sum, -sum) + finish->start)
     }
@@ -75,13 +85,11 @@ ALWAYS_INLINE void finish_small(bool is_ordered, const SmallFinish *finish, cons
         UPDATE_SUMS(sums,
                     min_words(excess_words(sum, SPLAT(Words, finish->low)), SPLAT(Words, finish->range)))
     }
-    Uints line[SMALL_VECTORS];
     if (finish->out == IMGCONV_U8) {
         UNROLLED (v, SMALL_VECTORS) {
             line[v] = (Uints)(is_ordered ? narrow_words : narrow_byte_sums)((SignedWords)sums[2 * v],
                                                                             (SignedWords)sums[2 * v + 1]);
         }
-        store_line(span, x, line);
         return;
     }
     UNROLLED (v, SMALL_VECTORS * !is_ordered) {
@@ -138,7 +146,11 @@ ALWAYS_INLINE void sum_small_piece(size_t side, const SmallProgram *program, con
             const Words weight = (Words)SPLAT(Uints, program->column_weights[b]);
             UPDATE_SUMS(sums, sum + weight * (Words)load(down + 2 * b * stride + v * VECTOR_BYTES))
         }
-        finish_small(true, finish, span, first + x - ahead, sums);
+        Uints line[SMALL_VECTORS];
+        finish_small(true, finish, span, first + x - ahead, sums, line);
+        if (finish->out == IMGCONV_U8) {
+            store_line(span, first + x - ahead, line);
+        }
     }
 }
 
@@ -164,11 +176,15 @@ ALWAYS_INLINE void sum_small_as(size_t pairs, SampleType out, bool is_separable,
     for (size_t x = 0; is_separable && x < span.count; x += SMALL_PIECE) {
         sum_small_piece(pairs ? 2 * pairs - 1 : 0, program, &finish, &span, x);
     }
+    Uints line[SMALL_VECTORS] = {{0}};
+    const bool gives_bytes = finish.out == IMGCONV_U8;
     for (size_t x = 0; !is_separable && x < span.count; x += BLOCK_WIDTH) {
         SmallSums sums;
         sum_byte_taps(pairs, program, &span, x, finish.absolute ? 0 : finish.start, sums);
-        finish_small(false, &finish, &span, x, sums);
+        store_line_before(&span, gives_bytes ? x : 0, line);
+        finish_small(false, &finish, &span, x, sums, line);
     }
+    store_line_before(&span, gives_bytes && !is_separable ? span.count : 0, line);
 }
 
 /* 3x3 kernels and the 5x5 box have loops of their own. */
@@ -257,15 +273,19 @@ ALWAYS_INLINE Uints sobel_at(const SmallFinish *finish, const uint8_t *const tap
 ALWAYS_INLINE void filter_nine(bool is_sobel, SmallFinish finish, SmallSpan span) {
     const uint8_t *taps[9];
     memcpy((void *)taps, (const void *)span.taps, sizeof taps);
+    Uints line[SMALL_VECTORS] = {{0}}, next[SMALL_VECTORS];
     for (size_t x = 0; x < span.count; x += BLOCK_WIDTH) {
         __builtin_prefetch(span.next_in + x, 0, 2);
-        Uints line[SMALL_VECTORS];
         UNROLLED (v, SMALL_VECTORS) {
-            line[v] =
+            next[v] =
                 is_sobel ? sobel_at(&finish, taps, x + v * BYTE_LANES) : means_at(taps, x + v * BYTE_LANES);
         }
-        store_line(&span, x, line);
+        store_line_before(&span, x, line);
+        UNROLLED (v, SMALL_VECTORS) {
+            line[v] = next[v];
+        }
     }
+    store_line_before(&span, span.count, line);
 }
 
 static void mean_of_nine(const SmallProgram *program, const SmallSpan *span) {
