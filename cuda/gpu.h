@@ -96,9 +96,13 @@ void gpu_release(GpuStage *prepared);
 /* Whether gpu_convolve with index 0 does all of the stage, from its input to its output. */
 bool gpu_takes_whole_stage(const GpuStage *prepared);
 
-/* How samples may lie for a stage's kernels. Rows are interleaved and less than 2 GB apart. They start on
- * multiples of 16 bytes, of 4, or of a sample. GPU_ANY_STRIDES stands for the strides in GpuOptions. */
-typedef enum { GPU_ALIGNED_ROWS, GPU_WORD_ROWS, GPU_ANY_ROWS, GPU_ANY_STRIDES } GpuAccess;
+/* How samples may lie for a stage's kernels. Rows are interleaved and less than 2 GB apart. */
+typedef enum {
+    GPU_ALIGNED_ROWS, /* rows start on multiples of 16 bytes */
+    GPU_WORD_ROWS,    /* rows start on multiples of 4 bytes */
+    GPU_ANY_ROWS,     /* rows start on any sample */
+    GPU_ANY_STRIDES   /* the samples lie at the strides in GpuOptions */
+} GpuAccess;
 
 /* `prepared` is NULL for a stage that only converts samples. */
 GpuAccess gpu_access(const GpuStage *prepared, bool of_output);

@@ -71,17 +71,22 @@ struct WithEnding : Layout {
  * `prepare`. */
 template <template <typename> class Loop, typename... Ends>
 struct TensorAlgorithm {
+    template <typename End>
+    static bool takes(const Task &task) {
+        return task.ending == End::KIND && End::accepts(*task.stage);
+    }
+
+    /* Both functions use the first ending that takes the task. */
     static double cost(const Task &task) {
         double cost = INFINITY;
-        ((cost = task.ending == Ends::KIND && Ends::accepts(*task.stage) ? Loop<Ends>::cost(task) : cost),
-         ...);
+        (void)((takes<Ends>(task) && (cost = Loop<Ends>::cost(task), true)) || ...);
         return cost;
     }
 
     static bool prepare(Launch &launch, Error *error) {
-        return ((launch.ending == Ends::KIND && Ends::accepts(*launch.stage) &&
-                 Loop<Ends>::prepare(launch, error)) ||
-                ...);
+        bool is_ready = false;
+        (void)((takes<Ends>(launch) && (is_ready = Loop<Ends>::prepare(launch, error), true)) || ...);
+        return is_ready;
     }
 
     static constexpr GpuAlgorithm ROW = {BOTH_PASSES | WHOLE_STAGE, prepare, cost, nullptr, nullptr,

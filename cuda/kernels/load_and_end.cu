@@ -58,11 +58,13 @@ struct TypeChange {
     Rows in, out;
 };
 
-/* change_type also moves holes to their new mark, if that is an integer or NaN and no channel is alpha. */
+/* change_type also moves holes to their new mark, if no channel is alpha and that mark is NaN or an integer
+ * that is not clamped. A picture's mark may lie above its white. */
 bool suits_change_type(Conversion conversion) {
     const ImageFormat &to = conversion.to;
     conversion.missing.is_marked &=
-        to.has_alpha || (sample_is_float(to.type) && !isnan(conversion.missing.out));
+        to.has_alpha || (sample_is_float(to.type) ? !isnan(conversion.missing.out)
+                                                  : conversion.missing.out > (double)conversion.high);
     return only_changes_type(&conversion) && conversion.from.type != IMGCONV_I64 && to.type != IMGCONV_I64;
 }
 
@@ -83,6 +85,7 @@ __global__ __launch_bounds__(THREADS) void change_type(const GRID_CONSTANT TypeC
 #define LOAD_CASE(type, ...)                                                                                 \
     case type: load(type); break;
     switch (from.type) { SAMPLE_TYPES(LOAD_CASE) }
+#undef LOAD_CASE
     const Missing &missing = arguments.conversion.missing;
     if (missing.is_marked) {
         const Finisher &finisher = arguments.finisher;

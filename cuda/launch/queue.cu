@@ -1,5 +1,6 @@
-/* Launching kernels that work in tiles. A small kernel first writes out the columns beside the image, so that
- * a tile on the edge is staged with the same wide copies as any other, whatever the border and the width. */
+/* Launching kernels that work in tiles. For aligned rows, a small kernel first writes out the columns beside
+ * the image, so that a tile on the edge is staged with the same wide copies as any other, whatever the border
+ * and the width. */
 #include "parts/staging.cuh"
 
 namespace {

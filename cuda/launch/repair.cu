@@ -70,9 +70,9 @@ bool run_and_repair(const Launch &launch, GpuStream *stream, const Rows &in, con
            queue_tiles(launch, stream, in, out, tile_rows, error);
 }
 
-/* An average of integers could equal a mark that is neither black nor white. Only the masked kernel keeps
- * results off the mark, so it then takes every tile. It does so for doubles too, in which no launch looks for
- * holes. */
+/* An average of integers could equal a mark that is neither their lowest nor their highest value. Only the
+ * masked kernel keeps results off the mark, so it then takes every tile. It does so for doubles too, in which
+ * no launch looks for holes. */
 bool prepare_masked(Launch &launch, const GpuAlgorithm &algorithm, const Shortcut &shortcut, Error *error) {
     const Stage &stage = *launch.stage;
     const SampleType type = staged_type(launch, launch.convolution->across);

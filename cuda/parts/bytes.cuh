@@ -229,7 +229,7 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
 
 /* Whether a tensor-core kernel whose input has the type `in` can store results of a format. */
 inline bool can_store_words(SampleType in, const ImageFormat &out) {
-    return !sample_is_float(out.type) && sample_size(out.type) <= 2 &&
+    return sample_is_short_whole(out.type) &&
            (out.type == in || format_high(&out) == sample_traits(out.type).high);
 }
 

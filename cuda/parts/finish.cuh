@@ -123,7 +123,7 @@ __device__ inline double divide_real(const Finisher &finisher, double sum) {
     return quotient;
 }
 
-/* These two round half up, and clamp. A NaN becomes 0. */
+/* These two round half up, and clamp. A NaN becomes 0, which the instruction sees to only for a float. */
 __device__ inline int finish_rounded(const Finisher &finisher, float value) {
     return min(max(__float2int_rd(__fadd_rd(value, 0.5F)), finisher.low), finisher.high);
 }

@@ -370,10 +370,32 @@ static void complete_job(RandomJob *job, uint64_t *state) {
     describe(job);
 }
 
+/* Two blurs, not rounded in between, of a picture in a wider type whose holes lie one level above white. A
+ * masked TIFF is filtered so. Its doubles are nudged off the ties, so every back end gives the same bytes. */
+static void create_masked_chain(RandomJob *job, uint64_t *state) {
+    static char name[] = "a blur of a masked picture";
+    const bool is_deep = one_in(state, 2);
+    const int white = is_deep ? UINT16_MAX : UINT8_MAX;
+    const ImageFormat format = {up_to(state, 200), up_to(state, 90), PICK(state, 1, 3),
+                                is_deep ? IMGCONV_I32 : IMGCONV_U16, .maxval = white};
+    const Filter blur = {kind_named("blur"), name, .radius = 1,
+                         .modifiers = {.has_border = true, .border = BORDER_REPLICATE}};
+    *job = (RandomJob){{blur, blur},
+                       2,
+                       {.unrounded = true, .has_no_data = true, .mark_is_spare = true, .no_data = white + 1},
+                       .magnitude = white};
+    must(plan_create(&job->plan, job->filters, 2, &format, white, &job->options, &setup_error) ? job : NULL);
+    complete_job(job, state);
+}
+
 void random_job_create(RandomJob *job, uint64_t seed) {
     static const Flavour flavours[8] = {
         [1] = USUAL_MEASURING, [2] = MEASURING, [5] = USUAL_MEASURING, [7] = TRANSLUCENT_BLUR};
     uint64_t state = seed * 0x9e3779b97f4a7c15u;
+    if (seed % 64 == 3) {
+        create_masked_chain(job, &state);
+        return;
+    }
     int64_t magnitude;
     while (!try_job(job, flavours[seed % COUNT_OF(flavours)], &state, &magnitude)) {
         random_job_free(job);
