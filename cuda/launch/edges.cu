@@ -98,20 +98,26 @@ __global__ __launch_bounds__(THREADS) void sum_edges(const GRID_CONSTANT Argumen
 #pragma unroll 8
             for (int tap = taps.first; tap < taps.end; tap++) {
                 const auto bits = load(samples + tap * stride),
-                           sample = sizeof(Sample) > 1 && widener.converts ? widener.value(bits) : bits;
+                           sample = sizeof(Sample) > 2 && widener.converts ? widener.value(bits) : bits;
                 const Weight weight = weights[tap];
                 sum += (Sum)weight * (Weight)(is_missing(sample) ? 0 : sample);
                 counted += is_missing(sample) ? 0 : weight;
                 missed += is_missing(sample) ? weight : 0;
             }
         };
-        widener.with_load<Sample>([&](auto load) {
+        const auto add_loaded = [&](auto load) {
             if (missing.is_marked) {
                 add(load, [&](auto sample) { return marks_nan ? isnan((float)sample) : sample == mark; });
             } else {
                 add(load, [](auto) { return false; });
             }
-        });
+        };
+        if constexpr (sizeof(Sample) == 2) { /* the load itself gives an I16 its sign */
+            widener.converts ? add_loaded([](const uint8_t *at) -> int { return __ldg((const int16_t *)at); })
+                             : widener.with_load<Sample>(add_loaded);
+        } else {
+            widener.with_load<Sample>(add_loaded);
+        }
         between[row * width + column] = {
             finished<Sum, Weight>(arguments.across, sum),
             finished<Sum, Weight>(arguments.across, (counts_valid ? counted : missed) * (Sum)arguments.unit)};

@@ -172,10 +172,10 @@ __device__ __forceinline__ void store_words(const Geometry &geometry, unsigned (
         }
     }
     if (geometry.kept_mask) {
+        const int y = geometry.out.first + place.first + geometry.kept_y;
+        const uint8_t *source = row_at(&geometry.in, y, geometry.in_height) + geometry.kept_x + place.x;
 #pragma unroll
-        for (int r = 0; r < ROWS; r++) {
-            const int y = geometry.out.first + place.first + r * place.row_gap + geometry.kept_y;
-            const uint8_t *source = row_at(&geometry.in, y, geometry.in_height) + geometry.kept_x + place.x;
+        for (int r = 0; r < ROWS; r++, source += place.row_gap * geometry.in.stride) {
 #pragma unroll
             for (int c = 0; c < COLUMNS; c++) {
                 const unsigned kept =
