@@ -1,7 +1,8 @@
 #include "pipeline/layout.h"
 
 /* A CPU band stays in the second-level cache between its read, filter and write. A GPU band takes longer to
- * filter than to launch, yet is cheap to pin. Bands of an image in memory need no buffers and can be long. */
+ * filter than to launch, yet is cheap to pin. Bands of an image in memory need no buffers and can be long,
+ * unless the sink reads their results again. */
 enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
 enum { GPU_THREADS = 3 }; /* a GPU is kept busy by one thread each to read, filter and write */
 enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
@@ -38,7 +39,7 @@ static int preferred_band_rows(const Layout *layout) {
         const ProgramInfo *host = layout->host;
         rows = MAX(rows, host->efficient_band_rows);
         if (layout->input == INPUT_IN_PLACE && sink_is_direct(layout->sink) &&
-            between_bytes(layout, 1) == 0) {
+            !layout->sink->watches_limits && between_bytes(layout, 1) == 0) {
             rows = MAX(rows, height / (layout->threads * BANDS_PER_THREAD));
         }
         if (between_bytes(layout, 1) == 0 && (double)rows * host->ms_per_row > LONGEST_BAND_MS) {

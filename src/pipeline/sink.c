@@ -98,7 +98,7 @@ static void watch_limits(Sink *sink, const Rows *rows) {
                  most = is_half ? LARGEST_F16 : (double)high - 1;
     const size_t count = row_samples(format);
     bool reached = false;
-    for (int y = 0; y < rows->count; y++) {
+    for (int y = 0; !reached && y < rows->count; y++) {
         const uint8_t *row = rows->data + (size_t)y * rows->stride;
         for (size_t i = 0; i < count; i++) {
             if (i % SKIPPED_RUN == 0 &&
