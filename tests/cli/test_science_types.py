@@ -94,7 +94,11 @@ class Types(ScienceTest):
         self.assert_close(tifffile.imread("out.tif"), [[1, 1, 1, 0]], 1e-6)
 
     def test_the_note_on_clipping_tells_white_from_beyond_it(self):
-        for kind, level, factor, is_clipped in ("u1", 200, 2, True), ("u2", 255, 1, False), ("i2", 300, 1, True):
+        for kind, level, factor, is_clipped in (
+            ("u1", 200, 2, True),
+            ("u2", 255, 1, False),
+            ("i2", 300, 1, True),
+        ):
             samples = np.full((40, 40), level, kind)
             self.filtered(samples, "npy", "npy", "-k", factor, "--type", "u8", "--no-rescale")
             self.assertEqual("clipped to white" in self.notes, is_clipped)

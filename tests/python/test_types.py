@@ -1,4 +1,4 @@
-"""Every pair of input and output types, on the host and on a GPU. NumPy and PyTorch round the 16-bit floats."""
+"""Every pair of input and output types, on the host and on a GPU. NumPy and PyTorch round the halves."""
 
 import itertools
 import unittest
@@ -131,7 +131,9 @@ class OnTheHost(Pairs, ArrayTest):
         image = samples("uint8").astype(library("ml_dtypes").bfloat16)
         want = sums(image.astype(float), SOBEL_X).astype(image.dtype)
         for got in imgconv.correlate(image, "sobel-x"), imgconv.correlate(image, "sobel-x", out=image.copy()):
-            self.assertEqual((got.dtype, got.astype(float).tolist()), (want.dtype, want.astype(float).tolist()))
+            self.assertEqual(
+                (got.dtype, got.astype(float).tolist()), (want.dtype, want.astype(float).tolist())
+            )
 
 
 class OnTheGpu(Pairs, ArrayTest):

@@ -95,14 +95,12 @@ ALWAYS_INLINE Ints whole_means(SampleType type, const Ending *ending, Ints sum, 
                  below = __builtin_convertvector(weight, Floats);
     const Floats ratio = type == IMGCONV_U8 ? above * rough_inverse(below) : above / below;
     const int32_t raised = flip_to_unsigned(type); /* so that truncating rounds down */
-    const Ints guess =
-        __builtin_convertvector(multiply_add_floats(ratio, SPLAT(Floats, (float)ending->gains[0]),
-                                                    SPLAT(Floats, (float)(1 + raised))),
-                                Ints) -
-        raised;
+    const Floats above_mean = multiply_add_floats(ratio, SPLAT(Floats, (float)ending->gains[0]),
+                                                  SPLAT(Floats, (float)(1 + raised)));
+    const Uints guess = (Uints) __builtin_convertvector(above_mean, Ints) - (uint32_t)raised;
     const Uints remainder =
-        (Uints)sum * (uint32_t)ending->gains[0] + ((Uints)weight >> 1) - (Uints)guess * (Uints)weight;
-    return (Ints)((Uints)guess - (remainder >> 31));
+        (Uints)sum * (uint32_t)ending->gains[0] + ((Uints)weight >> 1) - guess * (Uints)weight;
+    return (Ints)(guess - (remainder >> 31));
 }
 
 /* END_AVERAGE of U8 or U16 samples that keep their type. */
