@@ -77,7 +77,7 @@ void convert_rows(const InstructionSet *set, const Conversion *conversion, const
     if (from->channels == to->channels) {
         Load load = {LOAD_CONVERT, *from, *to, .conversion = *conversion};
         load.conversion.to.has_alpha = from->has_alpha; /* a format may take a last band for alpha */
-        cpu_load(set, &load, in, out);
+        host_load(set, &load, in, out);
         return;
     }
     for (int y = out->first; y < out->first + out->count; y++) {

@@ -1,7 +1,7 @@
 /* Fitting a result to what the output can hold. */
 #pragma once
 
-#include "cpu/cpu.h"
+#include "backend/host_rows.h"
 
 bool conversion_is_needed(const ImageFormat *from, const ImageFormat *to);
 

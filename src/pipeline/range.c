@@ -26,8 +26,8 @@ static void add_row(Range *total, const RangeWatch *watch, const InstructionSet 
     find_known(&range, watch, &from, &to);
     range.count += (long long)(count - (format->has_alpha ? (size_t)format->width : 0));
     for (size_t i = 0; i < count; i++) {
-        if (i % SKIPPED_RUN == 0 && !(mark && *mark >= from && *mark <= to) &&
-            (i = cpu_skip_within(set, type, row, i, count, from, to)) == count) {
+        if (!(mark && *mark >= from && *mark <= to) &&
+            (i = host_skip_within(set, type, row, i, count, from, to)) == count) {
             break;
         }
         const double value = load_real(row, type, i);

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "cpu/cpu.h"
+#include "backend/host_rows.h"
 
 typedef struct {
     double low, high;              /* the least and greatest finite value, if `count` is not 0 */

@@ -101,8 +101,8 @@ static void watch_limits(Sink *sink, const Rows *rows) {
     for (int y = 0; !reached && y < rows->count; y++) {
         const uint8_t *row = rows->data + (size_t)y * rows->stride;
         for (size_t i = 0; i < count; i++) {
-            if (i % SKIPPED_RUN == 0 &&
-                (i = cpu_skip_within(sink->set, format->type, row, i, count, least, most)) == count) {
+            i = host_skip_within(sink->set, format->type, row, i, count, least, most);
+            if (i == count) {
                 break;
             }
             if (is_half) {

@@ -70,7 +70,7 @@ static bool combine_padded(const InstructionSet *set, const Ending *ending, cons
     const bool lines_up = ending->source.channels == ending->out.channels;
     EndingRows copies = {padded(&source, rows->source, ending->source.type, lines_up ? count : 0),
                          .out = out.bytes};
-    for (int k = 0; k < ending->terms + ending->mask.count; k++) {
+    for (int k = 0; k < ending->terms + ending->mask.count && rows->sums[k]; k++) {
         copies.sums[k] = padded(&sums[k], rows->sums[k], type_of_sums(ending, k), count);
     }
     return set->end(ending, &copies, BLOCK_WIDTH) &&
