@@ -223,15 +223,19 @@ size_t holes_memory(const Holes *holes) {
 DEFINE_FIND_STRAY(find_stray_float, float, int32_t)
 DEFINE_FIND_STRAY(find_stray_double, double, int64_t)
 
-/* Adding 0x3FF to the size of a float16 carries into its sign just if it is a NaN. Four are tested at once.
+/* Without its sign bit, a float16 plus 0x3FF carries into that bit only if it is a NaN. Four are tested at
+ * once.
  */
 static bool find_nan_f16(const uint8_t *row, size_t count) {
     const uint64_t each = 0x0001000100010001;
     uint64_t carried = 0;
     for (size_t at = 0; at < 2 * count; at += sizeof carried) {
         uint64_t four = 0;
-        at + sizeof four <= 2 * count ? memcpy(&four, row + at, sizeof four)
-                                      : memcpy(&four, row + at, 2 * count - at);
+        if (at + sizeof four <= 2 * count) {
+            memcpy(&four, row + at, sizeof four);
+        } else {
+            memcpy(&four, row + at, 2 * count - at);
+        }
         carried |= (four & 0x7FFF * each) + 0x3FF * each;
     }
     return (carried & 0x8000 * each) != 0;

@@ -42,8 +42,8 @@ static int cheapest(const double estimates[ALGORITHMS]) {
  * holds the time to begin a row. */
 static int estimate_all(const CpuTask *task, double estimates[ALGORITHMS]) {
     const ImageFormat *out = &last_pass(task->convolution)->out;
-    const int rows =
-        CEIL_DIV(out->height, row_dilation(last_pass(task->convolution))); /* that share their blocks */
+    /* A block holds only rows that lie a dilation apart. */
+    const int rows = CEIL_DIV(out->height, row_dilation(last_pass(task->convolution)));
     for (int i = 0; i < ALGORITHMS; i++) {
         const CpuAlgorithm *algorithm = table[i].algorithm;
         const double waste = algorithm->makes_blocks ? padding_factor((size_t)rows, BLOCK_ROWS) : 1;

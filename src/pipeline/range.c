@@ -11,6 +11,7 @@ Range range_join(Range a, Range b) {
                    a.below + b.below, a.above + b.above,   a.has_fractions || b.has_fractions};
 }
 
+/* Finds the values that would tell the range nothing new. There are none if `from` is above `to`. */
 static void find_known(const Range *range, const RangeWatch *watch, double *from, double *to) {
     *from = range->has_fractions || range->high >= 2 ? MAX(range->low, watch->least) : INFINITY;
     *to = MIN(range->high, watch->most - 0.5);

@@ -105,7 +105,8 @@ static void choose_rounding(const Job *job, const ImageFormat *in, bool is_measu
 }
 
 /* 16-bit floats are summed as F32. They return to their own type, unless the result is data or is stored as
- * another type. A file does so only after averages, since other filters could overflow F16. */
+ * another type. For a file this is called only if every filter is an average, since others could overflow
+ * F16. */
 static void keep_halves(const Job *job, const ImageFormat *in, const FileFormat *format,
                         PlanOptions *options) {
     if (sample_is_half(in->type) && !options->as_data && !job->has_type &&

@@ -77,8 +77,8 @@ static bool agrees(SampleType type, const uint8_t *got, const uint8_t *expected,
         return load_whole(got, type, i) == load_whole(expected, type, i);
     }
     double a = load_real(got, type, i), b = load_real(expected, type, i);
-    if (type == IMGCONV_F16 && !isnan(a) &&
-        !isnan(b)) { /* its infinity is the step after its largest value */
+    /* The infinity of F16 counts as the step after its largest value. */
+    if (type == IMGCONV_F16 && !isnan(a) && !isnan(b)) {
         a = MAX(MIN(a, 0x1p16), -0x1p16);
         b = MAX(MIN(b, 0x1p16), -0x1p16);
     }

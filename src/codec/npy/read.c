@@ -19,6 +19,8 @@ static bool scan_piece(Input *input, const NpyArray *array, uint64_t first, Whol
         return was_read;
     }
     const bool is_wide = array->element.size > 2;
+    /* The piece is read into one of two arrays. The other stays 0, so one loop over their sums serves both.
+     */
     int32_t ints[SCAN_LENGTH] = {0}, low = 0, high = 0;
     int16_t words[SCAN_LENGTH] = {0};
     if (!npy_read_elements(input, array, first, count, is_wide ? IMGCONV_I32 : IMGCONV_I16,

@@ -114,6 +114,7 @@ static bool choose_finish(const Pass *pass, SmallFinish *small) {
 static void list_taps(Small *small, const int64_t *weights, int width, int height) {
     small->taps = 0;
     memset(small->program.weights, 0, sizeof small->program.weights);
+    memset(small->tap_columns, 0, sizeof small->tap_columns);
     for (int i = 0; i < width * height; i++) {
         for (int64_t rest = weights[i], part; rest != 0; rest -= part, small->taps++) {
             part = MAX(MIN(rest, LARGEST_PART), -LARGEST_PART);
@@ -124,7 +125,6 @@ static void list_taps(Small *small, const int64_t *weights, int width, int heigh
     }
     small->program.pairs = MAX(CEIL_DIV(small->taps, 2), 1);
     small->taps = 2 * small->program.pairs;
-    small->tap_columns[small->taps - 1] %= width;
 }
 
 /* Whether the stage ends in a conversion that the kernel for floats can do as it stores. */

@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_power_of_two(int64_t value) {
-    return (value & (value - 1)) == 0;
-}
-
 /* Chooses the division for numerators that fit 31 bits, and results that are clamped from zero. */
 static void choose_int_division(Finisher *finisher) {
     const int64_t divisor = finisher->finish.divisor;

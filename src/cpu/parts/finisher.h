@@ -19,3 +19,7 @@ void finish_span(const Finisher *finisher, const InstructionSet *set, const uint
 /* Returns the finished samples: the sums themselves if they need no finishing, or else `buffer`. */
 const uint8_t *finished_span(const Finisher *finisher, const InstructionSet *set, const uint8_t *sums,
                              uint8_t *buffer, size_t count);
+
+static inline bool is_power_of_two(int64_t value) {
+    return (value & (value - 1)) == 0;
+}

@@ -67,14 +67,18 @@ static EndingRows advanced(const Ending *ending, EndingRows rows, size_t samples
 static bool combine_padded(const InstructionSet *set, const Ending *ending, const EndingRows *rows,
                            size_t count) {
     Block source, sums[MOST_CONVOLUTIONS], out;
+    /* A bank's source has another number of channels, so its row may be shorter than `count`. */
     const bool lines_up = ending->source.channels == ending->out.channels;
     EndingRows copies = {padded(&source, rows->source, ending->source.type, lines_up ? count : 0),
                          .out = out.bytes};
     for (int k = 0; k < ending->terms + ending->mask.count && rows->sums[k]; k++) {
         copies.sums[k] = padded(&sums[k], rows->sums[k], type_of_sums(ending, k), count);
     }
-    return set->end(ending, &copies, BLOCK_WIDTH) &&
-           memcpy(rows->out, out.bytes, count * sample_size(ending->out.type));
+    if (!set->end(ending, &copies, BLOCK_WIDTH)) {
+        return false;
+    }
+    memcpy(rows->out, out.bytes, count * sample_size(ending->out.type));
+    return true;
 }
 
 /* Does all of an ending but keep_alpha. The last vectors overlap as those of a load do. */

@@ -43,7 +43,7 @@ static bool byte_limbs_fit(const Pass *pass, const AcrossProgram *program) {
 static bool only_rounds(const Pass *pass) {
     const Finish *finish = &pass->finish;
     return !finish->absolute && finish->offset >= 0 && finish->offset < finish->divisor &&
-           (finish->divisor & (finish->divisor - 1)) == 0 &&
+           is_power_of_two(finish->divisor) &&
            (pass->sum_bound + finish->offset) / finish->divisor <= finish->high;
 }
 

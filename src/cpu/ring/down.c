@@ -80,7 +80,7 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
  * sums start from the offset. `across` made the ring's rows. */
 static bool only_truncates(const Pass *pass, const Pass *across) {
     const Finish *finish = &pass->finish;
-    if (!pass->whole || finish->offset < 0 || (finish->divisor & (finish->divisor - 1)) != 0 ||
+    if (!pass->whole || finish->offset < 0 || !is_power_of_two(finish->divisor) ||
         pass->sum_bound + finish->offset >= DOUBLE_SUM_LIMIT) {
         return false;
     }

@@ -210,6 +210,7 @@ static void clear_block(const Strip *strip, uint8_t *const *to) {
     const DownPass *down = &strip->ring->down;
     const bool is_offset = down->kind == DOWN_STACKED && down->pass->in.type == IMGCONV_U16;
     for (int i = 0; i < BLOCK_ROWS / down->stack; i++) {
+        /* wmemset serves as a memset of 32-bit lanes. */
         wmemset((wchar_t *)(void *)to[i], (wchar_t)(is_offset ? 0x80008000 : 0),
                 strip->summed * sample_size(down->lane) / sizeof(uint32_t));
     }

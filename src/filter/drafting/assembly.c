@@ -51,10 +51,7 @@ bool measure_bounds(Pass *pass) {
 int64_t give_sums(Pass *pass, int dropped_bits, bool allow_u16) {
     const int64_t divisor = (int64_t)1 << dropped_bits;
     const int64_t bound = (pass->sum_bound + divisor / 2) / divisor;
-    bool is_unsigned = allow_u16 && sample_is_unsigned(pass->in.type);
-    for (size_t i = 0; i < pass_weight_count(pass); i++) {
-        is_unsigned = is_unsigned && pass->whole[i] >= 0;
-    }
+    const bool is_unsigned = allow_u16 && sample_is_unsigned(pass->in.type) && !has_negative_weight(pass);
     pass->out.type = is_unsigned && bound <= UINT16_MAX ? IMGCONV_U16
                      : bound <= INT32_MAX               ? IMGCONV_I32
                                                         : IMGCONV_I64;

@@ -18,6 +18,9 @@ typedef struct {
  * by the fourth power of a piece, and LAG_ERROR by the third power of the lag, both in sigmas. ROUNDING_ERROR
  * is for each coefficient, over the sum of them all. */
 static const double PIECE_ERROR = 1.2e-3, LAG_ERROR = 3.5e-3, ROUNDING_ERROR = 0.1;
+
+/* Under a target's `least_weight`, each weight may be off by this part of the allowed share. The rest of the
+ * share is for all the weights together. */
 static const double OWN_PART = 0.5;
 
 enum {
