@@ -1,6 +1,7 @@
 /* Choosing a stage's algorithms from the table, and running them. */
 #include <stdio.h>
 
+#include "endings/unpremultiply.cuh"
 #include "launch/repair.cuh"
 #include "parts/mma.cuh"
 
@@ -11,7 +12,7 @@ extern "C" {
 struct GpuStage {
     Stage folded; /* takes the place of a box far larger than the image; it owns its weights */
     bool whole;   /* the first launch does the stage with its load and ending */
-    GpuAccess reads, writes;
+    GpuAccess reads, writes, between; /* `between` is for the rows that one kernel leaves to another */
     struct {
         int count;
         Launch launches[2];
@@ -253,6 +254,29 @@ void name_launches(const Launch (&launches)[2], char *name, size_t size) {
              differ ? launches[1].name : "");
 }
 
+/* Each side must suit all the kernels that touch it. Those of loads and endings take any rows, but move an
+ * RGBA8 pixel as one word. */
+void find_access(const Stage &stage, GpuStage &prepared) {
+    const GpuAccess pointwise = is_rgba8(stage.in) ? GPU_WORD_ROWS : GPU_ANY_ROWS;
+    const bool loads = !prepared.whole && stage.load.kind != LOAD_PLAIN,
+               ends = !prepared.whole && (stage.ending.kind != END_PLAIN || stage.ending.keep_alpha);
+    prepared.reads = loads || ends ? pointwise : GPU_ANY_STRIDES;
+    prepared.writes = ends ? pointwise : GPU_ANY_STRIDES;
+    prepared.between = GPU_ANY_ROWS;
+    for (const auto &[count, launches] : prepared.convolutions) {
+        for (int i = 0; i < count; i++) {
+            const Launch &launch = launches[i];
+            GpuAccess &input = i == 0 && !loads ? prepared.reads : prepared.between;
+            GpuAccess &output = i == count - 1 && (!ends || stage.ending.kind == END_PLAIN)
+                                    ? prepared.writes
+                                    : prepared.between;
+            input = MIN(input, launch.reads);
+            output = MIN(output, launch.writes);
+            prepared.between = launch.pitch ? GPU_ALIGNED_ROWS : prepared.between;
+        }
+    }
+}
+
 bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
     const GpuStack stack = stream->stack;
     bool queued = true;
@@ -320,9 +344,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);
     }
     prepared->whole = chosen[0].is_whole_stage || prepared->convolutions[0].launches[0].keeps_alpha;
-    const auto &[count, launches] = prepared->convolutions[0];
-    prepared->reads = prepared->whole || is_plain ? launches[0].reads : GPU_ALIGNED_ROWS;
-    prepared->writes = prepared->whole || ends_plainly ? launches[count - 1].writes : GPU_ALIGNED_ROWS;
+    find_access(*stage, *prepared);
     choice->backend = highest->backend;
     choice->reason =
         options->backend || choice->is_as_asked ? nullptr : why_fastest(*device, *stage, *highest);
@@ -334,7 +356,11 @@ bool gpu_takes_whole_stage(const GpuStage *prepared) {
 }
 
 GpuAccess gpu_access(const GpuStage *prepared, bool of_output) {
-    return !prepared ? GPU_ALIGNED_ROWS : of_output ? prepared->writes : prepared->reads;
+    return !prepared ? GPU_ANY_ROWS : of_output ? prepared->writes : prepared->reads;
+}
+
+bool gpu_needs_padding(const GpuStage *prepared) {
+    return prepared && MIN(prepared->between, MIN(prepared->reads, prepared->writes)) == GPU_ALIGNED_ROWS;
 }
 
 void gpu_release(GpuStage *prepared) {

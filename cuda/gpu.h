@@ -107,6 +107,9 @@ typedef enum {
 /* `prepared` is NULL for a stage that only converts samples. */
 GpuAccess gpu_access(const GpuStage *prepared, bool of_output);
 
+/* Whether any kernel of the stage needs aligned rows, or is faster with them. */
+bool gpu_needs_padding(const GpuStage *prepared);
+
 /* ---- Streams ---- */
 
 /* A CUDA stream with its events and reused buffers, for one thread at a time. The calls only queue work. */
@@ -133,6 +136,10 @@ typedef struct {
 enum { GPU_MOST_STACKED = 32768 };
 
 void gpu_set_stack(GpuStream *stream, GpuStack stack);
+
+/* Whether gpu_reserve_rows pads short rows so that they are aligned. On a thin image that is most of the
+ * bytes. */
+void gpu_set_padding(GpuStream *stream, bool pads_rows);
 
 /* Gives `rows`, whose count is set, device memory and a stride. */
 bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error);

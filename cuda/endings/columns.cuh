@@ -96,7 +96,6 @@ __device__ __forceinline__ void end_unpremultiply(const RingArguments &arguments
 template <bool WEIGHTS_ALPHA, typename Math>
 __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, const Column<Math> &column) {
     Ending ending = arguments.ending;
-    ending.source.type = ending.sum_type = IMGCONV_F64;
     ending.mask.count = 0;
     ending.weights_alpha = WEIGHTS_ALPHA;
     ending.gains[0] = WEIGHTS_ALPHA ? ending.gains[0] : 1;
@@ -108,11 +107,11 @@ __device__ __forceinline__ void end_unsharp(const RingArguments &arguments, cons
     }
     column.store_finished(finisher, [&](int r) {
         const auto sum = Math::rounded(column.sums[r], arguments.down);
-        const double source = column.sources[r],
-                     blur[] = {sum * arguments.factor, WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0};
-        const EndingRows rows = {(const uint8_t *)&source, {(const uint8_t *)blur}, nullptr};
+        const double source = column.sources[r];
+        const EndingValues operands = {
+            source, {sum * arguments.factor}, {WEIGHTS_ALPHA ? (double)alpha_sum((int)sum) : 0}};
         bool is_reached = true;
-        const double blurred = term_value(&ending, &rows, 0, 0, 1, &is_reached);
+        const double blurred = term_value(&ending, &operands, 0, &is_reached);
         return is_kept ? source : unsharp_value(&ending.unsharp, source, blurred);
     });
 }

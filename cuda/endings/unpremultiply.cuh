@@ -8,10 +8,13 @@ struct Unpremultiplier {
     float reciprocal; /* of the divisor */
 };
 
+inline bool is_rgba8(const ImageFormat &format) {
+    return format.type == IMGCONV_U8 && format.channels == 4;
+}
+
 inline bool unpremultiplier_accepts(const Ending &ending) {
-    return ending.kind == END_UNPREMULTIPLY && ending.source.type == IMGCONV_U8 &&
-           ending.source.channels == 4 && ending.out.type == IMGCONV_U8 && ending.sum_type == IMGCONV_I32 &&
-           ending.finish.divisor <= INT32_MAX;
+    return ending.kind == END_UNPREMULTIPLY && is_rgba8(ending.source) && ending.out.type == IMGCONV_U8 &&
+           ending.sum_type == IMGCONV_I32 && ending.finish.divisor <= INT32_MAX;
 }
 
 inline Unpremultiplier make_unpremultiplier(const Ending &ending) {

@@ -213,6 +213,7 @@ bool prepare(Launch &launch, Error *error) {
     }
     launch.run = run;
     launch.release = release;
+    launch.reads = launch.writes = GPU_ANY_ROWS;
     snprintf(launch.name, sizeof launch.name, "cuFFT, %dx%d tiles, %zu limb%s", tiles.columns, tiles.rows,
              results, results == 1 ? "" : "s");
     return transform_prepare(tiles.transform, launch, tiles.rows, tiles.columns, tiles.batch, error) &&

@@ -44,6 +44,20 @@ __device__ double sum_directly(const Tiles &tiles, const Part &part, const uint8
     return sum;
 }
 
+/* The total size of the PROBED_TAPS terms of one window. A whole warp calls this, and a lane takes a term. */
+__device__ double probe(const Tiles &tiles, const Part &part, int row, int column) {
+    static_assert(PROBED_TAPS == WARP);
+    const Pass &pass = tiles.pass;
+    const int count = pass.width * pass.height, tap = (tiles.peak + (int)threadIdx.x) % count;
+    const double sample =
+        part.sample(tiles, part.input_row(tiles, row + tap / pass.width), column + tap % pass.width);
+    double size = (int)threadIdx.x < count ? fabs(pass.real[tap] * sample) : 0;
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        size += __shfl_xor_sync(ALL_LANES, size, distance);
+    }
+    return size;
+}
+
 /* Returns a sum that can be trusted, where the transform's may not be. A whole warp calls this. */
 __device__ __noinline__ double settle(const Tiles &tiles, int which, int row, int column, double sum,
                                       bool is_doubtful) {
@@ -63,8 +77,15 @@ __device__ __noinline__ double settle(const Tiles &tiles, int which, int row, in
         holds |= flags[a * tiles.columns];
     }
     holds >>= 4 * which;
-    const bool is_open =
+    bool is_open =
         is_doubtful && !(holds & HOLDS_NAN) && holds & HOLDS_NONZERO && (holds & HOLDS_WILD || !is_large);
+    for (unsigned left = __ballot_sync(ALL_LANES, is_open && !(holds & HOLDS_WILD)); left; left &= left - 1) {
+        const int lane = __ffs((int)left) - 1;
+        if (probe(tiles, part, row, column + lane - (int)threadIdx.x) < bound.least_sum) {
+            break; /* the warp will sum directly, whatever the other windows hold */
+        }
+        is_open &= lane != (int)threadIdx.x;
+    }
     if (__any_sync(ALL_LANES, is_open)) {
         const double direct =
             sum_directly(tiles, part, flags, is_open ? HOLDS_NONZERO << 4 * which : 0, row, column);
@@ -76,7 +97,7 @@ __device__ __noinline__ double settle(const Tiles &tiles, int which, int row, in
 /* A warp takes ROWS rows of 32 columns, in both parts of a tile. */
 template <typename Sum>
 __global__ __launch_bounds__(WARPS *WARP) void deliver(const GRID_CONSTANT Tiles tiles) {
-    constexpr bool REAL = (Sum)0.5 != 0;
+    constexpr bool REAL = std::is_floating_point_v<Sum>;
     const int tile = (int)blockIdx.z, column = (int)(blockIdx.x * WARP + threadIdx.x);
     const int row = (int)(blockIdx.y * WARPS + threadIdx.y) * ROWS;
     const double2 *point = tiles.points + tile * tiles.tile_points() + (row * tiles.columns + column);

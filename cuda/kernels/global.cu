@@ -3,6 +3,7 @@
  */
 #include <stdio.h>
 
+#include "filter/plain_sum.h"
 #include "parts/arithmetic.cuh"
 #include "parts/staging.cuh"
 
@@ -75,6 +76,26 @@ __global__ __launch_bounds__(1024) void thread_per_pixel(const GRID_CONSTANT Arg
     }
 }
 
+struct SlopeArguments {
+    Geometry geometry;
+    Pass pass; /* its weights are on the device */
+};
+
+/* The two sides of an antisymmetric pass are summed apart, by the definition. */
+__global__ __launch_bounds__(1024) void thread_per_slope(const GRID_CONSTANT SlopeArguments arguments) {
+    const Geometry &geometry = arguments.geometry;
+    const Pass &pass = arguments.pass;
+    const Tile tile = locate_tile(geometry);
+    const int x = (int)(blockIdx.x * blockDim.x + threadIdx.x), row = (int)threadIdx.y * geometry.dilation;
+    const Rows in = rows_of_image(geometry.in, {1, geometry.stack_rows}, tile.image);
+    uint8_t *out = geometry.out.data + (size_t)(tile.first + row) * geometry.out.stride;
+    for (int c = 0; x < pass.out.width && (int)threadIdx.y < tile.rows && c < pass.out.channels; c++) {
+        const double sum[] = {antisymmetric_sum(&pass, &in, x, tile.y + pass.top + row, c)};
+        store_sums(geometry.finisher, out + (size_t)(x * pass.out.channels + c) * geometry.out_sample_bytes,
+                   0, 1, sum);
+    }
+}
+
 /* A block is the square that --block asks for. On a thinner image it has as many threads, in the image's
  * shape. */
 dim3 block_for(const Task &task) {
@@ -86,23 +107,42 @@ dim3 block_for(const Task &task) {
 
 /* This kernel wins only on images too small or too thin for a tile. There most windows cross the border. */
 double cost(const Task &task) {
-    constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26;
+    constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26, SLOPE_TAP = 50;
     const Pass &pass = *task.pass;
-    if (pass.is_antisymmetric) {
-        return INFINITY;
-    }
     const dim3 block = block_for(task);
     const auto inside = [&](int taps, int extent, int threads) {
         return MAX(1 - ((taps - 1.0) * pass.dilation + (taps > 1) * threads) / extent, 0);
     };
-    const double tap = BORDER_TAP - (BORDER_TAP - TAP) * inside(pass.width, pass.out.width, (int)block.x) *
-                                        inside(pass.height, pass.out.height, 0);
+    const double tap = pass.is_antisymmetric
+                           ? SLOPE_TAP
+                           : BORDER_TAP - (BORDER_TAP - TAP) *
+                                              inside(pass.width, pass.out.width, (int)block.x) *
+                                              inside(pass.height, pass.out.height, 0);
     const double taps = (double)pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1);
     const bool in_doubles = pass.real && !may_sum_in_floats(pass, (size_t)taps);
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
     return tiled_cost(task,
                       FIXED + BYTE_MOVED * bytes + taps * (tap + in_doubles * double_cost(*task.device)),
                       {(int)block.x * pass.out.channels, (int)block.y, 4}, 1);
+}
+
+bool use_kernel(Launch &launch, const void *kernel, Error *error) {
+    Geometry &geometry = launch.as<Geometry>();
+    const dim3 block = block_for(launch);
+    geometry.tile_bytes = (int)block.x * geometry.pixel_bytes;
+    geometry.tile_rows = (int)block.y;
+    launch.reads = launch.writes = GPU_ANY_ROWS;
+    snprintf(launch.name, sizeof launch.name, "one thread per pixel");
+    return launch_use_kernel(launch, {kernel, block, 0}, error);
+}
+
+bool prepare_slope(Launch &launch, Error *error) {
+    if (!launch_upload_weights<double>(launch, error)) {
+        return false;
+    }
+    auto &arguments = launch.as<SlopeArguments>() = {make_geometry(*launch.pass, *launch.pass), *launch.pass};
+    arguments.pass.real = (double *)launch.weights;
+    return use_kernel(launch, (const void *)thread_per_slope, error);
 }
 
 template <typename Sample, typename Number, int CHANNELS = 1>
@@ -113,24 +153,23 @@ bool prepare_as(Launch &launch, Error *error) {
     if (!launch_upload_weights<Number>(launch, error)) {
         return false;
     }
-    Arguments &arguments = launch.as<Arguments>() = {make_geometry(pass, pass),
-                                                     launch.weights,
-                                                     pass.in.type,
-                                                     pass.left,
-                                                     (int)sample_size(pass.in.type),
-                                                     pass.in.channels,
-                                                     pass.out.channels,
-                                                     pass.out.width,
-                                                     pass.bank};
-    const dim3 block = block_for(launch);
-    arguments.geometry.tile_bytes = (int)block.x * arguments.geometry.pixel_bytes;
-    arguments.geometry.tile_rows = (int)block.y;
-    snprintf(launch.name, sizeof launch.name, "one thread per pixel");
-    return launch_use_kernel(launch, {(const void *)thread_per_pixel<Math, CHANNELS>, block, 0}, error);
+    launch.as<Arguments>() = {make_geometry(pass, pass),
+                              launch.weights,
+                              pass.in.type,
+                              pass.left,
+                              (int)sample_size(pass.in.type),
+                              pass.in.channels,
+                              pass.out.channels,
+                              pass.out.width,
+                              pass.bank};
+    return use_kernel(launch, (const void *)thread_per_pixel<Math, CHANNELS>, error);
 }
 
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
+    if (pass.is_antisymmetric) {
+        return prepare_slope(launch, error);
+    }
     if (may_sum_in_floats(pass, pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1))) {
         return prepare_as<float, float>(launch, error);
     }

@@ -8,8 +8,8 @@
 
 namespace {
 
-constexpr int ROWS = 8, OUTPUTS = 4, MOST_THREADS = 256, MOST_LANES = 16, MOST_PLANAR_LANES = 8,
-              LEAST_THREADS = 32;
+constexpr int ROWS = 8, ROWS_AT_ONCE = 3, OUTPUTS = 4, MOST_THREADS = 256, MOST_LANES = 16,
+              MOST_PLANAR_LANES = 8, LEAST_THREADS = 32;
 
 struct Arguments {
     Geometry geometry;
@@ -38,6 +38,40 @@ __device__ __forceinline__ void stage_planes(const Arguments &arguments, const T
     });
 }
 
+/* Adds HEIGHT rows of the kernel for one input channel, and moves `weights` past them. Each sample is read
+ * once for all those rows. */
+template <int HEIGHT, typename Math>
+__device__ __forceinline__ void add_rows(const Arguments &arguments, const uint8_t *tap,
+                                         const typename Math::Weight *&weights,
+                                         typename Math::Sum (&sums)[OUTPUTS][ROWS]) {
+    using Weight = typename Math::Weight;
+    const int width = arguments.geometry.width,
+              tap_bytes = arguments.geometry.dilation * (int)arguments.staged.pixel,
+              row_weights = width * arguments.padded_outputs;
+#pragma unroll 1
+    for (int b = 0; b < width; b++, tap += tap_bytes, weights += arguments.padded_outputs) {
+        Weight samples[ROWS + HEIGHT - 1];
+#pragma unroll
+        for (int r = 0; r < ROWS + HEIGHT - 1; r++) {
+            samples[r] = Math::load(tap + r * arguments.pitch, arguments.type);
+        }
+#pragma unroll
+        for (int a = 0; a < HEIGHT; a++) {
+            Weight factors[OUTPUTS];
+#pragma unroll
+            for (int j = 0; j < OUTPUTS; j += 16 / sizeof(Weight)) {
+                const uint4 some = __ldg((const uint4 *)(weights + a * row_weights + j));
+                memcpy(factors + j, &some, sizeof some);
+            }
+#pragma unroll
+            for (int i = 0; i < OUTPUTS * ROWS; i++) {
+                sums[i % OUTPUTS][i / OUTPUTS] += samples[a + i / OUTPUTS] * factors[i % OUTPUTS];
+            }
+        }
+    }
+    weights += (HEIGHT - 1) * row_weights;
+}
+
 template <typename Math>
 __global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const GRID_CONSTANT Arguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -51,7 +85,7 @@ __global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const GRID_CONSTA
     if (!arguments.is_planar) {
         stage_tile<16>(geometry, tile, shared, tile.x - geometry.left_bytes - skip, tile.y,
                        tile.rows + geometry.height - 1);
-    } else if ((Weight)0.5 != 0) {
+    } else if (std::is_floating_point_v<Weight>) {
         stage_planes<4>(arguments, tile, shared);
     } else {
         stage_planes<1>(arguments, tile, shared);
@@ -68,31 +102,18 @@ __global__ __launch_bounds__(MOST_THREADS, 2) void shared_bank(const GRID_CONSTA
     if (arguments.is_planar) {
         out += tile.image * arguments.out.image - tile.above * geometry.out.stride;
     }
-    const int tap_bytes = geometry.dilation * (int)arguments.staged.pixel,
-              channel_bytes = (int)arguments.staged.channel;
+    const int channel_bytes = (int)arguments.staged.channel;
     for (int k = lane; k < arguments.outputs; k += OUTPUTS * lanes) {
         typename Math::Sum sums[OUTPUTS][ROWS] = {};
         const Weight *weights = (const Weight *)arguments.weights + k + lane * (OUTPUTS - 1);
         for (int channel = 0; channel < arguments.inputs; channel++) {
-            for (int a = 0; a < geometry.height; a++) {
-                const uint8_t *tap = pixel + channel * channel_bytes + a * arguments.pitch;
-                for (int b = 0; b < geometry.width;
-                     b++, tap += tap_bytes, weights += arguments.padded_outputs) {
-                    Weight factors[OUTPUTS];
-#pragma unroll
-                    for (int j = 0; j < OUTPUTS; j += 16 / sizeof(Weight)) {
-                        const uint4 some = __ldg((const uint4 *)(weights + j));
-                        memcpy(factors + j, &some, sizeof some);
-                    }
-#pragma unroll
-                    for (int r = 0; r < ROWS; r++) {
-                        const Weight sample = Math::load(tap + r * arguments.pitch, arguments.type);
-#pragma unroll
-                        for (int j = 0; j < OUTPUTS; j++) {
-                            sums[j][r] += sample * factors[j];
-                        }
-                    }
-                }
+            const uint8_t *taps = pixel + channel * channel_bytes;
+            int a = 0;
+            for (; a + ROWS_AT_ONCE <= geometry.height; a += ROWS_AT_ONCE) {
+                add_rows<ROWS_AT_ONCE, Math>(arguments, taps + a * arguments.pitch, weights, sums);
+            }
+            for (; a < geometry.height; a++) {
+                add_rows<1, Math>(arguments, taps + a * arguments.pitch, weights, sums);
             }
         }
 #pragma unroll
@@ -114,7 +135,7 @@ size_t shared_bytes(const Arguments &arguments) {
     return tile_size(arguments) + listed * sizeof(int);
 }
 
-/* Takes the widest tile that fits, or else the narrowest. */
+/* Takes the widest tile that fits and that the image fills by over a half, or else the narrowest. */
 Arguments lay_out(const Task &task) {
     const Pass &pass = *task.pass;
     Arguments arguments = {};
@@ -145,7 +166,8 @@ Arguments lay_out(const Task &task) {
                 (arguments.pixels + (pass.width - 1) * pass.dilation) * arguments.staged.pixel;
             arguments.pitch = (int)arguments.staged.channel * arguments.inputs;
         }
-        if (shared_bytes(arguments) <= task.device->shared_memory_limit / 2) {
+        if (shared_bytes(arguments) <= task.device->shared_memory_limit / 2 &&
+            arguments.pixels < 2 * pass.out.width) {
             break;
         }
     }
@@ -196,7 +218,9 @@ double cost(const Task &task) {
 bool prepare(Launch &launch, Error *error) {
     const Pass &pass = *launch.pass;
     if (pass.whole) {
-        return prepare_as<AnySample, int64_t>(launch, "64-bit", error);
+        return pass.in.type == IMGCONV_U8 && pass.sum_bound <= INT32_MAX
+                   ? prepare_as<uint8_t, int>(launch, "32-bit", error)
+                   : prepare_as<AnySample, int64_t>(launch, "64-bit", error);
     }
     if (may_sum_in_floats(pass, pass_weight_count(&pass) / pass.out.channels)) {
         return prepare_as<float, float>(launch, "f32", error);

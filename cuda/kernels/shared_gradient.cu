@@ -26,7 +26,7 @@ constexpr int COLUMN_ROWS = 16, AT_ONCE = 4;
 
 template <typename Sum>
 __host__ __device__ auto &weights_as(const Arguments &arguments) {
-    if constexpr ((Sum)0.5 == 0) {
+    if constexpr (std::is_integral_v<Sum>) {
         return arguments.whole;
     } else if constexpr (sizeof(Sum) == sizeof(float)) {
         return arguments.single;

@@ -200,13 +200,8 @@ Variant use() {
 
 /* Flipped samples make the sums up to twice as large. */
 bool has_denormal_sums(const Pass &pass, bool is_flipped) {
-    bool fits = (pass.sum_bound << is_flipped) +
-                    (!sample_is_unsigned(pass.out.type) ? MAX(pass.finish.offset, 0) : 0) <
-                (int64_t)1 << 53;
-    for (size_t i = 0; fits && i < pass_weight_count(&pass); i++) {
-        fits = pass.whole[i] >= 0;
-    }
-    return fits;
+    const int64_t offset = sample_is_unsigned(pass.out.type) ? 0 : MAX(pass.finish.offset, 0);
+    return (pass.sum_bound << is_flipped) + offset < (int64_t)1 << 53 && !has_negative_weight(&pass);
 }
 
 /* The blur is scaled by a multiplication, so its gain must be a power of two unless alpha divides it. */
@@ -238,11 +233,11 @@ Variant variant_for_wholes(const Task &task) {
         return {};
     }
     if (task.ending != END_PLAIN && stage.load.kind == LOAD_PREMULTIPLY) {
-        const bool is_rgba8 = stage.in.type == IMGCONV_U8 && stage.in.channels == 4;
         return unpremultiplier_accepts(stage.ending)
                    ? use<Wholes<uint8_t>, END_UNPREMULTIPLY, LOAD_PREMULTIPLY>()
-               : is_rgba8 && fuses_unsharp(task) ? use<Wholes<uint8_t>, END_UNSHARP, LOAD_PREMULTIPLY>()
-                                                 : Variant{};
+               : is_rgba8(stage.in) && fuses_unsharp(task)
+                   ? use<Wholes<uint8_t>, END_UNSHARP, LOAD_PREMULTIPLY>()
+                   : Variant{};
     }
     return across.in.type == IMGCONV_U8       ? whole_variant<uint8_t>(task)
            : sample_size(across.in.type) == 2 ? whole_variant<uint16_t>(task)

@@ -356,6 +356,7 @@ bool prepare(Launch &launch, Error *error) {
                                                   : kernel_for<int32_t>(pass);
     launch.run = run;
     launch.takes_stacks = true;
+    launch.reads = launch.writes = GPU_ANY_ROWS;
     snprintf(launch.name, sizeof launch.name, "running sums of a %s", launch.pass->lag ? "spline" : "line");
     return load_with_shared_memory(launch.kernel, *launch.device, error);
 }

@@ -27,7 +27,7 @@ __device__ __forceinline__ void add_column(const Arguments<Math> &arguments, con
                                            typename Math::Sum (&sums)[THREAD_ROWS]) {
     using Sum = typename Math::Sum;
     /* Floats are summed piece by piece, which keeps the rounding error of a large kernel small. */
-    constexpr bool BY_PIECE = sizeof(Sum) == sizeof(float) && (Sum)0.5 != 0;
+    constexpr bool BY_PIECE = sizeof(Sum) == sizeof(float) && std::is_floating_point_v<Sum>;
     Sum partial[THREAD_ROWS];
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS + HEIGHT - 1; i++) {

@@ -11,9 +11,9 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
 
 #define GPU_ALGORITHMS(ROW)                                                                                  \
     ROW(global, "gpu-global", TIER_GLOBAL, true)                                                             \
-    ROW(global_sides, "gpu-global", TIER_GLOBAL, true)                                                       \
     ROW(tiled, "gpu-tiled", TIER_ALONE, true)                                                                \
     ROW(shared_tile, "gpu-shared", TIER_SHARED, true)                                                        \
+    ROW(shared_line, "gpu-shared", TIER_SHARED, true)                                                        \
     ROW(shared_dot, "gpu-shared", TIER_SHARED, true)                                                         \
     ROW(shared_bank, "gpu-shared", TIER_SHARED, true)                                                        \
     ROW(shared_box, "gpu-shared", TIER_SHARED, true)                                                         \

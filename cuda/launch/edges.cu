@@ -47,7 +47,7 @@ struct Taps {
 
 template <typename Sum, typename Weight>
 __device__ __forceinline__ Weight finished(const Finisher &finisher, Sum sum) {
-    if constexpr ((Sum)0.5 == 0) {
+    if constexpr (std::is_integral_v<Sum>) {
         return (Weight)(finisher.exact.divisor == 1 ? sum : finish_wide(finisher, sum));
     } else {
         return sum;

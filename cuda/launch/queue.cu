@@ -113,7 +113,7 @@ bool count_resident(const Launch &launch, size_t shared_bytes, int &blocks, Erro
 /* On narrow images, margins would be a large part of the work, so their rows count as unaligned too. */
 bool stages_unaligned(const Launch &launch, const Geometry &geometry, const Rows &in) {
     constexpr int NARROW_SAMPLES = 64;
-    return (launch.reads == GPU_WORD_ROWS || launch.reads == GPU_ANY_ROWS) &&
+    return launch.pitch && (launch.reads == GPU_WORD_ROWS || launch.reads == GPU_ANY_ROWS) &&
            !geometry.repair.looks_for_holes &&
            (!gpu_rows_aligned(&in) || row_samples(&launch.pass->in) <= NARROW_SAMPLES);
 }

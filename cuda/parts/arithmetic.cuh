@@ -5,7 +5,7 @@
 
 template <typename Sample>
 __host__ __device__ constexpr SampleType type_of() {
-    constexpr bool IS_REAL = (Sample)0.5 != 0;
+    constexpr bool IS_REAL = std::is_floating_point_v<Sample>;
     return sizeof(Sample) == 1   ? IMGCONV_U8
            : sizeof(Sample) == 2 ? IMGCONV_U16
            : sizeof(Sample) == 4 ? (IS_REAL ? IMGCONV_F32 : IMGCONV_I32)
@@ -67,7 +67,7 @@ auto with_plain_types(const Pass &pass, Visit visit) {
 /* Sample i of a row, as the type that with_plain_types chose. */
 template <typename Sample>
 __device__ __forceinline__ Sample sample_at(const uint8_t *row, SampleType type, int i) {
-    constexpr bool is_real = (Sample)0.5 != 0;
+    constexpr bool is_real = std::is_floating_point_v<Sample>;
     if constexpr (sizeof(Sample) == 1 || (is_real && sizeof(Sample) == sizeof(float))) {
         return ((const Sample *)row)[i];
     } else {

@@ -1,8 +1,6 @@
 /* A Finish in the form that kernels use: divisions are multiplications with the same results. */
 #pragma once
 
-#include <type_traits>
-
 #include "runtime/runtime.cuh"
 
 struct Finisher {
@@ -176,7 +174,7 @@ __device__ __forceinline__ void store_each(uint8_t *out, size_t stride, int coun
 template <int COUNT, typename Sum>
 __device__ __forceinline__ void store_sums(const Finisher &finisher, uint8_t *out, size_t stride, int count,
                                            const Sum (&sums)[COUNT]) {
-    constexpr bool IS_REAL = (Sum)0.5 != 0;
+    constexpr bool IS_REAL = std::is_floating_point_v<Sum>;
     using Real = std::conditional_t<IS_REAL, Sum, double>;
     const Finish &exact = finisher.exact;
     int bits[COUNT];

@@ -11,9 +11,13 @@ __device__ __forceinline__ Pair<Number> multiply_add(Number weight, Pair<Number>
     return {fma(weight, samples.first, sums.first), fma(weight, samples.second, sums.second)};
 }
 
-template <typename Number>
-__device__ __forceinline__ Number multiply_add(Number weight, Number sample, Number sum) {
-    return fma(weight, sample, sum);
+template <typename Number, typename Sum>
+__device__ __forceinline__ Sum multiply_add(Number weight, Number sample, Sum sum) {
+    if constexpr (std::is_integral_v<Sum>) {
+        return sum + (Sum)weight * sample;
+    } else {
+        return fma(weight, sample, sum);
+    }
 }
 
 /* Calls add_tap(t) for t from T up to RUN, with one test for every two. Returns true if it stopped because t
@@ -40,7 +44,7 @@ __device__ __forceinline__ bool add_pairs_of_taps(int taps, AddTap &add_tap) {
  * turn, where i counts them modulo RUN. */
 template <typename Sum, typename WeightAt, typename Next>
 __device__ __forceinline__ void slide(Sum (&sums)[RUN], int first, int taps, WeightAt weight_at, Next next) {
-    Sum window[RUN];
+    decltype(next(0)) window[RUN];
     auto ahead = weight_at(first);
 #pragma unroll
     for (int i = 0; i < RUN - 1; i++) {

@@ -259,7 +259,7 @@ __device__ __forceinline__ void stage_tile(const Geometry &geometry, const Tile 
         }
     }
     const Staging &staging = geometry.staging;
-    const int shift = (Sample)0.5 != 0 ? geometry.widener.shift : 0;
+    const int shift = std::is_floating_point_v<Sample> ? geometry.widener.shift : 0;
     const auto with_size = [&](auto copy) {
         shift == 0 ? copy(Constant<COPY_BYTES>()) : shift == 1 ? copy(Constant<8>()) : copy(Constant<4>());
     };

@@ -4,8 +4,6 @@
  * kernel takes FLIP times the sum of its weights off again. */
 #pragma once
 
-#include <type_traits>
-
 #include "launch/task.cuh"
 
 constexpr int FLIP = 0x8000;
@@ -25,7 +23,7 @@ inline int64_t flipped_excess(const Pass &pass) {
 
 /* The type that holds a kernel's sample of any stored type. */
 template <typename Sample>
-using Widened = std::conditional_t<(Sample)0.5 != 0, Sample, int>;
+using Widened = std::conditional_t<std::is_floating_point_v<Sample>, Sample, int>;
 
 struct Widener {
     bool converts, from_f16;

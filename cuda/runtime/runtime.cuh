@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#include <type_traits>
 
 #include "gpu.h"
 
@@ -33,7 +34,7 @@ struct GpuStream {
     cudaStream_t handle; /* if the stream was opened detached, this is the caller's while it is attached */
     Allocation slots[STREAM_SLOTS];
     bool is_pooled; /* the slots hold pooled memory; see device_allocate */
-    bool is_dry_run;
+    bool is_dry_run, packs_rows;
     GpuStack stack;
     void *cudnn;
 

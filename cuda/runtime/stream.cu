@@ -95,8 +95,13 @@ void gpu_set_stack(GpuStream *stream, GpuStack stack) {
     stream->stack = stack;
 }
 
+void gpu_set_padding(GpuStream *stream, bool pads_rows) {
+    stream->packs_rows = !pads_rows;
+}
+
 bool gpu_reserve_rows(GpuStream *stream, int slot, size_t bytes_per_row, Rows *rows, Error *error) {
-    const size_t alignment = bytes_per_row < 1024 ? 16 : 128; /* a cache line, unless that wastes much */
+    constexpr size_t CACHE_LINE = 128, LONG_ROW = 8 * CACHE_LINE;
+    const size_t alignment = bytes_per_row >= LONG_ROW ? CACHE_LINE : stream->packs_rows ? 1 : 16;
     rows->stride = ROUND_UP(bytes_per_row, alignment);
     rows->data =
         stream_memory(stream, slot, size_product(rows->stride, (size_t)stacked(stream, *rows).count), error);

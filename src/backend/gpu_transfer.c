@@ -94,9 +94,10 @@ static Rows rows_in_place(const Placement *side, const Rows *callers, GpuStack s
     const Strides *strides = &side->strides;
     const int height = side->format.height;
     const Rows rows = {callers->data, (size_t)strides->row, 0, height};
-    const size_t alignment = access == GPU_ALIGNED_ROWS ? 16
-                             : access == GPU_WORD_ROWS  ? 4
-                                                        : sample_size(side->format.type);
+    const size_t wanted = access == GPU_ALIGNED_ROWS ? 16
+                          : access == GPU_WORD_ROWS  ? 4
+                                                     : 1,
+                 alignment = MAX(wanted, sample_size(side->format.type));
     const bool suit =
         strides_are_rows(strides, &side->format) && ((uintptr_t)rows.data | rows.stride) % alignment == 0 &&
         rows.stride <= INT32_MAX &&
@@ -123,6 +124,11 @@ static bool place_rows(Transfer *transfer) {
     transfer->phases[GPU_UPLOAD].work = in->data ? NULL : queue_upload;
     transfer->phases[GPU_FILTER].work = queue_filter;
     transfer->phases[GPU_DOWNLOAD].work = out->data ? NULL : queue_download;
+    bool needs_padding = false;
+    for (int i = 0; i < plan->count; i++) {
+        needs_padding |= gpu_needs_padding(stages[i]);
+    }
+    gpu_set_padding(stream, needs_padding);
     gpu_set_stack(stream, largest);
     const bool placed =
         (in->data || gpu_reserve_rows(stream, SLOT_IN, row_bytes(&plan->in), in, transfer->error)) &&

@@ -77,25 +77,64 @@ SHARED_INLINE EndingRows ending_rows(const Ending *ending, const Rows *source, c
     return rows;
 }
 
-/* In the functions below, `last` is the index of the last channel of the pixel that sample i belongs to. */
+/* What END_AVERAGE and the kinds after it read for one sample. */
+typedef struct {
+    double source, sums[MOST_TERMS];
+    /* For each term, the sum of its mask if that averages, and else its sum of alpha if that weights it. */
+    double weights[MOST_TERMS];
+    bool is_last; /* the sample is the last channel of its pixel */
+} EndingValues;
 
 /* Term k in levels. If nothing valid and opaque lay under its window, this clears `is_reached` and gives the
  * source's sample instead. */
-SHARED_INLINE double term_value(const Ending *ending, const EndingRows *rows, int k, size_t i, size_t last,
-                                bool *is_reached) {
+SHARED_INLINE double term_value(const Ending *ending, const EndingValues *values, int k, bool *is_reached) {
     const Mask *mask = &ending->mask;
-    const double sum = load_real(rows->sums[k], ending->sum_type, i), gain = (double)ending->gains[k];
+    const double sum = values->sums[k], gain = (double)ending->gains[k];
     if (!mask_averages(mask) && !ending->weights_alpha) {
         return sum / gain;
     }
-    const double weight = mask_averages(mask)
-                              ? valid_weight(mask, k, load_real(rows->sums[ending->terms + k], mask->type, i),
-                                             counts_holes(mask->counting, ending->weights_alpha, i == last))
-                              : load_real(rows->sums[k], ending->sum_type, last);
+    const bool is_of_holes = counts_holes(mask->counting, ending->weights_alpha, values->is_last);
+    const double weight =
+        mask_averages(mask) ? valid_weight(mask, k, values->weights[k], is_of_holes) : values->weights[k];
     *is_reached &= weight > mask->least_weight;
-    return weight > mask->least_weight
-               ? sum * gain / weight
-               : (gain < 0 ? -1 : 1) * load_real(rows->source, ending->source.type, i);
+    return weight > mask->least_weight ? sum * gain / weight : (gain < 0 ? -1 : 1) * values->source;
+}
+
+/* The finished result of END_AVERAGE, END_SUM, END_UNSHARP or END_MAGNITUDE, before it is rounded. */
+SHARED_INLINE double ended_value(const Ending *ending, const EndingValues *values, bool is_hole,
+                                 bool *is_reached) {
+    if (ending->kind == END_MAGNITUDE) {
+        return finish_real(&ending->finish,
+                           magnitude_value(ending->sum_type, values->sums[0], values->sums[1]));
+    }
+    const double terms[] = {term_value(ending, values, 0, is_reached),
+                            ending->terms > 1 ? term_value(ending, values, 1, is_reached) : 0};
+    const double value = ending->kind == END_AVERAGE ? terms[0]
+                         : ending->kind == END_SUM
+                             ? sum_value(&ending->sum, terms, values->source, is_hole)
+                             : unsharp_value(&ending->unsharp, is_hole ? terms[0] : values->source, terms[0]);
+    return finish_real(&ending->finish, value);
+}
+
+/* Whether the result of a sample that may be a hole is one. A valid colour that nothing opaque reached keeps
+ * its own value, and so is not lost. */
+SHARED_INLINE bool result_is_lost(const Ending *ending, bool is_hole, bool is_reached) {
+    return (!is_reached && !ending->weights_alpha) || (is_hole && !(ending->missing.fills && is_reached));
+}
+
+/* In the functions below, `last` is the index of the last channel of the pixel that sample i belongs to. */
+
+SHARED_INLINE EndingValues ending_values(const Ending *ending, const EndingRows *rows, size_t i,
+                                         size_t last) {
+    EndingValues values = {load_real(rows->source, ending->source.type, i), {0}, {0}, i == last};
+    for (int k = 0; k < MOST_TERMS && k < ending->terms; k++) {
+        values.sums[k] = load_real(rows->sums[k], ending->sum_type, i);
+        values.weights[k] = mask_averages(&ending->mask)
+                                ? load_real(rows->sums[ending->terms + k], ending->mask.type, i)
+                            : ending->weights_alpha ? load_real(rows->sums[k], ending->sum_type, last)
+                                                    : 0;
+    }
+    return values;
 }
 
 SHARED_INLINE void store_result(const Ending *ending, uint8_t *out, size_t i, double value) {
@@ -128,35 +167,23 @@ SHARED_INLINE void end_unpremultiplied(const Ending *ending, const EndingRows *r
  */
 SHARED_INLINE bool end_valid_sample(const Ending *ending, const EndingRows *rows, size_t i, size_t last,
                                     bool is_hole) {
-    const SampleType source = ending->source.type, sum = ending->sum_type;
     bool is_reached = true;
-    double value = 0;
     switch (ending->kind) {
-    case END_PLAIN: return true;
-    case END_MARK_HOLES: copy_sample(rows->sums[0], sum, rows->out, ending->out.type, i); return true;
+    case END_PLAIN: break;
+    case END_MARK_HOLES: copy_sample(rows->sums[0], ending->sum_type, rows->out, ending->out.type, i); break;
     case END_CONVERT:
         convert_sample(&ending->conversion, rows->sums[0], rows->out, i, ending->out.has_alpha && i == last);
-        return true;
-    case END_UNPREMULTIPLY: end_unpremultiplied(ending, rows, i, last); return true;
-    case END_AVERAGE: value = term_value(ending, rows, 0, i, last, &is_reached); break;
-    case END_SUM: {
-        const double terms[] = {term_value(ending, rows, 0, i, last, &is_reached),
-                                ending->terms > 1 ? term_value(ending, rows, 1, i, last, &is_reached) : 0};
-        value = sum_value(&ending->sum, terms,
-                          ending->sum.adds_source ? load_real(rows->source, source, i) : 0, is_hole);
+        break;
+    case END_UNPREMULTIPLY: end_unpremultiplied(ending, rows, i, last); break;
+    case END_AVERAGE:
+    case END_SUM:
+    case END_UNSHARP:
+    case END_MAGNITUDE: {
+        const EndingValues values = ending_values(ending, rows, i, last);
+        store_result(ending, rows->out, i, ended_value(ending, &values, is_hole, &is_reached));
         break;
     }
-    case END_UNSHARP: {
-        const double blurred = term_value(ending, rows, 0, i, last, &is_reached);
-        value =
-            unsharp_value(&ending->unsharp, is_hole ? blurred : load_real(rows->source, source, i), blurred);
-        break;
     }
-    case END_MAGNITUDE:
-        value = magnitude_value(sum, load_real(rows->sums[0], sum, i), load_real(rows->sums[1], sum, i));
-        break;
-    }
-    store_result(ending, rows->out, i, finish_real(&ending->finish, value));
     return is_reached;
 }
 
@@ -166,17 +193,17 @@ SHARED_INLINE void end_sample(const Ending *ending, const EndingRows *rows, size
         return;
     }
     const Mask *mask = &ending->mask;
-    const bool may_be_hole = ending->missing.is_marked && !(ending->out.has_alpha && i == last);
+    const Missing *missing = &ending->missing;
+    const bool has_marks = may_be_hole(missing, &ending->out, i == last);
     /* A bank's output does not line up with its source, so a bank counts as filling holes and reads none. */
-    const bool reads_source = may_be_hole && (mask_averages(mask) || !ending->missing.fills);
-    const bool is_hole = reads_source && is_hole_at(&ending->missing, &ending->source, rows->source, i, last);
+    const bool reads_source = has_marks && (mask_averages(mask) || !missing->fills);
+    const bool is_hole =
+        reads_source && is_mark(missing->in, load_real(rows->source, ending->source.type, i));
     const bool is_reached = end_valid_sample(ending, rows, i, last, is_hole);
-    if (may_be_hole) {
+    if (has_marks) {
         const bool is_hit =
             mask->count && !mask_averages(mask) && load_whole(rows->sums[ending->terms], mask->type, i) > 0;
-        /* A valid colour that nothing opaque reached keeps its own value, and so is not lost. */
-        const bool is_lost = is_hit || (!is_reached && !ending->weights_alpha) ||
-                             (is_hole && !(ending->missing.fills && is_reached));
-        missing_settle(&ending->missing, is_lost, rows->out, ending->out.type, i);
+        missing_settle(missing, is_hit || result_is_lost(ending, is_hole, is_reached), rows->out,
+                       ending->out.type, i);
     }
 }

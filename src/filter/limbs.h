@@ -34,6 +34,10 @@ SHARED_INLINE double real_tolerance(SampleType result) {
     return result == IMGCONV_F32 ? 0.5e-5 : 0.5e-12;
 }
 
+/* Where samples have both signs, sums cancel and many are too small to vouch for. The sizes of this many
+ * terms, from the one under the largest weight on, then show that sum |w x| is large enough. */
+enum { PROBED_TAPS = 32 };
+
 /* The most that rounding can move a sum, over the product of the 2-norms of a tile and of the weights. */
 SHARED_INLINE double relative_error(double points) {
     const double transform = 4 * log2(points) + 16;

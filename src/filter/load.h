@@ -30,26 +30,45 @@ static inline Load converting_load(const ImageFormat *in, const ImageFormat *out
     return load;
 }
 
+/* What LOAD_PREMULTIPLY and the kinds after it make of a sample. The arguments are as in weighting.h. */
+SHARED_INLINE double weighted_value(const Load *load, double sample, double alpha, bool is_last) {
+    const Weighting *weighting = &load->weighting;
+    if (load->kind == LOAD_PREMULTIPLY) {
+        return premultiplied_value(weighting, sample, alpha, is_last);
+    }
+    const bool is_hole =
+        may_be_hole(&weighting->missing, &load->in, is_last) && is_mark(weighting->missing.in, sample);
+    const double weight = sample_weight(weighting, &load->in, alpha, is_last);
+    if (load->kind == LOAD_CLEAR_HOLES) {
+        return is_hole ? 0 : weight * sample;
+    }
+    return is_hole == counts_holes(weighting->counting, weighting->by_alpha, is_last)
+               ? weight * (double)weighting->unit
+               : 0;
+}
+
+/* Whether a load gives samples of I64 or 0 in their place. They must not pass through a double. */
+SHARED_INLINE bool load_clears_longs(const Load *load) {
+    return load->kind == LOAD_CLEAR_HOLES && load->in.type == IMGCONV_I64 && !load->weighting.by_alpha;
+}
+
 /* Makes sample i of a row. `last` is the index of the last channel of the same pixel. */
 SHARED_INLINE void load_sample(const Load *load, const uint8_t *in, uint8_t *out, size_t i, size_t last) {
-    const Weighting *weighting = &load->weighting;
-    const SampleType type = load->out.type;
+    const SampleType from = load->in.type, to = load->out.type;
     switch (load->kind) {
-    case LOAD_PLAIN: copy_sample(in, load->in.type, out, type, i); break;
+    case LOAD_PLAIN: copy_sample(in, from, out, to, i); break;
     case LOAD_CONVERT: convert_sample(&load->conversion, in, out, i, load->in.has_alpha && i == last); break;
     case LOAD_PREMULTIPLY:
-        store_exactly(out, type, i, premultiplied_value(weighting, load->in.type, in, i, last));
-        break;
     case LOAD_CLEAR_HOLES:
-        if (is_hole_at(&weighting->missing, &load->in, in, i, last)) {
-            store_exactly(out, type, i, 0);
-        } else if (weighting->by_alpha) {
-            store_exactly(out, type, i,
-                          sample_weight(weighting, &load->in, in, i, last) * load_real(in, load->in.type, i));
+    case LOAD_MASK: {
+        const double value =
+            weighted_value(load, load_real(in, from, i), load_real(in, from, last), i == last);
+        if (load_clears_longs(load) && value != 0) {
+            copy_sample(in, from, out, to, i);
         } else {
-            copy_sample(in, load->in.type, out, type, i);
+            store_exactly(out, to, i, value);
         }
         break;
-    case LOAD_MASK: store_exactly(out, type, i, mask_value(weighting, &load->in, in, i, last)); break;
+    }
     }
 }

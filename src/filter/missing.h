@@ -24,11 +24,9 @@ SHARED_INLINE bool is_mark(double mark, double value) {
     return value == mark || (isnan(mark) && isnan(value));
 }
 
-/* Whether sample i of a row is a hole. `last` is the index of the last channel of the same pixel. */
-SHARED_INLINE bool is_hole_at(const Missing *missing, const ImageFormat *format, const uint8_t *row, size_t i,
-                              size_t last) {
-    return missing->is_marked && !(format->has_alpha && i == last) &&
-           is_mark(missing->in, load_real(row, format->type, i));
+/* Whether a sample can be a hole at all. `is_last` says that it is the last channel of its pixel. */
+SHARED_INLINE bool may_be_hole(const Missing *missing, const ImageFormat *format, bool is_last) {
+    return missing->is_marked && !(format->has_alpha && is_last);
 }
 
 /* Replaces a stored result by the mark if it is missing. Otherwise it makes sure that the result is not the

@@ -409,18 +409,25 @@ bool random_job_create_everyday(RandomJob *job, int index) {
         Modifiers modifiers;
         PlanOptions options;
         bool is_wide; /* enough for running sums, which then need a taller image */
-    } filters[EVERYDAY_FILTERS] = {{.kind = "gaussian"},
-                                   {"gaussian", .options = {.has_no_data = true}},
-                                   {"gaussian", .modifiers = {.has_border = true, .border = BORDER_IGNORE}},
-                                   {"gaussian", .modifiers = {.has_derivative = true, .orders = {1, 0}}},
-                                   {"gaussian", .is_wide = true},
-                                   {.kind = "blur"},
-                                   {"blur", .options = {.has_no_data = true}},
-                                   {.kind = "unsharp"},
-                                   {.kind = "log"},
-                                   {.kind = "highpass"},
-                                   {.kind = "sobel"},
-                                   {.kind = "kernel"}};
+        bool is_flat; /* one row of taps on a narrow image, so that a ring of doubles fits any card */
+    } filters[EVERYDAY_FILTERS] = {
+        {.kind = "gaussian"},
+        {"gaussian", .options = {.has_no_data = true}},
+        {"gaussian", .modifiers = {.has_border = true, .border = BORDER_IGNORE}},
+        {"gaussian", .modifiers = {.has_derivative = true, .orders = {1, 0}}},
+        {"gaussian", .is_wide = true},
+        {.kind = "blur"},
+        {"blur", .options = {.has_no_data = true}},
+        {.kind = "unsharp"},
+        {.kind = "log"},
+        {.kind = "highpass"},
+        {.kind = "sobel"},
+        {"gaussian", .options = {.has_no_data = true, .fills = true}},
+        {"gaussian", .options = {.has_no_data = true}, .is_flat = true},
+        {"gaussian", .modifiers = {.has_border = true, .border = BORDER_IGNORE}, .is_flat = true},
+        {"unsharp", .is_flat = true},
+        {"highpass", .is_flat = true},
+        {.kind = "kernel"}};
     static char name[] = "an everyday filter";
     static const int channel_counts[] = {1, 3, 4};
     static const double sigmas[] = {1, 2, 2.6};
@@ -428,8 +435,8 @@ bool random_job_create_everyday(RandomJob *job, int index) {
     const int which = index % EVERYDAY_FILTERS, variant = index / EVERYDAY_FILTERS / EVERYDAY_TYPES;
     const SampleType type = (SampleType)(index / EVERYDAY_FILTERS % EVERYDAY_TYPES);
     const bool is_wide = filters[which].is_wide;
-    const ImageFormat format = {is_wide ? 8 : 70, is_wide ? 250 : 40, channel_counts[variant % 3], type,
-                                .maxval = sample_white(type)};
+    const ImageFormat format = {is_wide || filters[which].is_flat ? 8 : 70, is_wide ? 250 : 40,
+                                channel_counts[variant % 3], type, .maxval = sample_white(type)};
     uint64_t state = (uint64_t)index + 1;
     *job =
         (RandomJob){{{kind_named(filters[which].kind), name, .sigma = is_wide ? 50 : sigmas[variant / 3 % 3],
@@ -439,6 +446,7 @@ bool random_job_create_everyday(RandomJob *job, int index) {
                     .magnitude = format.maxval         ? format.maxval
                                  : type == IMGCONV_I16 ? -INT16_MIN
                                                        : INT32_MAX};
+    job->filters->modifiers.has_sigma_y = filters[which].is_flat; /* of 0 */
     const bool is_box = job->filters->kind == kind_named("blur"),
                is_sobel = job->filters->kind == kind_named("sobel");
     job->filters->radius = is_box ? 1 + variant : is_sobel;

@@ -29,7 +29,7 @@ void random_job_create_small(RandomJob *job, uint64_t seed);
  * they reach the GPU kernels that chance seldom does. Returns false, and makes no job, where results could
  * not be compared. */
 enum {
-    EVERYDAY_FILTERS = 12,
+    EVERYDAY_FILTERS = 17,
     EVERYDAY_TYPES = 9,
     EVERYDAY_JOBS = EVERYDAY_FILTERS * EVERYDAY_TYPES * (EVERYDAY_TYPES + 9)
 };

@@ -123,6 +123,36 @@ static void sum_listed(const Doubts *doubts, size_t part, size_t row, double *su
     }
 }
 
+/* Whether the PROBED_TAPS terms of the window at sample x are large enough to vouch for its sum. */
+static bool has_large_terms(const Doubts *doubts, size_t part, size_t row, size_t x) {
+    const Pass *pass = doubts->checker->stencil.pass;
+    const size_t count = pass_weight_count(pass), width = (size_t)pass->width;
+    double size = 0, spare;
+    for (size_t i = 0; i < MIN(count, PROBED_TAPS) && size < doubts->least_sum; i++) {
+        const size_t tap = (doubts->checker->peak + i) % count;
+        const uint8_t *samples = tile_row(doubts->tile, row + tap / width);
+        const ptrdiff_t at =
+            window_start(pass, doubts->tile->x[part] + x + tap % width * column_stride(pass));
+        samples =
+            samples ? bordered_samples(&pass->in, pass->border, samples, at, 1, (uint8_t *)&spare) : NULL;
+        size += samples ? fabs(pass->real[tap] * load_real(samples, pass->in.type, 0)) : 0;
+    }
+    return size >= doubts->least_sum;
+}
+
+/* Looks more closely at the sums of a block that its peaks left in doubt. It begins at sample x. */
+static bool probes_settle(const Doubts *doubts, size_t part, size_t row, size_t x,
+                          const DoubtfulSums *block) {
+    bool is_settled = true;
+    for (size_t i = 0; is_settled && i < block->count; i++) {
+        const bool is_small = fabs(load_real(block->sums, IMGCONV_F64, i)) < doubts->least_sum;
+        is_settled =
+            block->flags[i] == 0 || block->flags[i] & HOLDS_NAN ||
+            (!(block->flags[i] & HOLDS_WILD) && (!is_small || has_large_terms(doubts, part, row, x + i)));
+    }
+    return is_settled;
+}
+
 void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
     const Checker *checker = doubts->checker;
     const Tile *tile = doubts->tile;
@@ -143,7 +173,7 @@ void settle_row(Doubts *doubts, size_t part, size_t row, uint8_t *sums) {
                                     MIN(count - x, BLOCK_WIDTH),
                                     doubts->least_sum,
                                     doubts->least_peak};
-        if (checker->kernels->settle(&block)) {
+        if (checker->kernels->settle(&block) || probes_settle(doubts, part, row, x, &block)) {
             continue;
         }
         if (doubts->is_sparse[part]) {

@@ -12,21 +12,15 @@ typedef struct {
     Missing missing;
 } Weighting;
 
-/* In these functions, `last` is the index of the last channel of the pixel that sample i belongs to. */
-SHARED_INLINE double premultiplied_value(const Weighting *weighting, SampleType type, const uint8_t *row,
-                                         size_t i, size_t last) {
-    return (i == last ? (double)weighting->unit : load_real(row, type, i)) * load_real(row, type, last);
+/* In these functions, `alpha` is the last channel of the sample's pixel, and `is_last` says that the sample
+ * is that channel. */
+SHARED_INLINE double premultiplied_value(const Weighting *weighting, double sample, double alpha,
+                                         bool is_last) {
+    return (is_last ? (double)weighting->unit : sample) * alpha;
 }
 
 /* What a valid sample weighs. Alpha itself is not weighted by alpha, so it counts as opaque. */
-SHARED_INLINE double sample_weight(const Weighting *weighting, const ImageFormat *format, const uint8_t *row,
-                                   size_t i, size_t last) {
-    return !weighting->by_alpha ? 1 : i == last ? format->maxval : load_real(row, format->type, last);
-}
-
-SHARED_INLINE double mask_value(const Weighting *weighting, const ImageFormat *format, const uint8_t *row,
-                                size_t i, size_t last) {
-    const bool is_counted = is_hole_at(&weighting->missing, format, row, i, last) ==
-                            counts_holes(weighting->counting, weighting->by_alpha, i == last);
-    return is_counted ? sample_weight(weighting, format, row, i, last) * (double)weighting->unit : 0;
+SHARED_INLINE double sample_weight(const Weighting *weighting, const ImageFormat *format, double alpha,
+                                   bool is_last) {
+    return !weighting->by_alpha ? 1 : is_last ? format->maxval : alpha;
 }
