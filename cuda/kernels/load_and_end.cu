@@ -47,36 +47,34 @@ __global__ __launch_bounds__(THREADS) void load_any(const GRID_CONSTANT LoadArgu
     }
 }
 
-/* The samples of a row that a thread takes. They lie a block's width apart. */
+/* The samples of a row that a thread takes. They lie a block's width apart. Those beyond the row's end are
+ * loaded from its last sample, and not stored. */
 template <int COUNT>
 struct OwnSamples {
-    int first, count;
-    unsigned channels; /* 0 in an image without alpha, where the channels are all alike */
+    unsigned first, length, indices[COUNT];
+    bool has_alpha;
+    unsigned alphas[COUNT]; /* the index of each sample's alpha, in an image that has it */
 
-    __device__ __forceinline__ OwnSamples(const ImageFormat &format, const Rows &rows)
-        : first((int)(blockIdx.x * blockDim.x * COUNT + threadIdx.x)),
-          count(own_row() < rows.count ? CEIL_DIV((int)row_samples(&format) - first, (int)blockDim.x) : 0),
-          channels(format.has_alpha ? format.channels : 0) {
-    }
-
-    __device__ __forceinline__ int index(int i) const {
-        return first + i * (int)blockDim.x;
-    }
-
-    /* The index of the alpha that belongs to sample i, or -1. */
-    __device__ __forceinline__ int alpha_index(int i) const {
-        return channels ? (int)(index(i) - index(i) % channels + channels - 1) : -1;
-    }
-
-    __device__ __forceinline__ void load(double (&values)[COUNT], const uint8_t *row, SampleType type,
-                                         bool of_alpha = false) const {
-        const int size = (int)sample_size(type);
-        const uint8_t *samples[COUNT];
+    __device__ __forceinline__ explicit OwnSamples(const ImageFormat &format)
+        : first(blockIdx.x * blockDim.x * COUNT + threadIdx.x), length(format.width * format.channels),
+          has_alpha(format.has_alpha) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-            samples[i] = i < count ? row + (of_alpha ? alpha_index(i) : index(i)) * size : nullptr;
+            indices[i] = min(first + i * blockDim.x, length - 1);
+            alphas[i] = indices[i] | (format.channels - 1);
         }
-        load_values(values, type, samples);
+        if (has_alpha && __popc(format.channels) > 1) {
+            map_each(alphas, indices,
+                     [&](unsigned i) { return i - i % format.channels + format.channels - 1; });
+        }
+    }
+
+    __device__ __forceinline__ bool has(int i) const {
+        return first + i * blockDim.x < length;
+    }
+
+    __device__ __forceinline__ bool is_alpha(int i) const {
+        return has_alpha && indices[i] == alphas[i];
     }
 
     __device__ __forceinline__ void store(const double (&values)[COUNT], uint8_t *row,
@@ -84,15 +82,15 @@ struct OwnSamples {
         with_constant_type(type, [&](SampleType known) {
 #pragma unroll
             for (int i = 0; i < COUNT; i++) {
-                if (i < count) {
-                    store_exactly(row, known, index(i), values[i]);
+                if (has(i)) {
+                    store_exactly(row, known, indices[i], values[i]);
                 }
             }
         });
     }
 };
 
-constexpr int CHANGED_AT_ONCE = 8, AT_ONCE = 4;
+constexpr int LOADED_AT_ONCE = 8, ENDED_AT_ONCE = 4;
 
 struct TypeChange {
     Conversion conversion;
@@ -112,10 +110,13 @@ bool suits_change_type(Conversion conversion) {
 
 __global__ __launch_bounds__(THREADS) void change_type(const GRID_CONSTANT TypeChange arguments) {
     const ImageFormat &from = arguments.conversion.from;
-    const OwnSamples<CHANGED_AT_ONCE> own(from, arguments.out);
+    if (own_row() >= arguments.out.count) {
+        return;
+    }
+    const OwnSamples<LOADED_AT_ONCE> own(from);
     const int y = arguments.out.first + own_row();
-    double values[CHANGED_AT_ONCE];
-    own.load(values, row_at(&arguments.in, y, from.height), from.type);
+    double values[LOADED_AT_ONCE];
+    load_values(values, row_at(&arguments.in, y, from.height), from.type, own.indices);
     const Missing &missing = arguments.conversion.missing;
     if (missing.is_marked) {
         const Finisher &finisher = arguments.finisher;
@@ -127,23 +128,29 @@ __global__ __launch_bounds__(THREADS) void change_type(const GRID_CONSTANT TypeC
         });
     }
     const size_t size = arguments.finisher.sample_bytes;
-    store_sums(arguments.finisher, row_at(&arguments.out, y, from.height) + own.first * size,
-               blockDim.x * size, own.count, values);
+    const int width = (int)blockDim.x;
+    store_sums(arguments.finisher, row_at(&arguments.out, y, from.height) + own.first * size, width * size,
+               CEIL_DIV((int)(own.length - own.first), width), values);
 }
 
-__global__ __launch_bounds__(THREADS) void weight_values(const GRID_CONSTANT LoadArguments arguments) {
-    const Load &load = arguments.load;
-    const OwnSamples<AT_ONCE> own(load.in, arguments.out);
+template <int KIND> /* clang-tidy does not follow the values of enums here */
+__global__ __launch_bounds__(THREADS, 4) void weight_values(const GRID_CONSTANT LoadArguments arguments) {
+    Load load = arguments.load;
+    load.kind = (LoadKind)KIND;
+    if (own_row() >= arguments.out.count) {
+        return;
+    }
+    const OwnSamples<LOADED_AT_ONCE> own(load.in);
     const int y = arguments.out.first + own_row();
     const uint8_t *in = row_at(&arguments.in, y, load.in.height);
-    double values[AT_ONCE], alphas[AT_ONCE] = {};
-    own.load(values, in, load.in.type);
-    if (own.channels) {
-        own.load(alphas, in, load.in.type, true);
+    double values[LOADED_AT_ONCE], alphas[LOADED_AT_ONCE] = {};
+    load_values(values, in, load.in.type, own.indices);
+    if (own.has_alpha) {
+        load_values(alphas, in, load.in.type, own.alphas);
     }
 #pragma unroll
-    for (int i = 0; i < AT_ONCE; i++) {
-        values[i] = weighted_value(&load, values[i], alphas[i], own.index(i) == own.alpha_index(i));
+    for (int i = 0; i < LOADED_AT_ONCE; i++) {
+        values[i] = weighted_value(&load, values[i], alphas[i], own.is_alpha(i));
     }
     own.store(values, row_at(&arguments.out, y, load.out.height), load.out.type);
 }
@@ -160,71 +167,69 @@ __global__ __launch_bounds__(THREADS) void premultiply_pixels(const GRID_CONSTAN
     }
 }
 
-/* end_values needs whole sums that a double holds, if it divides them as integers. Those leave room for the
- * gain in 64 bits. A result is compared with its mark as a double or a float. */
-bool suits_end_values(const Ending &ending) {
-    constexpr int64_t GAIN_OF_SHORT_SUMS = 1 << 10;
-    const bool suits_kind =
-        ending.kind == END_UNPREMULTIPLY
-            ? ending.sum_type != IMGCONV_I64 || ending.gains[0] >= GAIN_OF_SHORT_SUMS
-            : ending.kind != END_PLAIN && ending.kind != END_MARK_HOLES && ending.kind != END_CONVERT;
-    return suits_kind && (!ending.mask.count || mask_averages(&ending.mask)) &&
-           !(ending.missing.is_marked && sample_is_half(ending.out.type) && !isnan(ending.missing.out));
-}
-
 /* The value that end_sample stores. */
-__device__ __forceinline__ double stored_value(const Ending &ending, const EndingValues &operands) {
+template <bool UNPREMULTIPLIES>
+__device__ __forceinline__ double stored_value(const Ending &ending, const EndingValues &values) {
     const Missing &missing = ending.missing;
-    const bool is_last = operands.is_last, gives_floats = sample_is_float(ending.out.type),
-               has_marks = may_be_hole(&missing, &ending.out, is_last),
-               is_hole = has_marks && is_mark(missing.in, operands.source);
-    const double sum = operands.sums[0], alpha_sum = operands.weights[0];
-    bool is_kept = is_last && ending.keep_alpha, is_reached = true;
-    double value;
-    if (ending.terms > 1 || ending.kind != END_UNPREMULTIPLY) {
-        value = ended_value(&ending, &operands, is_hole, &is_reached);
-    } else {
-        is_kept |= !is_last && alpha_sum <= 0;
-        value = gives_floats || sample_is_float(ending.sum_type)
-                    ? unpremultiplied_real(&ending.finish, ending.gains[0], sum, alpha_sum, is_last)
-                    : (double)unpremultiplied_whole(ending.finish, ending.gains[0], (int64_t)sum,
-                                                    (int64_t)alpha_sum, is_last);
+    const Finish &finish = ending.finish;
+    const bool is_last = values.is_last, gives_floats = sample_is_float(ending.out.type),
+               has_marks = !UNPREMULTIPLIES && may_be_hole(&missing, &ending.out, is_last),
+               is_hole = has_marks && is_mark(missing.in, values.source);
+    const double sum = values.sums[0], alpha_sum = values.weights[0];
+    bool is_reached = true;
+    double value = !UNPREMULTIPLIES ? ended_value(&ending, &values, is_hole, &is_reached)
+                   : gives_floats || sample_is_float(ending.sum_type)
+                       ? unpremultiplied_real(&finish, ending.gains[0], sum, alpha_sum, is_last)
+                       : (double)unpremultiplied_whole(finish, ending.gains[0], (int64_t)sum,
+                                                       (int64_t)alpha_sum, is_last);
+    if (!gives_floats) {
+        value = fmin(fmax(isnan(value) ? 0 : floor(value + 0.5), (double)finish.low), (double)finish.high);
     }
-    value = is_kept        ? operands.source
-            : gives_floats ? value
-                           : (double)round_into(ending.finish.low, ending.finish.high, value);
-    const bool is_on_mark = (ending.out.type == IMGCONV_F32 ? (float)value : value) == missing.out;
-    return !has_marks                                     ? value
-           : result_is_lost(&ending, is_hole, is_reached) ? missing.out
-           : is_on_mark                                   ? missing.substitute
-                                                          : value;
+    if (has_marks) {
+        const bool is_on_mark =
+            ending.out.type == IMGCONV_F32 ? (float)value == (float)missing.out : value == missing.out;
+        return result_is_lost(&ending, is_hole, is_reached) ? missing.out
+               : is_on_mark                                 ? missing.substitute
+                                                            : value;
+    }
+    return (is_last ? ending.keep_alpha : UNPREMULTIPLIES && alpha_sum <= 0) ? values.source : value;
 }
 
-template <int TERMS>
-__global__ __launch_bounds__(THREADS) void end_values(const GRID_CONSTANT Arguments arguments) {
+template <int KIND, int TERMS> /* a kind of END_PLAIN stands for any that ended_value takes */
+__global__ __launch_bounds__(THREADS, 5 - TERMS) void end_values(const GRID_CONSTANT Arguments arguments) {
     Ending ending = arguments.ending;
     ending.terms = TERMS;
-    const OwnSamples<AT_ONCE> own(ending.out, arguments.out);
+    if constexpr (KIND == END_AVERAGE) {
+        ending.kind = END_AVERAGE;
+        ending.mask.count = 1;
+        ending.mask.counting = ending.mask.counting == COUNTS_VALID ? COUNTS_VALID : COUNTS_MISSING;
+        ending.out.has_alpha = ending.weights_alpha = ending.keep_alpha = false;
+    }
+    if (own_row() >= arguments.out.count) {
+        return;
+    }
+    const OwnSamples<ENDED_AT_ONCE> own(ending.out);
     const int y = arguments.out.first + own_row();
-    double values[AT_ONCE], sums[TERMS][AT_ONCE], weights[TERMS][AT_ONCE] = {};
-    own.load(values, ending_source_row(&ending, &arguments.source, y), ending.source.type);
+    double values[ENDED_AT_ONCE], sums[TERMS][ENDED_AT_ONCE], weights[TERMS][ENDED_AT_ONCE] = {};
+    const auto row_of = [&](int slot) { return row_at(&arguments.sums[slot], y, ending.out.height); };
 #pragma unroll
     for (int k = 0; k < TERMS; k++) {
-        const auto row_of = [&](int slot) { return row_at(&arguments.sums[slot], y, ending.out.height); };
-        own.load(sums[k], row_of(k), ending.sum_type);
-        if (ending_is_weighted(&ending)) {
-            const bool has_mask = ending.mask.count > 0;
-            own.load(weights[k], row_of(has_mask ? TERMS + k : k),
-                     has_mask ? ending.mask.type : ending.sum_type, !has_mask);
+        load_values(sums[k], row_of(k), ending.sum_type, own.indices);
+        if (KIND != END_UNPREMULTIPLY && ending.mask.count) {
+            load_values(weights[k], row_of(TERMS + k), ending.mask.type, own.indices);
+        } else if (KIND == END_UNPREMULTIPLY || ending.weights_alpha) {
+            load_values(weights[k], row_of(k), ending.sum_type, own.alphas);
         }
     }
+    load_values(values, ending_source_row(&ending, &arguments.source, y), ending.source.type, own.indices);
 #pragma unroll
-    for (int i = 0; i < AT_ONCE; i++) {
-        if (i < own.count) {
-            values[i] = stored_value(ending, {values[i],
-                                              {sums[0][i], sums[TERMS - 1][i]},
-                                              {weights[0][i], weights[TERMS - 1][i]},
-                                              own.index(i) == own.alpha_index(i)});
+    for (int i = 0; i < ENDED_AT_ONCE; i++) {
+        if (own.has(i)) {
+            values[i] =
+                stored_value<KIND == END_UNPREMULTIPLY>(ending, {values[i],
+                                                                 {sums[0][i], sums[TERMS - 1][i]},
+                                                                 {weights[0][i], weights[TERMS - 1][i]},
+                                                                 own.is_alpha(i)});
         }
     }
     own.store(values, row_at(&arguments.out, y, ending.out.height), ending.out.type);
@@ -237,6 +242,33 @@ __global__ __launch_bounds__(THREADS) void unpremultiply_pixels(const GRID_CONST
         ((unsigned *)rows.out)[i] = unpremultiply(arguments.unpremultiplier, ((const int4 *)rows.sums[0])[i],
                                                   (const unsigned *)rows.source + i);
     }
+}
+
+using EndKernel = void (*)(Arguments);
+
+/* Returns nullptr for an ending that end_values cannot do. Whole sums that are divided as integers must fit a
+ * double, and do if they leave room in 64 bits for a large gain. A result is compared with its mark as a
+ * double or a float. */
+EndKernel kernel_on_values(const Ending &ending) {
+    constexpr int64_t LARGE_GAIN = 1 << 10;
+    if ((ending.mask.count && !mask_averages(&ending.mask)) ||
+        (ending.missing.is_marked && sample_is_half(ending.out.type) && !isnan(ending.missing.out))) {
+        return nullptr;
+    }
+    switch (ending.kind) {
+    case END_PLAIN:
+    case END_MARK_HOLES:
+    case END_CONVERT: break;
+    case END_AVERAGE: return end_values<END_AVERAGE, 1>;
+    case END_SUM:
+    case END_UNSHARP:
+    case END_MAGNITUDE: return ending.terms > 1 ? end_values<END_PLAIN, 2> : end_values<END_PLAIN, 1>;
+    case END_UNPREMULTIPLY:
+        return ending.sum_type != IMGCONV_I64 || ending.gains[0] >= LARGE_GAIN
+                   ? end_values<END_UNPREMULTIPLY, 1>
+                   : nullptr;
+    }
+    return nullptr;
 }
 
 /* Queues a kernel with `threads` threads for each row of `out`. */
@@ -260,7 +292,7 @@ bool queue_type_change(GpuStream *stream, const Conversion &conversion, const Ro
     arguments.finisher.exact.real_bias = -0.0; /* which keeps the sign of a zero */
     finisher_set_conversion(arguments.finisher, conversion);
     return queue_for_rows(stream, change_type, arguments,
-                          CEIL_DIV(row_samples(&conversion.from), CHANGED_AT_ONCE), out, error);
+                          CEIL_DIV(row_samples(&conversion.from), LOADED_AT_ONCE), out, error);
 }
 
 } // namespace
@@ -274,11 +306,13 @@ bool gpu_load(GpuStream *stream, const Load *load, const Rows *in, const Rows *o
     if (load->kind == LOAD_PLAIN || load->kind == LOAD_CONVERT || load_clears_longs(load)) {
         return queue_for_rows(stream, load_any, arguments, samples, *out, error);
     }
-    const bool by_pixels =
-        load->kind == LOAD_PREMULTIPLY && is_rgba8(load->in) && load->out.type == IMGCONV_U16;
-    return by_pixels
-               ? queue_for_rows(stream, premultiply_pixels, arguments, load->out.width, *out, error)
-               : queue_for_rows(stream, weight_values, arguments, CEIL_DIV(samples, AT_ONCE), *out, error);
+    if (load->kind == LOAD_PREMULTIPLY && is_rgba8(load->in) && load->out.type == IMGCONV_U16) {
+        return queue_for_rows(stream, premultiply_pixels, arguments, load->out.width, *out, error);
+    }
+    const auto kernel = load->kind == LOAD_PREMULTIPLY ? weight_values<LOAD_PREMULTIPLY>
+                        : load->kind == LOAD_MASK      ? weight_values<LOAD_MASK>
+                                                       : weight_values<LOAD_CLEAR_HOLES>;
+    return queue_for_rows(stream, kernel, arguments, CEIL_DIV(samples, LOADED_AT_ONCE), *out, error);
 }
 
 bool gpu_end(GpuStream *stream, const Ending *ending, const Rows *source, const Rows *sums, const Rows *out,
@@ -294,9 +328,7 @@ bool gpu_end(GpuStream *stream, const Ending *ending, const Rows *source, const 
         arguments.unpremultiplier = make_unpremultiplier(*ending);
         return queue_for_rows(stream, unpremultiply_pixels, arguments, ending->out.width, *out, error);
     }
-    const size_t samples = row_samples(&ending->out);
-    return suits_end_values(*ending)
-               ? queue_for_rows(stream, ending->terms > 1 ? end_values<2> : end_values<1>, arguments,
-                                CEIL_DIV(samples, AT_ONCE), *out, error)
-               : queue_for_rows(stream, end_any, arguments, samples, *out, error);
+    const EndKernel on_values = kernel_on_values(*ending);
+    return queue_for_rows(stream, on_values ? on_values : end_any, arguments,
+                          CEIL_DIV(row_samples(&ending->out), on_values ? ENDED_AT_ONCE : 1), *out, error);
 }

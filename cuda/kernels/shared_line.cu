@@ -1,27 +1,28 @@
-/* gpu-shared for one row or one column of taps, of any length, on an image of any shape.
+/* gpu-shared for long rows or columns of taps, and for any kernel on a thin image.
  *
  * A line is the samples along which the taps slide: a column, or one channel of a row. A dilation splits each
  * of those into several lines. A block takes a stretch of some neighbouring lines, and stages it with the
  * border filled in, for one chunk of the taps at a time. A thread makes RUN outputs of one line; see
  * parts/sliding.cuh. The shorter the lines are, the more of them a block takes, so few threads are idle on a
- * thin or small image. */
+ * thin or small image. A kernel of several rows and columns is summed one line of taps after another. */
 #include <stdio.h>
 
-#include "launch/algorithm.cuh"
 #include "parts/sliding.cuh"
+#include "parts/staging.cuh"
 #include "parts/values.cuh"
 
 namespace {
 
 constexpr int THREADS = 128, USUAL_LINES = 16, MOST_LINES = 64, SHARED_BYTES = 48 << 10;
-constexpr int STAGED_AT_ONCE = 8, STORED_AT_ONCE = 4;
+constexpr int STAGED_AT_ONCE = 8, STORED_AT_ONCE = 8;
 
 /* Taps are summed in pieces of up to this many, which keeps the rounding of floats within its bound. */
 constexpr int LONGEST_PIECE = 4 * RUN;
 
 struct Layout {
     bool is_down;
-    int taps, sides;      /* an antisymmetric pass has two sides, and any other has one */
+    int taps, breadth;    /* the kernel's size along the lines, and across them */
+    int sides;            /* an antisymmetric pass has two, and any other has one */
     int side_taps, chunk; /* the taps of a side, and those that are staged together */
     int lines, runs;      /* a block has a thread for each run of each of its lines */
     int side_samples;     /* the room in shared memory for each side */
@@ -34,6 +35,7 @@ struct Arguments {
     const void *weights;
     Rows in, out;
     GpuStack stack;
+    unsigned lines, groups; /* of an image, and the blocks that take those side by side */
 };
 
 /* The output pixels at which lines begin. Each has a line for every channel. */
@@ -42,7 +44,7 @@ __host__ __device__ Size line_starts(const Pass &pass, bool is_down, int rows) {
             is_down ? MIN(pass.dilation, rows) : rows};
 }
 
-__host__ __device__ size_t line_count(const Pass &pass, bool is_down, int rows) {
+size_t line_count(const Pass &pass, bool is_down, int rows) {
     const Size starts = line_starts(pass, is_down, rows);
     return (size_t)starts.width * starts.height * pass.out.channels;
 }
@@ -53,78 +55,77 @@ int line_length(const Pass &pass, bool is_down, int rows) {
 
 /* The stretch of a line that a block takes. */
 struct Stretch {
+    int x, y, channel; /* of its first output; y counts from the band's first row */
     int count;         /* of its outputs; 0 or less beyond the image */
-    int position;      /* in the input, under the first tap of its first output */
-    const uint8_t *in; /* the line's first sample that is in memory; nullptr for a line of zeros */
-    uint8_t *out;      /* its first output */
-    size_t out_stride;
 
     __device__ __forceinline__ explicit Stretch(const Arguments &arguments) {
         const Pass &pass = arguments.pass;
         const bool is_down = arguments.layout.is_down;
-        const Rows inputs = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.y),
-                   outputs = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.y);
-        const auto lines = (unsigned)line_count(pass, is_down, outputs.count),
-                   groups = CEIL_DIV(lines, blockDim.x),
-                   line = blockIdx.x % groups * blockDim.x + threadIdx.x;
-        const int channels = pass.out.channels, pixel = (int)(line / channels),
-                  channel = (int)(line % channels), width = line_starts(pass, is_down, outputs.count).width,
-                  skipped = (int)(blockIdx.x / groups * blockDim.y) * RUN * pass.dilation;
-        const int x = pixel % width + (is_down ? 0 : skipped), y = pixel / width + (is_down ? skipped : 0);
-        const int left = CEIL_DIV(is_down ? outputs.count - y : pass.out.width - x, pass.dilation);
-        count = line < lines ? min(left, (int)blockDim.y * RUN) : 0;
-        const int u = x - pass.left, v = outputs.first + y - pass.top;
-        position = is_down ? v : u;
-        const int across =
-            border_index(is_down ? u : v, is_down ? pass.in.width : pass.in.height, pass.border);
-        const size_t size = sample_size(pass.in.type), out_size = arguments.finisher.sample_bytes;
-        in = across < 0 ? nullptr
-             : is_down  ? inputs.data + (across * channels + channel) * size
-                        : row_at(&inputs, across, pass.in.height) + channel * size;
-        out = outputs.data + y * outputs.stride + (x * channels + channel) * out_size;
-        out_stride = pass.dilation * (is_down ? outputs.stride : channels * out_size);
+        const unsigned channels = pass.out.channels, width = line_starts(pass, is_down, 1).width,
+                       line = blockIdx.x % arguments.groups * blockDim.x + threadIdx.x,
+                       pixel = line / channels;
+        const int skipped = (int)(blockIdx.x / arguments.groups * blockDim.y) * RUN * pass.dilation;
+        channel = (int)(line % channels);
+        x = (int)(pixel % width) + (is_down ? 0 : skipped);
+        y = (int)(pixel / width) + (is_down ? skipped : 0);
+        const int left = is_down ? arguments.out.count - y : pass.out.width - x;
+        count = line < arguments.lines
+                    ? min(pass.dilation > 1 ? CEIL_DIV(left, pass.dilation) : left, (int)blockDim.y * RUN)
+                    : 0;
     }
 };
-
-__device__ __noinline__ int index_beyond(int position, int size, Border border) {
-    return border_index(position, size, border);
-}
 
 /* The place of a line's i-th staged sample. A gap after each run puts the runs in different banks. */
 __device__ __forceinline__ int place_of(int i) {
     return (i + (int)((unsigned)i / RUN)) * (int)blockDim.x + (int)threadIdx.x;
 }
 
-/* Stages `count` samples of a stretch, from the `first`-th under its windows, in this direction. */
+/* Stages `count` samples under one line of a stretch's taps, from the `first`-th in this direction. A band
+ * does not hold the rows that no window reaches, so the last one that it does reach stands in for those. */
 template <typename Number>
-__device__ __forceinline__ void stage(const Arguments &arguments, const Stretch &stretch, int first,
-                                      int direction, int count, Number *staged) {
+__device__ __forceinline__ void stage(const Arguments &arguments, const Stretch &stretch, int tap_line,
+                                      int first, int direction, int count, Number *staged) {
     const Pass &pass = arguments.pass;
     const bool is_down = arguments.layout.is_down;
-    const int size = is_down ? pass.in.height : pass.in.width, held_from = is_down ? arguments.in.first : 0,
-              runs = (int)blockDim.y, under_windows = stretch.count + arguments.layout.taps - 1;
-    const auto stride =
-        (unsigned)(is_down ? arguments.in.stride : pass.in.channels * sample_size(pass.in.type));
+    const Rows in = rows_of_image(arguments.in, arguments.stack, (int)blockIdx.y);
+    const int x = stretch.x - pass.left, y = arguments.out.first + stretch.y - pass.top,
+              start = is_down ? y : x;
+    const int across = border_index((is_down ? x : y) + tap_line * pass.dilation,
+                                    is_down ? pass.in.width : pass.in.height, pass.border);
+    const int length = is_down ? pass.in.height : pass.in.width, held_from = is_down ? in.first : 0,
+              runs = (int)blockDim.y, last = stretch.count + arguments.layout.taps - 2;
+    const int size = (int)sample_size(pass.in.type), pixel_bytes = pass.in.channels * size;
+    const auto stride = (unsigned)(is_down ? in.stride : pixel_bytes);
+    const uint8_t *line = (is_down || across < 0 ? in.data + max(across, 0) * pixel_bytes
+                                                 : row_at(&in, across, pass.in.height)) +
+                          stretch.channel * size;
     for (int i = (int)threadIdx.y; i < count; i += STAGED_AT_ONCE * runs) {
+        int slots[STAGED_AT_ONCE], indices[STAGED_AT_ONCE];
+#pragma unroll
+        for (int k = 0; k < STAGED_AT_ONCE; k++) {
+            slots[k] = min(i + k * runs, count - 1); /* staging the last one again is faster than a test */
+            indices[k] = start + min(first + direction * slots[k], last) * pass.dilation - held_from;
+        }
+        unsigned zeros = across < 0 ? ~0U : 0;
+        if (zeros || max((unsigned)indices[0], (unsigned)indices[STAGED_AT_ONCE - 1]) >=
+                         (unsigned)(length - held_from)) {
+#pragma unroll
+            for (int k = 0; k < STAGED_AT_ONCE; k++) {
+                const int index = across < 0 ? -1 : border_index(indices[k] + held_from, length, pass.border);
+                zeros |= (index < 0) << k;
+                indices[k] = index < 0 ? 0 : index - held_from + (index < held_from ? length : 0);
+            }
+        }
         const uint8_t *sources[STAGED_AT_ONCE];
 #pragma unroll
         for (int k = 0; k < STAGED_AT_ONCE; k++) {
-            const int along = first + direction * (i + k * runs);
-            int index = -1; /* a band does not hold the rows that no window reaches */
-            if (stretch.in && i + k * runs < count && along < under_windows) {
-                index = stretch.position + along * pass.dilation;
-                index = (unsigned)index < (unsigned)size ? index : index_beyond(index, size, pass.border);
-            }
-            const auto held = (unsigned)(index - held_from + (index < held_from ? size : 0));
-            sources[k] = index < 0 ? nullptr : stretch.in + (size_t)held * stride;
+            sources[k] = line + (size_t)(unsigned)indices[k] * stride;
         }
         Number samples[STAGED_AT_ONCE];
-        load_values(samples, pass.in.type, sources);
+        load_values(samples, pass.in.type, [&](int k, SampleType) { return sources[k]; });
 #pragma unroll
         for (int k = 0; k < STAGED_AT_ONCE; k++) {
-            if (i + k * runs < count) {
-                staged[place_of(i + k * runs)] = samples[k];
-            }
+            staged[place_of(slots[k])] = zeros >> k & 1 ? 0 : samples[k];
         }
     }
 }
@@ -133,7 +134,13 @@ __device__ __forceinline__ void stage(const Arguments &arguments, const Stretch 
 template <typename Sum>
 __device__ __forceinline__ void store(const Arguments &arguments, const Stretch &stretch,
                                       const Sum (&totals)[RUN], Sum *parked) {
-    const int runs = (int)blockDim.y;
+    const Pass &pass = arguments.pass;
+    const int runs = (int)blockDim.y, size = arguments.finisher.sample_bytes;
+    const Rows rows = rows_of_image(arguments.out, arguments.stack, (int)blockIdx.y);
+    const size_t stride =
+        pass.dilation * (arguments.layout.is_down ? rows.stride : (size_t)pass.out.channels * size);
+    uint8_t *first =
+        rows.data + stretch.y * rows.stride + (stretch.x * pass.out.channels + stretch.channel) * size;
     __syncthreads();
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
@@ -149,13 +156,13 @@ __device__ __forceinline__ void store(const Arguments &arguments, const Stretch 
             sums[k] = parked[place_of(i + k * runs)];
             count += i + k * runs < stretch.count;
         }
-        uint8_t *out = stretch.out + i * stretch.out_stride;
-        if (std::is_same_v<Sum, double> && arguments.pass.whole) {
+        uint8_t *out = first + i * stride;
+        if (std::is_same_v<Sum, double> && pass.whole) {
             int64_t wholes[STORED_AT_ONCE];
             map_each(wholes, sums, [](Sum sum) { return sum; });
-            store_sums(arguments.finisher, out, runs * stretch.out_stride, count, wholes);
+            store_sums(arguments.finisher, out, runs * stride, count, wholes);
         } else {
-            store_sums(arguments.finisher, out, runs * stretch.out_stride, count, sums);
+            store_sums(arguments.finisher, out, runs * stride, count, sums);
         }
     }
 }
@@ -170,18 +177,21 @@ __global__ __launch_bounds__(THREADS, 4) void shared_line(const GRID_CONSTANT Ar
     const int lines = (int)blockDim.x, run = (int)threadIdx.y, runs = CEIL_DIV(stretch.count, RUN);
     auto *staged = (Number *)shared, *weights = staged + layout.sides * layout.side_samples;
     Sum totals[RUN] = {};
-    for (int first_tap = 0; first_tap < layout.side_taps; first_tap += layout.chunk) {
+    for (int tap_line = 0, first_tap = 0; tap_line < layout.breadth;) {
         const int taps = min(layout.chunk, layout.side_taps - first_tap);
         __syncthreads();
         for (int i = run * lines + (int)threadIdx.x; i < taps; i += lines * (int)blockDim.y) {
-            weights[i] = ((const Number *)arguments.weights)[first_tap + i];
+            copy_async<sizeof(Number)>(
+                (uint8_t *)(weights + i),
+                (const uint8_t *)((const Number *)arguments.weights + tap_line * layout.taps + first_tap + i),
+                true);
         }
 #pragma unroll 1
         for (int side = 0; side < layout.sides && runs > 0; side++) {
-            stage(arguments, stretch, side ? runs * RUN + layout.taps - 2 - first_tap : first_tap,
+            stage(arguments, stretch, tap_line, side ? runs * RUN + layout.taps - 2 - first_tap : first_tap,
                   1 - 2 * side, runs * RUN + taps - 1, staged + side * layout.side_samples);
         }
-        __syncthreads();
+        await_tile();
         for (int piece = 0, side = 0; piece < taps && run < runs;) {
             const Number *at =
                 staged + side * layout.side_samples + place_of((side ? runs - 1 - run : run) * RUN + piece);
@@ -197,18 +207,22 @@ __global__ __launch_bounds__(THREADS, 4) void shared_line(const GRID_CONSTANT Ar
             for (int r = 0; r < RUN; r++) {
                 totals[r] += std::is_floating_point_v<Sum> && side ? -sums[RUN - 1 - r] : sums[r];
             }
-            side = (side + 1) % layout.sides;
+            side = layout.sides - 1 - side;
             piece += side == 0 ? LONGEST_PIECE : 0;
         }
+        first_tap = first_tap + taps < layout.side_taps ? first_tap + taps : 0;
+        tap_line += first_tap == 0;
     }
     store(arguments, stretch, totals, (Sum *)shared);
 }
 
-/* A pass of one tap could go either way, and takes the longer. */
+/* Unless the kernel is one row or one column, the lines follow the longer side of the image. */
 Layout lay_out(const Pass &pass, size_t number_bytes) {
     Layout layout = {};
-    layout.taps = pass.width * pass.height;
-    layout.is_down = layout.taps > 1 ? pass.height > 1 : pass.out.height > pass.out.width;
+    layout.is_down =
+        (pass.width > 1) == (pass.height > 1) ? pass.out.height > pass.out.width : pass.height > 1;
+    layout.taps = layout.is_down ? pass.height : pass.width;
+    layout.breadth = layout.is_down ? pass.width : pass.height;
     layout.sides = pass.is_antisymmetric ? 2 : 1;
     layout.side_taps = CEIL_DIV(layout.taps, layout.sides);
     const int side_by_side = line_starts(pass, layout.is_down, 1).width * pass.out.channels,
@@ -238,7 +252,8 @@ Variant variant_for(const Task &task) {
     const Pass &pass = *task.pass;
     const Layout layout = lay_out(pass, sizeof(float));
     const int pieces = CEIL_DIV(layout.side_taps, layout.chunk) * CEIL_DIV(layout.chunk, LONGEST_PIECE);
-    if (may_sum_in_floats(pass, MIN(layout.chunk, LONGEST_PIECE) + (size_t)layout.sides * pieces)) {
+    if (may_sum_in_floats(pass, MIN(layout.chunk, LONGEST_PIECE) +
+                                    (size_t)layout.sides * layout.breadth * pieces)) {
         return {(const void *)shared_line<float, float>, IMGCONV_F32, "f32", FLOAT_TAP};
     }
     const double double_tap = DOUBLE_TAP * double_cost(*task.device);
@@ -253,10 +268,10 @@ Variant variant_for(const Task &task) {
 
 /* A warp pays for all its lanes, and a small image for enough warps to fill the GPU. */
 double cost(const Task &task) {
-    constexpr double FIXED = 20, BYTE_MOVED = 4, STAGING = 14;
+    constexpr double FIXED = 30, BYTE_MOVED = 4, STAGING = 16;
     constexpr size_t THREADS_TO_FILL = 256;
     const Pass &pass = *task.pass;
-    if (pass.bank || MIN(pass.width, pass.height) > 1) {
+    if (pass.bank) {
         return INFINITY;
     }
     const Variant variant = variant_for(task);
@@ -271,8 +286,9 @@ double cost(const Task &task) {
                bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
     return lines > INT32_MAX
                ? INFINITY
-               : (FIXED + STAGING * staged + variant.tap_cost * layout.taps) * RUN * paid / samples +
-                     BYTE_MOVED * bytes + launch_cost(pass.out) / task.images;
+               : (FIXED + layout.breadth * (STAGING * staged + variant.tap_cost * layout.taps)) * RUN * paid /
+                         samples +
+                     BYTE_MOVED * bytes + 2 * launch_cost(pass.out) / task.images;
 }
 
 bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
@@ -281,9 +297,12 @@ bool run(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &ou
     arguments.out = out;
     arguments.stack = stream->stack;
     const Layout &layout = arguments.layout;
-    const size_t blocks = CEIL_DIV(line_count(arguments.pass, layout.is_down, out.count), layout.lines) *
-                          CEIL_DIV(line_length(arguments.pass, layout.is_down, out.count), layout.runs * RUN);
-    return queue_kernel(stream, launch.kernel, dim3((unsigned)blocks, stream->stack.images),
+    arguments.lines = (unsigned)line_count(arguments.pass, layout.is_down, out.count);
+    arguments.groups = CEIL_DIV(arguments.lines, layout.lines);
+    const unsigned blocks =
+        arguments.groups *
+        CEIL_DIV(line_length(arguments.pass, layout.is_down, out.count), layout.runs * RUN);
+    return queue_kernel(stream, launch.kernel, dim3(blocks, stream->stack.images),
                         dim3(layout.lines, layout.runs), launch.shared_bytes, &arguments, error);
 }
 
@@ -292,14 +311,16 @@ bool prepare(Launch &launch, Error *error) {
     const Variant variant = variant_for(launch);
     const size_t size = sample_size(variant.number_type);
     const Layout layout = lay_out(pass, size);
+    const size_t count = pass_weight_count(&pass);
     const auto fill = [&](uint8_t *table) {
-        for (int i = 0; i < layout.taps; i++) {
-            pass.whole ? copy_sample(pass.whole, IMGCONV_I64, table, variant.number_type, i)
-                       : store_real(table, variant.number_type, i, pass.real[i]);
+        for (size_t i = 0; i < count; i++) {
+            const size_t tap = layout.is_down ? i % pass.height * pass.width + i / pass.height : i;
+            pass.whole ? copy_sample(pass.whole + tap, IMGCONV_I64, table + i * size, variant.number_type, 0)
+                       : store_real(table, variant.number_type, i, pass.real[tap]);
         }
     };
-    const bool uploaded = launch_upload<uint8_t>(launch, layout.taps * size, fill, error);
-    launch.as<Arguments>() = {pass, layout, make_finisher(pass), launch.weights, {}, {}, {}};
+    const bool uploaded = launch_upload<uint8_t>(launch, count * size, fill, error);
+    launch.as<Arguments>() = {pass, layout, make_finisher(pass), launch.weights, {}, {}, {}, 0, 0};
     launch.kernel = variant.kernel;
     /* One weight is read ahead, and the parked sums may be larger than the samples. */
     launch.shared_bytes = MAX((layout.sides * layout.side_samples + layout.chunk + 1) * size,

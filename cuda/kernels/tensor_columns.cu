@@ -333,7 +333,8 @@ double cost(const Task &task) {
     return fits
                ? tiled_cost(
                      task, MAX(FIXED + PRODUCT * arguments.limbs * arguments.depths * arguments.steps, LEAST),
-                     {TILE_BYTES, TILE_ROWS, 3})
+                     {TILE_BYTES, TILE_ROWS, 3}) +
+                     aligning_cost(task)
                : INFINITY;
 }
 

@@ -34,3 +34,10 @@ inline double tiled_cost(const Task &task, double per_sample, TileShape tile, in
             launches * launch_cost(pass.out)) /
            task.images;
 }
+
+/* The cost of copying the caller's rows to and from aligned ones, over that of taking them where they lie. */
+inline double aligning_cost(const Task &task) {
+    constexpr double COPY = 8.5;
+    const auto is_unaligned = [](const Strides *strides) { return strides && strides->row % 16 != 0; };
+    return COPY * (is_unaligned(task.in_strides) + is_unaligned(task.out_strides));
+}

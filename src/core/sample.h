@@ -49,12 +49,16 @@ static inline const char *sample_type_name(SampleType type) {
     return sample_traits(type).name;
 }
 
+/* A GPU takes a switch by jumps, so these two columns are packed into numbers. The type must be valid. */
+#define SIZE_DIGIT(type, name, size, ...) | (uint64_t)(size) << 4 * (type)
+#define FLOAT_BIT(type, name, size, is_float, ...) | (unsigned)(is_float) << (type)
+
 SHARED_INLINE size_t sample_size(SampleType type) {
-    return sample_traits(type).size;
+    return (size_t)((0 SAMPLE_TYPES(SIZE_DIGIT)) >> 4 * type & 15);
 }
 
 SHARED_INLINE bool sample_is_float(SampleType type) {
-    return sample_traits(type).is_float;
+    return (0 SAMPLE_TYPES(FLOAT_BIT)) >> type & 1;
 }
 
 SHARED_INLINE SampleType sample_summed_as(SampleType type) {

@@ -24,7 +24,8 @@ SHARED_INLINE int64_t finish_whole(const Finish *finish, int64_t sum) {
 }
 
 SHARED_INLINE double finish_real(const Finish *finish, double sum) {
-    return (finish->absolute ? fabs(sum) : sum) / finish->real_divisor + finish->real_bias;
+    const double value = finish->absolute ? fabs(sum) : sum;
+    return (finish->real_divisor == 1 ? value : value / finish->real_divisor) + finish->real_bias;
 }
 
 /* Rounds half up, and clamps. A NaN becomes 0. */
