@@ -105,9 +105,15 @@ dim3 block_for(const Task &task) {
     return {(unsigned)width, (unsigned)(threads / width)};
 }
 
+/* The channels of an 8-bit colour pixel are summed together. */
+int channels_at_once(const Pass &pass) {
+    const bool suits = pass.whole && pass.in.type == IMGCONV_U8 && pass.sum_bound <= INT32_MAX && !pass.bank;
+    return suits && (pass.in.channels == 3 || pass.in.channels == 4) ? pass.in.channels : 1;
+}
+
 /* This kernel wins only on images too small or too thin for a tile. There most windows cross the border. */
 double cost(const Task &task) {
-    constexpr double FIXED = 45, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26, SLOPE_TAP = 50;
+    constexpr double FIXED = 80, BYTE_MOVED = 4, TAP = 9, BORDER_TAP = 26, SLOPE_TAP = 50;
     const Pass &pass = *task.pass;
     const dim3 block = block_for(task);
     const auto inside = [&](int taps, int extent, int threads) {
@@ -121,8 +127,8 @@ double cost(const Task &task) {
     const double taps = (double)pass_weight_count(&pass) / (pass.bank ? pass.out.channels : 1);
     const bool in_doubles = pass.real && !may_sum_in_floats(pass, (size_t)taps);
     const auto bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));
-    return tiled_cost(task,
-                      FIXED + BYTE_MOVED * bytes + taps * (tap + in_doubles * double_cost(*task.device)),
+    const double work = FIXED + taps * (tap + in_doubles * double_cost(*task.device));
+    return tiled_cost(task, work / channels_at_once(pass) + BYTE_MOVED * bytes,
                       {(int)block.x * pass.out.channels, (int)block.y, 4}, 1);
 }
 
@@ -183,7 +189,7 @@ bool prepare(Launch &launch, Error *error) {
     if (pass.in.type == IMGCONV_U16) {
         return prepare_as<uint16_t, int>(launch, error);
     }
-    switch (pass.bank ? 1 : pass.in.channels) {
+    switch (channels_at_once(pass)) {
     case 3: return prepare_as<uint8_t, int, 3>(launch, error);
     case 4: return prepare_as<uint8_t, int, 4>(launch, error);
     default: return prepare_as<uint8_t, int>(launch, error);

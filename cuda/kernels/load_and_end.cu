@@ -204,6 +204,10 @@ __global__ __launch_bounds__(THREADS, 5 - TERMS) void end_values(const GRID_CONS
         ending.mask.count = 1;
         ending.mask.counting = ending.mask.counting == COUNTS_VALID ? COUNTS_VALID : COUNTS_MISSING;
         ending.out.has_alpha = ending.weights_alpha = ending.keep_alpha = false;
+    } else if constexpr (KIND == END_UNSHARP) {
+        ending.kind = END_UNSHARP;
+        ending.mask.count = 0;
+        ending.missing.is_marked = false;
     }
     if (own_row() >= arguments.out.count) {
         return;
@@ -260,8 +264,8 @@ EndKernel kernel_on_values(const Ending &ending) {
     case END_MARK_HOLES:
     case END_CONVERT: break;
     case END_AVERAGE: return end_values<END_AVERAGE, 1>;
+    case END_UNSHARP: return ending.mask.count ? end_values<END_PLAIN, 1> : end_values<END_UNSHARP, 1>;
     case END_SUM:
-    case END_UNSHARP:
     case END_MAGNITUDE: return ending.terms > 1 ? end_values<END_PLAIN, 2> : end_values<END_PLAIN, 1>;
     case END_UNPREMULTIPLY:
         return ending.sum_type != IMGCONV_I64 || ending.gains[0] >= LARGE_GAIN

@@ -338,7 +338,10 @@ double cost(const Task &task) {
                               ring_count(task) * tap * (geometry.width + geometry.height) +
                               (task.ending == END_PLAIN ? 0 : ENDING) +
                               (task.convolution->across.in.type == IMGCONV_I32 ? FROM_I32 : 0);
-    return tiled_cost(task, per_sample, {(int)shape.block.y * RUN, STEP_ROWS, arguments.slots});
+    /* A narrow image leaves a block few warps, but its ring is no smaller, so the GPU holds no more blocks.
+     */
+    const double idling = 2 * shape.block.y <= MOST_WARPS ? MOST_WARPS / (double)shape.block.y : 1;
+    return tiled_cost(task, idling * per_sample, {(int)shape.block.y * RUN, STEP_ROWS, arguments.slots});
 }
 
 void prepare_ending(const Task &task, RingArguments &arguments) {

@@ -11,10 +11,17 @@ __device__ __forceinline__ Pair<Number> multiply_add(Number weight, Pair<Number>
     return {fma(weight, samples.first, sums.first), fma(weight, samples.second, sums.second)};
 }
 
-template <typename Number, typename Sum>
-__device__ __forceinline__ Sum multiply_add(Number weight, Number sample, Sum sum) {
-    if constexpr (std::is_integral_v<Sum>) {
-        return sum + (Sum)weight * sample;
+/* Left to itself, the compiler widens the window once, and then takes three multiplications for each product.
+ */
+__device__ __forceinline__ int64_t multiply_add(int weight, int sample, int64_t sum) {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(weight), "r"(sample));
+    return sum;
+}
+
+template <typename Number>
+__device__ __forceinline__ Number multiply_add(Number weight, Number sample, Number sum) {
+    if constexpr (std::is_integral_v<Number>) {
+        return sum + weight * sample;
     } else {
         return fma(weight, sample, sum);
     }
