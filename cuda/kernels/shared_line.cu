@@ -269,7 +269,7 @@ Variant variant_for(const Task &task) {
 /* A warp pays for all its lanes, and a small image for enough warps to fill the GPU. */
 double cost(const Task &task) {
     constexpr double FIXED = 15, BYTE_MOVED = 3, STAGING = 30;
-    constexpr size_t THREADS_TO_FILL = 256;
+    constexpr size_t THREADS_TO_FILL = 160;
     const Pass &pass = *task.pass;
     if (pass.bank) {
         return INFINITY;
