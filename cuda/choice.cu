@@ -312,8 +312,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                        false,
                        END_PLAIN,
                        options->block,
-                       MAX(options->queued_images, 1),
-                       options->queued_images > 0,
+                       MAX(options->images, 1),
+                       options->on_callers_stream,
                        is_plain ? options->in_strides : nullptr,
                        ends_plainly ? options->out_strides : nullptr};
     Candidate chosen[MOST_CONVOLUTIONS];

@@ -68,7 +68,8 @@ typedef struct {
     const char *backend;   /* NULL for the fastest */
     const char *algorithm; /* to take wherever it accepts; or NULL */
     int block;             /* the side of a thread block */
-    int queued_images;     /* in each launch on the caller's stream; 0 for a stream of our own */
+    int images;            /* that a launch is expected to take */
+    bool on_callers_stream;
     /* The strides of the caller's images, if every run has those as the stage's input or output; or NULL. */
     const Strides *in_strides, *out_strides;
 } GpuOptions;
@@ -115,7 +116,7 @@ bool gpu_needs_padding(const GpuStage *prepared);
 /* A CUDA stream with its events and reused buffers, for one thread at a time. The calls only queue work. */
 typedef struct GpuStream GpuStream;
 
-enum { GPU_SLOTS = 10 }; /* buffers for gpu_reserve_rows */
+enum { GPU_SLOTS = 12 }; /* buffers for gpu_reserve_rows */
 
 GpuStream *gpu_stream_open(const GpuDevice *device, Error *error);
 void gpu_stream_close(GpuStream *stream);

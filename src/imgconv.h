@@ -80,8 +80,9 @@ IMGCONV_API void imgconv_free(imgconv_job *job);
 IMGCONV_API imgconv_status imgconv_set(imgconv_job *job, const char *name, const char *value,
                                        imgconv_error *error);
 
-/* Adds a kernel, as ("kernel", ...) does, and copies its weights. `shape` has 1, 2 or 4 `axes`: a row's
- * width; height and width; or a bank's outputs, inputs, height and width. The last varies fastest. */
+/* Adds a kernel, as ("kernel", ...) does, and copies its weights. `shape` has 1 to 4 `axes`: a row's width;
+ * height and width; depth, height and width; or a bank's outputs, inputs, height and width. The last varies
+ * fastest. */
 IMGCONV_API imgconv_status imgconv_set_kernel(imgconv_job *job, const double *weights, int axes,
                                               const int *shape, imgconv_error *error);
 
@@ -90,6 +91,10 @@ IMGCONV_API imgconv_status imgconv_prepare(imgconv_job *job, imgconv_error *erro
 
 /* How far from a pixel its result may look, up or down and to either side: the overlap that tiles need. */
 IMGCONV_API imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_error *error);
+
+/* The same in depth, and how many planes fewer the result has under the border "valid". If `halo` is not 0,
+ * the job filters volumes: those of files, and the images of a plan, which are then its planes. */
+IMGCONV_API imgconv_status imgconv_depth(imgconv_job *job, int *halo, int *dropped, imgconv_error *error);
 
 /* "-" is standard input or output. A NULL `output` writes nothing. */
 IMGCONV_API imgconv_status imgconv_filter_file(imgconv_job *job, const char *input, const char *output,

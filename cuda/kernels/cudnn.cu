@@ -50,7 +50,7 @@ bool cudnn_ok(cudnnStatus_t status, Error *error) {
            FAIL_UNAVAILABLE(error, "cuDNN failed: %s", api.cudnnGetErrorString(status));
 }
 
-struct Planes {
+struct Tensor {
     void *data;
     int channels, height, width;
 
@@ -61,7 +61,7 @@ struct Planes {
 
 struct Arguments {
     Geometry geometry;
-    Planes padded, sums;
+    Tensor padded, sums;
     SampleType in_type, math_type;
     int left;
     bool whole;
@@ -69,7 +69,7 @@ struct Arguments {
 
 __global__ void pad_into_planes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
-    const Planes &planes = arguments.padded;
+    const Tensor &planes = arguments.padded;
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, line = i / planes.width;
     if (i < planes.count()) {
         const uint8_t *row =
@@ -85,7 +85,7 @@ __global__ void pad_into_planes(const GRID_CONSTANT Arguments arguments) {
 
 __global__ void finish_from_planes(const GRID_CONSTANT Arguments arguments) {
     const Geometry &geometry = arguments.geometry;
-    const Planes &planes = arguments.sums;
+    const Tensor &planes = arguments.sums;
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, y = i / geometry.out_samples,
                    sample = i % geometry.out_samples;
     if (i >= planes.count()) {
@@ -140,7 +140,7 @@ Session *open_session(GpuStream *stream, Error *error) {
  * because they would round the samples. */
 bool describe(const Session &session, const Pass &pass, const Arguments &arguments, Error *error) {
     const cudnnDataType_t type = arguments.math_type == IMGCONV_F32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
-    const Planes &in = arguments.padded, &out = arguments.sums;
+    const Tensor &in = arguments.padded, &out = arguments.sums;
     const int batch = pass.bank ? 1 : in.channels, inputs = in.channels / batch,
               outputs = out.channels / batch;
     return cudnn_ok(api.cudnnSetTensor4dDescriptor(session.input, CUDNN_TENSOR_NCHW, type, batch, inputs,

@@ -30,7 +30,7 @@ struct Layout : BytePlanes {
 
 /* A lane's share of the sums across of 16 rows, as halves of B operands: [half of a strip][low plane, then
  * high]. */
-using Slab = unsigned[2][2];
+using SlabSums = unsigned[2][2];
 
 template <Signed SIGNED, int LIMBS, int DEPTHS>
 struct Passes {
@@ -45,7 +45,7 @@ struct Passes {
         }
     }
 
-    __device__ __forceinline__ void across(unsigned address, Slab &slab) const {
+    __device__ __forceinline__ void across(unsigned address, SlabSums &slab) const {
         uint4 samples[DEPTHS];
 #pragma unroll
         for (int depth = 0; depth < DEPTHS; depth++) {
@@ -68,7 +68,8 @@ struct Passes {
     }
 
     /* Sums the products of limbs and planes by their power of 256, from the highest. */
-    __device__ __forceinline__ void down(const Slab &upper, const Slab &lower, int (&sums)[2][4]) const {
+    __device__ __forceinline__ void down(const SlabSums &upper, const SlabSums &lower,
+                                         int (&sums)[2][4]) const {
 #pragma unroll
         for (int power = LIMBS; power >= 0; power--) {
             make_room_for_limb(sums, power == 0 && LIMBS > 1 ? offsets.down_offset : 0);
@@ -135,7 +136,7 @@ filter_tile(const WithEnding<Layout, End> &arguments, const Passes<End::WEIGHTS,
     const uint8_t *source =
         staged + second_tile + (geometry.top + lane / 4) * pitch + arguments.margin + x + lane % 4 * 4;
     uint8_t *own_row = exchange + lane / 4 * EXCHANGE_PITCH;
-    Slab upper[STRIPS][RINGS];
+    SlabSums upper[STRIPS][RINGS];
 #pragma unroll
     for (int i = 0; i < STRIPS * RINGS; i++) {
         const int strip = i / RINGS, ring = i % RINGS;
@@ -149,7 +150,7 @@ filter_tile(const WithEnding<Layout, End> &arguments, const Passes<End::WEIGHTS,
             StripSums sums[RINGS] = {};
 #pragma unroll
             for (int ring = 0; ring < RINGS; ring++) {
-                Slab lower;
+                SlabSums lower;
                 (ring ? second : first).across(address + ring * second_tile + strip * SIDE, lower);
                 (ring ? second : first).down(upper[strip][ring], lower, sums[ring]);
                 memcpy(upper[strip][ring], lower, sizeof lower);

@@ -149,16 +149,16 @@ static PyObject *set_kernel(PyObject *module, PyObject *arguments) {
 static PyObject *prepare(PyObject *module, PyObject *capsule) {
     (void)module;
     imgconv_job *job;
-    int rows, columns;
+    int planes, rows, columns, dropped;
     imgconv_error error;
     if (!to_job(capsule, &job)) {
         return NULL;
     }
-    if (imgconv_halo(job, &rows, &columns, &error)) {
+    if (imgconv_halo(job, &rows, &columns, &error) || imgconv_depth(job, &planes, &dropped, &error)) {
         return raise_error(&error);
     }
     const ToolSigns signs = tool_signs(job);
-    return Py_BuildValue("(ii)NN", rows, columns, PyBool_FromLong(signs.of_any_filter),
+    return Py_BuildValue("(iii)iNN", planes, rows, columns, dropped, PyBool_FromLong(signs.of_any_filter),
                          PyBool_FromLong(signs.of_result));
 }
 

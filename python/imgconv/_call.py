@@ -106,12 +106,15 @@ def run(
     stream: int | None,
 ) -> None:
     plan = job.plan_for(source[2][3], target[2][3], stream)
+    offsets = job.offsets(source[2][3], target[2][3]) if job.call.outer else ((0, 0),)
     if stream is None or (owner is library and owner.has_current_stream):
-        _core.run(plan, source[0], target[0], stream or 0)
+        for start, out_start in offsets:
+            _core.run(plan, source[0] + start, target[0] + out_start, stream or 0)
         return
     owners_stream = (owner.current_stream(result) or 0) if owner.has_current_stream else stream
     _streams.follow(job.call.device, owners_stream, stream)
-    _core.run(plan, source[0], target[0], stream)
+    for start, out_start in offsets:
+        _core.run(plan, source[0] + start, target[0] + out_start, stream)
     _core.order(job.call.device, stream, owners_stream)
     if not (library.has_current_stream and owner.has_current_stream):
         _streams.wait(job.call.device, stream)

@@ -6,12 +6,13 @@ import numpy as np
 
 from ._arrays import NUMPY, as_numpy, has_mask, library_of
 from ._call import filter_array
-from ._job import Alpha, Chain, Layout
+from ._job import Alpha, Chain, Layout, check_layout
 from ._masks import filter_masked
 from ._messages import warn
 from ._settings import (
     Modifiers,
     Settings,
+    along_one_axis,
     as_kernel,
     as_mark,
     as_numbers,
@@ -95,8 +96,9 @@ class Filter:
     def correlate(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds a weighted sum, with the kernel as it stands. The border is zero by default.
 
-        The kernel is a row, a matrix, or a bank of shape (outputs, inputs, height, width), and is copied. A
-        masked weight counts as 0. A string names one of the command's built-in kernels.
+        The kernel is a row, a matrix, a volume of shape (depth, height, width), or a bank of shape (outputs,
+        inputs, height, width). It is copied, and a masked weight counts as 0. A string names one of the
+        command's built-in kernels.
         """
         return self._then(as_settings("kernel", as_kernel(kernel), modifiers))
 
@@ -107,7 +109,18 @@ class Filter:
     @property
     def halo(self) -> tuple[int, int]:
         """How many rows and columns away from a pixel its result may look: the overlap that tiles need."""
-        return self._prepare().halo if self._settings else (0, 0)
+        return self._prepare().halo[1:] if self._settings else (0, 0)
+
+    def depth(self, layout: Layout) -> tuple[int, ...]:
+        """The overlap that chunks of an array with these axes need, with one number for each axis.
+
+        This is the `depth` of Dask's map_overlap.
+        """
+        check_layout(layout, bool(self._settings) and self._prepare().halo[0] > 0)
+        settings = tuple(along_one_axis(self._settings)) if layout == "w" else self._settings
+        in_volume: Settings = (("layout", "dhw"),) if "d" in layout else ()
+        halo = dict(zip("dhw", Chain(settings + in_volume, []).halo)) if settings else {}
+        return tuple(halo.get(axis, 0) for axis in layout)
 
     def __call__(
         self,
@@ -124,12 +137,13 @@ class Filter:
         threads: int | None = None,
         stream: Any = None,
     ) -> Array:
-        """Filters a signal, an image or a batch, and returns the same kind of array on the same device.
+        """Filters a signal, an image, a volume or a batch. Returns the same kind of array, on its device.
 
         array: of NumPy, PyTorch, CuPy or JAX, or any with DLPack; any strides. All else that numpy.asarray
             takes gives a NumPy array. The mask of a masked array marks missing samples.
         out: where to put the result. It may be the input.
         layout: the axes. By default "w", "hw", or "hwc" with up to 4 channels; a batch needs a leading "n".
+            With a "d" for depth, as in "dhw" or "cdhw", boxes and Gaussians span three axes.
         alpha: True or a mode of the command if the last channel is opacity, not premultiplied.
         dtype: of the result. By default that of `out`; else float32 for a signed filter of unsigned samples;
             else the input's. Values are rounded and clamped to fit, never rescaled.

@@ -1,7 +1,10 @@
 """The library's jobs and plans, for a chain of settings and one form of call."""
 
 import functools
+import itertools
 import math
+import operator
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
@@ -10,7 +13,8 @@ from . import _core, _types
 from ._settings import Setting, Settings, Weights, along_one_axis, as_flag
 
 HOST = -1
-Layout = Literal["w", "hw", "hwc", "chw", "nhw", "nhwc", "nchw"]
+Volume = Literal["dhw", "dhwc", "dchw", "cdhw", "ndhw", "ndhwc", "ndchw", "ncdhw"]
+Layout = Literal["w", "hw", "hwc", "chw", "nhw", "nhwc", "nchw", Volume]
 Alpha = Literal["auto", "weighted", "keep", "independent"]
 MOST_COLOURS = 4
 LONGEST_AXIS = 2**31 - 1
@@ -21,8 +25,9 @@ KEPT_CALLS = 256
 # the machine's byte order.
 Form = tuple[int, str, tuple[int, ...], tuple[int, ...], bool]
 
-# Whether a chain's result is signed, whether any of its filters is, and its first bank's input channels.
-Traits = tuple[bool, bool, int | None]
+# Whether a chain's result is signed, whether any of its filters is, its first bank's input channels, and
+# whether it reaches in depth whatever the layout.
+Traits = tuple[bool, bool, int | None, bool]
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -51,11 +56,11 @@ class Chain:
 
     def __init__(self, settings: Settings, notes: list[str]) -> None:
         self.settings = settings
-        self.halo, has_signed_filter, self.is_signed = _core.prepare(new_job(settings, notes))
+        self.halo, _, has_signed_filter, self.is_signed = _core.prepare(new_job(settings, notes))
         banks = [
             value.shape[1] for _, value in settings if isinstance(value, Weights) and len(value.shape) == 4
         ]
-        self.traits: Traits = self.is_signed, has_signed_filter, banks[0] if banks else None
+        self.traits: Traits = self.is_signed, has_signed_filter, banks[0] if banks else None, self.halo[0] > 0
         self.jobs: dict[Call, Job] = {}
 
     @functools.cached_property
@@ -69,21 +74,34 @@ class Chain:
         return chain.jobs.get(call) or keep(chain.jobs, call, Job(chain, call))
 
 
-def choose_layout(layout: str | None, shape: tuple[int, ...], bank_channels: int | None) -> str:
+def check_layout(layout: str, is_deep: bool) -> None:
+    if layout not in get_args(Layout):
+        raise ValueError(f"layout is one of {', '.join(get_args(Layout))}, not {layout!r}")
+    if is_deep and "d" not in layout:
+        raise ValueError(f"a filter reaches in depth, but layout {layout!r} has no d for that axis")
+
+
+def choose_layout(layout: str | None, shape: tuple[int, ...], bank_channels: int | None, is_deep: bool) -> str:
     if max(shape, default=0) > LONGEST_AXIS:
         raise ValueError(f"shape {shape} has an axis that is over the limit of {LONGEST_AXIS}")
     if layout is not None:
-        if layout not in get_args(Layout):
-            raise ValueError(f"layout is one of {', '.join(get_args(Layout))}, not {layout!r}")
+        check_layout(layout, is_deep)
         if len(layout) != len(shape):
             raise ValueError(f"layout {layout!r} does not fit an array of shape {shape}")
         return layout
+    if is_deep and len(shape) != 3:
+        raise ValueError(
+            f"a filter reaches in depth, but an array of shape {shape} is not (depth, height, width); "
+            "give a layout with a d, such as 'dhwc' or 'ndhw'"
+        )
+    if is_deep:
+        return "dhw"
     if not 1 <= len(shape) <= 3:
         raise ValueError(f"an array of shape {shape} is no image; for a batch, give layout='nhwc' or 'nchw'")
     if len(shape) == 3 and shape[2] > MOST_COLOURS and shape[2] != bank_channels:
         raise ValueError(
             f"the axes of shape {shape} are not clear; give layout='nhw' for a stack of images, "
-            "'chw' for planes of channels, or 'hwc' if the last axis holds the channels"
+            "'dhw' for a volume, 'chw' for planes of channels, or 'hwc' if the last axis holds the channels"
         )
     return ("w", "hw", "hwc")[len(shape) - 1]
 
@@ -101,8 +119,8 @@ def choose_alpha(alpha: Any, given: str) -> str | None:
 
 
 @functools.lru_cache(KEPT_CALLS)
-def along(layout: str, numbers: tuple[int, ...], missing: int) -> tuple[int, ...]:
-    return tuple(numbers[layout.index(axis)] if axis in layout else missing for axis in "nhwc")
+def along(layout: str, numbers: tuple[int, ...], missing: int, axes: str) -> tuple[int, ...]:
+    return tuple(numbers[layout.index(axis)] if axis in layout else missing for axis in axes)
 
 
 def place(device: int) -> str:
@@ -139,8 +157,8 @@ class Call:
     ) -> None:
         """`white` is given for a masked picture, whose samples were widened to make room for a mark."""
         device, given, shape, _, is_native = form
-        is_signed, has_signed_filter, bank_channels = traits
-        self.axes, self.shape, self.out = choose_layout(layout, shape, bank_channels), shape, out
+        is_signed, has_signed_filter, bank_channels, is_deep = traits
+        self.axes, self.shape, self.out = choose_layout(layout, shape, bank_channels, is_deep), shape, out
         self.dtype = _types.choose_result(given, dtype, out[1] if out else None, is_signed)
         self.reads, self.writes = _types.CARRIERS[given], _types.CARRIERS[self.dtype]
         self.device, self.nodata = device, nodata
@@ -160,6 +178,7 @@ class Call:
             "backend": "cpu" if device == HOST else None,
             "device": None if device == HOST else device,
             "threads": threads,
+            "layout": "dhw" if "d" in self.axes and layout else None,
         }
         flags = {
             "fill": fill,
@@ -173,7 +192,13 @@ class Call:
         note = f"out is {self.dtype}, so negative results become 0; a signed type keeps them"
         self.notes = [note] if loses_sign and dtype is None else []
 
-        self.count, height, width, channels = along(self.axes, shape, 1)
+        # A plan takes a batch of images, or the planes of one volume. It is run for each place along the outer
+        # axes. The channels of a volume are such an axis, unless they are last or they mix.
+        mixes = alpha_mode is not None or bank_channels is not None
+        has_outer_channels = "d" in self.axes and "c" in self.axes[:-1] and not mixes
+        self.outer = ("n" if "d" in self.axes else "") + ("c" if has_outer_channels else "")
+        self.inner = ("d" if "d" in self.axes else "n") + "hw" + ("-" if has_outer_channels else "c")
+        self.count, height, width, channels = along(self.axes, shape, 1, self.inner)
         type_number = list(_types.OWN).index(self.reads)
         self.image = height, width, channels, type_number, maxval, alpha_mode is not None, device != HOST
 
@@ -193,16 +218,19 @@ class Job:
     """The library's job for a chain and a call, and its plans. `axes` and `shape` are the result's."""
 
     def __init__(self, chain: Chain, call: Call) -> None:
-        if call.axes == "w" and chain.halo[0]:
+        if call.axes == "w" and chain.halo[1]:
             raise ValueError(f"an array of shape {call.shape} has one axis, but the filter reaches along two")
         self.call = call
         self.notes: list[str] = []
         self.handle = new_job(chain.settings + call.settings, self.notes, *call.limits)
-        _core.prepare(self.handle)
+        dropped = _core.prepare(self.handle)[1]
+        if 0 < call.count <= dropped:
+            raise ValueError(f"border='valid' leaves nothing: the filters are deeper than the {call.count} planes")
         self.notes[:] = call.notes  # those on the filters were given when they were added
-        sides = call.count, *_core.result_shape(self.handle, call.image)
-        self.axes = call.axes if "c" in call.axes or sides[3] == 1 else call.axes + "c"
-        self.shape = tuple([sides["nhwc".index(axis)] for axis in self.axes])
+        inner = max(call.count - dropped, 0), *_core.result_shape(self.handle, call.image)
+        sides = dict(zip(call.axes, call.shape)) | dict(zip(call.inner, inner))
+        self.axes = call.axes if "c" in call.axes or inner[3] == 1 else call.axes + "c"
+        self.shape = tuple([sides[axis] for axis in self.axes])
         if call.out:
             check_output(call.out, call.device, self.shape)
         self.plans: dict[object, _core.Plan] = {}
@@ -214,8 +242,15 @@ class Job:
         key, call = (strides, out_strides, stream), self.call
         if plan := self.plans.get(key):
             return plan
-        steps = along(call.axes, strides, 0), along(self.axes, out_strides, 0)
+        steps = along(call.axes, strides, 0, call.inner), along(self.axes, out_strides, 0, call.inner)
         return keep(self.plans, key, _core.new_plan(self.handle, call.image, call.count, *steps))
+
+    def offsets(self, strides: tuple[int, ...], out_strides: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+        """Where the input and the output of each run of the plan begin."""
+        outer = self.call.outer
+        steps = along(self.call.axes, strides, 0, outer), along(self.axes, out_strides, 0, outer)
+        for place in itertools.product(*map(range, along(self.axes, self.shape, 1, outer))):
+            yield sum(map(operator.mul, place, steps[0])), sum(map(operator.mul, place, steps[1]))
 
 
 def check_output(out: Form, device: int, shape: tuple[int, ...]) -> None:

@@ -6,11 +6,11 @@ import warnings
 
 FILTERS = "blur", "gaussian", "unsharp", "sobel", "log", "dog", "highpass", "kernel"
 _KEYWORDS = (
-    "border sigma-y radius-y derivative normalize divisor abs bias flip dilation anchor "
+    "border sigma-y radius-y sigma-z radius-z layout derivative normalize divisor abs bias flip dilation anchor "
     "nodata fill linear unrounded alpha type threads device"
 ).split()
 _NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|inf|nan)"
-_WORD = r"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|[uif]\d+"
+_WORD = r"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|n?(?:c?d?hw|dchw|d?hwc)|[uif]\d+"
 _OPTION = re.compile(rf"--({'|'.join((*FILTERS, *_KEYWORDS))})\b(?: ({_NUMBER}(?:,{_NUMBER})*|{_WORD})\b)?")
 _TYPE = re.compile(r"\b([uif])(8|16|32|64)\b")
 _FAMILIES = {"u": "uint", "i": "int", "f": "float"}
@@ -29,6 +29,7 @@ _PHRASES = {
     "SIGMA[,AMOUNT[,THRESHOLD]]": "sigma, amount and threshold",
     "SIGMA": "sigma",
     "S1,S2": "sigma1 and sigma2",
+    "X,Y,Z": "(x, y, z)",
     "X,Y": "(x, y)",
 }
 

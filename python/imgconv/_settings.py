@@ -12,7 +12,10 @@ from ._messages import FILTERS, spell
 
 
 class Modifiers(TypedDict, total=False):
-    """The command's modifiers, with its defaults. `anchor` and `derivative` are (across, down)."""
+    """The command's modifiers, with its defaults. `anchor` and `derivative` are (across, down).
+
+    Those two may have a third number, for the depth of a volume.
+    """
 
     border: Literal["zero", "replicate", "symmetric", "reflect101", "wrap", "valid", "ignore"]
     normalize: bool
@@ -21,10 +24,12 @@ class Modifiers(TypedDict, total=False):
     bias: float | None
     flip: bool
     dilation: int
-    anchor: tuple[int, int] | None
+    anchor: tuple[int, int] | tuple[int, int, int] | None
     sigma_y: float | None
+    sigma_z: float | None
     radius_y: int | None
-    derivative: tuple[int, int] | None
+    radius_z: int | None
+    derivative: tuple[int, int] | tuple[int, int, int] | None
 
 
 class Weights(NamedTuple):
@@ -103,11 +108,12 @@ def as_settings(name: str, value: str | Weights | None, modifiers: Mapping[str, 
 
 
 def as_smoothing(name: str, numbers: str, sigma: Any, modifiers: Mapping[str, Any]) -> Settings:
-    """The command refuses a sigma of 0 on both axes as a slip. Here it copies, as a box of radius 0 does."""
+    """The command refuses a sigma of 0 on all axes as a slip. Here it copies, as a box of radius 0 does."""
     if as_number(sigma, "sigma") == 0:
-        sigma_y, orders = (plain(modifiers.get(key), key) for key in ("sigma_y", "derivative"))
-        if not sigma_y and orders in (None, (0, 0)) and modifiers.get("radius_y") is None:
-            return as_settings("blur", "0", {**modifiers, "sigma_y": None, "derivative": None})
+        own = ("sigma_y", "sigma_z", "derivative")
+        is_copy = all(plain(modifiers.get(key), key) in (None, 0, (0, 0), (0, 0, 0)) for key in own)
+        if is_copy and modifiers.get("radius_y") is None and modifiers.get("radius_z") is None:
+            return as_settings("blur", "0", {**modifiers, **dict.fromkeys(own)})
     return as_settings(name, numbers, modifiers)
 
 

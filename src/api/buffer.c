@@ -11,7 +11,10 @@ static bool describe_result(Job *job, const imgconv_image *in, imgconv_image *ou
     if (!(pixels ? placement_of_buffer : placement_of_shape)(in, &placement, error)) {
         return false;
     }
-    const Images images = images_of(job, &placement);
+    Images images = images_of(job, &placement);
+    images.batch.count +=
+        job_reach(job).dropped; /* which are all this one plane, since its stride is not used */
+    images.batch.in.strides.image = 0;
     ImageFormat result;
     if (!images_result(&images, pixels, &result, error)) {
         return false;
@@ -52,6 +55,10 @@ static bool fit_output(Images *images, const Plan *plan, const void *in, const v
 
 static bool filter_buffer(Job *job, const imgconv_image *in, const imgconv_image *out, imgconv_report *report,
                           Error *error) {
+    if (job_reach(job).halo > 0) {
+        return FAIL_CALL(
+            error, "a filter reaches in depth, but this is one image; a plan takes the planes of a volume");
+    }
     Placement from, to;
     if (!placement_of_buffer(in, &from, error) || !placement_of_buffer(out, &to, error)) {
         return false;

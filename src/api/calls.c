@@ -134,6 +134,7 @@ static bool prepare(Job *job, Error *error) {
     unsigned untaken = modifiers_given(&job->common);
     bool averages = false;
     for (Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
+        filter->in_volume = strchr(job->layout, 'd') != NULL;
         if ((filter->kernel_source && !load_kernel(filter, &job->notes, error)) ||
             !filter_check(filter, &job->notes, error)) {
             return false;
@@ -144,6 +145,10 @@ static bool prepare(Job *job, Error *error) {
     if (untaken) {
         return modifiers_refuse(untaken, job->filter_count > 1 ? "any of these filters" : job->filters->name,
                                 error);
+    }
+    if (job_reach(job).halo > 0 && *job->layout && !strchr(job->layout, 'd')) {
+        return FAIL_CALL(error, "a filter reaches in depth, but --layout %s has no d for that axis",
+                         job->layout);
     }
     if (job->fills && (!averages || (job->chose_no_data && !job->has_no_data))) {
         return FAIL_CALL(error, "--fill gives a missing sample the average around it, but %s",
@@ -182,6 +187,17 @@ imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_e
             *rows += MAX(window.top, (window.height - 1) * window.dilation - window.top);
             *columns += MAX(window.left, (window.width - 1) * window.dilation - window.left);
         }
+    }
+    return job_leave(job, known, &failure, error);
+}
+
+imgconv_status imgconv_depth(imgconv_job *job, int *halo, int *dropped, imgconv_error *error) {
+    Error failure;
+    const bool known = job_enter(job, &failure) && REQUIRE(halo, &failure) && REQUIRE(dropped, &failure) &&
+                       job_prepare(job, &failure);
+    if (known) {
+        *halo = job_reach(job).halo;
+        *dropped = job_reach(job).dropped;
     }
     return job_leave(job, known, &failure, error);
 }

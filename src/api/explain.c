@@ -41,6 +41,29 @@ static void explain_weights(const Notes *out, const char *role, const Pass *pass
     }
 }
 
+/* Of a kernel of three axes, only the first plane is shown. */
+static void explain_convolution(const Notes *out, const Convolution *convolution) {
+    const Parts *parts = convolution->parts;
+    for (int i = 0; parts && i < (parts->list->deep.height ? parts->count : 1); i++) {
+        explain_convolution(out, &parts->list[i].plane);
+        if (parts->list[i].deep.height) {
+            explain_weights(out, "depth", &parts->list[i].deep);
+        }
+    }
+    if (parts && parts->count > 1) {
+        note(out, "  then      %d such %s are added%s", parts->count,
+             parts->list->deep.height ? "parts" : "planes", parts->total.whole ? ", and divided" : "");
+    }
+    for (int j = 0; !parts && j < (convolution->has_dense ? 1 : 2); j++) {
+        const Pass *pass = j ? last_pass(convolution) : first_pass(convolution);
+        explain_weights(out,
+                        convolution->has_dense         ? "weights"
+                        : pass == &convolution->across ? "across"
+                                                       : "down",
+                        pass);
+    }
+}
+
 static void explain_conversion(const Notes *out, const Conversion *conversion) {
     const char *type = sample_type_name(conversion->to.type);
     if (curve_decodes(conversion->curve)) {
@@ -82,16 +105,12 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     note(out, "filter      %s: %dx%d%s, dilation %d, border %s, reaching %d left and %d up", filter->name,
          window->width, window->height, first->bank ? " bank" : "", window->dilation,
          border_name(filter_border(filter)), window->left, window->top);
+    if (stage_is_deep(stage)) {
+        note(out, "  planes    %d in depth, reaching %d back", stage->depth.window.height,
+             stage->depth.window.top);
+    }
     for (int i = 0; i < stage->convolution_count - stage->ending.mask.count; i++) {
-        const Convolution *convolution = &stage->convolutions[i];
-        for (int j = 0; j < (convolution->has_dense ? 1 : 2); j++) {
-            const Pass *pass = j ? last_pass(convolution) : first_pass(convolution);
-            explain_weights(out,
-                            convolution->has_dense         ? "weights"
-                            : pass == &convolution->across ? "across"
-                                                           : "down",
-                            pass);
-        }
+        explain_convolution(out, &stage->convolutions[i]);
     }
     if (filter->kind->explain) {
         filter->kind->explain(filter, out);
@@ -122,6 +141,10 @@ static void explain_filter(const Notes *out, const Stage *stage) {
 }
 
 static bool explain_run(FileRun *run, const Notes *out, Error *error) {
+    Volumes volumes = {0, 1};
+    if (run->prepared->plan.in_planes && !file_run_find_volumes(run, &volumes, error)) {
+        return false;
+    }
     Runner runner = job_runner(run->job, &run->prepared->programs);
     const Plan *plan = &run->prepared->plan;
     const Program *program = runner_begin(&runner, error) ? runner_program(&runner, error) : NULL;
@@ -129,6 +152,12 @@ static bool explain_run(FileRun *run, const Notes *out, Error *error) {
         const ProgramInfo *info = &program->info;
         const ImageFormat stored = file_run_stored_format(run, &plan->out);
         explain_image(out, "input", path_of_input(run->input), &plan->in);
+        if (volumes.depth) {
+            note(out, "volume      %d planes, which are %d frame%s apart", volumes.depth, volumes.step,
+                 volumes.step == 1 ? "" : "s");
+        } else if (plan->in_planes) {
+            note(out, "volume      all frames");
+        }
         for (int i = 0; i < plan->count; i++) {
             const Stage *stage = &plan->stages[i];
             if (stage->load.kind == LOAD_CONVERT) {
@@ -168,7 +197,7 @@ bool tool_explain(imgconv_job *job, const char *input, const char *output, imgco
 
 static const char *border_hint(const Filter *filter) {
     if (filter->modifiers.has_border || filter_border(filter) != BORDER_ZERO ||
-        filter_width(filter) * filter_height(filter) == 1) {
+        filter_width(filter) * filter_height(filter) * (int64_t)filter_depth(filter) == 1) {
         return "";
     }
     bool nonnegative;
@@ -180,12 +209,15 @@ static const char *border_hint(const Filter *filter) {
 void tool_describe_filters(const imgconv_job *job, imgconv_text_function *print, void *context) {
     const Notes out = {print, context};
     for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
-        char dilation[32] = "";
+        char more[48] = "";
+        if (filter_depth(filter) > 1) {
+            append_text(more, sizeof more, "x%d", filter_depth(filter));
+        }
         if (filter->modifiers.dilation > 1) {
-            snprintf(dilation, sizeof dilation, ", dilation %d", filter->modifiers.dilation);
+            append_text(more, sizeof more, ", dilation %d", filter->modifiers.dilation);
         }
         note(&out, "  kernel     %s (%dx%d%s)", filter->name, filter_width(filter), filter_height(filter),
-             dilation);
+             more);
         note(&out, "  border     %s%s", border_name(filter_border(filter)), border_hint(filter));
     }
 }

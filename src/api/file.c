@@ -36,7 +36,12 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
 
 static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     Checksum checksum = {0};
-    for (bool more = true; more;) {
+    const bool is_deep = job_reach(run->job).halo > 0;
+    name_stand_in(reader_info(run->reader)->stand_in, report);
+    if (is_deep && !file_run_filter_volumes(run, &checksum, report, error)) {
+        return false;
+    }
+    for (bool more = !is_deep; more;) {
         if (!filter_frame(run, &checksum, report, error)) {
             return false;
         }

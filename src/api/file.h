@@ -18,6 +18,7 @@ typedef struct {
      * so far, and the format of the last result. Otherwise they are zero. */
     Range range;
     ImageFormat checked_result;
+    int depth_axis; /* of a volume, among the axes of its stack */
     /* The rest describes the current frame. */
     int frame_number; /* from 0 */
     Holes holes;
@@ -55,8 +56,26 @@ ImageFormat file_run_stored_format(const FileRun *run, const ImageFormat *result
 /* Opens the output at the first frame, and fills in `sink`, whose `from` must be set. */
 bool file_run_begin_output(FileRun *run, Sink *sink, Error *error);
 
+/* The part of that which needs the input's frame. It fits the frame's metadata, and finds the format to
+ * write. */
+bool file_run_prepare_output(FileRun *run, Sink *sink, ImageFormat *stored, Error *error);
+
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error);
 
 /* Puts the output in place, or fails if the values did not suit it. If 16 bits would hold them, the failure
  * also sets `needs_16_bits`. */
 bool file_run_commit(FileRun *run, Error *error);
+
+/* ---- file_volume.c ---- */
+
+/* How the frames from the current one on make volumes. `step` volumes are interleaved, frame by frame. */
+typedef struct {
+    int depth; /* 0 if the file does not say, and all frames are one volume */
+    int step;
+} Volumes;
+
+/* Takes the axes that the current frame states, if any, into `volumes`. Fails if those make no volume. */
+bool file_run_find_volumes(FileRun *run, Volumes *volumes, Error *error);
+
+/* Filters and writes all frames, for a job whose filters reach in depth. */
+bool file_run_filter_volumes(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error);

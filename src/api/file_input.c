@@ -7,8 +7,15 @@
 #include "pipeline/result.h"
 
 static Prepared *take_plan(const FileRun *run, int64_t magnitude, Error *error) {
-    const PlanKey key = {run->holes.format, magnitude,
-                         result_options_of_frame(run->job, &run->holes, run->format), job_backend(run->job)};
+    PlanKey key = {run->holes.format, magnitude, result_options_of_frame(run->job, &run->holes, run->format),
+                   job_backend(run->job)};
+    const Reach reach = job_reach(run->job);
+    if (reach.halo > 0) { /* the planes of a volume are read one by one, but need one plan */
+        key.options.planes = 2 * reach.halo + 1;
+        key.magnitude = run->holes.format.type == IMGCONV_I64 && !run->holes.magnitude
+                            ? MAX(magnitude, -(int64_t)INT32_MIN)
+                            : magnitude;
+    }
     return cache_take(run->job, &key, error);
 }
 
@@ -74,7 +81,8 @@ static bool plan_frame(FileRun *run, Error *error) {
     }
     const bool planned = plan_for_range(run, holes->magnitude, error);
     /* A matrix that is too large to hold is streamed, with the plan for its type's range. */
-    const bool should_load = image_bytes(&holes->format) <= job_memory(run->job) / 2 && depends_on_range(run);
+    const bool should_load = image_bytes(&holes->format) <= job_memory(run->job) / 2 &&
+                             job_reach(run->job).halo == 0 && depends_on_range(run);
     return should_load ? plan_loaded_frame(run, error) : planned;
 }
 
@@ -112,8 +120,8 @@ static ReadOptions choose_read_options(const FileRun *run) {
                            job->matrix_size.height,
                            job_memory(job),
                            run->notes,
-                           job->planes_first,
-                           job->has_layout,
+                           job->layout,
+                           job_reach(job).halo > 0,
                            .for_picture = result_is_for_display(job, run->format),
                            .reads_side_files = !job->tool.has_no_side_files && strcmp(run->input, "-") != 0,
                            .unit = job->unit};

@@ -80,6 +80,9 @@ static void choose_marks(const FileRun *run, Sink *sink) {
 
 static void describe_filters(const FileRun *run, Change *change) {
     const Job *job = run->job;
+    change->front = job_reach(job).skipped;
+    change->dropped = job_reach(job).dropped;
+    change->depth_axis = run->depth_axis;
     change->gain = 1;
     for (const Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
         const Window window = filter_window(filter);
@@ -165,7 +168,7 @@ static bool check_conversion(const FileRun *run, const ImageFormat *result, cons
     return !run->output || conversion_check(&wanted, &stored, run->format->extension, notes, error);
 }
 
-bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
+bool file_run_prepare_output(FileRun *run, Sink *sink, ImageFormat *stored, Error *error) {
     const Job *job = run->job;
     sink->to = file_run_stored_format(run, &sink->from);
     sink->mark_is_spare = run->holes.mark_is_spare;
@@ -177,27 +180,40 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
     }
     const bool unproven = run->reader && reader_info(run->reader)->size_is_unproven;
     const WriteOptions options = {
-        job->quality,      job->compression,           job_memory(job), run->notes, unproven,
-        job->planes_first, job->tool.has_no_side_files};
+        job->quality, job->compression,           job_memory(job), run->notes, unproven,
+        job->layout,  job->tool.has_no_side_files};
     if (!check_conversion(run, &sink->from, needs_range_check(run, sink) ? NULL : run->notes, error) ||
         (!run->writer && !(run->writer = writer_open(run->output, run->format, &options, error)))) {
         return false;
     }
-    const ImageFormat stored = nearest_format(run, wanted_format(run, &sink->from), run->needs_16_bits);
-    const Metadata *metadata = NULL;
-    if (run->reader) {
-        choose_marks(run, sink);
-        if (!(metadata = fit_metadata(run, sink, &stored, error)) || !check_nothing_is_lost(run, error)) {
-            return false;
-        }
+    *stored = nearest_format(run, wanted_format(run, &sink->from), run->needs_16_bits);
+    sink->writer = run->writer;
+    if (!run->reader) {
+        return true;
+    }
+    choose_marks(run, sink);
+    const Metadata *metadata = fit_metadata(run, sink, stored, error);
+    if (metadata) {
         place_alpha(run, metadata, sink);
     }
-    writer_share_memory(run->writer, source_memory(&run->source));
-    return writer_begin_frame(sink->writer = run->writer, &stored, metadata, error);
+    return metadata && check_nothing_is_lost(run, error);
+}
+
+bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
+    ImageFormat stored;
+    if (!file_run_prepare_output(run, sink, &stored, error)) {
+        return false;
+    }
+    if (run->writer) {
+        writer_share_memory(run->writer, source_memory(&run->source));
+    }
+    return !run->writer ||
+           writer_begin_frame(run->writer, &stored, run->reader ? &reader_info(run->reader)->metadata : NULL,
+                              error);
 }
 
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error) {
-    if (needs_range_check(run, sink)) {
+    if (sink->watch.row_interval == 1) {
         run->range = range_join(run->range, sink->watch.range);
         run->checked_result = sink->from;
     }

@@ -4,6 +4,7 @@
 #include "core/threads.h"
 #include "pipeline/result.h"
 #include "pipeline/run.h"
+#include "pipeline/volume.h"
 
 enum { LEAST_SHARE_BYTES = 128 << 10 }; /* less input than this is not worth a thread */
 enum { IMAGES_PER_THREAD = 4 };         /* this many whole images for each thread balance the work */
@@ -90,7 +91,7 @@ static int images_at_once(const Images *images) {
                  shares = size_product(bytes, (size_t)batch->count) / LEAST_SHARE_BYTES;
     const bool takes_bands =
         batch->count < IMAGES_PER_THREAD * threads && bytes >= (size_t)threads * LEAST_SHARE_BYTES;
-    return takes_bands || batch_uses_device(batch)
+    return takes_bands || batch_uses_device(batch) || job_reach(images->job).halo > 0
                ? 1
                : (int)MAX(MIN(shares, (size_t)MIN(batch->count / images->joined, threads)), 1);
 }
@@ -124,6 +125,7 @@ Prepared *images_take_plan(const Images *images, const uint8_t *in, Error *error
     Job *job = images->job;
     const ImageFormat format = joined_format(images, &images->batch.in);
     PlanKey key = {format, .options = result_options(job, &format), .backend = job_backend(job)};
+    key.options.planes = job_reach(job).halo > 0 ? images->batch.count : 0;
     key.backend.memory /= (size_t)images_at_once(images);
     if (batch_uses_device(&images->batch) && key.backend.backend->only_if_it_pays) {
         key.backend.backend = backend_named("gpu");
@@ -240,7 +242,17 @@ bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, 
     runner.no_fallback |= batch_uses_device(&images->batch);
     Call call = {images, in, out, report, &runner, .error = error};
     const bool ready = runner_begin(&runner, error) && runner_program(&runner, error);
-    if (ready && in) {
+    if (ready && in && prepared->plan.in_planes) {
+        const VolumeRun run = {images->job,
+                               &runner,
+                               images->batch,
+                               in,
+                               out,
+                               {.count = prepared->plan.out_planes},
+                               job_memory(images->job),
+                               &(imgconv_report){0}};
+        call.failed = !run_volume(&run, error);
+    } else if (ready && in) {
         run_in_parallel(at_once, take_images, &call);
     }
     runner_end(&runner);

@@ -67,16 +67,19 @@ static bool describe_images(Job *job, const imgconv_image *image, int count, con
     *images = images_of(job, &shape);
     Batch *batch = &images->batch;
     batch->out.on_device = shape.on_device;
+    const Reach reach = job_reach(job);
+    const int results = count > 0 ? count - reach.dropped : 0;
+    batch->count = reach.halo == 0 ? 1 : count > 0 ? count : 1 + reach.dropped;
     if (!images_result(images, NULL, &batch->out.format, error) ||
         !place_images(&batch->in, in, image->stride, count, error) ||
-        !place_images(&batch->out, out, 0, count, error)) {
+        !place_images(&batch->out, out, 0, results, error)) {
         return false;
     }
-    if (count > 0 && !strides_keep_apart(&batch->out.strides, &batch->out.format, count)) {
+    if (results > 0 && !strides_keep_apart(&batch->out.strides, &batch->out.format, results)) {
         return FAIL_CALL(error, "the output overlaps itself");
     }
     batch->count = count;
-    if (!mixes_channels(job, &shape.format)) {
+    if (reach.halo == 0 && !mixes_channels(job, &shape.format)) {
         take_planes_as_images(batch);
         images_join_small(images);
     }
@@ -109,7 +112,7 @@ imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, in
         *made = (imgconv_plan){.images = images};
         job->holders++;
         job->plans++;
-        ready = prepare_plan(made, &failure);
+        ready = (count == 0 && job_reach(job).halo > 0) || prepare_plan(made, &failure);
     }
     if (!ready) {
         imgconv_plan_free(made);

@@ -1,5 +1,7 @@
 /* The library's options. One row gives imgconv_set its name, the command its parsing, and --help its text. */
+#include <ctype.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -78,40 +80,58 @@ static bool set_bias(const Setting *s) {
     return s->modifiers->has_bias = true;
 }
 
+/* Parses X,Y or X,Y,Z, each a whole number up to `most`. Returns how many there are, or 0. */
+static int parse_axes(const char *text, int most, int values[AXES]) {
+    double numbers[AXES] = {0};
+    int count = parse_numbers(text, AXES, numbers);
+    for (int axis = 0; axis < AXES; axis++) {
+        count = count >= 2 && is_whole_between(numbers[axis], 0, most) ? count : 0;
+        values[axis] = count ? (int)numbers[axis] : 0;
+    }
+    return count;
+}
+
 static bool set_anchor(const Setting *s) {
-    double anchor[2];
-    if (parse_numbers(s->value, 2, anchor) != 2 || !is_whole_between(anchor[0], 0, MAX_SIDE) ||
-        !is_whole_between(anchor[1], 0, MAX_SIDE)) {
-        return FAIL_CALL(s->error, "--anchor takes X,Y, a column and a row of the kernel from 0, not '%s'",
+    int anchor[AXES];
+    const int count = parse_axes(s->value, MAX_SIDE, anchor);
+    if (!count) {
+        return FAIL_CALL(s->error,
+                         "--anchor takes X,Y, a column and a row of the kernel from 0, or X,Y,Z, not '%s'",
                          s->value);
     }
-    s->modifiers->anchor_x = (int)anchor[0];
-    s->modifiers->anchor_y = (int)anchor[1];
+    s->modifiers->anchor_x = anchor[0];
+    s->modifiers->anchor_y = anchor[1];
+    s->modifiers->anchor_z = anchor[2];
+    s->modifiers->has_anchor_z = count == AXES;
     return s->modifiers->has_anchor = true;
 }
 
-static bool set_sigma_y(const Setting *s) {
+static bool set_sigma(const Setting *s) {
     double sigma;
     if (!parse_numbers(s->value, 1, &sigma) || sigma < 0) {
-        return FAIL_CALL(s->error, "--sigma-y takes a positive number or 0, not '%s'", s->value);
+        return FAIL_CALL(s->error, "--%s takes a positive number or 0, not '%s'", s->name, s->value);
     }
-    s->modifiers->sigma_y = sigma;
-    return s->modifiers->has_sigma_y = true;
+    *(double *)s->member = sigma;
+    return *(s->member == &s->modifiers->sigma_y ? &s->modifiers->has_sigma_y : &s->modifiers->has_sigma_z) =
+               true;
 }
 
-static bool set_radius_y(const Setting *s) {
-    return set_int(s) && (s->modifiers->has_radius_y = true);
+static bool set_radius(const Setting *s) {
+    return set_int(s) && (*(s->member == &s->modifiers->radius_y ? &s->modifiers->has_radius_y
+                                                                 : &s->modifiers->has_radius_z) = true);
 }
 
 static bool set_derivative(const Setting *s) {
-    double orders[2];
-    if (parse_numbers(s->value, 2, orders) != 2 || !is_whole_between(orders[0], 0, 2) ||
-        !is_whole_between(orders[1], 0, 2)) {
-        return FAIL_CALL(s->error, "--derivative takes X,Y, the orders across and down from 0 to 2, not '%s'",
-                         s->value);
+    int orders[AXES];
+    const int count = parse_axes(s->value, 2, orders);
+    if (!count) {
+        return FAIL_CALL(
+            s->error,
+            "--derivative takes X,Y or X,Y,Z, the orders across, down and in depth from 0 to 2, not '%s'",
+            s->value);
     }
-    s->modifiers->orders[0] = (int)orders[0];
-    s->modifiers->orders[1] = (int)orders[1];
+    memcpy(s->modifiers->orders, orders, sizeof orders);
+    s->modifiers->has_order_z = count == AXES;
     return s->modifiers->has_derivative = true;
 }
 
@@ -159,17 +179,20 @@ static bool set_alpha(const Setting *s) {
     return known;
 }
 
-static const char *layout_name(int index) {
-    static const char *const names[] = {"hwc", "chw", NULL};
-    return names[index];
-}
-
 static bool set_layout(const Setting *s) {
-    int index = s->job->planes_first;
-    const bool known = parse_choice(s->name, s->value, layout_name, &index, s->error);
-    s->job->planes_first = index == 1;
-    s->job->has_layout |= known;
-    return known;
+    static const char *const layouts[] = {"hwc", "chw", "hw", "dhw", "dhwc", "dchw", "cdhw"};
+    const char *axes = s->value + (tolower((unsigned char)*s->value) == 'n');
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        if (strcasecmp(axes, layouts[i]) == 0) {
+            snprintf(s->job->layout, sizeof s->job->layout, "%s%s", axes == s->value ? "" : "n", layouts[i]);
+            s->job->prepared = false;
+            return true;
+        }
+    }
+    return FAIL_CALL(
+        s->error,
+        "--layout takes hw, hwc, chw, dhw, dhwc, dchw or cdhw, each with or without a leading n, not '%s'",
+        s->value);
 }
 
 static const char *backend_name(int index) {
@@ -212,15 +235,26 @@ static const Row rows[] = {
      .set = set_border},
     {GROUP_MODIFIERS,
      {"sigma-y", 0, "S", "the sigma down, if it differs; 0 leaves an axis alone"},
-     .set = set_sigma_y},
+     set_sigma,
+     MODIFIER(sigma_y)},
+    {GROUP_MODIFIERS,
+     {"sigma-z", 0, "S", "the sigma in depth, across the planes of a stack"},
+     set_sigma,
+     MODIFIER(sigma_z)},
     {GROUP_MODIFIERS,
      {"radius-y", 0, "N", "the radius down of --blur"},
-     set_radius_y,
+     set_radius,
      MODIFIER(radius_y),
      0,
      MAX_RADIUS},
     {GROUP_MODIFIERS,
-     {"derivative", 0, "X,Y", "of --gaussian: its order across and down, 0 to 2"},
+     {"radius-z", 0, "N", "the radius in depth of --blur"},
+     set_radius,
+     MODIFIER(radius_z),
+     0,
+     MAX_RADIUS},
+    {GROUP_MODIFIERS,
+     {"derivative", 0, "X,Y[,Z]", "of --gaussian: its order along each axis, 0 to 2"},
      .set = set_derivative},
     {GROUP_MODIFIERS,
      {"normalize", 0, NULL, "divide by the sum of the weights"},
@@ -240,7 +274,7 @@ static const Row rows[] = {
      1,
      MAX_KERNEL_SPAN},
     {GROUP_MODIFIERS,
-     {"anchor", 0, "X,Y", "the tap over the output pixel; default the middle"},
+     {"anchor", 0, "X,Y[,Z]", "the tap over the output pixel; default the middle"},
      .set = set_anchor},
     {GROUP_MODIFIERS,
      {"kernel-size", 0, "WxH", "shape of a kernel written on one line"},
@@ -288,7 +322,10 @@ static const Row rows[] = {
      set_flag,
      JOB(strips)},
     {GROUP_OUTPUT, {"hdu", 0, "N", "the FITS unit to filter, counted from 0, or its name"}, .set = set_unit},
-    {GROUP_OUTPUT, {"layout", 0, "AXES", "hwc or chw: the order of three axes in .npy"}, .set = set_layout},
+    {GROUP_OUTPUT,
+     {"layout", 0, "AXES",
+      "the axes of .npy, such as hwc, chw, nhw or dhw; with d, blurs span the depth of any stack"},
+     .set = set_layout},
     {GROUP_OUTPUT,
      {"size", 0, "WxH", "shape of a matrix written on one line"},
      set_size,

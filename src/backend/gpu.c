@@ -25,12 +25,13 @@ static double estimate_ms(const Plan *plan, int runs) {
     double ms = 0;
     for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
         for (int i = 0; i < stage->convolution_count; i++) {
-            ms +=
-                ms_per_sample(&stage->convolutions[i]) * (double)row_samples(&stage->out) * stage->out.height;
+            const Parts *parts = stage->convolutions[i].parts;
+            ms += ms_per_sample(&stage->convolutions[i]) * (parts ? parts->count + 1 : 1) *
+                  (double)row_samples(&stage->out) * stage->out.height;
         }
     }
     const double bytes = (double)image_bytes(&plan->in) + (double)image_bytes(&plan->out);
-    return JOB_MS + bytes / TRANSFER_BYTES_PER_MS + ms * runs;
+    return JOB_MS + (bytes / TRANSFER_BYTES_PER_MS + ms * runs) * MAX(plan->out_planes, 1);
 }
 
 /* Kernels multiply the stride of rows as a positive 32-bit number. */
@@ -47,14 +48,15 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         return false;
     }
     const Plan *plan = program->plan;
-    const Batch *batch = options->queued_batch;
+    const Batch *batch = plan->in_planes ? NULL : options->queued_batch;
     const bool reads_batch = batch && stage == plan->stages,
                writes_batch = batch && stage == plan->stages + plan->count - 1 &&
                               batch->out.format.type == plan->out.type;
     const GpuOptions wanted = {options->backend->chooses ? NULL : options->backend->name,
                                options->algorithm,
                                options->block,
-                               options->queued_images,
+                               plan->in_planes ? stage->depth.in : options->queued_images,
+                               options->queued_images > 0,
                                reads_batch ? usable_strides(&batch->in) : NULL,
                                writes_batch ? usable_strides(&batch->out) : NULL};
     GpuChoice choice = {0};
@@ -121,5 +123,6 @@ const Engine gpu_engine = {prepare,
                            load,
                            end,
                            .on_gpu = true,
+                           .set_stack = gpu_set_stack,
                            .is_started = gpu_is_open,
                            .estimate_ms = estimate_ms};

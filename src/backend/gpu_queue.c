@@ -66,15 +66,8 @@ void queue_close(Queue *queue) {
 }
 
 static int images_per_launch(const Plan *plan, int count) {
-    /* A stack cannot hold rows from both ends of an image, which a crop under a wrapping border reads. Nor
-     * has it room for the margin of a padded mask. */
-    for (int i = 0; i < plan->count; i++) {
-        const bool wraps = plan_input_rows(plan, i, (Rows){.count = plan->out.height}).first != 0;
-        if (wraps || plan->stages[i].pads_mask) {
-            return 1;
-        }
-    }
-    const size_t most = STACK_BYTES / MAX(image_bytes(&plan->in), image_bytes(&plan->out));
+    const size_t most =
+        plan_can_stack(plan) ? STACK_BYTES / MAX(image_bytes(&plan->in), image_bytes(&plan->out)) : 1;
     return (int)MAX(MIN(MIN(most, GPU_MOST_STACKED), (size_t)count), 1);
 }
 

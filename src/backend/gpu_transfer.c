@@ -1,5 +1,6 @@
 #include "backend/gpu_transfer.h"
 
+#include "backend/volume.h"
 #include "core/machine.h"
 
 enum { WARM_UP_MS = 25 }; /* a GPU takes about this long to raise its clock */
@@ -12,9 +13,11 @@ typedef struct {
     Rows callers_in, callers_out; /* the rows of the first image */
     int images;
     Error *error;
+    Planes in_planes,
+        out_planes; /* of a volume, in the caller's memory; it has these in the place of images */
 
     /* place_rows sets the rest. */
-    Rows in, out; /* the device rows that the stages read and write */
+    Slab in, out; /* the device rows that the stages read and write */
     GpuPhase phases[GPU_PHASES];
 } Transfer;
 
@@ -41,17 +44,40 @@ void workspace_enter_device(Workspace *workspace, const GpuDevice *device) {
     }
 }
 
-/* Copies the rows that `which` names between host and device, in runs that are unbroken on both sides. */
-static bool copy_rows(const Transfer *transfer, const Rows *to, const Rows *from, const Rows *which,
-                      const ImageFormat *format) {
+/* Copies between the caller's host rows and the device's own, in runs that are unbroken on both sides. */
+static bool copy_rows(const Transfer *transfer, const Slab *callers, const Slab *own,
+                      const ImageFormat *format, bool is_upload) {
     Rows pieces[2];
-    const int count = rows_cut_at_end(which, format->height, pieces);
+    const int count = rows_cut_at_end(&own->rows, format->height, pieces);
     bool queued = true;
-    for (int i = 0; queued && i < count; i++) {
-        const int y = pieces[i].first;
-        queued = gpu_copy(transfer->workspace->stream, row_at(to, y, format->height), to->stride,
-                          row_at(from, y, format->height), from->stride, row_bytes(format), pieces[i].count,
-                          transfer->error);
+    for (int i = 0; queued && i < count * MAX(own->planes.count, 1); i++) {
+        const int y = pieces[i % count].first, z = own->planes.first + i / count;
+        const Rows to = slab_plane(is_upload ? own : callers, z),
+                   from = slab_plane(is_upload ? callers : own, z);
+        queued = gpu_copy(transfer->workspace->stream, row_at(&to, y, format->height), to.stride,
+                          row_at(&from, y, format->height), from.stride, row_bytes(format),
+                          pieces[i % count].count, transfer->error);
+    }
+    return queued;
+}
+
+/* Copies between the caller's device memory and the stream's own rows. */
+static bool rearrange(const Transfer *transfer, const Placement *side, const Rows *callers, const Slab *own,
+                      const ImageFormat *format, bool is_upload) {
+    const Plan *plan = transfer->program->plan;
+    GpuStream *stream = transfer->workspace->stream;
+    const Strides strides = strides_of_rows(format, own->rows.stride, plan->in.height);
+    const Conversion change = conversion_between(format, &side->format, plan_mark(plan));
+    const int images = plan->in_planes ? own->planes.count : transfer->images;
+    bool queued = true;
+    for (ptrdiff_t i = 0; queued && i < images; i += GPU_MOST_STACKED) {
+        uint8_t *theirs = callers->data + i * side->strides.image, *ours = own->rows.data + i * strides.image;
+        gpu_set_stack(stream, (GpuStack){(int)MIN(images - i, GPU_MOST_STACKED), plan->in.height});
+        queued =
+            is_upload
+                ? gpu_rearrange(stream, format, ours, &strides, theirs, &side->strides, NULL, transfer->error)
+                : gpu_rearrange(stream, format, theirs, &side->strides, ours, &strides,
+                                change.from.type != change.to.type ? &change : NULL, transfer->error);
     }
     return queued;
 }
@@ -59,34 +85,27 @@ static bool copy_rows(const Transfer *transfer, const Rows *to, const Rows *from
 static bool queue_upload(void *context) {
     const Transfer *transfer = context;
     const ImageFormat *format = &transfer->program->plan->in;
-    const Placement *side = &transfer->batch->in;
-    const Rows *callers = &transfer->callers_in, *own = &transfer->in;
-    if (!side->on_device) {
-        return copy_rows(transfer, own, callers, own, format);
-    }
-    const Strides strides = strides_of_rows(format, own->stride, format->height);
-    return gpu_rearrange(transfer->workspace->stream, format, own->data, &strides, callers->data,
-                         &side->strides, NULL, transfer->error);
+    return transfer->batch->in.on_device
+               ? rearrange(transfer, &transfer->batch->in, &transfer->callers_in, &transfer->in, format, true)
+               : copy_rows(transfer, &(Slab){transfer->callers_in, transfer->in_planes}, &transfer->in,
+                           format, true);
 }
 
 static bool queue_filter(void *context) {
     const Transfer *transfer = context;
-    return program_filter(transfer->program, transfer->workspace,
-                          &(Band){.in = transfer->in, .out = transfer->out}, transfer->error);
+    const Band band = {transfer->in.rows, transfer->out.rows, .in_planes = transfer->in.planes,
+                       .out_planes = transfer->out.planes};
+    return program_filter(transfer->program, transfer->workspace, &band, transfer->error);
 }
 
 static bool queue_download(void *context) {
     const Transfer *transfer = context;
-    const Plan *plan = transfer->program->plan;
-    const Placement *side = &transfer->batch->out;
-    const Rows *callers = &transfer->callers_out, *own = &transfer->out;
-    if (!side->on_device) {
-        return copy_rows(transfer, callers, own, own, &plan->out);
-    }
-    const Strides strides = strides_of_rows(&plan->out, own->stride, plan->in.height);
-    const Conversion change = conversion_between(&plan->out, &side->format, plan_mark(plan));
-    return gpu_rearrange(transfer->workspace->stream, &plan->out, callers->data, &side->strides, own->data,
-                         &strides, change.from.type != change.to.type ? &change : NULL, transfer->error);
+    const ImageFormat *format = &transfer->program->plan->out;
+    return transfer->batch->out.on_device
+               ? rearrange(transfer, &transfer->batch->out, &transfer->callers_out, &transfer->out, format,
+                           false)
+               : copy_rows(transfer, &(Slab){transfer->callers_out, transfer->out_planes}, &transfer->out,
+                           format, false);
 }
 
 /* Returns the caller's device rows if the kernels can use them where they are, and else rows without data. */
@@ -105,36 +124,58 @@ static Rows rows_in_place(const Placement *side, const Rows *callers, GpuStack s
     return suit || access == GPU_ANY_STRIDES ? rows : (Rows){.count = height};
 }
 
-/* Gives the stages the caller's rows or buffers of the stream, and lists the phases that are then needed. */
+/* Gives one side the caller's rows if they suit, and else a buffer of the stream. Returns whether it needs a
+ * copy. */
+static bool place_side(Transfer *transfer, bool is_output, Rows wanted, bool *is_placed) {
+    const Program *program = transfer->program;
+    const Plan *plan = program->plan;
+    const Placement *side = is_output ? &transfer->batch->out : &transfer->batch->in;
+    const ImageFormat *format = is_output ? &plan->out : &plan->in;
+    Slab *own = is_output ? &transfer->out : &transfer->in;
+    *own = (Slab){wanted, is_output ? transfer->out_planes : transfer->in_planes};
+    const GpuStack stack = {MAX(plan->in_planes ? own->planes.count : program->options.queued_images, 1),
+                            plan->in.height};
+    if (side->on_device) {
+        const GpuAccess access =
+            plan->in_planes ? GPU_ALIGNED_ROWS
+                            : gpu_access(program->prepared[is_output ? plan->count - 1 : 0], is_output);
+        own->rows =
+            rows_in_place(side, is_output ? &transfer->callers_out : &transfer->callers_in, stack, access);
+        own->planes.stride = (ptrdiff_t)own->rows.stride * stack.rows;
+        /* A pass in depth writes the padding of its rows too. */
+        const bool is_padded = plan->in_planes && is_output &&
+                               MAX(own->rows.stride, volume_row_stride(program, format)) > row_bytes(format);
+        if (own->rows.data && side->format.type == format->type && !is_padded) {
+            return false;
+        }
+    }
+    const Slot slot = is_output ? SLOT_OUT : SLOT_IN;
+    gpu_set_stack(transfer->workspace->stream, stack);
+    *is_placed =
+        *is_placed &&
+        (plan->in_planes ? volume_reserve(program, transfer->workspace, slot, format, own, transfer->error)
+                         : gpu_reserve_rows(transfer->workspace->stream, slot, row_bytes(format), &own->rows,
+                                            transfer->error));
+    return true;
+}
+
+/* Gives the stages their rows, and lists the phases that are then needed. */
 static bool place_rows(Transfer *transfer) {
     const Plan *plan = transfer->program->plan;
-    const Batch *batch = transfer->batch;
     GpuStream *stream = transfer->workspace->stream;
-    const GpuStack largest = {MAX(transfer->program->options.queued_images, 1), plan->in.height};
     const Rows wanted = {.first = transfer->callers_out.first, .count = transfer->callers_out.count};
-    void *const *stages = transfer->program->prepared;
-    Rows *in = &transfer->in, *out = &transfer->out;
-    *in = batch->in.on_device
-              ? rows_in_place(&batch->in, &transfer->callers_in, largest, gpu_access(stages[0], false))
-              : plan_input_rows(plan, 0, wanted);
-    *out = batch->out.on_device && batch->out.format.type == plan->out.type
-               ? rows_in_place(&batch->out, &transfer->callers_out, largest,
-                               gpu_access(stages[plan->count - 1], true))
-               : wanted;
-    transfer->phases[GPU_UPLOAD].work = in->data ? NULL : queue_upload;
-    transfer->phases[GPU_FILTER].work = queue_filter;
-    transfer->phases[GPU_DOWNLOAD].work = out->data ? NULL : queue_download;
-    bool needs_padding = false;
-    for (int i = 0; i < plan->count; i++) {
-        needs_padding |= gpu_needs_padding(stages[i]);
+    bool needs_padding = plan->in_planes > 0, is_placed = true;
+    for (int i = 0; !needs_padding && i < plan->count; i++) {
+        needs_padding = gpu_needs_padding(transfer->program->prepared[i]);
     }
     gpu_set_padding(stream, needs_padding);
-    gpu_set_stack(stream, largest);
-    const bool placed =
-        (in->data || gpu_reserve_rows(stream, SLOT_IN, row_bytes(&plan->in), in, transfer->error)) &&
-        (out->data || gpu_reserve_rows(stream, SLOT_OUT, row_bytes(&plan->out), out, transfer->error));
-    gpu_set_stack(stream, (GpuStack){transfer->images, largest.rows});
-    return placed;
+    transfer->phases[GPU_UPLOAD].work =
+        place_side(transfer, false, plan_input_rows(plan, 0, wanted), &is_placed) ? queue_upload : NULL;
+    transfer->phases[GPU_FILTER].work = queue_filter;
+    transfer->phases[GPU_DOWNLOAD].work =
+        place_side(transfer, true, wanted, &is_placed) ? queue_download : NULL;
+    gpu_set_stack(stream, (GpuStack){transfer->images, plan->in.height});
+    return is_placed;
 }
 
 static bool queue_phases(Transfer *transfer, bool is_dry_run) {
@@ -159,26 +200,30 @@ static bool check_memory(const Transfer *transfer) {
            check_side(device, &transfer->batch->out, transfer->callers_out.data, transfer->error);
 }
 
+/* A dry run, which has no `in`, takes the first stack of images, or every slab of a volume. */
 bool queue_batch_on_gpu(const Program *program, Workspace *workspace, const Batch *batch, const uint8_t *in,
                         uint8_t *out, Error *error) {
     static _Alignas(16) uint8_t stand_in[1];
-    const int most = program->options.queued_images;
-    Transfer transfer = {program,
-                         workspace,
-                         batch,
-                         {.data = in ? (uint8_t *)in : stand_in},
-                         {in ? out : stand_in, .count = batch->out.format.height},
-                         most,
-                         .error = error};
-    if (!in) {
-        return place_rows(&transfer) && queue_phases(&transfer, true);
-    }
-    bool queued = check_memory(&transfer);
-    for (ptrdiff_t first = 0; queued && first < batch->count; first += most) {
-        transfer.callers_in.data = (uint8_t *)in + first * batch->in.strides.image;
-        transfer.callers_out.data = out + first * batch->out.strides.image;
-        transfer.images = (int)MIN(batch->count - first, most);
-        queued = place_rows(&transfer) && queue_phases(&transfer, false);
+    const Plan *plan = program->plan;
+    uint8_t *first_in = in ? (uint8_t *)in : stand_in, *first_out = in ? out : stand_in;
+    const int most = plan->in_planes ? volume_gpu_planes(plan) : program->options.queued_images,
+              count = plan->in_planes ? plan->out_planes
+                      : in            ? batch->count
+                                      : most;
+    Transfer transfer = {
+        program,       workspace, batch, {.data = first_in}, {first_out, .count = batch->out.format.height},
+        .error = error};
+    bool queued = !in || check_memory(&transfer);
+    for (ptrdiff_t first = 0; queued && first < count; first += most) {
+        transfer.images = (int)MIN(count - first, most);
+        if (plan->in_planes) {
+            transfer.out_planes = (Planes){.first = (int)first, .count = transfer.images};
+            transfer.in_planes = plan_input_planes(plan, 0, transfer.out_planes);
+        }
+        transfer.callers_in.data =
+            first_in + (plan->in_planes ? transfer.in_planes.first : first) * batch->in.strides.image;
+        transfer.callers_out.data = first_out + first * batch->out.strides.image;
+        queued = place_rows(&transfer) && queue_phases(&transfer, !in);
     }
     return queued;
 }
@@ -230,7 +275,8 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
                      Error *error) {
     static const Batch in_host_memory;
     const Batch *batch = band->batch ? band->batch : &in_host_memory;
-    Transfer transfer = {program, workspace, batch, band->in, band->out, .images = 1, .error = error};
+    Transfer transfer = {program, workspace, batch,           band->in,        band->out,
+                         1,       error,     band->in_planes, band->out_planes};
     workspace_enter_device(workspace, program->device);
     GpuCaller caller;
     if (!gpu_enter(program->device, &caller, error)) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/volume.h"
 #include "core/machine.h"
 
 bool program_prepare(Program *program, const Plan *plan, const BackendOptions *options, Error *error) {
@@ -12,23 +13,31 @@ bool program_prepare(Program *program, const Plan *plan, const BackendOptions *o
                          .info = {.backend = options->backend},
                          .stage_count = plan->count,
                          .prepared = allocate_zeroed((size_t)plan->count, sizeof(void *), error)};
-    for (int i = 0; program->prepared && i < plan->count; i++) {
-        if (plan->stages[i].convolution_count > 0 &&
-            !program->engine->prepare(program, &plan->stages[i], &program->prepared[i], error)) {
-            program_release(program);
-        }
+    bool done =
+        program->prepared && (program->is_deep = allocate_zeroed((size_t)plan->count, sizeof(bool), error));
+    for (int i = 0; done && i < plan->count; i++) {
+        const Stage *stage = &plan->stages[i];
+        program->is_deep[i] = stage_is_deep(stage);
+        done = stage->convolution_count == 0 ||
+               (program->is_deep[i] ? volume_prepare
+                                    : program->engine->prepare)(program, stage, &program->prepared[i], error);
     }
-    return program->prepared != NULL;
+    if (!done) {
+        program_release(program);
+    }
+    return done;
 }
 
 void program_release(Program *program) {
-    for (int i = 0; program->prepared && i < program->stage_count; i++) {
+    for (int i = 0; program->is_deep && i < program->stage_count; i++) {
         if (program->prepared[i]) {
-            program->engine->release(program, program->prepared[i]);
+            (program->is_deep[i] ? volume_release : program->engine->release)(program, program->prepared[i]);
         }
     }
     free(program->prepared);
+    free(program->is_deep);
     program->prepared = NULL;
+    program->is_deep = NULL;
 }
 
 void program_name_algorithm(Program *program, const char *algorithm) {
@@ -118,8 +127,18 @@ bool run_stage_in_parts(const StageRun *run, const Rows *in, const Rows *out) {
     return done && engine->end(run, in, sums, out);
 }
 
+bool run_one_stage(const StageRun *run, const Rows *in, const Rows *out) {
+    const Engine *engine = run->program->engine;
+    return run->stage->convolution_count ? engine->run_stage(run, in, out)
+                                         : engine->load(run, &run->stage->load, in, out);
+}
+
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error) {
     const Plan *plan = program->plan;
+    if (plan->in_planes) {
+        return volume_filter(program, workspace, &(Slab){band->in, band->in_planes},
+                             &(Slab){band->out, band->out_planes}, error);
+    }
     Rows in = band->in;
     bool done = true;
     for (int i = 0; done && i < plan->count; i++) {
@@ -130,9 +149,7 @@ bool program_filter(const Program *program, Workspace *workspace, const Band *ba
         done = is_last || reserve(&run, SLOT_EVEN + i % 2, &run.stage->out, &out);
         const int count = done ? rows_cut_at_end(&out, run.stage->out.height, pieces) : 0;
         for (int j = 0; done && j < count; j++) {
-            done = run.stage->convolution_count
-                       ? program->engine->run_stage(&run, &in, &pieces[j])
-                       : program->engine->load(&run, &run.stage->load, &in, &pieces[j]);
+            done = run_one_stage(&run, &in, &pieces[j]);
         }
         in = out;
     }

@@ -34,6 +34,7 @@ typedef struct {
     /* A GPU filters the band this many times more, after a warm-up, and puts each time in repeat_ms. */
     int repeats;
     double *repeat_ms;
+    Planes in_planes, out_planes; /* of a volume, where `in` and `out` are the rows of the first of those */
 } Band;
 
 /* The time of each phase of some bands, in milliseconds. */
@@ -70,6 +71,7 @@ typedef struct {
     bool (*end)(const StageRun *run, const Rows *source, const Rows *sums, const Rows *out);
     /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
     bool on_gpu;
+    void (*set_stack)(GpuStream *stream, GpuStack stack);
     bool (*is_started)(int device);
     double (*estimate_ms)(const Plan *plan, int runs); /* including the copies to and from the GPU */
 } Engine;
@@ -91,7 +93,7 @@ typedef struct {
     const char *algorithm; /* if not NULL, this one is used wherever it can run, whatever its cost */
     int device, block;
     size_t memory;             /* the bytes that one image may take; 0 for no limit */
-    int queued_images;         /* as in GpuOptions */
+    int queued_images;         /* in each launch on the caller's stream; 0 for a stream of our own */
     const Batch *queued_batch; /* how the images of every queued run lie; or NULL */
 } BackendOptions;
 
@@ -119,7 +121,9 @@ struct Program {
     const Engine *engine;
     const GpuDevice *device;
     ProgramInfo info;
-    int stage_count; /* a copy of the plan's, since a program may be released after its plan */
+    /* These two are copied from the plan, since a program may be released after it. */
+    int stage_count;
+    bool *is_deep;   /* for each stage */
     void **prepared; /* what the engine made of each stage; NULL unless the program is ready */
 };
 
@@ -137,6 +141,9 @@ void program_name_algorithm(Program *program, const char *algorithm);
 
 /* Runs every stage on rows in the engine's own memory. A GPU only queues the work. */
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error);
+
+/* Runs one stage of images, which may only convert them. */
+bool run_one_stage(const StageRun *run, const Rows *in, const Rows *out);
 
 /* These two serve as an engine's `run_band`. */
 bool run_band_in_place(const Program *program, Workspace *workspace, const Band *band, BandTimes *times,

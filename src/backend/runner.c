@@ -50,7 +50,8 @@ static bool gpu_pays(Runner *runner, const ProgramInfo *host) {
     const Plan *plan = runner->programs->plan;
     /* The tall bands of an FFT may be too few for the threads. */
     const int threads = MIN(runner->threads, CEIL_DIV(plan->out.height, MAX(host->band_row_multiple, 1)));
-    const double cpu_ms = CPU_SLOWDOWN * host->ms_per_row * plan->out.height / threads * runner->runs;
+    const double cpu_ms = CPU_SLOWDOWN * host->ms_per_row * plan->out.height * MAX(plan->out_planes, 1) /
+                          threads * runner->runs;
     const double gpu_ms = runner->programs->options.backend->engine->estimate_ms(plan, runner->runs);
     const double start_ms = gpu_is_started(runner) ? 0 : GPU_START_AND_EXIT_MS;
     snprintf(runner->reason, sizeof runner->reason,

@@ -10,7 +10,9 @@ typedef enum {
     SLOT_MASK,
     SLOT_IN,
     SLOT_OUT,
-    SLOT_SUMS, /* the first of one slot for each convolution */
+    SLOT_PLANES, /* in a volume, the sums of each plane */
+    SLOT_PARTS,  /* and the parts of a convolution */
+    SLOT_SUMS,   /* the first of one slot for each convolution */
     SLOT_COUNT = SLOT_SUMS + MOST_CONVOLUTIONS
 } Slot;
 

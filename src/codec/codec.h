@@ -24,7 +24,8 @@ enum {
     HOLDS_GZIP = 1 << 13,    /* gzip wraps the whole file */
     HOLDS_MASK = 1 << 14,
     MARKS_FLOATS_WITH_NAN = 1 << 15, /* it can declare no other value for a missing float */
-    HOLDS_F16 = 1 << 16
+    HOLDS_F16 = 1 << 16,
+    HOLDS_STACKS = 1 << 17 /* the frames of one stack, but not separate images that share a file */
 };
 
 typedef struct Decoder Decoder;
@@ -61,8 +62,8 @@ typedef struct {
     int width, height; /* shape of a one-line matrix, or 0 */
     size_t max_memory; /* for whatever must be held whole */
     const Notes *notes;
-    bool planes_first;    /* an array of three axes is (channels, height, width) */
-    bool layout_is_given; /* so there is no doubt of that */
+    const char *layout; /* the axes of an array, as --layout names them; NULL or empty if that is not given */
+    bool wants_volume;  /* a filter reaches in depth, so three axes that make no picture are dhw */
     /* How many channels the job's filter bank takes, or 0. With a bank, alpha that is not the last channel
      * counts as a plain band. */
     int bank_channels;
@@ -111,6 +112,10 @@ bool reader_can_restart(const Reader *reader);
  * a frame. */
 const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error *error);
 
+/* Hands over the current frame's metadata, for a result that is written after the reader has moved on. Free
+ * it. */
+Metadata reader_take_metadata(Reader *reader);
+
 /* Notes that a part of the file, such as a frame or a mask, will not be in the result. */
 void reader_leave_out(Reader *reader, const char *format, ...) PRINTF_LIKE(2);
 const char *reader_lost_part(const Reader *reader); /* the first such note, or NULL */
@@ -136,7 +141,7 @@ typedef struct {
     size_t max_memory;
     const Notes *notes;
     bool size_is_unproven;  /* as in ImageInfo; no disk space is then set aside */
-    bool planes_first;      /* as in ReadOptions */
+    const char *layout;     /* as in ReadOptions */
     bool has_no_side_files; /* so there are none to write, and no old ones to look for */
 } WriteOptions;
 
@@ -191,7 +196,8 @@ void writer_close(Writer *writer); /* discards what was not committed */
 
 /* ---- Kernels ---- */
 
-/* `width` and `height` give the shape of a one-line kernel, or are 0. A file is text, .npy or a grey image.
+/* `width` and `height` give the shape of a one-line kernel, or are 0. A file is text, .npy, or a grey image
+ * or stack.
  */
 bool kernel_read_file(const char *path, int width, int height, const Notes *notes, KernelData *kernel,
                       Error *error);
@@ -200,6 +206,6 @@ bool kernel_read_file(const char *path, int width, int height, const Notes *note
 bool kernel_read_text(const char *name, const char *text, int width, int height, KernelData *kernel,
                       Error *error);
 
-/* From weights in memory, with 1, 2 or 4 axes. Wrong ones are a wrong call. */
+/* From weights in memory, with 1 to 4 axes. Wrong ones are a wrong call. */
 bool kernel_copy(const char *name, const double *weights, int axes, const int *shape, KernelData *kernel,
                  Error *error);

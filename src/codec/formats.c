@@ -66,7 +66,7 @@ static const FileFormat formats[] = {
     {"hdr", HOLDS_COLOUR | HOLDS_F32, CARRIES(BLOB_RADIANCE_LINE), hdr_recognises, &hdr_decoder, &hdr_encoder,
      describe_stb},
     {"tga", GREY_OR_COLOUR | HOLDS_ALPHA, 0, tga_recognises, &tga_decoder, &tga_encoder, describe_stb},
-    {"npy", DATA, 0, is_npy, &npy_decoder, &npy_encoder, NULL},
+    {"npy", DATA | HOLDS_STACKS, 0, is_npy, &npy_decoder, &npy_encoder, NULL},
     {"txt", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
     {"csv", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},
     {"tsv", DATA, 0, NULL, &text_decoder, &text_encoder, NULL},

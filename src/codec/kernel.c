@@ -21,7 +21,8 @@ static bool allocate_weights(KernelData *kernel, int64_t width, int64_t height, 
     kernel->width = (int)width;
     kernel->height = (int)height;
     if (kernel_weight_count(kernel) > KERNEL_MEMORY / sizeof(double)) {
-        return FAIL(error, "a bank of %zu weights is over the limit of %zu", kernel_weight_count(kernel),
+        return FAIL(error, "%s of %zu weights is over the limit of %zu",
+                    kernel->depth ? "a kernel" : "a bank", kernel_weight_count(kernel),
                     KERNEL_MEMORY / sizeof(double));
     }
     kernel->weights = allocate(kernel_weight_count(kernel), sizeof(double), error);
@@ -47,11 +48,22 @@ static bool from_text(Input *input, const char *name, int width, int height, con
     return ok;
 }
 
+static bool set_depth(KernelData *kernel, int64_t depth, Error *error) {
+    kernel->depth = (int)MIN(depth, MAX_KERNEL_DEPTH);
+    return depth <= MAX_KERNEL_DEPTH ||
+           FAIL(error, "the kernel is over the limit of %d planes", MAX_KERNEL_DEPTH);
+}
+
 /* For an array of up to four axes. `width` and `height` shape one that has a single axis, or are 0. */
 static bool allocate_for_axes(int axes, const int64_t *shape, int width, int height, KernelData *kernel,
                               Error *error) {
-    if (axes < 1 || axes > MOST_AXES || (axes == 3 && shape[2] != 1)) {
-        return FAIL(error, "a kernel is (h, w) and a bank (K, C, h, w), but this array has %d axes", axes);
+    if (axes < 1 || axes > MOST_AXES) {
+        return FAIL(error,
+                    "a kernel is (h, w) or (d, h, w), and a bank (K, C, h, w), but this array has %d axes",
+                    axes);
+    }
+    if (axes == 3 && !set_depth(kernel, *shape++, error)) {
+        return false;
     }
     if (axes == MOST_AXES) {
         if (MAX(shape[0], shape[1]) > MAX_CHANNELS) {
@@ -72,7 +84,7 @@ static bool from_npy(Input *input, int width, int height, KernelData *kernel, Er
     NpyArray array;
     return npy_read_header(input, &array, error) &&
            allocate_for_axes(array.axes, array.shape, width, height, kernel, error) &&
-           npy_read_all(input, &array, false, IMGCONV_F64, kernel->weights, error);
+           npy_read_all(input, &array, IMGCONV_F64, kernel->weights, error);
 }
 
 /* Editors often save a grey picture as opaque RGB or RGBA, which is as good. */
@@ -90,29 +102,59 @@ static bool take_grey_row(const ImageFormat *format, const uint8_t *row, double 
     return true;
 }
 
+/* Adds the reader's frame to the kernel, as its next plane. */
+static bool take_plane(Reader *reader, KernelData *kernel, Error *error) {
+    const ImageFormat *format = &reader->info.format;
+    const size_t earlier = kernel->weights ? kernel_weight_count(kernel) : 0;
+    if (earlier && (format->width != kernel->width || format->height != kernel->height)) {
+        return FAIL(error, "%s: the planes of a kernel are all alike, but page %d differs from the first",
+                    reader->name, reader->frames);
+    }
+    double *before = kernel->weights;
+    kernel->weights = NULL;
+    uint8_t *row = (!earlier || set_depth(kernel, reader->frames, error)) &&
+                           allocate_weights(kernel, format->width, format->height, error)
+                       ? allocate(row_bytes(format), 1, error)
+                       : NULL;
+    bool ok = row || FAIL_IN(error, reader->name);
+    if (ok && earlier) {
+        memcpy(kernel->weights, before, earlier * sizeof *before);
+    }
+    for (int y = 0; ok && y < format->height; y++) {
+        double *weights = kernel->weights + earlier + (size_t)y * (size_t)format->width;
+        ok = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error) &&
+             (take_grey_row(format, row, weights, error) || FAIL_IN(error, reader->name));
+    }
+    free(before);
+    free(row);
+    return ok;
+}
+
+/* The pages of a TIFF and the planes of a FITS cube make a kernel of three axes, if they lie along one axis.
+ */
 static bool from_image(Input *input, const char *path, KernelData *kernel, Error *error) {
     Reader *reader = reader_open_input(
         input, path, &(ReadOptions){.max_memory = KERNEL_MEMORY, .takes_all_units = true}, error);
     if (!reader) {
         return false;
     }
-    const ImageFormat *format = &reader->info.format;
-    uint8_t *row = allocate_weights(kernel, format->width, format->height, error)
-                       ? allocate(row_bytes(format), 1, error)
-                       : NULL;
-    bool ok = row || FAIL_IN(error, path);
-    for (int y = 0; ok && y < format->height; y++) {
-        double *weights = kernel->weights + (size_t)y * (size_t)format->width;
-        ok = reader_read(reader, &(Rows){row, row_bytes(format), y, 1}, error) &&
-             (take_grey_row(format, row, weights, error) || FAIL_IN(error, path));
+    const Stack stack = reader->info.metadata.stack;
+    int long_axes = 0;
+    for (int i = 0; i < stack.count; i++) {
+        long_axes += stack.sides[i] > 1;
     }
-    bool has_more = reader->has_more_frames;
-    ok = ok && (has_more || reader_next_frame(reader, &has_more, error)) &&
-         (!has_more || FAIL(error,
-                            "%s: a kernel is one image, but this file has several pages, frames or images; "
-                            "save the one that you want by itself",
-                            path));
-    free(row);
+    const bool is_stack = (reader->decoder == &tiff_decoder || reader->decoder == &fits_decoder) &&
+                          long_axes <= 1 && !stack.doubt;
+    bool ok = true;
+    for (bool found = true; ok && found;) {
+        ok = take_plane(reader, kernel, error) &&
+             ((found = reader->has_more_frames) || reader_next_frame(reader, &found, error)) &&
+             (!found || (is_stack && !reader->info.metadata.starts_unit) ||
+              FAIL(error,
+                   "%s: a kernel is one image or one stack of planes, but this file has several; save the "
+                   "one that you want by itself",
+                   path));
+    }
     reader_close(reader);
     return ok;
 }

@@ -8,6 +8,7 @@
 #include "codec/format.h"
 #include "codec/metadata/fit.h"
 #include "codec/metadata/measurement.h"
+#include "codec/metadata/stacks.h"
 #include "core/path.h"
 
 enum { SCRATCH_BYTES = 256 << 10, SIGNATURE_SIZE = 12 };
@@ -133,6 +134,7 @@ bool reader_finds_measurement(Reader *reader, const ImageFormat *samples) {
 /* What is left to do for a frame that its decoder has opened. */
 static bool complete_frame(Reader *reader, Error *error) {
     reader->frames++;
+    stack_read_axes(&reader->info.metadata, &reader->info.format);
     reader->info.is_measurement = reader_finds_measurement(reader, &reader->info.format);
     return apply_orientation(reader, error);
 }
@@ -224,11 +226,18 @@ const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error 
         }
     }
     const char *obstacle = metadata_fit(metadata, change);
+    metadata->stack.sides[change->depth_axis] -= change->dropped;
     if (obstacle) {
         error_set(error, IMGCONV_FAILED, "%s: %s; --strip writes the result without a place", reader->name,
                   obstacle);
     }
     return obstacle ? NULL : metadata;
+}
+
+Metadata reader_take_metadata(Reader *reader) {
+    const Metadata taken = reader->info.metadata;
+    reader->info.metadata = metadata_new(reader->name, reader->options.max_memory, reader->options.notes);
+    return taken;
 }
 
 void reader_leave_out(Reader *reader, const char *format, ...) {

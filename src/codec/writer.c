@@ -87,6 +87,7 @@ bool writer_takes_frame(const Writer *writer, const Metadata *metadata) {
     const unsigned holds = writer->format->holds;
     /* In a file, further images would lie unseen behind the first. */
     return writer->frames == 0 || (holds & HOLDS_FRAMES) ||
+           ((holds & HOLDS_STACKS) && !metadata->is_streamed && !metadata->starts_unit) ||
            ((holds & FORMS_STREAMS) && (metadata->is_streamed || !output_is_seekable(&writer->output)));
 }
 
@@ -97,7 +98,7 @@ static bool check_frame(const Writer *writer, const ImageFormat *image, const Me
     if (!writer_takes_frame(writer, metadata)) {
         return FAIL(
             error,
-            ".%s holds one image and the input has more; .tif, .fits, .pam, .ppm and .pgm hold several",
+            ".%s holds one image and the input has more; .tif, .fits, .npy, .pam, .ppm and .pgm hold several",
             format->extension);
     }
     const bool has_inks = metadata->colours == 4 && image->channels <= format_ink_channels(format);

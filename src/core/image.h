@@ -29,6 +29,24 @@ typedef struct {
     int first, count;
 } Rows;
 
+/* `count` consecutive planes of a volume, from plane `first`. */
+typedef struct {
+    ptrdiff_t stride;
+    int first, count;
+} Planes;
+
+/* The same rows of some planes. */
+typedef struct {
+    Rows rows; /* of the first plane */
+    Planes planes;
+} Slab;
+
+static inline Rows slab_plane(const Slab *slab, int z) {
+    Rows rows = slab->rows;
+    rows.data += (z - slab->planes.first) * slab->planes.stride;
+    return rows;
+}
+
 SHARED_INLINE uint8_t *row_at(const Rows *rows, int y, int image_height) {
     const int index = y - rows->first;
     return rows->data + (size_t)(index < 0 ? index + image_height : index) * rows->stride;

@@ -28,10 +28,10 @@ Border filter_border(const Filter *filter) {
     return filter->modifiers.has_border ? filter->modifiers.border : filter->kind->default_border;
 }
 
-/* --sigma-y is the vertical sigma of the first Gaussian whose sigma is not 0. A second Gaussian keeps its
+/* --sigma-y and --sigma-z are those of the first Gaussian whose sigma is not 0. A second Gaussian keeps its
  * ratio to that one. */
-static double vertical_sigma(const Filter *filter, int which) {
-    const double given = filter->modifiers.sigma_y, first = filter->sigma, second = filter->second_sigma;
+static double scaled_sigma(const Filter *filter, double given, int which) {
+    const double first = filter->sigma, second = filter->second_sigma;
     if (which == 0) {
         return first == 0 && second > 0 ? 0 : given;
     }
@@ -39,11 +39,16 @@ static double vertical_sigma(const Filter *filter, int which) {
 }
 
 Gaussian filter_gaussian(const Filter *filter, int which) {
+    const Modifiers *modifiers = &filter->modifiers;
     const double across = which ? filter->second_sigma : filter->sigma;
-    const int reach = filter->modifiers.has_derivative ? DERIVATIVE_REACH : filter->reach;
+    const bool spans_depth = filter->in_volume || (modifiers->has_derivative && modifiers->has_order_z);
+    const int reach = modifiers->has_derivative ? DERIVATIVE_REACH : filter->reach;
     Gaussian gaussian = {
-        .sigmas = {across, filter->modifiers.has_sigma_y ? vertical_sigma(filter, which) : across}};
-    for (int axis = 0; axis < 2; axis++) {
+        .sigmas = {across, modifiers->has_sigma_y ? scaled_sigma(filter, modifiers->sigma_y, which) : across,
+                   modifiers->has_sigma_z ? scaled_sigma(filter, modifiers->sigma_z, which)
+                   : spans_depth          ? across
+                                          : 0}};
+    for (int axis = 0; axis < AXES; axis++) {
         const double radius = filter->reach ? ceil(reach * gaussian.sigmas[axis]) : filter->radius;
         gaussian.radii[axis] = gaussian.sigmas[axis] > 0 ? (int)MIN(radius, MAX_RADIUS + 1) : 0;
     }
@@ -51,10 +56,16 @@ Gaussian filter_gaussian(const Filter *filter, int which) {
 }
 
 static int radius_on_axis(const Filter *filter, int axis) {
-    if (filter->kind->takes & TAKES_SIGMA_Y) {
+    const Modifiers *modifiers = &filter->modifiers;
+    if (filter->kind->takes & TAKES_SIGMAS) {
         return MAX(filter_gaussian(filter, 0).radii[axis], filter_gaussian(filter, 1).radii[axis]);
     }
-    return axis && filter->modifiers.has_radius_y ? filter->modifiers.radius_y : filter->radius;
+    const bool spans_depth = filter->in_volume && (filter->kind->takes & TAKES_RADIUS_Z);
+    const int radii[AXES] = {filter->radius, modifiers->has_radius_y ? modifiers->radius_y : filter->radius,
+                             modifiers->has_radius_z ? modifiers->radius_z
+                             : spans_depth           ? filter->radius
+                                                     : 0};
+    return radii[axis];
 }
 
 int filter_width(const Filter *filter) {
@@ -63,6 +74,10 @@ int filter_width(const Filter *filter) {
 
 int filter_height(const Filter *filter) {
     return filter->kernel.weights ? filter->kernel.height : 2 * radius_on_axis(filter, 1) + 1;
+}
+
+int filter_depth(const Filter *filter) {
+    return filter->kernel.weights ? MAX(filter->kernel.depth, 1) : 2 * radius_on_axis(filter, 2) + 1;
 }
 
 static int anchor_on_axis(const Filter *filter, int given, int from_file, int side) {
@@ -85,6 +100,14 @@ Window filter_window(const Filter *filter) {
                     dilation * anchor_on_axis(filter, modifiers->anchor_y, filter->kernel.anchor_y, height),
                     dilation,
                     filter_border(filter)};
+}
+
+Window filter_depth_window(const Filter *filter) {
+    const Modifiers *modifiers = &filter->modifiers;
+    const int depth = filter_depth(filter), dilation = depth > 1 ? MAX(modifiers->dilation, 1) : 1,
+              anchor = modifiers->has_anchor_z ? modifiers->anchor_z : depth / 2;
+    return (Window){
+        1, depth, 0, dilation * anchor, dilation, depth > 1 ? filter_border(filter) : BORDER_VALID};
 }
 
 double filter_bias(const Filter *filter) {
@@ -127,7 +150,7 @@ double filter_weight_sum(const Filter *filter) {
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
     const Modifiers *modifiers = &filter->modifiers;
-    const int width = filter_width(filter), height = filter_height(filter);
+    const int width = filter_width(filter), height = filter_height(filter), depth = filter_depth(filter);
     const unsigned meaningless = modifiers_given(modifiers) & ~filter->kind->takes;
     if (meaningless) {
         return modifiers_refuse(meaningless, filter->name, error);
@@ -135,16 +158,21 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
     if (!filter_check_radius(filter, error)) {
         return false;
     }
-    if ((filter->kind->takes & TAKES_SIGMA_Y) &&
-        filter->sigma + filter->second_sigma + modifiers->sigma_y == 0) {
-        return FAIL_CALL(error, "%s does nothing: SIGMA is a positive number, unless --sigma-y gives one",
-                         filter->name);
+    if ((filter->kind->takes & TAKES_SIGMAS) &&
+        filter->sigma + filter->second_sigma + modifiers->sigma_y + modifiers->sigma_z == 0) {
+        return FAIL_CALL(
+            error, "%s does nothing: SIGMA is a positive number, unless --sigma-y or --sigma-z gives one",
+            filter->name);
     }
     if (modifiers->has_anchor && (modifiers->anchor_x >= width || modifiers->anchor_y >= height)) {
         return FAIL_CALL(error, "--anchor %d,%d lies outside the %dx%d kernel of %s; it counts from 0,0",
                          modifiers->anchor_x, modifiers->anchor_y, width, height, filter->name);
     }
-    if ((int64_t)(MAX(width, height) - 1) * modifiers->dilation > MAX_KERNEL_SPAN) {
+    if (modifiers->has_anchor_z && modifiers->anchor_z >= depth) {
+        return FAIL_CALL(error, "--anchor names plane %d, but %s has %d; it counts from 0",
+                         modifiers->anchor_z, filter->name, depth);
+    }
+    if ((int64_t)(MAX(MAX(width, height), depth) - 1) * modifiers->dilation > MAX_KERNEL_SPAN) {
         return FAIL_CALL(error, "--dilation %d spreads %s over more than the limit of %d pixels",
                          modifiers->dilation, filter->name, MAX_KERNEL_SPAN);
     }
@@ -170,7 +198,8 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
 }
 
 bool filter_check_radius(const Filter *filter, Error *error) {
-    return MAX(radius_on_axis(filter, 0), radius_on_axis(filter, 1)) <= MAX_RADIUS ||
+    return MAX(MAX(radius_on_axis(filter, 0), radius_on_axis(filter, 1)), radius_on_axis(filter, 2)) <=
+               MAX_RADIUS ||
            FAIL_CALL(error, "%s has a radius over the limit of %d", filter->name, MAX_RADIUS);
 }
 

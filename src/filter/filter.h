@@ -10,14 +10,17 @@ enum { MAX_RADIUS = 4096, MAX_KERNEL_SPAN = 1 << 16 };
 /* Printed weights seldom sum to just 1. Within this margin an opaque 8-bit pixel stays opaque. */
 #define UNIT_SUM_MARGIN 1.5e-3
 
+enum { AXES = 3 }; /* across, down and in depth, in that order */
+
 /* The options that follow a filter and change it. All zero means that none was given. */
 typedef struct {
     bool has_border, has_bias, has_anchor, has_sigma_y, has_radius_y, has_derivative;
+    bool has_sigma_z, has_radius_z, has_anchor_z, has_order_z;
     bool normalize, absolute, flip;
     Border border;
-    double divisor, bias, sigma_y;
-    int dilation, anchor_x, anchor_y, radius_y;
-    int orders[2]; /* of the derivative, across and down */
+    double divisor, bias, sigma_y, sigma_z;
+    int dilation, anchor_x, anchor_y, anchor_z, radius_y, radius_z;
+    int orders[AXES]; /* of the derivative */
     Size kernel_size;
 } Modifiers;
 
@@ -27,7 +30,10 @@ enum {
     TAKES_RADIUS_Y = 2,
     TAKES_DERIVATIVE = 4,
     TAKES_NORMALIZE = 8,
-    TAKES_KERNEL_SIZE = 16
+    TAKES_KERNEL_SIZE = 16,
+    TAKES_SIGMA_Z = 32,
+    TAKES_RADIUS_Z = 64,
+    TAKES_SIGMAS = TAKES_SIGMA_Y | TAKES_SIGMA_Z
 };
 
 /* Which of those modifiers are given, as TAKES_ bits. modifiers_keep drops the others. */
@@ -72,16 +78,17 @@ struct Filter {
     char *kernel_source; /* a file, a name or numbers, from which the job reads `kernel` */
     KernelData kernel;   /* all zero in a filter that has a radius instead */
     Modifiers modifiers;
+    bool in_volume; /* the job's layout has a depth, which boxes and Gaussians then span */
 };
 
 /* Free the filter even if this fails. */
 bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Error *error);
 void filter_free(Filter *filter);
 
-/* A sampled Gaussian, across and down. A sigma of 0 has a radius of 0. */
+/* A sampled Gaussian, along each axis. A sigma of 0 has a radius of 0. */
 typedef struct {
-    double sigmas[2];
-    int radii[2];
+    double sigmas[AXES];
+    int radii[AXES];
 } Gaussian;
 
 enum { BLUR_REACH = 3, DERIVATIVE_REACH = 4 };
@@ -92,7 +99,9 @@ const char *border_name(int border); /* NULL past the last */
 Border filter_border(const Filter *filter);
 int filter_width(const Filter *filter);
 int filter_height(const Filter *filter);
-Window filter_window(const Filter *filter); /* lies around the anchor, even under --border valid */
+int filter_depth(const Filter *filter);           /* 1 unless the filter reaches into other planes */
+Window filter_window(const Filter *filter);       /* lies around the anchor, even under --border valid */
+Window filter_depth_window(const Filter *filter); /* the same in depth, as one column whose rows are planes */
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 

@@ -26,3 +26,9 @@ Window pass_window(const Pass *pass) {
 Rows pass_input_rows(const Pass *pass, int first, int count) {
     return window_input_rows(pass_window(pass), pass->in.height, first, count);
 }
+
+Planes depth_input_planes(const Depth *depth, Planes out) {
+    const Rows rows = window_input_rows(depth->window, depth->in, out.first, out.count);
+    const bool wraps = rows.first + rows.count > depth->in;
+    return (Planes){.first = wraps ? 0 : rows.first, .count = wraps ? depth->in : rows.count};
+}

@@ -88,6 +88,21 @@ SHARED_INLINE bool has_signed_word_sums(const Pass *pass) {
            finish_whole(&pass->finish, above) <= INT16_MAX;
 }
 
+/* The input pixels that one output pixel depends on. The members mean what they do in a Pass. */
+typedef struct {
+    int width, height, left, top, dilation;
+    Border border;
+} Window;
+
+/* How a filter lies along the depth of a volume. The window is one column, and its rows are planes. */
+typedef struct {
+    Window window;
+    int in, out; /* the planes of the input and of the output */
+    int source;  /* the input plane under output plane 0 */
+} Depth;
+
+typedef struct Parts Parts;
+
 /* One linear filter, in one or both of two forms. Where both are there, a back end takes either: on integer
  * samples they give the same bytes. */
 typedef struct {
@@ -98,7 +113,22 @@ typedef struct {
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;
+    Parts *parts; /* NULL unless the filter reaches into other planes; the members above are then its first
+                     part's */
 } Convolution;
+
+/* A convolution in three axes is a sum of parts. A part convolves whole planes, and then has a pass in depth,
+ * which is a pass down over those planes. A part without that is one plane of a kernel, and reads the one
+ * plane that lies under it. The formats of all passes here are those of a plane. */
+struct Parts {
+    int count, users; /* a mask's convolution shares the parts of its term */
+    Pass total;       /* adds the parts, if there are several; it has a tap for each */
+    Pass *last;       /* the pass that gives the convolution's result */
+    struct Part {
+        Convolution plane;
+        Pass deep; /* has no weights in a plane of a kernel */
+    } * list;
+};
 
 /* Pass 0 or 1 of the split form. */
 SHARED_INLINE const Pass *split_pass(const Convolution *convolution, int index) {
@@ -110,18 +140,14 @@ SHARED_INLINE const Pass *first_pass(const Convolution *convolution) {
 }
 
 SHARED_INLINE const Pass *last_pass(const Convolution *convolution) {
-    return convolution->has_dense ? &convolution->dense : split_pass(convolution, 1);
+    return convolution->parts       ? convolution->parts->last
+           : convolution->has_dense ? &convolution->dense
+                                    : split_pass(convolution, 1);
 }
 
 SHARED_INLINE bool has_antisymmetric_pass(const Convolution *convolution) {
     return convolution->across.is_antisymmetric || convolution->down.is_antisymmetric;
 }
-
-/* The input pixels that one output pixel depends on. The members mean what they do in a Pass. */
-typedef struct {
-    int width, height, left, top, dilation;
-    Border border;
-} Window;
 
 Window pass_window(const Pass *pass);
 
@@ -129,3 +155,6 @@ Window pass_window(const Pass *pass);
  * always include the rows under the anchor. */
 Rows window_input_rows(Window window, int height, int first, int count);
 Rows pass_input_rows(const Pass *pass, int first, int count);
+
+/* The same for planes. Where a border wraps round they are all taken, so they never run past the last. */
+Planes depth_input_planes(const Depth *depth, Planes out);

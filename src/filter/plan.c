@@ -103,7 +103,8 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
         .missing = {plan->is_marked, options->fills, plan->mark,
                     is_final ? planner->result_mark : plan->mark},
         .is_final = is_final,
-        .marks_floats_with_nan = options->marks_floats_with_nan};
+        .marks_floats_with_nan = options->marks_floats_with_nan,
+        .planes = plan->out_planes};
     /* Alpha can weight only a picture, so one that is not rounded goes on as a picture of doubles. */
     const bool stays_picture =
         !is_last && planner->keeps_digits && plan->out.has_alpha && plan->out.maxval > 0;
@@ -124,6 +125,7 @@ static bool add_filter(Planner *planner, const Filter *filter, bool is_last, Err
         stage->out.maxval = stage->in.maxval;
     }
     plan->out = stage->out;
+    plan->out_planes = stage->depth.out;
     plan->mark = stage->ending.missing.out;
     if (!is_last && planner->light_white && sample_is_float(plan->out.type) && !planner->keeps_digits) {
         Conversion *clamp = add_conversion(planner, IMGCONV_F64, plan->out.maxval, NAN);
@@ -195,6 +197,8 @@ bool plan_create(Plan *plan, const Filter *filters, int count, const ImageFormat
                    .out = *in,
                    .magnitude = magnitude,
                    .mark = options->no_data,
+                   .in_planes = options->planes,
+                   .out_planes = options->planes,
                    .stages = allocate_zeroed(2 * (size_t)count + MOST_CONVERSIONS, sizeof(Stage), error)};
     plan->is_marked = options->has_no_data && mark_fits(in, &plan->mark);
     plan->in_mark = plan->mark;
@@ -231,12 +235,21 @@ Rows plan_input_rows(const Plan *plan, int from_stage, Rows out) {
     return rows;
 }
 
+Planes plan_input_planes(const Plan *plan, int from_stage, Planes out) {
+    for (int i = plan->count - 1; i >= from_stage; i--) {
+        out = stage_is_deep(&plan->stages[i]) ? depth_input_planes(&plan->stages[i].depth, out) : out;
+    }
+    return out;
+}
+
 size_t plan_weight_bytes(const Plan *plan) {
     size_t count = 0;
     for (const Stage *stage = plan->stages; stage < plan->stages + plan->count; stage++) {
         count += stage->filter ? kernel_weight_count(&stage->filter->kernel) : 0;
         for (int i = 0; i < stage->convolution_count; i++) {
-            count += pass_weight_count(first_pass(&stage->convolutions[i]));
+            const Convolution *convolution = &stage->convolutions[i];
+            count += pass_weight_count(first_pass(convolution)) *
+                     (size_t)(convolution->parts ? convolution->parts->count : 1);
         }
     }
     return count * sizeof(double);
@@ -257,4 +270,13 @@ bool plan_wraps(const Plan *plan) {
         }
     }
     return false;
+}
+
+bool plan_can_stack(const Plan *plan) {
+    bool can = true;
+    for (int i = 0; i < plan->count; i++) {
+        can &= plan_input_rows(plan, i, (Rows){.count = plan->out.height}).first == 0 &&
+               !plan->stages[i].pads_mask;
+    }
+    return can;
 }

@@ -25,7 +25,13 @@ typedef struct {
     /* The mask has a margin of valid samples in the place of a zero border. Its convolutions read that larger
      * image, and need no border. */
     bool pads_mask;
+    Depth depth; /* its window has one row unless the convolutions have parts; back ends never get such a
+                    stage */
 } Stage;
+
+SHARED_INLINE bool stage_is_deep(const Stage *stage) {
+    return stage->depth.window.height > 1;
+}
 
 SHARED_INLINE bool sums_mask(const Stage *stage, int convolution) {
     return convolution >= stage->convolution_count - stage->ending.mask.count;

@@ -8,7 +8,9 @@
 #define DENOMINATOR_LIMIT ((int64_t)1 << 50)
 
 size_t kernel_weight_count(const KernelData *kernel) {
-    const size_t planes = kernel->outputs ? (size_t)kernel->outputs * (size_t)kernel->inputs : 1;
+    const size_t planes = kernel->outputs ? (size_t)kernel->outputs * (size_t)kernel->inputs
+                          : kernel->depth ? (size_t)kernel->depth
+                                          : 1;
     return planes * (size_t)kernel->width * (size_t)kernel->height;
 }
 

@@ -22,14 +22,18 @@ static bool same_options(const PlanOptions *a, const PlanOptions *b) {
     return a->as_data == b->as_data && a->has_type == b->has_type && a->type == b->type &&
            a->leaves_floats == b->leaves_floats && a->unrounded == b->unrounded && a->centres == b->centres &&
            a->alpha == b->alpha && a->mark_is_spare == b->mark_is_spare && a->has_no_data == b->has_no_data &&
-           is_mark(a->no_data, b->no_data) && a->marks_floats_with_nan == b->marks_floats_with_nan;
+           is_mark(a->no_data, b->no_data) && a->marks_floats_with_nan == b->marks_floats_with_nan &&
+           a->planes == b->planes;
+}
+
+bool keys_are_equal(const PlanKey *a, const PlanKey *b) {
+    return same_format(&a->in, &b->in) && a->magnitude == b->magnitude &&
+           same_options(&a->options, &b->options) && a->backend.backend == b->backend.backend &&
+           a->backend.memory == b->backend.memory;
 }
 
 static bool fits(const Prepared *prepared, const PlanKey *key) {
-    const PlanKey *own = &prepared->key;
-    return same_format(&own->in, &key->in) && own->magnitude == key->magnitude &&
-           same_options(&own->options, &key->options) && own->backend.backend == key->backend.backend &&
-           own->backend.memory == key->backend.memory && !prepared->programs.gpu_broke;
+    return keys_are_equal(&prepared->key, key) && !prepared->programs.gpu_broke;
 }
 
 static bool is_worth_keeping(const Prepared *prepared) {

@@ -11,6 +11,8 @@ typedef struct {
     BackendOptions backend;
 } PlanKey;
 
+bool keys_are_equal(const PlanKey *a, const PlanKey *b);
+
 /* A plan with its programs. Concurrent calls share one, since neither changes once it is made. */
 typedef struct Prepared {
     PlanKey key;

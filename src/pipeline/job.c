@@ -16,6 +16,19 @@ BackendOptions job_backend(const Job *job) {
     return backend;
 }
 
+Reach job_reach(const Job *job) {
+    Reach reach = {0};
+    for (int i = 0; i < job->filter_count; i++) {
+        const Window window = filter_depth_window(&job->filters[i]);
+        const int span = (window.height - 1) * window.dilation;
+        reach.halo += MAX(window.top, span - window.top);
+        reach.skipped += window.border == BORDER_VALID ? window.top : 0;
+        reach.dropped += window.border == BORDER_VALID ? span : 0;
+        reach.wraps |= window.border == BORDER_WRAP;
+    }
+    return reach;
+}
+
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes) {
     if (job->has_no_data && !plan->is_marked) {
         note(notes, "no %s sample can be %.17g, so with that --nodata nothing is missing",

@@ -22,8 +22,8 @@ struct imgconv_job {
     const FileFormat *format;
     bool has_type, no_rescale, strips, no_fallback, verify, checksum;
     SampleType type;
-    bool has_layout, planes_first;
-    char *unit; /* the value of --hdu, or NULL */
+    char layout[8]; /* the letters of --layout, or empty */
+    char *unit;     /* the value of --hdu, or NULL */
     bool in_linear_light, unrounded, fills;
     bool chose_no_data; /* --nodata was given, which overrules what a file declares */
     bool has_no_data;   /* --nodata names a value, and not "none" */
@@ -53,6 +53,15 @@ typedef imgconv_job Job;
 int job_threads(const Job *job);
 size_t job_memory(const Job *job);
 BackendOptions job_backend(const Job *job);
+
+/* How far the filters reach in depth, all together. A job whose halo is 0 filters each plane by itself. */
+typedef struct {
+    int halo;             /* the planes before or after its own that a result may rest on */
+    int skipped, dropped; /* the first planes that --border valid takes off, and all that it does */
+    bool wraps;
+} Reach;
+
+Reach job_reach(const Job *job);
 
 /* Notes if --nodata or --fill has no effect on this input. */
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);

@@ -16,6 +16,13 @@ static double quantile(const double *sorted, int count, double share) {
     return sorted[below] + (position - below) * (sorted[MIN(below + 1, count - 1)] - sorted[below]);
 }
 
+double report_median(imgconv_report *report, double *ms, int count) {
+    qsort(ms, (size_t)count, sizeof *ms, compare_doubles);
+    report->ms.filter_p25 += quantile(ms, count, 0.25);
+    report->ms.filter_p75 += quantile(ms, count, 0.75);
+    return quantile(ms, count, 0.5);
+}
+
 /* Filters the image as one band. `ms` gets the times of the job's repeats. */
 static bool filter_on_gpu(const ImageRun *run, const Program *program, double *ms, BandTimes *times,
                           Error *error) {
@@ -75,10 +82,7 @@ static bool filter_whole(const ImageRun *run, Error *error) {
     BandTimes times = {0};
     const bool done = ms && repeat_anywhere(run, ms, &times, error);
     if (done && runs) {
-        qsort(ms, (size_t)runs, sizeof *ms, compare_doubles);
-        times.filter = quantile(ms, runs, 0.5);
-        run->report->ms.filter_p25 += quantile(ms, runs, 0.25);
-        run->report->ms.filter_p75 += quantile(ms, runs, 0.75);
+        times.filter = report_median(run->report, ms, runs);
     }
     report_add_band_times(run->report, &times);
     free(ms);

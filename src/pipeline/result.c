@@ -123,13 +123,18 @@ PlanOptions result_options(const Job *job, const ImageFormat *in) {
     return options;
 }
 
-/* Makes a measurement's result data, of a type that holds it. Only averages of unsigned samples are sure to
- * fit the input's type, so those are left as they are. */
+/* Only averages of unsigned samples are sure to fit the input's type. */
+static bool fits_own_type(const Job *job, const ImageFormat *in) {
+    return sample_is_unsigned(in->type) && in->maxval > 0 && has_only_averages(job) &&
+           (!job->has_type || job->type == in->type);
+}
+
+/* Makes a measurement's result data, of a type that holds it. */
 static void keep_numbers(const Job *job, const ImageInfo *info, const FileFormat *format,
                          PlanOptions *options) {
     const SampleType type = info->format.type;
     const bool is_unsigned = sample_is_unsigned(type) && info->format.maxval > 0;
-    if (is_unsigned && has_only_averages(job) && (!job->has_type || job->type == type)) {
+    if (fits_own_type(job, &info->format)) {
         return;
     }
     options->as_data = true;
@@ -160,6 +165,10 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     options.no_data = frame->is_marked ? frame->mark : 0;
     options.alpha = frame->alpha_hides ? ALPHA_KEEP : options.alpha;
     options.mark_is_spare = frame->mark_is_spare;
+    const bool is_volume = job_reach(job).halo > 0 || strchr(job->layout, 'd');
+    if (is_volume && !job->has_type && fits_own_type(job, &frame->format)) {
+        options.as_data = false; /* which would take up to eight times the room */
+    }
     if (info->is_measurement && !options.as_data) {
         keep_numbers(job, info, format, &options);
     }

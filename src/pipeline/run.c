@@ -50,7 +50,7 @@ static double clamped_from(const Sink *sink) {
     return (from->maxval ? from->maxval : to->maxval) * (1 + 0.5 / to->maxval);
 }
 
-static void choose_watches(const Job *job, const Source *source, const Plan *plan, Sink *sink) {
+void choose_watches(const Job *job, const Source *source, const Plan *plan, Sink *sink) {
     sink->mark = plan_mark(plan);
     sink->set = job->backend.instruction_set;
     sink->watch.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -60,7 +60,7 @@ static void choose_watches(const Job *job, const Source *source, const Plan *pla
     }
     sink->watches_nan = sink->writer && sample_is_float(plan->in.type) && sample_is_float(sink->from.type) &&
                         !job->chose_no_data && !reader_info(source->frame->reader)->nan_is_missing &&
-                        plan_halo_rows(plan) > 0;
+                        (plan_halo_rows(plan) > 0 || plan->in_planes);
     const bool may_reach_limit = plan->magnitude == 0 || job->in_linear_light || plan->out.has_alpha ||
                                  plan->magnitude >= sample_traits(sink->to.type).high;
     sink->watches_limits = sink->to.type == IMGCONV_F16 ||
@@ -91,6 +91,17 @@ static void note_findings(const Plan *plan, const Sink *sink, const Notes *notes
     }
 }
 
+bool report_image(const ImageRun *run, Error *error) {
+    const Program *program = runner_program(run->runner, error);
+    if (program) {
+        note_findings(program->plan, run->sink, run->runner->notes);
+    }
+    if (program && !run->is_unreported) {
+        describe(run, program);
+    }
+    return program != NULL;
+}
+
 bool run_image(ImageRun *run, Error *error) {
     const Job *job = run->job;
     const Plan *plan = run->runner->programs->plan;
@@ -105,13 +116,5 @@ bool run_image(ImageRun *run, Error *error) {
     run->report->ms.read += now_ms() - start;
     run->used_memory = source_memory(source) + beside_source;
     choose_watches(job, source, plan, run->sink);
-    const bool done = is_resident ? run_resident(*run, error) : stream_image(run, error);
-    const Program *program = done ? runner_program(run->runner, error) : NULL;
-    if (program) {
-        note_findings(plan, run->sink, run->runner->notes);
-    }
-    if (program && !run->is_unreported) {
-        describe(run, program);
-    }
-    return program != NULL;
+    return (is_resident ? run_resident(*run, error) : stream_image(run, error)) && report_image(run, error);
 }

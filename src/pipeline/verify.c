@@ -21,13 +21,26 @@ static double amplification(const Pass *pass) {
     return largest / pass->finish.real_divisor;
 }
 
+static double convolution_gain(const Convolution *convolution) {
+    const Parts *parts = convolution->parts;
+    double gain = 0;
+    for (int i = 0; parts && i < parts->count; i++) {
+        const Pass *deep = &parts->list[i].deep;
+        gain += convolution_gain(&parts->list[i].plane) * (deep->height ? amplification(deep) : 1) /
+                (parts->count > 1 ? parts->total.finish.real_divisor : 1);
+    }
+    return parts                    ? gain
+           : convolution->has_dense ? amplification(&convolution->dense)
+                                    : amplification(&convolution->across) * amplification(&convolution->down);
+}
+
 /* Whole sums must match exactly. Float sums may differ by a share of sum |w x|, which is bounded here
  * through the largest sample. A zero weight may or may not pass a NaN on. */
 static Tolerance tolerance_for(const Rows *input, const Plan *plan) {
     Tolerance tolerance = {0};
     double largest = 0;
-    for (int y = 0; y < plan->in.height; y++) {
-        const uint8_t *row = row_at(input, y, plan->in.height);
+    for (int y = 0; y < input->count; y++) {
+        const uint8_t *row = row_at(input, y, input->count);
         for (size_t i = 0; i < row_samples(&plan->in); i++) {
             const double sample = load_real(row, plan->in.type, i);
             const double value = plan->is_marked && is_mark(plan->in_mark, sample) ? 0 : fabs(sample);
@@ -44,10 +57,7 @@ static Tolerance tolerance_for(const Rows *input, const Plan *plan) {
                                                         : stage->load.conversion.curve;
         double gain = curve == CURVE_NONE ? 1 : curve_decodes(curve) ? 3 : 15, sum = 0;
         for (int k = 0; k < stage->convolution_count - ending->mask.count; k++) {
-            const Convolution *convolution = &stage->convolutions[k];
-            sum += convolution->has_dense
-                       ? amplification(&convolution->dense)
-                       : amplification(&convolution->across) * amplification(&convolution->down);
+            sum += convolution_gain(&stage->convolutions[k]);
         }
         if (stage->filter && ending->kind != END_PLAIN) {
             gain *= (2 + 2 * fabs(stage->filter->amount)) /
@@ -92,15 +102,15 @@ bool results_agree(const Plan *plan, const Rows *input, const Rows *result, cons
     const Tolerance tolerance =
         sample_is_float(format->type) || !format->maxval ? tolerance_for(input, plan) : (Tolerance){0};
     const size_t channels = (size_t)format->channels;
-    for (int y = 0; y < format->height; y++) {
-        const uint8_t *got = row_at(result, y, format->height),
-                      *expected = row_at(reference, y, format->height);
+    for (int y = 0; y < result->count; y++) {
+        const uint8_t *got = row_at(result, y, result->count),
+                      *expected = row_at(reference, y, result->count);
         for (size_t i = 0; i < row_samples(format); i++) {
             if (!agrees(format->type, got, expected, i, &tolerance)) {
                 return FAIL(error,
                             "the result has %.17g where the reference has %.17g, at x %zu, y %d, channel %zu",
                             load_real(got, format->type, i), load_real(expected, format->type, i),
-                            i / channels, y, i % channels);
+                            i / channels, y % format->height, i % channels);
             }
         }
     }

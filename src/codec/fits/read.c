@@ -100,6 +100,10 @@ static bool is_stale(const char *card, const FitsUnit *unit) {
 /* The lengths of a cube's further axes travel as cards too. */
 static void take_cards(const FitsUnit *unit, Metadata *metadata) {
     char card[2 * CARD_SIZE];
+    metadata->stack.is_stated = true;
+    for (int i = unit->axes - 1; i >= 2; i--) {
+        stack_add_axis(&metadata->stack, i == 2 ? 'Z' : 'N', unit->sides[i]);
+    }
     for (int i = 2; i < unit->axes; i++) {
         snprintf(card, sizeof card, "NAXIS%-3d= %-*lld", i + 1, CARD_SIZE, (long long)unit->sides[i]);
         metadata_add(metadata, (Blob){BLOB_FITS_CARD, .label = "", .is_essential = true}, card, CARD_SIZE);

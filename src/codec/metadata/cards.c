@@ -48,7 +48,11 @@ static bool add_to_card(Blob *card, int amount) {
 
 /* How much a card's value changes when the origin moves. A letter may follow the axis, for a second system of
  * coordinates. CNPIX is the image's corner on a photographic plate. */
-static int shift_of(const char *card, const Change *change) {
+static int shift_of(const char *card, const Metadata *metadata, const Change *change) {
+    const char depth_axis = (char)('2' + metadata->stack.count - change->depth_axis);
+    if (BEGINS_WITH(card, CARD_SIZE, "NAXIS")) {
+        return card[strlen("NAXIS")] == depth_axis ? -change->dropped : 0;
+    }
     static const struct {
         const char *key;
         int sign;
@@ -56,7 +60,10 @@ static int shift_of(const char *card, const Change *change) {
     for (size_t i = 0; i < COUNT_OF(origins); i++) {
         const char *axis = card + strlen(origins[i].key);
         if (strncmp(card, origins[i].key, strlen(origins[i].key)) == 0 && !is_digit(axis[1])) {
-            return origins[i].sign * (*axis == '1' ? change->left : *axis == '2' ? change->top : 0);
+            return origins[i].sign * (*axis == '1'          ? change->left
+                                      : *axis == '2'        ? change->top
+                                      : *axis == depth_axis ? change->front
+                                                            : 0);
         }
     }
     return 0;
@@ -90,7 +97,7 @@ static bool has_card(const Metadata *metadata, const char *stem, int axis) {
 
 void card_fit(Blob *card, Metadata *metadata, const Change *change) {
     const char *text = blob_text(card);
-    const int shift = shift_of(text, change);
+    const int shift = shift_of(text, metadata, change);
     if (shift != 0) {
         if (!add_to_card(card, shift)) {
             obstruct(metadata, card, change,

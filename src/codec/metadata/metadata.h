@@ -42,6 +42,27 @@ typedef struct Blob {
     struct Blob *next;
 } Blob;
 
+enum { MOST_STACK_AXES = 8 };
+
+/* The axes along which the frames of a file follow each other, the slowest first. */
+typedef struct {
+    bool is_stated; /* the file gives the axes, from this frame on; there may be none */
+    int count;
+    int64_t sides[MOST_STACK_AXES];
+    char names[MOST_STACK_AXES +
+               1];     /* Z for depth, ? for an axis without a name, and other letters for the rest */
+    const char *doubt; /* why the frames may not lie as the axes say; or NULL */
+} Stack;
+
+static inline void stack_add_axis(Stack *stack, char name, int64_t side) {
+    if (stack->count < MOST_STACK_AXES) {
+        stack->names[stack->count] = name;
+        stack->sides[stack->count++] = side;
+    } else {
+        stack->doubt = "it has too many axes";
+    }
+}
+
 /* A zero means unknown. */
 typedef struct {
     Blob *first, *last;
@@ -64,6 +85,7 @@ typedef struct {
     bool is_streamed;      /* whole files of this format followed each other */
     bool has_one_axis;     /* a FITS spectrum */
     bool has_channel_axis; /* of an array, even one with a single channel */
+    Stack stack;
     /* Of a JPEG: its quantisation tables in natural order, and each component's sampling factors. */
     int jpeg_components;
     uint16_t jpeg_tables[3][64];
@@ -73,7 +95,10 @@ typedef struct {
 /* How a result differs from the image that was read. */
 typedef struct {
     ImageFormat before, after;
-    int left, top;   /* where the result's first pixel lay */
+    int left, top; /* where the result's first pixel lay */
+    /* In a volume: the plane on which the result's first one lay, and how many planes fewer it has.
+     * `depth_axis` counts in the metadata's stack. */
+    int front, dropped, depth_axis;
     bool is_cropped; /* to a fixed size, whatever the input's */
     /* A flat image of value v becomes gain * v + centre, a bias aside. The gain is NaN if channels differ
      * in it. */

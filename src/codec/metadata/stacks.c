@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/io/bytes.h"
+#include "codec/metadata/directory.h"
 #include "codec/metadata/xml.h"
 #include "codec/text/number.h"
 
@@ -72,7 +73,61 @@ static const char *ome_type_name(SampleType type) {
     }
 }
 
-static void fit_ome(Blob *ome, const Metadata *metadata, const Change *change) {
+/* The whole number of the first attribute of this name in an element, or `otherwise`. */
+static int64_t attribute_of(const Blob *xml, XmlItem element, const char *name, int64_t otherwise) {
+    XmlItem item = {.end = element.start};
+    return xml_next(xml, name, &item) && item.start < element.end
+               ? strtoll(blob_text(xml) + item.value, NULL, 10)
+               : otherwise;
+}
+
+/* Samples that share a page count as channels, but make no axis of pages. */
+static Stack axes_of_pixels(const Blob *ome, XmlItem pixels, const ImageFormat *page) {
+    Stack stack = {.is_stated = true};
+    XmlItem order = {.end = pixels.start};
+    const char *letters =
+        xml_next(ome, "DimensionOrder", &order) && order.value_end - order.value == strlen("XYZCT")
+            ? blob_text(ome) + order.value
+            : "XYZCT";
+    for (int i = 4; i >= 2; i--) {
+        const int64_t side = attribute_of(ome, pixels, (char[]){'S', 'i', 'z', 'e', letters[i], '\0'}, 1) /
+                             (letters[i] == 'C' ? page->channels : 1);
+        if (side > 1) {
+            stack_add_axis(&stack, letters[i], MIN(side, INT32_MAX));
+        }
+    }
+    return stack;
+}
+
+/* A TiffData element says which page holds a plane. Only the order that the axes imply is followed. */
+static void read_ome_axes(const Blob *ome, const ImageFormat *page, Stack *stack) {
+    for (XmlItem pixels = {0}; xml_next(ome, "<Pixels", &pixels);) {
+        const Stack own = axes_of_pixels(ome, pixels, page);
+        if (!stack->is_stated) {
+            *stack = own;
+        } else if (memcmp(own.sides, stack->sides, sizeof own.sides) != 0 ||
+                   strcmp(own.names, stack->names) != 0) {
+            stack->doubt = "its images have different axes";
+        }
+    }
+    for (XmlItem data = {0}; xml_next(ome, "<TiffData", &data);) {
+        size_t index = 0, pages = 1;
+        for (int i = 0; i < stack->count; i++) {
+            index =
+                index * (size_t)stack->sides[i] +
+                (size_t)attribute_of(ome, data, (char[]){'F', 'i', 'r', 's', 't', stack->names[i], '\0'}, 0);
+            pages = size_product(pages, (size_t)stack->sides[i]);
+        }
+        if ((size_t)attribute_of(ome, data, "IFD", 0) % pages != index) {
+            stack->doubt = "its planes lie in another order than their axes, or in other files";
+        }
+    }
+}
+
+static void fit_ome(Blob *ome, Metadata *metadata, const Change *change) {
+    if (change->dropped) {
+        obstruct(metadata, ome, change, "its OME description lists the planes that --border valid takes off");
+    }
     const ImageFormat *before = &change->before, *after = &change->after;
     if (!ome_type_name(after->type) || before->channels != after->channels || metadata->has_new_channels) {
         blob_mark_unfit(ome);
@@ -140,6 +195,22 @@ static void scale_line(Blob *description, const char *key, double factor, double
     }
 }
 
+/* Pages that are not said to be anything else are slices. */
+static void read_imagej_axes(const Blob *description, const ImageFormat *page, Stack *stack) {
+    static const char *const keys[] = {"\nframes=", "\nslices=", "\nchannels=", "\nimages="};
+    stack->is_stated = true;
+    for (int i = 0; i < 4; i++) {
+        size_t value, end;
+        const int64_t side = find_line(description, keys[i], &value, &end)
+                                 ? strtoll(blob_text(description) + value, NULL, 10)
+                                 : 1;
+        const bool is_in_page = i == 2 && side == page->channels;
+        if (side > 1 && !is_in_page && (i < 3 || stack->count == 0)) {
+            stack_add_axis(stack, "TZCZ"[i], MIN(side, INT32_MAX));
+        }
+    }
+}
+
 /* Calibration function 0 is the straight line c0 + c1 x. No other function holds for a sum of samples. */
 static void fit_imagej(Blob *description, Metadata *metadata, const Change *change) {
     if (change->after.type == IMGCONV_F16) {
@@ -149,6 +220,21 @@ static void fit_imagej(Blob *description, Metadata *metadata, const Change *chan
     remove_line(description, "\nmax=");
     scale_line(description, "\nxorigin=", 1, -change->left);
     scale_line(description, "\nyorigin=", 1, -change->top);
+    if (change->dropped) {
+        const Stack *stack = &metadata->stack;
+        const char name = stack->names[change->depth_axis];
+        double others = 1;
+        for (int i = 0; i < stack->count; i++) {
+            others *= i == change->depth_axis ? 1 : (double)stack->sides[i];
+        }
+        scale_line(description,
+                   name == 'T'   ? "\nframes="
+                   : name == 'C' ? "\nchannels="
+                                 : "\nslices=",
+                   1, -change->dropped);
+        scale_line(description, "\nimages=", 1, -change->dropped * others);
+        scale_line(description, "\nzorigin=", 1, -change->front);
+    }
     size_t function, end;
     const bool is_curved = find_line(description, "\ncf=", &function, &end) &&
                            strtol(blob_text(description) + function, NULL, 10) != 0;
@@ -232,13 +318,33 @@ static int parse_shape(const char *description, int64_t shape[MOST_AXES], const 
     return **end == ']' ? axes : 0;
 }
 
+/* How many of the last axes belong to a page. */
+static int axes_of_page(const int64_t *shape, int axes, const ImageFormat *page) {
+    return page->channels > 1 || (axes > 2 && shape[axes - 1] == 1 && page->width > 1) ? 3 : 2;
+}
+
+/* tifffile calls an axis without a meaning Q or I. */
+static void read_tifffile_axes(const char *description, const ImageFormat *page, Stack *stack) {
+    int64_t shape[MOST_AXES];
+    const char *end, *letters = strstr(description, AXES_KEY);
+    const int axes = parse_shape(description, shape, &end);
+    letters = letters && strcspn(letters + strlen(AXES_KEY), "\"") == (size_t)axes
+                  ? letters + strlen(AXES_KEY)
+                  : NULL;
+    for (int i = 0; i < axes - axes_of_page(shape, axes, page); i++) {
+        stack->is_stated = true;
+        stack_add_axis(stack, (char)(letters && !strchr("QI", letters[i]) ? letters[i] : '?'),
+                       MIN(MAX(shape[i], 1), INT32_MAX));
+    }
+}
+
 /* The last axes are those of a page, whose channels are now interleaved even if they were planes. */
-static void fit_shape(Blob *description, const Change *change) {
+static void fit_shape(Blob *description, const Metadata *metadata, const Change *change) {
     const ImageFormat *before = &change->before, *after = &change->after;
     int64_t shape[MOST_AXES];
     const char *end;
     const int axes = parse_shape(blob_text(description), shape, &end);
-    const int own = before->channels > 1 || (axes > 2 && shape[axes - 1] == 1 && before->width > 1) ? 3 : 2;
+    const int own = axes_of_page(shape, axes, before);
     int64_t *page = shape + MAX(axes - own, 0);
     const bool is_interleaved = axes >= own && page[0] == before->height && page[1] == before->width &&
                                 (own == 2 || page[2] == before->channels);
@@ -250,6 +356,7 @@ static void fit_shape(Blob *description, const Change *change) {
     }
     const int64_t sides[] = {after->height, after->width, after->channels};
     memcpy(page, sides, (size_t)own * sizeof *page);
+    shape[change->depth_axis] -= metadata->stack.is_stated ? change->dropped : 0;
     char list[MOST_AXES * NUMBER_TEXT_SIZE] = "";
     for (int i = 0; i < axes; i++) {
         append_text(list, sizeof list, "%s%lld", i ? ", " : "", (long long)shape[i]);
@@ -285,6 +392,16 @@ uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bo
     return MAX(samples / page_samples, 1);
 }
 
+void stack_read_axes(Metadata *metadata, const ImageFormat *page) {
+    const Blob *description = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_DESCRIPTION);
+    switch (description ? stack_kind(blob_text(description)) : STACK_NONE) {
+    case STACK_NONE: break;
+    case STACK_OME: read_ome_axes(description, page, &metadata->stack); break;
+    case STACK_IMAGEJ: read_imagej_axes(description, page, &metadata->stack); break;
+    case STACK_TIFFFILE: read_tifffile_axes(blob_text(description), page, &metadata->stack); break;
+    }
+}
+
 void stack_fit_description(Blob *description, Metadata *metadata, const Change *change) {
     const StackKind kind = stack_kind(blob_text(description));
     if (kind == STACK_IMAGEJ) {
@@ -292,7 +409,7 @@ void stack_fit_description(Blob *description, Metadata *metadata, const Change *
     } else if (kind != STACK_NONE && is_transposed(metadata)) {
         blob_mark_unfit(description);
     } else if (kind == STACK_TIFFFILE) {
-        fit_shape(description, change);
+        fit_shape(description, metadata, change);
     } else if (kind == STACK_OME) {
         fit_ome(description, metadata, change);
         if ((is_turned(metadata) || change->left || change->top) && xml_remove(description, "<ROI", "")) {

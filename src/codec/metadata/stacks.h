@@ -12,6 +12,9 @@ bool stack_is_of_microscope(const char *description); /* OME's or ImageJ's */
  * does not say so. ImageJ's can mean that only in a file with a single directory. */
 uint64_t stack_unlisted_pages(const char *description, uint64_t page_samples, bool is_only_directory);
 
+/* Sets the metadata's stack, if a description of the TIFF page gives axes. */
+void stack_read_axes(Metadata *metadata, const ImageFormat *page);
+
 void stack_fit_description(Blob *description, Metadata *metadata, const Change *change);
 
 /* ImageJ's labels, colour tables and selections. Returns whether selections had to go. */

@@ -119,9 +119,8 @@ bool npy_read_elements(Input *input, const NpyArray *array, uint64_t first, size
     return true;
 }
 
-bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, SampleType type, void *to,
-                  Error *error) {
-    if (!array->fortran_order && !first_axis_last) {
+bool npy_read_all(Input *input, const NpyArray *array, SampleType type, void *to, Error *error) {
+    if (!array->fortran_order) {
         return npy_read_elements(input, array, 0, array->count, type, to, error);
     }
     const size_t size = sample_size(type);
@@ -134,13 +133,11 @@ bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, Sam
         }
         for (size_t i = 0; i < length; i++) {
             int64_t place = 0;
-            for (int n = 0; n < array->axes; n++) {
-                const int axis = (n + first_axis_last) % array->axes;
+            for (int axis = 0; axis < array->axes; axis++) {
                 place = place * array->shape[axis] + index[axis];
             }
             memcpy((uint8_t *)to + (size_t)place * size, (const uint8_t *)chunk + i * size, size);
-            for (int n = 0; n < array->axes; n++) {
-                const int axis = array->fortran_order ? n : array->axes - 1 - n;
+            for (int axis = 0; axis < array->axes; axis++) {
                 if (++index[axis] < array->shape[axis]) {
                     break;
                 }

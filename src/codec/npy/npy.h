@@ -4,7 +4,7 @@
 #include "codec/io/input.h"
 #include "codec/io/stored.h"
 
-enum { NPY_MAX_AXES = 4 };
+enum { NPY_MAX_AXES = 5 };
 
 typedef struct {
     StoredType element;
@@ -21,6 +21,5 @@ bool npy_read_header(Input *input, NpyArray *array, Error *error);
 bool npy_read_elements(Input *input, const NpyArray *array, uint64_t first, size_t count, SampleType type,
                        void *to, Error *error);
 
-/* The same for all of them, in C order whatever the file's. With `first_axis_last`, that axis is moved. */
-bool npy_read_all(Input *input, const NpyArray *array, bool first_axis_last, SampleType type, void *to,
-                  Error *error);
+/* The same for all of them, in C order whatever the file's. */
+bool npy_read_all(Input *input, const NpyArray *array, SampleType type, void *to, Error *error);

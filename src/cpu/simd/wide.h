@@ -167,11 +167,11 @@ static void run_sums(const RunningSpan *span) {
  * two. */
 enum { WAVE_VECTORS = BLOCK_VECTORS / 2 };
 
-typedef Doubles Slab[SLAB][2];
+typedef Doubles SlabRows[SLAB][2];
 
 /* Adds the slab's own rows to its outputs, by their plain weights. A `flip` of SLAB - 1 counts the rows from
  * the last. */
-ALWAYS_INLINE void add_edge(size_t flip, const double *edge, Slab in, size_t half, size_t v,
+ALWAYS_INLINE void add_edge(size_t flip, const double *edge, SlabRows in, size_t half, size_t v,
                             Doubles sums[SLAB][WAVE_VECTORS]) {
     UNROLLED (j, SLAB) {
         UNROLLED (back, SLAB - j) {
@@ -185,7 +185,7 @@ ALWAYS_INLINE void add_edge(size_t flip, const double *edge, Slab in, size_t hal
  * just where the plain sum is. It is taken alone there, since the others have both signs and would make a NaN
  * of an infinity. */
 ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uint8_t *state, size_t half,
-                              Slab in, Slab out) {
+                              SlabRows in, SlabRows out) {
     const size_t row_bytes = 8 * span->columns.samples;
     Doubles sums[SLAB][WAVE_VECTORS], totals[WAVE_VECTORS] = {{0}};
     UNROLLED (i, (size_t)SLAB * WAVE_VECTORS) {
@@ -222,7 +222,8 @@ ALWAYS_INLINE void read_waves(bool keeps_errors, const WaveSpan *span, const uin
 }
 
 /* Adds a slab of inputs to the waves' sums. */
-ALWAYS_INLINE void feed_waves(bool keeps_errors, const WaveSpan *span, uint8_t *state, size_t half, Slab in) {
+ALWAYS_INLINE void feed_waves(bool keeps_errors, const WaveSpan *span, uint8_t *state, size_t half,
+                              SlabRows in) {
     const size_t row_bytes = 8 * span->columns.samples;
     for (size_t wave = 0; wave < span->waves; wave++) {
         Doubles added[WAVE_VECTORS];
@@ -253,7 +254,7 @@ ALWAYS_INLINE void sum_waves_as(SampleType type, SampleType out_type, bool has_o
     const WaveSpan span = *shared; /* a copy that no store can alias */
     const Columns *columns = &span.columns;
     for (size_t x = 0; x < columns->samples; x += INT_LANES) {
-        Slab in, out;
+        SlabRows in, out;
         UNROLLED (j, SLAB) {
             load_doubles(columns->rows[j] + columns->skipped, type, x, in[j]);
             UNROLLED (line, CEIL_DIV(INT_LANES * 8, 64)) {

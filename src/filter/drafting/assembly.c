@@ -165,8 +165,19 @@ void drop_split(Convolution *convolution) {
 }
 
 void convolution_free(Convolution *convolution) {
-    drop_split(convolution);
-    free_weights(&convolution->dense);
+    Parts *parts = convolution->parts;
+    if (!parts) {
+        drop_split(convolution);
+        free_weights(&convolution->dense);
+    } else if (--parts->users == 0) {
+        for (int i = 0; i < parts->count; i++) {
+            convolution_free(&parts->list[i].plane);
+            free_weights(&parts->list[i].deep);
+        }
+        free_weights(&parts->total);
+        free(parts->list);
+        free(parts);
+    }
     *convolution = (Convolution){0};
 }
 
@@ -183,24 +194,36 @@ static bool copy_weights(const Pass *pass, Pass *copy, Error *error) {
 
 bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error) {
     *copy = *convolution;
+    if (copy->parts) {
+        copy->parts->users++;
+        return true;
+    }
     bool copied = copy_weights(&convolution->dense, &copy->dense, error);
     copied &= copy_weights(&convolution->across, &copy->across, error);
     copied &= copy_weights(&convolution->down, &copy->down, error);
     return copied;
 }
 
-double convolution_flat_sum(const Convolution *convolution, int64_t sample) {
-    double real = (double)sample;
-    for (int i = 0; i < (convolution->has_dense ? 1 : 2); i++) {
-        const Pass *pass = i ? last_pass(convolution) : first_pass(convolution);
-        int64_t total = 0;
-        for (size_t tap = 0; pass->whole && tap < pass_weight_count(pass); tap++) {
-            total += pass->whole[tap];
-        }
-        sample = pass->whole ? finish_whole(&pass->finish, sample * total) : 0;
-        real = pass->whole ? (double)sample : real * weights_sum(pass->real, pass_weight_count(pass));
+static double pass_flat_sum(const Pass *pass, double sample) {
+    int64_t total = 0;
+    for (size_t tap = 0; pass->whole && tap < pass_weight_count(pass); tap++) {
+        total += pass->whole[tap];
     }
-    return real;
+    return (double)finish_whole(&pass->finish, (int64_t)sample * total);
+}
+
+double convolution_flat_sum(const Convolution *convolution, int64_t sample) {
+    const Parts *parts = convolution->parts;
+    if (!parts) {
+        const double first = pass_flat_sum(first_pass(convolution), (double)sample);
+        return convolution->has_dense ? first : pass_flat_sum(last_pass(convolution), first);
+    }
+    double total = 0;
+    for (const struct Part *part = parts->list; part < parts->list + parts->count; part++) {
+        const double plane = convolution_flat_sum(&part->plane, sample);
+        total += part->deep.whole ? pass_flat_sum(&part->deep, plane) : plane;
+    }
+    return total;
 }
 
 void put_down_first(Convolution *convolution) {

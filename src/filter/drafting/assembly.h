@@ -29,8 +29,15 @@ typedef struct {
     bool skips_holes;       /* the ending divides by the weight of the valid samples, which may be small */
     bool has_faint_weights; /* a result may rest on tiny weights, so the weights must be real */
     Gaussian gaussian;      /* all zero for a filter that is built on no Gaussian */
-    double *lines;          /* a derivative's weights, across and then down */
+    Depth depth;
+    double *lines; /* a derivative's weights across, down and in depth, for each of its `parts` */
+    int parts;
 } LinearRequest;
+
+static inline size_t request_line_length(const LinearRequest *request) {
+    return (size_t)request->shape.width + (size_t)request->shape.height +
+           (size_t)request->depth.window.height;
+}
 
 /* The answer to a LinearRequest. */
 typedef struct {
@@ -57,7 +64,7 @@ void convolution_free(Convolution *convolution);
 /* Free the copy even if this fails. */
 bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error);
 
-/* The result for an image whose samples all equal `sample`. */
+/* The sums that whole weights give for an image whose samples all equal `sample`. */
 double convolution_flat_sum(const Convolution *convolution, int64_t sample);
 
 bool refuse_large_sums(const LinearRequest *request, Error *error);

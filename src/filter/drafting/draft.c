@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "filter/drafting/holes.h"
+#include "filter/drafting/parts.h"
 #include "filter/weights.h"
 
 static bool fit_window(Draft *draft, Size crop, Error *error) {
@@ -49,6 +50,23 @@ static bool fit_window(Draft *draft, Size crop, Error *error) {
     return image_check_size(shape->out.width, shape->out.height, shape->out.channels, error);
 }
 
+static bool fit_depth(Draft *draft, Error *error) {
+    const Filter *filter = draft->stage->filter;
+    Depth *depth = &draft->request.depth;
+    Window *window = &depth->window;
+    *depth = (Depth){filter_depth_window(filter), draft->options->planes, draft->options->planes, 0};
+    window->border = window->border == BORDER_IGNORE ? BORDER_ZERO : window->border;
+    if (window->border == BORDER_VALID) {
+        depth->source = window->top;
+        window->top = 0;
+        depth->out -= (window->height - 1) * window->dilation;
+    }
+    draft->stage->depth = *depth;
+    return window->height == 1 || depth->out > 0 ||
+           FAIL(error, "--border valid leaves nothing: %s is deeper than the %d planes", filter->name,
+                depth->in);
+}
+
 static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, bool nonnegative) {
     const Filter *filter = draft->stage->filter;
     if (!draft->request.shape.out.has_alpha || mode == ALPHA_INDEPENDENT) {
@@ -67,7 +85,7 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, 
 
 static bool add_convolution(Draft *draft, Weigher *weigh, const LinearRequest *request, Error *error) {
     draft->added = (Linear){0};
-    const bool built = weigh(request, &draft->added, error);
+    const bool built = weigh_in_depth(weigh, request, &draft->added, error);
     draft->sum_gains[draft->stage->convolution_count] = draft->added.sum_gain;
     draft->stage->convolutions[draft->stage->convolution_count++] = draft->added.convolution;
     draft->stage->exact = draft->added.exact;
@@ -232,14 +250,14 @@ static int64_t sample_bound(const ImageFormat *format, int64_t magnitude) {
 
 static bool build(Draft *draft, Filter *filter, Error *error) {
     Stage *stage = draft->stage;
-    if (!fit_window(draft, draft->options->crop, error)) {
+    if (!fit_window(draft, draft->options->crop, error) || !fit_depth(draft, error)) {
         return false;
     }
     stage->window = pass_window(&draft->request.shape);
     bool nonnegative;
     const double gain = filter->kind->gain(filter, &nonnegative);
-    const bool mixes_pixels =
-        stage->window.width > 1 || stage->window.height > 1 || filter->kind->always_averages;
+    const bool mixes_pixels = stage->window.width > 1 || stage->window.height > 1 || stage_is_deep(stage) ||
+                              filter->kind->always_averages;
     const bool has_holes =
         draft->options->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
     stage->brightens = gain > 1.001;

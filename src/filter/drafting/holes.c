@@ -5,6 +5,7 @@
 #include "core/memory.h"
 #include "filter/drafting/fold.h"
 #include "filter/drafting/linear.h"
+#include "filter/drafting/parts.h"
 #include "filter/weights.h"
 
 /* These are a little more than the rounding error in the sum of a mask. */
@@ -42,8 +43,10 @@ void holes_adjust_request(const Draft *draft, LinearRequest *request) {
     request->keeps_digits = true;
     request->keeps_all_digits = missing->is_marked && missing->fills;
     request->skips_holes = missing->is_marked;
+    /* Sums with all their digits leave no room for a third pass. */
     request->has_faint_weights =
-        (request->keeps_all_digits && has_faint_weights(request->filter, request->shape.sample_bound)) ||
+        (request->keeps_all_digits &&
+         (stage_is_deep(draft->stage) || has_faint_weights(request->filter, request->shape.sample_bound))) ||
         dwarfs_image(request->filter, &draft->stage->window, &draft->stage->in);
     /* What is left of the full weight may be a small part of it, which floats would not hold. */
     if (counting_of(draft) == COUNTS_MISSING) {
@@ -58,7 +61,8 @@ void holes_adjust_request(const Draft *draft, LinearRequest *request) {
 static double full_weight(const Draft *draft, int term) {
     const Stage *stage = draft->stage;
     const Convolution *convolution = &stage->convolutions[term];
-    const Pass *first = first_pass(convolution), *last = last_pass(convolution);
+    const Pass *first = first_pass(convolution),
+               *last = convolution->has_dense ? first : split_pass(convolution, 1);
     const int64_t weight = draft->unit * (stage->ending.weights_alpha ? stage->in.maxval : 1);
     bool nonnegative;
     const double gain = stage->filter->kind->gain(stage->filter, &nonnegative);
@@ -115,7 +119,7 @@ static bool needs_padded_mask(const Draft *draft) {
     const Stage *stage = draft->stage;
     const Window *window = &stage->window;
     const double least = stage->out.type == IMGCONV_F64 ? 1e-3 : 1e-8;
-    if (counting_of(draft) != COUNTS_MISSING || stage->ending.weights_alpha ||
+    if (counting_of(draft) != COUNTS_MISSING || stage->ending.weights_alpha || stage_is_deep(stage) ||
         !first_pass(stage->convolutions)->real ||
         (window->width - 1) * window->dilation >= 2 * stage->in.width - 1 ||
         (window->height - 1) * window->dilation >= 2 * stage->in.height - 1) {
@@ -143,7 +147,7 @@ static bool add_weights_of_masks(Draft *draft, Error *error) {
     ending->mask.type = ending->sum_type;
     ending->finish.real_bias +=
         ending->sum_type == IMGCONV_F64 && !sample_is_float(ending->out.type) ? TIE_NUDGE : 0;
-    ending->mask.is_always_reached = ending->terms == 1 &&
+    ending->mask.is_always_reached = ending->terms == 1 && !stage_is_deep(stage) &&
                                      !(draft->options->missing.is_marked && draft->options->missing.fills) &&
                                      !ending->weights_alpha && weighs_own_sample(stage->convolutions, draft);
     ending->mask.slack = ending->sum_type == IMGCONV_F32   ? FLOAT_SLACK
@@ -164,7 +168,7 @@ static bool add_weights_of_masks(Draft *draft, Error *error) {
     return true;
 }
 
-static bool weigh_kernels_taps(LinearRequest *request, Linear *linear, Error *error) {
+static bool weigh_kernels_taps(const LinearRequest *request, Linear *linear, Error *error) {
     const Filter *filter = request->filter;
     const size_t count = kernel_weight_count(&filter->kernel);
     Filter taps = {.name = filter->name, .kernel = filter->kernel, .modifiers.flip = filter->modifiers.flip};
@@ -175,15 +179,15 @@ static bool weigh_kernels_taps(LinearRequest *request, Linear *linear, Error *er
     for (size_t i = 0; i < count; i++) {
         taps.kernel.weights[i] = filter->kernel.weights[i] != 0;
     }
-    request->filter = &taps;
-    const bool weighed = weigh_kernel(request, linear, error);
-    request->filter = filter;
+    LinearRequest of_taps = *request;
+    of_taps.filter = &taps;
+    const bool weighed = weigh_kernel(&of_taps, linear, error);
     free(taps.kernel.weights);
     return weighed;
 }
 
 /* The only weight of a named filter that is 0 is the middle one of a first derivative. */
-static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *error) {
+static bool weigh_named_taps(const LinearRequest *request, Linear *linear, Error *error) {
     const Modifiers *modifiers = &request->filter->modifiers;
     Convolution *convolution = &linear->convolution;
     if (!begin_split(&request->shape, true, convolution, error)) {
@@ -198,6 +202,7 @@ static bool weigh_named_taps(LinearRequest *request, Linear *linear, Error *erro
         }
         convolution->box &= !has_gap;
     }
+    linear->exact = true;
     return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear) &&
            fold_convolution(convolution, error);
 }
@@ -214,13 +219,14 @@ static bool add_count_of_hits(Draft *draft, Error *error) {
     }
     stage->load =
         (Load){.in = stage->in, .out = first_pass(stage->convolutions)->in, .weighting = {.unit = 1}};
-    LinearRequest request = {stage->filter, draft->request.shape, RESULT_DATA, .gives_sums = true};
+    LinearRequest request = {stage->filter, draft->request.shape, RESULT_DATA, .gives_sums = true,
+                             .depth = stage->depth};
     request.shape.in.type = IMGCONV_U8;
     request.shape.in.maxval = 0;
     request.shape.sample_bound = 1;
     Linear linear = {0};
-    const bool weighed =
-        (stage->filter->kernel.weights ? weigh_kernels_taps : weigh_named_taps)(&request, &linear, error);
+    const bool weighed = weigh_in_depth(stage->filter->kernel.weights ? weigh_kernels_taps : weigh_named_taps,
+                                        &request, &linear, error);
     stage->convolutions[stage->convolution_count++] = linear.convolution;
     ending->mask.count = 1;
     ending->mask.type = last_pass(&linear.convolution)->out.type;

@@ -90,7 +90,8 @@ static bool build_kernel_from(const LinearRequest *request, double *weights, Lin
 bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error) {
     const Filter *filter = request->filter;
     const size_t count = kernel_weight_count(&filter->kernel);
-    const size_t plane = (size_t)filter->kernel.width * (size_t)filter->kernel.height;
+    const size_t plane =
+        filter->kernel.depth ? count : (size_t)filter->kernel.width * (size_t)filter->kernel.height;
     double *weights = allocate(count, sizeof(double), error);
     if (!weights) {
         return false;

@@ -18,6 +18,7 @@ typedef struct {
     double centre;   /* the bias of a filter that has none of its own, in levels of that picture */
     Missing missing; /* the stage takes another `out` if its result cannot hold this one */
     bool is_final, marks_floats_with_nan;
+    int planes; /* of a volume; else 0 */
 } StageOptions;
 
 struct Draft {

@@ -38,15 +38,18 @@ static int spare_bits(const double *weights, int count) {
     return magnitude > 0x1p-60 ? ilogb(1.0001 / MIN(magnitude, 0x1p60)) : 60;
 }
 
-/* Writes a term's weights across and then down. The weights down hold the filter's divisor. */
-static void fill_term(const LinearRequest *request, const int orders[2], double *across) {
+/* Writes a term's weights across, down and in depth. The weights down hold the filter's divisor. */
+static void fill_term(const LinearRequest *request, const int orders[AXES], double *across) {
     const Pass *shape = &request->shape;
-    double *down = across + shape->width;
+    double *down = across + shape->width, *deep = down + shape->height;
     fill_derivative(request, 0, orders[0], across);
     fill_derivative(request, 1, orders[1], down);
-    const int bits = spare_bits(across, shape->width);
+    fill_derivative(request, 2, orders[2], deep);
+    const int bits = spare_bits(across, shape->width),
+              deep_bits = spare_bits(deep, request->depth.window.height);
     scale_line(across, shape->width, ldexp(1, bits));
-    scale_line(down, shape->height, ldexp(1, -bits) / filter_divisor(request->filter));
+    scale_line(deep, request->depth.window.height, ldexp(1, deep_bits));
+    scale_line(down, shape->height, ldexp(1, -bits - deep_bits) / filter_divisor(request->filter));
 }
 
 static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
@@ -54,24 +57,30 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
                            linear, error);
 }
 
-/* Whole weights are scaled to fill their bits, and the ending undoes that. */
+/* Whole weights are scaled to fill their bits, and the ending undoes that. In a volume there may be three
+ * terms, so there they become the parts of one convolution. */
 static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
     LinearRequest *request = &draft->request;
     const int width = request->shape.width, height = request->shape.height;
+    const size_t length = request_line_length(request);
     int bits = MOST_SPARE_BITS;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        bits = MIN(bits, spare_bits(lines + i * (width + height) + width, height));
+    for (size_t i = 0; i < (size_t)count; i++) {
+        bits = MIN(bits, spare_bits(lines + i * length + width, height));
     }
     request->lines = lines;
+    request->parts = request->depth.window.height > 1 ? count : 1;
     request->magnification = ldexp(count, -bits);
     request->keeps_digits = true;
     const bool in_reals = needs_reals(request, request->magnification, WIDEST_SPLIT_BITS);
-    if (in_reals && count == 1) {
+    if (in_reals && count == request->parts) {
+        request->in_singles &= count == 1 || request->shape.sample_bound <= UINT8_MAX; /* as in draft_sums */
         return draft_linear(draft, weigh, error);
     }
     bits = in_reals ? 0 : bits;
-    for (int i = 0; i < count; i++, request->lines += width + height) {
-        scale_line(request->lines + width, height, ldexp(1, bits));
+    for (size_t i = 0; i < (size_t)count; i++) {
+        scale_line(lines + i * length + width, height, ldexp(1, bits));
+    }
+    for (int i = 0; i < count; i += request->parts, request->lines += length) {
         if (!draft_sums(draft, weigh, error)) {
             return false;
         }
@@ -80,11 +89,11 @@ static bool add_terms(Draft *draft, double *lines, int count, Error *error) {
     return true;
 }
 
-bool draft_derivatives(Draft *draft, const int (*orders)[2], int count, Error *error) {
-    const size_t length = (size_t)draft->request.shape.width + (size_t)draft->request.shape.height;
+bool draft_derivatives(Draft *draft, const int *orders, int count, Error *error) {
+    const size_t length = request_line_length(&draft->request);
     double *lines = allocate((size_t)count * length, sizeof *lines, error);
-    for (int i = 0; lines && i < count; i++) {
-        fill_term(&draft->request, orders[i], lines + (size_t)i * length);
+    for (size_t i = 0; lines && i < (size_t)count; i++) {
+        fill_term(&draft->request, orders + i * AXES, lines + i * length);
     }
     const bool built = lines && add_terms(draft, lines, count, error);
     free(lines);

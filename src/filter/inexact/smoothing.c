@@ -15,6 +15,7 @@ enum {
     DOUBLE_BITS = 53,
     SUM_BITS = 61,
     FINE_WEIGHT_BITS = 18,
+    FEWEST_FINE_BITS = 20,
     MOST_WEIGHT_BITS = 30,
     MOST_FRACTION_BITS = 14
 };
@@ -57,9 +58,7 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
            (request->result == RESULT_TYPED && bits > widest_bits);
 }
 
-/* Weights that are mirrored, with or without their sign, stay so. A back end can then add or subtract
- * mirrored samples before it multiplies. */
-static void quantise_evenly(const double *weights, int bits, Pass *pass) {
+void quantise_evenly(const double *weights, int bits, Pass *pass) {
     const size_t count = pass_weight_count(pass), half = count / 2;
     const int sign = weights_mirror_sign(weights, count);
     weights_quantise(weights, count, ldexp(1, bits), pass->whole);
@@ -191,12 +190,13 @@ static bool build_fine(const Smoothing *smoothing, Linear *linear, Error *error)
     /* Errors that will be magnified need `extra` bits in both places, as far as there is room. Colour times
      * alpha has many units to a level, so there the weights come first. */
     const int least_fraction_bits = request->weights_alpha ? MAX(5 - extra, 0) : 5 + extra;
-    const int most_weight_bits = MAX(MIN(MOST_WEIGHT_BITS, room - least_fraction_bits), MIN(20, room - 5));
+    const int most_weight_bits =
+        MAX(MIN(MOST_WEIGHT_BITS, room - least_fraction_bits), MIN(FEWEST_FINE_BITS, room - 5));
     const int weight_bits = MIN(FINE_WEIGHT_BITS + bits_of(MAX(taps, 2)) + extra, most_weight_bits);
     /* Sums that fit a double's 53 bits can use the floating-point units and stay exact. */
     const int in_doubles =
         MAX(5 + extra, MIN(MOST_FRACTION_BITS + extra, DOUBLE_BITS - sample_bits - weight_bits));
-    if (weight_bits < 20) {
+    if (weight_bits < FEWEST_FINE_BITS) {
         return refuse_large_sums(request, error);
     }
     quantise_evenly(smoothing->weights[0], weight_bits, &linear->convolution.across);
@@ -204,6 +204,16 @@ static bool build_fine(const Smoothing *smoothing, Linear *linear, Error *error)
     return join_and_finish(smoothing, (int[]){weight_bits, weight_bits},
                            MIN(in_doubles, MIN(weight_bits, room - weight_bits)), linear) ||
            refuse_large_sums(request, error);
+}
+
+/* Sums of bytes that fit 16 bits go with the short weights that made them. */
+int bits_in_depth(const LinearRequest *request, const Pass *pass) {
+    const int extra = bits_above_one(request->magnification / 2),
+              room = SUM_BITS - bits_of(pass->sample_bound);
+    const bool is_fast = pass->in.type == IMGCONV_U16 && pass->height <= FAST_SMOOTHING_TAPS;
+    const int bits =
+        is_fast ? FAST_WEIGHT_BITS : MIN(FINE_WEIGHT_BITS + bits_of(pass->height) + extra, MOST_WEIGHT_BITS);
+    return bits <= room ? bits : room >= FEWEST_FINE_BITS ? room : 0;
 }
 
 bool build_smoothing(const LinearRequest *given, double *across, double *down, const double sigmas[2],

@@ -1,4 +1,4 @@
-/* --blur: the mean of a rectangle. */
+/* --blur: the mean of a rectangle, or of a cuboid in a volume. */
 #include "core/memory.h"
 #include "filter/drafting/draft.h"
 #include "filter/drafting/fold.h"
@@ -14,7 +14,7 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 }
 
 static double area(const Filter *filter) {
-    return (double)filter_width(filter) * filter_height(filter);
+    return (double)filter_width(filter) * filter_height(filter) * filter_depth(filter);
 }
 
 /* --divisor replaces the box's area, unless --normalize asks for both. */
@@ -78,9 +78,6 @@ static bool build(Draft *draft, Error *error) {
     return draft_linear(draft, weigh, error);
 }
 
-const FilterKind box_filter = {{"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"},
-                               BORDER_ZERO,
-                               parse,
-                               gain,
-                               build,
-                               .takes = TAKES_NORMALIZE | TAKES_RADIUS_Y};
+const FilterKind box_filter = {
+    {"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"}, BORDER_ZERO, parse, gain, build,
+    .takes = TAKES_NORMALIZE | TAKES_RADIUS_Y | TAKES_RADIUS_Z};

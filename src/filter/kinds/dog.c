@@ -56,4 +56,4 @@ const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2
                                .explain = explain,
                                .always_averages = true,
                                .is_difference = true,
-                               .takes = TAKES_SIGMA_Y};
+                               .takes = TAKES_SIGMAS};

@@ -22,7 +22,8 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 
 static bool is_derivative(const Filter *filter) {
     const Modifiers *modifiers = &filter->modifiers;
-    return modifiers->has_derivative && modifiers->orders[0] + modifiers->orders[1] > 0;
+    return modifiers->has_derivative &&
+           modifiers->orders[0] + modifiers->orders[1] + modifiers->orders[2] > 0;
 }
 
 static double gain(const Filter *filter, bool *nonnegative) {
@@ -32,19 +33,20 @@ static double gain(const Filter *filter, bool *nonnegative) {
 
 static bool build(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
-    return is_derivative(filter) ? draft_derivatives(draft, &filter->modifiers.orders, 1, error)
+    return is_derivative(filter) ? draft_derivatives(draft, filter->modifiers.orders, 1, error)
                                  : draft_linear(draft, weigh_gaussian, error);
 }
 
 static bool check(const Filter *filter, const Notes *notes, Error *error) {
     const Gaussian gaussian = filter_gaussian(filter, 0);
-    for (int axis = 0; is_derivative(filter) && axis < 2; axis++) {
+    for (int axis = 0; is_derivative(filter) && axis < AXES; axis++) {
         if (filter->modifiers.orders[axis] > 0 && gaussian.radii[axis] == 0) {
             return FAIL_CALL(error, "%s has no extent %s, so it has no --derivative there", filter->name,
-                             axis ? "downwards" : "across");
+                             (const char *[]){"across", "downwards", "in depth"}[axis]);
         }
     }
-    if (!filter->reach && filter->radius <= MAX(gaussian.sigmas[0], gaussian.sigmas[1])) {
+    if (!filter->reach &&
+        filter->radius <= MAX(MAX(gaussian.sigmas[0], gaussian.sigmas[1]), gaussian.sigmas[2])) {
         note(notes,
              "%s: a radius of %d cuts off so much of the bell that it is nearly a box; the order is "
              "SIGMA,RADIUS",
@@ -60,4 +62,4 @@ const FilterKind gaussian_filter = {
     gain,
     build,
     check,
-    .takes = TAKES_SIGMA_Y | TAKES_DERIVATIVE};
+    .takes = TAKES_SIGMAS | TAKES_DERIVATIVE};

@@ -31,4 +31,4 @@ const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its
                                     .explain = explain,
                                     .always_averages = true,
                                     .is_difference = true,
-                                    .takes = TAKES_SIGMA_Y};
+                                    .takes = TAKES_SIGMAS};

@@ -1,4 +1,4 @@
-/* --log: the Laplacian of a Gaussian, which is the sum of its two second derivatives. */
+/* --log: the Laplacian of a Gaussian, which is the sum of its second derivatives. */
 #include "filter/inexact/derivatives.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
@@ -7,9 +7,13 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 
 /* An axis with a sigma of 0 adds nothing. */
 static bool build(Draft *draft, Error *error) {
-    static const int orders[][2] = {{2, 0}, {0, 2}};
-    const bool across = draft->request.gaussian.sigmas[0] > 0, down = draft->request.gaussian.sigmas[1] > 0;
-    return draft_derivatives(draft, orders + !across, across + down, error);
+    int orders[AXES][AXES] = {0}, count = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        if (draft->request.gaussian.sigmas[axis] > 0) {
+            orders[count++][axis] = 2;
+        }
+    }
+    return draft_derivatives(draft, orders[0], count, error);
 }
 
 static void explain(const Filter *filter, const Notes *out) {
@@ -23,4 +27,4 @@ const FilterKind log_filter = {{"log", 0, "SIGMA", "Laplacian of Gaussian: negat
                                filter_zero_gain,
                                build,
                                .explain = explain,
-                               .takes = TAKES_SIGMA_Y};
+                               .takes = TAKES_SIGMAS};

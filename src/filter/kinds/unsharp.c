@@ -47,4 +47,4 @@ const FilterKind unsharp_filter = {
     build,
     .explain = explain,
     .always_averages = true,
-    .takes = TAKES_SIGMA_Y};
+    .takes = TAKES_SIGMAS};
