@@ -3,7 +3,8 @@
 
 The sections grid, pairs, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip
 install ipp), Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are
-installed. LIBIMGCONV names the shared library, which grid and pairs call (default libimgconv.so).
+installed. The section ndimage needs SciPy and the Python package.
+LIBIMGCONV names the shared library, which grid and pairs call (default libimgconv.so).
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
 photograph of about 12 megapixels. The files of batch, about 5 GB, go under TMPDIR.
 """
@@ -24,13 +25,16 @@ SECTIONS = {
     **dict.fromkeys(["process", "memory", "batch"], "programs"),
     "measuring": "measuring",
     "pairs": "pairs",
+    "ndimage": "scipy_filters",
     "grid": "grid",
 }
+ONLY_BY_NAME = "batch", "ndimage"
 
 
 def parse_arguments() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sections", nargs="*", help=f"any of: {' '.join(SECTIONS)} (default: all but batch)")
+    default = f"all but {' and '.join(ONLY_BY_NAME)}"
+    parser.add_argument("sections", nargs="*", help=f"any of: {' '.join(SECTIONS)} (default: {default})")
     parser.add_argument("--rounds", type=int, help="turns that each contender gets (default: 3)")
     parser.add_argument("--threads", type=int, help="(default: 0, for all cores)")
     parser.add_argument("--isa", choices=["avx2"], help="hold imgconv, IPP, Halide and OpenCV to this set")
@@ -51,7 +55,7 @@ def parse_arguments() -> None:
     grid.add_argument("--side", type=int, help="an image has this many pixels squared (default: 1000)")
     grid.add_argument("--csv", type=Path, metavar="FILE", help="write every cell to FILE")
     parser.parse_args(namespace=settings)
-    settings.sections = settings.sections or [name for name in SECTIONS if name != "batch"]
+    settings.sections = settings.sections or [name for name in SECTIONS if name not in ONLY_BY_NAME]
     unknown = [name for name in settings.sections if name not in SECTIONS]
     if unknown or settings.rounds < 1 or settings.threads < 0:
         parser.error(f"no section {unknown[0]}" if unknown else "--rounds or --threads is too small")
