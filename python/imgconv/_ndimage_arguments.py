@@ -51,7 +51,7 @@ def for_each_axis(value: Any, count: int, name: str) -> list[Any]:
     values = list(value)
     if len(values) != count:
         raise RuntimeError(
-            f"{name}: a sequence argument must have length equal to input rank, here {count}, not {len(values)}"
+            f"{name}: sequence argument must have length equal to input rank, {count}, not {len(values)}"
         )
     return values
 
@@ -65,9 +65,10 @@ def as_axis(axis: Any, ndim: int) -> int:
 def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(ndim))
-    if not (np.isscalar(axes) or isinstance(axes, Iterable)):
+    listed: Any = [axes] if np.isscalar(axes) else axes
+    if not isinstance(listed, Iterable):
         raise ValueError(f"axes is an integer, several integers or None, not {axes!r}")
-    chosen = tuple([as_axis(axis, ndim) for axis in ([axes] if np.isscalar(axes) else axes)])
+    chosen = tuple([as_axis(axis, ndim) for axis in listed])
     if len(set(chosen)) != len(chosen):
         raise ValueError(f"axes must be unique, but they are {chosen}")
     return chosen

@@ -115,11 +115,11 @@ def _arrays_for(kind: type) -> Arrays:
     return NUMPY
 
 
-def arrays_of(value: object) -> Arrays:
+def arrays_of(value: Any) -> Arrays:
     return NUMPY if type(value) is np.ndarray else _arrays_for(value.__class__)
 
 
-def along(axis: int, index: int | slice) -> tuple[int | slice, ...]:
+def along(axis: int, index: slice | list[int]) -> tuple[slice | list[int], ...]:
     """An index into one axis."""
     return (slice(None),) * axis + (index,)
 

@@ -15,6 +15,7 @@ Border = Literal["zero", "replicate", "symmetric", "reflect101", "wrap"]
 # The library's limits on a kernel.
 LONGEST_SIDE, LONGEST_LINE = 1023, 8193
 KEPT_KERNELS = 32
+SHORTEST_STAGED_BOX = 34
 
 
 class Kernel:
@@ -27,6 +28,8 @@ class Kernel:
     is_blur: whether the library's box stands in for the ones. Its time does not grow with its size, but it
         rounds the weights for float samples.
     skips_zeros: whether a weight of 0 hides a NaN or an infinity.
+    dilation: the spacing of the taps, which only `stages` uses.
+    runs_down: whether a line runs down the library's images even if they must be transposed for that.
     """
 
     def __init__(
@@ -40,12 +43,15 @@ class Kernel:
         divisor: int = 1,
         is_blur: bool = False,
         skips_zeros: bool = False,
+        dilation: int = 1,
+        runs_down: bool = False,
     ) -> None:
         kept = [i for i, length in enumerate(weights.shape) if length > 1] or [0]
         self.axes, self.anchors = tuple([axes[i] for i in kept]), tuple([anchors[i] for i in kept])
         self.shape: tuple[int, ...] = tuple([weights.shape[i] for i in kept])
         self.weights, self.border = weights.reshape(self.shape), border
         self.gaussians, self.divisor, self.is_blur = gaussians, divisor, is_blur
+        self.dilation, self.runs_down = dilation, runs_down
         self.skips_zeros = skips_zeros and not weights.all()
         self.is_centred = self.anchors == tuple([length // 2 for length in self.shape])
         self._filters: dict[tuple[bool, int], Filter] = {}
@@ -88,6 +94,7 @@ class Kernel:
         if self.is_blur:
             modifiers["radius_y"] = height // 2
             return Filter().blur(width // 2, **modifiers)
+        modifiers["dilation"] = self.dilation
         return Filter().correlate(self.weights.reshape(height, width), **modifiers)
 
     @functools.cached_property
@@ -101,11 +108,35 @@ class Kernel:
             gaussians=self.gaussians,
             is_blur=self.is_blur,
             skips_zeros=self.skips_zeros,
+            runs_down=self.runs_down,
         )
 
     @functools.cached_property
     def as_blur(self) -> "Kernel":
         return Kernel(self.axes, self.weights, self.anchors, self.border, divisor=self.divisor, is_blur=True)
+
+    @functools.cached_property
+    def downwards(self) -> "Kernel":
+        return Kernel(
+            self.axes, self.weights, self.anchors, self.border, gaussians=self.gaussians, runs_down=True
+        )
+
+    @functools.cached_property
+    def stages(self) -> tuple["Kernel", ...]:
+        """A long line of ones of even length, which is no box of the library's, as two short ones.
+
+        The first sums a group of neighbours, and the second sums the groups. They need a padded array.
+        """
+        length = self.shape[0]
+        if len(self.axes) > 1 or length % 2 or not SHORTEST_STAGED_BOX <= length <= LONGEST_LINE:
+            return ()
+        if self.dilation > 1 or (self.weights != 1).any():
+            return ()
+        group = max(size for size in range(2, math.isqrt(length) + 1) if length % size == 0)
+        return (
+            Kernel(self.axes, np.ones(group), (0,), "zero"),
+            Kernel(self.axes, np.ones(length // group), (0,), "zero", dilation=group),
+        )
 
     @functools.cached_property
     def second_half(self) -> "Kernel | None":
@@ -126,10 +157,10 @@ class Kernel:
         scale = 2**20
         if len(self.axes) == 1 or self.gaussians or self.is_blur or not 0 < self.magnitude < 2**30:
             return ()
-        whole = (self.weights * scale).astype(np.int64)
+        whole: Any = (self.weights * scale).astype(np.int64)
         if (whole != self.weights * scale).any():
             return ()
-        pivot = np.unravel_index(np.abs(whole).argmax(), self.shape)
+        pivot = tuple(map(int, np.unravel_index(np.abs(whole).argmax(), self.shape)))
         lines = [whole[(*pivot[:i], slice(None), *pivot[i + 1 :])] for i in range(len(self.axes))]
         reals = [line / np.gcd.reduce(line) for line in lines]
         reals[-1] *= self.weights[pivot] / math.prod(line[i] for line, i in zip(reals, pivot))
@@ -216,6 +247,6 @@ def pieces(kernel: Kernel, axis: int, length: int) -> tuple[tuple[int, Kernel], 
     i = kernel.axes.index(axis)
     anchors, starts = (*kernel.anchors[:i], 0, *kernel.anchors[i + 1 :]), range(0, kernel.shape[i], length)
     return tuple(
-        (start, Kernel(kernel.axes, weights, anchors, kernel.border, is_blur=kernel.is_blur))
+        (start, Kernel(kernel.axes, weights, anchors, kernel.border))
         for start, weights in zip(starts, np.split(kernel.weights, starts[1:], i))
     )

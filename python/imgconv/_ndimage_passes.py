@@ -25,8 +25,8 @@ def choose_cut(kernel: Kernel, shape: tuple[int, ...]) -> tuple[int, int] | None
         return kernel.axes[0], 1
     limit = LONGEST_SIDE if len(kernel.axes) > 1 else LONGEST_LINE
     for axis, length in zip(kernel.axes, kernel.shape):
-        if length > limit or (kernel.is_blur and length % 2 == 0):
-            return axis, min(limit, length - 1)
+        if length > limit:
+            return axis, limit
     return None
 
 
@@ -35,7 +35,7 @@ def is_one_call(kernel: Kernel, shape: tuple[int, ...], given: str, cval: float)
     if (cval and kernel.border == "zero") or choose_cut(kernel, shape):
         return False
     if "float" in given:
-        return not (kernel.skips_zeros or kernel.second_half or kernel.factors)
+        return not (kernel.skips_zeros or kernel.second_half or kernel.factors or kernel.stages)
     return kernel.is_whole or not kernel.second_half
 
 
@@ -52,11 +52,14 @@ def call(arrays: Arrays, array: Any, kernel: Kernel, dtype: str, divisor: int = 
     else:
         batch, free = (1, outer, shape[first], inner), 1
     out = arrays.empty(array, shape, dtype) if out is None else out
-    job, source, target = kernel.filter(is_down, divisor), array.reshape(batch), out.reshape(batch)
-    if batch[free] <= LONGEST_AXIS:
+    source, target = array.reshape(batch), out.reshape(batch)
+    if kernel.runs_down and not is_down:
+        source, target, is_down, free = source.swapaxes(1, 2), target.swapaxes(1, 2), True, 2
+    job = kernel.filter(is_down, divisor)
+    if source.shape[free] <= LONGEST_AXIS:
         job(source, out=target, layout="nhwc", dtype=out.dtype)
         return out
-    for start in range(0, batch[free], LONGEST_AXIS):
+    for start in range(0, source.shape[free], LONGEST_AXIS):
         part = along(free, slice(start, start + LONGEST_AXIS))
         job(source[part], out=target[part], layout="nhwc", dtype=out.dtype)
     return out
@@ -85,10 +88,20 @@ def sums_without_skipping(arrays: Arrays, array: Any, kernel: Kernel, dtype: str
     if (half := kernel.second_half) and dtype == "float64":
         if not kernel.is_centred:
             return sums_of_padded(arrays, array, kernel, 0)
-        flip, source = arrays.module.flip, arrays.convert(array, "float64")
+        flip, is_float = arrays.module.flip, "float" in type_name(array.dtype)
+        source = (
+            array if is_float else arrays.convert(array, dtype)
+        )  # PyTorch cannot flip every integer type.
+        mirrored = arrays.convert(flip(source, half.axes), dtype)
         total = sums(arrays, source, half, dtype)
-        total -= flip(sums(arrays, flip(source, half.axes), half, dtype), half.axes)
+        total -= flip(sums(arrays, mirrored, half, dtype), half.axes)
         return total
+    if kernel.stages:
+        axis, count = kernel.axes[0], array.shape[kernel.axes[0]]
+        array = pad(arrays, array, axis, kernel, dtype, 0)
+        for stage in kernel.stages:
+            array = call(arrays, array, stage, dtype)
+        return array[along(axis, slice(count))]
     if cut := choose_cut(kernel, array.shape):
         return sums_of_pieces(arrays, array, kernel, dtype, *cut)
     return call(arrays, array, kernel, dtype)
@@ -96,7 +109,7 @@ def sums_without_skipping(arrays: Arrays, array: Any, kernel: Kernel, dtype: str
 
 def sums_of_pieces(arrays: Arrays, array: Any, kernel: Kernel, dtype: str, axis: int, length: int) -> Any:
     """Serves dense kernels of three axes or more, whose pieces are planes, and kernels that are too long."""
-    padded = pad(arrays, array, axis, kernel, type_name(array.dtype), 0)
+    padded = pad(arrays, array, axis, kernel, dtype, 0)
     count, total = array.shape[axis], None
     for start, piece in pieces(kernel, axis, length):
         window = padded[along(axis, slice(start, start + count + piece.reach(axis)[1]))]
@@ -139,12 +152,13 @@ def pad(arrays: Arrays, array: Any, axis: int, kernel: Kernel, dtype: str, cval:
     (before, after), count = kernel.reach(axis), array.shape[axis]
     padded = arrays.empty(array, resized(array.shape, axis, before + count + after), dtype)
     padded[along(axis, slice(before, before + count))] = array
-    if kernel.border == "zero":
-        padded[along(axis, slice(before))] = padded[along(axis, slice(before + count, None))] = cval
-        return padded
-    # PyTorch cannot index every type by an array, but it can copy a slice of any.
-    for place in (*range(-before, 0), *range(count, count + after)):
-        padded[along(axis, before + place)] = array[along(axis, place_inside(place, count, kernel.border))]
+    for places in filter(None, (range(-before, 0), range(count, count + after))):
+        margin = along(axis, slice(before + places.start, before + places.stop))
+        if kernel.border == "zero":
+            padded[margin] = cval
+        else:
+            sources = [before + place_inside(place, count, kernel.border) for place in places]
+            padded[margin] = padded[along(axis, sources)]
     return padded
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,14 @@ from ._ndimage_kernels import KEPT_KERNELS, LONGEST_SIDE, Kernel, Term, joined
 from ._ndimage_passes import LONGEST_AXIS, MOST_COLOURS, is_one_call, is_plane
 
 SHORT_INTEGERS = "bool", "int8", "uint8", "int16", "uint16"
-# The library takes these only in host memory, and uint64 only in part. They are read as float64, as in SciPy.
+# The library has these only in host memory, and uint64 only in part. They go through float64, as in SciPy.
 WIDE_INTEGERS = "uint32", "int64", "uint64"
 SHORT_FLOATS = "float32", "float16", "bfloat16"
 
-SLAB_SAMPLES = 2**20
+# malloc reuses temporary arrays of this size, where larger ones get fresh pages. More cores need more rows.
+SLAB_SAMPLES = 2**18 * min(len(os.sched_getaffinity(0)), 4)
 # A mean with more taps than this along an axis gives up the exact sums of whole float64 samples for speed.
 LONGEST_EXACT_MEAN = 31
-# The library's box has odd sides. An even one takes a second piece, which pays from this length on.
-SHORTEST_EVEN_BLUR = 64
 LARGEST_QUANTISED_GAIN = 2**16
 
 
@@ -70,7 +70,9 @@ def plan_for(
 
     divides_each = wanted == "float64" and not is_whole
     divisor = 1 if divides_each else math.prod(kernel.divisor for kernel in kernels)
-    terms = tuple(tuple(as_mean(kernel, is_whole, wanted) for kernel in term) for term in terms)
+    terms = tuple(
+        tuple(choose_form(kernel, is_whole, wanted, is_on_host) for kernel in term) for term in terms
+    )
     if not has_cval:
         terms = tuple(join_last_two(term, shape, reads, carries, is_whole, wanted) for term in terms)
 
@@ -87,7 +89,7 @@ def plan_for(
     # SciPy adds up the terms in the result's type. That would round an integer or a 16-bit float too often.
     is_final = not is_magnitude and (len(terms) == 1 or wanted in ("float32", "float64"))
     writes = None
-    if is_final and library_writes(wanted, is_on_host) and all(map(can_finish, terms)):
+    if is_final and wanted not in WIDE_INTEGERS and all(map(can_finish, terms)):
         writes = "uint8" if wanted == "bool" else wanted
 
     has_temporaries = writes != wanted or reads != given or sum(map(len, terms)) > 1
@@ -95,19 +97,14 @@ def plan_for(
     return Plan(terms, divides_each, divisor, reads, carries, writes, axis, thickness)
 
 
-def library_writes(dtype: str, is_on_host: bool) -> bool:
-    return dtype not in WIDE_INTEGERS or (is_on_host and dtype != "uint64")
-
-
-def as_mean(kernel: Kernel, is_whole: bool, wanted: str) -> Kernel:
-    """Gives a mean to the library's box where that is faster and the rounding of its weights is harmless."""
-    if kernel.divisor == 1:
-        return kernel
-    if kernel.divisor % 2 == 0:  # whose result may be half way between two integers
-        is_blur = kernel.divisor >= SHORTEST_EVEN_BLUR and "float" in wanted and not is_whole
-    else:
-        is_blur = is_whole or wanted in SHORT_FLOATS or kernel.divisor > LONGEST_EXACT_MEAN
-    return kernel.as_blur if is_blur else kernel
+def choose_form(kernel: Kernel, is_whole: bool, wanted: str, is_on_host: bool) -> Kernel:
+    # The CPU adds mirrored samples before it multiplies, as SciPy does, but only down an image. A float64
+    # result needs that to keep a symmetry of its input to the last bit, on which ties between peaks depend.
+    if kernel.gaussians and wanted == "float64" and is_on_host:
+        return kernel.downwards
+    # The library's box has odd sides. It serves a mean where the rounding of its weights is harmless.
+    is_harmless = is_whole or wanted in SHORT_FLOATS or kernel.divisor > LONGEST_EXACT_MEAN
+    return kernel.as_blur if kernel.divisor > 1 and kernel.divisor % 2 and is_harmless else kernel
 
 
 def join_last_two(
@@ -131,9 +128,7 @@ def join_last_two(
     elif is_whole:
         joins = "float" not in (reads if len(term) == 2 else carries)
     else:
-        is_long = min(lengths) > LONGEST_EXACT_MEAN
-        joins = down.is_blur and across.is_blur and math.prod(lengths) % 2 == 1
-        joins = joins and (is_long or wanted in SHORT_FLOATS)
+        joins = down.is_blur and across.is_blur
     return (*term[:-2], joined(down, across)) if joins else term
 
 

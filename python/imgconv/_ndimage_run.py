@@ -8,7 +8,7 @@ import numpy as np
 from ._ndimage_arrays import Arrays, along, resized, type_name
 from ._ndimage_kernels import COPY, Term
 from ._ndimage_passes import call, sums
-from ._ndimage_plans import Plan, library_writes, plan_for
+from ._ndimage_plans import WIDE_INTEGERS, Plan, plan_for
 
 
 def fill(
@@ -50,7 +50,7 @@ def fill(
 
 
 def run_term(arrays: Arrays, array: Any, plan: Plan, term: Term, start: int, target: Any, cval: float) -> Any:
-    """Returns the term's sums for the slab that begins at `start`: in a new array, or in `target` if that suits."""
+    """Returns the term's sums for the slab from `start` on: in `target` if it suits, or in a new array."""
     axis, count = plan.axis, min(plan.thickness, array.shape[plan.axis] - start)
     if target is not None and (plan.writes != type_name(target.dtype) or not arrays.is_contiguous(target)):
         target = None
@@ -108,8 +108,7 @@ def divide(arrays: Arrays, values: Any, divisor: int) -> None:
 def store(arrays: Arrays, values: Any, divisor: int, out: Any) -> None:
     """Divides the values, which it may overwrite, and rounds and clamps them for an integer `out`."""
     given, wanted = type_name(values.dtype), type_name(out.dtype)
-    is_writable = library_writes(wanted, arrays.is_on_host(out))
-    if not is_writable and given != "float64":
+    if wanted in WIDE_INTEGERS and given != "float64":
         values, given = arrays.convert(values, "float64"), "float64"
     if "float" in given:
         divide(arrays, values, divisor)
@@ -117,7 +116,7 @@ def store(arrays: Arrays, values: Any, divisor: int, out: Any) -> None:
     writes = "uint8" if wanted == "bool" else wanted
     if divisor == 1 and (given == writes or "float" in wanted):
         out[...] = values
-    elif not is_writable:
+    elif wanted in WIDE_INTEGERS:
         out[...] = rounded(arrays, values, wanted)
     elif writes == wanted and arrays.is_contiguous(out):
         call(arrays, values, COPY, writes, divisor, out)
@@ -126,8 +125,11 @@ def store(arrays: Arrays, values: Any, divisor: int, out: Any) -> None:
 
 
 def rounded(arrays: Arrays, values: Any, dtype: str) -> Any:
-    """Rounds and clamps float64 as the library does, to one of the types that it cannot write."""
+    """Rounds and clamps float64 as the library does, for one of the wide integer types."""
     module, limits = arrays.module, np.iinfo(dtype)
+    # Most values fit int32, which the library writes far faster. A GPU would have to finish before the test.
+    if arrays.is_on_host(values) and max(limits.min, -(2**30)) <= values.min() and values.max() <= 2**30:
+        return call(arrays, values, COPY, "int32")
     # The largest 64-bit integer is no float64. Values beyond it are cut lower at first, and then set.
     highest = float(limits.max) if limits.bits == 32 else math.nextafter(limits.max, 0)
     clamped = module.nan_to_num(values).clip(float(limits.min), highest)

@@ -12,7 +12,7 @@ from common import library
 from ndimage_checks import REALS, samples
 from scipy import ndimage as scipys
 
-from imgconv import _ndimage_passes, _ndimage_plans, ndimage
+from imgconv import _ndimage_arrays, _ndimage_passes, _ndimage_plans, ndimage
 
 
 class OnTheHost:
@@ -22,6 +22,13 @@ class OnTheHost:
                 self.enterContext(mock.patch.object(module, name, value))
         _ndimage_plans.plan_for.cache_clear()
         self.addCleanup(_ndimage_plans.plan_for.cache_clear)
+
+    def test_a_gaussian_keeps_a_symmetry_to_the_last_bit(self):
+        for dtype in "float32", "float64":
+            image = samples(self.random, (41, 60), dtype)
+            image = image + image[::-1]
+            got = self.ours("gaussian_filter", image + image[:, ::-1], 1.5)
+            np.testing.assert_array_equal(got, got[::-1, ::-1])
 
     def test_thin_slabs(self):
         self.change_limit("SLAB_SAMPLES", 8)
@@ -127,6 +134,10 @@ class Tensors(OnTheHost, ndimage_checks.Checks):
 
     def fetch(self, tensor):
         return tensor.numpy()
+
+    def test_the_choices_that_are_made_for_a_gpu(self):
+        self.enterContext(mock.patch.object(_ndimage_arrays.Tensors, "is_on_host", return_value=False))
+        self.check_random_calls(self.random_calls, REALS)
 
     def test_16_bit_floats_are_rounded_once(self):
         for dtype in self.torch.float16, self.torch.bfloat16:

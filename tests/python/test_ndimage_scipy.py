@@ -66,6 +66,8 @@ class SciPysTests(unittest.TestCase):
     def test_all_pass_but_those_that_pin_truncation_or_wrapping(self):
         pytest, theirs, outcomes = library("pytest"), library("scipy.ndimage"), Outcomes()
         library("hypothesis")
+        if not library("scipy").__version__.startswith("1.17."):
+            self.skipTest("the list of differences is for SciPy 1.17")
         with contextlib.ExitStack() as stack:
             stack.enter_context(contextlib.chdir(stack.enter_context(tempfile.TemporaryDirectory())))
             for name in ndimage.__all__:
@@ -76,8 +78,10 @@ class SciPysTests(unittest.TestCase):
                 stack.enter_context(mock.patch.dict(table, {function: table[getattr(theirs, name)]}))
                 stack.enter_context(mock.patch.object(theirs, name, function))
             log = stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+            # These two test other filters, and take long.
+            choice = "not TestVectorizedFilter and not test_gh_22586"
             options = "-q --tb=short -p no:cacheprovider --pyargs scipy.ndimage.tests.test_filters".split()
-            status = pytest.main([*options, "-k", "not Vectorized and not gh_22586"], plugins=[outcomes])
+            status = pytest.main([*options, "-k", choice], plugins=[outcomes])
         self.assertIn(status, (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED), log.getvalue())
         for name, report in outcomes.failed.items():
             with self.subTest(name):
