@@ -12,13 +12,14 @@ from dask.distributed import Client
 import imgconv
 
 
-def filter_tiles(job: imgconv.Filter, image: Any, **options: Any) -> Any:
-    """The image is (height, width), or (height, width, channels) with all channels in each chunk."""
-    tile: Any = functools.partial(job, threads=1, **options)
+def filter_tiles(job: imgconv.Filter, image: Any, layout: Any = None, **options: Any) -> Any:
+    """Each chunk holds all channels. The default layout is "hw" or "hwc", and that of a volume is "dhw"."""
+    layout = layout or "hwc"[: image.ndim]
+    tile: Any = functools.partial(job, layout=layout, threads=1, **options)
     # Dask does not pass its dtype on, and believes whatever it is told. A sample shows the true type.
-    sample = tile(np.zeros((1, 1, *image.shape[2:]), image.dtype))
+    sample = tile(np.zeros([n if axis == "c" else 1 for axis, n in zip(layout, image.shape)], image.dtype))
     # With no boundary from Dask, the tiles on the edge get the filter's own border.
-    return image.map_overlap(tile, depth=job.halo, boundary="none", dtype=sample.dtype)
+    return image.map_overlap(tile, depth=job.depth(layout), boundary="none", dtype=sample.dtype)
 
 
 if __name__ == "__main__":

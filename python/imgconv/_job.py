@@ -81,7 +81,9 @@ def check_layout(layout: str, is_deep: bool) -> None:
         raise ValueError(f"a filter reaches in depth, but layout {layout!r} has no d for that axis")
 
 
-def choose_layout(layout: str | None, shape: tuple[int, ...], bank_channels: int | None, is_deep: bool) -> str:
+def choose_layout(
+    layout: str | None, shape: tuple[int, ...], bank_channels: int | None, is_deep: bool
+) -> str:
     if max(shape, default=0) > LONGEST_AXIS:
         raise ValueError(f"shape {shape} has an axis that is over the limit of {LONGEST_AXIS}")
     if layout is not None:
@@ -89,10 +91,10 @@ def choose_layout(layout: str | None, shape: tuple[int, ...], bank_channels: int
         if len(layout) != len(shape):
             raise ValueError(f"layout {layout!r} does not fit an array of shape {shape}")
         return layout
-    if is_deep and len(shape) != 3:
+    if is_deep and (len(shape) != 3 or shape[2] <= MOST_COLOURS):
         raise ValueError(
-            f"a filter reaches in depth, but an array of shape {shape} is not (depth, height, width); "
-            "give a layout with a d, such as 'dhwc' or 'ndhw'"
+            f"a filter reaches in depth, but an array of shape {shape} is not clearly a volume; "
+            "give a layout with a d, such as 'dhw', 'dhwc' or 'ndhw'"
         )
     if is_deep:
         return "dhw"
@@ -225,7 +227,9 @@ class Job:
         self.handle = new_job(chain.settings + call.settings, self.notes, *call.limits)
         dropped = _core.prepare(self.handle)[1]
         if 0 < call.count <= dropped:
-            raise ValueError(f"border='valid' leaves nothing: the filters are deeper than the {call.count} planes")
+            raise ValueError(
+                f"border='valid' leaves nothing: the filters are deeper than the {call.count} planes"
+            )
         self.notes[:] = call.notes  # those on the filters were given when they were added
         inner = max(call.count - dropped, 0), *_core.result_shape(self.handle, call.image)
         sides = dict(zip(call.axes, call.shape)) | dict(zip(call.inner, inner))

@@ -275,8 +275,9 @@ bool run_band_on_gpu(const Program *program, Workspace *workspace, const Band *b
                      Error *error) {
     static const Batch in_host_memory;
     const Batch *batch = band->batch ? band->batch : &in_host_memory;
-    Transfer transfer = {program, workspace, batch,           band->in,        band->out,
-                         1,       error,     band->in_planes, band->out_planes};
+    Transfer transfer = {program,  workspace,       batch,
+                         band->in, band->out,       1,
+                         error,    band->in_planes, .out_planes = band->out_planes};
     workspace_enter_device(workspace, program->device);
     GpuCaller caller;
     if (!gpu_enter(program->device, &caller, error)) {

@@ -88,7 +88,7 @@ typedef struct {
     /* If set, `prepare` may make large tables, and this returns about how many bytes they take. */
     size_t (*table_bytes)(const CpuTask *task);
     bool makes_blocks; /* it always sums BLOCK_ROWS rows at once, so the last block may be partly wasted */
-    bool delegates;    /* it rearranges the work for an inner algorithm, and cannot apply an ending */
+    bool delegates; /* it hands the work to an inner algorithm or to one kernel, and cannot apply an ending */
 } CpuAlgorithm;
 
 /* A delegating algorithm estimates, prepares and runs the cheapest inner one with these. The inner one is

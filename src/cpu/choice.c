@@ -13,16 +13,23 @@ struct CpuConvolution {
 };
 
 extern const CpuAlgorithm cpu_direct, cpu_separable, cpu_ring, cpu_small, cpu_running_box, cpu_wide, cpu_bank,
-    cpu_fourier, cpu_two_passes, cpu_stretches;
+    cpu_fourier, cpu_two_passes, cpu_stretches, cpu_column;
 
 /* Of two with the same estimate, the earlier is taken. */
 static const struct {
     const char *name;
     const CpuAlgorithm *algorithm;
-} table[] = {{"direct", &cpu_direct},      {"separable", &cpu_separable},     {"ring", &cpu_ring},
-             {"small", &cpu_small},        {"running_box", &cpu_running_box}, {"wide", &cpu_wide},
-             {"bank", &cpu_bank},          {"fourier", &cpu_fourier},         {"two_passes", &cpu_two_passes},
-             {"stretches", &cpu_stretches}};
+} table[] = {{"direct", &cpu_direct},
+             {"separable", &cpu_separable},
+             {"ring", &cpu_ring},
+             {"small", &cpu_small},
+             {"running_box", &cpu_running_box},
+             {"wide", &cpu_wide},
+             {"bank", &cpu_bank},
+             {"fourier", &cpu_fourier},
+             {"two_passes", &cpu_two_passes},
+             {"stretches", &cpu_stretches},
+             {"column", &cpu_column}};
 
 enum { ALGORITHMS = COUNT_OF(table) };
 

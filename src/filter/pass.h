@@ -62,6 +62,7 @@ typedef struct {
      * Equal samples must then sum to exactly 0. So a back end subtracts mirrored samples, or sums the two
      * sides apart and in mirrored order, so that they round alike. */
     bool is_antisymmetric;
+    bool stays_in_range; /* it ends an average of samples of the output's type, so no result needs clamping */
 } Pass;
 
 SHARED_INLINE size_t pass_weight_count(const Pass *pass) {

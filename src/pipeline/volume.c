@@ -141,6 +141,8 @@ static bool filter_slab(const VolumeRun *run, const Program *program, Workspace 
     for (int z = out.planes.first; done && !is_direct && z < out.planes.first + out.planes.count; z++) {
         Sink sink = sink_of_plane(run, z);
         Rows rows = slab_plane(&out, z);
+        const Strides *strides = &run->batch.out.strides;
+        sink.strides = sink_is_direct(&sink) ? strides : sink.strides; /* rows whose planes run backwards */
         done = sink_encode(&sink, workspace, &rows, error);
     }
     return done;

@@ -36,6 +36,15 @@ class Dask(ArrayTest):
                 with self.subTest(job=job, shape=image.shape):
                     self.assert_same(filter_tiles(job, self.tiles_of(image)).compute(), job(image))
 
+    def test_blocks_of_a_volume_give_the_bytes_of_one_call(self):
+        filter_tiles, job = runpy.run_path(EXAMPLE)["filter_tiles"], START.gaussian(1.5, sigma_z=2).blur(1)
+        for layout, volume, chunks in (
+            ("dhw", noise(40, 70, 90, dtype=np.uint16), (16, 32, 45)),
+            ("cdhw", noise(2, 30, 40, 50), (-1, 11, 20, 25)),
+        ):
+            blocks = library("dask.array").from_array(volume, chunks=chunks)
+            self.assert_same(filter_tiles(job, blocks, layout).compute(), job(volume, layout=layout))
+
     def test_dask_is_told_the_type_that_it_gets(self):
         filter_tiles, image = runpy.run_path(EXAMPLE)["filter_tiles"], noise(250, 300, dtype=np.uint16)
         for job, options, dtype in (

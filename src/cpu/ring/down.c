@@ -84,6 +84,9 @@ static bool only_truncates(const Pass *pass, const Pass *across) {
         pass->sum_bound + finish->offset >= DOUBLE_SUM_LIMIT) {
         return false;
     }
+    if (pass->stays_in_range) {
+        return true;
+    }
     const SampleType in = across->in.type, out = pass->out.type;
     const bool keeps_sign = !has_negative_weight(across) && !has_negative_weight(pass),
                is_unsigned = keeps_sign && sample_is_unsigned(in);
@@ -153,6 +156,11 @@ bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *a
     return (setup->set->sum_short_down && down->stack == 2 &&
             lay_out_column(pass, &finisher, &down->column)) ||
            pack_taps(&down->taps, pass, &arithmetic, setup);
+}
+
+bool down_can_read_ints(const Pass *pass) {
+    return pass->stays_in_range && sample_size(pass->out.type) == 2 && is_short(row_pairs(pass)) &&
+           is_mirrored(pass, 1) && only_truncates(pass, pass);
 }
 
 bool down_switch_to_ints(DownPass *down) {

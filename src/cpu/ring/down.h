@@ -31,6 +31,9 @@ double down_nanoseconds(const Pass *pass, DownKind kind, const InstructionSet *s
 /* `across` is the pass that reads the image. */
 bool down_prepare(DownPass *down, const Pass *pass, DownKind kind, const Pass *across, Setup *setup);
 
+/* Whether down_switch_to_ints will succeed for a pass that is its own `across`. */
+bool down_can_read_ints(const Pass *pass);
+
 /* Makes a pass in doubles read rows of I32, which halves the ring, if it has a kernel for that. Returns
  * whether it does. */
 bool down_switch_to_ints(DownPass *down);

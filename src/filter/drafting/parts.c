@@ -181,6 +181,17 @@ static bool add_deep_pass(Weigher *weigh, const LinearRequest *request, const Li
     return ((of_plane->exact || *bits > 0) && measure_bounds(deep)) || refuse_large_sums(request, error);
 }
 
+/* Whether a finished part only averages 16-bit samples into their own type. */
+static bool stays_in_range(const LinearRequest *request, const struct Part *part) {
+    const Pass *deep = &part->deep, *first = first_pass(&part->plane);
+    const Finish *finish = &deep->finish;
+    const int64_t bound = request->shape.sample_bound;
+    return deep->whole && sample_size(first->in.type) == 2 && first->in.type == deep->out.type &&
+           !has_negative_weight(first) && !has_negative_weight(last_pass(&part->plane)) &&
+           !has_negative_weight(deep) && !finish->absolute && finish->offset == finish->divisor / 2 &&
+           CEIL_DIV(deep->sum_bound, finish->divisor) <= bound && bound <= MAX(finish->high, -finish->low);
+}
+
 /* Several parts are each rounded to the scale of the coarsest before they are added. */
 static bool add_depth(Weigher *weigh, const LinearRequest *request, Linear *linear, Error *error) {
     Parts *parts = add_parts(&linear->convolution, MAX(request->parts, 1), error);
@@ -202,7 +213,10 @@ static bool add_depth(Weigher *weigh, const LinearRequest *request, Linear *line
         of_sums.lines = of_sums.lines ? of_sums.lines + request_line_length(request) : NULL;
     }
     if (parts->count == 1) {
-        return finish(request, parts->last = &parts->list->deep, bits[0], linear, error);
+        parts->last = &parts->list->deep;
+        const bool finished = finish(request, parts->last, bits[0], linear, error);
+        parts->last->stays_in_range = finished && stays_in_range(request, parts->list);
+        return finished;
     }
     int64_t bound = 0;
     for (int i = 0; i < parts->count; i++) {
