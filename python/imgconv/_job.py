@@ -194,8 +194,8 @@ class Call:
         note = f"out is {self.dtype}, so negative results become 0; a signed type keeps them"
         self.notes = [note] if loses_sign and dtype is None else []
 
-        # A plan takes a batch of images, or the planes of one volume. It is run for each place along the outer
-        # axes. The channels of a volume are such an axis, unless they are last or they mix.
+        # A plan takes a batch of images, or the planes of one volume. It is run for each place along the
+        # outer axes. The channels of a volume are such an axis, unless they are last or they mix.
         mixes = alpha_mode is not None or bank_channels is not None
         has_outer_channels = "d" in self.axes and "c" in self.axes[:-1] and not mixes
         self.outer = ("n" if "d" in self.axes else "") + ("c" if has_outer_channels else "")

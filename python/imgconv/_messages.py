@@ -6,11 +6,12 @@ import warnings
 
 FILTERS = "blur", "gaussian", "unsharp", "sobel", "log", "dog", "highpass", "kernel"
 _KEYWORDS = (
-    "border sigma-y radius-y sigma-z radius-z layout derivative normalize divisor abs bias flip dilation anchor "
-    "nodata fill linear unrounded alpha type threads device"
+    "border sigma-y radius-y sigma-z radius-z layout derivative normalize divisor abs bias flip dilation "
+    "anchor nodata fill linear unrounded alpha type threads device"
 ).split()
 _NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|inf|nan)"
-_WORD = r"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|n?(?:c?d?hw|dchw|d?hwc)|[uif]\d+"
+_LAYOUT = r"n?(?:c?d?hw|dchw|d?hwc)"
+_WORD = rf"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|{_LAYOUT}|[uif]\d+"
 _OPTION = re.compile(rf"--({'|'.join((*FILTERS, *_KEYWORDS))})\b(?: ({_NUMBER}(?:,{_NUMBER})*|{_WORD})\b)?")
 _TYPE = re.compile(r"\b([uif])(8|16|32|64)\b")
 _FAMILIES = {"u": "uint", "i": "int", "f": "float"}

@@ -1,4 +1,4 @@
-"""Volumes in the files of microscopes and telescopes: tifffile and astropy write each input and read each result."""
+"""Volumes in science files: tifffile and astropy write each input, and read each result."""
 
 import itertools
 

@@ -73,7 +73,7 @@ def combined(function, *volumes):
 
 
 def valid_mean(volume, lines, border):
-    """Of the samples that are not None, for weights that sum to 1. The border may be "ignore", but not zero."""
+    """Of the samples that are not None, for weights that sum to 1. The border is not "zero"."""
     border = "zero" if border == "ignore" else border
     totals = separable_sums(volume.holding(v or 0 for v in volume.values), lines, border)
     weights = separable_sums(volume.holding(v is not None for v in volume.values), lines, border)
