@@ -14,6 +14,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(tiled, "gpu-tiled", TIER_ALONE, true)                                                                \
     ROW(shared_tile, "gpu-shared", TIER_SHARED, true)                                                        \
     ROW(shared_line, "gpu-shared", TIER_SHARED, true)                                                        \
+    ROW(shared_column, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_dot, "gpu-shared", TIER_SHARED, true)                                                         \
     ROW(shared_bank, "gpu-shared", TIER_SHARED, true)                                                        \
     ROW(shared_box, "gpu-shared", TIER_SHARED, true)                                                         \

@@ -70,6 +70,9 @@ __device__ __forceinline__ void make_half(const WithEnding<Layout, End> &argumen
         store_results<1, 2, SIDE>(geometry, own.first, in_samples);
     } else if (End::LOAD == LOAD_PLAIN && geometry.finisher.type == IMGCONV_I16) {
         store_results<2, 2, SIDE>(geometry, own.first, in_samples);
+    } else if (std::is_same_v<End, PlainWords> && geometry.finisher.type == IMGCONV_I32) {
+        in_samples.may_park = false;
+        store_results<4, 2, SIDE>(geometry, own.first, in_samples);
     } else {
         store_words<RUN, RUN * SIDE>(geometry, own.words, place);
     }
@@ -198,6 +201,14 @@ DeepTerm make_term(const Task &task, int term, bool is_mask, bool has_signed_wei
             TermPass(task, term, true).sign};
 }
 
+/* Whether the results are 32-bit sums that need no clamping, as those of a volume's planes are. */
+bool gives_ints(const Task &task) {
+    const Pass &down = task.convolution->down;
+    const Finish &finish = down.finish;
+    return output_of(task).type == IMGCONV_I32 && down.out.type == IMGCONV_I32 && finish.low == INT32_MIN &&
+           finish.high == INT32_MAX && !finish.absolute;
+}
+
 template <typename End>
 struct DeepLoop {
     static constexpr bool RGBA = End::LOAD == LOAD_PREMULTIPLY;
@@ -247,7 +258,8 @@ struct DeepLoop {
         constexpr bool IS_SIGNED = End::WEIGHTS == SIGNED_A;
         if (!suits_passes(*task.convolution, IS_SIGNED) ||
             !suits_passes(task.convolution[term_count(task) - 1], IS_SIGNED) ||
-            !can_store_words(stored_type(task, task.convolution->across), output_of(task))) {
+            !(can_store_words(stored_type(task, task.convolution->across), output_of(task)) ||
+              (std::is_same_v<End, PlainWords> && gives_ints(task)))) {
             return INFINITY;
         }
         const Layout layout = lay_out(task);
@@ -286,7 +298,8 @@ struct DeepLoop {
         const auto fill = [&](uint8_t *table, int term) { fill_term(table, launch, term, arguments); };
         /* Unaligned input is copied first. With steps this short, shifting it would take as long. */
         if (!launch_use_planes(launch, "fused", LIMBS, operands, fill, shape, error) ||
-            (End::LOAD != LOAD_CLEAR_HOLES && !launch_take_any_rows(launch, 0, SIDE, error))) {
+            (End::LOAD != LOAD_CLEAR_HOLES && !gives_ints(launch) &&
+             !launch_take_any_rows(launch, 0, SIDE, error))) {
             return false;
         }
         for (int k = 0; k < arguments.rings; k++) {

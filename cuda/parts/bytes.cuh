@@ -251,8 +251,9 @@ __device__ __forceinline__ void store_results(const Geometry &geometry, const in
 #pragma unroll
         for (int w = 0; w < ROWS * COLUMNS; w++) {
             const int *own = results + w * 4 / OUT_BYTES;
-            words[w / COLUMNS][w % COLUMNS] = OUT_BYTES == 1 ? pack_word(own[0], own[1], own[2], own[3])
-                                                             : pack_pair<is_signed.value>(own[0], own[1]);
+            words[w / COLUMNS][w % COLUMNS] = OUT_BYTES == 1   ? pack_word(own[0], own[1], own[2], own[3])
+                                              : OUT_BYTES == 2 ? pack_pair<is_signed.value>(own[0], own[1])
+                                                               : (unsigned)own[0];
         }
     };
     OUT_BYTES == 2 && geometry.finisher.type == IMGCONV_I16 ? pack(Constant<1>()) : pack(Constant<0>());

@@ -52,7 +52,12 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
     const bool reads_batch = batch && stage == plan->stages,
                writes_batch = batch && stage == plan->stages + plan->count - 1 &&
                               batch->out.format.type == plan->out.type;
-    const GpuOptions wanted = {options->backend->chooses ? NULL : options->backend->name,
+    /* A pass in depth reads wide sums, which only the general kernels take. */
+    const bool is_in_depth = plan->in_planes && !stage->depth.in;
+    const bool takes_shared = is_in_depth && options->backend != backend_named("gpu-global");
+    const GpuOptions wanted = {options->backend->chooses ? NULL
+                               : takes_shared            ? "gpu-shared"
+                                                         : options->backend->name,
                                options->algorithm,
                                options->block,
                                plan->in_planes ? stage->depth.in : options->queued_images,
@@ -70,7 +75,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         return false;
     }
     /* A chain that mixes back ends is named after the most specialised, which comes last in the table. */
-    if (!info->device || backend_named(choice.backend) > info->backend) {
+    if (!info->device || (!is_in_depth && backend_named(choice.backend) > info->backend)) {
         info->backend = backend_named(choice.backend);
         info->reason = choice.reason;
     }

@@ -19,9 +19,13 @@ typedef struct {
     void *prepared;
 } Step;
 
-/* A pass in depth is prepared for strips of several rows, and for the single rows that those leave. */
+/* A pass in depth is prepared for strips of several rows, and for the single rows that those leave. On a GPU,
+ * the pass that adds parts also takes several whole planes as one strip. */
+enum { STRIP_SIZES = 3, MOST_STRIP_PLANES = 16 };
+
 typedef struct {
-    Step row, strip;
+    int rows[STRIP_SIZES]; /* of each size, the least first; 0 for one that is not prepared */
+    Step steps[STRIP_SIZES];
 } Column;
 
 typedef struct {
@@ -30,7 +34,6 @@ typedef struct {
 } PartSteps;
 
 typedef struct {
-    int strip_rows;
     struct {
         int count;
         PartSteps *parts;
@@ -74,14 +77,18 @@ static bool prepare_step(Program *program, Step *step, const Convolution *convol
 /* The image of a pass in depth has `heights` rows before and after it. The stage's last pass takes its
  * conversion. */
 static bool prepare_column(Program *program, const Stage *whole, const Pass *pass, const int heights[2],
-                           int strip_rows, Column *column, Error *error) {
+                           const int strip_rows[STRIP_SIZES], Column *column, Error *error) {
     const int efficient_band_rows = program->info.efficient_band_rows;
     bool prepared = true;
-    for (int is_strip = 0; prepared && is_strip <= (strip_rows > 1); is_strip++) {
-        Step *step = is_strip ? &column->strip : &column->row;
+    for (int size = 0; prepared && size < STRIP_SIZES; size++) {
+        if (size > 0 && strip_rows[size] <= strip_rows[size - 1]) {
+            continue;
+        }
+        column->rows[size] = strip_rows[size];
+        Step *step = &column->steps[size];
         Convolution convolution = {.has_dense = true, .dense = *pass};
         ImageFormat *in = &convolution.dense.in, *out = &convolution.dense.out;
-        in->width = out->width = is_strip ? strip_rows * padded_width(program, in) : in->width;
+        in->width = out->width = size ? strip_rows[size] * padded_width(program, in) : in->width;
         in->height = heights[0];
         out->height = heights[1];
         Stage *stage = &step->stage;
@@ -93,7 +100,7 @@ static bool prepare_column(Program *program, const Stage *whole, const Pass *pas
             stage->ending.conversion.from = *out;
             stage->ending.conversion.to = stage->out;
         }
-        prepared = prepare_step(program, step, &convolution, !is_strip, error);
+        prepared = prepare_step(program, step, &convolution, size == 0, error);
     }
     program->info.efficient_band_rows = efficient_band_rows; /* these rows are planes, and make no band */
     return prepared;
@@ -107,16 +114,18 @@ bool volume_prepare(Program *program, const Stage *stage, void **prepared, Error
     const size_t samples = (size_t)padded_width(program, &stage->out) * (size_t)stage->out.channels;
     const int most_rows =
         (int)MAX((program->engine->on_gpu ? GPU_STRIP_SAMPLES : CPU_STRIP_SAMPLES) / samples, 1);
-    deep->strip_rows = stage->out.height / CEIL_DIV(stage->out.height, most_rows);
+    const int height = stage->out.height, strip_rows = height / CEIL_DIV(height, most_rows);
+    const int planes = program->engine->on_gpu ? MIN(most_rows / height, MOST_STRIP_PLANES) : 0;
     bool done = true;
     for (int k = 0; done && k < stage->convolution_count; k++) {
         const Parts *parts = stage->convolutions[k].parts;
         PartSteps *steps = deep->convolutions[k].parts =
             allocate_zeroed((size_t)parts->count, sizeof *steps, error);
         deep->convolutions[k].count = steps ? parts->count : 0;
-        done = steps && (parts->count == 1 ||
-                         prepare_column(program, stage, &parts->total, (int[]){parts->count, parts->count},
-                                        deep->strip_rows, &deep->convolutions[k].total, error));
+        done = steps &&
+               (parts->count == 1 ||
+                prepare_column(program, stage, &parts->total, (int[]){parts->count, parts->count},
+                               (int[]){1, strip_rows, planes * height}, &deep->convolutions[k].total, error));
         for (int i = 0; done && i < parts->count; i++) {
             const struct Part *part = &parts->list[i];
             steps[i].plane.stage =
@@ -126,17 +135,17 @@ bool volume_prepare(Program *program, const Stage *stage, void **prepared, Error
             done = prepare_step(program, &steps[i].plane, &part->plane, 1, error) &&
                    (!part->deep.height ||
                     prepare_column(program, stage, &part->deep, (int[]){stage->depth.in, stage->depth.out},
-                                   deep->strip_rows, &steps[i].deep, error));
+                                   (int[]){1, strip_rows, 0}, &steps[i].deep, error));
         }
     }
     return done;
 }
 
 static void release_steps(const Program *program, const Column *column, const Step *plane) {
-    void *const all[] = {column->row.prepared, column->strip.prepared, plane ? plane->prepared : NULL};
-    for (size_t i = 0; i < COUNT_OF(all); i++) {
-        if (all[i]) {
-            program->engine->release(program, all[i]);
+    for (int i = 0; i <= STRIP_SIZES; i++) {
+        const Step *step = i < STRIP_SIZES ? &column->steps[i] : plane;
+        if (step && step->prepared) {
+            program->engine->release(program, step->prepared);
         }
     }
 }
@@ -201,19 +210,21 @@ static bool run_planes(StageRun run, const Slab *in, int from, const Slab *out, 
     return done;
 }
 
-/* Both slabs hold the same rows. */
+/* Runs a pass in depth over the rows of `out`, which `in` holds too. */
 static bool run_column(const StageRun *run, const Column *column, const Slab *in, const Slab *out) {
-    const int strip_rows = ((const DeepStage *)run->prepared)->strip_rows;
-    const bool has_strips =
-        strip_rows > 1 && out->rows.stride == volume_row_stride(run->program, &column->row.stage.out);
+    const bool has_strips = out->rows.stride == volume_row_stride(run->program, &column->steps->stage.out);
     if (run->program->engine->on_gpu && MAX(in->planes.stride, out->planes.stride) > INT32_MAX) {
         return FAIL_UNAVAILABLE(run->error, "it handles planes of up to 2 GB");
     }
     stack_planes(run->program, run->workspace, 1);
     bool done = true;
     for (int y = 0, taken; done && y < out->rows.count; y += taken) {
-        taken = has_strips && out->rows.count - y >= strip_rows ? strip_rows : 1;
-        const StageRun step = run_of(run, taken > 1 ? &column->strip : &column->row);
+        int size = has_strips ? STRIP_SIZES - 1 : 0;
+        while (column->rows[size] == 0 || column->rows[size] > out->rows.count - y) {
+            size--;
+        }
+        taken = column->rows[size];
+        const StageRun step = run_of(run, &column->steps[size]);
         const Rows source = {in->rows.data + (size_t)y * in->rows.stride, (size_t)in->planes.stride,
                              in->planes.first, in->planes.count},
                    target = {out->rows.data + (size_t)y * out->rows.stride, (size_t)out->planes.stride,
@@ -233,7 +244,7 @@ static int plane_under(const Depth *depth, int z, int tap) {
 static bool run_part(const StageRun *run, const PartSteps *part, int index, const Slab *in, const Slab *out) {
     const Depth *depth = &run->stage->depth;
     const StageRun plane = run_of(run, &part->plane);
-    if (part->deep.row.stage.convolution_count) {
+    if (part->deep.rows[0]) {
         Slab sums = {out->rows, depth_input_planes(depth, out->planes)};
         return reserve(run, SLOT_PLANES, &plane.stage->out, &sums) &&
                run_planes(plane, in, sums.planes.first, &sums, sums.planes.first, sums.planes.count) &&
@@ -251,22 +262,41 @@ static bool run_part(const StageRun *run, const PartSteps *part, int index, cons
     return done;
 }
 
-/* Adds the parts of plane z. `first` holds the first part, and the others follow it. */
-static bool add_parts(const StageRun *run, const Column *total, bool is_kernel, const Slab *first,
-                      const Slab *out, int z) {
-    const int count = total->row.stage.window.height;
-    int low = 0, high = count;
-    while (is_kernel && plane_under(&run->stage->depth, z, low) < 0) {
+/* The parts of plane z that do not lie beyond a zero border. */
+static Planes parts_within(const Depth *depth, int z) {
+    int low = 0, high = depth->window.height;
+    while (plane_under(depth, z, low) < 0) {
         low++;
     }
-    while (is_kernel && plane_under(&run->stage->depth, z, high - 1) < 0) {
+    while (plane_under(depth, z, high - 1) < 0) {
         high--;
     }
+    return (Planes){.first = low, .count = high - low};
+}
+
+/* Adds the parts of some planes. `first` holds the first part of each, and the others follow it. Planes that
+ * have the same parts and no gap between them are taken together, as one tall plane. */
+static bool add_parts(const StageRun *run, const Column *total, bool is_kernel, const Slab *first,
+                      const Slab *out) {
+    const int count = total->steps->stage.window.height, end = first->planes.first + first->planes.count;
     const ptrdiff_t stride = first->planes.stride * first->planes.count;
-    const int skipped = count - (high - low);
-    Slab parts = {slab_plane(first, z), {stride, skipped, high - low}};
-    parts.rows.data += low * stride;
-    return run_column(run, total, &parts, &(Slab){slab_plane(out, z), {out->planes.stride, skipped, 1}});
+    const bool has_no_gaps = first->planes.stride == (ptrdiff_t)first->rows.stride * first->rows.count &&
+                             out->planes.stride == (ptrdiff_t)out->rows.stride * out->rows.count;
+    bool done = true;
+    for (int z = first->planes.first, taken; done && z < end; z += taken) {
+        const Planes own = is_kernel ? parts_within(&run->stage->depth, z) : (Planes){.count = count};
+        for (taken = 1; has_no_gaps && own.count == count && z + taken < end && taken < MOST_STRIP_PLANES &&
+                        (!is_kernel || parts_within(&run->stage->depth, z + taken).count == count);) {
+            taken++;
+        }
+        const int skipped = count - own.count;
+        Slab parts = {slab_plane(first, z), {stride, skipped, own.count}},
+             sums = {slab_plane(out, z), {out->planes.stride, skipped, 1}};
+        parts.rows.data += own.first * stride;
+        sums.rows.count *= taken;
+        done = run_column(run, total, &parts, &sums);
+    }
+    return done;
 }
 
 /* The parts of a kernel are made for a few planes at a time, so that they take no more room than one part
@@ -279,23 +309,21 @@ static bool run_convolution(const StageRun *run, int k, const Slab *in, const Sl
     if (count == 1) {
         return run_part(run, parts, 0, in, out);
     }
-    const bool is_kernel = !parts->deep.row.stage.convolution_count;
+    const bool is_kernel = !parts->deep.rows[0];
     const int at_once = !is_kernel                     ? out->planes.count
                         : run->program->engine->on_gpu ? CEIL_DIV(out->planes.count, count)
                                                        : 1;
     bool done = true;
     for (int z = out->planes.first; done && z < end; z += at_once) {
         Slab first = {out->rows, {.first = z, .count = count * MIN(at_once, end - z)}};
-        done = reserve(run, SLOT_PARTS, &total->row.stage.in, &first);
+        done = reserve(run, SLOT_PARTS, &total->steps->stage.in, &first);
         first.planes.count /= count;
         for (int i = 0; done && i < count; i++) {
             Slab own = first;
             own.rows.data += (ptrdiff_t)i * first.planes.count * first.planes.stride;
             done = run_part(run, &parts[i], i, in, &own);
         }
-        for (int i = 0; done && i < first.planes.count; i++) {
-            done = add_parts(run, total, is_kernel, &first, out, z + i);
-        }
+        done = done && add_parts(run, total, is_kernel, &first, out);
     }
     return done;
 }

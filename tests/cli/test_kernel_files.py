@@ -115,7 +115,7 @@ FAULTS = [
     ('7,"1,234"\n8,"5,678"\n', "line 1, column 5: this comma may mark decimals or thousands"),
     ("\uff11\n2\n3\n", "line 1, column 1"),
     ("- 1 -\n1 1 1\n", '"-" is not a number'),
-    (b"P5 1 1 255\n\1P5 1 1 255\n\2", "several pages, frames"),
+    (b"P5 1 1 255\n\1P5 1 1 255\n\2", "this file has several"),
     ("Only words\n", "no numbers"),
     (UNMARKED, "UTF-16 text needs a byte order mark"),
     (PLAIN.encode("utf-16-be"), "UTF-16 text needs a byte order mark"),
@@ -123,7 +123,7 @@ FAULTS = [
     ("1 2".encode("utf-16")[:-1], "UTF-16LE text has a damaged or incomplete character after 6 bytes"),
     (("1 " * 1024 + "\n") * 2, "over the limit of 1023x1023"),
     (npy_file("<f4", (1, 1), struct.pack("<f", float("inf"))), "not a finite number"),
-    (npy_file("|u1", (1, 1, 3), b"abc"), "3 axes"),
+    (npy_file("|u1", (1, 1, 1, 1, 3), b"abc"), "5 axes"),
     (b"P6 1 1 255\nabc", "must be grey"),
 ]
 
@@ -160,11 +160,11 @@ class KernelFiles(CliTest):
             b"note: k.csv: line 2: a row of empty", self.apply("k.csv", "1,2,1\n,,\n2,4,2\n").stderr
         )
 
-    def test_pages_are_refused(self):
-        self.imgconv("-", "-b", 0, "-o", "psf.tif", input=b"P5 1 1 255\n\1" * 2)
+    def test_unlike_pages_are_refused(self):
+        self.imgconv("-", "-b", 0, "-o", "psf.tif", input=b"P5 1 1 255\n\1P5 2 1 255\n\1\1")
         if not re.search(r"write +libtiff\b", build_info()):
             self.skipTest("libtiff is missing")
-        self.refused("psf.tif", "-k", "psf.tif", status=1, naming=["psf.tif", "several pages"])
+        self.refused("psf.tif", "-k", "psf.tif", status=1, naming=["psf.tif", "page 2 differs"])
 
     def test_faults(self):
         for content, cause in FAULTS:

@@ -196,7 +196,7 @@ class OnEveryGpuBackEnd(CliTest):
         save("psf.npy", Volume((3, 5, 5), tuple(draw.randint(0, 9) for _ in range(75))))
         job = "in.npy", *DHW, "--blur", 1, "-k", "psf.npy", "--normalize", "--no-fallback"
         self.imgconv(*job, "--backend", "reference", "-o", "want.npy")
-        for backend in "gpu-global", "gpu-tiled", "gpu-shared", "gpu-tensor":
+        for backend in "gpu-global", "gpu-tiled", "gpu-shared", "gpu-tensor", "cufft":
             with self.subTest(backend):
                 self.imgconv(*job, "--backend", backend, "-o", "got.npy")
                 self.assertTrue(load("got.npy") == load("want.npy"))

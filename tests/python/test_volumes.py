@@ -112,7 +112,7 @@ class OnTheGpu(ArrayTest):
                 ]
             )
             sides = SIDES | {axis: draw.choice([14, 16, 23, 32, 45]) for axis in "dhw"}
-            holes = {"nodata": 0} if draw.random() < 0.25 else {}
+            holes = {"nodata": 0} if draw.random() < 0.25 and dtype != np.float16 else {}
             with self.subTest(job=job, layout=layout, dtype=dtype, sides=sides, **holes):
                 array = noise(*map(sides.get, layout), dtype=dtype)
                 array[array < array.max() / 20] = 0

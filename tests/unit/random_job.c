@@ -514,6 +514,41 @@ void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat) {
     job->gives_zeros = is_flat;
 }
 
+void random_job_create_column(RandomJob *job, uint64_t seed) {
+    static char name[] = "a random column";
+    uint64_t state = seed * 0x9e3779b97f4a7c15u;
+    const SampleType type = (SampleType)PICK(&state, IMGCONV_U16, IMGCONV_I16, IMGCONV_F32, IMGCONV_F64);
+    const bool is_whole = !sample_is_float(type), stays_in_range = is_whole && !one_in(&state, 3);
+    const ImageFormat format = {4 * up_to(&state, PICK(&state, 5, 60, 200)), 2 + up_to(&state, 70), 1,
+                                .type = is_whole            ? IMGCONV_I32
+                                        : one_in(&state, 2) ? type
+                                                            : IMGCONV_F64};
+    *job = (RandomJob){{{kind_named("kernel"), .name = name}},
+                       1,
+                       .magnitude = (stays_in_range ? INT16_MAX : UINT16_MAX) << 14,
+                       .options = {.as_data = true, .has_type = true, .type = type}};
+    const int height = 1 + 2 * up_to(&state, PICK(&state, 8, 8, 60));
+    KernelData *kernel = &job->filters->kernel;
+    *kernel = (KernelData){.width = 1, .height = height, .divisor = 1, .anchor_x = -1, .anchor_y = -1};
+    kernel->weights = must(allocate((size_t)height, sizeof(double), &setup_error));
+    for (int i = 0; i <= height / 2; i++) {
+        kernel->weights[i] = kernel->weights[height - 1 - i] = up_to(&state, (1 << 22) / height);
+    }
+    job->filters->modifiers = (Modifiers){.has_border = true,
+                                          .border = (Border)random_between(&state, BORDER_ZERO, BORDER_WRAP),
+                                          .divisor = is_whole ? 0x1p36 : 0x1p22,
+                                          .dilation = PICK(&state, 1, 1, 1, 3)};
+    must(plan_create(&job->plan, job->filters, 1, &format, job->magnitude, &job->options, &setup_error)
+             ? job
+             : NULL);
+    complete_job(job, &state);
+    job->plan.stages->convolutions->dense.stays_in_range = stays_in_range;
+    int32_t *samples = (int32_t *)(void *)job->image.data;
+    for (int i = 0; stays_in_range && type == IMGCONV_U16 && i < format.width * format.height; i++) {
+        samples[i] = abs(samples[i]);
+    }
+}
+
 /* Half of the kernels are separable, and some of those are boxes. One weight of the others takes whatever
  * magnitude the rest leave. */
 static KernelData small_kernel(uint64_t *state) {

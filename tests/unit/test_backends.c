@@ -155,13 +155,14 @@ static void run_slopes(uint64_t seed) {
     }
 }
 
-/* Chance seldom gives a job that suits 16-bit sums. */
-static void run_small_job(uint64_t seed) {
+/* Chance seldom gives a job for some algorithms. Those with this word in their names get jobs made for them.
+ */
+static void run_special_job(const char *word, void (*create)(RandomJob *, uint64_t), uint64_t seed) {
     RandomJob job;
     Guarded expected = {0};
-    random_job_create_small(&job, seed);
+    create(&job, seed);
     for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {
-        if (strstr(subject->name, " small")) {
+        if (strstr(subject->name, word)) {
             run_subject(subject, &job, &expected, seed);
         }
     }
@@ -271,9 +272,10 @@ int main(int argc, char **argv) {
     }
     for (uint64_t seed = first; seed < first + jobs / 10; seed++) {
         run_slopes(seed);
+        run_special_job("column", random_job_create_column, seed);
     }
     for (uint64_t seed = first; seed < first + jobs; seed++) {
-        run_small_job(seed);
+        run_special_job(" small", random_job_create_small, seed);
     }
     run_everyday_jobs();
     for (Subject *subject = subjects; subject < subjects + subject_count; subject++) {

@@ -65,10 +65,10 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     }
     if (image->width != first->width || image->height != first->height ||
         image->channels != first->channels || image->type != first->type) {
-        return FAIL(
-            error,
-            "the planes of an array are all alike, but frame %d differs from the first in size or type",
-            writer->frames);
+        return FAIL(error,
+                    "the planes of an array are all alike, but frame %d differs from the first in size or "
+                    "type; .tif holds such frames",
+                    writer->frames);
     }
     if (image->channels > 1 && writer->options.layout && strstr(writer->options.layout, "cd")) {
         return FAIL(error, "a stack is written plane by plane, so its channels cannot come before its depth; "
