@@ -11,7 +11,9 @@ _KEYWORDS = (
 ).split()
 _NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|inf|nan)"
 _LAYOUT = r"n?(?:c?d?hw|dchw|d?hwc)"
-_WORD = rf"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|{_LAYOUT}|[uif]\d+"
+_WORD = (
+    rf"zero|replicate|symmetric|reflect101|wrap|valid|ignore|mirror|reflect|independent|{_LAYOUT}|[uif]\d+"
+)
 _OPTION = re.compile(rf"--({'|'.join((*FILTERS, *_KEYWORDS))})\b(?: ({_NUMBER}(?:,{_NUMBER})*|{_WORD})\b)?")
 _TYPE = re.compile(r"\b([uif])(8|16|32|64)\b")
 _FAMILIES = {"u": "uint", "i": "int", "f": "float"}

@@ -3,7 +3,7 @@
 
 The sections grid, pairs, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip
 install ipp), Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are
-installed. The section ndimage needs SciPy and the Python package.
+installed. The sections ndimage and volumes need SciPy, or CuPy with --gpu, and the Python package.
 LIBIMGCONV names the shared library, which grid and pairs call (default libimgconv.so).
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
 photograph of about 12 megapixels. The files of batch, about 5 GB, go under TMPDIR.
@@ -25,15 +25,15 @@ SECTIONS = {
     **dict.fromkeys(["process", "memory", "batch"], "programs"),
     "measuring": "measuring",
     "pairs": "pairs",
-    "ndimage": "scipy_filters",
+    **dict.fromkeys(["ndimage", "volumes"], "scipy_filters"),
     "grid": "grid",
 }
-ONLY_BY_NAME = "batch", "ndimage"
+ONLY_BY_NAME = "batch", "ndimage", "volumes"
 
 
 def parse_arguments() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    default = f"all but {' and '.join(ONLY_BY_NAME)}"
+    default = f"all but {', '.join(ONLY_BY_NAME)}"
     parser.add_argument("sections", nargs="*", help=f"any of: {' '.join(SECTIONS)} (default: {default})")
     parser.add_argument("--rounds", type=int, help="turns that each contender gets (default: 3)")
     parser.add_argument("--threads", type=int, help="(default: 0, for all cores)")
@@ -61,8 +61,8 @@ def parse_arguments() -> None:
         parser.error(f"no section {unknown[0]}" if unknown else "--rounds or --threads is too small")
     if settings.side < 256:
         parser.error("--side is at least 256")
-    if settings.gpu and not set(settings.sections) <= {"grid", "pairs", "measuring"}:
-        parser.error("--gpu is for the sections grid, pairs and measuring")
+    if settings.gpu and not set(settings.sections) <= {"grid", "pairs", "measuring", "volumes"}:
+        parser.error("--gpu is for the sections grid, pairs, measuring and volumes")
 
 
 def hold_to_avx2() -> None:

@@ -1,11 +1,11 @@
-"""Races imgconv.ndimage against scipy.ndimage on the same calls, each of which makes a new array."""
+"""Races against scipy.ndimage: imgconv.ndimage on the same calls, and imgconv's own filters on volumes."""
 
 import importlib
 from functools import partial
 from typing import Any
 
 import numpy as np
-from harness import Row, is_wanted, print_table, show_ratio
+from harness import Row, is_wanted, print_table, settings, show, show_ratio
 from race import Variant, race
 
 TYPES = "uint8", "uint16", "float32", "float64"
@@ -66,3 +66,55 @@ def ndimage() -> None:
     note = "SciPy's time over imgconv's. imgconv takes every core that it is allowed, and SciPy one."
     rows = (compare(shape, *call) for shape, calls in CALLS.items() for call in calls if is_wanted(call[0]))
     print_table("In place of scipy.ndimage", note, rows)
+
+
+# The types, and a filter with its argument.
+VOLUME_JOBS = [
+    (("float32", "uint16", "int16", "uint8"), "gaussian", 2),
+    (("float32", "uint16"), "gaussian", 5),
+    (("uint16",), "blur", 2),
+    (("float32",), "log", 2),
+    (("float32",), "correlate", dense(3, 3, 3)),
+]
+
+
+def race_volume(dtype: str, name: str, argument: Any) -> Row:
+    modules = ("cupy", "cupyx.scipy.ndimage") if settings.gpu else ("numpy", "scipy.ndimage")
+    arrays, peer, package = map(importlib.import_module, (*modules, "imgconv"))
+    volume = (arrays.random.default_rng(2).random((512 if settings.gpu else 256,) * 3) * 255).astype(dtype)
+    theirs = {
+        "gaussian": lambda: partial(peer.gaussian_filter, sigma=argument, truncate=3),
+        "blur": lambda: partial(peer.uniform_filter, size=2 * argument + 1),
+        "log": lambda: partial(peer.gaussian_laplace, sigma=argument),
+        "correlate": lambda: partial(peer.correlate, weights=arrays.asarray(argument, dtype)),
+    }[name]()
+    ours = getattr(package.Filter(), name)(argument, border="replicate")
+    expected, out = theirs(volume.astype(float), mode="nearest"), arrays.empty_like(volume)
+    wait = arrays.cuda.runtime.deviceSynchronize if settings.gpu else lambda: None
+
+    def variant(call: Any) -> Variant:
+        return Variant(lambda: (call(), wait()), lambda: out)
+
+    def fault(contender: str, result: Any) -> str | None:
+        tolerance = 0.05 if "float" in dtype else 1
+        return "differs" if contender == "imgconv" and abs(result - expected).max() > tolerance else None
+
+    calls = {
+        "imgconv": variant(partial(ours, volume, layout="dhw", out=out, threads=settings.threads)),
+        "peer": variant(partial(theirs, volume, output=out, mode="nearest")),
+    }
+    job = f"{dtype}, `{name}` {'3x3x3' if name == 'correlate' else argument}"
+    times = race(job, calls, [], fault)
+    ratio = show_ratio(times["peer"], times["imgconv"])
+    return {"Job": job, "imgconv": show(times["imgconv"]), "Peer": show(times["peer"]), "Ratio": ratio}
+
+
+def volumes() -> None:
+    note = "512x512x512 against CuPy." if settings.gpu else "256x256x256 against SciPy."
+    rows = (
+        race_volume(dtype, name, argument)
+        for types, name, argument in VOLUME_JOBS
+        for dtype in types
+        if is_wanted(name)
+    )
+    print_table("Volumes", note, rows)

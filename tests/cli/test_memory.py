@@ -39,6 +39,10 @@ class Memory(FormatTest):
         self.imgconv("in.ppm", "--blur", 850, "--cpu", "-o", "roomy.ppm")
         self.assertTrue(Path("tight.ppm").read_bytes() == Path("roomy.ppm").read_bytes())
 
+    def test_a_volume_is_held_a_window_at_a_time(self):
+        Path("in.pgm").write_bytes((b"P5\n256 256\n65535\n" + bytes(range(256)) * 512) * 500)
+        self.assert_fits("in.pgm", "--gaussian", 2, "--sigma-z", 2, "-o", "out.pgm")
+
     def test_a_leaner_algorithm_takes_over(self):
         self.generate("in.ppm", "3000x700")
         self.imgconv("in.ppm", "--blur", 0, "--type", "f32", "-o", "in.npy")

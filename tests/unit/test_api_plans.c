@@ -75,6 +75,19 @@ static void a_bank_from_memory_mixes_planes(void) {
     imgconv_free(job);
 }
 
+static void the_images_of_a_deep_job_are_planes(void) {
+    static const char samples[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    imgconv_job *job = imgconv_new(NULL, NULL);
+    int halo, dropped;
+    CHECK(imgconv_set_kernel(job, (double[]){0, 1, 2}, 3, (int[]){3, 1, 1}, NULL) == IMGCONV_OK);
+    CHECK(imgconv_depth(job, &halo, &dropped, NULL) == IMGCONV_OK && halo == 1 && dropped == 0);
+    CHECK(gives(job, &two_pixels, NULL, NULL, samples, (char[]){11, 14, 17, 20, 5, 6, 7, 8}));
+    CHECK(imgconv_set(job, "border", "valid", NULL) == IMGCONV_OK);
+    CHECK(imgconv_depth(job, &halo, &dropped, NULL) == IMGCONV_OK && dropped == 2);
+    CHECK(!gives(job, &two_pixels, NULL, NULL, samples, (char[8]){0}));
+    imgconv_free(job);
+}
+
 static void wrong_kernels_change_nothing(void) {
     imgconv_job *job = job_of_weights();
     imgconv_error error;
@@ -173,6 +186,7 @@ int main(void) {
     RUN(each_image_and_plane_has_its_own_border);
     RUN(many_small_images_keep_apart);
     RUN(a_bank_from_memory_mixes_planes);
+    RUN(the_images_of_a_deep_job_are_planes);
     RUN(wrong_kernels_change_nothing);
     RUN(wrong_plans_and_runs_are_values);
     RUN(threads_share_a_plan_that_outlives_its_job);
