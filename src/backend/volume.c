@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
-/* A row of a pass in depth holds about this many samples of a plane. A GPU takes all that it can. */
-enum { CPU_STRIP_SAMPLES = 4096, GPU_STRIP_SAMPLES = MAX_SIDE };
+/* On the CPU, the strips under the taps of a pass in depth hold about this many samples, and so stay in the
+ * cache. A GPU takes the longest strips that it can. */
+enum { CPU_WINDOW_SAMPLES = 32768, SHORTEST_STRIP = 1024 };
 
 enum { GPU_SLAB_BYTES = 1 << 30 };
 
@@ -112,8 +113,10 @@ bool volume_prepare(Program *program, const Stage *stage, void **prepared, Error
         return false;
     }
     const size_t samples = (size_t)padded_width(program, &stage->out) * (size_t)stage->out.channels;
-    const int most_rows =
-        (int)MAX((program->engine->on_gpu ? GPU_STRIP_SAMPLES : CPU_STRIP_SAMPLES) / samples, 1);
+    const size_t longest = program->engine->on_gpu
+                               ? MAX_SIDE
+                               : (size_t)MAX(CPU_WINDOW_SAMPLES / stage->depth.window.height, SHORTEST_STRIP);
+    const int most_rows = (int)MAX(longest / samples, 1);
     const int height = stage->out.height, strip_rows = height / CEIL_DIV(height, most_rows);
     const int planes = program->engine->on_gpu ? MIN(most_rows / height, MOST_STRIP_PLANES) : 0;
     bool done = true;
