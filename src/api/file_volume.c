@@ -205,7 +205,8 @@ static bool filter_window_once(const Passage *passage, Runner *runner, Planes pl
                      results,
                      planes,
                      job_memory(job) - passage->bytes,
-                     .report = report};
+                     report,
+                     passage->bytes / 4 * 3};
     run.batch.in.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->in);
     run.batch.out.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->out);
     bool done = true;

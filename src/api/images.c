@@ -250,7 +250,7 @@ bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, 
                                out,
                                {.count = prepared->plan.out_planes},
                                job_memory(images->job),
-                               &(imgconv_report){0}};
+                               .report = &(imgconv_report){0}};
         call.failed = !run_volume(&run, error);
     } else if (ready && in) {
         run_in_parallel(at_once, take_images, &call);

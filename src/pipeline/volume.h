@@ -12,6 +12,7 @@ typedef struct {
     Planes planes;          /* which those are */
     size_t memory;          /* the bytes that the threads may take */
     imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
+    size_t modest_memory;   /* if not 0, the threads take more than this only if that halves the time */
 } VolumeRun;
 
 bool run_volume(const VolumeRun *run, Error *error);
