@@ -26,8 +26,8 @@ KEPT_CALLS = 256
 Form = tuple[int, str, tuple[int, ...], tuple[int, ...], bool]
 
 # Whether a chain's result is signed, whether any of its filters is, its first bank's input channels, and
-# whether it reaches in depth whatever the layout.
-Traits = tuple[bool, bool, int | None, bool]
+# its halo in depth whatever the layout, which is None unless a filter has a depth.
+Traits = tuple[bool, bool, int | None, int | None]
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -60,7 +60,12 @@ class Chain:
         banks = [
             value.shape[1] for _, value in settings if isinstance(value, Weights) and len(value.shape) == 4
         ]
-        self.traits: Traits = self.is_signed, has_signed_filter, banks[0] if banks else None, self.halo[0] > 0
+        has_depth = self.halo[0] > 0 or any(
+            name in ("sigma-z", "radius-z") or (isinstance(value, Weights) and len(value.shape) == 3)
+            for name, value in settings
+        )
+        depth = self.halo[0] if has_depth else None
+        self.traits: Traits = self.is_signed, has_signed_filter, banks[0] if banks else None, depth
         self.jobs: dict[Call, Job] = {}
 
     @functools.cached_property
@@ -82,22 +87,22 @@ def check_layout(layout: str, is_deep: bool) -> None:
 
 
 def choose_layout(
-    layout: str | None, shape: tuple[int, ...], bank_channels: int | None, is_deep: bool
+    layout: str | None, shape: tuple[int, ...], bank_channels: int | None, depth: int | None
 ) -> str:
     if max(shape, default=0) > LONGEST_AXIS:
         raise ValueError(f"shape {shape} has an axis that is over the limit of {LONGEST_AXIS}")
     if layout is not None:
-        check_layout(layout, is_deep)
+        check_layout(layout, bool(depth))
         if len(layout) != len(shape):
             raise ValueError(f"layout {layout!r} does not fit an array of shape {shape}")
         return layout
-    if is_deep and (len(shape) != 3 or shape[2] <= MOST_COLOURS):
+    if depth is not None and len(shape) == 3 and shape[2] > MOST_COLOURS:
+        return "dhw"
+    if depth:
         raise ValueError(
             f"a filter reaches in depth, but an array of shape {shape} is not clearly a volume; "
             "give a layout with a d, such as 'dhw', 'dhwc' or 'ndhw'"
         )
-    if is_deep:
-        return "dhw"
     if not 1 <= len(shape) <= 3:
         raise ValueError(f"an array of shape {shape} is no image; for a batch, give layout='nhwc' or 'nchw'")
     if len(shape) == 3 and shape[2] > MOST_COLOURS and shape[2] != bank_channels:
@@ -159,8 +164,8 @@ class Call:
     ) -> None:
         """`white` is given for a masked picture, whose samples were widened to make room for a mark."""
         device, given, shape, _, is_native = form
-        is_signed, has_signed_filter, bank_channels, is_deep = traits
-        self.axes, self.shape, self.out = choose_layout(layout, shape, bank_channels, is_deep), shape, out
+        is_signed, has_signed_filter, bank_channels, depth = traits
+        self.axes, self.shape, self.out = choose_layout(layout, shape, bank_channels, depth), shape, out
         self.dtype = _types.choose_result(given, dtype, out[1] if out else None, is_signed)
         self.reads, self.writes = _types.CARRIERS[given], _types.CARRIERS[self.dtype]
         self.device, self.nodata = device, nodata

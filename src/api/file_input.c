@@ -121,7 +121,7 @@ static ReadOptions choose_read_options(const FileRun *run) {
                            job_memory(job),
                            run->notes,
                            job->layout,
-                           job_reach(job).halo > 0,
+                           job_reach(job).is_named,
                            .for_picture = result_is_for_display(job, run->format),
                            .reads_side_files = !job->tool.has_no_side_files && strcmp(run->input, "-") != 0,
                            .unit = job->unit};

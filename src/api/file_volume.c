@@ -35,24 +35,40 @@ typedef struct {
     Buffer in, out, waiting;
 } Passage;
 
-static bool refuse_axes(const Stack *stack, Error *error) {
+static const char *first_deep_filter(const Job *job) {
+    const Filter *filter = job->filters;
+    while (filter_depth(filter) == 1) {
+        filter++;
+    }
+    return filter->name;
+}
+
+/* Channels are not offered as a depth, since they would be blurred together. */
+static bool refuse_axes(const FileRun *run, const Stack *stack, Error *error) {
     char axes[200] = "";
     int long_axes = 0;
+    const char *advice = "";
     for (int i = 0; i < stack->count; i++) {
         const char name = stack->names[i];
         if (stack->sides[i] > 1) {
-            append_text(axes, sizeof axes, "%s%lld %s", long_axes++ ? " by " : "", (long long)stack->sides[i],
-                        name == 'T'   ? "time points"
-                        : name == 'C' ? "channels"
-                                      : "images");
+            append_text(axes, sizeof axes, "%s%lld%s", long_axes++ ? " by " : "", (long long)stack->sides[i],
+                        name == 'T'   ? " time points"
+                        : name == 'C' ? " channels"
+                                      : "");
+            advice = long_axes > 1 ? "; write it to .npy, and name its axes with --layout"
+                     : name == 'C' ? ""
+                                   : "; --layout dhw takes its planes for one";
         }
     }
-    return long_axes == 0
-               ? FAIL(error, "a filter reaches in depth, but this is one plane and no stack; --layout dhw "
-                             "takes an array of three axes for a volume")
-               : FAIL(error, "a filter reaches in depth, but this stack of %s has no Z axis; %s", axes,
-                      long_axes == 1 ? "--layout dhw takes its planes for one"
-                                     : "write it to .npy, and name its axes with --layout");
+    const ImageInfo *info = reader_info(run->reader);
+    const char *filter = first_deep_filter(run->job);
+    if (long_axes > 0) {
+        return FAIL(error, "%s reaches in depth, but this stack of %s has no Z axis%s", filter, axes, advice);
+    }
+    const bool may_be_volume =
+        !*run->job->layout && (info->file_format->holds & HOLDS_STACKS) && info->format.channels > 1;
+    return FAIL(error, "%s reaches in depth, but this is one plane and no stack%s", filter,
+                may_be_volume ? "; --layout dhw takes an array of three axes for a volume" : "");
 }
 
 /* A stack's only axis is its depth if it has no name, or if the layout says that there is a depth. */
@@ -76,7 +92,7 @@ bool file_run_find_volumes(FileRun *run, Volumes *volumes, Error *error) {
     }
     axis = axis < 0 && long_axes == 1 && (has_depth || stack->names[long_axis] == '?') ? long_axis : axis;
     if (axis < 0) {
-        return refuse_axes(stack, error);
+        return refuse_axes(run, stack, error);
     }
     size_t step = 1;
     for (int i = axis + 1; i < stack->count; i++) {
@@ -145,7 +161,7 @@ static bool read_frame(Passage *passage, Error *error) {
     if (!keys_are_equal(&run->prepared->key, &passage->prepared->key)) {
         return FAIL(error,
                     "the planes of a volume are all alike, but frame %d differs from the first in size, "
-                    "type, range or no-data value",
+                    "type, range, mask or no-data value",
                     run->frame_number + 1);
     }
     const size_t frames = (size_t)passage->room * (size_t)passage->volumes.step;
@@ -188,7 +204,8 @@ static bool fill_window(Passage *passage, Error *error) {
         return FAIL(error, "--border wrap holds all planes at once, and only %d fit; raise --max-memory",
                     passage->room);
     }
-    return done && (passage->end > 1 || passage->volumes.depth || refuse_axes(&(Stack){0}, error));
+    return done &&
+           (passage->end > 1 || passage->volumes.depth || refuse_axes(passage->run, &(Stack){0}, error));
 }
 
 /* Filters each volume's part of the window into `results`. */
@@ -283,7 +300,7 @@ static bool write_frame(const Passage *passage, Runner *runner, Waiting *waiting
 }
 
 /* Makes and writes the results that lie over the planes from `from` up to `to`. The first result of a volume
- * takes the metadata of its first plane, which describes the stack, even if --border valid takes that plane
+ * takes the metadata of its first plane if that describes the stack, even if --border valid takes that plane
  * off. */
 static bool pass_on(Passage *passage, int from, int to, Error *error) {
     FileRun *run = passage->run;
@@ -306,9 +323,10 @@ static bool pass_on(Passage *passage, int from, int to, Error *error) {
     for (int z = from; done && z < to; z++) {
         for (int volume = 0; done && volume < passage->volumes.step;
              volume++, samples += image_bytes(&plan->out)) {
-            done =
-                write_frame(passage, &runner,
-                            waiting_at(passage, z == passage->reach.skipped ? 0 : z, volume), samples, error);
+            const bool heads_stack =
+                z == passage->reach.skipped && waiting_at(passage, 0, volume)->metadata.stack.is_stated;
+            done = write_frame(passage, &runner, waiting_at(passage, heads_stack ? 0 : z, volume), samples,
+                               error);
         }
     }
     runner_end(&runner);

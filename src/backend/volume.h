@@ -1,7 +1,7 @@
 /* Runs the plan of a volume on an engine that knows only images. */
 #pragma once
 
-#include "backend/program.h"
+#include "backend/engine.h"
 
 /* Prepares a deep stage as stages of images. Release `*prepared` even if this fails. */
 bool volume_prepare(Program *program, const Stage *stage, void **prepared, Error *error);

@@ -228,8 +228,8 @@ const Metadata *reader_fit_metadata(Reader *reader, const Change *change, Error 
     const char *obstacle = metadata_fit(metadata, change);
     metadata->stack.sides[change->depth_axis] -= change->dropped;
     if (obstacle) {
-        error_set(error, IMGCONV_FAILED, "%s: %s; --strip writes the result without a place", reader->name,
-                  obstacle);
+        error_set(error, IMGCONV_FAILED, "%s: %s; --strip writes the result without %s", reader->name,
+                  obstacle, change->dropped ? "that metadata" : "a place");
     }
     return obstacle ? NULL : metadata;
 }

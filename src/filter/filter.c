@@ -198,9 +198,13 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
 }
 
 bool filter_check_radius(const Filter *filter, Error *error) {
-    return MAX(MAX(radius_on_axis(filter, 0), radius_on_axis(filter, 1)), radius_on_axis(filter, 2)) <=
-               MAX_RADIUS ||
-           FAIL_CALL(error, "%s has a radius over the limit of %d", filter->name, MAX_RADIUS);
+    for (int axis = 0; axis < AXES; axis++) {
+        if (radius_on_axis(filter, axis) > MAX_RADIUS) {
+            return FAIL_CALL(error, "%s has a radius%s over the limit of %d", filter->name,
+                             (const char *[]){"", " down", " in depth"}[axis], MAX_RADIUS);
+        }
+    }
+    return true;
 }
 
 bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error) {

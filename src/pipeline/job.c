@@ -24,6 +24,9 @@ Reach job_reach(const Job *job) {
         reach.halo += MAX(window.top, span - window.top);
         reach.skipped += window.border == BORDER_VALID ? window.top : 0;
         reach.dropped += window.border == BORDER_VALID ? span : 0;
+        const Modifiers *modifiers = &job->filters[i].modifiers;
+        reach.is_named |=
+            span > 0 || modifiers->has_sigma_z || modifiers->has_radius_z || job->filters[i].kernel.depth > 0;
         reach.wraps |= window.border == BORDER_WRAP;
     }
     return reach;

@@ -59,6 +59,7 @@ typedef struct {
     int halo;             /* the planes before or after its own that a result may rest on */
     int skipped, dropped; /* the first planes that --border valid takes off, and all that it does */
     bool wraps;
+    bool is_named; /* a filter has a depth, if only one of 0 */
 } Reach;
 
 Reach job_reach(const Job *job);

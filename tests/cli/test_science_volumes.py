@@ -46,13 +46,20 @@ class Stacks(ScienceTest):
         with tifffile.TiffFile("out.tif") as result:
             self.assertEqual([page.description for page in result.pages], [f"slice {z}" for z in range(6)])
             self.assert_close([page.asarray() for page in result.pages], blurred_in_depth(stack, 0))
+        self.run_quietly("in.tif", "--blur", 0, "--radius-z", 2, "--border", "valid", "-o", "out.tif")
+        with tifffile.TiffFile("out.tif") as result:
+            self.assertEqual([page.description for page in result.pages], ["slice 2", "slice 3"])
 
     def test_the_valid_border_shortens_an_imagej_stack(self):
         stack = texture(9, 2, 8, 9, kind="f4")
-        tifffile.imwrite("in.tif", stack, imagej=True, metadata={"axes": "ZCYX", "spacing": 0.25})
+        labels = [f"z{z} c{c}" for z in range(9) for c in range(2)]
+        tifffile.imwrite(
+            "in.tif", stack, imagej=True, metadata={"axes": "ZCYX", "spacing": 0.25, "Labels": labels}
+        )
         self.run_quietly("in.tif", *DEEP, "--border", "valid", "-o", "out.tif")
         with tifffile.TiffFile("out.tif") as result:
             self.assertEqual([result.imagej_metadata[key] for key in ("slices", "spacing")], [3, 0.25])
+            self.assertEqual(result.imagej_metadata["Labels"], labels[6:-6])
             self.assert_close(result.asarray(), blurred_in_depth(stack, 0)[3:-3, :, 3:-3, 3:-3])
 
     def test_time_is_no_depth_unless_the_layout_says_so(self):
@@ -102,3 +109,6 @@ class Arrays(ScienceTest):
         self.run_quietly("in.fits", *DEEP, "--border", "valid", "-o", "out.fits")
         self.assert_close(fits.getdata("out.fits"), blurred_in_depth(cube, 1)[:, 3:-3, 3:-3, 3:-3])
         self.assertEqual([fits.getval("out.fits", f"CRPIX{axis}") for axis in (1, 2, 3, 4)], [2, 2, 2, 5])
+        fits.writeto("bare.fits", cube[0], fits.Header({"CRVAL3": 100.0, "CDELT3": 2.0}))
+        self.run_quietly("bare.fits", *DEEP, "--border", "valid", "-o", "out.fits")
+        self.assertEqual(fits.getval("out.fits", "CRPIX3"), -3)

@@ -240,12 +240,10 @@ class Calls(CliTest):
         save("in.npy", self.volume, "u2")
 
     def test_a_filter_without_a_depth_takes_each_plane_by_itself(self):
-        for layout, arguments in ("nhw", ()), ("dhw", ("--radius-z", 0)):
-            self.imgconv(
-                "in.npy", "--layout", layout, "--blur", 1, *arguments, "--type", "i32", "-o", f"{layout}.npy"
-            )
+        for arguments in ("--layout", "nhw"), (*DHW, "--radius-z", 0), ("--radius-z", 0):
+            self.imgconv("in.npy", "--blur", 1, *arguments, "--type", "i32", "-o", "out.npy")
             want = box_mean(self.volume, (0, 1, 1), "zero")
-            self.assertEqual(load(f"{layout}.npy"), (want.holding(map(round, want.values)), "i4"))
+            self.assertEqual(load("out.npy"), (want.holding(map(round, want.values)), "i4"))
 
     def test_explain_names_the_depth(self):
         explained = self.imgconv("in.npy", *DHW, "--gaussian", 1, "--sigma-z", 2, "--explain").stdout
@@ -257,7 +255,7 @@ class Calls(CliTest):
         Path("unlike.pgm").write_bytes(pam_bytes(noise(5, 5)) + pam_bytes(noise(5, 6)))
         write_npy("colour.npy", (5, 5, 3), [0] * 75, "u1")
         save("deep.npy", Volume((256, 1, 1), (1,) * 256))
-        self.refused("one.pgm", *deep, status=1, naming=["one.pgm", "no stack"])
+        self.refused("one.pgm", *deep, status=1, naming=["one.pgm", "--gaussian 1", "no stack"])
         self.refused("colour.npy", *deep, status=1, naming=["colour.npy", "--layout dhw"])
         self.refused("unlike.pgm", *deep, status=1, naming=["unlike.pgm", "frame 2"])
         self.refused("in.npy", "--layout", "nhw", *deep, naming=["no d"])

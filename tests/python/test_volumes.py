@@ -80,6 +80,10 @@ class OnTheHost(ArrayTest):
         self.assertEqual(job.depth("cdhw"), (0, 7, 4, 4))
         self.assertEqual(START.blur(2).depth("nhwc"), (0, 2, 2, 0))
 
+    def test_a_depth_of_0_leaves_the_planes_apart(self):
+        volume = noise(5, 8, 9)
+        self.assert_same(imgconv.gaussian(volume, 1, sigma_z=0), imgconv.gaussian(volume, 1, layout="nhw"))
+
     def test_axes_are_not_guessed(self):
         for array, options in (noise(8, 8), {}), (noise(8, 8, 3), {}), (noise(8, 8, 8), {"layout": "nhw"}):
             with self.assertRaisesRegex(ValueError, "reaches in depth"):

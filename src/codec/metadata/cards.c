@@ -46,10 +46,15 @@ static bool add_to_card(Blob *card, int amount) {
     return true;
 }
 
+/* FITS numbers its axes from 1, the fastest first. */
+static int fits_depth_axis(const Metadata *metadata, const Change *change) {
+    return 2 + metadata->stack.count - change->depth_axis;
+}
+
 /* How much a card's value changes when the origin moves. A letter may follow the axis, for a second system of
  * coordinates. CNPIX is the image's corner on a photographic plate. */
 static int shift_of(const char *card, const Metadata *metadata, const Change *change) {
-    const char depth_axis = (char)('2' + metadata->stack.count - change->depth_axis);
+    const char depth_axis = (char)('0' + fits_depth_axis(metadata, change));
     if (BEGINS_WITH(card, CARD_SIZE, "NAXIS")) {
         return card[strlen("NAXIS")] == depth_axis ? -change->dropped : 0;
     }
@@ -119,9 +124,12 @@ void card_fit(Blob *card, Metadata *metadata, const Change *change) {
     }
 }
 
-void cards_add_reference_pixel(Metadata *metadata) {
-    for (int axis = 1; axis <= 2; axis++) {
-        if (!has_card(metadata, "CRPIX", axis) &&
+void cards_add_reference_pixel(Metadata *metadata, const Change *change) {
+    const int axes[] = {1, 2, fits_depth_axis(metadata, change)};
+    for (int i = 0; i < 3; i++) {
+        const int axis = axes[i];
+        const bool moves = i < 2 ? change->left || change->top : change->front > 0;
+        if (moves && !has_card(metadata, "CRPIX", axis) &&
             (has_card(metadata, "CRVAL", axis) || has_card(metadata, "CDELT", axis))) {
             char card[2 * CARD_SIZE];
             snprintf(card, sizeof card, "CRPIX%d  = %-*s", axis, CARD_SIZE, "0");

@@ -11,4 +11,4 @@ bool card_number(const char *card, Number *number);
 void card_fit(Blob *card, Metadata *metadata, const Change *change);
 
 /* A reference pixel that a header with coordinates leaves out is 0. Before that can move, this adds it. */
-void cards_add_reference_pixel(Metadata *metadata);
+void cards_add_reference_pixel(Metadata *metadata, const Change *change);

@@ -200,9 +200,7 @@ static bool survives_strip(const Blob *blob, const Change *change) {
 const char *metadata_fit(Metadata *metadata, const Change *change) {
     fit_facts(metadata, change);
     no_data_fit(metadata, change);
-    if (change->left || change->top) {
-        cards_add_reference_pixel(metadata);
-    }
+    cards_add_reference_pixel(metadata, change);
     EACH_BLOB (blob, metadata) {
         blob->kind = change->strips && !survives_strip(blob, change) ? BLOB_ERASED : blob->kind;
     }
@@ -214,7 +212,9 @@ const char *metadata_fit(Metadata *metadata, const Change *change) {
     }
     Blob *sizes = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ_SIZES),
          *data = metadata_find(metadata, BLOB_TIFF_FIELD, TAG_IMAGEJ);
-    if (sizes && data && stack_fit_imagej(sizes, data, has_moved(metadata, change))) {
+    if (sizes && data &&
+        stack_fit_imagej(sizes, data, &metadata->stack, change,
+                         has_moved(metadata, change) || change->dropped)) {
         metadata_add_unfit(metadata, "ImageJ selections");
     }
     return metadata->obstacle;

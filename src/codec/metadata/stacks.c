@@ -107,7 +107,8 @@ static void read_ome_axes(const Blob *ome, const ImageFormat *page, Stack *stack
             *stack = own;
         } else if (memcmp(own.sides, stack->sides, sizeof own.sides) != 0 ||
                    strcmp(own.names, stack->names) != 0) {
-            stack->doubt = "its images have different axes";
+            stack->doubt =
+                "its series differ in the order or length of their axes; save each as a file of its own";
         }
     }
     for (XmlItem data = {0}; xml_next(ome, "<TiffData", &data);) {
@@ -249,7 +250,20 @@ static void fit_imagej(Blob *description, Metadata *metadata, const Change *chan
  * count for each run of items. It and the items of text are in the byte order of the file that they came
  * from.
  */
-bool stack_fit_imagej(Blob *sizes_field, Blob *data_field, bool has_moved) {
+/* Whether --border valid leaves the page of this number in the stack. */
+static bool keeps_page(const Stack *stack, const Change *change, int64_t page) {
+    if (!change->dropped || stack->count == 0) {
+        return true;
+    }
+    for (int i = change->depth_axis + 1; i < stack->count; i++) {
+        page /= stack->sides[i];
+    }
+    const int64_t depth = stack->sides[change->depth_axis], z = page % depth - change->front;
+    return z >= 0 && z < depth - change->dropped;
+}
+
+bool stack_fit_imagej(Blob *sizes_field, Blob *data_field, const Stack *stack, const Change *change,
+                      bool has_moved) {
     uint32_t *sizes = (uint32_t *)sizes_field->bytes.data;
     uint8_t *data = data_field->bytes.data;
     const size_t count = sizes_field->bytes.size / sizeof *sizes;
@@ -277,9 +291,10 @@ bool stack_fit_imagej(Blob *sizes_field, Blob *data_field, bool has_moved) {
         const bool keeps =
             strcmp(kind, "rang") != 0 && !(is_place && has_moved); /* "rang" is minima and maxima */
         lost_places |= is_place && !keeps;
+        const size_t kept_before = kept_items;
         for (uint32_t i = 0; i < run[1] && item < count; i++, item++) {
             const uint32_t size = sizes[item];
-            if (keeps) {
+            if (keeps && (strcmp(kind, "labl") != 0 || keeps_page(stack, change, i))) {
                 memmove(data + to, data + from, size);
                 copy_in_order(data + to, data + to, is_text ? size / 2 : 0, 2, big_endian);
                 sizes[kept_items++] = size;
@@ -288,7 +303,8 @@ bool stack_fit_imagej(Blob *sizes_field, Blob *data_field, bool has_moved) {
             from += size;
         }
         if (keeps) {
-            memmove(kept_run, run, 2 * sizeof *run);
+            kept_run[0] = run[0];
+            kept_run[1] = (uint32_t)(kept_items - kept_before);
             kept_run += 2;
         }
     }

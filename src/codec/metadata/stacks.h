@@ -18,4 +18,4 @@ void stack_read_axes(Metadata *metadata, const ImageFormat *page);
 void stack_fit_description(Blob *description, Metadata *metadata, const Change *change);
 
 /* ImageJ's labels, colour tables and selections. Returns whether selections had to go. */
-bool stack_fit_imagej(Blob *sizes, Blob *data, bool has_moved);
+bool stack_fit_imagej(Blob *sizes, Blob *data, const Stack *stack, const Change *change, bool has_moved);
