@@ -264,7 +264,7 @@ void find_access(const Stage &stage, GpuStage &prepared) {
     prepared.writes = ends ? pointwise : GPU_ANY_STRIDES;
     prepared.between = GPU_ANY_ROWS;
     for (const auto &[count, launches] : prepared.convolutions) {
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; i < MIN(count, (int)COUNT_OF(launches)); i++) {
             const Launch &launch = launches[i];
             GpuAccess &input = i == 0 && !loads ? prepared.reads : prepared.between;
             GpuAccess &output = i == count - 1 && (!ends || stage.ending.kind == END_PLAIN)

@@ -279,8 +279,8 @@ double cost(const Task &task) {
     const size_t lines = line_count(pass, layout.is_down, pass.out.height),
                  runs = CEIL_DIV(line_length(pass, layout.is_down, pass.out.height), RUN),
                  threads = ROUND_UP(lines, layout.lines) * ROUND_UP(runs, MAX(WARP / layout.lines, 1));
-    const double staged =
-        layout.sides * CEIL_DIV(layout.side_taps, layout.chunk) + layout.taps / (double)(layout.runs * RUN);
+    const int chunks = layout.sides * CEIL_DIV(layout.side_taps, layout.chunk);
+    const double staged = chunks + layout.taps / (double)(layout.runs * RUN);
     const auto paid = (double)MAX(threads * task.images, THREADS_TO_FILL * task.device->multiprocessors),
                samples = (double)row_samples(&pass.out) * pass.out.height * task.images,
                bytes = (double)(sample_size(pass.in.type) + sample_size(pass.out.type));

@@ -197,7 +197,7 @@ bool tool_explain(imgconv_job *job, const char *input, const char *output, imgco
 
 static const char *border_hint(const Filter *filter) {
     if (filter->modifiers.has_border || filter_border(filter) != BORDER_ZERO ||
-        filter_width(filter) * filter_height(filter) * (int64_t)filter_depth(filter) == 1) {
+        (int64_t)filter_width(filter) * filter_height(filter) * filter_depth(filter) == 1) {
         return "";
     }
     bool nonnegative;

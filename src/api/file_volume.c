@@ -142,12 +142,13 @@ static Waiting *waiting_at(const Passage *passage, int plane, int volume) {
            (size_t)(plane - passage->first) * (size_t)passage->volumes.step + volume;
 }
 
-/* Makes room for one more item. A buffer grows as the frames come, since a header may promise more than there
- * are. */
-static void *extend(Buffer *buffer, size_t size, size_t most_items, Error *error) {
-    const bool fits = buffer->size + size <= buffer->capacity;
-    if (!fits &&
-        !buffer_reserve(buffer, MIN(8 * (buffer->size + size), size_product(size, most_items)), error)) {
+/* Makes room for one more frame's item. A window that must hold an unknown number of planes grows as they
+ * come. */
+static void *extend(const Passage *passage, Buffer *buffer, size_t size, Error *error) {
+    const size_t most = size_product(size, (size_t)passage->room * (size_t)passage->volumes.step);
+    const bool grows = passage->reach.wraps && !passage->volumes.depth;
+    if (buffer->size + size > buffer->capacity &&
+        !buffer_reserve(buffer, grows ? MIN(2 * (buffer->size + size), most) : most, error)) {
         return NULL;
     }
     buffer->size += size;
@@ -164,9 +165,8 @@ static bool read_frame(Passage *passage, Error *error) {
                     "type, range, mask or no-data value",
                     run->frame_number + 1);
     }
-    const size_t frames = (size_t)passage->room * (size_t)passage->volumes.step;
-    uint8_t *samples = extend(&passage->in, image_bytes(&plan->in), frames, error);
-    Waiting *waiting = samples ? extend(&passage->waiting, sizeof *waiting, frames, error) : NULL;
+    uint8_t *samples = extend(passage, &passage->in, image_bytes(&plan->in), error);
+    Waiting *waiting = samples ? extend(passage, &passage->waiting, sizeof *waiting, error) : NULL;
     if (!waiting) {
         return false;
     }
@@ -223,7 +223,8 @@ static bool filter_window_once(const Passage *passage, Runner *runner, Planes pl
                      planes,
                      job_memory(job) - passage->bytes,
                      report,
-                     passage->bytes / 4 * 3};
+                     passage->bytes / 4 * 3,
+                     passage->has_more};
     run.batch.in.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->in);
     run.batch.out.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->out);
     bool done = true;

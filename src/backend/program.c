@@ -28,7 +28,7 @@ bool program_prepare(Program *program, const Plan *plan, const BackendOptions *o
 }
 
 void program_release(Program *program) {
-    for (int i = 0; program->is_deep && i < program->stage_count; i++) {
+    for (int i = 0; program->prepared && program->is_deep && i < program->stage_count; i++) {
         if (program->prepared[i]) {
             (program->is_deep[i] ? volume_release : program->engine->release)(program, program->prepared[i]);
         }

@@ -333,7 +333,7 @@ static bool run_convolution(const StageRun *run, int k, const Slab *in, const Sl
 
 static bool run_deep_stage(const StageRun *run, const Slab *in, const Slab *out) {
     const Stage *stage = run->stage;
-    Slab sums[MOST_CONVOLUTIONS];
+    Slab sums[MOST_CONVOLUTIONS] = {0};
     bool done = true;
     for (int k = 0; done && k < stage->convolution_count; k++) {
         sums[k] = *out;

@@ -171,7 +171,7 @@ static void take_slabs(void *context, int thread) {
         *work->error = error;
     }
     if (workspace) {
-        if (cut.bytes > job_memory(run->job) / KEPT_PART) {
+        if (!run->keeps_buffers && cut.bytes > job_memory(run->job) / KEPT_PART) {
             workspace_free(workspace);
         }
         job_return_workspace(run->job, workspace);

@@ -13,6 +13,7 @@ typedef struct {
     size_t memory;          /* the bytes that the threads may take */
     imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
     size_t modest_memory;   /* if not 0, the threads take more than this only if that halves the time */
+    bool keeps_buffers; /* even large ones, for the next window; malloc would not reuse them across threads */
 } VolumeRun;
 
 bool run_volume(const VolumeRun *run, Error *error);

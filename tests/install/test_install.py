@@ -13,7 +13,8 @@ from support import ROOT, CliTest, needs_programs
 BUILD = os.environ.get("BUILD", "build")
 BLURRED = "40 60 40\n60 90 60\n40 60 40\n"
 FUNCTIONS = (
-    "new free set set_kernel prepare halo filter_file result_shape filter_buffer plan_new plan_run plan_free"
+    "new free set set_kernel prepare halo depth filter_file result_shape filter_buffer "
+    "plan_new plan_run plan_free"
 )
 API = {f"imgconv_{name}" for name in FUNCTIONS.split()}
 
