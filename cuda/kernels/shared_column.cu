@@ -1,8 +1,7 @@
 /* gpu-shared for one short column of taps, such as a volume's pass in depth, at the speed of a copy.
  *
- * A thread makes RUN outputs down each of a few adjacent columns, from a window of rows that slides through
- * its registers. The warps of a block lie below each other, and so find each other's rows in the first-level
- * cache. Shared memory holds only the addresses of the rows. */
+ * A block stages the rows of its tile. A thread makes RUN outputs down each of a few adjacent columns, from a
+ * window of rows that slides through its registers. */
 #include <stdio.h>
 
 #include "parts/arithmetic.cuh"
@@ -10,7 +9,7 @@
 
 namespace {
 
-constexpr int THREADS = 128, RUN = 8, MOST_TAPS = 128, MOST_ROWS = THREADS / WARP * RUN + MOST_TAPS + RUN;
+constexpr int THREADS = 256, RUN = 8, MOST_TAPS = 128;
 
 template <typename Number>
 struct Arguments {
@@ -54,56 +53,57 @@ __device__ __forceinline__ Tile locate_tile_downwards(const Geometry &geometry) 
 
 /* Samples of int are summed in doubles, which is exact, and give 16-bit results. */
 template <typename Sample, typename Number>
-__global__ __launch_bounds__(THREADS, 5) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
+__global__
+__launch_bounds__(THREADS,
+                  768 / THREADS) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
     constexpr int WIDTH = COLUMNS<Number>;
     using Loaded = Adjacent<Sample, WIDTH>;
     extern __shared__ __align__(16) uint8_t shared[];
-    auto *rows = (const Loaded **)shared; /* nullptr for zeros, and beyond the windows */
     const Geometry &geometry = arguments.geometry;
     const Tile tile = locate_tile_downwards(geometry);
     const int taps = geometry.height, column = tile.x / (int)sizeof(Loaded) + (int)threadIdx.x,
-              top = (int)threadIdx.y * RUN;
-    for (int i = thread_index(); i < geometry.tile_rows + taps + RUN; i += THREADS) {
-        const bool is_read = tile.rows > 0 && i < tile.rows + taps - 1;
-        const int index = is_read ? source_index(geometry, geometry.in, tile.y + i * geometry.dilation) : -1;
-        rows[i] = index < 0 ? nullptr
-                            : (const Loaded *)(geometry.in.data + (tile.above + index) * geometry.in.stride);
+              top = (int)threadIdx.y * RUN, lanes = (int)blockDim.x;
+    const bool has_outputs = tile.rows > 0 && column * WIDTH < geometry.out_samples;
+    Loaded *staged = (Loaded *)shared + threadIdx.x;
+    const uint8_t *first_row = geometry.in.data + tile.above * geometry.in.stride + column * sizeof(Loaded);
+    for (int i = (int)threadIdx.y; has_outputs && i < tile.rows + taps - 1; i += (int)blockDim.y) {
+        const int index = source_index(geometry, geometry.in, tile.y + i * geometry.dilation);
+        if (index < 0) {
+            staged[i * lanes] = {};
+        } else {
+            copy_async<sizeof(Loaded)>((uint8_t *)&staged[i * lanes], first_row + index * geometry.in.stride,
+                                       true);
+        }
     }
-    __syncthreads();
-    if (top >= tile.rows || column * WIDTH >= geometry.out_samples) {
+    await_tile();
+    if (!has_outputs || top >= tile.rows) {
         return;
     }
-    const auto load = [&](int i) {
-        const Loaded *row = rows[top + i];
-        return row ? row[column] : Loaded{};
-    };
     const auto convert = [](Sample sample) { return sample; };
-    Number window[RUN][WIDTH], sums[RUN][WIDTH];
-    Loaded next[RUN];
-    const auto load_next = [&](int tap) {
-#pragma unroll
-        for (int j = 0; j < RUN; j++) {
-            next[j] = load(tap + j + RUN - 1);
-        }
+    const Loaded *next = staged + top * lanes;
+    const auto load_next = [&](Number(&row)[WIDTH]) {
+        const Loaded loaded = *next;
+        map_each(row, loaded.samples, convert);
+        next += lanes;
     };
-    load_next(0);
+    Number window[RUN][WIDTH], sums[RUN][WIDTH];
 #pragma unroll
-    for (int r = 0; r < RUN; r++) {
-        map_each(window[r], (r < RUN - 1 ? load(r) : Loaded{}).samples, convert);
-        map_each(sums[r], window[r], [&](Number) { return arguments.start; });
+    for (int r = 0; r < RUN - 1; r++) {
+        load_next(window[r]);
+    }
+#pragma unroll
+    for (int i = 0; i < RUN * WIDTH; i++) {
+        sums[i / WIDTH][i % WIDTH] = arguments.start;
     }
     for (int tap = 0; tap < taps;) {
 #pragma unroll
         for (int j = 0; j < RUN && tap < taps; j++, tap++) {
             const Number weight = arguments.weights[tap];
-            map_each(window[(j + RUN - 1) % RUN], next[j].samples, convert);
+            load_next(window[(j + RUN - 1) % RUN]);
 #pragma unroll
             for (int i = 0; i < RUN * WIDTH; i++) {
                 sums[i / WIDTH][i % WIDTH] += weight * window[(j + i / WIDTH) % RUN][i % WIDTH];
             }
-        }
-        if (tap < taps) {
-            load_next(tap);
         }
     }
     const Finisher &finisher = geometry.finisher;
@@ -132,10 +132,15 @@ bool suits(const Pass &pass) {
                            pass.sum_bound + llabs(finish.offset) < (int64_t)1 << 53;
 }
 
-/* If the image is no taller than the kernel, there is little to share, and the warps lie side by side. */
+/* On an image of a few rows the warps lie side by side. */
 dim3 block_for(const Pass &pass) {
-    const bool is_flat = CEIL_DIV(pass.out.height, pass.dilation) <= MAX(pass.height, RUN);
+    const bool is_flat = CEIL_DIV(pass.out.height, pass.dilation) <= RUN && pass.height <= RUN;
     return is_flat ? dim3(THREADS, 1) : dim3(WARP, THREADS / WARP);
+}
+
+size_t shared_bytes(const Pass &pass) {
+    const dim3 block = block_for(pass);
+    return (block.y * RUN + pass.height - 1) * block.x * (size_t)(pass.whole ? 8 : 16);
 }
 
 double cost(const Task &task) {
@@ -147,9 +152,10 @@ double cost(const Task &task) {
     const double tap = in_floats ? FLOAT_TAP : DOUBLE_TAP * double_cost(*task.device);
     const TileShape tile = {(int)block.x * (in_floats ? COLUMNS<float> : COLUMNS<double>), (int)block.y * RUN,
                             4, 2};
-    return suits(pass) ? tiled_cost(task, FIXED + BYTE_MOVED * bytes + tap * pass.height, tile, 1) +
-                             aligning_cost(task)
-                       : INFINITY;
+    return suits(pass) && shared_bytes(pass) <= task.device->shared_memory_limit
+               ? tiled_cost(task, FIXED + BYTE_MOVED * bytes + tap * pass.height, tile, 1) +
+                     aligning_cost(task)
+               : INFINITY;
 }
 
 template <typename Sample, typename Number>
@@ -166,8 +172,8 @@ bool prepare_as(Launch &launch, const char *sums, Error *error) {
         arguments.weights[i] = (Number)(weight_as<double>(pass, i) * scale);
     }
     snprintf(launch.name, sizeof launch.name, "columns through registers, %s sums", sums);
-    return launch_use_kernel(
-        launch, {(const void *)shared_column<Sample, Number>, block, MOST_ROWS * sizeof(void *)}, error);
+    return launch_use_kernel(launch, {(const void *)shared_column<Sample, Number>, block, shared_bytes(pass)},
+                             error);
 }
 
 bool prepare(Launch &launch, Error *error) {

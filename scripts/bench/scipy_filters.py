@@ -93,6 +93,7 @@ def race_volume(dtype: str, name: str, argument: Any) -> Row:
     wait = arrays.cuda.runtime.deviceSynchronize if settings.gpu else lambda: None
 
     def variant(call: Any) -> Variant:
+        call()  # CuPy compiles a kernel now, and would otherwise count as too slow for a second turn
         return Variant(lambda: (call(), wait()), lambda: out)
 
     def fault(contender: str, result: Any) -> str | None:
