@@ -223,7 +223,7 @@ static bool filter_window_once(const Passage *passage, Runner *runner, Planes pl
                      planes,
                      job_memory(job) - passage->bytes,
                      report,
-                     passage->bytes / 4 * 3,
+                     passage->bytes / 2,
                      passage->has_more};
     run.batch.in.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->in);
     run.batch.out.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->out);

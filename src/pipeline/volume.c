@@ -70,8 +70,9 @@ static double judge(const VolumeRun *run, const ProgramInfo *host, Cut *cut) {
     const double work = (cut->rows + (cut->rows < height ? halo / 3.0 : 0)) *
                         (cut->planes + (planes - cut->planes) * 2 / 3.0);
     const int64_t rounds = CEIL_DIV(slabs, cut->threads);
-    const bool is_lavish = run->modest_memory && cut->bytes > run->modest_memory;
-    return (double)rounds * work * (1 + is_lavish + MAX(log2((double)cut->bytes / CACHED_BYTES), 0) / 16);
+    const size_t slab_bytes = cut->bytes - host->scratch_bytes * (size_t)cut->threads;
+    const bool is_lavish = run->modest_memory && slab_bytes > run->modest_memory;
+    return (double)rounds * work * (1 + 3 * is_lavish + MAX(log2((double)cut->bytes / CACHED_BYTES), 0) / 16);
 }
 
 /* Tries halves, quarters and so on of both sides. If no cut fits the memory, the error names the least need.

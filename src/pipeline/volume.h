@@ -12,7 +12,7 @@ typedef struct {
     Planes planes;          /* which those are */
     size_t memory;          /* the bytes that the threads may take */
     imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
-    size_t modest_memory;   /* if not 0, the threads take more than this only if that halves the time */
+    size_t modest_memory;   /* if not 0, the slabs take more than this only if that is four times as fast */
     bool keeps_buffers; /* even large ones, for the next window; malloc would not reuse them across threads */
 } VolumeRun;
 
