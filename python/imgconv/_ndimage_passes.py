@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from ._job import MOST_COLOURS
 from ._ndimage_arrays import Arrays, along, resized, type_name
 from ._ndimage_kernels import LONGEST_LINE, LONGEST_SIDE, Border, Kernel, pieces
 
 # The library's limits on an image. That on a row's samples is a GPU's.
 LONGEST_AXIS, LONGEST_ROW, MOST_CHANNELS = 2**24, 2**26, 4096
-MOST_COLOURS = 4
 
 
 def is_plane(axes: tuple[int, ...], shape: tuple[int, ...], most_channels: int) -> bool:

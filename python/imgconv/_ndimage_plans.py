@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ._job import MOST_COLOURS
 from ._ndimage_kernels import KEPT_KERNELS, LONGEST_SIDE, Kernel, Term, joined
-from ._ndimage_passes import LONGEST_AXIS, MOST_COLOURS, is_one_call, is_plane
+from ._ndimage_passes import LONGEST_AXIS, is_one_call, is_plane
 
 SHORT_INTEGERS = "bool", "int8", "uint8", "int16", "uint16"
 # The library has these only in host memory, and uint64 only in part. They go through float64, as in SciPy.

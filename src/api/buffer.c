@@ -12,8 +12,8 @@ static bool describe_result(Job *job, const imgconv_image *in, imgconv_image *ou
         return false;
     }
     Images images = images_of(job, &placement);
-    images.batch.count +=
-        job_reach(job).dropped; /* which are all this one plane, since its stride is not used */
+    /* Under --border valid, a volume needs more planes to give one result. This image stands for them all. */
+    images.batch.count += job_reach(job).dropped;
     images.batch.in.strides.image = 0;
     ImageFormat result;
     if (!images_result(&images, pixels, &result, error)) {
@@ -55,7 +55,7 @@ static bool fit_output(Images *images, const Plan *plan, const void *in, const v
 
 static bool filter_buffer(Job *job, const imgconv_image *in, const imgconv_image *out, imgconv_report *report,
                           Error *error) {
-    if (job_reach(job).halo > 0) {
+    if (job_is_deep(job)) {
         return FAIL_CALL(
             error, "a filter reaches in depth, but this is one image; a plan takes the planes of a volume");
     }

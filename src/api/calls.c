@@ -134,7 +134,7 @@ static bool prepare(Job *job, Error *error) {
     unsigned untaken = modifiers_given(&job->common);
     bool averages = false;
     for (Filter *filter = job->filters; filter < job->filters + job->filter_count; filter++) {
-        filter->in_volume = strchr(job->layout, 'd') != NULL;
+        filter->in_volume = job_layout_has_depth(job);
         if ((filter->kernel_source && !load_kernel(filter, &job->notes, error)) ||
             !filter_check(filter, &job->notes, error)) {
             return false;
@@ -146,7 +146,7 @@ static bool prepare(Job *job, Error *error) {
         return modifiers_refuse(untaken, job->filter_count > 1 ? "any of these filters" : job->filters->name,
                                 error);
     }
-    if (job_reach(job).halo > 0 && *job->layout && !strchr(job->layout, 'd')) {
+    if (job_is_deep(job) && *job->layout && !job_layout_has_depth(job)) {
         return FAIL_CALL(error, "a filter reaches in depth, but --layout %s has no d for that axis",
                          job->layout);
     }

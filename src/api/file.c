@@ -36,7 +36,7 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
 
 static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     Checksum checksum = {0};
-    const bool is_deep = job_reach(run->job).halo > 0;
+    const bool is_deep = job_is_deep(run->job);
     name_stand_in(reader_info(run->reader)->stand_in, report);
     if (is_deep && !file_run_filter_volumes(run, &checksum, report, error)) {
         return false;

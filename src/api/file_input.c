@@ -82,7 +82,7 @@ static bool plan_frame(FileRun *run, Error *error) {
     const bool planned = plan_for_range(run, holes->magnitude, error);
     /* A matrix that is too large to hold is streamed, with the plan for its type's range. */
     const bool should_load = image_bytes(&holes->format) <= job_memory(run->job) / 2 &&
-                             job_reach(run->job).halo == 0 && depends_on_range(run);
+                             !job_is_deep(run->job) && depends_on_range(run);
     return should_load ? plan_loaded_frame(run, error) : planned;
 }
 

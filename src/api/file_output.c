@@ -213,6 +213,8 @@ bool file_run_begin_output(FileRun *run, Sink *sink, Error *error) {
 }
 
 bool file_run_end_output(FileRun *run, const Sink *sink, Error *error) {
+    /* Only a range check watches every row. In a volume the reader has left this frame, so the sink must
+     * tell. */
     if (sink->watch.row_interval == 1) {
         run->range = range_join(run->range, sink->watch.range);
         run->checked_result = sink->from;

@@ -80,7 +80,7 @@ bool file_run_find_volumes(FileRun *run, Volumes *volumes, Error *error) {
     if (stack->doubt) {
         return FAIL(error, "a filter reaches in depth, but this stack makes no volume: %s", stack->doubt);
     }
-    const bool has_depth = strchr(run->job->layout, 'd');
+    const bool has_depth = job_layout_has_depth(run->job);
     int long_axes = 0, long_axis = -1, axis = -1;
     for (int i = 0; i < stack->count; i++) {
         long_axes += stack->sides[i] > 1;

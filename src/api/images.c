@@ -91,7 +91,7 @@ static int images_at_once(const Images *images) {
                  shares = size_product(bytes, (size_t)batch->count) / LEAST_SHARE_BYTES;
     const bool takes_bands =
         batch->count < IMAGES_PER_THREAD * threads && bytes >= (size_t)threads * LEAST_SHARE_BYTES;
-    return takes_bands || batch_uses_device(batch) || job_reach(images->job).halo > 0
+    return takes_bands || batch_uses_device(batch) || job_is_deep(images->job)
                ? 1
                : (int)MAX(MIN(shares, (size_t)MIN(batch->count / images->joined, threads)), 1);
 }
@@ -125,7 +125,7 @@ Prepared *images_take_plan(const Images *images, const uint8_t *in, Error *error
     Job *job = images->job;
     const ImageFormat format = joined_format(images, &images->batch.in);
     PlanKey key = {format, .options = result_options(job, &format), .backend = job_backend(job)};
-    key.options.planes = job_reach(job).halo > 0 ? images->batch.count : 0;
+    key.options.planes = job_is_deep(job) ? images->batch.count : 0;
     key.backend.memory /= (size_t)images_at_once(images);
     if (batch_uses_device(&images->batch) && key.backend.backend->only_if_it_pays) {
         key.backend.backend = backend_named("gpu");

@@ -112,7 +112,7 @@ imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, in
         *made = (imgconv_plan){.images = images};
         job->holders++;
         job->plans++;
-        ready = (count == 0 && job_reach(job).halo > 0) || prepare_plan(made, &failure);
+        ready = (count == 0 && job_is_deep(job)) || prepare_plan(made, &failure);
     }
     if (!ready) {
         imgconv_plan_free(made);

@@ -112,13 +112,23 @@ static bool set_sigma(const Setting *s) {
         return FAIL_CALL(s->error, "--%s takes a positive number or 0, not '%s'", s->name, s->value);
     }
     *(double *)s->member = sigma;
-    return *(s->member == &s->modifiers->sigma_y ? &s->modifiers->has_sigma_y : &s->modifiers->has_sigma_z) =
-               true;
+    return true;
 }
 
-static bool set_radius(const Setting *s) {
-    return set_int(s) && (*(s->member == &s->modifiers->radius_y ? &s->modifiers->has_radius_y
-                                                                 : &s->modifiers->has_radius_z) = true);
+static bool set_sigma_y(const Setting *s) {
+    return set_sigma(s) && (s->modifiers->has_sigma_y = true);
+}
+
+static bool set_sigma_z(const Setting *s) {
+    return set_sigma(s) && (s->modifiers->has_sigma_z = true);
+}
+
+static bool set_radius_y(const Setting *s) {
+    return set_int(s) && (s->modifiers->has_radius_y = true);
+}
+
+static bool set_radius_z(const Setting *s) {
+    return set_int(s) && (s->modifiers->has_radius_z = true);
 }
 
 static bool set_derivative(const Setting *s) {
@@ -235,21 +245,21 @@ static const Row rows[] = {
      .set = set_border},
     {GROUP_MODIFIERS,
      {"sigma-y", 0, "S", "the sigma down, if it differs; 0 leaves an axis alone"},
-     set_sigma,
+     set_sigma_y,
      MODIFIER(sigma_y)},
     {GROUP_MODIFIERS,
      {"sigma-z", 0, "S", "the sigma in depth, across the planes of a stack"},
-     set_sigma,
+     set_sigma_z,
      MODIFIER(sigma_z)},
     {GROUP_MODIFIERS,
      {"radius-y", 0, "N", "the radius down of --blur"},
-     set_radius,
+     set_radius_y,
      MODIFIER(radius_y),
      0,
      MAX_RADIUS},
     {GROUP_MODIFIERS,
      {"radius-z", 0, "N", "the radius in depth of --blur"},
-     set_radius,
+     set_radius_z,
      MODIFIER(radius_z),
      0,
      MAX_RADIUS},

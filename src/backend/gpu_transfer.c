@@ -13,8 +13,8 @@ typedef struct {
     Rows callers_in, callers_out; /* the rows of the first image */
     int images;
     Error *error;
-    Planes in_planes,
-        out_planes; /* of a volume, in the caller's memory; it has these in the place of images */
+    /* For a volume, the caller's planes that are read and written. `images` then counts the latter. */
+    Planes in_planes, out_planes;
 
     /* place_rows sets the rest. */
     Slab in, out; /* the device rows that the stages read and write */

@@ -62,7 +62,9 @@ typedef struct {
      * Equal samples must then sum to exactly 0. So a back end subtracts mirrored samples, or sums the two
      * sides apart and in mirrored order, so that they round alike. */
     bool is_antisymmetric;
-    bool stays_in_range; /* it ends an average of samples of the output's type, so no result needs clamping */
+    /* No result needs clamping, because the pass completes an average of samples that have the output's type.
+     */
+    bool stays_in_range;
 } Pass;
 
 SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
@@ -114,8 +116,8 @@ typedef struct {
     /* An integer box without dilation: the split form, with every weight 1 and nothing rounded between the
      * passes. Small boxes have the dense form as well. */
     bool box;
-    Parts *parts; /* NULL unless the filter reaches into other planes; the members above are then its first
-                     part's */
+    /* NULL unless the filter reaches into other planes. The members above then describe the first part. */
+    Parts *parts;
 } Convolution;
 
 /* A convolution in three axes is a sum of parts. A part convolves whole planes, and then has a pass in depth,

@@ -1,6 +1,7 @@
 #include "pipeline/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 int job_threads(const Job *job) {
     return MAX(job->threads / job->files_at_once, 1);
@@ -30,6 +31,14 @@ Reach job_reach(const Job *job) {
         reach.wraps |= window.border == BORDER_WRAP;
     }
     return reach;
+}
+
+bool job_is_deep(const Job *job) {
+    return job_reach(job).halo > 0;
+}
+
+bool job_layout_has_depth(const Job *job) {
+    return strchr(job->layout, 'd') != NULL;
 }
 
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes) {

@@ -59,10 +59,12 @@ typedef struct {
     int halo;             /* the planes before or after its own that a result may rest on */
     int skipped, dropped; /* the first planes that --border valid takes off, and all that it does */
     bool wraps;
-    bool is_named; /* a filter has a depth, if only one of 0 */
+    bool is_named; /* a filter was given a depth, even one that reaches no other plane */
 } Reach;
 
 Reach job_reach(const Job *job);
+bool job_is_deep(const Job *job); /* whether that halo is above 0 */
+bool job_layout_has_depth(const Job *job);
 
 /* Notes if --nodata or --fill has no effect on this input. */
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);

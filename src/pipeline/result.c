@@ -165,7 +165,7 @@ PlanOptions result_options_of_frame(const Job *job, const Holes *frame, const Fi
     options.no_data = frame->is_marked ? frame->mark : 0;
     options.alpha = frame->alpha_hides ? ALPHA_KEEP : options.alpha;
     options.mark_is_spare = frame->mark_is_spare;
-    const bool is_volume = job_reach(job).is_named || strchr(job->layout, 'd');
+    const bool is_volume = job_reach(job).is_named || job_layout_has_depth(job);
     if (is_volume && !job->has_type && fits_own_type(job, &frame->format)) {
         options.as_data = false; /* which would take up to eight times the room */
     }

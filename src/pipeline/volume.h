@@ -12,8 +12,11 @@ typedef struct {
     Planes planes;          /* which those are */
     size_t memory;          /* the bytes that the threads may take */
     imgconv_report *report; /* the run adds its times to this, and raises its `threads` */
-    size_t modest_memory;   /* if not 0, the slabs take more than this only if that is four times as fast */
-    bool keeps_buffers; /* even large ones, for the next window; malloc would not reuse them across threads */
+    /* If not 0, the slabs take more bytes than this only where that is four times as fast. */
+    size_t modest_memory;
+    /* Another window follows, so the threads keep even large buffers. malloc would not give one thread what
+     * another has freed, and the process would grow. */
+    bool keeps_buffers;
 } VolumeRun;
 
 bool run_volume(const VolumeRun *run, Error *error);

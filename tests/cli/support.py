@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import math
 import os
 import random
 import re
@@ -90,13 +91,19 @@ def write_npy(path, shape, values, kind="f8"):
     Path(path).write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(head)) + head.encode() + body)
 
 
-def read_npy(path):
-    """The matrix, and its type as numpy names it: "f8"."""
+def read_array(path):
+    """The shape and the values of a .npy file, and their type as numpy names it: "f8"."""
     data = Path(path).read_bytes()
     start = 10 + struct.unpack_from("<H", data, 8)[0]
     head = ast.literal_eval(data[10:start].decode())
-    kind, (height, width, channels) = head["descr"][1:], (*head["shape"], 1)[:3]
-    samples = struct.unpack(f"<{width * height * channels}{NPY_CODES[kind]}", data[start:])
+    kind, shape = head["descr"][1:], head["shape"]
+    return shape, struct.unpack(f"<{math.prod(shape)}{NPY_CODES[kind]}", data[start:]), kind
+
+
+def read_npy(path):
+    """The matrix, and its type."""
+    shape, samples, kind = read_array(path)
+    height, width, channels = shape if len(shape) > 2 else (*shape, 1)
     return Image(width, height, channels, 0, samples), kind
 
 

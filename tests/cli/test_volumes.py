@@ -1,10 +1,8 @@
 """Filters in depth: seeded random volumes against the oracle on every back end, and stacks that stream."""
 
-import ast
 import math
 import os
 import random
-import struct
 import unittest
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from oracle import BORDERS, bell, slope
-from support import NPY_CODES, CliTest, has_gpu, noise, pam_bytes, pam_frames, write_npy
+from support import CliTest, has_gpu, noise, pam_bytes, pam_frames, read_array, write_npy
 from volume_oracle import Volume, box_mean, combined, separable_sums, sums, valid_mean
 
 JOBS = int(os.environ.get("TEST_JOBS", "1500")) // 25
@@ -33,13 +31,8 @@ def save(path, volume, kind="f8"):
 
 
 def load(path):
-    """The array, of any number of axes, and its type as numpy names it."""
-    data = Path(path).read_bytes()
-    start = 10 + struct.unpack_from("<H", data, 8)[0]
-    head = ast.literal_eval(data[10:start].decode())
-    kind = head["descr"][1:]
-    values = struct.unpack(f"<{math.prod(head['shape'])}{NPY_CODES[kind]}", data[start:])
-    return Volume(head["shape"], values), kind
+    shape, values, kind = read_array(path)
+    return Volume(shape, values), kind
 
 
 def random_volume(draw, shape, kind):

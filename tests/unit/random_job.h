@@ -22,7 +22,7 @@ void random_job_create(RandomJob *job, uint64_t seed);
 /* A first derivative with a float result, of noise or of a flat image. */
 void random_job_create_slope(RandomJob *job, uint64_t seed, bool is_flat);
 
-/* One column of mirrored weights on floats or on fine sums, as a volume has in depth. */
+/* One column of mirrored weights on floats or on 32-bit sums, as a volume has in depth. */
 void random_job_create_column(RandomJob *job, uint64_t seed);
 
 /* A kernel on bytes whose sums are near or within the limit of 16 bits, with any type of result. */

@@ -1,5 +1,5 @@
-/* A short column of mirrored weights that averages fine sums into 16-bit samples, as a Gaussian's pass in
- * depth does. It is the ring's pass down, but reads the input rows in place. */
+/* A short column of mirrored weights that turns 32-bit sums into 16-bit samples, as a Gaussian's pass in
+ * depth does. It uses the kernel of the ring's pass down, but reads the input rows in place. */
 #include "cpu/parts/dilated.h"
 #include "cpu/ring/down.h"
 
