@@ -87,12 +87,13 @@ struct Chooser {
     Candidate best_for(int scope, const Pass &pass) {
         Candidate best;
         task.pass = &pass;
-        task.is_whole_stage = scope & (WHOLE_STAGE | CONVERTING);
+        task.is_whole_stage = scope & (WHOLE_STAGE | CONVERTING | THREE_PASSES);
         task.ending = scope == WHOLE_STAGE ? task.stage->ending.kind : END_PLAIN;
         for (const Row &row : table) {
             const GpuAlgorithm &algorithm = *row.algorithm;
             const bool is_own = same(row.backend, options.backend);
-            if (!((algorithm.scopes & scope) == scope || task.ending == END_AVERAGE) ||
+            const int wanted = (task.ending == END_AVERAGE ? 0 : scope) | (task.family ? FAMILY : 0);
+            if ((algorithm.scopes & wanted) != wanted ||
                 !(is_own || (row.tier != TIER_ALONE && row.tier <= tier))) {
                 continue;
             }
@@ -137,6 +138,12 @@ struct Chooser {
     /* Fills in a candidate for each convolution, or just the first if that takes the whole stage. */
     bool choose(Candidate (&chosen)[MOST_CONVOLUTIONS]) {
         const Stage &stage = *task.stage;
+        if (stage_is_deep(&stage)) {
+            task.convolution = stage.convolutions;
+            chosen[0] = best_for(THREE_PASSES, *last_pass(stage.convolutions));
+            return chosen[0].count > 0 &&
+                   (!options.algorithm || same(options.algorithm, chosen[0].rows[0]->name));
+        }
         const int own_kernels = (stage.load.kind != LOAD_PLAIN) + (stage.mask_load.kind != LOAD_PLAIN) +
                                 (stage.ending.kind != END_PLAIN);
         Candidate best = {own_kernels * (LOAD_OR_ENDING_COST + launch_cost(stage.out) / task.images)};
@@ -226,7 +233,7 @@ bool choose(const Task &task, const GpuOptions &options, Candidate (&chosen)[MOS
  * window on every line, which is too much where the lines are far shorter. */
 bool is_box_beyond_image(const Stage &stage) {
     constexpr int FAR = 4;
-    return stage.convolutions[0].box &&
+    return stage.convolutions[0].box && !stage_is_deep(&stage) &&
            (stage.window.width > FAR * stage.in.width || stage.window.height > FAR * stage.in.height);
 }
 
@@ -315,7 +322,8 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                        MAX(options->images, 1),
                        options->on_callers_stream,
                        is_plain ? options->in_strides : nullptr,
-                       ends_plainly ? options->out_strides : nullptr};
+                       ends_plainly ? options->out_strides : nullptr,
+                       options->family};
     Candidate chosen[MOST_CONVOLUTIONS];
     choice->declined = is_ready && !choose(task, *options, chosen, error);
     if (!is_ready || choice->declined) {

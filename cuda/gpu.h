@@ -8,7 +8,8 @@ extern "C" {
 
 #include "core/memory.h"
 #include "core/strides.h"
-#include "filter/stage.h"
+#include "filter/family.h"
+#include "filter/remap.h"
 #include "imgconv_tool.h"
 #include "kernels/table.h"
 
@@ -72,6 +73,7 @@ typedef struct {
     bool on_callers_stream;
     /* The strides of the caller's images, if every run has those as the stage's input or output; or NULL. */
     const Strides *in_strides, *out_strides;
+    const Family *family; /* not NULL if each image is to have a sigma of its own */
 } GpuOptions;
 
 /* Start from {0}. */
@@ -138,6 +140,14 @@ enum { GPU_MOST_STACKED = 32768 };
 
 void gpu_set_stack(GpuStream *stream, GpuStack stack);
 
+/* For a deep stage that gpu_prepare has taken whole: the planes whose first rows gpu_convolve is given. */
+void gpu_set_planes(GpuStream *stream, Planes in, Planes out);
+
+/* For a family: the sigmas of a batch, each of which serves some images in a row; and the place in that batch
+ * of the stack's first image. The sigmas are read when a kernel is queued for the first stack. */
+void gpu_set_sigmas(GpuStream *stream, Sigmas sigmas, int images_each);
+void gpu_set_first_image(GpuStream *stream, int image);
+
 /* Whether gpu_reserve_rows pads short rows so that they are aligned. On a thin image that is most of the
  * bytes. */
 void gpu_set_padding(GpuStream *stream, bool pads_rows);
@@ -157,6 +167,7 @@ bool gpu_copy(GpuStream *stream, uint8_t *to, size_t to_stride, const uint8_t *f
 bool gpu_rearrange(GpuStream *stream, const ImageFormat *format, uint8_t *to, const Strides *to_strides,
                    const uint8_t *from, const Strides *from_strides, const Conversion *change, Error *error);
 
+bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error);
 bool gpu_convolve(GpuStream *stream, const GpuStage *prepared, int index, const Rows *in, const Rows *out,
                   Error *error);
 bool gpu_load(GpuStream *stream, const Load *load, const Rows *in, const Rows *out, Error *error);

@@ -52,9 +52,10 @@ CUDA_OBJECTS := $(patsubst cuda/%.cu,$(CUDA_BUILD)/%.o,$(wildcard cuda/*.cu cuda
 	$(CUDA_FOLDERS:%=$(CUDA_BUILD)/%.o)
 
 $(BUILD)/tests/%.o: FILE_FLAGS += -DHAVE_CUDA
-$(BUILD)/tests/unit/test_backends: WRAPPED := __cudaRegisterFunction cudaLaunchKernel cudaLaunchKernelExC __cudaGetKernel
-# These hold the definitions of the loads and endings.
-$(patsubst %,$(CUDA_BUILD)/kernels/%.o,load_and_end shared_gradient shared_separable): FILE_FLAGS += -fmad=false
+$(BUILD)/tests/unit/test_backends $(BUILD)/tests/unit/test_plan_kinds: WRAPPED := \
+	__cudaRegisterFunction cudaLaunchKernel cudaLaunchKernelExC __cudaGetKernel
+# These hold the definitions of the loads, the endings and a Gaussian's weights.
+$(patsubst %,$(CUDA_BUILD)/kernels/%.o,family load_and_end shared_gradient shared_separable): FILE_FLAGS += -fmad=false
 
 compile_cuda = $(call brief,NVCC)$(NVCC) $(NVCC_FLAGS) $(FILE_FLAGS) $(if $(STRICT),-Werror=all-warnings -Xcompiler=-Werror) \
 	-MMD -MP -c $< -o $@ $(keep_warnings)

@@ -125,11 +125,25 @@ IMGCONV_API imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_imag
                                             const imgconv_steps *in, const imgconv_steps *out,
                                             imgconv_plan **plan, imgconv_error *error);
 
+/* Plans the adjoint (the transpose) of what imgconv_plan_new would plan, which turns the gradient of a result
+ * into that of its image. The plan reads arrays like the results, with the steps `in`, and writes arrays like
+ * `image`, with the steps `out`. Samples must be floats, and filters linear; a bias is left out. */
+IMGCONV_API imgconv_status imgconv_plan_new_adjoint(imgconv_job *job, const imgconv_image *image, int count,
+                                                    const imgconv_steps *in, const imgconv_steps *out,
+                                                    imgconv_plan **plan, imgconv_error *error);
+
 /* `in` and `out` point at the first samples. With `on_device` the work is only queued, on `stream`, a
  * cudaStream_t that may be capturing a graph. On the host, `stream` is NULL and the call returns when done.
  */
 IMGCONV_API imgconv_status imgconv_plan_run(imgconv_plan *plan, const void *in, void *out, void *stream,
                                             imgconv_error *error);
+
+/* As imgconv_plan_run, but each of the plan's `count` images has its own sigma; a volume has just one. The
+ * job is one filter with one sigma, which is the largest that `sigmas` may hold unless the filter has a
+ * radius. They lie in host memory, and are read before the call returns. */
+IMGCONV_API imgconv_status imgconv_plan_run_sigmas(imgconv_plan *plan, const double *sigmas, int count,
+                                                   const void *in, void *out, void *stream,
+                                                   imgconv_error *error);
 
 /* Does not wait. Work that is queued, and graphs that captured the plan, stay valid. */
 IMGCONV_API void imgconv_plan_free(imgconv_plan *plan);

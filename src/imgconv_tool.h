@@ -56,6 +56,10 @@ typedef struct {
 
 ToolSigns tool_signs(const imgconv_job *job);
 
+/* Fails, naming the cause, unless a prepared job has an adjoint for images like this one. Only the type of
+ * `image` and its alpha count. */
+bool tool_check_adjoint(const imgconv_job *job, const imgconv_image *image, imgconv_error *error);
+
 /* As imgconv_filter_file, with a report that is not NULL. `listener` hears this file's notes, one at a time,
  * even those that the job's own listener has heard for an earlier file. */
 imgconv_status tool_filter_file(imgconv_job *job, const char *input, const char *output, Notes listener,

@@ -9,7 +9,13 @@
 
 namespace {
 
-constexpr int THREADS = 256, RUN = 8, MOST_TAPS = 128;
+#ifndef OCC
+#define OCC 768
+#endif
+#ifndef THR
+#define THR 256
+#endif
+constexpr int THREADS = THR, RUN = 8, MOST_TAPS = 128;
 
 template <typename Number>
 struct Arguments {
@@ -55,7 +61,7 @@ __device__ __forceinline__ Tile locate_tile_downwards(const Geometry &geometry) 
 template <typename Sample, typename Number>
 __global__
 __launch_bounds__(THREADS,
-                  768 / THREADS) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
+                  OCC / THREADS) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
     constexpr int WIDTH = COLUMNS<Number>;
     using Loaded = Adjacent<Sample, WIDTH>;
     extern __shared__ __align__(16) uint8_t shared[];
@@ -64,15 +70,17 @@ __launch_bounds__(THREADS,
     const int taps = geometry.height, column = tile.x / (int)sizeof(Loaded) + (int)threadIdx.x,
               top = (int)threadIdx.y * RUN, lanes = (int)blockDim.x;
     const bool has_outputs = tile.rows > 0 && column * WIDTH < geometry.out_samples;
-    Loaded *staged = (Loaded *)shared + threadIdx.x;
-    const uint8_t *first_row = geometry.in.data + tile.above * geometry.in.stride + column * sizeof(Loaded);
-    for (int i = (int)threadIdx.y; has_outputs && i < tile.rows + taps - 1; i += (int)blockDim.y) {
+    /* Staging goes by 16 bytes, whatever a thread sums. */
+    const int pitch = geometry.tile_bytes, byte = thread_index() * 16 & (pitch - 1),
+              rows_at_once = THREADS * 16 / pitch;
+    const bool copies = tile.rows > 0 && tile.x + byte < geometry.out_samples * (int)sizeof(Sample);
+    const uint8_t *first_row = geometry.in.data + tile.above * geometry.in.stride + tile.x + byte;
+    for (int i = thread_index() * 16 / pitch; copies && i < tile.rows + taps - 1; i += rows_at_once) {
         const int index = source_index(geometry, geometry.in, tile.y + i * geometry.dilation);
         if (index < 0) {
-            staged[i * lanes] = {};
+            *(uint4 *)(shared + i * pitch + byte) = {};
         } else {
-            copy_async<sizeof(Loaded)>((uint8_t *)&staged[i * lanes], first_row + index * geometry.in.stride,
-                                       true);
+            copy_async<16>(shared + i * pitch + byte, first_row + index * geometry.in.stride, true);
         }
     }
     await_tile();
@@ -80,10 +88,16 @@ __launch_bounds__(THREADS,
         return;
     }
     const auto convert = [](Sample sample) { return sample; };
-    const Loaded *next = staged + top * lanes;
+    const Loaded *next = (const Loaded *)shared + top * lanes + threadIdx.x;
     const auto load_next = [&](Number(&row)[WIDTH]) {
         const Loaded loaded = *next;
-        map_each(row, loaded.samples, convert);
+#ifdef MAGIC
+        if constexpr (std::is_integral_v<Sample>) {
+            map_each(row, loaded.samples,
+                     [](int v) { return __hiloint2double(0x43300000, v ^ INT32_MIN) - 0x1.000008p52; });
+        } else
+#endif
+            map_each(row, loaded.samples, convert);
         next += lanes;
     };
     Number window[RUN][WIDTH], sums[RUN][WIDTH];

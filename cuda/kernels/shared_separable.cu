@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "endings/columns.cuh"
+#include "kernels/family.cuh"
 #include "launch/repair.cuh"
 #include "parts/unaligned.cuh"
 
@@ -14,12 +15,31 @@ namespace {
 constexpr int STEP_ROWS = 2 * RUN, MOST_WARPS = 8;
 constexpr int RING_PITCH = MOST_WARPS * RUN + 1; /* odd, so that rows lie in different banks */
 
-template <typename Weight>
-__device__ __forceinline__ auto weights_of(const RingArguments &arguments) {
-    return [&](int i) -> Weight {
-        return sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i] : (Weight)arguments.doubles[i];
-    };
-}
+/* The window and the weights of a tile. In a family they are those of its image, whose window may be smaller
+ * than the launch's. */
+template <typename Weight, bool IN_FAMILY>
+struct Weights {
+    const RingArguments &arguments;
+    const Weight *own = nullptr;
+    int width, height;
+
+    __device__ __forceinline__ Weights(const RingArguments &given, const Tile &tile)
+        : arguments(given), width(given.geometry.width), height(given.geometry.height) {
+        const Geometry &geometry = arguments.geometry;
+        if constexpr (IN_FAMILY) {
+            const size_t sigma = (geometry.first_image + tile.image) / geometry.images_each;
+            own = (const Weight *)geometry.family_weights + sigma * family_row_length(width, height);
+            width = 2 * (int)own[0] + 1;
+            height = 2 * (int)own[1] + 1;
+        }
+    }
+
+    __device__ __forceinline__ Weight operator()(int i) const {
+        return IN_FAMILY                         ? __ldg(own + FAMILY_RADII + i)
+               : sizeof(Weight) == sizeof(float) ? (Weight)arguments.singles[i]
+                                                 : (Weight)arguments.doubles[i];
+    }
+};
 
 /* The operand that the stage's load makes of the staged sample at `at`. To premultiply RGBA8, `at` is the
  * pixel and `first` % 4 is the channel. */
@@ -42,11 +62,11 @@ __device__ __forceinline__ typename Math::Sum load_operand(const RingArguments &
 }
 
 /* Sums one term for RUN outputs of this lane's row, the first of which is `first` samples into the tile. */
-template <typename Math, LoadKind LOAD>
-__device__ __forceinline__ void pass_across(const RingArguments &arguments, const StagedRows &staged,
-                                            int first, int first_weight, typename Math::Between *ring_row) {
+template <typename Math, LoadKind LOAD, typename Weights>
+__device__ __forceinline__ void pass_across(const RingArguments &arguments, const Weights &weights,
+                                            const StagedRows &staged, int first, int first_weight,
+                                            typename Math::Between *ring_row) {
     const Geometry &geometry = arguments.geometry;
-    const auto weights = weights_of<typename Math::Weight>(arguments);
     typename Math::Sum sums[RUN];
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
@@ -54,9 +74,10 @@ __device__ __forceinline__ void pass_across(const RingArguments &arguments, cons
     }
     const uint8_t *line =
         staged.data + threadIdx.x * geometry.staging.pitch + arguments.skip +
+        (geometry.width - weights.width) / 2 * geometry.tap_bytes +
         (LOAD == LOAD_PREMULTIPLY ? first / 4 * 4 : first * (int)sizeof(typename Math::Sample));
     if (!Math::HAS_SIDES || !arguments.is_antisymmetric[0]) {
-        slide(sums, first_weight, geometry.width, weights, [&](int) {
+        slide(sums, first_weight, weights.width, weights, [&](int) {
             const uint8_t *at = line;
             line += geometry.tap_bytes;
             return load_operand<Math, LOAD>(arguments, at, first);
@@ -77,11 +98,11 @@ __device__ __forceinline__ void pass_across(const RingArguments &arguments, cons
 
 /* Adds one term down a column of the ring to the sums. The first tap is in the ring's `group`-th group of RUN
  * rows. */
-template <typename Math>
-__device__ __forceinline__ void pass_down(const RingArguments &arguments, const typename Math::Between *ring,
-                                          int group, int first_weight, typename Math::Sum (&sums)[RUN]) {
-    const int taps = arguments.geometry.height;
-    const auto weights = weights_of<typename Math::Weight>(arguments);
+template <typename Math, typename Weights>
+__device__ __forceinline__ void pass_down(const RingArguments &arguments, const Weights &weights,
+                                          const typename Math::Between *ring, int group, int first_weight,
+                                          typename Math::Sum (&sums)[RUN]) {
+    const int taps = weights.height;
     if constexpr (Math::HAS_SIDES) {
         if (arguments.is_antisymmetric[1]) {
             constexpr unsigned ROW = RING_PITCH * sizeof *ring;
@@ -123,7 +144,7 @@ constexpr int RESIDENT_BLOCKS = 3 - (sizeof(typename Math::Weight) == sizeof(dou
 template <typename Math, LoadKind LOAD>
 constexpr bool TAKES_ANY_ROWS = sizeof(typename Math::Sample) >= 4 && LOAD == LOAD_PLAIN;
 
-template <typename Math, LoadKind LOAD, EndingKind ENDING>
+template <typename Math, LoadKind LOAD, EndingKind ENDING, bool IN_FAMILY>
 __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) void shared_separable(
     const GRID_CONSTANT RingArguments arguments) {
     extern __shared__ __align__(16) uint8_t shared[];
@@ -136,15 +157,15 @@ __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) vo
     const int first_across =
                   warp / arguments.tap_samples * arguments.tap_samples * RUN + warp % arguments.tap_samples,
               own_column = thread_index() % columns, half = thread_index() >= columns;
-    const auto across = [&](const StagedRows &staged, int slot) {
+    const auto across = [&](const auto &weights, const StagedRows &staged, int slot) {
 #pragma unroll 1
         for (int term = 0; term < terms; term++) {
-            pass_across<Math, LOAD>(arguments, staged, first_across, term * term_taps,
+            pass_across<Math, LOAD>(arguments, weights, staged, first_across, term * term_taps,
                                     rings + term * ring_length +
                                         (slot * STEP_ROWS + (int)threadIdx.x) * RING_PITCH);
         }
     };
-    const auto down = [&](const Tile &tile, int oldest, int first_row) {
+    const auto down = [&](const auto &weights, const Tile &tile, int oldest, int first_row) {
         Column<Math> column(arguments, tile, tile.x / (int)sizeof(typename Math::Sample) + own_column,
                             first_row + half * RUN);
         const bool reads_sources =
@@ -156,7 +177,7 @@ __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) vo
 #pragma unroll 1
         for (int term = 0; term < terms; term++) {
             typename Math::Sum apart[RUN] = {};
-            pass_down<Math>(arguments, rings + term * ring_length + own_column, 2 * oldest + half,
+            pass_down<Math>(arguments, weights, rings + term * ring_length + own_column, 2 * oldest + half,
                             term * term_taps + geometry.width,
                             SUMS_APART<Math, ENDING> ? apart : column.sums);
             if constexpr (SUMS_APART<Math, ENDING>) {
@@ -178,23 +199,28 @@ __global__ __launch_bounds__(MOST_WARPS *WARP, RESIDENT_BLOCKS<Math, ENDING>) vo
         }
         end_column<LOAD, ENDING>(arguments, column);
     };
-    for_own_tiles<LOAD == LOAD_CLEAR_HOLES>(geometry, [&](const Tile &tile) {
+    for_own_tiles<LOAD == LOAD_CLEAR_HOLES>(geometry, [&](Tile tile) {
+        const Weights<typename Math::Weight, IN_FAMILY> weights(arguments, tile);
+        const int unused_taps = geometry.height - weights.height;
+        tile.y += unused_taps / 2 * geometry.dilation;
         walk_down<typename Math::Sample, TAKES_ANY_ROWS<Math, LOAD>>(
             geometry, tile, STEP_ROWS, arguments.slots, tile.x - geometry.left_bytes - arguments.skip, shared,
-            across, [&](int oldest, int first_row) { down(tile, oldest, first_row); });
+            [&](const StagedRows &staged, int slot) { across(weights, staged, slot); },
+            [&](int oldest, int first_row) { down(weights, tile, oldest, first_row); }, unused_taps);
     });
 }
 
 struct Variant {
     const void *kernel; /* nullptr for a task that none is made for */
-    size_t weight_bytes, between_bytes;
+    SampleType weight_type;
+    size_t between_bytes;
     bool takes_any_rows;
 };
 
 template <typename Math, EndingKind ENDING,
-          LoadKind LOAD = ENDING == END_AVERAGE ? LOAD_CLEAR_HOLES : LOAD_PLAIN>
+          LoadKind LOAD = ENDING == END_AVERAGE ? LOAD_CLEAR_HOLES : LOAD_PLAIN, bool IN_FAMILY = false>
 Variant use() {
-    return {(const void *)shared_separable<Math, LOAD, ENDING>, sizeof(typename Math::Weight),
+    return {(const void *)shared_separable<Math, LOAD, ENDING, IN_FAMILY>, type_of<typename Math::Weight>(),
             sizeof(typename Math::Between), TAKES_ANY_ROWS<Math, LOAD>};
 }
 
@@ -286,6 +312,19 @@ Variant variant_for_reals(const Task &task, const Geometry &geometry, SampleType
                                                               : Variant{};
 }
 
+/* A family has the commonest of the plain variants. Bytes have no tensor cores here, so they avoid doubles.
+ */
+Variant variant_for_family(const Task &task, const Variant &plain) {
+    const Pass &down = task.convolution->down;
+    const auto is = [&](auto math) { return plain.kernel == use<decltype(math), END_PLAIN>().kernel; };
+    const auto like = [](auto math) { return use<decltype(math), END_PLAIN, LOAD_PLAIN, true>(); };
+    return is(Wholes<uint8_t>()) && down.sum_bound + llabs(down.finish.offset) <= INT32_MAX ? like(Bytes())
+           : is(Wholes<uint16_t>())      ? like(Wholes<uint16_t>())
+           : is(Reals<float, float>())   ? like(Reals<float, float>())
+           : is(Reals<double, double>()) ? like(Reals<double, double>())
+                                         : Variant{};
+}
+
 /* Fills in the geometry and the layout of the ring. The shape has no kernel if the task is not for this file.
  */
 KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant) {
@@ -301,6 +340,7 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
         return {};
     }
     variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry, staged);
+    variant = task.family ? variant_for_family(task, variant) : variant;
     const int warps =
         MIN(MOST_WARPS / arguments.tap_samples, CEIL_DIV(geometry.out_samples, RUN * arguments.tap_samples)) *
         arguments.tap_samples;
@@ -331,7 +371,7 @@ double cost(const Task &task) {
     }
     const Geometry &geometry = arguments.geometry;
     const double tap =
-        variant.weight_bytes == sizeof(double) ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
+        variant.weight_type == IMGCONV_F64 ? DOUBLE_TAP * double_cost(*task.device) : FLOAT_TAP;
     const int bytes =
         (geometry.pixel_bytes >> geometry.widener.shift) / task.pass->in.channels + geometry.out_sample_bytes;
     const double per_sample = FIXED + BYTE_MOVED * bytes +
@@ -356,6 +396,12 @@ void prepare_ending(const Task &task, RingArguments &arguments) {
     arguments.unpremultiplier = make_unpremultiplier(ending);
 }
 
+bool run_family(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    return (stream->is_dry_run || stream->first_image > 0 ||
+            queue_family_weights(*launch.family, launch.as<RingArguments>().weight_type, stream, error)) &&
+           run_tiles(launch, stream, in, out, error);
+}
+
 /* Each term fills the window, with zeros if need be. */
 bool prepare(Launch &launch, Error *error) {
     const Convolution &convolution = *launch.convolution;
@@ -363,16 +409,16 @@ bool prepare(Launch &launch, Error *error) {
     Variant variant = {};
     const KernelShape shape = lay_out(launch, arguments, variant);
     const int width = arguments.geometry.width, term_taps = width + arguments.geometry.height;
-    const SampleType type = variant.weight_bytes == sizeof(float) ? IMGCONV_F32 : IMGCONV_F64;
+    const SampleType type = arguments.weight_type = variant.weight_type;
     for (int i = 0; i < 2 * arguments.terms; i++) {
         const bool is_down = i % 2 == 1;
         const TermPass weights(launch, i / 2, is_down);
         const double factor =
             is_down && launch.ending == END_SUM ? weights.sign / launch.stage->ending.finish.real_divisor : 1;
         for (size_t tap = 0; tap < pass_weight_count(&weights.pass); tap++) {
-            store_real(arguments.doubles, type,
-                       i / 2 * term_taps + (is_down ? width : 0) + weights.first_tap + tap,
-                       weight_as<double>(weights.pass, tap) * factor);
+            store_exactly(arguments.doubles, type,
+                          i / 2 * term_taps + (is_down ? width : 0) + weights.first_tap + tap,
+                          weight_as<double>(weights.pass, tap) * factor);
         }
     }
     arguments.across = rounding_of(convolution.across);
@@ -388,11 +434,12 @@ bool prepare(Launch &launch, Error *error) {
     }
     snprintf(launch.name, sizeof launch.name, "a shared ring, two fused passes%s, %s%s sums",
              name_of_ending(launch.ending), convolution.across.whole ? "exact " : "", sample_type_name(type));
-    return launch_use_kernel(launch, shape, error) &&
-           (!variant.takes_any_rows || launch_take_any_rows(launch, STEP_ROWS, 0, error));
+    const bool is_loaded = launch_use_kernel(launch, shape, error);
+    launch.run = launch.family ? run_family : launch.run;
+    return is_loaded && (!variant.takes_any_rows || launch_take_any_rows(launch, STEP_ROWS, 0, error));
 }
 
 } // namespace
 
-const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES | WHOLE_STAGE | CONVERTING, prepare, cost,
+const GpuAlgorithm gpu_shared_separable = {BOTH_PASSES | WHOLE_STAGE | CONVERTING | FAMILY, prepare, cost,
                                            "one kernel for both passes moves the fewest bytes"};

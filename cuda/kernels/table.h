@@ -21,6 +21,7 @@ typedef enum { TIER_ALONE, TIER_GLOBAL, TIER_SHARED, TIER_TENSOR, TIER_FOURIER }
     ROW(shared_spline, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_alpha, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(shared_separable, "gpu-shared", TIER_SHARED, true)                                                   \
+    ROW(shared_volume, "gpu-shared", TIER_SHARED, true)                                                      \
     ROW(shared_gradient, "gpu-shared", TIER_SHARED, true)                                                    \
     ROW(shared_sobel, "gpu-shared", TIER_SHARED, true)                                                       \
     ROW(tensor_rows, "gpu-tensor", TIER_TENSOR, false)                                                       \

@@ -51,8 +51,9 @@ struct Launch : Task, KernelShape {
 };
 
 /* What one launch can do: any one pass, both passes of the split form, or a stage with its load and ending.
- * With CONVERTING, the first two also do a load and an ending that only change the type. */
-enum Scope { ONE_PASS = 1, BOTH_PASSES = 2, WHOLE_STAGE = 4, CONVERTING = 8 };
+ * With CONVERTING, the first two also do a load and an ending that only change the type. THREE_PASSES is a
+ * whole deep stage. With FAMILY, each image may have weights of its own. */
+enum Scope { ONE_PASS = 1, BOTH_PASSES = 2, WHOLE_STAGE = 4, CONVERTING = 8, THREE_PASSES = 16, FAMILY = 32 };
 
 struct GpuAlgorithm {
     int scopes;

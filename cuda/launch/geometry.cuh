@@ -67,6 +67,9 @@ struct Geometry {
     Widener widener;
     Finisher finisher;
     Repair repair;
+    /* For a family, as in the stream. `first_image` counts the images of the batch before `in`. */
+    const uint8_t *family_weights;
+    int first_image, images_each;
 };
 
 /* `across` and `down` are the same pass unless the launch does both. */
@@ -97,6 +100,9 @@ int fit_tile_bytes(const Geometry &geometry, const Pass &pass, int widest, int n
 /* Filters `out` in tiles of `tile_rows` rows. */
 bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, int tile_rows,
                  Error *error);
+
+/* The `run` that launch_use_kernel sets, which chooses the tiles' height. */
+bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error);
 
 /* The best height for the launch's tiles. If its kernel uses walk_down, they take at most `most_steps` steps.
  */

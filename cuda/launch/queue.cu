@@ -87,11 +87,6 @@ bool queue_images(const Launch &launch, GpuStream *stream, Geometry &geometry, c
     return launched;
 }
 
-bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
-    constexpr int MOST_STEPS = 48;
-    return queue_tiles(launch, stream, in, out, choose_tile_rows(launch, stream, out, MOST_STEPS), error);
-}
-
 void share_out_staging(Staging &staging, dim3 block, int copy_bytes) {
     const int threads = (int)(block.x * block.y);
     staging.copy_bytes = copy_bytes;
@@ -119,6 +114,11 @@ bool stages_unaligned(const Launch &launch, const Geometry &geometry, const Rows
 }
 
 } // namespace
+
+bool run_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const Rows &out, Error *error) {
+    constexpr int MOST_STEPS = 48;
+    return queue_tiles(launch, stream, in, out, choose_tile_rows(launch, stream, out, MOST_STEPS), error);
+}
 
 bool launch_use_kernel(Launch &launch, const KernelShape &shape, Error *error) {
     auto &geometry = launch.as<Geometry>();
@@ -166,6 +166,8 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
     const GpuStack stack = stream->stack;
     geometry.tile_rows = tile_rows;
     geometry.stack_rows = stack.rows;
+    geometry.family_weights = stream->slots[SLOT_FAMILY].data;
+    geometry.images_each = stream->images_each;
     geometry.repair.cells = geometry.repair.has_cells ? stream->slots[SLOT_WORK_B].data + 1 : nullptr;
     geometry.unaligned.parks = geometry.unaligned.parked_pitch && !gpu_rows_aligned(&out);
     geometry.unaligned.stages = stages_unaligned(launch, geometry, in);
@@ -180,6 +182,7 @@ bool queue_tiles(const Launch &launch, GpuStream *stream, const Rows &in, const 
         out.count > GRID_ROWS ? 1 : MAX(MOST_STACKED_LINES / tiles_down(geometry, out.count), 1);
     bool launched = true;
     for (int image = 0; launched && image < stack.images; image += at_once) {
+        geometry.first_image = stream->first_image + image;
         geometry.in = image_of(in, launch.reads, launch.in_strides, image);
         launched =
             queue_images(launch, stream, geometry, image_of(out, launch.writes, launch.out_strides, image),

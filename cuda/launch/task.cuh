@@ -18,6 +18,7 @@ struct Task {
     bool on_callers_stream;
     /* The strides of the caller's images, if the stage's convolution could read or write them directly. */
     const Strides *in_strides, *out_strides;
+    const Family *family; /* as in GpuOptions */
 };
 
 /* Whether a stage sums the values of its input as they are, in any type. */

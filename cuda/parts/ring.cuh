@@ -5,7 +5,7 @@
 #include "parts/sliding.cuh"
 #include "parts/terms.cuh"
 
-constexpr int MOST_TAPS = 400;
+constexpr int MOST_TAPS = 396;
 
 struct RingArguments {
     Geometry geometry;
@@ -14,6 +14,7 @@ struct RingArguments {
     int slots;        /* of a ring */
     int buffer_bytes; /* of the rows that one step stages */
     int terms;
+    SampleType weight_type;
     bool is_whole; /* the weights are whole, even if the arithmetic is that of reals */
     Rounding across, down;
     int64_t excess;           /* by which flipped samples raise the sums down */
@@ -78,6 +79,17 @@ struct Wholes {
 
     static __device__ __forceinline__ Between rounded(Sum sum, Rounding rounding) {
         return (int)(result(sum) >> rounding.shift);
+    }
+};
+
+/* Bytes under whole weights whose sums fit 31 bits. */
+struct Bytes : Reals<uint8_t, int> {
+    static __device__ __forceinline__ int start(Rounding rounding) {
+        return (int)rounding.offset;
+    }
+
+    static __device__ __forceinline__ int rounded(int sum, Rounding rounding) {
+        return sum >> rounding.shift;
     }
 };
 

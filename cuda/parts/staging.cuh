@@ -350,18 +350,19 @@ __device__ __forceinline__ void walk_tiles(const Geometry &geometry, Stage stage
  * tile. A launch that looks for holes stops at the first one. */
 template <typename Sample = uint8_t, bool TAKES_ANY_ROWS = false, typename Across, typename Down>
 __device__ __forceinline__ void walk_down(const Geometry &geometry, const Tile &tile, int step_rows,
-                                          int slots, int x, uint8_t *buffers, Across across, Down down) {
+                                          int slots, int x, uint8_t *buffers, Across across, Down down,
+                                          int unused_taps = 0) {
     const int steps = CEIL_DIV(tile.rows, step_rows) + slots - 1,
-              buffer_bytes = step_rows * geometry.staging.pitch;
+              buffer_bytes = step_rows * geometry.staging.pitch,
+              rows = tile.rows + geometry.height - 1 - unused_taps;
     for (int next = 0, slot = 0; next <= steps; next++) {
-        const StagedRows staged = {
-            buffers + (next + 1) % 2 * buffer_bytes, x,
-            next > 0 ? min(tile.rows + geometry.height - 1 - (next - 1) * step_rows, step_rows) : 0};
+        const StagedRows staged = {buffers + (next + 1) % 2 * buffer_bytes, x,
+                                   next > 0 ? min(rows - (next - 1) * step_rows, step_rows) : 0};
         if (await_hole<16, Sample>(geometry, staged)) {
             leave_undone(geometry, tile, max(next - slots, 0) * step_rows);
             return;
         }
-        const int next_rows = min(tile.rows + geometry.height - 1 - next * step_rows, step_rows);
+        const int next_rows = min(rows - next * step_rows, step_rows);
         if (next_rows > 0) {
             stage_tile<16, Sample, TAKES_ANY_ROWS>(geometry, tile, buffers + next % 2 * buffer_bytes, x,
                                                    tile.y + next * step_rows * geometry.dilation, next_rows);

@@ -20,7 +20,7 @@ constexpr unsigned ALL_LANES = ~0U;
 /* Turns a failure into an IMGCONV_UNAVAILABLE error that says what was being done. */
 bool cuda_ok(cudaError_t status, const char *doing, Error *error);
 
-enum { SLOT_BETWEEN_PASSES = GPU_SLOTS, SLOT_WORK_A, SLOT_WORK_B, SLOT_WORK_C, STREAM_SLOTS };
+enum { SLOT_BETWEEN_PASSES = GPU_SLOTS, SLOT_WORK_A, SLOT_WORK_B, SLOT_WORK_C, SLOT_FAMILY, STREAM_SLOTS };
 
 struct Allocation {
     uint8_t *data;
@@ -36,6 +36,9 @@ struct GpuStream {
     bool is_pooled; /* the slots hold pooled memory; see device_allocate */
     bool is_dry_run, packs_rows;
     GpuStack stack;
+    Sigmas sigmas;
+    int images_each, first_image;
+    Planes in_planes, out_planes;
     void *cudnn;
 
     /* For timing: */

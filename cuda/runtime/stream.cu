@@ -95,6 +95,20 @@ void gpu_set_stack(GpuStream *stream, GpuStack stack) {
     stream->stack = stack;
 }
 
+void gpu_set_sigmas(GpuStream *stream, Sigmas sigmas, int images_each) {
+    stream->sigmas = sigmas;
+    stream->images_each = images_each;
+}
+
+void gpu_set_first_image(GpuStream *stream, int image) {
+    stream->first_image = image;
+}
+
+void gpu_set_planes(GpuStream *stream, Planes in, Planes out) {
+    stream->in_planes = in;
+    stream->out_planes = out;
+}
+
 void gpu_set_padding(GpuStream *stream, bool pads_rows) {
     stream->packs_rows = !pads_rows;
 }

@@ -11,21 +11,45 @@
 
 enum { DEFAULT_BLOCK = 16 };
 
-imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
-    Job *job = malloc(sizeof *job);
+static Job *new_job(Notes listener, Error *error) {
+    Job *job = allocate_briefly(1, sizeof *job, error);
     if (job) {
-        *job = (Job){.backend = {.backend = backend_at(0), .block = DEFAULT_BLOCK},
-                     .compression = -1,
-                     .threads = machine_threads(),
-                     .files_at_once = 1,
-                     .max_memory = machine_memory() / 4 * 3,
-                     .notes = {log_add, &job->log},
-                     .log = {.listener = {on_note, context}, .lock = PTHREAD_MUTEX_INITIALIZER},
+        *job = (Job){.notes = {log_add, &job->log},
+                     .log = {.listener = listener, .lock = PTHREAD_MUTEX_INITIALIZER},
                      .forks = fork_count(),
                      .holders = 1,
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     }
     return job;
+}
+
+imgconv_job *imgconv_new(imgconv_text_function *on_note, void *context) {
+    Job *job = new_job((Notes){on_note, context}, &(Error){0});
+    if (job) {
+        job->backend = (BackendOptions){.backend = backend_at(0), .block = DEFAULT_BLOCK};
+        job->compression = -1;
+        job->threads = machine_threads();
+        job->files_at_once = 1;
+        job->max_memory = machine_memory() / 4 * 3;
+    }
+    return job;
+}
+
+Job *job_derive(const Job *job, const Filter *filter, Error *error) {
+    Job *derived = new_job((Notes){0}, error);
+    if (!derived) {
+        return NULL;
+    }
+    const size_t options = offsetof(Job, backend);
+    memcpy((char *)derived + options, (const char *)job + options, offsetof(Job, notes) - options);
+    derived->unit = NULL;
+    derived->filter_count = 1;
+    derived->prepared = filter_copy(filter, derived->filters, error);
+    if (!derived->prepared) {
+        imgconv_free(derived);
+        return NULL;
+    }
+    return derived;
 }
 
 static void destroy(Job *job) {

@@ -8,6 +8,10 @@
 bool job_enter(Job *job, Error *error);
 imgconv_status job_leave(Job *job, bool succeeded, const Error *failure, imgconv_error *callers);
 
+/* Makes a job with the options of a prepared one and a copy of one filter. It is prepared too, and has nobody
+ * to give notes to. */
+Job *job_derive(const Job *job, const Filter *filter, Error *error);
+
 /* Reads the kernels and checks the options, unless that is done already. */
 bool job_prepare(Job *job, Error *error);
 

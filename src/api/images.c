@@ -66,7 +66,36 @@ static bool has_whole_pixels(const Placement *side) {
     return side->format.channels == 1 || side->strides.channel == (ptrdiff_t)sample_size(side->format.type);
 }
 
-void images_join_small(Images *images) {
+/* Whether the planes of all images follow each other at one stride, as if each were a grey image. */
+static bool are_planes(const Placement *side, int count) {
+    const Strides *strides = &side->strides;
+    const int channels = side->format.channels;
+    return channels > 1 && strides->pixel == (ptrdiff_t)sample_size(side->format.type) &&
+           (count == 1 || (strides->image % channels == 0 && strides->image / channels == strides->channel));
+}
+
+static bool mixes_channels(const Job *job, const ImageFormat *format) {
+    bool mixes = format->has_alpha;
+    for (int i = 0; i < job->filter_count; i++) {
+        mixes |= job->filters[i].kernel.outputs > 0;
+    }
+    return mixes;
+}
+
+/* Where channels do not mix, planes are filtered where they lie, as images of their own. */
+static void take_planes_as_images(Batch *batch) {
+    Placement *in = &batch->in, *out = &batch->out;
+    if (batch->count <= INT32_MAX / in->format.channels && are_planes(in, batch->count) &&
+        are_planes(out, batch->count)) {
+        batch->count *= in->format.channels;
+        in->format.channels = out->format.channels = 1;
+        in->strides.image = in->strides.channel;
+        out->strides.image = out->strides.channel;
+    }
+}
+
+/* Joins images that are small and in host memory. */
+static void join_small(Images *images) {
     const Batch *batch = &images->batch;
     const ImageFormat *format = &batch->in.format;
     if (batch->count > 1 && format->width <= WIDEST_JOINED && format->height <= TALLEST_JOINED &&
@@ -77,14 +106,20 @@ void images_join_small(Images *images) {
     }
 }
 
+void images_arrange(Images *images) {
+    if (!job_is_deep(images->job) && !mixes_channels(images->job, &images->batch.in.format)) {
+        take_planes_as_images(&images->batch);
+        join_small(images);
+    }
+}
+
 static ImageFormat joined_format(const Images *images, const Placement *side) {
     ImageFormat format = side->format;
     format.channels *= images->joined;
     return format;
 }
 
-/* Threads take an image each, unless the images are few and large enough to be cut into bands. */
-static int images_at_once(const Images *images) {
+int images_at_once(const Images *images) {
     const Batch *batch = &images->batch;
     const int threads = job_threads(images->job);
     const size_t bytes = image_bytes(&batch->in.format),

@@ -20,8 +20,11 @@ typedef struct {
 /* Describes a batch of one input, for a prepared job. The caller then sets `batch.out`. */
 Images images_of(Job *job, const Placement *in);
 
-/* Joins the images of a complete batch, if they are small and in host memory. Their channels must not mix. */
-void images_join_small(Images *images);
+/* Where channels do not mix, this takes the planes of a complete batch as images, and joins small images. */
+void images_arrange(Images *images);
+
+/* Threads take an image each, unless the images are few and large enough to be cut into bands. */
+int images_at_once(const Images *images);
 
 /* Checks the samples at `in`, and finds or makes their plan, as cache_take does. If `in` is NULL, the
  * numbers of an i64 matrix are taken to fit 32 bits. */

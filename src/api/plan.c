@@ -1,42 +1,22 @@
 /* The caller's plans: checking how a batch lies in memory, and handing it to the threads or to a GPU. */
 #include <stdlib.h>
 
-#include "api/images.h"
+#include "api/adjoint.h"
+#include "api/sigmas.h"
 #include "backend/queue.h"
 
 struct imgconv_plan {
-    Images images;
-    Prepared *prepared; /* in use until imgconv_plan_free, so that the cache does not evict it */
-    Queue *queue;       /* for images in device memory; else NULL */
+    Images given, images; /* as the caller described them, and after images_arrange */
+    Adjoint *adjoint;     /* if this is not NULL, it does all the work */
+    Prepared *prepared;   /* in use until imgconv_plan_free, so that the cache does not evict it */
+    Queue *queue;         /* for images in device memory; else NULL */
+
+    /* The first run with sigmas on a GPU looks for a family, and opens a second queue if there is one. */
+    pthread_mutex_t lock;
+    bool knows_family;
+    Family family;
+    Queue *family_queue;
 };
-
-/* Whether the planes of all images follow each other at one stride, as if each were a grey image. */
-static bool are_planes(const Placement *side, int count) {
-    const Strides *strides = &side->strides;
-    const int channels = side->format.channels;
-    return channels > 1 && strides->pixel == (ptrdiff_t)sample_size(side->format.type) &&
-           (count == 1 || (strides->image % channels == 0 && strides->image / channels == strides->channel));
-}
-
-static bool mixes_channels(const Job *job, const ImageFormat *format) {
-    bool mixes = format->has_alpha;
-    for (int i = 0; i < job->filter_count; i++) {
-        mixes |= job->filters[i].kernel.outputs > 0;
-    }
-    return mixes;
-}
-
-/* Where channels do not mix, planes are filtered where they lie, as images of their own. */
-static void take_planes_as_images(Batch *batch) {
-    Placement *in = &batch->in, *out = &batch->out;
-    if (batch->count <= INT32_MAX / in->format.channels && are_planes(in, batch->count) &&
-        are_planes(out, batch->count)) {
-        batch->count *= in->format.channels;
-        in->format.channels = out->format.channels = 1;
-        in->strides.image = in->strides.channel;
-        out->strides.image = out->strides.channel;
-    }
-}
 
 /* Sets a side's strides and span. If none are `given`, its images are interleaved rows at `stride`. */
 static bool place_images(Placement *side, const Strides *given, size_t stride, int count, Error *error) {
@@ -52,8 +32,9 @@ static bool place_images(Placement *side, const Strides *given, size_t stride, i
     return strides_span(&side->strides, format, count, &side->span, error);
 }
 
+/* An adjoint reads the results and writes the images. */
 static bool describe_images(Job *job, const imgconv_image *image, int count, const Strides *in,
-                            const Strides *out, Images *images, Error *error) {
+                            const Strides *out, bool is_adjoint, Images *images, Error *error) {
     if (count < 0) {
         return FAIL_CALL(error, "a batch cannot have %d images", count);
     }
@@ -61,7 +42,8 @@ static bool describe_images(Job *job, const imgconv_image *image, int count, con
         return FAIL_CALL(error, "a plan gives no report, so it takes none of verify, checksum and repeat");
     }
     Placement shape;
-    if (!job_prepare(job, error) || !placement_of_shape(image, &shape, error)) {
+    if (!job_prepare(job, error) || !placement_of_shape(image, &shape, error) ||
+        (is_adjoint && !tool_check_adjoint(job, image, error))) {
         return false;
     }
     *images = images_of(job, &shape);
@@ -71,19 +53,14 @@ static bool describe_images(Job *job, const imgconv_image *image, int count, con
     const int results = count > 0 ? count - reach.dropped : 0;
     batch->count = reach.halo == 0 ? 1 : count > 0 ? count : 1 + reach.dropped;
     if (!images_result(images, NULL, &batch->out.format, error) ||
-        !place_images(&batch->in, in, image->stride, count, error) ||
-        !place_images(&batch->out, out, 0, results, error)) {
+        !place_images(&batch->in, is_adjoint ? out : in, image->stride, count, error) ||
+        !place_images(&batch->out, is_adjoint ? in : out, 0, results, error)) {
         return false;
     }
-    if (results > 0 && !strides_keep_apart(&batch->out.strides, &batch->out.format, results)) {
-        return FAIL_CALL(error, "the output overlaps itself");
-    }
-    batch->count = count;
-    if (reach.halo == 0 && !mixes_channels(job, &shape.format)) {
-        take_planes_as_images(batch);
-        images_join_small(images);
-    }
-    return true;
+    *batch = is_adjoint ? (Batch){batch->out, batch->in, count} : (Batch){batch->in, batch->out, count};
+    return count == 0 ||
+           strides_keep_apart(&batch->out.strides, &batch->out.format, is_adjoint ? count : results) ||
+           FAIL_CALL(error, "the output overlaps itself");
 }
 
 static bool prepare_plan(imgconv_plan *plan, Error *error) {
@@ -99,20 +76,22 @@ static bool prepare_plan(imgconv_plan *plan, Error *error) {
     return plan->queue != NULL;
 }
 
-imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, int count,
-                                const imgconv_steps *in, const imgconv_steps *out, imgconv_plan **plan,
-                                imgconv_error *error) {
+static imgconv_status new_plan(Job *job, const imgconv_image *image, int count, const Strides *in,
+                               const Strides *out, bool is_adjoint, imgconv_plan **plan, Error *error) {
     Error failure;
     Images images;
     imgconv_plan *made = NULL;
     bool ready = job_enter(job, &failure) && REQUIRE(image, &failure) && REQUIRE(plan, &failure) &&
-                 describe_images(job, image, count, in, out, &images, &failure) &&
+                 describe_images(job, image, count, in, out, is_adjoint, &images, &failure) &&
                  (made = allocate(1, sizeof *made, &failure));
     if (ready) {
-        *made = (imgconv_plan){.images = images};
+        *made = (imgconv_plan){images, images, .lock = PTHREAD_MUTEX_INITIALIZER};
+        images_arrange(&made->images);
         job->holders++;
         job->plans++;
-        ready = (count == 0 && job_is_deep(job)) || prepare_plan(made, &failure);
+        ready = (count == 0 && (is_adjoint || job_is_deep(job))) ||
+                (is_adjoint ? (made->adjoint = adjoint_open(&images, &failure)) != NULL
+                            : prepare_plan(made, &failure));
     }
     if (!ready) {
         imgconv_plan_free(made);
@@ -123,7 +102,44 @@ imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, in
     return job_leave(job, ready, &failure, error);
 }
 
-static bool run_plan(imgconv_plan *plan, const void *in, void *out, void *stream, Error *error) {
+imgconv_status imgconv_plan_new(imgconv_job *job, const imgconv_image *image, int count,
+                                const imgconv_steps *in, const imgconv_steps *out, imgconv_plan **plan,
+                                imgconv_error *error) {
+    return new_plan(job, image, count, in, out, false, plan, error);
+}
+
+imgconv_status imgconv_plan_new_adjoint(imgconv_job *job, const imgconv_image *image, int count,
+                                        const imgconv_steps *in, const imgconv_steps *out,
+                                        imgconv_plan **plan, imgconv_error *error) {
+    return new_plan(job, image, count, in, out, true, plan, error);
+}
+
+/* Call this with the plan's lock held. A family that no kernel takes is as good as none. */
+static bool look_for_family(imgconv_plan *plan, Error *error) {
+    const Prepared *prepared = plan->prepared;
+    const PlanKey *key = &prepared->key;
+    BackendOptions options = key->backend;
+    options.family = &plan->family;
+    bool exists;
+    if (!family_find(&prepared->plan, key->magnitude, &key->options, &plan->family, &exists, error)) {
+        return false;
+    }
+    plan->family_queue = exists ? queue_open(&prepared->plan, &plan->images.batch, options, error) : NULL;
+    return true;
+}
+
+static bool run_with_sigmas(imgconv_plan *plan, Sigmas sigmas, const void *in, void *out, void *stream,
+                            Error *error) {
+    pthread_mutex_lock(&plan->lock);
+    const bool knows = plan->knows_family =
+        plan->knows_family || !plan->queue || look_for_family(plan, error);
+    pthread_mutex_unlock(&plan->lock);
+    return knows && (plan->family_queue ? queue_run(plan->family_queue, sigmas, in, out, stream, error)
+                                        : sigmas_run_apart(&plan->given, sigmas, in, out, stream, error));
+}
+
+static bool run_plan(imgconv_plan *plan, Sigmas sigmas, const void *in, void *out, void *stream,
+                     Error *error) {
     const Images *images = &plan->images;
     const Placement *from = &images->batch.in, *to = &images->batch.out;
     if (!REQUIRE(in, error) || !REQUIRE(out, error)) {
@@ -135,11 +151,17 @@ static bool run_plan(imgconv_plan *plan, const void *in, void *out, void *stream
     if (spans_overlap(in, from->span, out, to->span)) {
         return FAIL_CALL(error, "the output overlaps the input");
     }
-    if (plan->queue) {
-        return queue_run(plan->queue, in, out, stream, error);
-    }
-    if (stream) {
+    if (stream && !from->on_device) {
         return FAIL_CALL(error, "a stream is for images on a GPU, and these are in host memory");
+    }
+    if (plan->adjoint) {
+        return adjoint_run(plan->adjoint, sigmas, in, out, stream, error);
+    }
+    if (sigmas.values) {
+        return run_with_sigmas(plan, sigmas, in, out, stream, error);
+    }
+    if (plan->queue) {
+        return queue_run(plan->queue, sigmas, in, out, stream, error);
     }
     /* This finds plan->prepared again, except for i64 samples over 32 bits or after a fork or GPU failure. */
     Prepared *prepared = images_take_plan(images, in, error);
@@ -152,8 +174,21 @@ imgconv_status imgconv_plan_run(imgconv_plan *plan, const void *in, void *out, v
                                 imgconv_error *error) {
     Error failure;
     Job *job = plan ? plan->images.job : NULL;
+    const bool done =
+        REQUIRE(plan, &failure) && job_enter(job, &failure) &&
+        (plan->images.batch.count == 0 || run_plan(plan, (Sigmas){0}, in, out, stream, &failure));
+    return job_leave(job, done, &failure, error);
+}
+
+imgconv_status imgconv_plan_run_sigmas(imgconv_plan *plan, const double *sigmas, int count, const void *in,
+                                       void *out, void *stream, imgconv_error *error) {
+    Error failure;
+    Job *job = plan ? plan->images.job : NULL;
+    const Sigmas each = {sigmas, count};
     const bool done = REQUIRE(plan, &failure) && job_enter(job, &failure) &&
-                      (plan->images.batch.count == 0 || run_plan(plan, in, out, stream, &failure));
+                      (count == 0 || REQUIRE(sigmas, &failure)) &&
+                      sigmas_check(&plan->given, each, &failure) &&
+                      (plan->given.batch.count == 0 || run_plan(plan, each, in, out, stream, &failure));
     return job_leave(job, done, &failure, error);
 }
 
@@ -161,6 +196,9 @@ void imgconv_plan_free(imgconv_plan *plan) {
     Error failure;
     if (plan && job_enter(plan->images.job, &failure)) {
         Job *job = plan->images.job;
+        adjoint_close(plan->adjoint);
+        queue_close(plan->family_queue);
+        pthread_mutex_destroy(&plan->lock);
         if (plan->queue) {
             queue_close(plan->queue);
             cache_return_lazily(plan->prepared);

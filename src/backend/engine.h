@@ -3,7 +3,7 @@
 
 #include "backend/workspace.h"
 #include "cpu/cpu.h"
-#include "filter/plan.h"
+#include "filter/family.h"
 
 typedef struct Program Program;
 
@@ -72,6 +72,7 @@ typedef struct {
     /* Only an engine with `on_gpu` has the rest. It starts slowly and may fail, so the CPU stands by. */
     bool on_gpu;
     void (*set_stack)(GpuStream *stream, GpuStack stack);
+    void (*set_planes)(GpuStream *stream, Planes in, Planes out);
     bool (*is_started)(int device);
     double (*estimate_ms)(const Plan *plan, int runs); /* including the copies to and from the GPU */
 } Engine;
@@ -95,6 +96,7 @@ typedef struct {
     size_t memory;             /* the bytes that one image may take; 0 for no limit */
     int queued_images;         /* in each launch on the caller's stream; 0 for a stream of our own */
     const Batch *queued_batch; /* how the images of every queued run lie; or NULL */
+    const Family *family;      /* not NULL if every queued run brings a sigma for each image */
 } BackendOptions;
 
 typedef struct {

@@ -63,7 +63,8 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
                                plan->in_planes ? stage->depth.in : options->queued_images,
                                options->queued_images > 0,
                                reads_batch ? usable_strides(&batch->in) : NULL,
-                               writes_batch ? usable_strides(&batch->out) : NULL};
+                               writes_batch ? usable_strides(&batch->out) : NULL,
+                               options->family};
     GpuChoice choice = {0};
     gpu_lock(device);
     *prepared = gpu_prepare(device, stage, &wanted, &choice, error);
@@ -129,5 +130,6 @@ const Engine gpu_engine = {prepare,
                            end,
                            .on_gpu = true,
                            .set_stack = gpu_set_stack,
+                           .set_planes = gpu_set_planes,
                            .is_started = gpu_is_open,
                            .estimate_ms = estimate_ms};

@@ -193,11 +193,9 @@ static bool check_side(const GpuDevice *device, const Placement *side, const uin
                                                 (size_t)(side->span.end - side->span.start), error);
 }
 
-/* Refuses a side that claims to be in this device's memory and is not. */
-static bool check_memory(const Transfer *transfer) {
-    const GpuDevice *device = transfer->program->device;
-    return check_side(device, &transfer->batch->in, transfer->callers_in.data, transfer->error) &&
-           check_side(device, &transfer->batch->out, transfer->callers_out.data, transfer->error);
+bool batch_check_memory(const Batch *batch, const GpuDevice *device, const uint8_t *in, const uint8_t *out,
+                        Error *error) {
+    return check_side(device, &batch->in, in, error) && check_side(device, &batch->out, out, error);
 }
 
 /* A dry run, which has no `in`, takes the first stack of images, or every slab of a volume. */
@@ -213,7 +211,7 @@ bool queue_batch_on_gpu(const Program *program, Workspace *workspace, const Batc
     Transfer transfer = {
         program,       workspace, batch, {.data = first_in}, {first_out, .count = batch->out.format.height},
         .error = error};
-    bool queued = !in || check_memory(&transfer);
+    bool queued = true;
     for (ptrdiff_t first = 0; queued && first < count; first += most) {
         transfer.images = (int)MIN(count - first, most);
         if (plan->in_planes) {
@@ -223,6 +221,7 @@ bool queue_batch_on_gpu(const Program *program, Workspace *workspace, const Batc
         transfer.callers_in.data =
             first_in + (plan->in_planes ? transfer.in_planes.first : first) * batch->in.strides.image;
         transfer.callers_out.data = first_out + first * batch->out.strides.image;
+        gpu_set_first_image(workspace->stream, (int)first);
         queued = place_rows(&transfer) && queue_phases(&transfer, !in);
     }
     return queued;
@@ -246,7 +245,8 @@ static bool run_once(Transfer *transfer, bool is_untimed, BandTimes *times) {
     phases[GPU_UPLOAD].is_exclusive = pin_if_holding(&workspace->to_gpu, &transfer->callers_in);
     phases[GPU_FILTER].is_exclusive = true;
     phases[GPU_DOWNLOAD].is_exclusive = pin_if_holding(&workspace->from_gpu, &transfer->callers_out);
-    bool done = check_memory(transfer) &&
+    bool done = batch_check_memory(transfer->batch, device, transfer->callers_in.data,
+                                   transfer->callers_out.data, transfer->error) &&
                 (workspace->stream || (workspace->stream = gpu_stream_open(device, transfer->error))) &&
                 place_rows(transfer) && (is_untimed || queue_phases(transfer, true));
     times->gpu_init += now_ms() - start;

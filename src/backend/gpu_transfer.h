@@ -12,3 +12,7 @@ bool queue_batch_on_gpu(const Program *program, Workspace *workspace, const Batc
 
 /* Ties a workspace to a device, so that workspace_free closes its stream there. */
 void workspace_enter_device(Workspace *workspace, const GpuDevice *device);
+
+/* Refuses a side that claims to be in this device's memory and is not. */
+bool batch_check_memory(const Batch *batch, const GpuDevice *device, const uint8_t *in, const uint8_t *out,
+                        Error *error);

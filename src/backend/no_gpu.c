@@ -40,9 +40,31 @@ Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, 
     return NULL;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the real one writes there */
-bool queue_run(Queue *queue, const uint8_t *in, uint8_t *out, void *stream, Error *error) {
-    (void)queue, (void)in, (void)out, (void)stream;
+/* No queue opens, so only queue_close is ever called after that. */
+/* NOLINTBEGIN(readability-non-const-parameter): the real ones write there */
+Queue *queue_open_memory(const Batch *batch, int device, size_t bytes, uint8_t **memory, Error *error) {
+    (void)bytes, (void)memory;
+    return queue_open(NULL, batch, (BackendOptions){.device = device}, error);
+}
+
+bool queue_run(Queue *queue, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream, Error *error) {
+    (void)sigmas;
+    return queue_begin(queue, in, out, stream, error);
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
+bool queue_begin(Queue *queue, const uint8_t *in, const uint8_t *out, void *stream, Error *error) {
+    (void)in, (void)out, (void)stream;
+    return queue_end(queue, false, error);
+}
+
+bool queue_end(Queue *queue, bool queued, Error *error) {
+    (void)queued;
+    return queue_remap(queue, NULL, error);
+}
+
+bool queue_remap(Queue *queue, const Remap *remap, Error *error) {
+    (void)queue, (void)remap;
     return gpu_describe(0, NULL, error);
 }
 

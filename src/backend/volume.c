@@ -1,7 +1,7 @@
 /* A deep stage runs as steps, each of which is a plain stage of one convolution. One step convolves each
  * plane. The next is a pass down over an image whose rows are those planes, or strips of them. Where a
  * convolution has several parts, a third such step adds them. The stage's ending then takes plane after
- * plane. */
+ * plane. A GPU has one kernel for the commonest deep stages, which then need no steps. */
 #include "backend/volume.h"
 
 #include <stdlib.h>
@@ -35,6 +35,7 @@ typedef struct {
 } PartSteps;
 
 typedef struct {
+    void *whole; /* what the engine made of the stage itself, if it needs no steps */
     struct {
         int count;
         PartSteps *parts;
@@ -112,6 +113,12 @@ bool volume_prepare(Program *program, const Stage *stage, void **prepared, Error
     if (!deep) {
         return false;
     }
+    if (program->engine->set_planes) {
+        const bool is_taken = program->engine->prepare(program, stage, &deep->whole, error);
+        if (is_taken || !program->info.declined) {
+            return is_taken;
+        }
+    }
     const size_t samples = (size_t)padded_width(program, &stage->out) * (size_t)stage->out.channels;
     const size_t longest = program->engine->on_gpu
                                ? MAX_SIDE
@@ -162,6 +169,9 @@ void volume_release(const Program *program, void *prepared) {
         }
         release_steps(program, &deep->convolutions[k].total, NULL);
         free(parts);
+    }
+    if (deep->whole) {
+        program->engine->release(program, deep->whole);
     }
     free(deep);
 }
@@ -333,6 +343,11 @@ static bool run_convolution(const StageRun *run, int k, const Slab *in, const Sl
 
 static bool run_deep_stage(const StageRun *run, const Slab *in, const Slab *out) {
     const Stage *stage = run->stage;
+    StageRun whole = *run;
+    if ((whole.prepared = ((const DeepStage *)run->prepared)->whole)) {
+        run->program->engine->set_planes(run->workspace->stream, in->planes, out->planes);
+        return run_one_stage(&whole, &in->rows, &out->rows);
+    }
     Slab sums[MOST_CONVOLUTIONS] = {0};
     bool done = true;
     for (int k = 0; done && k < stage->convolution_count; k++) {

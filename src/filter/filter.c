@@ -12,6 +12,17 @@ bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Erro
     return filter->name && kind->parse(filter, text, error);
 }
 
+bool filter_copy(const Filter *filter, Filter *copy, Error *error) {
+    const size_t count = kernel_weight_count(&filter->kernel);
+    *copy = *filter;
+    copy->kernel_source = NULL;
+    copy->kernel.weights = count ? allocate(count, sizeof(double), error) : NULL;
+    if (copy->kernel.weights) {
+        memcpy(copy->kernel.weights, filter->kernel.weights, count * sizeof(double));
+    }
+    return (copy->name = copy_text(filter->name, error)) && (copy->kernel.weights || !count);
+}
+
 void filter_free(Filter *filter) {
     free(filter->name);
     free(filter->kernel_source);
@@ -49,8 +60,9 @@ Gaussian filter_gaussian(const Filter *filter, int which) {
                    : spans_depth          ? across
                                           : 0}};
     for (int axis = 0; axis < AXES; axis++) {
-        const double radius = filter->reach ? ceil(reach * gaussian.sigmas[axis]) : filter->radius;
-        gaussian.radii[axis] = gaussian.sigmas[axis] > 0 ? (int)MIN(radius, MAX_RADIUS + 1) : 0;
+        const double radius = gaussian_radius(gaussian.sigmas[axis], filter->reach ? reach : 0,
+                                              axis == 1 ? filter->radius_y : filter->radius);
+        gaussian.radii[axis] = (int)MIN(radius, MAX_RADIUS + 1);
     }
     return gaussian;
 }
@@ -137,15 +149,15 @@ static bool has_averaging_weights(const Filter *filter) {
 bool filter_averages(const Filter *filter) {
     Filter positive = *filter;
     positive.modifiers.divisor = fabs(filter->modifiers.divisor);
-    return filter->kind->always_averages || has_averaging_weights(filter) || has_averaging_weights(&positive);
+    return filter->kind->blend || has_averaging_weights(filter) || has_averaging_weights(&positive);
 }
 
 double filter_weight_sum(const Filter *filter) {
     bool nonnegative;
     const FilterKind *kind = filter->kind;
-    return kind->is_difference     ? 0
-           : kind->always_averages ? 1 / filter_divisor(filter)
-                                   : kind->gain(filter, &nonnegative);
+    return kind->is_difference ? 0
+           : kind->blend       ? 1 / filter_divisor(filter)
+                               : kind->gain(filter, &nonnegative);
 }
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {

@@ -46,6 +46,11 @@ bool modifiers_refuse(unsigned mask, const char *filter_name, Error *error);
 typedef struct Filter Filter;
 typedef struct Draft Draft;
 
+/* The factors by which a filter adds its input and its Gaussians, before its divisor. */
+typedef struct {
+    double input, gaussians[2];
+} Blend;
+
 /* Each file in kinds/ defines one of these, and kinds/table.c lists them. */
 typedef struct {
     Option option;
@@ -60,8 +65,9 @@ typedef struct {
      * second gives lines for --explain. */
     bool (*check)(const Filter *filter, const Notes *notes, Error *error);
     void (*explain)(const Filter *filter, const Notes *out);
-    /* Its convolutions are averages whatever its modifiers, so alpha can always weight them. */
-    bool always_averages;
+    /* NULL unless the filter blends its input and Gaussians. Those are averages whatever its modifiers, so
+     * alpha can always weight them. */
+    Blend (*blend)(const Filter *filter);
     bool is_difference; /* it subtracts such averages, so a flat image gives 0 whatever `gain` says */
     bool is_magnitude;  /* its result is never negative, though its weights are */
     unsigned takes;     /* TAKES_ bits */
@@ -71,9 +77,9 @@ const FilterKind *filter_kind_at(int index); /* NULL past the last */
 
 struct Filter {
     const FilterKind *kind;
-    char *name; /* for messages: "--blur 3", "sharpen.txt" */
-    int radius;
-    int reach; /* the radius in sigmas; 0 if `radius` gives it in pixels */
+    char *name;           /* for messages: "--blur 3", "sharpen.txt" */
+    int radius, radius_y; /* the second is set only for a Gaussian */
+    int reach;            /* the radius in sigmas; 0 if `radius` gives it in pixels */
     double sigma, second_sigma, amount, threshold;
     char *kernel_source; /* a file, a name or numbers, from which the job reads `kernel` */
     KernelData kernel;   /* all zero in a filter that has a radius instead */
@@ -81,8 +87,9 @@ struct Filter {
     bool in_volume; /* the job's layout has a depth, which boxes and Gaussians then span */
 };
 
-/* Free the filter even if this fails. */
+/* Free the new filter even if these fail. */
 bool filter_parse(Filter *filter, const FilterKind *kind, const char *text, Error *error);
+bool filter_copy(const Filter *filter, Filter *copy, Error *error);
 void filter_free(Filter *filter);
 
 /* A sampled Gaussian, along each axis. A sigma of 0 has a radius of 0. */

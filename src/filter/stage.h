@@ -25,8 +25,7 @@ typedef struct {
     /* The mask has a margin of valid samples in the place of a zero border. Its convolutions read that larger
      * image, and need no border. */
     bool pads_mask;
-    Depth depth; /* its window has one row unless the convolutions have parts; back ends never get such a
-                    stage */
+    Depth depth; /* its window has one row unless the convolutions have parts */
 } Stage;
 
 SHARED_INLINE bool stage_is_deep(const Stage *stage) {

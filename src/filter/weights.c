@@ -25,31 +25,12 @@ bool kernel_sums_to_zero(const KernelData *kernel) {
     return fabs(weights_sum(kernel->weights, count)) <= slack;
 }
 
-double weights_sum(const double *weights, size_t count) {
-    double sum = 0, lost = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double next = sum + weights[i];
-        lost += fabs(sum) >= fabs(weights[i]) ? (sum - next) + weights[i] : (weights[i] - next) + sum;
-        sum = next;
-    }
-    return sum + lost;
-}
-
 double weights_magnitude(const double *weights, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
         sum += fabs(weights[i]);
     }
     return sum;
-}
-
-int weights_mirror_sign(const double *weights, size_t count) {
-    bool same = count % 2 == 1, opposite = same;
-    for (size_t i = 0; i <= count / 2; i++) {
-        same = same && weights[i] == weights[count - 1 - i];
-        opposite = opposite && weights[i] == -weights[count - 1 - i];
-    }
-    return same ? 1 : -opposite;
 }
 
 bool as_fraction(double value, int64_t *numerator, int64_t *denominator) {
@@ -146,19 +127,6 @@ bool weights_as_whole(const double *weights, size_t count, double divisor, bool 
     return true;
 }
 
-double weights_quantise(const double *weights, size_t count, double scale, int64_t *whole) {
-    double carried = 0, above = 0, below = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double wanted = weights[i] * scale;
-        const double rounded = wanted == 0 ? 0 : floor(wanted + carried + 0.5);
-        whole[i] = (int64_t)rounded;
-        carried += wanted - rounded;
-        above += MAX(rounded - wanted, 0);
-        below += MAX(wanted - rounded, 0);
-    }
-    return MAX(above, below) / scale;
-}
-
 bool weights_split_whole(const int64_t *weights, int width, int height, int64_t *across, int64_t *down) {
     const size_t count = (size_t)width * (size_t)height;
     size_t pivot = 0;
@@ -216,25 +184,10 @@ bool weights_split_real(const double *weights, int width, int height, double tol
     return true;
 }
 
-double weights_decay(double x) {
-    static const double ln2_high = 0x1.62e42fee00000p-1, ln2_low = 0x1.a39ef35793c76p-33;
-    if (!(x < 700)) {
-        return 0;
-    }
-    const double halvings = floor(x / ln2_high + 0.5);
-    const double rest = (halvings * ln2_high - x) + halvings * ln2_low;
-    double series = 1;
-    for (int n = 16; n > 0; n--) {
-        series = 1 + series * rest / n;
-    }
-    return ldexp(series, -(int)halvings);
-}
-
 void weights_gaussian(double sigma, int radius, double *weights) {
     const size_t count = 2 * (size_t)radius + 1;
-    for (size_t i = 0; i < count; i++) {
-        const double distance = radius ? ((double)i - radius) / sigma : 0;
-        weights[i] = weights_decay(distance * distance / 2);
+    for (int offset = 0; offset <= radius; offset++) {
+        gaussian_sample(sigma, radius, offset, weights);
     }
     const double sum = weights_sum(weights, count);
     for (size_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 
 #include "core/image.h"
 #include "filter/kernel.h"
+#include "filter/sampling.h"
 
 __extension__ typedef __int128 Int128;
 
@@ -11,11 +12,7 @@ __extension__ typedef __int128 Int128;
 size_t kernel_weight_count(const KernelData *kernel);
 bool kernel_sums_to_zero(const KernelData *kernel);
 
-double weights_sum(const double *weights, size_t count);
 double weights_magnitude(const double *weights, size_t count); /* the sum of |w| */
-
-/* 1 if an odd count of weights reads the same from both ends, -1 if it does but for the sign, and else 0. */
-int weights_mirror_sign(const double *weights, size_t count);
 
 /* The simplest fraction whose nearest double is `value`: this is how 0.1 and 1/9 become exact again. */
 bool as_fraction(double value, int64_t *numerator, int64_t *denominator);
@@ -25,17 +22,10 @@ bool as_fraction(double value, int64_t *numerator, int64_t *denominator);
 bool weights_as_whole(const double *weights, size_t count, double divisor, bool normalize, int64_t *whole,
                       int64_t *whole_divisor);
 
-/* Rounds weights * scale, carrying each error into the next weight so that the sum is kept. Returns the most
- * by which the weighted sum of samples in 0..1 can be off. */
-double weights_quantise(const double *weights, size_t count, double scale, int64_t *whole);
-
 /* Whether weights[a][b] is down[a] * across[b]. The real form allows an error of `tolerance` times |w|. */
 bool weights_split_whole(const int64_t *weights, int width, int height, int64_t *across, int64_t *down);
 bool weights_split_real(const double *weights, int width, int height, double tolerance, double *across,
                         double *down);
-
-/* Computes e to the -x from + - * / alone: libm's exp differs in the last bit between platforms. */
-double weights_decay(double x);
 
 /* Writes 2 * radius + 1 weights that sum to 1. */
 void weights_gaussian(double sigma, int radius, double *weights);

@@ -17,6 +17,7 @@ struct imgconv_job {
     int filter_count;
     Modifiers common; /* the modifiers that were given before any filter */
 
+    /* job_derive copies the members from here up to `notes`. */
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;

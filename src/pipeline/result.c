@@ -4,7 +4,7 @@
 
 /* Whether the filter's result stays within the range of its input. */
 static bool stays_in_range(const Filter *filter) {
-    return !filter->kind->always_averages && filter_averages(filter) && filter_bias(filter) == 0 &&
+    return !filter->kind->blend && filter_averages(filter) && filter_bias(filter) == 0 &&
            fabs(filter_weight_sum(filter) - 1) < UNIT_SUM_MARGIN;
 }
 

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 enum { MOST_KERNELS = 512 };
 
@@ -14,6 +15,13 @@ static struct {
     bool has_run;
 } gpu_kernels[MOST_KERNELS];
 static int gpu_kernel_count;
+
+/* Whether a kernel is for adjoints, families or volumes, which test_plan_kinds.c runs and test_backends.c
+ * does not. A family's kernels have `true` as their last template argument. */
+static inline bool is_only_for_plans(const char *name) {
+    return strstr(name, "remap") || strstr(name, "family") || strstr(name, "shared_volume") ||
+           (strstr(name, "shared_separable") && strstr(name, "EndingKind0ELb1E"));
+}
 
 #ifdef HAVE_CUDA
 

@@ -300,7 +300,7 @@ static void make_usual(RandomJob *job, uint64_t *state) {
     job->options.as_data &= job->options.has_type;
     job->options.fills = false;
     job->options.no_data = job->options.no_data == 1 ? 0 : job->options.no_data;
-    job->options.has_no_data = filter_averages(filter) && !filter->kind->always_averages && !one_in(state, 3);
+    job->options.has_no_data = filter_averages(filter) && !filter->kind->blend && !one_in(state, 3);
     job->options.in_linear_light &= !job->options.has_no_data;
 }
 

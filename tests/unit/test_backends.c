@@ -198,7 +198,7 @@ static bool has_subject(const char *algorithm) {
 /* A kernel's mangled name holds that of its file. Kernels are excused if they filter nothing, or if the card
  * or a library for them is missing. */
 static bool must_run(const char *kernel) {
-    return !strstr(kernel, "runtime") && !strstr(kernel, "rearrange") &&
+    return !strstr(kernel, "runtime") && !strstr(kernel, "rearrange") && !is_only_for_plans(kernel) &&
            (has_subject("cudnn") || !strstr(kernel, "cudnn")) &&
            (has_subject("cufft") || !strstr(kernel, "fourier")) &&
            (has_subject("tensor_rows") || !strstr(kernel, "tensor"));
@@ -250,7 +250,9 @@ static void add_gpu_subjects(void) {
 #ifdef HAVE_CUDA
         absence = present ? gpu_algorithm_absence(i, must((void *)gpu_open(0, &setup_error))) : absence;
 #endif
-        add_subject(rows[i][0], -1, rows[i][1], absence);
+        if (!is_only_for_plans(rows[i][1])) {
+            add_subject(rows[i][0], -1, rows[i][1], absence);
+        }
     }
 }
 

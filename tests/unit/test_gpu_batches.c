@@ -224,9 +224,10 @@ int main(int argc, char **argv) {
     bool any = false;
     for (Subject *subject = subjects; subject < subjects + COUNT_OF(subjects); subject++) {
         Error no_gpu;
-        const char *absence =
-            subject->tier == TIER_ALONE ? NULL : gpu_row_absence(subject->algorithm, &no_gpu);
-        any |= subject->is_present = subject->tier != TIER_ALONE && !absence;
+        const bool takes_batches =
+            subject->tier != TIER_ALONE && strcmp(subject->algorithm, "shared_volume") != 0;
+        const char *absence = takes_batches ? gpu_row_absence(subject->algorithm, &no_gpu) : NULL;
+        any |= subject->is_present = takes_batches && !absence;
         if (absence) {
             check_skip(subject->algorithm, absence);
             check_count(subject->algorithm);

@@ -72,7 +72,7 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, 
     if (!draft->request.shape.out.has_alpha || mode == ALPHA_INDEPENDENT) {
         return ALPHA_INDEPENDENT;
     }
-    if (filter->kind->always_averages) {
+    if (filter->kind->blend) {
         return mode == ALPHA_KEEP || draft->stage->in.maxval == 0 ? ALPHA_KEEP : ALPHA_WEIGHTED;
     }
     /* Weighting divides by the filtered alpha, which means something for averages only. */
@@ -128,20 +128,20 @@ Ending *draft_ending(Draft *draft, EndingKind kind) {
     const bool weights_alpha = stage->alpha == ALPHA_WEIGHTED,
                is_weighted = weights_alpha || draft->has_masks;
     Ending *ending = &stage->ending;
-    *ending = (Ending){kind,
-                       stage->in,
-                       stage->out,
-                       draft->source_x,
-                       draft->source_y,
-                       .terms = stage->convolution_count,
-                       .sum_type = widen_sums(stage),
-                       .keep_alpha = stage->alpha == ALPHA_KEEP ||
-                                     (weights_alpha && stage->filter->kind->always_averages),
-                       .weights_alpha = weights_alpha,
-                       .finish = {.absolute = modifiers->absolute,
-                                  .divisor = 1,
-                                  .real_divisor = modifiers->absolute ? fabs(divisor) : divisor,
-                                  .real_bias = modifiers->bias}};
+    *ending =
+        (Ending){kind,
+                 stage->in,
+                 stage->out,
+                 draft->source_x,
+                 draft->source_y,
+                 .terms = stage->convolution_count,
+                 .sum_type = widen_sums(stage),
+                 .keep_alpha = stage->alpha == ALPHA_KEEP || (weights_alpha && stage->filter->kind->blend),
+                 .weights_alpha = weights_alpha,
+                 .finish = {.absolute = modifiers->absolute,
+                            .divisor = 1,
+                            .real_divisor = modifiers->absolute ? fabs(divisor) : divisor,
+                            .real_bias = modifiers->bias}};
     for (int k = 0; k < MOST_TERMS; k++) {
         ending->gains[k] = is_weighted ? draft->unit : draft->sum_gains[k];
     }
@@ -256,8 +256,8 @@ static bool build(Draft *draft, Filter *filter, Error *error) {
     stage->window = pass_window(&draft->request.shape);
     bool nonnegative;
     const double gain = filter->kind->gain(filter, &nonnegative);
-    const bool mixes_pixels = stage->window.width > 1 || stage->window.height > 1 || stage_is_deep(stage) ||
-                              filter->kind->always_averages;
+    const bool mixes_pixels =
+        stage->window.width > 1 || stage->window.height > 1 || stage_is_deep(stage) || filter->kind->blend;
     const bool has_holes =
         draft->options->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
     stage->brightens = gain > 1.001;

@@ -10,7 +10,7 @@
 
 /* With more taps than these, 15-bit weights no longer keep 98% of 8-bit samples equal to the float64 answer.
  */
-enum { FAST_SMOOTHING_TAPS = 201, FAST_WEIGHT_BITS = 15, FAST_FRACTION_BITS = 8 };
+enum { FAST_SMOOTHING_TAPS = 201, FAST_FRACTION_BITS = 8 };
 enum {
     DOUBLE_BITS = 53,
     SUM_BITS = 61,
@@ -59,15 +59,7 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
 }
 
 void quantise_evenly(const double *weights, int bits, Pass *pass) {
-    const size_t count = pass_weight_count(pass), half = count / 2;
-    const int sign = weights_mirror_sign(weights, count);
-    weights_quantise(weights, count, ldexp(1, bits), pass->whole);
-    int64_t moved = 0;
-    for (size_t i = 0; sign && i < half; i++) {
-        moved += pass->whole[count - 1 - i] - pass->whole[i];
-        pass->whole[count - 1 - i] = sign * pass->whole[i];
-    }
-    pass->whole[half] += sign > 0 ? moved : 0;
+    weights_quantise_evenly(weights, pass_weight_count(pass), bits, pass->whole);
 }
 
 typedef struct {

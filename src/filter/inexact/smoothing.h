@@ -18,8 +18,7 @@ bool needs_reals(const LinearRequest *request, double magnification, int widest_
 bool build_smoothing(const LinearRequest *request, double *across, double *down, const double sigmas[2],
                      Linear *linear, Error *error);
 
-/* Gives a pass the weights times 2^bits. Weights that are mirrored, with or without their sign, stay so. A
- * back end can then add or subtract mirrored samples before it multiplies. */
+/* weights_quantise_evenly, for the weights of a pass. */
 void quantise_evenly(const double *weights, int bits, Pass *pass);
 
 /* The bits for the weights of a third pass, whose input is set; 0 if its sums leave too few. */

@@ -43,6 +43,11 @@ static bool build(Draft *draft, Error *error) {
     return true;
 }
 
+static Blend blend(const Filter *filter) {
+    (void)filter;
+    return (Blend){0, {1, -1}};
+}
+
 static void explain(const Filter *filter, const Notes *out) {
     (void)filter;
     note(out, "  then      the first blur less the second");
@@ -54,6 +59,6 @@ const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2
                                filter_unit_gain,
                                build,
                                .explain = explain,
-                               .always_averages = true,
+                               .blend = blend,
                                .is_difference = true,
                                .takes = TAKES_SIGMAS};

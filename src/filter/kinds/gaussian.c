@@ -8,15 +8,17 @@ static bool parse(Filter *filter, const char *text, Error *error) {
     if (!filter_refuse_geometry(filter, text, "gaussian", "", error)) {
         return false;
     }
-    double numbers[2];
-    const int count = parse_numbers(text, 2, numbers);
-    if (count == 0 || numbers[0] < 0 || (count == 2 && !is_whole_between(numbers[1], 0, INT32_MAX))) {
+    double numbers[3] = {0};
+    const int count = parse_numbers(text, 3, numbers);
+    if (count == 0 || numbers[0] < 0 || !is_whole_between(numbers[1], 0, INT32_MAX) ||
+        !is_whole_between(numbers[2], 0, INT32_MAX)) {
         return FAIL_CALL(
             error, "--gaussian takes SIGMA[,RADIUS], a positive number and a whole one, not '%s'", text);
     }
     filter->sigma = numbers[0];
-    filter->radius = count == 2 ? (int)numbers[1] : 0;
-    filter->reach = count == 2 ? 0 : BLUR_REACH;
+    filter->radius = (int)numbers[1];
+    filter->radius_y = (int)numbers[count == 3 ? 2 : 1];
+    filter->reach = count > 1 ? 0 : BLUR_REACH;
     return filter_check_radius(filter, error);
 }
 
@@ -56,7 +58,8 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
 }
 
 const FilterKind gaussian_filter = {
-    {"gaussian", 0, "SIGMA[,RADIUS]", "Gaussian blur; RADIUS defaults to ceil(3 SIGMA)"},
+    {"gaussian", 0, "SIGMA[,RADIUS]",
+     "Gaussian blur; RADIUS is one number or X,Y, and defaults to ceil(3 SIGMA)"},
     BORDER_REPLICATE,
     parse,
     gain,

@@ -18,6 +18,11 @@ static bool build(Draft *draft, Error *error) {
     return true;
 }
 
+static Blend blend(const Filter *filter) {
+    (void)filter;
+    return (Blend){1, {-1}};
+}
+
 static void explain(const Filter *filter, const Notes *out) {
     (void)filter;
     note(out, "  then      in - blurred");
@@ -29,6 +34,6 @@ const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its
                                     filter_unit_gain,
                                     build,
                                     .explain = explain,
-                                    .always_averages = true,
+                                    .blend = blend,
                                     .is_difference = true,
                                     .takes = TAKES_SIGMAS};

@@ -34,6 +34,10 @@ static bool build(Draft *draft, Error *error) {
     return true;
 }
 
+static Blend blend(const Filter *filter) {
+    return (Blend){1 + filter->amount, {-filter->amount}};
+}
+
 static void explain(const Filter *filter, const Notes *out) {
     note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
          filter->threshold);
@@ -46,5 +50,5 @@ const FilterKind unsharp_filter = {
     filter_unit_gain,
     build,
     .explain = explain,
-    .always_averages = true,
+    .blend = blend,
     .takes = TAKES_SIGMAS};

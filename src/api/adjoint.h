@@ -1,0 +1,16 @@
+/* The adjoint of a job on a batch, as a list of ordinary plans and of remaps between them. */
+#pragma once
+
+#include "api/images.h"
+
+typedef struct Adjoint Adjoint;
+
+/* The batch's `in` is like the job's results and its `out` like the job's images, of which there are `count`.
+ */
+Adjoint *adjoint_open(const Images *images, Error *error);
+
+/* `sigmas` is as in imgconv_plan_run_sigmas, and has been checked. Its `values` may be NULL. */
+bool adjoint_run(Adjoint *adjoint, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream,
+                 Error *error);
+
+void adjoint_close(Adjoint *adjoint); /* takes NULL too */

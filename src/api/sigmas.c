@@ -1,0 +1,107 @@
+#include "api/sigmas.h"
+
+#include "backend/queue.h"
+#include "core/threads.h"
+
+static bool check_job(const Job *job, Error *error) {
+    const Filter *filter = job->filters;
+    if (job->filter_count > 1 || !(filter->kind->takes & TAKES_SIGMAS) || filter->second_sigma > 0) {
+        return FAIL_CALL(error, "a sigma for each image needs a job of one filter that has one sigma");
+    }
+    const bool rests_on_radius = filter_border(filter) == BORDER_VALID || filter->modifiers.has_anchor;
+    return !rests_on_radius || !filter->reach ||
+           FAIL_CALL(error, "with a sigma for each image, --border valid and --anchor need a fixed radius");
+}
+
+bool sigmas_check(const Images *images, Sigmas sigmas, Error *error) {
+    const Filter *filter = images->job->filters;
+    const int count = job_is_deep(images->job) ? 1 : images->batch.count;
+    if (!check_job(images->job, error)) {
+        return false;
+    }
+    if (sigmas.count != count) {
+        return FAIL_CALL(error, "there are %d sigmas for %d %s", sigmas.count, count,
+                         job_is_deep(images->job) ? "volume" : "images");
+    }
+    /* A sigma of 0 has a radius of 0, which has no derivative and no room for a margin or an anchor. */
+    const bool takes_zero = filter_border(filter) != BORDER_VALID && !filter->modifiers.has_anchor &&
+                            (filter->kind->blend || filter_weight_sum(filter) != 0);
+    for (int i = 0; i < count; i++) {
+        const double sigma = sigmas.values[i];
+        if (!isfinite(sigma) || sigma < 0 || (sigma == 0 && !takes_zero)) {
+            return FAIL_CALL(error, "the sigma of image %d is %g, but must be a positive number%s", i, sigma,
+                             takes_zero ? " or 0" : "");
+        }
+        if (filter->reach && sigma > filter->sigma) {
+            return FAIL_CALL(error, "the sigma of image %d is %g, above the job's %g", i, sigma,
+                             filter->sigma);
+        }
+    }
+    return true;
+}
+
+/* What the threads of one call share. */
+typedef struct {
+    const Images *images;
+    Sigmas sigmas;
+    const uint8_t *in;
+    uint8_t *out;
+    void *stream;
+    int threads;
+    atomic_llong next_image;
+    atomic_bool failed;
+    Error *error; /* filled by the first thread to fail */
+} Call;
+
+static bool filter_alone(const Call *call, Job *job, ptrdiff_t index, Error *error) {
+    Images one = *call->images;
+    const Batch *batch = &one.batch;
+    const uint8_t *in = call->in + index * batch->in.strides.image;
+    uint8_t *out = call->out + index * batch->out.strides.image;
+    one.job = job;
+    one.batch.count /= call->sigmas.count;
+    job->filters->sigma = call->sigmas.values[index];
+    bool done = call->sigmas.count == 1 ||
+                (strides_span(&batch->in.strides, &batch->in.format, 1, &one.batch.in.span, error) &&
+                 strides_span(&batch->out.strides, &batch->out.format, 1, &one.batch.out.span, error));
+    images_arrange(&one);
+    Prepared *prepared = done ? images_take_plan(&one, in, error) : NULL;
+    if (prepared && batch->in.on_device) {
+        Queue *queue = queue_open(&prepared->plan, batch, prepared->key.backend, error);
+        done = queue && queue_run(queue, (Sigmas){0}, in, out, call->stream, error);
+        queue_close(queue);
+    } else {
+        done = prepared && images_filter(&one, prepared, in, out, NULL, error);
+    }
+    cache_return(job, prepared);
+    cache_clear(job);
+    return done;
+}
+
+static void take_images(void *context, int thread) {
+    (void)thread;
+    Call *call = context;
+    const Job *given = call->images->job;
+    Error error;
+    Job *job = job_derive(given, given->filters, &error);
+    bool done = job != NULL;
+    if (job) {
+        job->files_at_once *= call->threads;
+        job->notes = given->notes;
+    }
+    for (ptrdiff_t i; done && !call->failed && (i = call->next_image++) < call->sigmas.count;) {
+        done = filter_alone(call, job, i, &error);
+    }
+    if (!done && !atomic_exchange(&call->failed, true)) {
+        *call->error = error;
+    }
+    imgconv_free(job);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
+bool sigmas_run_apart(const Images *images, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream,
+                      Error *error) {
+    Call call = {images, sigmas, in, out, stream, images_at_once(images), .error = error};
+    run_in_parallel(call.threads, take_images, &call);
+    return !call.failed;
+}
