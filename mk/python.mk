@@ -35,9 +35,11 @@ wheel: $(WHEEL_PARTS)/_core.abi3.so $(WHEEL_PARTS)/imgconv
 python-test:
 	$(PYTHON) tests/run.py --no-cli $(wildcard tests/python/test_*.py)
 
+# TORCH_PYTHON may name a Python that has PyTorch, whose packages then need no download.
 wheel-test: DIST := $(BUILD)/dist
 wheel-test: wheel
-	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && $(PYTHON) -m venv "$$folder" && \
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+		$(if $(TORCH_PYTHON),'$(TORCH_PYTHON)' -m venv --system-site-packages,$(PYTHON) -m venv) "$$folder" && \
 		"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile \
 			$$(ls -t $(DIST)/imgconv-*.whl | head -n 1) --requirement tests/python/requirements.txt && \
 		$(MAKE) --no-print-directory python-test PYTHON="$$folder/bin/python"

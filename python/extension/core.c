@@ -176,20 +176,32 @@ static PyObject *result_shape(PyObject *module, PyObject *arguments) {
     return status ? raise_error(&error) : Py_BuildValue("iii", out.height, out.width, out.channels);
 }
 
+static PyObject *check_adjoint(PyObject *module, PyObject *arguments) {
+    (void)module;
+    imgconv_job *job;
+    imgconv_image image;
+    imgconv_error error;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_job, &job, to_image, &image)) {
+        return NULL;
+    }
+    return tool_check_adjoint(job, &image, &error) ? Py_NewRef(Py_None) : raise_error(&error);
+}
+
 static PyObject *new_plan(PyObject *module, PyObject *arguments) {
     (void)module;
     imgconv_job *job;
     imgconv_image image;
-    int count;
+    int count, is_adjoint;
     imgconv_steps in, out;
     imgconv_plan *plan;
     imgconv_error error;
-    if (!PyArg_ParseTuple(arguments, "O&O&iO&O&", to_job, &job, to_image, &image, &count, to_steps, &in,
-                          to_steps, &out)) {
+    if (!PyArg_ParseTuple(arguments, "O&O&iO&O&p", to_job, &job, to_image, &image, &count, to_steps, &in,
+                          to_steps, &out, &is_adjoint)) {
         return NULL;
     }
     PyThreadState *thread = PyEval_SaveThread();
-    const imgconv_status status = imgconv_plan_new(job, &image, count, &in, &out, &plan, &error);
+    const imgconv_status status = (is_adjoint ? imgconv_plan_new_adjoint : imgconv_plan_new)(
+        job, &image, count, &in, &out, &plan, &error);
     PyEval_RestoreThread(thread);
     PyObject *capsule =
         status ? raise_error(&error) : wrap(plan, PLAN, destroy_plan, PyTuple_GetItem(arguments, 0));
@@ -203,17 +215,22 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     (void)module;
     imgconv_plan *plan;
     void *in, *out, *stream;
+    Py_buffer sigmas = {0};
     imgconv_error error;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&", to_plan, &plan, to_address, &in, to_address, &out,
-                          to_address, &stream)) {
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&|y*", to_plan, &plan, to_address, &in, to_address, &out,
+                          to_address, &stream, &sigmas)) {
         return NULL;
     }
     Run *outer_run = own_run; /* a signal's handler may filter too */
     Run this_run = {.thread = PyEval_SaveThread()};
     own_run = &this_run;
-    const imgconv_status status = imgconv_plan_run(plan, in, out, stream, &error);
+    const int count = (int)(sigmas.len / (Py_ssize_t)sizeof(double));
+    const imgconv_status status =
+        sigmas.obj ? imgconv_plan_run_sigmas(plan, sigmas.buf, count, in, out, stream, &error)
+                   : imgconv_plan_run(plan, in, out, stream, &error);
     own_run = outer_run;
     PyEval_RestoreThread(this_run.thread);
+    PyBuffer_Release(&sigmas);
     return this_run.has_raised ? NULL : status ? raise_error(&error) : Py_NewRef(Py_None);
 }
 
@@ -223,6 +240,7 @@ static PyMethodDef functions[] = {{"describe", describe_array, METH_O, NULL},
                                   {"set_kernel", set_kernel, METH_VARARGS, NULL},
                                   {"prepare", prepare, METH_O, NULL},
                                   {"result_shape", result_shape, METH_VARARGS, NULL},
+                                  {"check_adjoint", check_adjoint, METH_VARARGS, NULL},
                                   {"new_plan", new_plan, METH_VARARGS, NULL},
                                   {"run", run, METH_VARARGS, NULL},
                                   {"order", order_streams, METH_VARARGS, NULL},

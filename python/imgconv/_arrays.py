@@ -26,6 +26,14 @@ class Library:
     def refuse_tracing(self, value: Any, name: str) -> None:
         """Raises if the library is recording what happens to the value, since it cannot see the filter."""
 
+    def refuse_recording(self, array: Any) -> None:
+        """The same for the input of a call that PyTorch's operator cannot make."""
+        self.refuse_tracing(array, "the array")
+
+    def to_host(self, array: Any) -> Any:
+        """Something that numpy.array takes."""
+        return as_numpy(array)
+
     def current_stream(self, array: Any) -> int | None:
         return 0 if array.__dlpack_device__()[0] in CUDA_DEVICE_TYPES else None
 
@@ -104,18 +112,62 @@ class Torch(Library):
             torch.utils.dlpack.to_dlpack,
         )
         self.increment_version = torch.autograd.graph.increment_version
+        self.count_modes, self.is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+        self.has_transforms = torch._C._are_functorch_transforms_active
+        self.own_dispatch = torch.Tensor.__torch_dispatch__
+
+    def is_traced(self, array: Any) -> bool:
+        """Whether a call on the tensor has to go through the dispatcher, since more than autograd watches."""
+        return bool(
+            self.count_modes()
+            or self.has_transforms()
+            or self.forward_ad._current_level >= 0
+            or self.is_jit_tracing()
+            or array.is_meta
+            or array.__torch_dispatch__ is not self.own_dispatch
+            or (self.torch._C._len_torch_function_stack() and self.is_making_graph())
+        )
+
+    def is_making_graph(self) -> bool:
+        """Whether make_fx or torch.export is at work."""
+        tracers = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return bool(tracers and tracers.get_proxy_mode())
+
+    def needs_gradient(self, array: Any) -> bool:
+        return bool(array.requires_grad and self.torch.is_grad_enabled())
+
+    def has_tangent(self, array: Any) -> bool:
+        return self.forward_ad._current_level >= 0 and self.forward_ad.unpack_dual(array).tangent is not None
+
+    def refuse_gradient(self, value: Any, name: str) -> None:
+        if self.needs_gradient(value) or self.has_tangent(value):
+            wish = "needs a gradient" if self.needs_gradient(value) else "has a forward-mode tangent"
+            raise ValueError(f"{name} {wish}, but imgconv differentiates only in the image; detach() it")
 
     def refuse_tracing(self, value: Any, name: str) -> None:
-        torch = self.torch
-        if value.requires_grad and torch.is_grad_enabled():
-            raise ValueError(f"{name} needs a gradient, but imgconv computes none; detach() it")
-        if self.forward_ad._current_level >= 0 and self.forward_ad.unpack_dual(value).tangent is not None:
-            raise ValueError(f"{name} has a forward-mode tangent, but imgconv computes none; detach() it")
+        self.refuse_gradient(value, name)
+        self.refuse_graph(f"a tensor as {name}")
+
+    def refuse_graph(self, subject: str) -> None:
         # make_fx and torch.export trace through modes, which are quicker to count than to search.
-        has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
-        tracers = sys.modules.get("torch.fx.experimental.proxy_tensor") if has_modes else None
-        if torch.jit.is_tracing() or (tracers and tracers.get_proxy_mode()):
-            raise TypeError("imgconv cannot be traced; call it outside make_fx, torch.export and jit.trace")
+        has_modes = self.count_modes() or self.torch._C._len_torch_function_stack()
+        if self.is_jit_tracing() or (has_modes and self.is_making_graph()):
+            raise TypeError(f"{subject} cannot be traced by make_fx, torch.export or jit.trace")
+
+    def refuse_recording(self, array: Any) -> None:
+        if self.needs_gradient(array) or self.has_tangent(array):
+            raise ValueError(
+                "the array needs a gradient or has a tangent, but a call with out or stream records neither"
+            )
+        self.refuse_graph("a call with out or stream")
+
+    def to_host(self, array: Any) -> Any:
+        try:
+            return array.to("cpu", self.torch.promote_types(array.dtype, self.torch.float64)).numpy(
+                force=True
+            )
+        except RuntimeError as error:
+            raise unreachable(array, error) from error
 
     def current_stream(self, array: Any) -> int | None:
         # torch.cuda.current_stream is slower, since it makes a Stream object.
@@ -154,6 +206,9 @@ class CuPy(Library):
     def __init__(self, cupy: Any) -> None:
         self.cupy = cupy
 
+    def to_host(self, array: Any) -> Any:
+        return array.get()
+
     def current_stream(self, array: Any) -> int | None:
         return int(self.cupy.cuda.get_current_stream(array.device.id).ptr)
 
@@ -183,6 +238,9 @@ class Jax(Library):
     def __init__(self, jax: Any) -> None:
         self.jax = jax
 
+    def to_host(self, array: Any) -> Any:
+        return np.asarray(array)
+
     def refuse_tracing(self, value: Any, name: str) -> None:
         if isinstance(value, self.jax.core.Tracer):
             raise TypeError(
@@ -205,7 +263,7 @@ BY_TYPE: dict[type, Library] = {np.ndarray: NUMPY}
 
 
 @functools.cache
-def _library_named(name: str) -> Library:
+def library_named(name: str) -> Library:
     return next(make(sys.modules[name]) for module, _, make in LIBRARIES if module == name)
 
 
@@ -215,8 +273,13 @@ def library_of(array: Any) -> Library:
             name for name, kind, _ in LIBRARIES if isinstance(array, getattr(sys.modules.get(name), kind, ()))
         ]
         is_foreign = hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
-        BY_TYPE[type(array)] = _library_named(names[0]) if names else Library() if is_foreign else NUMPY
+        BY_TYPE[type(array)] = library_named(names[0]) if names else Library() if is_foreign else NUMPY
     return BY_TYPE[type(array)]
+
+
+def is_compiling() -> bool:
+    """True only while torch.compile reads the caller's bytecode, and not when the compiled code runs."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def as_numpy(value: Any) -> Any:

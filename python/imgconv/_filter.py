@@ -1,10 +1,13 @@
 """A chain of filters, and calling it on an array."""
 
+import functools
+import importlib
+from collections.abc import Callable
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
-from ._arrays import NUMPY, as_numpy, has_mask, library_of
+from ._arrays import NUMPY, Torch, as_numpy, has_mask, is_compiling, library_of
 from ._call import filter_array
 from ._job import Alpha, Chain, Layout, check_layout
 from ._masks import filter_masked
@@ -16,14 +19,39 @@ from ._settings import (
     as_kernel,
     as_mark,
     as_numbers,
+    as_radii,
     as_settings,
     as_smoothing,
     describe,
 )
+from ._sigmas import Sigmas
 from ._streams import handle_of
 from ._types import choose_result
 
 Array = TypeVar("Array")
+Method = TypeVar("Method", bound=Callable[..., "Filter"])
+Radius = int | tuple[int, int] | None
+
+
+@functools.cache
+def torch_module(name: str) -> Any:
+    """A module of this package that imports PyTorch, and so is loaded only once a tensor needs it."""
+    return importlib.import_module(f"{__package__}.{name}")
+
+
+def compilable(method: Method) -> Method:
+    """torch.compile cannot follow a method into the library, so it runs the method once, as it compiles."""
+    name = method.__name__
+
+    @functools.wraps(method)
+    def add(self: "Filter", *arguments: Any, **keywords: Any) -> "Filter":
+        if is_compiling():
+            from ._compile import add_filter
+
+            return add_filter(self, name, arguments, keywords)
+        return method(self, *arguments, **keywords)
+
+    return cast(Method, add)
 
 
 class Filter:
@@ -33,10 +61,12 @@ class Filter:
     the last few shapes, so make it once and call it often.
     """
 
-    __slots__ = "_chain", "_settings"
+    __slots__ = "_chain", "_settings", "_sigmas"
 
-    def __init__(self, _settings: Settings = (), _chain: Chain | None = None) -> None:
-        self._settings, self._chain = _settings, _chain
+    def __init__(
+        self, _settings: Settings = (), _chain: Chain | None = None, _sigmas: Sigmas | None = None
+    ) -> None:
+        self._settings, self._chain, self._sigmas = _settings, _chain, _sigmas
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Filter, (self._settings,)
@@ -45,7 +75,7 @@ class Filter:
         return isinstance(other, Filter) and self._settings == other._settings
 
     def __hash__(self) -> int:
-        return hash(self._settings)
+        return hash(getattr(self, "_settings", ()))  # torch.compile hashes one that it has not initialised
 
     def __repr__(self) -> str:
         return f"<imgconv.Filter {describe(self._settings)}>"
@@ -61,15 +91,21 @@ class Filter:
         self._chain = self._chain or Chain(self._settings, [])
         return self._chain
 
+    @compilable
     def blur(self, radius: int, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the mean of a box; a radius of 1 is 3x3. The border is zero by default."""
         return self._then(as_settings("blur", as_numbers(radius=radius), modifiers))
 
-    def gaussian(self, sigma: float, radius: int | None = None, **modifiers: Unpack[Modifiers]) -> "Filter":
-        """Adds a Gaussian blur. The defaults are a radius of ceil(3 sigma) and a replicated border."""
-        numbers = as_numbers(sigma=sigma) if radius is None else as_numbers(sigma=sigma, radius=radius)
+    @compilable
+    def gaussian(self, sigma: float, radius: Radius = None, **modifiers: Unpack[Modifiers]) -> "Filter":
+        """Adds a Gaussian blur. The defaults are a radius of ceil(3 sigma) and a replicated border.
+
+        `radius` may be a pair, (across, down).
+        """
+        numbers = as_numbers(sigma=sigma, **as_radii(radius))
         return self._then(as_smoothing("gaussian", numbers, sigma, modifiers))
 
+    @compilable
     def unsharp(
         self, sigma: float, amount: float = 1, threshold: float = 0, **modifiers: Unpack[Modifiers]
     ) -> "Filter":
@@ -77,22 +113,27 @@ class Filter:
         numbers = as_numbers(sigma=sigma, amount=amount, threshold=threshold)
         return self._then(as_smoothing("unsharp", numbers, sigma, modifiers))
 
+    @compilable
     def sobel(self, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the magnitude of the Sobel gradient."""
         return self._then(as_settings("sobel", None, modifiers))
 
+    @compilable
     def log(self, sigma: float, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the Laplacian of a Gaussian, which is negative on bright spots."""
         return self._then(as_settings("log", as_numbers(sigma=sigma), modifiers))
 
+    @compilable
     def dog(self, sigma1: float, sigma2: float, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the first Gaussian less the second."""
         return self._then(as_settings("dog", as_numbers(sigma1=sigma1, sigma2=sigma2), modifiers))
 
+    @compilable
     def highpass(self, sigma: float, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds the input less its Gaussian."""
         return self._then(as_settings("highpass", as_numbers(sigma=sigma), modifiers))
 
+    @compilable
     def correlate(self, kernel: Any, **modifiers: Unpack[Modifiers]) -> "Filter":
         """Adds a weighted sum, with the kernel as it stands. The border is zero by default.
 
@@ -154,36 +195,57 @@ class Filter:
         threads: for an array in host memory; by default all that are allowed.
         stream: for a CUDA array; by default its library's current one. The result is ready on that stream.
         """
-        chain, library = self._chain or self._prepare(), library_of(array)
-        library.refuse_tracing(array, "the array")
+        result: Array
+        options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
+        if is_compiling():
+            from ._compile import call_filter
+
+            result = call_filter(self, array, out, stream, options)
+            return result
+        chain, library, sigmas = self._chain or self._prepare(), library_of(array), self._sigmas
+        if nodata is not None:
+            options = layout, alpha, dtype, as_mark(nodata), fill, linear, unrounded, threads
+        if out is None and stream is None and type(library) is Torch:
+            if library.is_traced(array):
+                result = torch_module("_operator").apply(chain.settings, options, array, sigmas)
+                return result
+            if library.needs_gradient(array):
+                result = torch_module("_autograd").apply(array, (chain, options, sigmas))
+                return result
+        elif library is not NUMPY:
+            library.refuse_recording(array)
         current = library.current_stream(array)
         samples = array
         if type(array) is not np.ndarray and current is None and not library.makes_arrays(array):
             library, samples = NUMPY, as_numpy(array)
-        nodata = None if nodata is None else as_mark(nodata)
         if stream is not None and current is None:
             raise ValueError("stream is for arrays on a GPU")
         if current is None and (has_mask(samples) or has_mask(out)):
-
-            def run(values: Any, dtype: str, nodata: float | None, white: int) -> Any:
-                options = (
-                    layout,
-                    alpha,
-                    dtype,
-                    nodata,
-                    nodata is not None and fill,
-                    linear,
-                    unrounded,
-                    threads,
-                    white,
-                )
-                return filter_array(chain, options, NUMPY, values, None, None, None)
-
-            samples, of_out = as_numpy(samples), out.dtype.name if isinstance(out, np.ndarray) else None
-            wanted = choose_result(samples.dtype.name, dtype, of_out, chain.is_signed)
-            return cast(Array, filter_masked(run, samples, out, wanted, nodata, bool(alpha or linear)))
+            return cast(Array, call_with_mask(chain, options, as_numpy(samples), out, sigmas))
 
         queue = current if stream is None else handle_of(stream)
-        options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
-        result: Array = filter_array(chain, options, library, samples, out, current, queue)
+        result = filter_array(chain, options, library, samples, out, current, queue, sigmas)
         return cast(Array, cast(Any, result).data) if out is None and type(array) is memoryview else result
+
+
+def call_with_mask(
+    chain: Chain, options: tuple[Any, ...], array: Any, out: Any, sigmas: Sigmas | None
+) -> Any:
+    layout, alpha, dtype, nodata, fill, linear, unrounded, threads = options
+
+    def run(values: Any, dtype: str, mark: float | None, white: int) -> Any:
+        options = layout, alpha, dtype, mark, mark is not None and fill, linear, unrounded, threads, white
+        return filter_array(chain, options, NUMPY, values, None, None, None, sigmas)
+
+    of_out = out.dtype.name if isinstance(out, np.ndarray) else None
+    wanted = choose_result(array.dtype.name, dtype, of_out, chain.is_signed)
+    return filter_masked(run, array, out, wanted, nodata, bool(alpha or linear))
+
+
+class Draft(Filter):
+    """Starts a filter that gives no notes, and is not checked until it runs."""
+
+    __slots__ = ()
+
+    def _then(self, settings: Settings) -> Filter:
+        return Filter(settings)

@@ -21,9 +21,11 @@ LONGEST_AXIS = 2**31 - 1
 KEPT_ENTRIES = 8  # A chain keeps this many jobs, and a job this many plans.
 KEPT_CALLS = 256
 
+Strides = tuple[int, ...]
+
 # An array's device, sample type, shape, strides in bytes, and whether its samples are native: aligned and in
 # the machine's byte order.
-Form = tuple[int, str, tuple[int, ...], tuple[int, ...], bool]
+Form = tuple[int, str, tuple[int, ...], Strides, bool]
 
 # Whether a chain's result is signed, whether any of its filters is, its first bank's input channels, and
 # its halo in depth whatever the layout, which is None unless a filter has a depth.
@@ -206,6 +208,7 @@ class Call:
         self.outer = ("n" if "d" in self.axes else "") + ("c" if has_outer_channels else "")
         self.inner = ("d" if "d" in self.axes else "n") + "hw" + ("-" if has_outer_channels else "c")
         self.count, height, width, channels = along(self.axes, shape, 1, self.inner)
+        self.batch = shape[0] if self.axes[0] == "n" else 1
         type_number = list(_types.OWN).index(self.reads)
         self.image = height, width, channels, type_number, maxval, alpha_mode is not None, device != HOST
 
@@ -244,20 +247,31 @@ class Job:
             check_output(call.out, call.device, self.shape)
         self.plans: dict[object, _core.Plan] = {}
 
+    def check_adjoint(self) -> None:
+        """Raises unless the job has a gradient."""
+        _core.check_adjoint(self.handle, self.call.image)
+
+    def steps(
+        self, strides: Strides, out_strides: Strides, axes: str, is_adjoint: bool
+    ) -> tuple[Strides, Strides]:
+        """Those of a plan's input and output along `axes`. The adjoint reads a result and writes an image."""
+        read, written = (self.axes, self.call.axes) if is_adjoint else (self.call.axes, self.axes)
+        return along(read, strides, 0, axes), along(written, out_strides, 0, axes)
+
     def plan_for(
-        self, strides: tuple[int, ...], out_strides: tuple[int, ...], stream: int | None
+        self, strides: Strides, out_strides: Strides, stream: int | None, is_adjoint: bool
     ) -> "_core.Plan":
         """A plan's runs take turns, so each stream gets its own."""
-        key, call = (strides, out_strides, stream), self.call
+        key, call = (strides, out_strides, stream, is_adjoint), self.call
         if plan := self.plans.get(key):
             return plan
-        steps = along(call.axes, strides, 0, call.inner), along(self.axes, out_strides, 0, call.inner)
-        return keep(self.plans, key, _core.new_plan(self.handle, call.image, call.count, *steps))
+        steps = self.steps(strides, out_strides, call.inner, is_adjoint)
+        return keep(self.plans, key, _core.new_plan(self.handle, call.image, call.count, *steps, is_adjoint))
 
-    def offsets(self, strides: tuple[int, ...], out_strides: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    def offsets(self, strides: Strides, out_strides: Strides, is_adjoint: bool) -> Iterator[tuple[int, int]]:
         """Where the input and the output of each run of the plan begin."""
         outer = self.call.outer
-        steps = along(self.call.axes, strides, 0, outer), along(self.axes, out_strides, 0, outer)
+        steps = self.steps(strides, out_strides, outer, is_adjoint)
         for place in itertools.product(*map(range, along(self.axes, self.shape, 1, outer))):
             yield sum(map(operator.mul, place, steps[0])), sum(map(operator.mul, place, steps[1]))
 

@@ -42,7 +42,11 @@ Setting = tuple[str, str | Weights | None]
 Settings = tuple[Setting, ...]
 
 
-_PLAIN_TYPES = {int, float, str, bool, type(None), Weights}
+PLAIN_TYPES = {int, float, str, bool, type(None), Weights}
+SIGMAS_HINT = (
+    "; for a sigma for each image, call the function imgconv.gaussian, unsharp, log or highpass "
+    "with a layout that has an n"
+)
 
 
 def fetch(value: Any, name: str) -> Any:
@@ -56,7 +60,7 @@ def fetch(value: Any, name: str) -> Any:
 
 def plain(value: Any, name: str) -> Any:
     """A value that can be a key: lists cannot, and a tensor may change without changing its hash."""
-    if type(value) in _PLAIN_TYPES:
+    if type(value) in PLAIN_TYPES:
         return value
     value = fetch(value, name)
     return tuple(plain(each, name) for each in value) if isinstance(value, list | tuple) else value
@@ -72,7 +76,8 @@ def as_number(value: Any, name: str) -> float:
     number = plain(value, name)
     number = number[0] if isinstance(number, tuple) and len(number) == 1 else number
     if not hasattr(number, "__float__"):
-        raise TypeError(f"{name} is one number, not {value!r}")
+        is_batch = name == "sigma" and isinstance(number, tuple)
+        raise TypeError(f"{name} is one number, not {value!r}" + (SIGMAS_HINT if is_batch else ""))
     return number  # type: ignore[no-any-return]
 
 
@@ -84,6 +89,16 @@ def as_mark(nodata: Any) -> float:
 
 def as_numbers(**values: Any) -> str:
     return ",".join([str(as_number(value, name)) for name, value in values.items()])
+
+
+def as_radii(radius: Any) -> dict[str, Any]:
+    """A Gaussian's radius, or its radii across and down, as the keywords of `as_numbers`."""
+    if radius is None:
+        return {}
+    radius = plain(radius, "radius")
+    if isinstance(radius, tuple) and len(radius) == 2:
+        return {"radius": radius[0], "radius_down": radius[1]}
+    return {"radius": radius}
 
 
 def as_flag(value: Any, name: str) -> bool:

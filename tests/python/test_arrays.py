@@ -5,7 +5,6 @@ import resource
 import signal
 import sys
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -147,14 +146,13 @@ class Arrays(ArrayTest):
                 dtype
             )
             self.assertEqual((JOB(tensor).dtype, JOB(tensor).tolist()), (dtype, want.tolist()))
-        for odd in torch.ones(5, 5).to_sparse(), torch.ones(5, 5, device="meta"):
-            self.assertRaisesRegex(TypeError, "cannot reach", JOB, odd)
+        self.assertRaisesRegex(TypeError, "cannot reach", JOB, torch.ones(5, 5).to_sparse())
 
     def test_torch_gets_no_wrong_gradient(self):
         torch = library("torch")
         image, kernel, sigma = torch.ones(5, 5), torch.ones(3, 3), torch.tensor(1.0)
         for value, call in (
-            (image, JOB),
+            (image, lambda value: JOB(value, out=image + 1)),
             (image, lambda value: JOB(image + 1, out=value)),
             (kernel, lambda value: imgconv.correlate(image, value)),
             (kernel, lambda value: imgconv.Filter().convolve(list(value))(image)),
@@ -168,16 +166,18 @@ class Arrays(ArrayTest):
             with torch.autograd.forward_ad.dual_level():
                 dual = torch.autograd.forward_ad.make_dual(value.clone(), value)
                 self.assertRaisesRegex(ValueError, "tangent", call, dual)
-            self.assertRaises(TypeError, torch.vmap(call), value[None])
 
     def test_torch_gets_no_graph_without_the_filter(self):
         torch, make_fx = library("torch"), library("torch.fx.experimental.proxy_tensor").make_fx
         tensor = torch.from_numpy(noise(9, 12, dtype=np.float32))
-        for options in {}, {"pre_dispatch": True}, {"tracing_mode": "fake"}:
-            self.assertRaisesRegex(TypeError, "traced", make_fx(lambda x: JOB(x), **options), tensor)
-        with warnings.catch_warnings(action="ignore"):
-            compiled = torch.compile(lambda x: JOB(x + 1) * 2, backend="aot_eager")
-            self.assert_same(compiled(tensor).numpy(), expected(tensor.numpy() + 1) * 2)
+        for call in (
+            lambda x: JOB(x, out=x + 1),
+            lambda x: imgconv.gaussian(x, 1, bias=x.sum()),
+            lambda x: imgconv.Filter().correlate(x)(x),
+        ):
+            for options in {}, {"pre_dispatch": True}, {"tracing_mode": "fake"}:
+                self.assertRaisesRegex(TypeError, "traced", make_fx(call, **options), tensor)
+            self.assertRaises(TypeError, torch.vmap(call), tensor[None])
 
     def test_torch_is_not_misled(self):
         torch = library("torch")
