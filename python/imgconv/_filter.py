@@ -46,7 +46,7 @@ def compilable(method: Method) -> Method:
     @functools.wraps(method)
     def add(self: "Filter", *arguments: Any, **keywords: Any) -> "Filter":
         if is_compiling():
-            from ._compile import add_filter
+            from ._torch_compile import add_filter
 
             return add_filter(self, name, arguments, keywords)
         return method(self, *arguments, **keywords)
@@ -198,7 +198,7 @@ class Filter:
         result: Array
         options = layout, alpha, dtype, nodata, fill, linear, unrounded, threads
         if is_compiling():
-            from ._compile import call_filter
+            from ._torch_compile import call_filter
 
             result = call_filter(self, array, out, stream, options)
             return result
@@ -207,10 +207,10 @@ class Filter:
             options = layout, alpha, dtype, as_mark(nodata), fill, linear, unrounded, threads
         if out is None and stream is None and type(library) is Torch:
             if library.is_traced(array):
-                result = torch_module("_operator").apply(chain.settings, options, array, sigmas)
+                result = torch_module("_torch_operator").apply(chain.settings, options, array, sigmas)
                 return result
             if library.needs_gradient(array):
-                result = torch_module("_autograd").apply(array, (chain, options, sigmas))
+                result = torch_module("_torch_autograd").apply(array, (chain, options, sigmas))
                 return result
         elif library is not NUMPY:
             library.refuse_recording(array)

@@ -43,7 +43,7 @@ def run(
 ) -> Array:
     """Calls the Filter method of this name with `arguments`, and with those `options` that are modifiers."""
     if is_compiling():
-        from ._compile import call_function
+        from ._torch_compile import call_function
 
         return cast(Array, call_function(method, array, options, arguments, gives_notes))
     call, keywords, sigmas = {}, arguments | options, None
@@ -53,7 +53,9 @@ def run(
         elif type(value) in PLAIN_TYPES:
             continue
         elif name in VARIABLES and is_input_of_graph(value, array, options):
-            return cast(Array, torch_module("_operator").apply_function(method, array, arguments | options))
+            return cast(
+                Array, torch_module("_torch_operator").apply_function(method, array, arguments | options)
+            )
         elif name == "kernel":
             keywords[name] = as_kernel(value)
         elif name == "sigma" and is_row(value) and str(options.get("layout")).startswith("n"):

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from . import _operator  # noqa: F401
+from . import _torch_operator  # noqa: F401
 from ._functions import run
 
 __all__ = ["GaussianBlur", "gaussian_blur"]

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from . import _operator, _types
+from . import _torch_operator, _torch_rules, _types  # noqa: F401
 from ._filter import Filter
 from ._functions import VARIABLES, run
-from ._recipe import CallOptions, Recipe, of_function, parse
 from ._settings import Settings, Weights
+from ._torch_recipe import CallOptions, Recipe, of_function, parse
 
 REASON = (
     "imgconv compiles whole for tensors, without out or stream. Only the sigma or the kernel of a function "
@@ -84,7 +84,7 @@ def call_filter(chain: Filter, array: Any, out: Any, stream: Any, options: tuple
         and chain._sigmas is None
         and is_constant(options)
     ):
-        return _operator.call_filter(array, text_of_filter(fixed(chain._settings), fixed(options)))
+        return _torch_rules.call_filter(array, text_of_filter(fixed(chain._settings), fixed(options)))
     return outside_graph(chain, array, out=out, stream=stream, **dict(zip(CallOptions._fields, options)))
 
 
@@ -100,5 +100,5 @@ def call_function(method: str, array: Any, options: Any, arguments: dict[str, An
     if isinstance(array, torch.Tensor) and keywords.get("stream") is None and is_constant(pairs):
         text = text_of_function(method, fixed(pairs), variable is not None, gives_notes)
         if variable is None or not has_obstacle(text, array.dtype):
-            return _operator.call_filter(array, text, variable)
+            return _torch_rules.call_filter(array, text, variable)
     return outside_graph(run, method, array, options, arguments, gives_notes)

@@ -4,13 +4,15 @@ from typing import Any
 
 import torch
 
+from . import _torch_operator  # noqa: F401
 from ._arrays import is_compiling
 from ._call import export, run_adjoint, run_with_copies
 from ._job import Chain
 from ._messages import warn
-from ._operator import TORCH, call_adjoint
-from ._recipe import CallOptions, Recipe
 from ._sigmas import Sigmas
+from ._torch_kernels import TORCH
+from ._torch_recipe import CallOptions, Recipe
+from ._torch_rules import call_adjoint
 
 
 class Filtered(torch.autograd.Function):
@@ -30,7 +32,7 @@ class Filtered(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
         if is_compiling():  # a compiled function has called backward() on a result from outside it
-            from ._compile import outside_graph
+            from ._torch_compile import outside_graph
 
             return outside_graph(Filtered.backward, ctx, gradient)
         (chain, options, sigmas), job = ctx.call, ctx.job
