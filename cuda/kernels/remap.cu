@@ -1,12 +1,13 @@
 /* Remaps on a GPU. A thread takes a few rows of one column, so it looks that column's sources up once. */
-#include "runtime/runtime.cuh"
+#include "parts/finish.cuh"
+#include "parts/values.cuh"
 
 namespace {
 
 constexpr int THREADS = 256, MOST_THREAD_ROWS = 8;
 
-/* With fewer samples than this, a thread takes one row, so that the GPU has enough threads to fill it. */
-constexpr int64_t MANY_SAMPLES = 1 << 19;
+/* A thread that folds waits for each row in turn, so with fewer samples than this it takes just one. */
+constexpr int64_t MANY_SAMPLES = 1 << 20;
 
 struct Arguments {
     Remap remap;
@@ -16,51 +17,106 @@ struct Arguments {
 
 /* A thread's loads all come before its stores, so they wait together. */
 template <typename Sample>
-__device__ __forceinline__ void copy_rows(const Remap &remap, const Sources &x, int first, int end,
-                                          const Sources &z, int channel) {
+__device__ __forceinline__ void copy_rows(const Remap &remap, int x, int first, int end, int z, int channel) {
+    const int from_x = remap_copied(&remap.across, x), from_z = remap_copied(&remap.deep, z);
+    const uint8_t *from = view_at(&remap.from, from_x, 0, from_z, channel);
+    uint8_t *to = view_at(&remap.to, x, first, z, channel);
     Sample samples[MOST_THREAD_ROWS];
 #pragma unroll
     for (int i = 0; i < MOST_THREAD_ROWS; i++) {
-        const Sources y = remap_sources(&remap.down, first + i);
-        samples[i] = first + i < end && x.count[0] && y.count[0] && z.count[0]
-                         ? *(const Sample *)view_at(&remap.from, x.first[0], y.first[0], z.first[0], channel)
-                         : 0;
+        const int from_y = first + i < end ? remap_copied(&remap.down, first + i) : -1;
+        samples[i] =
+            (from_x | from_y | from_z) < 0 ? 0 : *(const Sample *)(from + from_y * remap.from.strides.row);
     }
+    store_each<Sample>(to, remap.to.strides.row, end - first, samples);
+}
+
+/* Adds the sources of one row. Their loads come several at a time, since a corner has many to wait for. */
+template <typename Sample>
+__device__ __forceinline__ double sum_across(const uint8_t *row, ptrdiff_t stride, const Sources &across) {
+    constexpr int AT_ONCE = 8;
+    double sum = 0;
+    for (int first = 0; first < source_count(&across); first += AT_ONCE) {
+        Sample samples[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            samples[i] = first + i < source_count(&across)
+                             ? *(const Sample *)(row + source_at(&across, first + i) * stride)
+                             : 0;
+        }
+#pragma unroll
+        for (const Sample sample : samples) {
+            sum += sample;
+        }
+    }
+    return sum;
+}
+
+/* The sums of a remap that folds are F32 or F64. */
+__device__ __forceinline__ double fold(const View &from, const Sources &across, const Sources &down,
+                                       const Sources &deep, int channel) {
+    double sum = 0;
+    for (int c = 0; c < source_count(&deep); c++) {
+        for (int b = 0; b < source_count(&down); b++) {
+            const uint8_t *row = view_at(&from, 0, source_at(&down, b), source_at(&deep, c), channel);
+            sum += from.type == IMGCONV_F32 ? sum_across<float>(row, from.strides.pixel, across)
+                                            : sum_across<double>(row, from.strides.pixel, across);
+        }
+    }
+    return sum;
+}
+
+__device__ __forceinline__ void fold_rows(const Remap &remap, int x, int first, int end, int z, int channel) {
+    const Sources across = remap_sources(&remap.across, x), deep = remap_sources(&remap.deep, z);
+    for (int y = first; y < end; y++) {
+        const Sources down = remap_sources(&remap.down, y);
+        store_real(view_at(&remap.to, across.to, down.to, deep.to, channel), remap.to.type, 0,
+                   fold(remap.from, across, down, deep, channel));
+    }
+}
+
+/* A remap that neither spreads nor folds leaves each sample where it is. */
+__device__ __forceinline__ void scale_rows(const Remap &remap, int x, int first, int end, int z,
+                                           int channel) {
+    const auto load = [&](const View &view, double absent, double(&values)[MOST_THREAD_ROWS]) {
+        const uint8_t *top = view_at(&view, x, 0, z, channel);
+        map_each(values, values, [&](double) { return absent; });
+        if (view.data) {
+            load_values(values, view.type,
+                        [&](int i, SampleType) { return top + min(first + i, end - 1) * view.strides.row; });
+        }
+    };
+    double samples[MOST_THREAD_ROWS] = {}, others[MOST_THREAD_ROWS] = {};
+    load(remap.from, 1, samples);
+    load(remap.weights, 1, others);
+#pragma unroll
+    for (int i = 0; i < MOST_THREAD_ROWS; i++) {
+        samples[i] *= remap_factor(&remap, others[i]);
+    }
+    load(remap.addend, 0, others);
+    uint8_t *to = view_at(&remap.to, x, first, z, channel);
 #pragma unroll
     for (int i = 0; i < MOST_THREAD_ROWS; i++) {
         if (first + i < end) {
-            *(Sample *)view_at(&remap.to, x.to, first + i, z.to, channel) = samples[i];
+            store_real(to + i * remap.to.strides.row, remap.to.type, 0, samples[i] + others[i]);
         }
     }
 }
 
-/* SIZE is that of a sample in a remap that only copies and clears, and 0 in any other. */
-template <int SIZE>
+using RowsFunction = void(const Remap &remap, int x, int first, int end, int z, int channel);
+
+template <RowsFunction DO_ROWS>
 __global__ __launch_bounds__(THREADS) void remap_samples(const GRID_CONSTANT Arguments arguments) {
-    Remap remap = arguments.remap;
-    if (SIZE) { /* the compiler then drops the code that folds */
-        remap.across.border = remap.down.border = remap.deep.border = BORDER_ZERO;
-    }
+    const Remap &remap = arguments.remap;
     const unsigned column = blockIdx.x * blockDim.x + threadIdx.x, width = remap.across.count,
                    channels = remap.channels, inner = arguments.is_planar ? width : channels;
-    const int outer_index = (int)(column / inner), inner_index = (int)(column % inner);
-    const int channel = arguments.is_planar ? outer_index : inner_index, rows = arguments.thread_rows;
-    const Sources x = remap_sources(&remap.across, arguments.is_planar ? inner_index : outer_index);
-    for (int64_t plane = blockIdx.z; column < width * channels && plane < remap.deep.count;
-         plane += gridDim.z) {
-        const Sources z = remap_sources(&remap.deep, (int)plane);
-        for (auto first = (int)(blockIdx.y * blockDim.y + threadIdx.y) * rows; first < remap.down.count;
-             first += (int)(gridDim.y * blockDim.y) * rows) {
-            const int end = min(first + rows, remap.down.count);
-            if constexpr (SIZE > 0) {
-                using Sample = std::conditional_t<SIZE == 2, uint16_t,
-                                                  std::conditional_t<SIZE == 4, unsigned, uint64_t>>;
-                copy_rows<Sample>(remap, x, first, end, z, channel);
-            }
-            for (int row = first; SIZE == 0 && row < end; row++) {
-                const Sources y = remap_sources(&remap.down, row);
-                remap_sample(&remap, &x, &y, &z, channel);
-            }
+    const int x = (int)(arguments.is_planar ? column % inner : column / inner),
+              channel = (int)(arguments.is_planar ? column / inner : column % inner),
+              rows = arguments.thread_rows;
+    for (int64_t z = blockIdx.z; column < width * channels && z < remap.deep.count; z += gridDim.z) {
+        for (auto y = (int)(blockIdx.y * blockDim.y + threadIdx.y) * rows; y < remap.down.count;
+             y += (int)(gridDim.y * blockDim.y) * rows) {
+            DO_ROWS(remap, x, y, min(y + rows, remap.down.count), (int)z, channel);
         }
     }
 }
@@ -70,9 +126,9 @@ __global__ __launch_bounds__(THREADS) void remap_samples(const GRID_CONSTANT Arg
 bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error) {
     const size_t size = sample_size(remap->to.type);
     const int columns = remap->across.count * remap->channels;
-    const bool only_copies = remap_copies(remap) && remap->across.border == BORDER_ZERO,
+    const bool folds = remap->across.border != BORDER_ZERO,
                is_large = (int64_t)columns * remap->down.count * remap->deep.count >= MANY_SAMPLES;
-    Arguments arguments = {*remap, is_large ? MOST_THREAD_ROWS : 1,
+    Arguments arguments = {*remap, is_large || !folds ? MOST_THREAD_ROWS : 1,
                            remap->to.strides.pixel == (ptrdiff_t)size};
     dim3 block(THREADS);
     while ((int)block.x / 2 >= columns) {
@@ -81,9 +137,10 @@ bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error) {
     const dim3 grid(CEIL_DIV(columns, block.x),
                     MIN(CEIL_DIV(remap->down.count, (int)block.y * arguments.thread_rows), GRID_ROWS),
                     MIN(remap->deep.count, GRID_ROWS));
-    const auto kernel = !only_copies ? remap_samples<0>
-                        : size == 2  ? remap_samples<2>
-                        : size == 4  ? remap_samples<4>
-                                     : remap_samples<8>;
+    const auto kernel = folds                  ? remap_samples<fold_rows>
+                        : !remap_copies(remap) ? remap_samples<scale_rows>
+                        : size == 2            ? remap_samples<copy_rows<uint16_t>>
+                        : size == 4            ? remap_samples<copy_rows<uint32_t>>
+                                               : remap_samples<copy_rows<uint64_t>>;
     return queue_kernel(stream, kernel, grid, block, 0, &arguments, error);
 }

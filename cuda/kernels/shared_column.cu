@@ -9,13 +9,7 @@
 
 namespace {
 
-#ifndef OCC
-#define OCC 768
-#endif
-#ifndef THR
-#define THR 256
-#endif
-constexpr int THREADS = THR, RUN = 8, MOST_TAPS = 128;
+constexpr int THREADS = 256, RUN = 8, MOST_TAPS = 128;
 
 template <typename Number>
 struct Arguments {
@@ -59,9 +53,7 @@ __device__ __forceinline__ Tile locate_tile_downwards(const Geometry &geometry) 
 
 /* Samples of int are summed in doubles, which is exact, and give 16-bit results. */
 template <typename Sample, typename Number>
-__global__
-__launch_bounds__(THREADS,
-                  OCC / THREADS) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
+__global__ __launch_bounds__(THREADS, 3) void shared_column(const GRID_CONSTANT Arguments<Number> arguments) {
     constexpr int WIDTH = COLUMNS<Number>;
     using Loaded = Adjacent<Sample, WIDTH>;
     extern __shared__ __align__(16) uint8_t shared[];
@@ -72,7 +64,7 @@ __launch_bounds__(THREADS,
     const bool has_outputs = tile.rows > 0 && column * WIDTH < geometry.out_samples;
     /* Staging goes by 16 bytes, whatever a thread sums. */
     const int pitch = geometry.tile_bytes, byte = thread_index() * 16 & (pitch - 1),
-              rows_at_once = THREADS * 16 / pitch;
+              rows_at_once = block_threads() * 16 / pitch;
     const bool copies = tile.rows > 0 && tile.x + byte < geometry.out_samples * (int)sizeof(Sample);
     const uint8_t *first_row = geometry.in.data + tile.above * geometry.in.stride + tile.x + byte;
     for (int i = thread_index() * 16 / pitch; copies && i < tile.rows + taps - 1; i += rows_at_once) {
@@ -91,13 +83,7 @@ __launch_bounds__(THREADS,
     const Loaded *next = (const Loaded *)shared + top * lanes + threadIdx.x;
     const auto load_next = [&](Number(&row)[WIDTH]) {
         const Loaded loaded = *next;
-#ifdef MAGIC
-        if constexpr (std::is_integral_v<Sample>) {
-            map_each(row, loaded.samples,
-                     [](int v) { return __hiloint2double(0x43300000, v ^ INT32_MIN) - 0x1.000008p52; });
-        } else
-#endif
-            map_each(row, loaded.samples, convert);
+        map_each(row, loaded.samples, convert);
         next += lanes;
     };
     Number window[RUN][WIDTH], sums[RUN][WIDTH];
@@ -146,10 +132,11 @@ bool suits(const Pass &pass) {
                            pass.sum_bound + llabs(finish.offset) < (int64_t)1 << 53;
 }
 
-/* On an image of a few rows the warps lie side by side. */
+/* On an image of a few rows the warps lie side by side. A short halo allows smaller blocks, of which more
+ * then load while others sum. */
 dim3 block_for(const Pass &pass) {
     const bool is_flat = CEIL_DIV(pass.out.height, pass.dilation) <= RUN && pass.height <= RUN;
-    return is_flat ? dim3(THREADS, 1) : dim3(WARP, THREADS / WARP);
+    return is_flat ? dim3(THREADS, 1) : dim3(WARP, THREADS / WARP / (pass.height <= 2 * RUN ? 2 : 1));
 }
 
 size_t shared_bytes(const Pass &pass) {

@@ -10,11 +10,8 @@
 
 namespace {
 
-#ifndef SP
-#define SP 3
-#endif
 constexpr int MOST_TAPS = 17, TILE_WIDTH = 64, TILE_ROWS = 32, RUN_ACROSS = 8, RUN_DOWN = 4;
-constexpr int THREADS = TILE_WIDTH * TILE_ROWS / RUN_DOWN, STAGED_PLANES = SP;
+constexpr int THREADS = TILE_WIDTH * TILE_ROWS / RUN_DOWN, STAGED_PLANES = 3;
 
 /* Both pitches are odd multiples of four floats, so that lanes which take a row each use different banks. */
 constexpr int STAGED_ROWS = TILE_ROWS + MOST_TAPS - 1, STAGED_WIDTH = TILE_WIDTH + MOST_TAPS - 1,

@@ -10,42 +10,54 @@ constexpr int MARGIN_THREADS = 256, MARGIN_ROWS = 8, EARLY_LAUNCH_CAPABILITY = 9
 /* Up to this many rows of tiles fit a grid, and dividing their number by a reciprocal is exact. */
 constexpr int MOST_STACKED_LINES = 32768;
 
-/* A thread fills one byte column of the margins, which hold samples as they are stored, for MARGIN_ROWS rows.
- */
+/* A thread fills one column of the margins, which hold samples as they are stored, for MARGIN_ROWS rows. */
+template <typename Piece>
 __global__ __launch_bounds__(MARGIN_THREADS) void fill_margins(const GRID_CONSTANT Geometry geometry) {
 #if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
     const Staging &staging = geometry.staging;
-    const size_t thread = (size_t)blockIdx.x * MARGIN_THREADS + threadIdx.x;
+    const size_t byte = ((size_t)blockIdx.x * MARGIN_THREADS + threadIdx.x) * sizeof(Piece);
     const int shift = geometry.widener.shift, stride = staging.margin_stride >> shift,
               left = staging.margin_bytes >> shift;
-    const int column = (int)(thread % stride), first = (int)(thread / stride) * MARGIN_ROWS;
+    const int column = (int)(byte % stride), first = (int)(byte / stride) * MARGIN_ROWS;
     const int x = column - left + (column < left ? 0 : staging.whole_end >> shift);
     const int source = source_column(geometry, x, geometry.pixel_bytes >> shift);
     const uint8_t *from = geometry.in.data + source;
-    uint8_t bytes[MARGIN_ROWS];
+    Piece pieces[MARGIN_ROWS];
 #pragma unroll
     for (int i = 0; i < MARGIN_ROWS; i++) {
-        bytes[i] = source >= 0 && first + i < geometry.in.count ? from[(first + i) * geometry.in.stride] : 0;
+        pieces[i] = source >= 0 && first + i < geometry.in.count
+                        ? *(const Piece *)(from + (first + i) * geometry.in.stride)
+                        : 0;
     }
-#pragma unroll
-    for (int i = 0; i < MARGIN_ROWS; i++) {
-        if (first + i < geometry.in.count) {
-            staging.margins[(size_t)(first + i) * stride + column] = bytes[i];
-        }
-    }
+    store_each<Piece>(staging.margins + (size_t)first * stride + column, stride, geometry.in.count - first,
+                      pieces);
+}
+
+/* The largest piece that divides a stored pixel. */
+int margin_piece_bytes(const Geometry &geometry) {
+    const int bytes = geometry.pixel_bytes >> geometry.widener.shift;
+    return MIN(bytes & -bytes, 4);
+}
+
+const void *margins_kernel(const Geometry &geometry) {
+    const int bytes = margin_piece_bytes(geometry);
+    return bytes == 1   ? (const void *)fill_margins<uint8_t>
+           : bytes == 2 ? (const void *)fill_margins<uint16_t>
+                        : (const void *)fill_margins<uint32_t>;
 }
 
 bool queue_margins(GpuStream *stream, Geometry &geometry, int images, Error *error) {
     Geometry all = geometry;
     all.in.count += (images - 1) * geometry.stack_rows;
     const auto stride = (size_t)geometry.staging.margin_stride >> geometry.widener.shift;
-    const size_t threads = stride * CEIL_DIV(all.in.count, MARGIN_ROWS);
+    const size_t threads = stride / margin_piece_bytes(geometry) * CEIL_DIV(all.in.count, MARGIN_ROWS);
     geometry.staging.margins = all.staging.margins =
         stream_memory(stream, SLOT_WORK_A, stride * all.in.count, error);
-    return all.staging.margins && queue_kernel(stream, fill_margins, CEIL_DIV(threads, MARGIN_THREADS),
-                                               MARGIN_THREADS, 0, &all, error);
+    return all.staging.margins &&
+           queue_kernel(stream, margins_kernel(geometry), CEIL_DIV(threads, MARGIN_THREADS), MARGIN_THREADS,
+                        0, &all, error);
 }
 
 int tiles_down(const Geometry &geometry, int rows) {
@@ -133,7 +145,7 @@ bool launch_use_kernel(Launch &launch, const KernelShape &shape, Error *error) {
     }
     return load_with_shared_memory(shape.kernel, *launch.device, error) &&
            count_resident(launch, shape.shared_bytes, launch.resident_blocks, error) &&
-           (!shape.pitch || load_kernel((const void *)fill_margins, error));
+           (!shape.pitch || load_kernel(margins_kernel(geometry), error));
 }
 
 bool launch_take_any_rows(Launch &launch, int staged_rows, int parked_rows, Error *error) {

@@ -192,23 +192,29 @@ static bool add_ignored(const Builder *builder, const Filter *filter, const Arra
     const bool is_blend = filter->kind->blend != NULL;
     const Blend blend = is_blend ? filter->kind->blend(filter) : (Blend){.gaussians = {1}};
     const double scale = is_blend ? 1 / filter_divisor(filter) : 1;
+    Array grey = *to; /* all channels have the same weights */
+    grey.channels = 1;
     const Array spread = working(builder, SPREAD, *to, builder->sum_type),
-                weights = working(builder, WEIGHTS, *to, builder->sum_type);
+                ones = working(builder, SPREAD, grey, builder->sum_type),
+                weights = working(builder, WEIGHTS, grey, builder->sum_type);
     Step divide = remap_step(axes, from, &spread);
     divide.weights = WEIGHTS;
     divide.remap.weights = weights.view;
-    divide.remap.full_weight = is_blend ? 1 : filter_weight_sum(filter);
+    divide.remap.weights.strides.channel = 0;
+    divide.remap.share_per_weight = is_blend ? 1 : 1 / filter_weight_sum(filter);
     divide.remap.least_share = MAX(filter_negative_share(filter), 1e-12);
     const int count = blend.gaussians[1] != 0 ? 2 : 1;
+    /* Only a kernel can lack weight at its anchor. Any other lone average has nothing to add to its sums. */
+    const bool is_lone = !is_blend && !filter->kernel.weights;
     Array sums[2];
     bool added = true;
     for (int i = 0; added && i < count; i++) {
         Filter average = *filter;
-        sums[i] = working(builder, i ? OTHER_SUMS : SUMS, *to, builder->sum_type);
+        sums[i] = is_lone ? *to : working(builder, i ? OTHER_SUMS : SUMS, *to, builder->sum_type);
         divide.remap.factor = scale * blend.gaussians[i];
         added = (!is_blend || filter_blended_gaussian(filter, i, &average, builder->error)) &&
-                add_step(builder, remap_step(axes, &(Array){0}, &spread)) &&
-                add_filter(builder, &average, false, &spread, &weights) && add_step(builder, divide) &&
+                add_step(builder, remap_step(axes, &(Array){0}, &ones)) &&
+                add_filter(builder, &average, false, &ones, &weights) && add_step(builder, divide) &&
                 add_filter(builder, &average, true, &spread, &sums[i]);
     }
     Step total = is_blend ? remap_step(axes, count == 2 && added ? &sums[1] : from, to) : divide;
@@ -217,8 +223,8 @@ static bool add_ignored(const Builder *builder, const Filter *filter, const Arra
     total.addend = SUMS;
     total.remap.addend = sums[0].view;
     total.remap.factor = count == 2 ? 1 : scale * blend.input;
-    total.remap.unreached = divide.remap.full_weight;
-    return added && add_step(builder, total);
+    total.remap.unreached = filter_weight_sum(filter);
+    return added && (is_lone || add_step(builder, total));
 }
 
 static bool add_adjoint(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {

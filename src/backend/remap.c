@@ -1,55 +1,134 @@
+/* The work is cut into blocks in which neighbouring samples have neighbouring sources. A block is done line
+ * by line, along its longer side. */
 #include "backend/remap.h"
 
 #include "core/memory.h"
 #include "core/threads.h"
 
 enum { LEAST_SHARE_SAMPLES = 1 << 16 }; /* fewer are not worth a thread */
+enum { LONGEST_LINE = 1024, BLOCK_ROWS = 64 };
 
 typedef struct {
     const Remap *remap;
     int threads;
 } Work;
 
-/* Copies the stretch that begins at pixel x, or clears the pixels up to the next one. Returns how many pixels
- * it wrote, which is 0 if they have to be summed. */
-static int move_pixels(const Remap *remap, int x, const Sources *y, const Sources *z) {
-    static const double zero = 0;
-    const RemapAxis *across = &remap->across;
-    const int rows = (y->count[0] + y->count[1]) * (z->count[0] + z->count[1]);
-    if (rows > 1 || across->gap || !remap_copies(remap)) {
-        return 0;
+/* `count` samples, from one with these sources on. */
+typedef struct {
+    Sources x, y, z;
+    int count;
+    bool is_down;
+} Line;
+
+static ptrdiff_t stride_along(const View *view, const Line *line) {
+    return line->is_down ? view->strides.row : view->strides.pixel;
+}
+
+/* Adds samples to the sums, or stores the sums. A constant `type` takes its switch out of the loop. */
+static inline __attribute__((always_inline)) void move_as(SampleType type, bool stores, uint8_t *samples,
+                                                          ptrdiff_t stride, int count, double *sums) {
+    for (int i = 0; stores && i < count; i++) {
+        store_real(samples + i * stride, type, 0, sums[i]);
     }
-    ImageFormat format = {across->count - x, 1, remap->channels, .type = remap->to.type};
-    View from = {(uint8_t *)&zero, .strides = {0}};
-    for (const Stretch *copy = across->copies + 2; rows && copy-- > across->copies;) {
-        if (copy->count > 0 && copy->to >= x) {
-            format.width = copy->to == x ? copy->count : copy->to - x;
-            from = copy->to == x ? (View){view_at(&remap->from, copy->from, y->first[0], z->first[0], 0),
-                                          .strides = remap->from.strides}
-                                 : from;
+    for (int i = 0; !stores && i < count; i++) {
+        sums[i] += load_real(samples + i * stride, type, 0);
+    }
+}
+
+static void move(const View *view, bool stores, uint8_t *samples, const Line *line, double *sums) {
+    const ptrdiff_t stride = stride_along(view, line);
+    switch (view->type) {
+    case IMGCONV_F32: move_as(IMGCONV_F32, stores, samples, stride, line->count, sums); break;
+    case IMGCONV_F16: move_as(IMGCONV_F16, stores, samples, stride, line->count, sums); break;
+    case IMGCONV_BF16: move_as(IMGCONV_BF16, stores, samples, stride, line->count, sums); break;
+    default: move_as(IMGCONV_F64, stores, samples, stride, line->count, sums); break;
+    }
+}
+
+/* As `move`, for the samples of a view that lie where the line is written. */
+static void move_own(const View *view, bool stores, const Line *line, int channel, double *sums) {
+    if (view->data) {
+        move(view, stores, view_at(view, line->x.to, line->y.to, line->z.to, channel), line, sums);
+    }
+}
+
+static void sum_line(const Remap *remap, const Line *line, int channel) {
+    double sums[LONGEST_LINE], weights[LONGEST_LINE];
+    for (int i = 0; i < line->count; i++) {
+        sums[i] = remap->from.data ? 0 : 1;
+        weights[i] = 0;
+    }
+    for (int c = 0; remap->from.data && c < source_count(&line->z); c++) {
+        for (int b = 0; b < source_count(&line->y); b++) {
+            for (int a = 0; a < source_count(&line->x); a++) {
+                move(&remap->from, false,
+                     view_at(&remap->from, source_at(&line->x, a), source_at(&line->y, b),
+                             source_at(&line->z, c), channel),
+                     line, sums);
+            }
         }
     }
-    if (from.data == (const uint8_t *)&zero && across->border != BORDER_ZERO) {
-        return 0;
+    move_own(&remap->weights, false, line, channel, weights);
+    for (int i = 0; (remap->weights.data || remap->factor != 1) && i < line->count; i++) {
+        sums[i] *= remap_factor(remap, weights[i]);
     }
-    strides_copy_row(&format, view_at(&remap->to, x, y->to, z->to, 0), &remap->to.strides, from.data,
-                     &from.strides);
-    return format.width;
+    move_own(&remap->addend, false, line, channel, sums);
+    move_own(&remap->to, true, line, channel, sums);
+}
+
+static void remap_line(const Remap *remap, const Line *line) {
+    static const double zero = 0;
+    const int64_t sources = (int64_t)source_count(&line->x) * source_count(&line->y) * source_count(&line->z);
+    if (sources > 1 || !remap_copies(remap)) {
+        for (int channel = 0; channel < remap->channels; channel++) {
+            sum_line(remap, line, channel);
+        }
+        return;
+    }
+    const View *from = &remap->from, *to = &remap->to;
+    strides_copy_row(&(ImageFormat){line->count, 1, remap->channels, .type = to->type},
+                     view_at(to, line->x.to, line->y.to, line->z.to, 0),
+                     &(Strides){.pixel = stride_along(to, line), .channel = to->strides.channel},
+                     sources ? view_at(from, line->x.first[0], line->y.first[0], line->z.first[0], 0)
+                             : (const uint8_t *)&zero,
+                     sources ? &(Strides){.pixel = stride_along(from, line), .channel = from->strides.channel}
+                             : &(Strides){0});
+}
+
+/* How many positions from `index` on are one stretch of copies, or of zeros. Folded ones stand alone. */
+static int count_alike(const RemapAxis *axis, int index, int most) {
+    int end = axis->border == BORDER_ZERO ? axis->count : index + 1;
+    for (const Stretch *copy = axis->copies + 2; !axis->gap && copy-- > axis->copies;) {
+        if (copy->count > 0 && index < copy->to + copy->count) {
+            end = index < copy->to ? MIN(end, copy->to) : copy->to + copy->count;
+        }
+    }
+    return MIN(end - index, most);
+}
+
+static void remap_block(const Remap *remap, Line line, int width, int height) {
+    line.is_down = height > width;
+    line.count = MAX(width, height);
+    Sources *other = line.is_down ? &line.x : &line.y;
+    for (int i = 0; i < MIN(width, height); i++, other->to++, other->first[0]++) {
+        remap_line(remap, &line);
+    }
 }
 
 static void remap_rows(void *context, int thread) {
     const Work *work = context;
     const Remap *remap = work->remap;
-    const int64_t rows = (int64_t)remap->deep.count * remap->down.count;
-    for (int64_t row = rows * thread / work->threads; row < rows * (thread + 1) / work->threads; row++) {
-        const Sources y = remap_sources(&remap->down, (int)(row % remap->down.count)),
-                      z = remap_sources(&remap->deep, (int)(row / remap->down.count));
-        for (int index = 0, moved; index < remap->across.count; index += MAX(moved, 1)) {
-            const Sources x = remap_sources(&remap->across, index);
-            moved = move_pixels(remap, index, &y, &z);
-            for (int channel = 0; moved == 0 && channel < remap->channels; channel++) {
-                remap_sample(remap, &x, &y, &z, channel);
-            }
+    const int64_t rows = (int64_t)remap->deep.count * remap->down.count,
+                  end = rows * (thread + 1) / work->threads;
+    for (int64_t row = rows * thread / work->threads, height; row < end; row += height) {
+        const int y = (int)(row % remap->down.count);
+        Line line = {.y = remap_sources(&remap->down, y),
+                     .z = remap_sources(&remap->deep, (int)(row / remap->down.count))};
+        height = count_alike(&remap->down, y, (int)MIN(end - row, BLOCK_ROWS));
+        for (int x = 0, width; x < remap->across.count; x += width) {
+            line.x = remap_sources(&remap->across, x);
+            width = count_alike(&remap->across, x, LONGEST_LINE);
+            remap_block(remap, line, width, (int)height);
         }
     }
 }

@@ -4,7 +4,9 @@
 
 #include "filter/plan.h"
 
-enum { MOST_FAMILY_RADIUS = 40 }; /* beyond this, a GPU sums floats in another way */
+enum {
+    MOST_FAMILY_RADIUS = 31
+}; /* a single call may sum more taps in pieces, which rounds floats otherwise */
 
 /* A sigma for each image of a batch. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* A remap moves samples between the arrays of an adjoint. It spreads an image into a larger one of zeros, or
- * folds a margin back onto the samples that a border had copied there. remap_sample defines the results.
+ * folds a margin back onto the samples that a border had copied there.
  * CUDA code includes this too. */
 #pragma once
 
@@ -29,12 +29,13 @@ typedef struct {
 } View;
 
 /* to = addend + factor * (the sum of its samples of `from`), where an absent `from` is all ones. With
- * `weights`, the factor is divided by the weight, or else is `unreached` if that is not above the least. */
+ * `weights`, the factor is divided by the weight's share, or is `unreached` if that is not above the least.
+ * A remap does just one of three things: it spreads, it folds, or it uses those further operands. */
 typedef struct {
     RemapAxis across, down, deep; /* `deep` counts images or planes */
     int channels;
     View to, from, addend, weights;
-    double factor, unreached, full_weight, least_share;
+    double factor, unreached, share_per_weight, least_share;
 } Remap;
 
 /* The source positions that add up to position `to`: two series with one stride. */
@@ -42,23 +43,29 @@ typedef struct {
     int to, first[2], count[2], stride;
 } Sources;
 
+SHARED_INLINE int source_count(const Sources *sources) {
+    return sources->count[0] + sources->count[1];
+}
+
 SHARED_INLINE int source_at(const Sources *sources, int index) {
     return index < sources->count[0] ? sources->first[0] + index * sources->stride
                                      : sources->first[1] + (index - sources->count[0]) * sources->stride;
+}
+
+/* The source position that position `to` is a copy of, or -1. */
+SHARED_INLINE int remap_copied(const RemapAxis *axis, int to) {
+    const Stretch *copy = &axis->copies[axis->copies[1].count > 0 && to >= axis->copies[1].to];
+    return to >= copy->to && to < copy->to + copy->count ? copy->from + to - copy->to : -1;
 }
 
 /* Inverts border_index, for the index-th position that is written. */
 SHARED_INLINE Sources remap_sources(const RemapAxis *axis, int index) {
     const int to = index < axis->cut ? index : index + axis->gap, last = axis->size - 1 + axis->after,
               shift = axis->before - (index < axis->cut ? 0 : axis->source_gap);
-    Sources sources = {to, {0, 0}, {0, 0}, 1};
-    for (int i = 0; i < 2; i++) {
-        const Stretch *copy = &axis->copies[i];
-        if (to >= copy->to && to < copy->to + copy->count) {
-            sources.first[0] = copy->from + to - copy->to;
-            sources.count[0] = 1;
-            return sources;
-        }
+    const int copied = remap_copied(axis, to);
+    Sources sources = {to, {copied, 0}, {copied >= 0, 0}, 1};
+    if (copied >= 0) {
+        return sources;
     }
     if (axis->border == BORDER_REPLICATE) {
         const int low = to == 0 ? -axis->before : to, high = to == axis->size - 1 ? last : to;
@@ -83,32 +90,12 @@ SHARED_INLINE uint8_t *view_at(const View *view, int x, int y, int z, int channe
            channel * strides->channel;
 }
 
-SHARED_INLINE double view_sample(const View *view, int x, int y, int z, int channel) {
-    return load_real(view_at(view, x, y, z, channel), view->type, 0);
-}
-
-SHARED_INLINE double remap_value(const Remap *remap, const Sources *x, const Sources *y, const Sources *z,
-                                 int channel) {
-    double sum = remap->from.data ? 0 : 1, factor = remap->factor;
-    for (int c = 0; remap->from.data && c < z->count[0] + z->count[1]; c++) {
-        for (int b = 0; b < y->count[0] + y->count[1]; b++) {
-            for (int a = 0; a < x->count[0] + x->count[1]; a++) {
-                sum += view_sample(&remap->from, source_at(x, a), source_at(y, b), source_at(z, c), channel);
-            }
-        }
-    }
-    if (remap->weights.data) {
-        const double share = view_sample(&remap->weights, x->to, y->to, z->to, channel) / remap->full_weight;
-        factor = share > remap->least_share ? factor / share : remap->unreached;
-    }
-    return factor * sum +
-           (remap->addend.data ? view_sample(&remap->addend, x->to, y->to, z->to, channel) : 0);
-}
-
-SHARED_INLINE void remap_sample(const Remap *remap, const Sources *x, const Sources *y, const Sources *z,
-                                int channel) {
-    store_real(view_at(&remap->to, x->to, y->to, z->to, channel), remap->to.type, 0,
-               remap_value(remap, x, y, z, channel));
+/* The factor of a sample that has this weight. */
+SHARED_INLINE double remap_factor(const Remap *remap, double weight) {
+    const double share = weight * remap->share_per_weight;
+    return !remap->weights.data         ? remap->factor
+           : share > remap->least_share ? remap->factor / share
+                                        : remap->unreached;
 }
 
 /* Whether a sample that has one source is a copy of its bytes. */

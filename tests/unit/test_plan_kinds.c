@@ -166,7 +166,7 @@ static bool gives_single_calls(uint64_t seed, bool on_device, int *ran) {
     image.maxval = sample_white(image.type);
     image.has_alpha = image.channels == 4 && image.maxval && one_in(state, 2);
     const bool is_planar = one_in(state, 2), is_float = sample_is_float(image.type);
-    const double largest = one_in(state, 5) ? 13 : 3;
+    const double largest = one_in(state, 5) ? 10.3 : one_in(state, 9) ? 13 : 3;
     double sigmas[5];
     imgconv_job *job = job_with_sigma(largest, variety, on_device);
     if (image.type == IMGCONV_I16) {

@@ -338,6 +338,7 @@ struct InstructionSet {
      * at all. Those two are NULL in a set that has no instruction for dot products. */
     void (*sum_short_across)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_down)(const ColumnProgram *program, const SumSpan *span);
+    void (*sum_short_floats)(const AcrossProgram *program, const AcrossSpan *span);
     void (*sum_short_reals)(const FoldedProgram *program, const SumSpan *span);
     /* Finishes a multiple of BLOCK_WIDTH sums, by any method but FINISH_COPY and FINISH_SCALAR. */
     void (*finish)(const Finisher *finisher, const uint8_t *sums, uint8_t *out, size_t count);

@@ -276,7 +276,7 @@ void strip_fill(Strip *strip) {
     }
     if (ring->fill == FILL_ACROSS) {
         look_ahead(strip, &span.next_in);
-        (ring->across.is_short ? set->sum_short_across : set->sum_across)(&ring->across.program, &span);
+        ring->across.sum(&ring->across.program, &span);
     } else {
         look_ahead(strip, &strip->span.next_in); /* stacking is quick, so the pass down prefetches */
         set->stack_rows(ring->down.sum_kind, ring->first->in.type, span.lines, span.to, strip->window);

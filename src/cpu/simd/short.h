@@ -204,6 +204,39 @@ static void sum_short_down(const ColumnProgram *program, const SumSpan *span) {
 }
 #endif
 
+/* The pass across grey floats, under 2 * pairs - 1 taps. Each window of samples is made once, for all the
+ * vectors of sums that take it. */
+ALWAYS_INLINE void short_floats_across(size_t pairs, const AcrossProgram *program, const AcrossSpan *span) {
+    enum { VECTORS = 4 };
+    const size_t taps = 2 * pairs - 1, count = span->count, next_size = span->next_in.sample_size;
+    Uints weights[2 * SHORT_PAIRS - 1];
+    UNROLLED (tap, taps) {
+        weights[tap] = broadcast(program->loads[tap].weights[0], sizeof(float));
+    }
+    for (size_t r = 0; r < BLOCK_ROWS; r++) {
+        const uint8_t *const line = span->lines[r], *const next = span->next_in.rows[r];
+        uint8_t *const to = span->to[r];
+        for (size_t x = 0; x < count; x += VECTORS * INT_LANES) {
+            prefetch_bytes(next + x * next_size, VECTORS * VECTOR_BYTES);
+            const uint8_t *const from = in_one_register(line + x * sizeof(float));
+            Uints sums[VECTORS] = {{0}};
+            UNROLLED (tap, taps) {
+                UNROLLED (v, VECTORS) {
+                    const Uints samples = (Uints)load_floats_from(from, v * INT_LANES + tap);
+                    sums[v] = opaque(multiply_add(IMGCONV_F32, samples, weights[tap], sums[v]));
+                }
+            }
+            UNROLLED (v, VECTORS) {
+                store(to + (x + v * INT_LANES) * sizeof(float), sums[v]);
+            }
+        }
+    }
+}
+
+static void sum_short_floats(const AcrossProgram *program, const AcrossSpan *span) {
+    WITH_SHORT_LENGTH(program->load_count / 2 + 1, short_floats_across, program, span);
+}
+
 /* Mirrored rows are added from the middle outwards, so each row is loaded once for all the output rows. Rows
  * of I32 are summed as F64. */
 ALWAYS_INLINE void short_reals_as(SampleType row_type, SampleType out_type, size_t taps,

@@ -42,10 +42,10 @@
     .stack_rows = stack_rows, .pack_line = pack_line, .sum_across = sum_across, .sum_folded = sum_folded,    \
     .sum_short_across = SHORT_DOT_KERNEL(sum_short_across),                                                  \
     .sum_short_down = SHORT_DOT_KERNEL(sum_short_down), .sum_short_reals = sum_short_reals,                  \
-    .run_sums = run_sums, .sum_waves = sum_waves, .sum_reals = sum_reals, .transpose = transpose,            \
-    .sobel = sobel, .finish = finish_sums, .widen = widen_samples, .bank = sum_bank, .sum_small = sum_small, \
-    .nine_floats = nine_floats, .mean_of_nine = mean_of_nine, .end_streaming = end_streaming,                \
-    .box_columns = box_columns, .box_fold = box_fold, .box_slide = box_slide, .load = try_load,              \
-    .end = try_end, .lie_within = lie_within, .copy_alpha = copy_alpha, .fourier = &fourier_kernels,         \
-    .peak_f32 = peak_f32, .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4,              \
-    .copy_past_cache = copy_past_cache
+    .sum_short_floats = sum_short_floats, .run_sums = run_sums, .sum_waves = sum_waves,                      \
+    .sum_reals = sum_reals, .transpose = transpose, .sobel = sobel, .finish = finish_sums,                   \
+    .widen = widen_samples, .bank = sum_bank, .sum_small = sum_small, .nine_floats = nine_floats,            \
+    .mean_of_nine = mean_of_nine, .end_streaming = end_streaming, .box_columns = box_columns,                \
+    .box_fold = box_fold, .box_slide = box_slide, .load = try_load, .end = try_end,                          \
+    .lie_within = lie_within, .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32,   \
+    .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

@@ -93,6 +93,9 @@ ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
 ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
 ALWAYS_INLINE Doubles load_ints_as_doubles(const uint8_t *from);
 
+/* Loads floats from sample `skipped` of a line on; that must be a constant. It may read three floats more. */
+ALWAYS_INLINE Floats load_floats_from(const uint8_t *line, size_t skipped);
+
 /* Conversions of float16, with the results of core/half.h. */
 ALWAYS_INLINE Floats load_f16(const uint8_t *from);
 ALWAYS_INLINE void store_f16(uint8_t *to, Floats a);

@@ -50,3 +50,7 @@ ALWAYS_INLINE void dot_byte_pairs(Uints sums[2], const uint8_t *a, const uint8_t
 ALWAYS_INLINE Bytes narrow_byte_sums(SignedWords a, SignedWords b) {
     return narrow_words(a, b);
 }
+
+ALWAYS_INLINE Floats load_floats_from(const uint8_t *line, size_t skipped) {
+    return (Floats)load(line + skipped * sizeof(float));
+}

@@ -20,6 +20,16 @@ ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from) {
     return (Ints)SIMD(cvtepu16_epi32)(load_half(from));
 }
 
+/* A wide load that straddles cache lines is slow, so neighbouring windows share two loads, and shift them. */
+ALWAYS_INLINE Floats load_floats_from(const uint8_t *line, size_t skipped) {
+    const Native low = (Native)load(line + skipped / 4 * 16),
+                 high = (Native)load(line + skipped / 4 * 16 + 16);
+    return (Floats)(skipped % 4 == 0   ? low
+                    : skipped % 4 == 1 ? SIMD(alignr_epi8)(high, low, 4)
+                    : skipped % 4 == 2 ? SIMD(alignr_epi8)(high, low, 8)
+                                       : SIMD(alignr_epi8)(high, low, 12));
+}
+
 ALWAYS_INLINE Floats load_f16(const uint8_t *from) {
     return SIMD(cvtph_ps)(load_half(from));
 }
