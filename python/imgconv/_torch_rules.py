@@ -54,12 +54,8 @@ class Linear(torch.autograd.function._SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        return (
-            either(gradient, ctx.text, () if ctx.is_adjoint else ctx.of_image, ctx.variable),
-            None,
-            None,
-            None,
-        )
+        result = either(gradient, ctx.text, () if ctx.is_adjoint else ctx.of_image, ctx.variable)
+        return result, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Any, *others: Any) -> Any:
