@@ -31,18 +31,22 @@ __device__ __forceinline__ void copy_rows(const Remap &remap, int x, int first, 
     store_each<Sample>(to, remap.to.strides.row, end - first, samples);
 }
 
-/* Adds the sources of one row. Their loads come several at a time, since a corner has many to wait for. */
+/* Adds a sample's sources. Their loads come several at a time, since a corner has many to wait for. */
 template <typename Sample>
-__device__ __forceinline__ double sum_across(const uint8_t *row, ptrdiff_t stride, const Sources &across) {
-    constexpr int AT_ONCE = 8;
+__device__ __forceinline__ double fold(const View &from, const Sources &across, const Sources &down,
+                                       const Sources &deep, int channel) {
+    constexpr int AT_ONCE = 6;
     double sum = 0;
-    for (int first = 0; first < source_count(&across); first += AT_ONCE) {
+    for (int a = 0, b = 0, c = 0; c < source_count(&deep);) {
         Sample samples[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            samples[i] = first + i < source_count(&across)
-                             ? *(const Sample *)(row + source_at(&across, first + i) * stride)
-                             : 0;
+        for (Sample &sample : samples) {
+            const uint8_t *at =
+                view_at(&from, source_at(&across, a), source_at(&down, b), source_at(&deep, c), channel);
+            sample = c < source_count(&deep) ? *(const Sample *)at : 0;
+            a = a + 1 < source_count(&across) ? a + 1 : 0;
+            b = a ? b : b + 1 < source_count(&down) ? b + 1 : 0;
+            c += a + b == 0;
         }
 #pragma unroll
         for (const Sample sample : samples) {
@@ -53,25 +57,13 @@ __device__ __forceinline__ double sum_across(const uint8_t *row, ptrdiff_t strid
 }
 
 /* The sums of a remap that folds are F32 or F64. */
-__device__ __forceinline__ double fold(const View &from, const Sources &across, const Sources &down,
-                                       const Sources &deep, int channel) {
-    double sum = 0;
-    for (int c = 0; c < source_count(&deep); c++) {
-        for (int b = 0; b < source_count(&down); b++) {
-            const uint8_t *row = view_at(&from, 0, source_at(&down, b), source_at(&deep, c), channel);
-            sum += from.type == IMGCONV_F32 ? sum_across<float>(row, from.strides.pixel, across)
-                                            : sum_across<double>(row, from.strides.pixel, across);
-        }
-    }
-    return sum;
-}
-
 __device__ __forceinline__ void fold_rows(const Remap &remap, int x, int first, int end, int z, int channel) {
     const Sources across = remap_sources(&remap.across, x), deep = remap_sources(&remap.deep, z);
     for (int y = first; y < end; y++) {
         const Sources down = remap_sources(&remap.down, y);
         store_real(view_at(&remap.to, across.to, down.to, deep.to, channel), remap.to.type, 0,
-                   fold(remap.from, across, down, deep, channel));
+                   remap.from.type == IMGCONV_F32 ? fold<float>(remap.from, across, down, deep, channel)
+                                                  : fold<double>(remap.from, across, down, deep, channel));
     }
 }
 

@@ -329,7 +329,7 @@ Variant variant_for_family(const Task &task, const Variant &plain) {
  */
 KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant) {
     const Convolution &convolution = *task.convolution;
-    const SampleType staged = staged_for_doubles(task, convolution.across);
+    SampleType staged = staged_for_doubles(task, convolution.across);
     arguments.tap_samples = convolution.across.in.channels * convolution.across.dilation;
     arguments.terms = term_count(task);
     if (!convolution.has_split || convolution.down_first || arguments.tap_samples > MOST_WARPS) {
@@ -341,6 +341,13 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
     }
     variant = convolution.across.whole ? variant_for_wholes(task) : variant_for_reals(task, geometry, staged);
     variant = task.family ? variant_for_family(task, variant) : variant;
+    const SampleType stored = stored_type(task, convolution.across);
+    if (variant.kernel == use<Reals<float, float>, END_PLAIN>().kernel && sample_is_half(stored) &&
+        !task.stage->ending.mask.count) { /* a launch looks for holes among widened samples */
+        geometry = make_fused_geometry(task, staged = stored);
+        variant = stored == IMGCONV_F16 ? use<Halves<IMGCONV_F16>, END_PLAIN>()
+                                        : use<Halves<IMGCONV_BF16>, END_PLAIN>();
+    }
     const int warps =
         MIN(MOST_WARPS / arguments.tap_samples, CEIL_DIV(geometry.out_samples, RUN * arguments.tap_samples)) *
         arguments.tap_samples;
@@ -436,7 +443,7 @@ bool prepare(Launch &launch, Error *error) {
              name_of_ending(launch.ending), convolution.across.whole ? "exact " : "", sample_type_name(type));
     const bool is_loaded = launch_use_kernel(launch, shape, error);
     launch.run = launch.family ? run_family : launch.run;
-    return is_loaded && (!variant.takes_any_rows || launch_take_any_rows(launch, STEP_ROWS, 0, error));
+    return is_loaded && launch_take_any_rows(launch, variant.takes_any_rows ? STEP_ROWS : 0, 0, error);
 }
 
 } // namespace

@@ -82,6 +82,20 @@ struct Wholes {
     }
 };
 
+/* 16-bit floats that are widened as they are read, which spares a pass over the staged tile. */
+template <SampleType TYPE>
+struct Halves : Reals<uint16_t, float> {
+    using Reals::operand;
+
+    static __device__ __forceinline__ float operand(uint16_t half) {
+        float value = __uint_as_float((unsigned)half << 16);
+        if constexpr (TYPE == IMGCONV_F16) {
+            asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+        }
+        return value;
+    }
+};
+
 /* Bytes under whole weights whose sums fit 31 bits. */
 struct Bytes : Reals<uint8_t, int> {
     static __device__ __forceinline__ int start(Rounding rounding) {
