@@ -47,7 +47,9 @@ __global__ __launch_bounds__(2 * WARP) void weigh_family(const GRID_CONSTANT Arg
                  first = row + FAMILY_RADII + (axis ? 2 * family.radii[0] + 1 : 0);
     for (int tap = lane; tap < taps; tap += WARP) {
         store_exactly(arguments.rows, arguments.type, first + tap,
-                      bits ? (double)(wholes[tap] << (family.widest_bits - bits)) : reals[tap]);
+                      bits                            ? (double)(wholes[tap] << (family.widest_bits - bits))
+                      : arguments.type == IMGCONV_F32 ? weight_for_singles(reals[tap])
+                                                      : reals[tap]);
     }
     if (lane == 0) {
         store_exactly(arguments.rows, arguments.type, row + axis, radius);

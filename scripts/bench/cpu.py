@@ -4,6 +4,7 @@
 The sections grid, pairs, measuring and batch need only numpy, and the races OpenCV too. Intel IPP (pip
 install ipp), Halide (pip install halide), SciPy, libvips, ImageMagick and pnmconvol take part where they are
 installed. The sections ndimage and volumes need SciPy, or CuPy with --gpu, and the Python package.
+The section training needs that package and PyTorch, and with --gpu also CV-CUDA.
 LIBIMGCONV names the shared library, which grid and pairs call (default libimgconv.so).
 IMGCONV names the program (default ./imgconv), VIPS the vips program (default: from PATH), and PHOTO a
 photograph of about 12 megapixels. The files of batch, about 5 GB, go under TMPDIR.
@@ -26,9 +27,10 @@ SECTIONS = {
     "measuring": "measuring",
     "pairs": "pairs",
     **dict.fromkeys(["ndimage", "volumes"], "scipy_filters"),
+    "training": "training",
     "grid": "grid",
 }
-ONLY_BY_NAME = "batch", "ndimage", "volumes"
+ONLY_BY_NAME = "batch", "ndimage", "volumes", "training"
 
 
 def parse_arguments() -> None:
@@ -46,7 +48,7 @@ def parse_arguments() -> None:
         "commas give alternatives: --only u8,u16 gaussian",
     )
     parser.add_argument(
-        "--gpu", action="store_true", help="time the GPU back end, in grid, pairs and measuring"
+        "--gpu", action="store_true", help="time the GPU back end, in the sections that have one"
     )
     parser.add_argument("--share", type=float, default=1, help="the share of its files that batch filters")
     grid = parser.add_argument_group("the grid")
@@ -61,8 +63,8 @@ def parse_arguments() -> None:
         parser.error(f"no section {unknown[0]}" if unknown else "--rounds or --threads is too small")
     if settings.side < 256:
         parser.error("--side is at least 256")
-    if settings.gpu and not set(settings.sections) <= {"grid", "pairs", "measuring", "volumes"}:
-        parser.error("--gpu is for the sections grid, pairs, measuring and volumes")
+    if settings.gpu and not set(settings.sections) <= {"grid", "pairs", "measuring", "volumes", "training"}:
+        parser.error("--gpu is for the sections grid, pairs, measuring, volumes and training")
 
 
 def hold_to_avx2() -> None:

@@ -73,6 +73,12 @@ SHARED_INLINE void weights_quantise_evenly(const double *weights, size_t count, 
     whole[half] += sign > 0 ? moved : 0;
 }
 
+/* A weight for sums in F32. Far out in a Gaussian's tails, products would be denormal, and those take a CPU
+ * many times as long. */
+SHARED_INLINE double weight_for_singles(double weight) {
+    return fabs(weight) < 0x1p-100 ? 0 : weight;
+}
+
 /* The radius of a Gaussian that reaches so many sigmas. With a `reach` of 0, the radius is `given`. */
 SHARED_INLINE double gaussian_radius(double sigma, int reach, int given) {
     return sigma == 0 ? 0 : reach ? ceil(reach * sigma) : given;

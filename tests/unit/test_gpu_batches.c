@@ -144,8 +144,9 @@ static bool result_agrees(const Trial *trial, Error *error) {
 static bool run_batch(const Trial *trial, BackendOptions options, Error *error) {
     const Block *in = &trial->in, *out = &trial->out;
     Queue *queue = queue_open(&trial->job.plan, &trial->batch, options, error);
-    const bool right = queue && CHECK(copy(out->device, memset(out->host, GUARD, out->size), out->size)) &&
-                       queue_run(queue, in->device + in->first, out->device + out->first, NULL, error);
+    const bool right =
+        queue && CHECK(copy(out->device, memset(out->host, GUARD, out->size), out->size)) &&
+        queue_run(queue, (Sigmas){0}, in->device + in->first, out->device + out->first, NULL, error);
     queue_close(queue);
     return right && CHECK(download(out->host, out->device, out->size) == 0) && result_agrees(trial, error);
 }

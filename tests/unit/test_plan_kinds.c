@@ -328,10 +328,26 @@ static void wrong_sigmas_write_nothing(void) {
     imgconv_free(job);
 }
 
+/* With a sigma of 0.5, the sixth weight from the middle is below 2^-100 and the seventh would be denormal. */
+static void faint_weights_of_floats_are_zero(void) {
+    const imgconv_image row = {.width = 23, .height = 1, .channels = 1, .type = IMGCONV_F32, .maxval = 1};
+    float impulse[23] = {[11] = 1}, result[23];
+    imgconv_job *job = imgconv_new(NULL, NULL);
+    imgconv_plan *plan;
+    set_option(job, "gaussian", "0.5,11,0");
+    CHECK(imgconv_plan_new(job, &row, 1, NULL, NULL, &plan, NULL) == IMGCONV_OK);
+    if (CHECK(run_at(plan, NULL, 0, impulse, result))) {
+        CHECK(fabs(result[16] / result[11] / exp(-50) - 1) < 1e-5 && result[17] == 0 && result[18] == 0);
+    }
+    imgconv_plan_free(plan);
+    imgconv_free(job);
+}
+
 int main(void) {
     RUN(the_adjoint_folds_the_border_and_drops_the_bias);
     RUN(what_is_not_linear_has_no_adjoint);
     RUN(wrong_sigmas_write_nothing);
+    RUN(faint_weights_of_floats_are_zero);
     RUN(adjoints_on_the_host);
     RUN(sigmas_on_the_host);
     RUN(all_on_a_gpu);

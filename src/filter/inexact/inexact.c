@@ -20,6 +20,10 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
         fill(request, axis, axis ? down : across, sides[axis]);
         sigmas[axis] = sides[axis] / 2 == request->gaussian.radii[axis] ? request->gaussian.sigmas[axis] : 0;
     }
+    const bool in_singles = sums_in_singles(request) && needs_reals(request, 1, WIDEST_SPLIT_BITS);
+    for (int i = 0; in_singles && i < sides[0] + sides[1]; i++) {
+        across[i] = weight_for_singles(across[i]);
+    }
     for (int i = 0; i < sides[1]; i++) {
         down[i] *= gain;
     }

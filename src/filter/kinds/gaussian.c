@@ -13,7 +13,8 @@ static bool parse(Filter *filter, const char *text, Error *error) {
     if (count == 0 || numbers[0] < 0 || !is_whole_between(numbers[1], 0, INT32_MAX) ||
         !is_whole_between(numbers[2], 0, INT32_MAX)) {
         return FAIL_CALL(
-            error, "--gaussian takes SIGMA[,RADIUS], a positive number and a whole one, not '%s'", text);
+            error, "--gaussian takes SIGMA[,RADIUS], a positive number and one or two whole ones, not '%s'",
+            text);
     }
     filter->sigma = numbers[0];
     filter->radius = (int)numbers[1];
