@@ -21,7 +21,7 @@ __global__ __launch_bounds__(2 * WARP) void weigh_family(const GRID_CONSTANT Arg
     __shared__ int64_t all_wholes[2][MOST_TAPS];
     const Family &family = arguments.family;
     const double sigma = arguments.sigmas[blockIdx.x];
-    const int axis = (int)threadIdx.y, lane = (int)threadIdx.x,
+    const int axis = (int)(threadIdx.y % 2), lane = (int)(threadIdx.x % WARP),
               radius = (int)gaussian_radius(sigma, family.reach, family.radii[axis]), taps = 2 * radius + 1,
               bits =
                   family.bits[sigma > 0 ? 1 + (int)gaussian_radius(sigma, family.reach, family.radii[0]) : 0];

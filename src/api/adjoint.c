@@ -202,18 +202,17 @@ static bool add_ignored(const Builder *builder, const Filter *filter, const Arra
     divide.remap.weights = weights.view;
     divide.remap.weights.strides.channel = 0;
     divide.remap.share_per_weight = is_blend ? 1 : 1 / filter_weight_sum(filter);
-    divide.remap.least_share = MAX(filter_negative_share(filter), 1e-12);
+    divide.remap.least_share = filter_negative_share(filter);
     const int count = blend.gaussians[1] != 0 ? 2 : 1;
     /* Only a kernel can lack weight at its anchor. Any other lone average has nothing to add to its sums. */
     const bool is_lone = !is_blend && !filter->kernel.weights;
     Array sums[2];
     bool added = true;
     for (int i = 0; added && i < count; i++) {
-        Filter average = *filter;
+        const Filter average = is_blend ? filter_blended_gaussian(filter, i) : *filter;
         sums[i] = is_lone ? *to : working(builder, i ? OTHER_SUMS : SUMS, *to, builder->sum_type);
         divide.remap.factor = scale * blend.gaussians[i];
-        added = (!is_blend || filter_blended_gaussian(filter, i, &average, builder->error)) &&
-                add_step(builder, remap_step(axes, &(Array){0}, &ones)) &&
+        added = add_step(builder, remap_step(axes, &(Array){0}, &ones)) &&
                 add_filter(builder, &average, false, &ones, &weights) && add_step(builder, divide) &&
                 add_filter(builder, &average, true, &spread, &sums[i]);
     }
@@ -253,7 +252,7 @@ bool tool_check_adjoint(const imgconv_job *job, const imgconv_image *image, imgc
                                            : NULL;
     bool is_linear = !cause || FAIL_CALL(error, "there is no gradient for %s", cause);
     for (int i = 0; is_linear && i < job->filter_count; i++) {
-        is_linear = filter_check_linear(&job->filters[i], error);
+        is_linear = filter_check_adjoint(&job->filters[i], error);
     }
     return is_linear;
 }
@@ -371,17 +370,9 @@ bool adjoint_run(Adjoint *adjoint, Sigmas sigmas, const uint8_t *in, uint8_t *ou
         return queue_begin(adjoint->queue, in, out, stream, error) &&
                queue_end(adjoint->queue, run_steps(adjoint, sigmas, places, stream, error), error);
     }
-    Job *job = adjoint->job;
-    Workspace *workspace = job_take_workspace(job, error);
-    if (!workspace) {
-        return false;
-    }
-    bool done = buffer_reserve(&workspace->scratch, adjoint->all_bytes, error);
-    places[EVEN] = workspace->scratch.data;
-    done = done && run_steps(adjoint, sigmas, places, stream, error);
-    if (adjoint->all_bytes > job_memory(job) / KEPT_PART) {
-        workspace_free(workspace);
-    }
-    job_return_workspace(job, workspace);
+    /* Host memory is not kept between runs, since a program may hold many plans. */
+    places[EVEN] = allocate_briefly(MAX(adjoint->all_bytes, 1), 1, error);
+    const bool done = places[EVEN] && run_steps(adjoint, sigmas, places, stream, error);
+    free(places[EVEN]);
     return done;
 }

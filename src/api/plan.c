@@ -13,7 +13,6 @@ struct imgconv_plan {
 
     /* The first run with sigmas on a GPU looks for a family, and opens a second queue if there is one. */
     pthread_mutex_t lock;
-    bool knows_family;
     Family family;
     Queue *family_queue;
 };
@@ -114,28 +113,27 @@ imgconv_status imgconv_plan_new_adjoint(imgconv_job *job, const imgconv_image *i
     return new_plan(job, image, count, in, out, true, plan, error);
 }
 
-/* Call this with the plan's lock held. A family that no kernel takes is as good as none. */
-static bool look_for_family(imgconv_plan *plan, Error *error) {
-    const Prepared *prepared = plan->prepared;
-    const PlanKey *key = &prepared->key;
+/* Returns the queue of the plan's family, or NULL. One that fails to open is tried again by the next run. */
+static Queue *family_queue(imgconv_plan *plan) {
+    const Plan *widest = &plan->prepared->plan;
+    const PlanKey *key = &plan->prepared->key;
     BackendOptions options = key->backend;
     options.family = &plan->family;
-    bool exists;
-    if (!family_find(&prepared->plan, key->magnitude, &key->options, &plan->family, &exists, error)) {
-        return false;
+    Error ignored;
+    pthread_mutex_lock(&plan->lock);
+    if (!plan->family_queue && family_find(widest, key->magnitude, &key->options, &plan->family)) {
+        plan->family_queue = queue_open(widest, &plan->images.batch, options, &ignored);
     }
-    plan->family_queue = exists ? queue_open(&prepared->plan, &plan->images.batch, options, error) : NULL;
-    return true;
+    Queue *queue = plan->family_queue;
+    pthread_mutex_unlock(&plan->lock);
+    return queue;
 }
 
 static bool run_with_sigmas(imgconv_plan *plan, Sigmas sigmas, const void *in, void *out, void *stream,
                             Error *error) {
-    pthread_mutex_lock(&plan->lock);
-    const bool knows = plan->knows_family =
-        plan->knows_family || !plan->queue || look_for_family(plan, error);
-    pthread_mutex_unlock(&plan->lock);
-    return knows && (plan->family_queue ? queue_run(plan->family_queue, sigmas, in, out, stream, error)
-                                        : sigmas_run_apart(&plan->given, sigmas, in, out, stream, error));
+    Queue *queue = plan->queue && sigmas_suit_family(&plan->given, sigmas) ? family_queue(plan) : NULL;
+    return queue ? queue_run(queue, sigmas, in, out, stream, error)
+                 : sigmas_run_apart(&plan->given, sigmas, in, out, stream, error);
 }
 
 static bool run_plan(imgconv_plan *plan, Sigmas sigmas, const void *in, void *out, void *stream,
@@ -187,7 +185,7 @@ imgconv_status imgconv_plan_run_sigmas(imgconv_plan *plan, const double *sigmas,
     const Sigmas each = {sigmas, count};
     const bool done = REQUIRE(plan, &failure) && job_enter(job, &failure) &&
                       (count == 0 || REQUIRE(sigmas, &failure)) &&
-                      sigmas_check(&plan->given, each, &failure) &&
+                      sigmas_check(&plan->given, each, plan->adjoint, &failure) &&
                       (plan->given.batch.count == 0 || run_plan(plan, each, in, out, stream, &failure));
     return job_leave(job, done, &failure, error);
 }

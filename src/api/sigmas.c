@@ -2,6 +2,7 @@
 
 #include "backend/queue.h"
 #include "core/threads.h"
+#include "filter/adjoint.h"
 
 static bool check_job(const Job *job, Error *error) {
     const Filter *filter = job->filters;
@@ -13,31 +14,52 @@ static bool check_job(const Job *job, Error *error) {
            FAIL_CALL(error, "with a sigma for each image, --border valid and --anchor need a fixed radius");
 }
 
-bool sigmas_check(const Images *images, Sigmas sigmas, Error *error) {
-    const Filter *filter = images->job->filters;
-    const int count = job_is_deep(images->job) ? 1 : images->batch.count;
-    if (!check_job(images->job, error)) {
+/* Whether a sigma of 0 leaves the filter no extent at all. */
+static bool vanishes_at_zero(const Filter *filter) {
+    return filter->modifiers.sigma_y + filter->modifiers.sigma_z == 0;
+}
+
+/* A sigma of 0 has a radius of 0, which has no derivative and no room for a margin or an anchor. A signed
+ * filter must not vanish. */
+static bool takes_zero(const Filter *filter) {
+    return filter_border(filter) != BORDER_VALID && !filter->modifiers.has_anchor &&
+           (filter_weight_sum(filter) != 0 ||
+            !(vanishes_at_zero(filter) || filter->modifiers.has_derivative));
+}
+
+bool sigmas_check(const Images *images, Sigmas sigmas, bool is_adjoint, Error *error) {
+    const Job *job = images->job;
+    const bool is_volume = job_is_deep(job) || job_layout_has_depth(job);
+    if (!check_job(job, error)) {
         return false;
     }
-    if (sigmas.count != count) {
-        return FAIL_CALL(error, "there are %d sigmas for %d %s", sigmas.count, count,
-                         job_is_deep(images->job) ? "volume" : "images");
+    if (sigmas.count != (is_volume ? 1 : images->batch.count)) {
+        return FAIL_CALL(error, "there are %d sigmas for %d %s", sigmas.count,
+                         is_volume ? 1 : images->batch.count, is_volume ? "volume" : "images");
     }
-    /* A sigma of 0 has a radius of 0, which has no derivative and no room for a margin or an anchor. */
-    const bool takes_zero = filter_border(filter) != BORDER_VALID && !filter->modifiers.has_anchor &&
-                            (filter->kind->blend || filter_weight_sum(filter) != 0);
-    for (int i = 0; i < count; i++) {
+    const Filter *filter = job->filters;
+    Filter narrowest = *filter;
+    for (int i = 0; i < sigmas.count; i++) {
         const double sigma = sigmas.values[i];
-        if (!isfinite(sigma) || sigma < 0 || (sigma == 0 && !takes_zero)) {
+        if (!isfinite(sigma) || sigma < 0 || (sigma == 0 && !takes_zero(filter))) {
             return FAIL_CALL(error, "the sigma of image %d is %g, but must be a positive number%s", i, sigma,
-                             takes_zero ? " or 0" : "");
+                             takes_zero(filter) ? " or 0" : "");
         }
         if (filter->reach && sigma > filter->sigma) {
             return FAIL_CALL(error, "the sigma of image %d is %g, above the job's %g", i, sigma,
                              filter->sigma);
         }
+        narrowest.sigma = MIN(narrowest.sigma, sigma);
     }
-    return true;
+    return !is_adjoint || filter_check_adjoint(&narrowest, error);
+}
+
+bool sigmas_suit_family(const Images *images, Sigmas sigmas) {
+    bool suit = true;
+    for (int i = 0; images->job->filters->kind->blend && i < sigmas.count; i++) {
+        suit &= sigmas.values[i] > 0;
+    }
+    return suit;
 }
 
 /* What the threads of one call share. */
@@ -60,7 +82,10 @@ static bool filter_alone(const Call *call, Job *job, ptrdiff_t index, Error *err
     uint8_t *out = call->out + index * batch->out.strides.image;
     one.job = job;
     one.batch.count /= call->sigmas.count;
-    job->filters->sigma = call->sigmas.values[index];
+    const Filter *given = call->images->job->filters;
+    const bool copies = (job->filters->sigma = call->sigmas.values[index]) == 0 && vanishes_at_zero(given);
+    job->filters->kind = copies ? &box_filter : given->kind;
+    job->filters->radius = copies ? 0 : given->radius;
     bool done = call->sigmas.count == 1 ||
                 (strides_span(&batch->in.strides, &batch->in.format, 1, &one.batch.in.span, error) &&
                  strides_span(&batch->out.strides, &batch->out.format, 1, &one.batch.out.span, error));
@@ -101,7 +126,7 @@ static void take_images(void *context, int thread) {
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
 bool sigmas_run_apart(const Images *images, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream,
                       Error *error) {
-    Call call = {images, sigmas, in, out, stream, images_at_once(images), .error = error};
+    Call call = {images, sigmas, in, out, stream, MIN(images_at_once(images), sigmas.count), .error = error};
     run_in_parallel(call.threads, take_images, &call);
     return !call.failed;
 }

@@ -6,14 +6,43 @@
 #include "core/memory.h"
 #include "filter/weights.h"
 
-extern const FilterKind gaussian_filter;
+/* The anchor's distance from the middle of the window, along one axis. */
+static int anchor_offset(const Filter *filter, int axis) {
+    const Window window = axis < 2 ? filter_window(filter) : filter_depth_window(filter);
+    return (axis ? window.top : window.left) / window.dilation - (axis ? window.height : window.width) / 2;
+}
 
-bool filter_check_linear(const Filter *filter, Error *error) {
+/* Under an ignored border, the weight at the anchor may be all that a corner has, and the adjoint divides by
+ * it. Beyond so many sigmas from the middle, that would overflow a float. */
+static bool has_weight_at_anchor(const Filter *filter, int which) {
+    static const double FARTHEST_SIGMAS = 11;
+    const Gaussian gaussian = filter_gaussian(filter, which);
+    double squares = 0;
+    for (int axis = 0; axis < AXES; axis++) {
+        const int offset = abs(anchor_offset(filter, axis));
+        const double distance = offset > gaussian.radii[axis] ? INFINITY
+                                : offset                      ? offset / gaussian.sigmas[axis]
+                                                              : 0;
+        squares += distance * distance;
+    }
+    return squares <= FARTHEST_SIGMAS * FARTHEST_SIGMAS;
+}
+
+bool filter_check_adjoint(const Filter *filter, Error *error) {
     const char *cause = filter->kind->is_magnitude   ? ""
                         : filter->modifiers.absolute ? " with --abs"
                         : filter->threshold > 0      ? " with a threshold"
                                                      : NULL;
-    return !cause || FAIL_CALL(error, "%s%s is not linear, so it has no gradient", filter->name, cause);
+    if (cause) {
+        return FAIL_CALL(error, "%s%s is not linear, so it has no gradient", filter->name, cause);
+    }
+    const bool has_two = filter->kind->blend && filter->kind->blend(filter).gaussians[1] != 0;
+    return filter_border(filter) != BORDER_IGNORE || !(filter->kind->takes & TAKES_SIGMAS) ||
+           (has_weight_at_anchor(filter, 0) && (!has_two || has_weight_at_anchor(filter, 1))) ||
+           FAIL_CALL(error,
+                     "%s has no gradient under --border ignore, since a Gaussian has next to no weight at "
+                     "its --anchor",
+                     filter->name);
 }
 
 static bool transpose_bank(KernelData *bank, Error *error) {
@@ -44,31 +73,23 @@ bool filter_transpose(Filter *copy, Error *error) {
     modifiers->border = window.border == BORDER_WRAP ? BORDER_WRAP : BORDER_ZERO;
     modifiers->bias = 0;
     modifiers->has_border = modifiers->has_bias = true;
-    return !copy->kernel.outputs || transpose_bank(&copy->kernel, error);
+    return !copy->kernel.weights || !copy->kernel.outputs || transpose_bank(&copy->kernel, error);
 }
 
-bool filter_blended_gaussian(const Filter *blend, int which, Filter *gaussian, Error *error) {
+Filter filter_blended_gaussian(const Filter *blend, int which) {
     const Gaussian own = filter_gaussian(blend, which);
-    *gaussian = (Filter){&gaussian_filter,
-                         blend->name,
-                         .reach = blend->reach,
-                         .sigma = own.sigmas[0],
-                         .modifiers = blend->modifiers,
-                         .in_volume = blend->in_volume};
-    Modifiers *modifiers = &gaussian->modifiers;
+    Filter gaussian = {&gaussian_filter,
+                       blend->name,
+                       .reach = blend->reach,
+                       .sigma = own.sigmas[0],
+                       .modifiers = blend->modifiers,
+                       .in_volume = blend->in_volume};
+    Modifiers *modifiers = &gaussian.modifiers;
     modifiers->divisor = 0;
     modifiers->sigma_y = own.sigmas[1];
     modifiers->sigma_z = own.sigmas[2];
-    /* An anchor counts from the corner of the wider Gaussian. */
-    int *const anchors[AXES] = {&modifiers->anchor_x, &modifiers->anchor_y, &modifiers->anchor_z};
-    const int sides[AXES] = {filter_width(blend), filter_height(blend), filter_depth(blend)};
-    bool is_inside = true;
-    for (int axis = 0; axis < (modifiers->has_anchor_z ? AXES : modifiers->has_anchor ? 2 : 0); axis++) {
-        *anchors[axis] -= sides[axis] / 2 - own.radii[axis];
-        is_inside &= *anchors[axis] >= 0 && *anchors[axis] <= 2 * own.radii[axis];
-    }
-    return is_inside || FAIL_CALL(error,
-                                  "%s has no gradient under --border ignore if its --anchor lies outside the "
-                                  "narrower Gaussian",
-                                  blend->name);
+    modifiers->anchor_x = own.radii[0] + anchor_offset(blend, 0);
+    modifiers->anchor_y = own.radii[1] + anchor_offset(blend, 1);
+    modifiers->anchor_z = own.radii[2] + anchor_offset(blend, 2);
+    return gaussian;
 }

@@ -41,31 +41,27 @@ static bool is_member(const Plan *own, const Plan *widest) {
 }
 
 /* The bits and the rounding depend on the radius alone, so one sigma of each radius stands for the others. */
-bool family_find(const Plan *plan, int64_t magnitude, const PlanOptions *options, Family *family,
-                 bool *exists, Error *error) {
-    *exists = is_plain_gaussian(plan);
-    if (!*exists) {
-        return true;
+bool family_find(const Plan *plan, int64_t magnitude, const PlanOptions *options, Family *family) {
+    if (!is_plain_gaussian(plan)) {
+        return false;
     }
     Filter filter = *plan->stages->filter;
     const Gaussian widest = filter_gaussian(&filter, 0);
     const Modifiers *modifiers = &filter.modifiers;
     bool nonnegative;
-    *exists = filter.kind->gain(&filter, &nonnegative) == 1 && !modifiers->has_sigma_y &&
-              !modifiers->has_derivative && !modifiers->has_anchor && filter.sigma > 0 &&
-              MAX(widest.radii[0], widest.radii[1]) <= MOST_FAMILY_RADIUS;
+    bool exists = filter.kind->gain(&filter, &nonnegative) == 1 && !modifiers->has_sigma_y &&
+                  !modifiers->has_derivative && !modifiers->has_anchor && filter.sigma > 0 &&
+                  MAX(widest.radii[0], widest.radii[1]) <= MOST_FAMILY_RADIUS;
     *family = (Family){filter.reach,
                        {widest.radii[0], widest.radii[1]},
                        .widest_bits = (uint8_t)weight_bits(&convolution_of(plan)->across)};
-    for (int radius = -1; *exists && radius <= widest.radii[0]; radius++) {
+    for (int radius = -1; exists && radius <= widest.radii[0]; radius++) {
         filter.sigma = radius < 0 ? 0 : filter.reach ? MAX(radius - 0.5, 0) / filter.reach : widest.sigmas[0];
         Plan own;
-        if (!plan_create(&own, &filter, 1, &plan->in, magnitude, options, error)) {
-            return false;
-        }
-        *exists = is_member(&own, plan);
-        family->bits[1 + radius] = (uint8_t)weight_bits(&convolution_of(&own)->across);
+        exists = plan_create(&own, &filter, 1, &plan->in, magnitude, options, &(Error){0}) &&
+                 is_member(&own, plan);
+        family->bits[1 + radius] = (uint8_t)(exists ? weight_bits(&convolution_of(&own)->across) : 0);
         plan_free(&own);
     }
-    return true;
+    return exists;
 }

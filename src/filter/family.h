@@ -21,6 +21,6 @@ typedef struct {
     uint8_t bits[1 + MOST_FAMILY_RADIUS + 1], widest_bits;
 } Family;
 
-/* Sets `exists` if the plan's one filter makes a family. The other arguments are those that made the plan. */
-bool family_find(const Plan *plan, int64_t magnitude, const PlanOptions *options, Family *family,
-                 bool *exists, Error *error);
+/* Returns whether the plan's one filter makes a family, and false too if memory is short. `magnitude` and
+ * `options` are those that made the plan. */
+bool family_find(const Plan *plan, int64_t magnitude, const PlanOptions *options, Family *family);

@@ -73,6 +73,8 @@ typedef struct {
     unsigned takes;     /* TAKES_ bits */
 } FilterKind;
 
+extern const FilterKind box_filter, gaussian_filter;
+
 const FilterKind *filter_kind_at(int index); /* NULL past the last */
 
 struct Filter {

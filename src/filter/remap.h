@@ -67,12 +67,13 @@ SHARED_INLINE Sources remap_sources(const RemapAxis *axis, int index) {
     if (copied >= 0) {
         return sources;
     }
+    const int period = border_period(axis->size, axis->border);
     if (axis->border == BORDER_REPLICATE) {
         const int low = to == 0 ? -axis->before : to, high = to == axis->size - 1 ? last : to;
         sources.first[0] = low + shift;
         sources.count[0] = high - low + 1;
-    } else if (axis->border != BORDER_ZERO) {
-        const int period = sources.stride = border_period(axis->size, axis->border);
+    } else if (period > 0) {
+        sources.stride = period;
         const int twins[2] = {to, period - to - (axis->border == BORDER_SYMMETRIC)};
         for (int i = 0; i < 2; i++) {
             const int low = (twins[i] + axis->before) % period - axis->before;

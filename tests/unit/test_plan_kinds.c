@@ -116,7 +116,7 @@ static bool is_transpose(uint64_t seed, bool on_device, int *ran) {
                                                                          : size == 4 ? 2e-5
                                                                                      : 1e-3) *
                                                                             scale
-                            : strstr(trial_error.message, "narrower Gaussian") != NULL;
+                            : strstr(trial_error.message, "next to no weight") != NULL;
         ++*ran;
         free(x.data), free(back.data), free(y.data), free(there.data);
     }
@@ -343,11 +343,45 @@ static void faint_weights_of_floats_are_zero(void) {
     imgconv_free(job);
 }
 
+/* Only the weight at the anchor, which is e^-50 or e^-200 of the middle's, lies inside the image at its last
+ * pixel. */
+static void faint_anchors_are_exact_or_refused(void) {
+    const imgconv_image row = {.width = 3, .height = 1, .channels = 1, .type = IMGCONV_F64};
+    for (int is_too_faint = 0; is_too_faint < 2; is_too_faint++) {
+        imgconv_job *job = imgconv_new(NULL, NULL);
+        imgconv_plan *plan;
+        double gradient[3] = {0};
+        set_option(job, "gaussian", "%g,1,0", is_too_faint ? 0.05 : 0.1);
+        set_option(job, "border", "ignore");
+        set_option(job, "anchor", "0,0");
+        imgconv_plan_new_adjoint(job, &row, 1, NULL, NULL, &plan, &trial_error);
+        CHECK(is_too_faint ? !plan && strstr(trial_error.message, "--anchor")
+                           : run_at(plan, NULL, 0, (double[]){1, 10, 100}, gradient) &&
+                                 fabs(gradient[2] - 110) < 1e-9);
+        imgconv_plan_free(plan);
+        imgconv_free(job);
+    }
+}
+
+static void a_sigma_of_zero_copies_even_an_infinity(void) {
+    float result[3] = {0};
+    imgconv_job *job = imgconv_new(NULL, NULL);
+    imgconv_plan *plan;
+    set_option(job, "unsharp", "1");
+    CHECK(imgconv_plan_new(job, &three_floats, 1, NULL, NULL, &plan, NULL) == IMGCONV_OK);
+    CHECK(run_at(plan, (double[]){0}, 1, (float[]){1, INFINITY, 3}, result));
+    CHECK(result[0] == 1 && result[1] == INFINITY && result[2] == 3);
+    imgconv_plan_free(plan);
+    imgconv_free(job);
+}
+
 int main(void) {
     RUN(the_adjoint_folds_the_border_and_drops_the_bias);
     RUN(what_is_not_linear_has_no_adjoint);
     RUN(wrong_sigmas_write_nothing);
     RUN(faint_weights_of_floats_are_zero);
+    RUN(faint_anchors_are_exact_or_refused);
+    RUN(a_sigma_of_zero_copies_even_an_infinity);
     RUN(adjoints_on_the_host);
     RUN(sigmas_on_the_host);
     RUN(all_on_a_gpu);
