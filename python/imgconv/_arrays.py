@@ -114,11 +114,11 @@ class Torch(Library):
         self.increment_version = torch.autograd.graph.increment_version
         self.count_modes, self.is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
         self.has_transforms = torch._C._are_functorch_transforms_active
-        self.own_dispatch = torch.Tensor.__torch_dispatch__
+        self.own_dispatch, self.has_operator = torch.Tensor.__torch_dispatch__, is_recent(torch)
 
     def is_traced(self, array: Any) -> bool:
         """Whether a call on the tensor has to go through the dispatcher, since more than autograd watches."""
-        return bool(
+        is_watched = (
             self.count_modes()
             or self.has_transforms()
             or self.forward_ad._current_level >= 0
@@ -127,6 +127,38 @@ class Torch(Library):
             or array.__torch_dispatch__ is not self.own_dispatch
             or (self.torch._C._len_torch_function_stack() and self.is_making_graph())
         )
+        return bool(is_watched and (self.has_operator or not self.is_readable(array)))
+
+    def is_readable(self, array: Any) -> bool:
+        """Whether the tensor has values now, and no graph or derivative would miss that they were read."""
+        core = self.torch._C
+        if self.is_jit_tracing() or core._get_dispatch_mode(core._TorchDispatchModeKey.FAKE):
+            return False
+        inner = self.unwrapped(array)
+        return not (
+            self.is_making_graph()
+            or inner.is_meta
+            or inner.__torch_dispatch__ is not self.own_dispatch
+            or core._functorch.is_functorch_wrapped_tensor(inner)
+            or self.has_derivative(array)
+        )
+
+    def unwrapped(self, array: Any) -> Any:
+        """The grad and jvp of torch.func wrap even the constants of a function."""
+        while self.torch._C._functorch.is_gradtrackingtensor(array):
+            array = self.torch._C._functorch.get_unwrapped(array)
+        return array
+
+    def has_derivative(self, array: Any) -> bool:
+        """Whether autograd, or any of the nested transforms of torch.func, differentiates in the tensor."""
+        if self.needs_gradient(array) or self.has_tangent(array):
+            return True
+        if not self.has_transforms():
+            return False
+        transform = self.torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
+        inner = self.torch._C._functorch._unwrap_for_grad(array, transform.level())
+        with transform.lower():
+            return self.has_derivative(inner)
 
     def is_making_graph(self) -> bool:
         """Whether make_fx or torch.export is at work."""
@@ -162,10 +194,12 @@ class Torch(Library):
         self.refuse_graph("a call with out or stream")
 
     def to_host(self, array: Any) -> Any:
+        wide = self.torch.promote_types(array.dtype, self.torch.float64)
         try:
-            return array.to("cpu", self.torch.promote_types(array.dtype, self.torch.float64)).numpy(
-                force=True
-            )
+            if self.has_transforms() and self.is_readable(array):
+                with self.torch._C._DisableFuncTorch():
+                    return self.unwrapped(array).to("cpu", wide).numpy(force=True)
+            return array.to("cpu", wide).numpy(force=True)
         except RuntimeError as error:
             raise unreachable(array, error) from error
 
@@ -277,9 +311,18 @@ def library_of(array: Any) -> Library:
     return BY_TYPE[type(array)]
 
 
+def is_recent(torch: Any) -> bool:
+    """Whether this PyTorch can register the operators."""
+    return [int(part) for part in str(torch.__version__).split(".")[:2]] >= [2, 11]
+
+
 def is_compiling() -> bool:
-    """True only while torch.compile reads the caller's bytecode, and not when the compiled code runs."""
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    """True only while a recent torch.compile reads the caller's bytecode, not when the compiled code runs."""
+    return (
+        "torch._dynamo" in sys.modules
+        and sys.modules["torch"].compiler.is_dynamo_compiling()
+        and is_recent(sys.modules["torch"])
+    )
 
 
 def as_numpy(value: Any) -> Any:

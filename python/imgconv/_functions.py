@@ -86,4 +86,5 @@ def is_input_of_graph(value: Any, array: Any, options: Any) -> bool:
         and library_of(array) is library
         and options.get("out") is options.get("stream") is None
         and library.is_traced(value)
+        and not library.is_readable(value)
     )

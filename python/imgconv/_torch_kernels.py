@@ -15,6 +15,10 @@ from ._sigmas import Sigmas, as_sigmas, bound_for
 from ._torch_recipe import KEPT_RECIPES, CallOptions, Recipe, parse
 
 TORCH = cast(Torch, library_named("torch"))
+if not TORCH.has_operator:
+    raise RuntimeError(
+        f"gradients, vmap, tracing and imgconv.torch need PyTorch 2.11 or later, not {torch.__version__}"
+    )
 
 
 # ---- Running
@@ -48,8 +52,8 @@ def complete(text: str, variable: Any, image_type: Any) -> tuple[Recipe, Sigmas 
     if recipe.variable == "kernel":
         return recipe.with_kernel(as_kernel(variable.detach())), None
     sigmas = as_sigmas(variable.detach()).reshape(-1)
-    if sigmas.size == 1 and sigmas[0] != 0:
-        return recipe.with_sigma(float(sigmas[0])), None
+    if sigmas.size == 1:
+        return recipe.with_sigma(float(sigmas[0])) if sigmas[0] else recipe.with_sigma_of_0(), None
     bound = bound_for(sigmas, recipe.settings[0][0], recipe.has_radius, recipe.has("derivative"))
     return recipe.with_sigma(bound), sigmas
 
@@ -62,15 +66,9 @@ def check_variable(recipe: Recipe, variable: Any, image_type: Any) -> None:
         raise TypeError(f"sigma is one number, not a tensor of shape {tuple(variable.shape)}{SIGMAS_HINT}")
 
 
-def for_batch(sigmas: Sigmas | None, recipe: Recipe, shape: Any) -> Sigmas | None:
-    """A single sigma of 0 goes to every image as its own, since only then does the library take it."""
-    is_batch = str(recipe.options.layout).startswith("n")
-    return sigmas.repeat(shape[0]) if sigmas is not None and sigmas.size == 1 and is_batch else sigmas
-
-
 def run_filter(image: Any, text: str, variable: Any = None) -> Any:
     recipe, sigmas = complete(text, variable, image.dtype)
-    stream, sigmas = TORCH.current_stream(image), for_batch(sigmas, recipe, image.shape)
+    stream = TORCH.current_stream(image)
     return filter_array(
         chain_of(recipe.settings), options_of(recipe), TORCH, image, None, stream, stream, sigmas
     )
@@ -81,24 +79,33 @@ def run_transposed(gradient: Any, text: str, shape: Any, dtype: Any, variable: A
     job = job_of(recipe, gradient.get_device(), dtype, shape)
     if (tuple(gradient.shape), _types.name_of(gradient.dtype)) != (job.shape, job.call.dtype):
         raise ValueError(f"the gradient must be like the result: {job.call.dtype} of shape {job.shape}")
-    return run_adjoint(job, TORCH, gradient, for_batch(sigmas, recipe, shape))
+    return run_adjoint(job, TORCH, gradient, sigmas)
 
 
 # ---- Shapes
 
 
+def stand_in_recipe(text: str, variable_shape: Any) -> Recipe:
+    recipe = parse(text)
+    if variable_shape is None or recipe.variable == "sigma":
+        return recipe
+    return recipe.with_kernel(as_kernel(np.ones([int(side) for side in variable_shape])))
+
+
+def fixed_axis(recipe: Recipe, axes: int) -> int:
+    """The axis of the channels if their number decides the layout, or the filter mixes them; else -1."""
+    if recipe.options.layout is None:
+        return 2 if axes == 3 else -1
+    mixes = recipe.options.alpha or chain_of(recipe.settings).traits[2] is not None
+    return recipe.options.layout.find("c") if mixes else -1
+
+
 def stand_in_job(text: str, variable: Any, dtype: Any, shape: Any) -> Job:
     """A job that has the types and the margins of the true one, but needs no values and fixes no sizes."""
-    recipe = parse(text)
     if variable is not None:
-        check_variable(recipe, variable, dtype)
-        if recipe.variable == "kernel":
-            recipe = recipe.with_kernel(as_kernel(np.ones([int(side) for side in variable.shape])))
-    chain, layout = chain_of(recipe.settings), recipe.options.layout
-    # The number of channels is fixed only where it decides the layout, or the filter mixes them.
-    mixes = recipe.options.alpha or chain.traits[2] is not None
-    fixed = (2 if len(shape) == 3 else -1) if layout is None else layout.find("c") if mixes else -1
-    ample = 2 * max(chain.halo) + 2
+        check_variable(parse(text), variable, dtype)
+    recipe = stand_in_recipe(text, None if variable is None else variable.shape)
+    fixed, ample = fixed_axis(recipe, len(shape)), 2 * max(chain_of(recipe.settings).halo) + 2
     sides = [
         int(side) if axis == fixed or isinstance(side, int) else ample for axis, side in enumerate(shape)
     ]

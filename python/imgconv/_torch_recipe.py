@@ -67,6 +67,19 @@ class Recipe(NamedTuple):
             settings=((name, ",".join([str(sigma), *str(numbers).split(",")[1:]])), *self.settings[1:])
         )
 
+    def with_sigma_of_0(self) -> "Recipe":
+        """As in `as_smoothing`, a blur that is 0 along all axes becomes a box that copies."""
+        if ("border", "valid") in self.settings:
+            raise ValueError(
+                "under border='valid' a traced sigma must be positive: 0 would change the result's shape"
+            )
+        own = [each for each in self.settings if each[0] in ("sigma-y", "sigma-z", "derivative")]
+        if self.has("log", "highpass") or any(str(value).strip("0.,") for _, value in own):
+            return self.with_sigma(0.0)
+        return self._replace(
+            settings=(("blur", "0"), *[each for each in self.settings[1:] if each not in own])
+        )
+
     def with_kernel(self, kernel: str | Weights) -> "Recipe":
         return self._replace(settings=(("kernel", kernel), *self.settings[1:]))
 

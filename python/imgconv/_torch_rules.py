@@ -97,6 +97,11 @@ def map_over(
 ) -> Any:
     """Applies either operator to `count` inputs, which lie along `axes` of the tensor and of the variable."""
     tensor = tensor.expand(count, *tensor.shape) if axes[0] is None else tensor.movedim(axes[0], 0)
+    if count == 0:  # one made-up input gives the result its shape and type
+        tensor = torch.cat([tensor, tensor.new_zeros(1, *tensor.shape[1:])])
+        if axes[1] is not None:
+            variable = variable.new_ones(variable.movedim(axes[1], 0).shape[1:])
+        return map_over(1, (0, None), tensor, text, of_image, variable)[:0]
     recipe, shape = parse(text), tuple(of_image[0] if of_image else tensor.shape[1:])
     layout = layout_in_batch(recipe, shape, variable, axes[1] is not None)
     if layout is None:

@@ -29,7 +29,7 @@ def gaussian_blur(
     sigma: one number, or (across, down). By default 0.15 * kernel_size + 0.35.
     """
     if not isinstance(kernel_size, int) and len(kernel_size) != 2:
-        raise ValueError(f"kernel_size is one number or two, not {kernel_size}")
+        raise ValueError(f"kernel_size is an int or a sequence of two, not {kernel_size}")
     sizes = _as_sizes(kernel_size)
     across, down = [0.15 * size + 0.35 for size in sizes] if sigma is None else _as_pair(sigma, "sigma")
     if not (across > 0 and down > 0):
@@ -43,8 +43,8 @@ class GaussianBlur(torch.nn.Module):
     """Blurs each image with its own sigma, drawn evenly from the range `sigma` by PyTorch's CPU generator.
 
     It takes what torchvision's v2 transforms take: an image or a batch, or any nest of them with masks, boxes
-    and labels, which pass through. All frames of a Video share a sigma, and so do the images at one place
-    in several batches of the same size.
+    and labels, which pass through. All frames of a Video share a sigma. If a sample holds several batches
+    of the same length, their first images share a sigma, their second images share another, and so on.
     """
 
     def __init__(self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)) -> None:
@@ -151,4 +151,6 @@ def _blur(image: Any, sizes: tuple[int, int], sigma: Any, sigma_y: float | None)
         {"sigma": sigma, "radius": (sizes[0] // 2, sizes[1] // 2)},
         gives_notes=False,
     )
+    if image.dtype == torch.bool:
+        result = result > 0.5
     return result if image.ndim == 4 else result.view(image.shape)

@@ -62,6 +62,22 @@ class Sigmas(ArrayTest):
             imgconv.gaussian(masked[1], 2).filled(),
         )
 
+    def test_a_sigma_of_0_copies_or_is_refused(self):
+        batch = noise(2, 9, 11, dtype=np.float32)
+        batch[0, 4, 5] = np.inf
+        for function in imgconv.gaussian, imgconv.unsharp:
+            np.testing.assert_array_equal(function(batch, [0, 1], layout="nhw")[0], batch[0], strict=True)
+        for function in imgconv.highpass, imgconv.log:
+            self.assertRaisesRegex(ValueError, "positive", function, batch, [0, 1], layout="nhw")
+
+    def test_volumes_that_are_not_blurred_in_depth(self):
+        batch, sigmas = noise(2, 4, 9, 11, dtype=float), [0.5, 1]
+        want = [
+            ndimage.gaussian_filter(a, (0, s, s), mode="nearest", radius=2) for a, s in zip(batch, sigmas)
+        ]
+        self.assert_same(imgconv.gaussian(batch, sigmas, 2, sigma_z=0, layout="ndhw"), np.stack(want))
+        self.assert_same(imgconv.gaussian(batch, sigmas, 0, layout="ndhw"), batch)
+
     def test_any_row_of_numbers(self):
         batch, sigmas = noise(3, 9, 11), np.array([1, 2, 3])
         want = np.stack([imgconv.gaussian(image, sigma) for image, sigma in zip(batch, sigmas)])

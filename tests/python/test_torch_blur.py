@@ -38,8 +38,14 @@ class Blur(TensorTest):
                         gaussian_blur(image, *arguments), theirs(image, *arguments), rtol=0, atol=1
                     )
 
+    def test_booleans_stay_booleans(self):
+        theirs = library("torchvision.transforms.v2.functional").gaussian_blur
+        image = self.rand(3, 20, 24) > 0.5
+        self.assert_equal(gaussian_blur(image, 5), theirs(image, 5))
+
     def test_wrong_arguments(self):
         image = self.rand(3, 9, 9)
+        self.assertRaisesRegex(ValueError, "an int or a sequence of two", gaussian_blur, image, [3])
         for arguments in (4,), (-3,), ([3, 3, 3],), (3, 0), (3, [1, -1]), (3, [1, 2, 3]), (3, float("nan")):
             self.assertRaises(ValueError, gaussian_blur, image, *arguments)
             self.assertRaises(ValueError, GaussianBlur, *arguments)

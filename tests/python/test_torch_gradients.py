@@ -154,6 +154,13 @@ class Gradients(TensorTest):
         with torch.no_grad():
             self.assertFalse(imgconv.sobel(image, layout="nhwc").requires_grad)
 
+    def test_an_anchor_without_weight_is_refused_under_ignore(self):
+        image = self.rand(2, 1, 20, 20).requires_grad_()
+        options = {"radius": 8, "anchor": (0, 0), "border": "ignore", "layout": "nchw"}
+        self.assertRaisesRegex(ValueError, "anchor", imgconv.gaussian, image, 0.5, **options)
+        result = imgconv.gaussian(image, [2, 0.5], **options)
+        self.assertRaisesRegex(ValueError, "anchor", result.sum().backward)
+
     def test_a_sigma_or_a_kernel_gets_no_gradient(self):
         image = self.rand(2, 1, 9, 9)
         for value, call in (

@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 from common import library
-from torch_common import F, OnGpu, TensorTest, blurred, blurred_each, correlated, gradient_of, torch
+from torch_common import F, OnGpu, TensorTest, bell, blurred, blurred_each, correlated, gradient_of, torch
 
 import imgconv
 import imgconv.torch
@@ -26,6 +26,10 @@ def job_in_torch(batch):
 
 def blur(batch, sigma=1.2, **options):
     return imgconv.gaussian(batch, sigma, layout="nchw", **options)
+
+
+def is_compiled():
+    return int(torch.compiler.is_dynamo_compiling())
 
 
 def graph_of(function, *arguments, **options):
@@ -89,6 +93,106 @@ class Compiling(TensorTest):
         compiled = self.compile(lambda x, job: job(x, layout="nchw"))
         for kernel in self.rand(3, 3), self.rand(3, 3), self.rand(1, 9), self.rand(9, 1):
             self.assert_close(compiled(image, imgconv.Filter().correlate(kernel)), correlated(image, kernel))
+
+    def test_a_changing_sigma_needs_no_new_graph(self):
+        image = self.rand(2, 1, 14, 16)
+        for ours, theirs in (
+            (lambda x, s: blur(x.sin(), s), lambda x, s: blurred(x.sin(), s)),
+            (lambda x, s: blur(x, [s, 2 * s]), lambda x, s: blurred_each(x, [s, 2 * s])),
+            (lambda x, s: imgconv.torch.gaussian_blur(x, 5, s), lambda x, s: blurred(x, s, 2, "reflect")),
+        ):
+            for fullgraph in True, False:
+                compiled = self.compile(ours, fullgraph=fullgraph)
+                for sigma in [1 + i / 7 for i in range(10)]:
+                    self.assert_close(gradient_of(compiled, image, sigma), gradient_of(theirs, image, sigma))
+                self.assertLessEqual(self.counter.frame_count, 3)
+
+    def test_other_changing_numbers_leave_the_caller_compiled(self):
+        def box(radius):
+            return torch.ones(2 * radius + 1, 2 * radius + 1, dtype=torch.float64) / (2 * radius + 1) ** 2
+
+        image, floats = self.rand(1, 1, 24, 26), [1 + i / 7 for i in range(12)]
+        for ours, theirs, values in (
+            (lambda x, v: blur(x, bias=v), lambda x, v: blurred(x, 1.2) + v, floats),
+            (lambda x, v: blur(x, v, border="valid"), lambda x, v: blurred(x, v, mode=None), floats),
+            (lambda x, v: imgconv.blur(x, v, layout="nchw"), lambda x, v: correlated(x, box(v)), range(12)),
+        ):
+            compiled = self.compile(lambda x, v, ours=ours: ours(x.sin(), v) + is_compiled(), fullgraph=False)
+            with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
+                for value in values:
+                    self.assert_close(compiled(image, value), theirs(image.sin(), value) + 1)
+
+    def test_changing_filters_leave_the_caller_compiled(self):
+        image = self.rand(1, 1, 14, 16)
+        compiled = self.compile(lambda x, job: job(x.sin(), layout="nchw") + is_compiled(), fullgraph=False)
+        with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
+            for sigma in [1 + i / 7 for i in range(16)]:
+                got = compiled(image, imgconv.Filter().gaussian(sigma))
+                self.assert_close(got, blurred(image.sin(), sigma) + 1)
+
+    def test_numbers_read_from_tensors(self):
+        image, value = self.rand(2, 1, 14, 16), torch.tensor(1.5)
+        for call, fullgraph, want in (
+            (lambda x, s: blur(x, s.item()), True, blurred(image, 1.5)),
+            (lambda x, s: blur(x, s.item(), border="valid"), False, blurred(image, 1.5, mode=None)),
+            (lambda x, s: blur(x, radius=(2 * s).long().item()), False, blurred(image, 1.2, 3)),
+            (lambda x, s: imgconv.Filter().gaussian(s.item())(x, layout="nchw"), False, blurred(image, 1.5)),
+        ):
+            with torch._dynamo.config.patch(capture_scalar_outputs=True):
+                self.assert_close(self.compile(call, fullgraph=fullgraph)(image, value), want)
+
+    def test_a_wrong_call_raises_its_ordinary_error(self):
+        image, learnt = self.rand(2, 1, 14, 16), self.rand(3, 3).requires_grad_()
+        for error, text, call in (
+            (ValueError, "valid", lambda x: blur(x, 1, radius=30, border="valid")),
+            (ValueError, "sigma", lambda x: blur(x, -1)),
+            (ValueError, "not -1", lambda x: blur(x, [1, -1])),
+            (ValueError, "3 values", lambda x: blur(x, torch.ones(3))),
+            (TypeError, "no modifier", lambda x: blur(x, colour=1)),
+            (ValueError, "sigma", lambda x: imgconv.Filter().gaussian(-1)(x)),
+            (ValueError, "layout", lambda x: JOB(x, layout="hw")),
+            (ValueError, "gradient", lambda x: imgconv.correlate(x, learnt, layout="nchw")),
+            (ValueError, "gradient|adjoint|linear", lambda x: imgconv.sobel(x[0, 0] * learnt.sum())),
+        ):
+
+            def caught(x, call=call, error=error):
+                try:
+                    return call(x)
+                except error:
+                    return x + 1
+
+            with self.subTest(text):
+                self.assertRaisesRegex(error, text, self.compile(call, fullgraph=False), image)
+                self.assert_equal(self.compile(caught, fullgraph=False)(image), image + 1)
+
+    def test_a_call_that_turns_wrong_can_be_caught(self):
+        def caught(x, sigma):
+            try:
+                return blur(x, sigma, radius=3, border="valid")
+            except ValueError:
+                return x
+
+        compiled = self.compile(caught, fullgraph=False, dynamic=True)
+        for side, sigma in (14, 1.5), (7, 2.5), (6, 1.5), (14, -0.5):
+            image = self.rand(2, 1, side, 16)
+            want = blurred(image, sigma, 3, None) if side > 6 and sigma > 0 else image
+            self.assert_close(compiled(image, sigma), want)
+
+    def test_a_traced_sigma_of_0_is_that_of_a_single_call(self):
+        image, zero = self.rand(2, 1, 9, 9), torch.tensor(0.0)
+        for options, theirs in (
+            ({"radius": 2, "anchor": (0, 0)}, lambda x: x * 1),
+            ({"sigma_y": 0}, lambda x: x * 1),
+            ({"sigma_y": 1}, lambda x: correlated(x, bell(1)[:, None], "replicate")),
+            ({"sigma_y": 1, "derivative": (0, 1)}, lambda x: blur(x, 0, sigma_y=1, derivative=(0, 1))),
+        ):
+            compiled = self.compile(lambda x, sigma, options=options: blur(x, sigma, **options))
+            self.assert_close(gradient_of(compiled, image, zero), gradient_of(theirs, image))
+
+    def test_a_traced_sigma_of_0_cannot_change_the_shape(self):
+        compiled = self.compile(lambda x, sigma: blur(x, sigma, radius=2, border="valid"))
+        with self.assertRaisesRegex(ValueError, "0 would change the result's shape"):
+            compiled(self.rand(2, 1, 9, 9), torch.tensor(0.0))
 
     def test_arrays_are_inputs_of_one_graph(self):
         image = self.rand(2, 1, 14, 16)
@@ -181,8 +285,64 @@ class FirstUse(unittest.TestCase):
         done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
         self.assertEqual(done.stdout, "100 100 False\n", done.stderr)
 
+    def test_an_older_pytorch_makes_plain_calls_and_names_the_version_for_others(self):
+        program = """if True:
+            import torch, imgconv
+            from torch.utils.flop_counter import FlopCounterMode
+            torch.__version__ = type(torch.__version__)("2.6.0")
+            job, x = imgconv.Filter().blur(1), torch.ones(4, 4)
+            print(round(9 * torch.compile(lambda a: job(a * 2), backend="eager")(x).sum().item()))
+            with FlopCounterMode(display=False):
+                print(round(imgconv.correlate(x, torch.ones(3, 3)).sum().item()))
+            for call in torch.vmap(job), lambda a: job(a.requires_grad_()):
+                try:
+                    call(x)
+                except RuntimeError as error:
+                    print("2.11 or later, not 2.6.0" in str(error))
+        """
+        done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+        self.assertEqual(done.stdout.split(), ["200", "100", "True", "True"], done.stderr)
+
 
 class Tracing(TensorTest):
+    def test_values_that_can_be_read_may_decide_the_type_and_the_shape(self):
+        def mean(x):
+            return imgconv.correlate(x, kernel, normalize=True, layout="nchw")
+
+        image, kernel = self.rand(2, 1, 9, 11, dtype=torch.uint8), torch.ones(3, 3, device=self.device)
+        want = (correlated(image, kernel) / 9).round().byte()
+        counter = library("torch.utils.flop_counter").FlopCounterMode(display=False)
+        for mode in counter, torch.autograd.forward_ad.dual_level():
+            with mode:
+                got = mean(image)
+            self.assert_equal(got, want)
+        self.assert_equal(torch.vmap(mean)(image[None])[0], want)
+
+        image, outside = self.rand(2, 1, 7, 8), torch.tensor(0.5)
+        for transform in torch.func.grad, torch.func.jacfwd, torch.func.hessian:
+            want = transform(lambda x: blurred(x, 0.5, mode=None).sin().sum())(image)
+            for sigma in lambda: outside, lambda: torch.tensor(0.5), lambda: torch.ones(1) / 2:
+                got = transform(lambda x, sigma=sigma: blur(x, sigma(), border="valid").sin().sum())(image)
+                self.assert_close(got, want)
+
+    def test_an_outer_transform_gets_no_derivative_in_a_sigma(self):
+        def slope(sigma):
+            return torch.func.grad(lambda x: blur(x, sigma * 2).square().sum())(image).sum()
+
+        image, sigma = self.rand(2, 1, 7, 8), torch.tensor(0.5)
+        self.assertRaisesRegex(ValueError, "needs a gradient", torch.func.grad(slope), sigma)
+        self.assertRaisesRegex(ValueError, "tangent", torch.func.jvp, slope, (sigma,), (sigma,))
+
+    def test_vmap_over_nothing(self):
+        for function, shapes, want in (
+            (blur, [(0, 2, 1, 9, 11), (0, 2)], (0, 2, 1, 9, 11)),
+            (imgconv.gaussian, [(0, 9, 11), (0,)], (0, 9, 11)),
+            (lambda x: imgconv.gaussian(x, 1, border="valid"), [(0, 30)], (0, 24)),
+            (lambda x, k: imgconv.correlate(x, k, border="valid"), [(0, 9, 11), (0, 3, 5)], (0, 7, 7)),
+        ):
+            result, gradient = gradient_of(torch.vmap(function), *(self.rand(*shape) for shape in shapes))
+            self.assertEqual((result.shape, gradient.shape), (want, shapes[0]))
+
     def test_opcheck(self):
         image = self.rand(2, 3, 12, 14).contiguous(memory_format=torch.channels_last)
         for function, others in (
