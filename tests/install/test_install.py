@@ -14,7 +14,7 @@ BUILD = os.environ.get("BUILD", "build")
 BLURRED = "40 60 40\n60 90 60\n40 60 40\n"
 FUNCTIONS = (
     "new free set set_kernel prepare halo depth filter_file result_shape filter_buffer "
-    "plan_new plan_run plan_free"
+    "plan_new plan_new_adjoint plan_run plan_run_sigmas plan_free"
 )
 API = {f"imgconv_{name}" for name in FUNCTIONS.split()}
 

@@ -217,7 +217,7 @@ ALWAYS_INLINE void short_floats_across(size_t pairs, const AcrossProgram *progra
         const uint8_t *const line = span->lines[r], *const next = span->next_in.rows[r];
         uint8_t *const to = span->to[r];
         for (size_t x = 0; x < count; x += VECTORS * INT_LANES) {
-            prefetch_bytes(next + x * next_size, VECTORS * VECTOR_BYTES);
+            prefetch_bytes(next + x * next_size, VECTORS * BYTE_LANES);
             const uint8_t *const from = in_one_register(line + x * sizeof(float));
             Uints sums[VECTORS] = {{0}};
             UNROLLED (tap, taps) {

@@ -159,7 +159,7 @@ static bool add_deep_pass(Weigher *weigh, const LinearRequest *request, const Li
     if (of_plane->exact && plane->has_split) {
         give_sums(&plane->down, 0, true);
     }
-    double weights[2 * MAX_RADIUS + 1];
+    double weights[2 * MAX_RADIUS + 1] = {0};
     fill_depth(weigh, request, weights);
     if (!begin_column(last_pass(plane), request->depth.window, deep, error)) {
         return false;
