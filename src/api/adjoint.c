@@ -70,15 +70,17 @@ static bool add_filter(const Builder *builder, const Filter *filter, bool is_adj
     }
     job->has_type = job->no_rescale = true;
     job->type = to->view.type;
+    Modifiers *modifiers = &job->filters->modifiers;
+    modifiers->border = filter_border(filter) == BORDER_WRAP ? BORDER_WRAP : BORDER_ZERO;
+    modifiers->bias = 0;
+    modifiers->has_border = modifiers->has_bias = true;
     const imgconv_image image = {.width = from->sides[0],
                                  .height = from->sides[1],
                                  .channels = from->channels,
                                  .type = from->view.type,
                                  .on_device = builder->on_device};
     Step step = {.to = to->place, .from = from->place};
-    /* Transposing twice gives the filter itself, but without its border and its bias. */
-    const bool added = filter_transpose(job->filters, error) &&
-                       (is_adjoint || filter_transpose(job->filters, error)) &&
+    const bool added = (!is_adjoint || filter_transpose(job->filters, error)) &&
                        imgconv_plan_new(job, &image, from->sides[2], &from->view.strides, &to->view.strides,
                                         &step.plan, error) == IMGCONV_OK &&
                        buffer_append(&builder->adjoint->steps, &step, sizeof step, error);
@@ -99,25 +101,14 @@ static bool add_step(const Builder *builder, Step step) {
 
 /* ---- Borders ---- */
 
-/* The pixels that a filter reads before and after its own, along one axis. */
-typedef struct {
-    int before, after;
-} Margins;
-
-static Margins margins_on(const Filter *filter, int axis) {
-    const Window window = axis < 2 ? filter_window(filter) : filter_depth_window(filter);
-    const int before = axis ? window.top : window.left;
-    return (Margins){before, ((axis ? window.height : window.width) - 1) * window.dilation - before};
-}
-
 /* The results of `valid` lie under their anchors, and nothing is folded. */
 static bool add_valid(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     RemapAxis axes[AXES];
     Array shape = *from;
     for (int axis = 0; axis < AXES; axis++) {
         shape.sides[axis] = to->sides[axis];
-        axes[axis] =
-            (RemapAxis){to->sides[axis], .copies = {{margins_on(filter, axis).before, 0, from->sides[axis]}}};
+        axes[axis] = (RemapAxis){to->sides[axis],
+                                 .copies = {{filter_margins(filter, axis).before, 0, from->sides[axis]}}};
     }
     const Array spread = working(builder, SPREAD, shape, from->view.type);
     return add_step(builder, remap_step(axes, from, &spread)) &&
@@ -128,7 +119,8 @@ static bool add_valid(const Builder *builder, const Filter *filter, const Array 
 static void lay_out_axis(const Filter *filter, int axis, int size, bool only_edges, RemapAxis *spread,
                          RemapAxis *fold) {
     const Border border = filter_border(filter);
-    const int before = margins_on(filter, axis).before, after = margins_on(filter, axis).after;
+    const Margins margins = filter_margins(filter, axis);
+    const int before = margins.before, after = margins.after;
     /* Folding changes this many positions at each end. */
     const int low = border == BORDER_REPLICATE ? before > 0 : before + (before > 0),
               high = border == BORDER_REPLICATE ? after > 0 : after + (after > 0), middle = size - low - high;
@@ -216,14 +208,19 @@ static bool add_ignored(const Builder *builder, const Filter *filter, const Arra
                 add_filter(builder, &average, false, &ones, &weights) && add_step(builder, divide) &&
                 add_filter(builder, &average, true, &spread, &sums[i]);
     }
-    Step total = is_blend ? remap_step(axes, count == 2 && added ? &sums[1] : from, to) : divide;
+    if (!added || is_lone) {
+        return added;
+    }
+    /* The last step adds the first sums to the second, to a blend's share of the gradient, or to the gradient
+     * of those samples that a kernel left as they were. */
+    Step total = is_blend ? remap_step(axes, count == 2 ? &sums[1] : from, to) : divide;
     total.to = to->place;
     total.remap.to = to->view;
     total.addend = SUMS;
     total.remap.addend = sums[0].view;
     total.remap.factor = count == 2 ? 1 : scale * blend.input;
     total.remap.unreached = filter_weight_sum(filter);
-    return added && (is_lone || add_step(builder, total));
+    return add_step(builder, total);
 }
 
 static bool add_adjoint(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
@@ -274,7 +271,8 @@ static bool add_chain(const Builder *builder, const Batch *batch) {
         Array to = from;
         to.channels = filter->kernel.outputs ? filter->kernel.inputs : to.channels;
         for (int axis = 0; filter_border(filter) == BORDER_VALID && axis < AXES; axis++) {
-            to.sides[axis] += margins_on(filter, axis).before + margins_on(filter, axis).after;
+            const Margins margins = filter_margins(filter, axis);
+            to.sides[axis] += margins.before + margins.after;
         }
         to = i ? working(builder, i % 2 ? ODD : EVEN, to, builder->sum_type)
                : callers_array(CALLERS_OUT, &batch->out, batch->count);

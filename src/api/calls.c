@@ -207,9 +207,10 @@ imgconv_status imgconv_halo(imgconv_job *job, int *rows, int *columns, imgconv_e
     if (known) {
         *rows = *columns = 0;
         for (int i = 0; i < job->filter_count; i++) {
-            const Window window = filter_window(&job->filters[i]);
-            *rows += MAX(window.top, (window.height - 1) * window.dilation - window.top);
-            *columns += MAX(window.left, (window.width - 1) * window.dilation - window.left);
+            const Margins across = filter_margins(&job->filters[i], 0),
+                          down = filter_margins(&job->filters[i], 1);
+            *rows += MAX(down.before, down.after);
+            *columns += MAX(across.before, across.after);
         }
     }
     return job_leave(job, known, &failure, error);

@@ -6,10 +6,10 @@
 #include "core/memory.h"
 #include "filter/weights.h"
 
-/* The anchor's distance from the middle of the window, along one axis. */
+/* How many taps a Gaussian's anchor lies past the middle of its window, along one axis. */
 static int anchor_offset(const Filter *filter, int axis) {
-    const Window window = axis < 2 ? filter_window(filter) : filter_depth_window(filter);
-    return (axis ? window.top : window.left) / window.dilation - (axis ? window.height : window.width) / 2;
+    const Margins margins = filter_margins(filter, axis);
+    return (margins.before - margins.after) / 2 / MAX(filter->modifiers.dilation, 1);
 }
 
 /* Under an ignored border, the weight at the anchor may be all that a corner has, and the adjoint divides by
@@ -61,18 +61,16 @@ static bool transpose_bank(KernelData *bank, Error *error) {
 }
 
 bool filter_transpose(Filter *copy, Error *error) {
-    const Window window = filter_window(copy), depth = filter_depth_window(copy);
-    Modifiers *modifiers = &copy->modifiers;
-    /* The other filters have odd sides, so an anchor that was in the middle stays there. */
-    modifiers->has_anchor |= copy->kernel.weights != NULL;
-    modifiers->has_anchor_z |= copy->kernel.weights != NULL;
-    modifiers->anchor_x = window.width - 1 - window.left / window.dilation;
-    modifiers->anchor_y = window.height - 1 - window.top / window.dilation;
-    modifiers->anchor_z = depth.height - 1 - depth.top / depth.dilation;
-    modifiers->flip = !modifiers->flip;
-    modifiers->border = window.border == BORDER_WRAP ? BORDER_WRAP : BORDER_ZERO;
-    modifiers->bias = 0;
-    modifiers->has_border = modifiers->has_bias = true;
+    Modifiers flipped = copy->modifiers;
+    const int dilation = MAX(flipped.dilation, 1);
+    flipped.anchor_x = filter_margins(copy, 0).after / dilation;
+    flipped.anchor_y = filter_margins(copy, 1).after / dilation;
+    flipped.anchor_z = filter_margins(copy, 2).after / dilation;
+    /* Only a kernel may have an even side, on which flipping moves the default anchor too. */
+    flipped.has_anchor |= copy->kernel.weights != NULL;
+    flipped.has_anchor_z |= copy->kernel.weights != NULL;
+    flipped.flip = !flipped.flip;
+    copy->modifiers = flipped;
     return !copy->kernel.weights || !copy->kernel.outputs || transpose_bank(&copy->kernel, error);
 }
 

@@ -6,7 +6,8 @@
 /* Fails, naming the cause, unless the filter has an adjoint. A bias does not count. */
 bool filter_check_adjoint(const Filter *filter, Error *error);
 
-/* Turns a copy of a filter into its adjoint over a zero border, or over a wrapping one if it has that. */
+/* Flips a filter's weights and its anchor, and swaps a bank's inputs and outputs. Under a zero or a wrapping
+ * border, that is the filter's adjoint. The filter must come from filter_copy. */
 bool filter_transpose(Filter *copy, Error *error);
 
 /* A filter that subtracts Gaussians is a blend of its input and one or two of them. This gives Gaussian

@@ -17,10 +17,7 @@ static bool is_plain_gaussian(const Plan *plan) {
 }
 
 static int weight_bits(const Pass *pass) {
-    int64_t sum = 0;
-    for (size_t i = 0; pass->whole && i < pass_weight_count(pass); i++) {
-        sum += pass->whole[i];
-    }
+    const int64_t sum = pass_weight_sum(pass);
     return sum ? __builtin_ctzll((uint64_t)sum) : 0;
 }
 

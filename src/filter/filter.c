@@ -122,6 +122,12 @@ Window filter_depth_window(const Filter *filter) {
         1, depth, 0, dilation * anchor, dilation, depth > 1 ? filter_border(filter) : BORDER_VALID};
 }
 
+Margins filter_margins(const Filter *filter, int axis) {
+    const Window window = axis < 2 ? filter_window(filter) : filter_depth_window(filter);
+    const int before = axis ? window.top : window.left;
+    return (Margins){before, ((axis ? window.height : window.width) - 1) * window.dilation - before};
+}
+
 double filter_bias(const Filter *filter) {
     return filter->modifiers.has_bias ? filter->modifiers.bias : filter->kernel.bias;
 }

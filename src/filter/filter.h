@@ -111,6 +111,14 @@ int filter_height(const Filter *filter);
 int filter_depth(const Filter *filter);           /* 1 unless the filter reaches into other planes */
 Window filter_window(const Filter *filter);       /* lies around the anchor, even under --border valid */
 Window filter_depth_window(const Filter *filter); /* the same in depth, as one column whose rows are planes */
+
+/* The pixels or planes that a filter reads before and after its own, along one axis. */
+typedef struct {
+    int before, after;
+} Margins;
+
+Margins filter_margins(const Filter *filter, int axis);
+
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 

@@ -72,6 +72,15 @@ SHARED_INLINE size_t pass_weight_count(const Pass *pass) {
     return planes * (size_t)pass->width * (size_t)pass->height;
 }
 
+/* This is 0 for a pass of real weights. */
+SHARED_INLINE int64_t pass_weight_sum(const Pass *pass) {
+    int64_t sum = 0;
+    for (size_t i = 0; pass->whole && i < pass_weight_count(pass); i++) {
+        sum += pass->whole[i];
+    }
+    return sum;
+}
+
 /* Looks at whole weights only. */
 SHARED_INLINE bool has_negative_weight(const Pass *pass) {
     bool found = false;

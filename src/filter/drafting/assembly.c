@@ -205,11 +205,7 @@ bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *
 }
 
 static double pass_flat_sum(const Pass *pass, double sample) {
-    int64_t total = 0;
-    for (size_t tap = 0; pass->whole && tap < pass_weight_count(pass); tap++) {
-        total += pass->whole[tap];
-    }
-    return (double)finish_whole(&pass->finish, (int64_t)sample * total);
+    return (double)finish_whole(&pass->finish, (int64_t)sample * pass_weight_sum(pass));
 }
 
 double convolution_flat_sum(const Convolution *convolution, int64_t sample) {
