@@ -140,11 +140,13 @@ enum { GPU_MOST_STACKED = 32768 };
 
 void gpu_set_stack(GpuStream *stream, GpuStack stack);
 
-/* For a deep stage that gpu_prepare has taken whole: the planes whose first rows gpu_convolve is given. */
+/* If one kernel does a whole deep stage, gpu_convolve is given the rows of the first input and output plane.
+ * This names the planes that follow those. */
 void gpu_set_planes(GpuStream *stream, Planes in, Planes out);
 
-/* For a family: the sigmas of a batch, each of which serves some images in a row; and the place in that batch
- * of the stack's first image. The sigmas are read when a kernel is queued for the first stack. */
+/* These two are for a family. Each sigma serves `images_each` consecutive images of the batch, and the sigmas
+ * are read when the batch's first stack is queued. `image` counts the batch's images before the current
+ * stack. */
 void gpu_set_sigmas(GpuStream *stream, Sigmas sigmas, int images_each);
 void gpu_set_first_image(GpuStream *stream, int image);
 

@@ -140,7 +140,7 @@ IMGCONV_API imgconv_status imgconv_plan_run(imgconv_plan *plan, const void *in, 
 
 /* As imgconv_plan_run, but each of the plan's `count` images has its own sigma; a volume has just one. The
  * job is one filter with one sigma, which is the largest that `sigmas` may hold unless the filter has a
- * radius. They lie in host memory, and are read before the call returns. */
+ * radius. The sigmas lie in host memory, and are read before the call returns. */
 IMGCONV_API imgconv_status imgconv_plan_run_sigmas(imgconv_plan *plan, const double *sigmas, int count,
                                                    const void *in, void *out, void *stream,
                                                    imgconv_error *error);

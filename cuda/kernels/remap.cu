@@ -67,7 +67,7 @@ __device__ __forceinline__ void fold_rows(const Remap &remap, int x, int first, 
     }
 }
 
-/* A remap that neither spreads nor folds leaves each sample where it is. */
+/* A remap that scales reads and writes each sample at the same position. */
 __device__ __forceinline__ void scale_rows(const Remap &remap, int x, int first, int end, int z,
                                            int channel) {
     const auto load = [&](const View &view, double absent, double(&values)[MOST_THREAD_ROWS]) {

@@ -312,8 +312,8 @@ Variant variant_for_reals(const Task &task, const Geometry &geometry, SampleType
                                                               : Variant{};
 }
 
-/* A family has the commonest of the plain variants. Bytes have no tensor cores here, so they avoid doubles.
- */
+/* Returns the family's counterpart of a plain variant, if there is one. A family of bytes cannot go to the
+ * tensor cores, so it is summed in integers, which are fast on every card. */
 Variant variant_for_family(const Task &task, const Variant &plain) {
     const Pass &down = task.convolution->down;
     const auto is = [&](auto math) { return plain.kernel == use<decltype(math), END_PLAIN>().kernel; };
@@ -343,7 +343,7 @@ KernelShape lay_out(const Task &task, RingArguments &arguments, Variant &variant
     variant = task.family ? variant_for_family(task, variant) : variant;
     const SampleType stored = stored_type(task, convolution.across);
     if (variant.kernel == use<Reals<float, float>, END_PLAIN>().kernel && sample_is_half(stored) &&
-        !task.stage->ending.mask.count) { /* a launch looks for holes among widened samples */
+        !task.stage->ending.mask.count) { /* the search for holes needs samples staged as floats */
         geometry = make_fused_geometry(task, staged = stored);
         variant = stored == IMGCONV_F16 ? use<Halves<IMGCONV_F16>, END_PLAIN>()
                                         : use<Halves<IMGCONV_BF16>, END_PLAIN>();

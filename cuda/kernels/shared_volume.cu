@@ -16,15 +16,19 @@ constexpr int THREADS = TILE_WIDTH * TILE_ROWS / RUN_DOWN, STAGED_PLANES = 3;
 /* Both pitches are odd multiples of four floats, so that lanes which take a row each use different banks. */
 constexpr int STAGED_ROWS = TILE_ROWS + MOST_TAPS - 1, STAGED_WIDTH = TILE_WIDTH + MOST_TAPS - 1,
               STAGED_PITCH = STAGED_WIDTH + 4, SUMS_PITCH = TILE_WIDTH + 4;
-constexpr int COPIES = CEIL_DIV(STAGED_ROWS * STAGED_PITCH, THREADS); /* that a thread makes of each plane */
+
+/* The samples of each plane that one thread stages. */
+constexpr int COPIES = CEIL_DIV(STAGED_ROWS * STAGED_PITCH, THREADS);
 
 struct Shared {
     alignas(16) float staged[STAGED_PLANES][COPIES * THREADS];
     alignas(16) float sums[2][STAGED_ROWS * SUMS_PITCH];
 };
 
+/* The pass along one axis. The input has `size` samples there, and `before` of the taps lie before the
+ * output. */
 struct Line {
-    int size, taps, before; /* the input's samples; the window; and its taps before the output */
+    int size, taps, before;
     float weights[MOST_TAPS];
 };
 
@@ -112,8 +116,8 @@ __global__ __launch_bounds__(THREADS) void shared_volume(const GRID_CONSTANT Arg
     const int own_rows = left + x < arguments.out_width ? rows - y : 0;
     uint8_t *target =
         out.rows.data + front * out.planes.stride + (top + y) * out.rows.stride + (left + x) * sizeof(float);
-    float unfinished[MOST_TAPS][RUN_DOWN] =
-        {}; /* of the output planes, from the one that needs the fewest more */
+    /* unfinished[k] holds the sums of the output plane that still needs k more input planes. */
+    float unfinished[MOST_TAPS][RUN_DOWN] = {};
     for (int next = 0, slot = 0; next < planes + STAGED_PLANES; next++) {
         const int z = next < planes ? plane_at(next) : -1, current = next - STAGED_PLANES;
         const uint8_t *plane = in.rows.data + (z - in.planes.first) * in.planes.stride;

@@ -67,7 +67,8 @@ struct Geometry {
     Widener widener;
     Finisher finisher;
     Repair repair;
-    /* For a family, as in the stream. `first_image` counts the images of the batch before `in`. */
+    /* A family's table has a row of weights for every `images_each` images of the batch. `first_image` counts
+     * the batch's images before `in`. */
     const uint8_t *family_weights;
     int first_image, images_each;
 };

@@ -11,7 +11,18 @@
 #include "filter/adjoint.h"
 
 /* The arrays that steps read and write. Those from EVEN on lie side by side in working memory. */
-typedef enum { ABSENT, CALLERS_IN, CALLERS_OUT, EVEN, ODD, SPREAD, SUMS, OTHER_SUMS, WEIGHTS, PLACES } Place;
+typedef enum {
+    ABSENT,
+    CALLERS_IN,
+    CALLERS_OUT,
+    EVEN, /* this and the next take turns to hold the gradient between the filters of a chain */
+    ODD,
+    SPREAD,     /* a filter's input, after it was padded or divided */
+    SUMS,       /* that filter's output */
+    OTHER_SUMS, /* the output of the second Gaussian of --dog */
+    WEIGHTS,    /* under --border ignore, the weight of each window that lies inside the image */
+    PLACES
+} Place;
 
 enum { ROW_MULTIPLE = 8, PLACE_ALIGNMENT = 256 }; /* in pixels, and in bytes; a GPU wants aligned rows */
 
@@ -60,7 +71,7 @@ static Array working(const Builder *builder, Place place, Array like, SampleType
     return like;
 }
 
-/* Adds a step that runs the filter over a zero border, or runs its adjoint. */
+/* Adds a step that runs the filter or its transpose, without a bias. Any border but `wrap` becomes zeros. */
 static bool add_filter(const Builder *builder, const Filter *filter, bool is_adjoint, const Array *from,
                        const Array *to) {
     Error *error = builder->error;
@@ -101,7 +112,8 @@ static bool add_step(const Builder *builder, Step step) {
 
 /* ---- Borders ---- */
 
-/* The results of `valid` lie under their anchors, and nothing is folded. */
+/* Under --border valid the gradient is smaller than the image, so it is padded with zeros to that size. The
+ * filter read no margin, so there is none to fold. */
 static bool add_valid(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     RemapAxis axes[AXES];
     Array shape = *from;
@@ -137,7 +149,8 @@ static void lay_out_axis(const Filter *filter, int axis, int size, bool only_edg
     }
 }
 
-/* Spreads, filters and folds the two edges of one axis, or the whole array if `edges` is no axis. */
+/* Spreads, filters and folds the two edges of one axis, which is `edges`. If that is -1, it takes the whole
+ * array. */
 static bool add_padded(const Builder *builder, const Filter *filter, int edges, const Array *from,
                        const Array *to) {
     RemapAxis spreads[AXES], folds[AXES];
@@ -154,6 +167,7 @@ static bool add_padded(const Builder *builder, const Filter *filter, int edges, 
            add_step(builder, remap_step(folds, &sums, to));
 }
 
+/* Where the edges would be over half of the image, padding all of it is less work. */
 static bool add_folded(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     int edges[AXES];
     double share = 0;
@@ -196,7 +210,7 @@ static bool add_ignored(const Builder *builder, const Filter *filter, const Arra
     divide.remap.share_per_weight = is_blend ? 1 : 1 / filter_weight_sum(filter);
     divide.remap.least_share = filter_negative_share(filter);
     const int count = blend.gaussians[1] != 0 ? 2 : 1;
-    /* Only a kernel can lack weight at its anchor. Any other lone average has nothing to add to its sums. */
+    /* A box or a Gaussian always has weight inside the image, so its sums are already the whole gradient. */
     const bool is_lone = !is_blend && !filter->kernel.weights;
     Array sums[2];
     bool added = true;

@@ -5,8 +5,8 @@
 
 typedef struct Adjoint Adjoint;
 
-/* The batch's `in` is like the job's results and its `out` like the job's images, of which there are `count`.
- */
+/* The batch's `in` describes the gradients of the job's results, and its `out` those of the job's images. Its
+ * `count` is that of the images. */
 Adjoint *adjoint_open(const Images *images, Error *error);
 
 /* `sigmas` is as in imgconv_plan_run_sigmas, and has been checked. Its `values` may be NULL. */

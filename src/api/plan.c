@@ -31,7 +31,7 @@ static bool place_images(Placement *side, const Strides *given, size_t stride, i
     return strides_span(&side->strides, format, count, &side->span, error);
 }
 
-/* An adjoint reads the results and writes the images. */
+/* For an adjoint, the batch's `in` gets the shape of the results, and its `out` that of the images. */
 static bool describe_images(Job *job, const imgconv_image *image, int count, const Strides *in,
                             const Strides *out, bool is_adjoint, Images *images, Error *error) {
     if (count < 0) {

@@ -19,8 +19,9 @@ static bool vanishes_at_zero(const Filter *filter) {
     return filter->modifiers.sigma_y + filter->modifiers.sigma_z == 0;
 }
 
-/* A sigma of 0 has a radius of 0, which has no derivative and no room for a margin or an anchor. A signed
- * filter must not vanish. */
+/* A sigma of 0 shrinks the window to one column. That would change the size of a `valid` result, and might
+ * leave the anchor outside. A filter whose weights sum to zero also needs a sigma on another axis, and no
+ * derivative. */
 static bool takes_zero(const Filter *filter) {
     return filter_border(filter) != BORDER_VALID && !filter->modifiers.has_anchor &&
            (filter_weight_sum(filter) != 0 ||

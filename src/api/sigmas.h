@@ -6,7 +6,8 @@
 /* Refuses sigmas that do not suit the job and the batch. */
 bool sigmas_check(const Images *images, Sigmas sigmas, bool is_adjoint, Error *error);
 
-/* A sigma of 0 is to copy its image. A family's unsharp mask would turn an infinity into a NaN there. */
+/* Returns false for an unsharp mask with a sigma of 0. That must copy its image, but a family's kernel would
+ * compute x + (x - x), which turns an infinity into a NaN. */
 bool sigmas_suit_family(const Images *images, Sigmas sigmas);
 
 /* Gives each image a call of its own. The batch is as the caller described it, before images_arrange. */

@@ -40,7 +40,7 @@ Queue *queue_open(const Plan *plan, const Batch *batch, BackendOptions options, 
     return NULL;
 }
 
-/* No queue opens, so only queue_close is ever called after that. */
+/* No queue can be opened here, so the functions that use one are only there for the linker. */
 /* NOLINTBEGIN(readability-non-const-parameter): the real ones write there */
 Queue *queue_open_memory(const Batch *batch, int device, size_t bytes, uint8_t **memory, Error *error) {
     (void)bytes, (void)memory;

@@ -15,8 +15,9 @@ bool queue_run(Queue *queue, Sigmas sigmas, const uint8_t *in, uint8_t *out, voi
 /* Opens a queue that has working memory but no plan. */
 Queue *queue_open_memory(const Batch *batch, int device, size_t bytes, uint8_t **memory, Error *error);
 
-/* Work that uses a queue's memory goes between these two, and then follows the queue's earlier work. Call the
- * second only if the first succeeds. It returns `queued`, unless it fails itself. */
+/* Work that uses a queue's memory goes between queue_begin and queue_end, and waits on the GPU for the
+ * queue's earlier work. Call queue_end only if queue_begin succeeds. It returns whether both it and the work
+ * were queued. */
 bool queue_begin(Queue *queue, const uint8_t *in, const uint8_t *out, void *stream, Error *error);
 bool queue_end(Queue *queue, bool queued, Error *error);
 bool queue_remap(Queue *queue, const Remap *remap, Error *error);

@@ -4,9 +4,9 @@
 
 #include "filter/plan.h"
 
-enum {
-    MOST_FAMILY_RADIUS = 31
-}; /* a single call may sum more taps in pieces, which rounds floats otherwise */
+/* With a larger radius, a single call on a GPU may sum its taps in pieces, and so round floats differently.
+ */
+enum { MOST_FAMILY_RADIUS = 31 };
 
 /* A sigma for each image of a batch. */
 typedef struct {
@@ -16,8 +16,8 @@ typedef struct {
 
 typedef struct {
     int reach, radii[2]; /* as in Filter; the radii are those of the widest member */
-    /* The bits of a member's whole weights, for a sigma of 0 and then by its radius across. Shifting them up
-     * to the bits of the widest member changes no result. */
+    /* A member's whole weights sum to 2^bits[1 + its horizontal radius], or to 2^bits[0] if its sigma is 0. A
+     * kernel scales them all up to 2^widest_bits, which changes no result. Real weights have 0 here. */
     uint8_t bits[1 + MOST_FAMILY_RADIUS + 1], widest_bits;
 } Family;
 

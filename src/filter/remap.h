@@ -6,7 +6,7 @@
 #include "core/strides.h"
 #include "filter/border.h"
 
-/* `count` positions from `to` on, which copy the source's from `from` on. */
+/* Along one axis, `count` samples are copied from position `from` of the source to position `to`. */
 typedef struct {
     int to, from, count;
 } Stretch;
@@ -28,9 +28,13 @@ typedef struct {
     SampleType type;
 } View;
 
-/* to = addend + factor * (the sum of its samples of `from`), where an absent `from` is all ones. With
- * `weights`, the factor is divided by the weight's share, or is `unreached` if that is not above the least.
- * A remap does just one of three things: it spreads, it folds, or it uses those further operands. */
+/* A remap does one of three things. It spreads `from` into `to`, or it folds it, or it scales it:
+ *
+ *     to = addend + factor * from
+ *
+ * An absent `from` counts as 1 there, and an absent `addend` as 0. With `weights`, each sample has a share,
+ * which is its weight times `share_per_weight`. The factor is divided by that share. If the share is
+ * `least_share` or less, the factor is `unreached` instead. */
 typedef struct {
     RemapAxis across, down, deep; /* `deep` counts images or planes */
     int channels;
@@ -38,7 +42,9 @@ typedef struct {
     double factor, unreached, share_per_weight, least_share;
 } Remap;
 
-/* The source positions that add up to position `to`: two series with one stride. */
+/* The source positions whose samples are added to give position `to`. A mirrored border has two series of
+ * them: the repeats of that position, and those of its mirror image. Each begins at `first`, and goes on by
+ * `stride`. */
 typedef struct {
     int to, first[2], count[2], stride;
 } Sources;

@@ -93,7 +93,8 @@ ALWAYS_INLINE Ints load_bytes_as_ints(const uint8_t *from);
 ALWAYS_INLINE Ints load_words_as_ints(const uint8_t *from);
 ALWAYS_INLINE Doubles load_ints_as_doubles(const uint8_t *from);
 
-/* Loads floats from sample `skipped` of a line on; that must be a constant. It may read three floats more. */
+/* Loads a vector of a line's floats, after the first `skipped`, which must be a constant. It may read up to
+ * four floats beyond the vector. */
 ALWAYS_INLINE Floats load_floats_from(const uint8_t *line, size_t skipped);
 
 /* Conversions of float16, with the results of core/half.h. */
