@@ -191,9 +191,6 @@ typedef struct {
     imgconv_report *report;
     Runner *runner;
     Checksum checksum;
-    atomic_llong next_image;
-    atomic_bool failed;
-    Error *error; /* filled by the first thread to fail */
 } Call;
 
 static bool filter_image(Call *call, Source source, Source target, Error *error) {
@@ -249,22 +246,19 @@ static bool filter_joined(Call *call, ptrdiff_t first, Buffer *buffer, Error *er
     return true;
 }
 
-static void take_images(void *context, int thread) {
-    (void)thread;
+static bool take_images(void *context, Items *items, Error *error) {
     Call *call = context;
     const Batch *batch = &call->images->batch;
     const int joined = call->images->joined;
     Buffer buffer = {0};
-    Error error;
-    for (ptrdiff_t i; !call->failed && (i = atomic_fetch_add(&call->next_image, joined)) < batch->count;) {
-        const bool done = joined > 1 ? filter_joined(call, i, &buffer, &error)
-                                     : filter_image(call, image_at(&batch->in, call->in, i),
-                                                    image_at(&batch->out, call->out, i), &error);
-        if (!done && !atomic_exchange(&call->failed, true)) {
-            *call->error = error;
-        }
+    bool done = true;
+    for (ptrdiff_t i; done && (i = next_item(items)) >= 0;) {
+        done = joined > 1 ? filter_joined(call, i * joined, &buffer, error)
+                          : filter_image(call, image_at(&batch->in, call->in, i),
+                                         image_at(&batch->out, call->out, i), error);
     }
     buffer_free(&buffer);
+    return done;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
@@ -275,9 +269,9 @@ bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, 
     runner.threads /= at_once;
     runner.is_untimed = !report;
     runner.no_fallback |= batch_uses_device(&images->batch);
-    Call call = {images, in, out, report, &runner, .error = error};
-    const bool ready = runner_begin(&runner, error) && runner_program(&runner, error);
-    if (ready && in && prepared->plan.in_planes) {
+    Call call = {images, in, out, report, .runner = &runner};
+    bool done = runner_begin(&runner, error) && runner_program(&runner, error);
+    if (done && in && prepared->plan.in_planes) {
         const VolumeRun run = {images->job,
                                &runner,
                                images->batch,
@@ -286,12 +280,12 @@ bool images_filter(const Images *images, Prepared *prepared, const uint8_t *in, 
                                {.count = prepared->plan.out_planes},
                                job_memory(images->job),
                                .report = &(imgconv_report){0}};
-        call.failed = !run_volume(&run, error);
-    } else if (ready && in) {
-        run_in_parallel(at_once, take_images, &call);
+        done = run_volume(&run, error);
+    } else if (done && in) {
+        done = share_items(at_once, CEIL_DIV((int64_t)images->batch.count, images->joined), take_images,
+                           &call, error);
     }
     runner_end(&runner);
-    const bool done = ready && !call.failed;
     if (done && report && images->job->checksum) {
         checksum_format(&call.checksum, report->checksum, sizeof report->checksum);
     }

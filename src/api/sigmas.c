@@ -71,9 +71,6 @@ typedef struct {
     uint8_t *out;
     void *stream;
     int threads;
-    atomic_llong next_image;
-    atomic_bool failed;
-    Error *error; /* filled by the first thread to fail */
 } Call;
 
 static bool filter_alone(const Call *call, Job *job, ptrdiff_t index, Error *error) {
@@ -104,30 +101,26 @@ static bool filter_alone(const Call *call, Job *job, ptrdiff_t index, Error *err
     return done;
 }
 
-static void take_images(void *context, int thread) {
-    (void)thread;
-    Call *call = context;
+static bool take_images(void *context, Items *items, Error *error) {
+    const Call *call = context;
     const Job *given = call->images->job;
-    Error error;
-    Job *job = job_derive(given, given->filters, &error);
-    bool done = job != NULL;
-    if (job) {
-        job->files_at_once *= call->threads;
-        job->notes = given->notes;
+    Job *job = job_derive(given, given->filters, error);
+    if (!job) {
+        return false;
     }
-    for (ptrdiff_t i; done && !call->failed && (i = call->next_image++) < call->sigmas.count;) {
-        done = filter_alone(call, job, i, &error);
-    }
-    if (!done && !atomic_exchange(&call->failed, true)) {
-        *call->error = error;
+    job->files_at_once *= call->threads;
+    job->notes = given->notes;
+    bool done = true;
+    for (ptrdiff_t i; done && (i = next_item(items)) >= 0;) {
+        done = filter_alone(call, job, i, error);
     }
     imgconv_free(job);
+    return done;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
 bool sigmas_run_apart(const Images *images, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream,
                       Error *error) {
-    Call call = {images, sigmas, in, out, stream, MIN(images_at_once(images), sigmas.count), .error = error};
-    run_in_parallel(call.threads, take_images, &call);
-    return !call.failed;
+    Call call = {images, sigmas, in, out, stream, MIN(images_at_once(images), sigmas.count)};
+    return share_items(call.threads, sigmas.count, take_images, &call, error);
 }

@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
 
 #include "core/machine.h"
 
@@ -140,4 +138,33 @@ void run_in_parallel(int count, void (*work)(void *context, int index), void *co
     }
     pthread_mutex_unlock(&pool.lock);
     pthread_cond_destroy(&team.done);
+}
+
+struct Items {
+    Worker *worker;
+    void *context;
+    int64_t count;
+    Error *error;
+    atomic_llong next;
+    atomic_bool failed;
+};
+
+int64_t next_item(Items *items) {
+    const int64_t item = items->next++;
+    return item < items->count && !items->failed ? item : -1;
+}
+
+static void call_worker(void *context, int thread) {
+    (void)thread;
+    Items *items = context;
+    Error error;
+    if (!items->worker(items->context, items, &error) && !atomic_exchange(&items->failed, true)) {
+        *items->error = error;
+    }
+}
+
+bool share_items(int threads, int64_t count, Worker *worker, void *context, Error *error) {
+    Items items = {worker, context, count, .error = error};
+    run_in_parallel(threads, call_worker, &items);
+    return !items.failed;
 }

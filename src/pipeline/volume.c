@@ -17,10 +17,7 @@ typedef struct {
     const VolumeRun *run;
     const Program *program;
     Cut cut;
-    atomic_llong next_slab;
-    atomic_bool failed;
     pthread_mutex_t lock; /* guards the report */
-    Error *error;         /* filled by the first thread to fail */
 } Work;
 
 static const Plan *plan_of(const VolumeRun *run) {
@@ -150,26 +147,20 @@ static bool filter_slab(const VolumeRun *run, const Program *program, Workspace 
     return done;
 }
 
-static void take_slabs(void *context, int thread) {
-    (void)thread;
+static bool take_slabs(void *context, Items *items, Error *error) {
     Work *work = context;
     const VolumeRun *run = work->run;
     const Cut cut = work->cut;
     const int height = plan_of(run)->out.height, bands = CEIL_DIV(height, cut.rows);
     BandTimes times = {0};
-    Error error;
-    Workspace *workspace = job_take_workspace(run->job, &error);
+    Workspace *workspace = job_take_workspace(run->job, error);
     bool done = workspace != NULL;
-    for (int64_t i; done && !work->failed && (i = work->next_slab++) < slab_count(run, cut);) {
+    for (int64_t i; done && (i = next_item(items)) >= 0;) {
         const int y = (int)(i % bands) * cut.rows, z = (int)(i / bands) * cut.planes;
         const Slab out = {{.first = y, .count = MIN(cut.rows, height - y)},
                           {.first = run->planes.first + z, .count = MIN(cut.planes, run->planes.count - z)}};
-        done =
-            (!run->job->tool.should_stop || !run->job->tool.should_stop() || FAIL(&error, "interrupted")) &&
-            filter_slab(run, work->program, workspace, out, &times, &error);
-    }
-    if (!done && !atomic_exchange(&work->failed, true)) {
-        *work->error = error;
+        done = (!run->job->tool.should_stop || !run->job->tool.should_stop() || FAIL(error, "interrupted")) &&
+               filter_slab(run, work->program, workspace, out, &times, error);
     }
     if (workspace) {
         if (!run->keeps_buffers && cut.bytes > job_memory(run->job) / KEPT_PART) {
@@ -181,6 +172,7 @@ static void take_slabs(void *context, int thread) {
     pthread_mutex_lock(&work->lock);
     report_add_band_times(run->report, &times);
     pthread_mutex_unlock(&work->lock);
+    return done;
 }
 
 /* A GPU takes whole planes. If it fails, the CPU starts again with a cut of its own. */
@@ -190,16 +182,15 @@ bool run_volume(const VolumeRun *run, Error *error) {
         Work work = {run,
                      program,
                      {plan->out.height, volume_gpu_planes(plan), .threads = 1},
-                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .error = error};
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
         if (!program->engine->on_gpu && !cut_for_cpu(run, &program->info, &work.cut, error)) {
             break;
         }
         run->report->threads = MAX(run->report->threads, work.cut.threads);
-        run_in_parallel(work.cut.threads, take_slabs, &work);
+        const bool done = share_items(work.cut.threads, slab_count(run, work.cut), take_slabs, &work, error);
         pthread_mutex_destroy(&work.lock);
-        if (!work.failed || !program->engine->on_gpu || !runner_fall_back(run->runner, error)) {
-            return !work.failed;
+        if (done || !program->engine->on_gpu || !runner_fall_back(run->runner, error)) {
+            return done;
         }
     }
     return false;
