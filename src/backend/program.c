@@ -61,24 +61,33 @@ size_t workspace_bytes(const Plan *plan, int band_rows) {
                         (size_t)MIN(band_rows + plan_halo_rows(plan), plan->in.height));
 }
 
+/* Gives the result of a stage before the last its memory. */
+static bool reserve_between(const StageRun *run, Slot slot, Slab *slab) {
+    const Program *program = run->program;
+    const ImageFormat *format = &run->stage->out;
+    return program->plan->in_planes
+               ? volume_reserve(program, run->workspace, slot, format, slab, run->error)
+               : program->engine->reserve(run->workspace, slot, row_bytes(format), &slab->rows, run->error);
+}
+
 bool program_filter(const Program *program, Workspace *workspace, const Band *band, Error *error) {
     const Plan *plan = program->plan;
-    if (plan->in_planes) {
-        return volume_filter(program, workspace, &(Slab){band->in, band->in_planes},
-                             &(Slab){band->out, band->out_planes}, error);
-    }
-    Rows in = band->in;
+    Slab in = {band->in, band->in_planes};
     bool done = true;
     for (int i = 0; done && i < plan->count; i++) {
         const bool is_last = i + 1 == plan->count;
         const StageRun run = {
             program, workspace, &plan->stages[i], program->prepared[i], is_last && band->out_is_cold, error};
-        Rows out = is_last ? band->out : plan_input_rows(plan, i + 1, band->out), pieces[2];
-        done = is_last || program->engine->reserve(workspace, SLOT_EVEN + i % 2, row_bytes(&run.stage->out),
-                                                   &out, error);
-        const int count = done ? rows_cut_at_end(&out, run.stage->out.height, pieces) : 0;
+        Slab out = {band->out, band->out_planes};
+        if (!is_last) {
+            out = (Slab){plan_input_rows(plan, i + 1, out.rows), plan_input_planes(plan, i + 1, out.planes)};
+            done = reserve_between(&run, SLOT_EVEN + i % 2, &out);
+        }
+        Rows pieces[2];
+        const int count = done ? rows_cut_at_end(&out.rows, run.stage->out.height, pieces) : 0;
         for (int j = 0; done && j < count; j++) {
-            done = run_one_stage(&run, &in, &pieces[j]);
+            done = plan->in_planes ? volume_run_stage(&run, &in, &(Slab){pieces[j], out.planes})
+                                   : run_one_stage(&run, &in.rows, &pieces[j]);
         }
         in = out;
     }

@@ -370,30 +370,10 @@ static bool run_deep_stage(const StageRun *run, const Slab *in, const Slab *out)
     return done;
 }
 
-bool volume_filter(const Program *program, Workspace *workspace, const Slab *in, const Slab *out,
-                   Error *error) {
-    const Plan *plan = program->plan;
-    Slab source = *in;
-    bool done = true;
-    for (int i = 0; done && i < plan->count; i++) {
-        const StageRun run = {program, workspace, &plan->stages[i], program->prepared[i], false, error};
-        Slab target = *out;
-        if (i + 1 < plan->count) {
-            target =
-                (Slab){plan_input_rows(plan, i + 1, out->rows), plan_input_planes(plan, i + 1, out->planes)};
-            done = reserve(&run, SLOT_EVEN + i % 2, &run.stage->out, &target);
-        }
-        Rows pieces[2];
-        const int count = done ? rows_cut_at_end(&target.rows, run.stage->out.height, pieces) : 0;
-        for (int j = 0; done && j < count; j++) {
-            const Slab piece = {pieces[j], target.planes};
-            done = stage_is_deep(run.stage) ? run_deep_stage(&run, &source, &piece)
-                                            : run_planes(run, &source, piece.planes.first, &piece,
-                                                         piece.planes.first, piece.planes.count);
-        }
-        source = target;
-    }
-    return done;
+bool volume_run_stage(const StageRun *run, const Slab *in, const Slab *out) {
+    const Planes planes = out->planes;
+    return stage_is_deep(run->stage) ? run_deep_stage(run, in, out)
+                                     : run_planes(*run, in, planes.first, out, planes.first, planes.count);
 }
 
 size_t volume_row_bytes(const Plan *plan) {

@@ -14,11 +14,10 @@ size_t volume_row_stride(const Program *program, const ImageFormat *format);
 bool volume_reserve(const Program *program, Workspace *workspace, Slot slot, const ImageFormat *format,
                     Slab *slab, Error *error);
 
-/* Does what program_filter does. On a GPU the planes of each slab must be a stack. */
-bool volume_filter(const Program *program, Workspace *workspace, const Slab *in, const Slab *out,
-                   Error *error);
+/* Runs any stage of a volume. On a GPU the planes of each slab must be a stack. */
+bool volume_run_stage(const StageRun *run, const Slab *in, const Slab *out);
 
-/* About the bytes that volume_filter needs, for each row of each plane that goes in. */
+/* About the bytes that the stages need, for each row of each plane that goes in. */
 size_t volume_row_bytes(const Plan *plan);
 
 /* How many planes of the result to make at a time on a GPU. */
