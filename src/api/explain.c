@@ -200,10 +200,9 @@ static const char *border_hint(const Filter *filter) {
         (int64_t)filter_width(filter) * filter_height(filter) * filter_depth(filter) == 1) {
         return "";
     }
-    bool nonnegative;
-    filter->kind->gain(filter, &nonnegative);
-    return nonnegative ? " by default, so edges darken; --border replicate avoids that"
-                       : " by default, so edges darken or glow; --border replicate avoids that";
+    return filter_gain(filter).is_nonnegative
+               ? " by default, so edges darken; --border replicate avoids that"
+               : " by default, so edges darken or glow; --border replicate avoids that";
 }
 
 void tool_describe_filters(const imgconv_job *job, imgconv_text_function *print, void *context) {

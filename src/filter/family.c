@@ -45,9 +45,8 @@ bool family_find(const Plan *plan, int64_t magnitude, const PlanOptions *options
     Filter filter = *plan->stages->filter;
     const Gaussian widest = filter_gaussian(&filter, 0);
     const Modifiers *modifiers = &filter.modifiers;
-    bool nonnegative;
-    bool exists = filter.kind->gain(&filter, &nonnegative) == 1 && !modifiers->has_sigma_y &&
-                  !modifiers->has_derivative && !modifiers->has_anchor && filter.sigma > 0 &&
+    bool exists = filter_gain(&filter).factor == 1 && !modifiers->has_sigma_y && !modifiers->has_derivative &&
+                  !modifiers->has_anchor && filter.sigma > 0 &&
                   MAX(widest.radii[0], widest.radii[1]) <= MOST_FAMILY_RADIUS;
     *family = (Family){filter.reach,
                        {widest.radii[0], widest.radii[1]},

@@ -128,6 +128,11 @@ Margins filter_margins(const Filter *filter, int axis) {
     return (Margins){before, ((axis ? window.height : window.width) - 1) * window.dilation - before};
 }
 
+/* The convolutions of a blend are plain Gaussians. */
+Gain filter_gain(const Filter *filter) {
+    return filter->kind->gain ? filter->kind->gain(filter) : (Gain){filter->kind->blend ? 1 : 0, false};
+}
+
 double filter_bias(const Filter *filter) {
     return filter->modifiers.has_bias ? filter->modifiers.bias : filter->kernel.bias;
 }
@@ -146,10 +151,9 @@ double filter_negative_share(const Filter *filter) {
 /* A measured point-spread function has noise in its wings. It is still an average while its negative weights
  * come to under a tenth of its positive ones, which is a ninth of their sum. */
 static bool has_averaging_weights(const Filter *filter) {
-    bool nonnegative;
-    const double gain = filter->kind->gain(filter, &nonnegative);
-    return gain > 0 && filter->kernel.outputs == 0 &&
-           (nonnegative || (filter->kernel.weights && 9 * filter_negative_share(filter) < 1 - 1e-12));
+    const Gain gain = filter_gain(filter);
+    return gain.factor > 0 && filter->kernel.outputs == 0 &&
+           (gain.is_nonnegative || (filter->kernel.weights && 9 * filter_negative_share(filter) < 1 - 1e-12));
 }
 
 bool filter_averages(const Filter *filter) {
@@ -159,11 +163,8 @@ bool filter_averages(const Filter *filter) {
 }
 
 double filter_weight_sum(const Filter *filter) {
-    bool nonnegative;
     const FilterKind *kind = filter->kind;
-    return kind->is_difference ? 0
-           : kind->blend       ? 1 / filter_divisor(filter)
-                               : kind->gain(filter, &nonnegative);
+    return kind->is_difference ? 0 : kind->blend ? 1 / filter_divisor(filter) : filter_gain(filter).factor;
 }
 
 bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
@@ -232,16 +233,4 @@ bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *erro
            ((parse_numbers(text, 1, &filter->sigma) && filter->sigma >= 0) ||
             FAIL_CALL(error, "--%s takes SIGMA, a positive number, not '%s'", name, text)) &&
            filter_check_radius(filter, error);
-}
-
-double filter_zero_gain(const Filter *filter, bool *nonnegative) {
-    (void)filter;
-    *nonnegative = false;
-    return 0;
-}
-
-double filter_unit_gain(const Filter *filter, bool *nonnegative) {
-    (void)filter;
-    *nonnegative = false;
-    return 1;
 }

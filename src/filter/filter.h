@@ -51,14 +51,20 @@ typedef struct {
     double input, gaussians[2];
 } Blend;
 
+/* What a filter's convolutions multiply a flat image by, and whether it has no negative weight. */
+typedef struct {
+    double factor;
+    bool is_nonnegative;
+} Gain;
+
 /* Each file in kinds/ defines one of these, and kinds/table.c lists them. */
 typedef struct {
     Option option;
     Border default_border;
     /* Fills in the filter from the option's argument. */
     bool (*parse)(Filter *filter, const char *text, Error *error);
-    /* What its convolutions multiply a flat image by, and whether the filter has no negative weight. */
-    double (*gain)(const Filter *filter, bool *nonnegative);
+    /* NULL if the weights sum to zero, or if the filter is a blend, whose ending applies --divisor. */
+    Gain (*gain)(const Filter *filter);
     /* Adds the load, the convolutions and the ending to a stage, with the help of draft.h. */
     bool (*build)(Draft *draft, Error *error);
     /* These may be NULL. The first refuses a senseless filter and gives notes on a doubtful one, and the
@@ -68,7 +74,7 @@ typedef struct {
     /* NULL unless the filter blends its input and Gaussians. Those are averages whatever its modifiers, so
      * alpha can always weight them. */
     Blend (*blend)(const Filter *filter);
-    bool is_difference; /* it subtracts such averages, so a flat image gives 0 whatever `gain` says */
+    bool is_difference; /* it subtracts such averages, so a flat image gives 0 whatever its Gain is */
     bool is_magnitude;  /* its result is never negative, though its weights are */
     unsigned takes;     /* TAKES_ bits */
 } FilterKind;
@@ -119,6 +125,7 @@ typedef struct {
 
 Margins filter_margins(const Filter *filter, int axis);
 
+Gain filter_gain(const Filter *filter);
 double filter_bias(const Filter *filter);
 double filter_divisor(const Filter *filter); /* that of --divisor, else 1 */
 
@@ -145,9 +152,3 @@ bool filter_check_radius(const Filter *filter, Error *error);
 
 /* Parses an option that takes just a positive sigma. */
 bool filter_parse_sigma(Filter *filter, const char *text, int reach, Error *error);
-
-/* The `gain` of a kind whose weights sum to zero. */
-double filter_zero_gain(const Filter *filter, bool *nonnegative);
-
-/* The `gain` of a kind whose convolutions are blurs, and whose ending applies --divisor. */
-double filter_unit_gain(const Filter *filter, bool *nonnegative);

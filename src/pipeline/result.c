@@ -22,12 +22,13 @@ static bool is_signed_by_name(const Filter *filter) {
 /* Unlike is_signed_by_name, this also takes a kernel whose weights sum to about zero, and a bank that has
  * such an output. */
 static bool is_signed(const Filter *filter) {
-    bool cancels = is_signed_by_name(filter), nonnegative;
+    bool cancels = is_signed_by_name(filter);
     Filter output = *filter;
     output.kernel.outputs = MIN(filter->kernel.outputs, 1);
     for (int i = 0; filter->kernel.weights && !drops_sign(filter) && i < MAX(filter->kernel.outputs, 1);
          i++) {
-        cancels |= fabs(output.kind->gain(&output, &nonnegative)) < UNIT_SUM_MARGIN && !nonnegative;
+        const Gain gain = filter_gain(&output);
+        cancels |= fabs(gain.factor) < UNIT_SUM_MARGIN && !gain.is_nonnegative;
         output.kernel.weights += kernel_weight_count(&output.kernel);
     }
     return cancels;

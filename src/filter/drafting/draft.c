@@ -67,7 +67,7 @@ static bool fit_depth(Draft *draft, Error *error) {
                 depth->in);
 }
 
-static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, bool nonnegative) {
+static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, Gain gain) {
     const Filter *filter = draft->stage->filter;
     if (!draft->request.shape.out.has_alpha || mode == ALPHA_INDEPENDENT) {
         return ALPHA_INDEPENDENT;
@@ -76,9 +76,9 @@ static AlphaMode resolve_alpha(const Draft *draft, AlphaMode mode, double gain, 
         return mode == ALPHA_KEEP || draft->stage->in.maxval == 0 ? ALPHA_KEEP : ALPHA_WEIGHTED;
     }
     /* Weighting divides by the filtered alpha, which means something for averages only. */
-    const bool can_weight =
-        gain > 0 && filter_bias(filter) == 0 && !filter->modifiers.absolute && draft->stage->in.maxval > 0;
-    const bool is_average = nonnegative && fabs(gain - 1) < UNIT_SUM_MARGIN;
+    const bool can_weight = gain.factor > 0 && filter_bias(filter) == 0 && !filter->modifiers.absolute &&
+                            draft->stage->in.maxval > 0;
+    const bool is_average = gain.is_nonnegative && fabs(gain.factor - 1) < UNIT_SUM_MARGIN;
     return can_weight && (mode == ALPHA_WEIGHTED || (mode == ALPHA_AUTO && is_average)) ? ALPHA_WEIGHTED
                                                                                         : ALPHA_KEEP;
 }
@@ -199,8 +199,7 @@ static bool draft_average(Draft *draft, Weigher *weigh, Error *error) {
     if (!draft_sums(draft, weigh, error)) {
         return false;
     }
-    bool nonnegative;
-    const double gain = filter->kind->gain(filter, &nonnegative),
+    const double gain = filter_gain(filter).factor,
                  whole_sum = floor(gain * (double)draft->added.sum_gain + 0.5);
     int64_t above, below;
     Ending *ending = draft_ending(draft, END_SUM);
@@ -254,19 +253,18 @@ static bool build(Draft *draft, Filter *filter, Error *error) {
         return false;
     }
     stage->window = pass_window(&draft->request.shape);
-    bool nonnegative;
-    const double gain = filter->kind->gain(filter, &nonnegative);
+    const Gain gain = filter_gain(filter);
     const bool mixes_pixels =
         stage->window.width > 1 || stage->window.height > 1 || stage_is_deep(stage) || filter->kind->blend;
     const bool has_holes =
         draft->options->missing.is_marked || (mixes_pixels && filter_border(filter) == BORDER_IGNORE);
-    stage->brightens = gain > 1.001;
-    stage->alpha = resolve_alpha(draft, draft->options->alpha, gain, nonnegative);
+    stage->brightens = gain.factor > 1.001;
+    stage->alpha = resolve_alpha(draft, draft->options->alpha, gain);
     draft->has_masks = has_holes && mixes_pixels && filter_averages(filter);
     if (has_holes && !draft->has_masks && stage->alpha == ALPHA_WEIGHTED) {
         stage->alpha = ALPHA_KEEP;
     }
-    draft->is_negated = draft->has_masks && gain < 0;
+    draft->is_negated = draft->has_masks && gain.factor < 0;
     filter->modifiers.divisor *= draft->is_negated ? -1 : 1;
     return filter->kind->build(draft, error) && (!has_holes || holes_complete(draft, error));
 }

@@ -64,8 +64,7 @@ static double full_weight(const Draft *draft, int term) {
     const Pass *first = first_pass(convolution),
                *last = convolution->has_dense ? first : split_pass(convolution, 1);
     const int64_t weight = draft->unit * (stage->ending.weights_alpha ? stage->in.maxval : 1);
-    bool nonnegative;
-    const double gain = stage->filter->kind->gain(stage->filter, &nonnegative);
+    const double gain = filter_gain(stage->filter).factor;
     if (first->real) {
         return (double)weight * (fabs(gain - 1) < DOUBLE_SLACK ? 1 : gain);
     }

@@ -23,14 +23,14 @@ static double total_divisor(const Filter *filter) {
            given_divisor(filter);
 }
 
-double kernel_gain(const Filter *filter, bool *nonnegative) {
+Gain kernel_gain(const Filter *filter) {
     const size_t count = kernel_weight_count(&filter->kernel);
     const double divisor = total_divisor(filter);
-    *nonnegative = true;
-    for (size_t i = 0; i < count; i++) {
-        *nonnegative = *nonnegative && filter->kernel.weights[i] / divisor >= 0;
+    Gain gain = {weights_sum(filter->kernel.weights, count) / divisor / MAX(filter->kernel.outputs, 1), true};
+    for (size_t i = 0; gain.is_nonnegative && i < count; i++) {
+        gain.is_nonnegative = filter->kernel.weights[i] / divisor >= 0;
     }
-    return weights_sum(filter->kernel.weights, count) / divisor / MAX(filter->kernel.outputs, 1);
+    return gain;
 }
 
 static bool add_whole_split(const Pass *shape, Convolution *convolution, Error *error) {
@@ -82,8 +82,8 @@ static bool build_kernel_from(const LinearRequest *request, double *weights, Lin
     for (size_t i = 0; i < count; i++) {
         weights[i] /= divisor;
     }
-    bool nonnegative;
-    const bool is_average = fabs(kernel_gain(filter, &nonnegative) - 1) < 1e-3 && nonnegative;
+    const Gain gain = kernel_gain(filter);
+    const bool is_average = fabs(gain.factor - 1) < 1e-3 && gain.is_nonnegative;
     return build_inexact_kernel(request, weights, is_average, linear, error);
 }
 

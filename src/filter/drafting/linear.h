@@ -7,4 +7,4 @@
 bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error);
 
 /* The `gain` of a FilterKind, for a filter that has a kernel. */
-double kernel_gain(const Filter *filter, bool *nonnegative);
+Gain kernel_gain(const Filter *filter);

@@ -13,9 +13,8 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
     if (!across) {
         return false;
     }
-    bool nonnegative;
     double *down = across + sides[0], sigmas[2];
-    const double gain = request->filter->kind->gain(request->filter, &nonnegative);
+    const double gain = filter_gain(request->filter).factor;
     for (int axis = 0; axis < 2; axis++) {
         fill(request, axis, axis ? down : across, sides[axis]);
         sigmas[axis] = sides[axis] / 2 == request->gaussian.radii[axis] ? request->gaussian.sigmas[axis] : 0;

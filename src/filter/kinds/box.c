@@ -23,9 +23,8 @@ static double given_divisor(const Filter *filter) {
     return (by_area ? area(filter) : 1) * filter_divisor(filter);
 }
 
-static double gain(const Filter *filter, bool *nonnegative) {
-    *nonnegative = given_divisor(filter) > 0;
-    return area(filter) / given_divisor(filter);
+static Gain gain(const Filter *filter) {
+    return (Gain){area(filter) / given_divisor(filter), given_divisor(filter) > 0};
 }
 
 static void fill_evenly(const LinearRequest *request, int axis, double *weights, int count) {

@@ -29,9 +29,9 @@ static bool is_derivative(const Filter *filter) {
            modifiers->orders[0] + modifiers->orders[1] + modifiers->orders[2] > 0;
 }
 
-static double gain(const Filter *filter, bool *nonnegative) {
-    *nonnegative = filter_divisor(filter) > 0 && !is_derivative(filter);
-    return is_derivative(filter) ? 0 : 1 / filter_divisor(filter);
+static Gain gain(const Filter *filter) {
+    const double divisor = filter_divisor(filter);
+    return is_derivative(filter) ? (Gain){0} : (Gain){1 / divisor, divisor > 0};
 }
 
 static bool build(Draft *draft, Error *error) {

@@ -24,7 +24,6 @@ static void explain(const Filter *filter, const Notes *out) {
 const FilterKind log_filter = {{"log", 0, "SIGMA", "Laplacian of Gaussian: negative on bright spots"},
                                BORDER_REPLICATE,
                                parse,
-                               filter_zero_gain,
-                               build,
+                               .build = build,
                                .explain = explain,
                                .takes = TAKES_SIGMAS};

@@ -30,7 +30,6 @@ static void explain(const Filter *filter, const Notes *out) {
 const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
                                  BORDER_REPLICATE,
                                  parse,
-                                 filter_zero_gain,
-                                 build,
+                                 .build = build,
                                  .explain = explain,
                                  .is_magnitude = true};

@@ -47,8 +47,7 @@ const FilterKind unsharp_filter = {
     {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
     BORDER_REPLICATE,
     parse,
-    filter_unit_gain,
-    build,
+    .build = build,
     .explain = explain,
     .blend = blend,
     .takes = TAKES_SIGMAS};
