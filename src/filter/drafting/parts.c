@@ -136,8 +136,7 @@ static void fill_depth(Weigher *weigh, const LinearRequest *request, double *wei
     if (request->lines) {
         memcpy(weights, request->lines + request->shape.width + request->shape.height,
                (size_t)count * sizeof *weights);
-    } else if (weigh == weigh_gaussian) {
-        memset(weights, 0, (size_t)count * sizeof *weights);
+    } else if (weigh == weigh_blur) {
         weights_gaussian(request->gaussian.sigmas[2], radius, weights + count / 2 - radius);
     } else {
         for (int i = 0; i < count; i++) {

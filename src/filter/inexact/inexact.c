@@ -7,7 +7,19 @@
 #include "filter/inexact/smoothing.h"
 #include "filter/weights.h"
 
-bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *linear, Error *error) {
+/* Writes the `count` weights across (axis 0) or down over zeros. They sum to 1. */
+static void fill_line(const LinearRequest *request, int axis, double *weights, int count) {
+    if (request->filter->kind->takes & TAKES_SIGMAS) {
+        const int radius = request->gaussian.radii[axis];
+        weights_gaussian(request->gaussian.sigmas[axis], radius, weights + count / 2 - radius);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        weights[i] = 1.0 / count;
+    }
+}
+
+bool weigh_blur(const LinearRequest *request, Linear *linear, Error *error) {
     const int sides[2] = {request->shape.width, request->shape.height};
     double *across = allocate_zeroed((size_t)sides[0] + (size_t)sides[1], sizeof(double), error);
     if (!across) {
@@ -16,7 +28,7 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
     double *down = across + sides[0], sigmas[2];
     const double gain = filter_gain(request->filter).factor;
     for (int axis = 0; axis < 2; axis++) {
-        fill(request, axis, axis ? down : across, sides[axis]);
+        fill_line(request, axis, axis ? down : across, sides[axis]);
         sigmas[axis] = sides[axis] / 2 == request->gaussian.radii[axis] ? request->gaussian.sigmas[axis] : 0;
     }
     const bool in_singles = sums_in_singles(request) && needs_reals(request, 1, WIDEST_SPLIT_BITS);
@@ -29,15 +41,6 @@ bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *lin
     const bool built = build_smoothing(request, across, down, sigmas, linear, error);
     free(across);
     return built;
-}
-
-static void fill_gaussian(const LinearRequest *request, int axis, double *weights, int count) {
-    const int radius = request->gaussian.radii[axis];
-    weights_gaussian(request->gaussian.sigmas[axis], radius, weights + count / 2 - radius);
-}
-
-bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error) {
-    return weigh_symmetric(request, fill_gaussian, linear, error);
 }
 
 static bool build_real_kernel(const LinearRequest *request, const double *weights, Linear *linear,

@@ -3,14 +3,9 @@
 
 #include "filter/drafting/assembly.h"
 
-/* Writes the `count` weights across (axis 0) or down, with a sum of 1. */
-typedef void LineFiller(const LinearRequest *request, int axis, double *weights, int count);
-
-/* Makes a blur in two passes, scaled to the filter's gain. */
-bool weigh_symmetric(const LinearRequest *request, LineFiller *fill, Linear *linear, Error *error);
-
-/* Makes the request's Gaussian, in the middle of its window. */
-bool weigh_gaussian(const LinearRequest *request, Linear *linear, Error *error);
+/* Makes a blur in two passes, scaled to the filter's gain. For a filter that takes sigmas it is the request's
+ * Gaussian, in the middle of its window, and for any other it is a box. */
+bool weigh_blur(const LinearRequest *request, Linear *linear, Error *error);
 
 /* `weights` are already divided. A separable blur, such as a Gaussian saved by numpy, runs as --gaussian
  * does. */

@@ -27,20 +27,13 @@ static Gain gain(const Filter *filter) {
     return (Gain){area(filter) / given_divisor(filter), given_divisor(filter) > 0};
 }
 
-static void fill_evenly(const LinearRequest *request, int axis, double *weights, int count) {
-    (void)request, (void)axis;
-    for (int i = 0; i < count; i++) {
-        weights[i] = 1.0 / count;
-    }
-}
-
 static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
     const Pass *shape = &request->shape;
     Convolution *convolution = &linear->convolution;
     int64_t divisor, weight;
     if (sample_is_float(shape->in.type) ||
         !weights_as_whole(&(double){1}, 1, given_divisor(request->filter), false, &weight, &divisor)) {
-        return weigh_symmetric(request, fill_evenly, linear, error);
+        return weigh_blur(request, linear, error);
     }
     if (!begin_split(shape, true, convolution, error)) {
         return false;
@@ -55,7 +48,7 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
     if (!join_whole_passes(convolution, 0) || !finish_sums(request, divisor, &convolution->down, linear)) {
         convolution_free(convolution);
         linear->exact = false;
-        return may_round(request, divisor) ? weigh_symmetric(request, fill_evenly, linear, error)
+        return may_round(request, divisor) ? weigh_blur(request, linear, error)
                                            : refuse_large_sums(request, error);
     }
     convolution->box = weight == 1 && shape->dilation == 1;

@@ -35,7 +35,7 @@ static bool build(Draft *draft, Error *error) {
     draft->request.keeps_digits = true;
     for (int which = 0; which < 2; which++) {
         take_gaussian(draft, which);
-        if (!draft_sums(draft, weigh_gaussian, error)) {
+        if (!draft_sums(draft, weigh_blur, error)) {
             return false;
         }
     }

@@ -37,7 +37,7 @@ static Gain gain(const Filter *filter) {
 static bool build(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
     return is_derivative(filter) ? draft_derivatives(draft, filter->modifiers.orders, 1, error)
-                                 : draft_linear(draft, weigh_gaussian, error);
+                                 : draft_linear(draft, weigh_blur, error);
 }
 
 static bool check(const Filter *filter, const Notes *notes, Error *error) {

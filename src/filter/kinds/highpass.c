@@ -9,7 +9,7 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 static bool build(Draft *draft, Error *error) {
     draft->request.magnification = 1 / fabs(filter_divisor(draft->stage->filter));
     draft->request.keeps_digits = true;
-    if (!draft_sums(draft, weigh_gaussian, error)) {
+    if (!draft_sums(draft, weigh_blur, error)) {
         return false;
     }
     Ending *ending = draft_ending(draft, END_SUM);

@@ -21,7 +21,7 @@ static bool parse(Filter *filter, const char *text, Error *error) {
 static bool build(Draft *draft, Error *error) {
     const Filter *filter = draft->stage->filter;
     draft->request.magnification = fabs(filter->amount / filter_divisor(filter));
-    if (!draft_sums(draft, weigh_gaussian, error)) {
+    if (!draft_sums(draft, weigh_blur, error)) {
         return false;
     }
     Ending *ending = draft_ending(draft, END_UNSHARP);
