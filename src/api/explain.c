@@ -112,8 +112,11 @@ static void explain_filter(const Notes *out, const Stage *stage) {
     for (int i = 0; i < stage->convolution_count - stage->ending.mask.count; i++) {
         explain_convolution(out, &stage->convolutions[i]);
     }
-    if (filter->kind->explain) {
-        filter->kind->explain(filter, out);
+    if (closing == END_UNSHARP) {
+        note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
+             filter->threshold);
+    } else if (filter->kind->explanation) {
+        note(out, "  then      %s", filter->kind->explanation);
     }
     const double divisor = fabs((double)stage->ending.gains[0]) * finish->real_divisor;
     if (closing == END_SUM && !mask_averages(&stage->ending.mask) && divisor != 1) {

@@ -67,10 +67,9 @@ typedef struct {
     Gain (*gain)(const Filter *filter);
     /* Adds the load, the convolutions and the ending to a stage, with the help of draft.h. */
     bool (*build)(Draft *draft, Error *error);
-    /* These may be NULL. The first refuses a senseless filter and gives notes on a doubtful one, and the
-     * second gives lines for --explain. */
+    /* Refuses a senseless filter, and gives notes on a doubtful one. It may be NULL. */
     bool (*check)(const Filter *filter, const Notes *notes, Error *error);
-    void (*explain)(const Filter *filter, const Notes *out);
+    const char *explanation; /* how --explain says that it combines its terms; or NULL */
     /* NULL unless the filter blends its input and Gaussians. Those are averages whatever its modifiers, so
      * alpha can always weight them. */
     Blend (*blend)(const Filter *filter);

@@ -48,16 +48,11 @@ static Blend blend(const Filter *filter) {
     return (Blend){0, {1, -1}};
 }
 
-static void explain(const Filter *filter, const Notes *out) {
-    (void)filter;
-    note(out, "  then      the first blur less the second");
-}
-
 const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2"},
                                BORDER_REPLICATE,
                                parse,
                                .build = build,
-                               .explain = explain,
+                               .explanation = "the first blur less the second",
                                .blend = blend,
                                .is_difference = true,
                                .takes = TAKES_SIGMAS};

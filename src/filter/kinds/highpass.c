@@ -23,16 +23,11 @@ static Blend blend(const Filter *filter) {
     return (Blend){1, {-1}};
 }
 
-static void explain(const Filter *filter, const Notes *out) {
-    (void)filter;
-    note(out, "  then      in - blurred");
-}
-
 const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its Gaussian"},
                                     BORDER_REPLICATE,
                                     parse,
                                     .build = build,
-                                    .explain = explain,
+                                    .explanation = "in - blurred",
                                     .blend = blend,
                                     .is_difference = true,
                                     .takes = TAKES_SIGMAS};

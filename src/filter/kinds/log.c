@@ -16,14 +16,9 @@ static bool build(Draft *draft, Error *error) {
     return draft_derivatives(draft, orders[0], count, error);
 }
 
-static void explain(const Filter *filter, const Notes *out) {
-    (void)filter;
-    note(out, "  then      the sum of the second derivatives");
-}
-
 const FilterKind log_filter = {{"log", 0, "SIGMA", "Laplacian of Gaussian: negative on bright spots"},
                                BORDER_REPLICATE,
                                parse,
                                .build = build,
-                               .explain = explain,
+                               .explanation = "the sum of the second derivatives",
                                .takes = TAKES_SIGMAS};

@@ -22,14 +22,9 @@ static bool build(Draft *draft, Error *error) {
     return built && draft_ending(draft, END_MAGNITUDE);
 }
 
-static void explain(const Filter *filter, const Notes *out) {
-    (void)filter;
-    note(out, "  then      the magnitude of the two gradients");
-}
-
 const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
                                  BORDER_REPLICATE,
                                  parse,
                                  .build = build,
-                                 .explain = explain,
+                                 .explanation = "the magnitude of the two gradients",
                                  .is_magnitude = true};

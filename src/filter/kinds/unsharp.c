@@ -38,16 +38,10 @@ static Blend blend(const Filter *filter) {
     return (Blend){1 + filter->amount, {-filter->amount}};
 }
 
-static void explain(const Filter *filter, const Notes *out) {
-    note(out, "  then      in + %g (in - blurred), where they differ by %g or more", filter->amount,
-         filter->threshold);
-}
-
 const FilterKind unsharp_filter = {
     {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
     BORDER_REPLICATE,
     parse,
     .build = build,
-    .explain = explain,
     .blend = blend,
     .takes = TAKES_SIGMAS};
