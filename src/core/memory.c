@@ -47,10 +47,13 @@ void *allocate_briefly(size_t count, size_t size, Error *error) {
     return block ? block : refuse(count, size, error);
 }
 
+void *allocate_copy(const void *from, size_t count, size_t size, Error *error) {
+    void *block = allocate(count, size, error);
+    return block ? memcpy(block, from, count * size) : NULL;
+}
+
 char *copy_text(const char *text, Error *error) {
-    const size_t size = strlen(text) + 1;
-    char *copy = allocate(size, 1, error);
-    return copy ? memcpy(copy, text, size) : NULL;
+    return allocate_copy(text, strlen(text) + 1, 1, error);
 }
 
 char *format_text(Error *error, const char *format, ...) {

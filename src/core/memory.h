@@ -29,6 +29,7 @@ void *allocate_zeroed(size_t count, size_t size, Error *error);
  * an aligned block for another of its size, so the heap would grow. */
 void *allocate_briefly(size_t count, size_t size, Error *error);
 
+void *allocate_copy(const void *from, size_t count, size_t size, Error *error);
 char *copy_text(const char *text, Error *error);
 char *format_text(Error *error, const char *format, ...) PRINTF_LIKE(2);
 

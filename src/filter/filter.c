@@ -16,10 +16,7 @@ bool filter_copy(const Filter *filter, Filter *copy, Error *error) {
     const size_t count = kernel_weight_count(&filter->kernel);
     *copy = *filter;
     copy->kernel_source = NULL;
-    copy->kernel.weights = count ? allocate(count, sizeof(double), error) : NULL;
-    if (copy->kernel.weights) {
-        memcpy(copy->kernel.weights, filter->kernel.weights, count * sizeof(double));
-    }
+    copy->kernel.weights = count ? allocate_copy(filter->kernel.weights, count, sizeof(double), error) : NULL;
     return (copy->name = copy_text(filter->name, error)) && (copy->kernel.weights || !count);
 }
 

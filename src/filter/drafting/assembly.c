@@ -1,7 +1,6 @@
 #include "filter/drafting/assembly.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/memory.h"
 #include "filter/weights.h"
@@ -182,14 +181,10 @@ void convolution_free(Convolution *convolution) {
 }
 
 static bool copy_weights(const Pass *pass, Pass *copy, Error *error) {
-    const void *weights = pass->whole ? (const void *)pass->whole : pass->real;
-    void *own = weights ? allocate(pass_weight_count(pass), sizeof(double), error) : NULL;
-    if (own) {
-        memcpy(own, weights, pass_weight_count(pass) * sizeof(double));
-    }
-    copy->whole = pass->whole ? own : NULL;
-    copy->real = pass->real ? own : NULL;
-    return own || !weights;
+    const size_t count = pass_weight_count(pass);
+    copy->whole = pass->whole ? allocate_copy(pass->whole, count, sizeof *pass->whole, error) : NULL;
+    copy->real = pass->real ? allocate_copy(pass->real, count, sizeof *pass->real, error) : NULL;
+    return copy->whole || copy->real || (!pass->whole && !pass->real);
 }
 
 bool convolution_copy(const Convolution *convolution, Convolution *copy, Error *error) {

@@ -1,7 +1,6 @@
 #include "filter/inexact/inexact.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/memory.h"
 #include "filter/inexact/smoothing.h"
@@ -49,10 +48,10 @@ static bool build_real_kernel(const LinearRequest *request, const double *weight
     Convolution *convolution = &linear->convolution;
     convolution->has_dense = true;
     convolution->dense = *shape;
-    if (!(convolution->dense.real = allocate(pass_weight_count(shape), sizeof(double), error))) {
+    if (!(convolution->dense.real =
+              allocate_copy(weights, pass_weight_count(shape), sizeof(double), error))) {
         return false;
     }
-    memcpy(convolution->dense.real, weights, pass_weight_count(shape) * sizeof(double));
     read_floats(&convolution->dense);
     finish_reals(request, &convolution->dense, linear);
     if (!may_split(shape)) {
