@@ -5,7 +5,6 @@
 #include "codec/io/bytes.h"
 #include "codec/metadata/cards.h"
 #include "codec/metadata/exif.h"
-#include "codec/metadata/maps.h"
 #include "codec/metadata/measurement.h"
 #include "codec/metadata/no_data.h"
 #include "codec/metadata/photoshop.h"

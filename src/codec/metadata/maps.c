@@ -1,8 +1,8 @@
-#include "codec/metadata/maps.h"
-
+/* Keeping every pixel at its place on a map: GeoTIFF, GDAL's metadata, and the files beside an image. */
 #include <string.h>
 
 #include "codec/metadata/directory.h"
+#include "codec/metadata/fit.h"
 #include "codec/metadata/xml.h"
 #include "codec/text/number.h"
 

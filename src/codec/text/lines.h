@@ -4,7 +4,7 @@
 #include <iconv.h>
 
 #include "codec/io/input.h"
-#include "codec/text/run.h"
+#include "codec/text/number.h"
 
 enum { LINE_PADDING = RUN_OVERREAD }; /* readable bytes after a line's terminator */
 

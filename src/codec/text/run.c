@@ -1,6 +1,6 @@
-#include "codec/text/run.h"
-
+/* The fast path of the text reader. */
 #include "codec/io/bytes.h"
+#include "codec/text/number.h"
 
 enum { BLOCK = 64 };
 

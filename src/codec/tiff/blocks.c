@@ -1,4 +1,5 @@
-#include "codec/tiff/blocks.h"
+/* Decoding a TIFF page, a row of strips or tiles at a time. */
+#include "codec/tiff/libtiff.h"
 
 #ifdef HAVE_libtiff
 #include "codec/metadata/no_data.h"

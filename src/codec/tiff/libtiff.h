@@ -76,4 +76,17 @@ bool libtiff_open(TiffReader *state, Input *input);
 /* Fields of the current page, with TIFF's defaults. */
 uint16_t tiff_short(TIFF *tiff, uint32_t tag, uint16_t fallback);
 uint32_t tiff_long(TIFF *tiff, uint32_t tag);
+/* ---- blocks.c ---- */
+
+/* Completes a page whose samples are described. */
+bool tiff_prepare_blocks(Reader *reader, TIFF *tiff, Page *page, Error *error);
+
+uint64_t tiff_page_bytes(const Page *page); /* of uncompressed strips */
+
+/* Unpacks the blocks that start at row `top` into the page's `rows`. */
+bool tiff_fill_rows(TiffReader *state, uint32_t top, Error *error);
+
+/* For a page that libtiff decodes whole. */
+bool tiff_check_deflated_blocks(TiffReader *state, Error *error);
+
 #endif

@@ -11,7 +11,7 @@ bool tiff_recognises(const uint8_t *head, size_t size) {
 #include <stdlib.h>
 
 #include "codec/metadata/measurement.h"
-#include "codec/tiff/blocks.h"
+#include "codec/tiff/libtiff.h"
 #include "codec/tiff/tags.h"
 
 enum { PHOTOMETRIC_LINEAR_RAW = 34892 };

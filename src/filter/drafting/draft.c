@@ -1,7 +1,6 @@
 #include "filter/drafting/draft.h"
 
 #include "core/memory.h"
-#include "filter/drafting/holes.h"
 #include "filter/drafting/parts.h"
 #include "filter/weights.h"
 

@@ -1,8 +1,9 @@
-#include "filter/drafting/holes.h"
-
+/* What a stage needs where samples may be missing. An average is weighted by a mask of the valid samples, as
+ * it is by alpha. Any other filter loses each result that a missing sample would have gone into. */
 #include <stdlib.h>
 
 #include "core/memory.h"
+#include "filter/drafting/draft.h"
 #include "filter/drafting/fold.h"
 #include "filter/drafting/linear.h"
 #include "filter/drafting/parts.h"

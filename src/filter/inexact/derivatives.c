@@ -1,8 +1,9 @@
-#include "filter/inexact/derivatives.h"
-
+/* Derivatives of a Gaussian. */
 #include <stdlib.h>
 
 #include "core/memory.h"
+#include "filter/drafting/draft.h"
+#include "filter/inexact/inexact.h"
 #include "filter/inexact/smoothing.h"
 #include "filter/weights.h"
 

@@ -11,3 +11,7 @@ bool weigh_blur(const LinearRequest *request, Linear *linear, Error *error);
  * does. */
 bool build_inexact_kernel(const LinearRequest *request, const double *weights, bool is_average,
                           Linear *linear, Error *error);
+
+/* Builds a filter that is the sum of `count` derivatives of the draft's Gaussian, each with
+ * an order for every axis. */
+bool draft_derivatives(Draft *draft, const int *orders, int count, Error *error);

@@ -1,7 +1,6 @@
 /* --gaussian: the Gaussian, sampled and cut off at a radius; or one of its derivatives. */
 #include "core/memory.h"
 #include "filter/drafting/draft.h"
-#include "filter/inexact/derivatives.h"
 #include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {

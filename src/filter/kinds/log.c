@@ -1,5 +1,6 @@
 /* --log: the Laplacian of a Gaussian, which is the sum of its second derivatives. */
-#include "filter/inexact/derivatives.h"
+#include "filter/drafting/draft.h"
+#include "filter/inexact/inexact.h"
 
 static bool parse(Filter *filter, const char *text, Error *error) {
     return filter_parse_sigma(filter, text, DERIVATIVE_REACH, error);
