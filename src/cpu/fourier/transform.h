@@ -5,8 +5,24 @@
  * bottom, LAST_RADIX rows are transposed into lines sorted by channel, and filtered across. */
 #pragma once
 
-#include "cpu/fourier/axis.h"
+#include "cpu/algorithm.h"
 #include "cpu/fourier/tiling.h"
+
+enum { MOST_LAYERS = 4 };
+
+/* A layer cuts each block of `length` points into `radix` blocks of `leg` points, which the next layer takes.
+ */
+typedef struct {
+    size_t radix, length, leg;
+    const double *twiddles; /* [leg][radix - 1] complex numbers */
+} Layer;
+
+/* The layers of butterflies that transform one side of a tile. */
+typedef struct {
+    Layer layers[MOST_LAYERS]; /* all but the last layer, whose radix is LAST_RADIX */
+    size_t count;
+
+} Axis;
 
 typedef struct {
     const FourierKernels *kernels;
