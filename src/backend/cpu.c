@@ -74,46 +74,38 @@ static bool end(const StageRun *run, const Rows *source, const Rows *sums, const
     return true;
 }
 
-/* A slice has the `fitting` rows that stay in the cache, unless its halo would then cost too much. */
-static int slice_rows(const Stage *stage, const CpuProfile *profile, size_t fitting) {
+/* Images of sums and loaded samples are made a few rows at a time, so that they stay in the cache.
+ * A slice has the rows that fit there, unless its halo would then cost too much. */
+static int slice_rows(const Stage *stage, const CpuProfile *profile, int band_rows) {
+    size_t fitting;
+    if (profile->scope == CPU_SUMS && stage->convolution_count > 1) {
+        fitting = SLICE_BYTES /
+                  ((size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out));
+    } else if (profile->scope == CPU_SUMS_AND_ENDING && profile->is_cheap_in_slices) {
+        fitting = LOADED_SLICE_BYTES / row_bytes(&stage->load.out);
+    } else {
+        return band_rows;
+    }
     const int halo = (stage->window.height - 1) * stage->window.dilation;
     return ROUND_UP(MAX((int)fitting, ROWS_PER_HALO_ROW * halo + 1), profile->band_row_multiple);
-}
-
-/* Images of sums are made a few rows at a time, so that they stay in the cache. */
-static bool run_in_slices(const StageRun *run, const Rows *in, const Rows *out) {
-    const Stage *stage = run->stage;
-    const size_t sum_bytes =
-        (size_t)stage->convolution_count * row_bytes(&last_pass(stage->convolutions)->out);
-    const int rows = slice_rows(stage, cpu_profile(((const CpuStage *)run->prepared)->convolutions[0]),
-                                SLICE_BYTES / sum_bytes);
-    bool done = true;
-    for (int skipped = 0; done && skipped < out->count; skipped += rows) {
-        const Rows slice = rows_part(out, skipped, rows);
-        done = run_stage_in_parts(run, in, &slice);
-    }
-    return done;
 }
 
 static bool run_stage(const StageRun *run, const Rows *in, const Rows *out) {
     const CpuConvolution *first = ((const CpuStage *)run->prepared)->convolutions[0];
     const CpuProfile *profile = cpu_profile(first);
-    if (profile->scope == CPU_SUMS) {
-        return (run->stage->convolution_count > 1 ? run_in_slices : run_stage_in_parts)(run, in, out);
-    }
-    /* A load by itself takes a few rows at a time where it can, so that they are summed from the cache. */
-    const Load *load = &run->stage->load;
-    const bool loads = profile->scope != CPU_WHOLE_STAGE;
-    const int rows = loads && profile->is_cheap_in_slices
-                         ? slice_rows(run->stage, profile, LOADED_SLICE_BYTES / row_bytes(&load->out))
-                         : out->count;
+    const int rows = slice_rows(run->stage, profile, out->count);
     bool done = true;
     for (int skipped = 0; done && skipped < out->count; skipped += rows) {
         const Rows slice = rows_part(out, skipped, rows);
-        Rows operand = *in;
-        done =
-            (!loads || run_load(run, load, in, &slice, &operand)) &&
-            cpu_convolve(first, &operand, in, &slice, run->out_is_cold, &run->workspace->scratch, run->error);
+        if (profile->scope == CPU_SUMS) {
+            done = run_stage_in_parts(run, in, &slice);
+        } else {
+            Rows operand = *in;
+            done = (profile->scope == CPU_WHOLE_STAGE ||
+                    run_load(run, &run->stage->load, in, &slice, &operand)) &&
+                   cpu_convolve(first, &operand, in, &slice, run->out_is_cold, &run->workspace->scratch,
+                                run->error);
+        }
     }
     return done;
 }
