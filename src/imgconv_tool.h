@@ -102,20 +102,15 @@ bool tool_may_hold_side_files(const char *folder, size_t *budget);
 /* Removes unfinished output files. Safe in a signal handler. */
 void tool_remove_temporaries(void);
 
-/* Ceilings measured on a GPU. Rates count a multiply-add as two operations. */
+/* The units of arithmetic. The two dot products multiply 16-bit and 8-bit integers. */
+typedef enum { UNIT_F32, UNIT_F64, UNIT_INT32, UNIT_DOT2, UNIT_DOT4, UNIT_TENSOR, UNITS } MachineUnit;
+
+/* The ceilings of a GPU, or of some threads of this processor. */
 typedef struct {
-    char name[128];
-    double bytes_per_second;                   /* read plus written by a device copy */
-    double f32, f64, int32, dot4, tensor_int8; /* operations per second; 0 if the card lacks the unit */
-} GpuPeaks;
+    char name[160];                      /* empty for a GPU that could not be measured */
+    double bytes_per_second;             /* read plus written by a copy */
+    double operations_per_second[UNITS]; /* a multiply-add is two; 0 for a unit that is not there */
+} Machine;
 
-bool tool_measure_gpu(int index, GpuPeaks *peaks, imgconv_error *error);
-
-/* Ceilings measured on `threads` threads of this processor, in the units of GpuPeaks. */
-typedef struct {
-    const char *instruction_set;
-    double bytes_per_second;
-    double f32, f64, dot2, dot4; /* the last two multiply 16-bit and 8-bit integers */
-} CpuPeaks;
-
-bool tool_measure_cpu(int threads, CpuPeaks *peaks, imgconv_error *error);
+bool tool_measure_gpu(int index, Machine *machine, imgconv_error *error);
+bool tool_measure_cpu(int threads, Machine *machine, imgconv_error *error);

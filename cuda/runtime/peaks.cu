@@ -58,7 +58,7 @@ bool best_rate(GpuStream *stream, double amount, double *rate, Error *error, Que
     return done;
 }
 
-bool measure(GpuStream *stream, GpuPeaks *peaks, Error *error) {
+bool measure(GpuStream *stream, Machine *machine, Error *error) {
     uint8_t *memory = stream_memory(stream, 0, 2 * COPY_BYTES, error);
     Arguments arguments = {(int *)memory, 12345};
     const int blocks = stream->device->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
@@ -66,12 +66,14 @@ bool measure(GpuStream *stream, GpuPeaks *peaks, Error *error) {
         return best_rate(stream, 2 * multiply_adds * blocks * THREADS * CHAINS * ROUNDS, rate, error,
                          [&] { return queue_kernel(stream, kernel, blocks, THREADS, 0, &arguments, error); });
     };
-    return memory && unit(saturate<F32, float>, 1, &peaks->f32) &&
-           unit(saturate<F64, double>, 1, &peaks->f64) && unit(saturate<INT32, unsigned>, 1, &peaks->int32) &&
-           unit(saturate<DOT4, unsigned>, 4, &peaks->dot4) &&
+    double *rates = machine->operations_per_second;
+    return memory && unit(saturate<F32, float>, 1, &rates[UNIT_F32]) &&
+           unit(saturate<F64, double>, 1, &rates[UNIT_F64]) &&
+           unit(saturate<INT32, unsigned>, 1, &rates[UNIT_INT32]) &&
+           unit(saturate<DOT4, unsigned>, 4, &rates[UNIT_DOT4]) &&
            (stream->device->code_capability < TENSOR_CAPABILITY ||
-            unit(saturate<TENSOR, int>, 16.0 * 8 * MMA_DEPTH / WARP, &peaks->tensor_int8)) &&
-           best_rate(stream, 2.0 * COPY_BYTES, &peaks->bytes_per_second, error, [&] {
+            unit(saturate<TENSOR, int>, 16.0 * 8 * MMA_DEPTH / WARP, &rates[UNIT_TENSOR])) &&
+           best_rate(stream, 2.0 * COPY_BYTES, &machine->bytes_per_second, error, [&] {
                return gpu_copy(stream, memory + COPY_BYTES, COPY_BYTES, memory, COPY_BYTES, COPY_BYTES, 1,
                                error);
            });
@@ -79,19 +81,21 @@ bool measure(GpuStream *stream, GpuPeaks *peaks, Error *error) {
 
 } // namespace
 
-bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
+bool tool_measure_gpu(int index, Machine *machine, Error *error) {
     const GpuDevice *device = gpu_open(index, error);
     GpuCaller caller;
     if (!device || !gpu_enter(device, &caller, error)) {
         return false;
     }
-    *peaks = {};
-    snprintf(peaks->name, sizeof peaks->name, "%s", device->name);
+    *machine = {};
     gpu_lock(device);
     GpuStream *stream = gpu_stream_open(device, error);
-    const bool measured = stream && measure(stream, peaks, error);
+    const bool measured = stream && measure(stream, machine, error);
     gpu_stream_close(stream);
     gpu_unlock(device);
     gpu_leave(&caller);
+    snprintf(machine->name, sizeof machine->name, "%s", measured ? device->name : "");
+    /* dp2a issues at the rate of dp4a and does half as much. */
+    machine->operations_per_second[UNIT_DOT2] = machine->operations_per_second[UNIT_DOT4] / 2;
     return measured;
 }

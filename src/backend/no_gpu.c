@@ -12,8 +12,8 @@ void gpu_list_devices(const Notes *out) {
     note(out, "GPU: none (%s)", ABSENCE);
 }
 
-bool tool_measure_gpu(int index, GpuPeaks *peaks, Error *error) {
-    (void)peaks;
+bool tool_measure_gpu(int index, Machine *machine, Error *error) {
+    (void)machine;
     return gpu_describe(index, NULL, error);
 }
 

@@ -1,4 +1,5 @@
 /* Measures the processor's peak arithmetic and bandwidth, for the command's rooflines. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,15 +78,17 @@ static bool measure_bandwidth(int threads, const InstructionSet *set, double *by
     return true;
 }
 
-bool tool_measure_cpu(int threads, CpuPeaks *peaks, Error *error) {
+bool tool_measure_cpu(int threads, Machine *machine, Error *error) {
     const InstructionSet *set = cpu_default_instruction_set(error);
     if (!set) {
         return false;
     }
-    *peaks = (CpuPeaks){.instruction_set = set->name,
-                        .f32 = operations_per_second(threads, set->peak_f32),
-                        .f64 = operations_per_second(threads, set->peak_f64),
-                        .dot2 = operations_per_second(threads, set->peak_dot2),
-                        .dot4 = operations_per_second(threads, set->peak_dot4)};
-    return measure_bandwidth(threads, set, &peaks->bytes_per_second, error);
+    *machine =
+        (Machine){.operations_per_second = {[UNIT_F32] = operations_per_second(threads, set->peak_f32),
+                                            [UNIT_F64] = operations_per_second(threads, set->peak_f64),
+                                            [UNIT_DOT2] = operations_per_second(threads, set->peak_dot2),
+                                            [UNIT_DOT4] = operations_per_second(threads, set->peak_dot4)}};
+    snprintf(machine->name, sizeof machine->name, "CPU (%s, %d thread%s)", set->name, threads,
+             threads == 1 ? "" : "s");
+    return measure_bandwidth(threads, set, &machine->bytes_per_second, error);
 }

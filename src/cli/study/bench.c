@@ -151,7 +151,7 @@ static void measure_gpu_if_wanted(Call *call, Machine *gpu) {
         wanted = wanted || (call->backends[backend] && tool_backend(backend).on_gpu);
     }
     Error reason;
-    if (!wanted || machine_measure_gpu(call->conditions.device, gpu, &reason)) {
+    if (!wanted || tool_measure_gpu(call->conditions.device, gpu, &reason)) {
         return;
     }
     console_say("note: the GPU back ends%s are skipped: %s",
@@ -202,7 +202,7 @@ static bool run_sweeps(Call *call, Results *results, Error *error) {
     if (runs == 0) {
         return FAIL_UNAVAILABLE(error, "none of the chosen back ends can run the chosen sweeps here");
     }
-    if (!machine_measure_cpu(call->conditions.threads, &results->cpu, error) ||
+    if (!tool_measure_cpu(call->conditions.threads, &results->cpu, error) ||
         !(results->items = allocate(runs, sizeof *results->items, error))) {
         return false;
     }

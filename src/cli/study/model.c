@@ -90,10 +90,10 @@ static bool find_machines(Call *call, Error *error) {
         }
     }
     Error reason;
-    if (!machine_measure_gpu(call->conditions.device, &call->machines[GPU], &reason)) {
+    if (!tool_measure_gpu(call->conditions.device, &call->machines[GPU], &reason)) {
         console_say("note: the GPU is left out: %s", reason.message);
     }
-    return machine_measure_cpu(call->conditions.threads, &call->machines[CPU], error);
+    return tool_measure_cpu(call->conditions.threads, &call->machines[CPU], error);
 }
 
 /* ---- Text ---- */
@@ -132,7 +132,7 @@ static void print_expected(const char *label, const Cost *cost, double compute, 
 }
 
 static void print_machine(const Machine *machine, const Cost *cost, SampleType type) {
-    const Unit unit = machine_best_unit(machine, type);
+    const MachineUnit unit = machine_best_unit(machine, type);
     const Bounds bounds = bounds_on(machine, cost, type);
     printf("\n%s", machine->name);
     if (bounds.compute > 0) {

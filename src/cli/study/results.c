@@ -43,7 +43,7 @@ static void describe_sweep(const Result *result, char *text, size_t size) {
 
 static void print_machine(FILE *file, const Machine *machine) {
     fprintf(file, "%s: %.1f GB/s; Gop/s:", machine->name, machine->bytes_per_second / 1e9);
-    for (Unit unit = 0; unit < UNITS; unit++) {
+    for (MachineUnit unit = 0; unit < UNITS; unit++) {
         if (machine->operations_per_second[unit] > 0) {
             fprintf(file, "%s %s %.0f", unit ? "," : "", unit_names[unit],
                     machine->operations_per_second[unit] / 1e9);
@@ -200,7 +200,7 @@ static void print_json_machine(FILE *file, const Machine *machine) {
     fputs("{\"name\":", file);
     write_json_text(file, machine->name);
     fprintf(file, ",\"bytes_per_second\":%.6g", machine->bytes_per_second);
-    for (Unit unit = 0; unit < UNITS; unit++) {
+    for (MachineUnit unit = 0; unit < UNITS; unit++) {
         fprintf(file, "%s\"%s\":%.6g", unit ? "," : ",\"operations_per_second\":{", unit_names[unit],
                 machine->operations_per_second[unit]);
     }
