@@ -243,11 +243,7 @@ bool fold_box(const Stage &stage, Stage &folded, Error *error) {
     Pass *passes[] = {&convolution.across, &convolution.down};
     convolution.box = convolution.has_dense = false;
     for (Pass *pass : passes) {
-        const int64_t *ones = pass->whole;
-        pass->whole = (int64_t *)allocate(pass_weight_count(pass), sizeof *ones, error);
-        if (pass->whole) {
-            memcpy(pass->whole, ones, pass_weight_count(pass) * sizeof *ones);
-        }
+        pass->whole = (int64_t *)allocate_copy(pass->whole, pass_weight_count(pass), sizeof(int64_t), error);
     }
     return passes[0]->whole && passes[1]->whole && fold_pass(passes[0], error) && fold_pass(passes[1], error);
 }

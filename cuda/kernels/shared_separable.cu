@@ -432,7 +432,7 @@ bool prepare(Launch &launch, Error *error) {
     arguments.is_whole = convolution.across.whole != nullptr;
     if (arguments.is_whole) {
         arguments.excess = (flipped_excess(convolution.across) >> arguments.across.shift) *
-                           whole_weight_sum(convolution.down);
+                           pass_weight_sum(&convolution.down);
     }
     arguments.is_antisymmetric[0] = convolution.across.is_antisymmetric;
     arguments.is_antisymmetric[1] = convolution.down.is_antisymmetric;

@@ -197,7 +197,7 @@ DeepTerm make_term(const Task &task, int term, bool is_mask, bool has_signed_wei
             (int)(down.finish.offset << down_scale >> 16),
             __builtin_ctzll(down.finish.divisor) + down_scale - DOWN_SHIFT,
             raising - (excess << scales.carried),
-            ((unsigned)whole_weight_sum(down) << scales.down) * (raising >> DOWN_SHIFT),
+            ((unsigned)pass_weight_sum(&down) << scales.down) * (raising >> DOWN_SHIFT),
             TermPass(task, term, true).sign};
 }
 

@@ -126,7 +126,7 @@ inline BytePlanes make_byte_planes(const Task &task) {
         planes.offsets[term] = {
             (int)(across.finish.offset + raise * across.finish.divisor),
             __builtin_ctzll(across.finish.divisor),
-            (int)(down.pass.finish.offset - raise * down.sign * whole_weight_sum(down.pass))};
+            (int)(down.pass.finish.offset - raise * down.sign * pass_weight_sum(&down.pass))};
     }
     return planes;
 }

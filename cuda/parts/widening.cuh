@@ -8,17 +8,9 @@
 
 constexpr int FLIP = 0x8000;
 
-inline int64_t whole_weight_sum(const Pass &pass) {
-    int64_t sum = 0;
-    for (size_t i = 0; i < pass_weight_count(&pass); i++) {
-        sum += pass.whole[i];
-    }
-    return sum;
-}
-
 /* The amount by which flipped samples raise the sums of a pass. */
 inline int64_t flipped_excess(const Pass &pass) {
-    return pass.in.type == IMGCONV_I16 ? FLIP * whole_weight_sum(pass) : 0;
+    return pass.in.type == IMGCONV_I16 ? FLIP * pass_weight_sum(&pass) : 0;
 }
 
 /* The type that holds a kernel's sample of any stored type. */
