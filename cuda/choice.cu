@@ -6,12 +6,12 @@
 #include "parts/mma.cuh"
 
 extern "C" {
-#include "filter/drafting/fold.h"
+#include "filter/drafting/shorten.h"
 }
 
 struct GpuStage {
-    Stage folded; /* takes the place of a box far larger than the image; it owns its weights */
-    bool whole;   /* the first launch does the stage with its load and ending */
+    Stage shortened; /* takes the place of a box far larger than the image; it owns its weights */
+    bool whole;      /* the first launch does the stage with its load and ending */
     GpuAccess reads, writes, between; /* `between` is for the rows that one kernel leaves to another */
     struct {
         int count;
@@ -237,15 +237,16 @@ bool is_box_beyond_image(const Stage &stage) {
            (stage.window.width > FAR * stage.in.width || stage.window.height > FAR * stage.in.height);
 }
 
-bool fold_box(const Stage &stage, Stage &folded, Error *error) {
-    folded = stage;
-    Convolution &convolution = folded.convolutions[0];
+bool shorten_box(const Stage &stage, Stage &shortened, Error *error) {
+    shortened = stage;
+    Convolution &convolution = shortened.convolutions[0];
     Pass *passes[] = {&convolution.across, &convolution.down};
     convolution.box = convolution.has_dense = false;
     for (Pass *pass : passes) {
         pass->whole = (int64_t *)allocate_copy(pass->whole, pass_weight_count(pass), sizeof(int64_t), error);
     }
-    return passes[0]->whole && passes[1]->whole && fold_pass(passes[0], error) && fold_pass(passes[1], error);
+    return passes[0]->whole && passes[1]->whole && shorten_pass(passes[0], error) &&
+           shorten_pass(passes[1], error);
 }
 
 void name_launches(const Launch (&launches)[2], char *name, size_t size) {
@@ -303,9 +304,9 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
     if (!prepared) {
         return nullptr;
     }
-    const bool folds = is_box_beyond_image(*stage),
-               is_ready = !folds || fold_box(*stage, prepared->folded, error);
-    stage = folds ? &prepared->folded : stage;
+    const bool shortens = is_box_beyond_image(*stage),
+               is_ready = !shortens || shorten_box(*stage, prepared->shortened, error);
+    stage = shortens ? &prepared->shortened : stage;
     const bool ends_plainly = stage->ending.kind == END_PLAIN && !stage->ending.keep_alpha,
                is_plain = ends_plainly && stage->load.kind == LOAD_PLAIN;
     const Task task = {device,
@@ -373,8 +374,8 @@ void gpu_release(GpuStage *prepared) {
             launch_release(launch);
         }
     }
-    free(prepared->folded.convolutions[0].across.whole);
-    free(prepared->folded.convolutions[0].down.whole);
+    free(prepared->shortened.convolutions[0].across.whole);
+    free(prepared->shortened.convolutions[0].down.whole);
     free(prepared);
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 constexpr int THREADS = 256, MOST_THREAD_ROWS = 8;
 
-/* A thread that folds waits for each row in turn, so with fewer samples than this it takes just one. */
+/* A thread that gathers waits for each row in turn, so with fewer samples than this it takes just one. */
 constexpr int64_t MANY_SAMPLES = 1 << 20;
 
 struct Arguments {
@@ -33,8 +33,8 @@ __device__ __forceinline__ void copy_rows(const Remap &remap, int x, int first, 
 
 /* Adds a sample's sources. Their loads come several at a time, since a corner has many to wait for. */
 template <typename Sample>
-__device__ __forceinline__ double fold(const View &from, const Sources &across, const Sources &down,
-                                       const Sources &deep, int channel) {
+__device__ __forceinline__ double gather(const View &from, const Sources &across, const Sources &down,
+                                         const Sources &deep, int channel) {
     constexpr int AT_ONCE = 6;
     double sum = 0;
     for (int a = 0, b = 0, c = 0; c < source_count(&deep);) {
@@ -56,14 +56,15 @@ __device__ __forceinline__ double fold(const View &from, const Sources &across, 
     return sum;
 }
 
-/* The sums of a remap that folds are F32 or F64. */
-__device__ __forceinline__ void fold_rows(const Remap &remap, int x, int first, int end, int z, int channel) {
+/* The sums of a remap that gathers are F32 or F64. */
+__device__ __forceinline__ void gather_rows(const Remap &remap, int x, int first, int end, int z,
+                                            int channel) {
     const Sources across = remap_sources(&remap.across, x), deep = remap_sources(&remap.deep, z);
     for (int y = first; y < end; y++) {
         const Sources down = remap_sources(&remap.down, y);
         store_real(view_at(&remap.to, across.to, down.to, deep.to, channel), remap.to.type, 0,
-                   remap.from.type == IMGCONV_F32 ? fold<float>(remap.from, across, down, deep, channel)
-                                                  : fold<double>(remap.from, across, down, deep, channel));
+                   remap.from.type == IMGCONV_F32 ? gather<float>(remap.from, across, down, deep, channel)
+                                                  : gather<double>(remap.from, across, down, deep, channel));
     }
 }
 
@@ -118,9 +119,9 @@ __global__ __launch_bounds__(THREADS) void remap_samples(const GRID_CONSTANT Arg
 bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error) {
     const size_t size = sample_size(remap->to.type);
     const int columns = remap->across.count * remap->channels;
-    const bool folds = remap->across.border != BORDER_ZERO,
+    const bool gathers = remap->across.border != BORDER_ZERO,
                is_large = (int64_t)columns * remap->down.count * remap->deep.count >= MANY_SAMPLES;
-    Arguments arguments = {*remap, is_large || !folds ? MOST_THREAD_ROWS : 1,
+    Arguments arguments = {*remap, is_large || !gathers ? MOST_THREAD_ROWS : 1,
                            remap->to.strides.pixel == (ptrdiff_t)size};
     dim3 block(THREADS);
     while ((int)block.x / 2 >= columns) {
@@ -129,7 +130,7 @@ bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error) {
     const dim3 grid(CEIL_DIV(columns, block.x),
                     MIN(CEIL_DIV(remap->down.count, (int)block.y * arguments.thread_rows), GRID_ROWS),
                     MIN(remap->deep.count, GRID_ROWS));
-    const auto kernel = folds                  ? remap_samples<fold_rows>
+    const auto kernel = gathers                ? remap_samples<gather_rows>
                         : !remap_copies(remap) ? remap_samples<scale_rows>
                         : size == 2            ? remap_samples<copy_rows<uint16_t>>
                         : size == 4            ? remap_samples<copy_rows<uint32_t>>

@@ -181,7 +181,7 @@ bool prepare(Launch &launch, Error *error) {
             }
         }
     };
-    launch_fold_alpha(launch);
+    launch_keep_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "shared tiles, dp4a, %d-bit weights", 8 * arguments.limbs);
     if (!arguments.weights.place(launch, count, fill, error)) {
         return false;

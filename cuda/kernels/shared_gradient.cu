@@ -178,7 +178,7 @@ Arguments lay_out(const Task &task) {
     return arguments;
 }
 
-/* On a tiny image the plan may have folded the kernels into smaller ones. */
+/* On a tiny image the plan may have shortened the kernels. */
 bool has_two_gradients(const Stage &stage) {
     bool suits = stage.ending.kind == END_MAGNITUDE && !stage.ending.mask.count;
     for (int i = 0; i < stage.convolution_count; i++) {

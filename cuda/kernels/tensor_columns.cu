@@ -359,7 +359,7 @@ bool prepare(Launch &launch, Error *error) {
     const bool uploaded = launch_upload<uint8_t>(launch, (count + 1) * OPERAND_BYTES, fill, error);
     arguments.weights = (const uint4 *)launch.weights;
     launch.persistent = true;
-    launch_fold_alpha(launch);
+    launch_keep_alpha(launch);
     snprintf(launch.name, sizeof launch.name, "%sint8 tensor cores by %scolumns, %d-bit weights",
              GAP ? "sparse " : "", GAP == 16 ? "pairs of " : "", 8 * arguments.limbs);
     const int tap_bytes = arguments.geometry.tap_bytes;

@@ -323,7 +323,7 @@ bool prepare(Launch &launch, Error *error) {
     launch.persistent = suits_byte_kernel(pass, arguments);
     if (launch.persistent) {
         geometry_store_words(arguments.geometry, pass.out);
-        launch_fold_alpha(launch);
+        launch_keep_alpha(launch);
     }
     const auto kernel = !launch.persistent            ? tensor_rows_wide
                         : pass.out.type != IMGCONV_U8 ? tensor_rows<16, 2>

@@ -333,7 +333,7 @@ struct ShortLoop {
     static bool prepare(Launch &launch, Error *error) {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
         launch.persistent = true;
-        launch_fold_alpha(launch);
+        launch_keep_alpha(launch);
         const int depths = arguments.depths, tiles = End::LOAD == LOAD_CLEAR_HOLES ? 3 : 2,
                   warps = arguments.geometry.tile_bytes / WARP_BYTES, rows = arguments.geometry.tile_rows;
         const KernelShape shape = {arguments.limbs == 1  ? kernel_for<PlainWords, 1, 1>(depths)

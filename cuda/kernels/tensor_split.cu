@@ -250,7 +250,7 @@ struct SplitLoop {
 
     static bool prepare(Launch &launch, Error *error) {
         auto &arguments = launch.as<WithEnding<Layout, End>>() = {lay_out(launch), End(launch)};
-        launch_fold_alpha(launch);
+        launch_keep_alpha(launch);
         const int length = arguments.terms * arguments.term_length;
         const size_t least_blocks =
             ring_count(launch) > 1 ? 2 : 3; /* that a multiprocessor must still hold */

@@ -57,7 +57,7 @@ bool geometry_keep_alpha(Geometry &geometry, const Ending &ending) {
 
 /* The first of two passes must not copy alpha. The second never gets here, since its samples are wider than
  * the bytes that these kernels take. */
-void launch_fold_alpha(Launch &launch) {
+void launch_keep_alpha(Launch &launch) {
     const Ending &ending = launch.stage->ending;
     launch.keeps_alpha = ending.kind == END_PLAIN && ending.keep_alpha && ending.out.type == IMGCONV_U8 &&
                          launch.pass != split_pass(launch.convolution, 0) &&

@@ -84,7 +84,7 @@ Geometry make_geometry(const Task &task, Pass across, const Pass &down, SampleTy
 bool geometry_keep_alpha(Geometry &geometry, const Ending &ending);
 
 /* Lets a kernel that stores with store_words keep the alpha of a plain stage, where it can. */
-void launch_fold_alpha(Launch &launch);
+void launch_keep_alpha(Launch &launch);
 
 /* Sets the kernel of a launch whose geometry is made, and loads its code now, so that the first run is timed
  * like any other. */

@@ -1,5 +1,5 @@
 /* A filter pads its image, sums, and keeps the middle. So its adjoint spreads the gradient over the padded
- * size, runs the flipped filter over zeros, and folds the margin back. Folding changes only the edges. A
+ * size, runs the flipped filter over zeros, and gathers the margin back. Gathering changes only the edges. A
  * large image is therefore filtered where it lies, and just its edges are then done again with their margins.
  */
 #include "api/adjoint.h"
@@ -113,7 +113,7 @@ static bool add_step(const Builder *builder, Step step) {
 /* ---- Borders ---- */
 
 /* Under --border valid the gradient is smaller than the image, so it is padded with zeros to that size. The
- * filter read no margin, so there is none to fold. */
+ * filter read no margin, so there is none to gather. */
 static bool add_valid(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     RemapAxis axes[AXES];
     Array shape = *from;
@@ -127,36 +127,36 @@ static bool add_valid(const Builder *builder, const Filter *filter, const Array 
            add_filter(builder, filter, true, &spread, to);
 }
 
-/* Lays out one axis for spreading and for folding. With `only_edges`, the middle is left out of both. */
+/* Lays out one axis for spreading and for gathering. With `only_edges`, the middle is left out of both. */
 static void lay_out_axis(const Filter *filter, int axis, int size, bool only_edges, RemapAxis *spread,
-                         RemapAxis *fold) {
+                         RemapAxis *gather) {
     const Border border = filter_border(filter);
     const Margins margins = filter_margins(filter, axis);
     const int before = margins.before, after = margins.after;
-    /* Folding changes this many positions at each end. */
+    /* Gathering changes this many positions at each end. */
     const int low = border == BORDER_REPLICATE ? before > 0 : before + (before > 0),
               high = border == BORDER_REPLICATE ? after > 0 : after + (after > 0), middle = size - low - high;
     *spread = (RemapAxis){before + size + after, .copies = {{before, 0, size}}};
-    *fold = (RemapAxis){size, {{low, low + before, middle}}, border, size, before, .after = after};
+    *gather = (RemapAxis){size, {{low, low + before, middle}}, border, size, before, .after = after};
     if (only_edges) {
         const int cut = 2 * before + low;
         *spread = (RemapAxis){cut + high + 2 * after, .copies = {{before, 0, low + before},
                                                                  {cut, size - high - after, high + after}}};
-        fold->count = low + high;
-        fold->cut = low;
-        fold->gap = middle;
-        fold->source_gap = middle - before - after;
+        gather->count = low + high;
+        gather->cut = low;
+        gather->gap = middle;
+        gather->source_gap = middle - before - after;
     }
 }
 
-/* Spreads, filters and folds the two edges of one axis, which is `edges`. If that is -1, it takes the whole
+/* Spreads, filters and gathers the two edges of one axis, which is `edges`. If that is -1, it takes the whole
  * array. */
 static bool add_padded(const Builder *builder, const Filter *filter, int edges, const Array *from,
                        const Array *to) {
-    RemapAxis spreads[AXES], folds[AXES];
+    RemapAxis spreads[AXES], gathers[AXES];
     Array shape = *from;
     for (int axis = 0; axis < AXES; axis++) {
-        lay_out_axis(filter, axis, to->sides[axis], axis == edges, &spreads[axis], &folds[axis]);
+        lay_out_axis(filter, axis, to->sides[axis], axis == edges, &spreads[axis], &gathers[axis]);
         shape.sides[axis] = spreads[axis].count = ROUND_UP(spreads[axis].count, axis ? 1 : ROW_MULTIPLE);
     }
     const Array spread = working(builder, SPREAD, shape, from->view.type);
@@ -164,16 +164,16 @@ static bool add_padded(const Builder *builder, const Filter *filter, int edges, 
     const Array sums = working(builder, SUMS, shape, builder->sum_type);
     return add_step(builder, remap_step(spreads, from, &spread)) &&
            add_filter(builder, filter, true, &spread, &sums) &&
-           add_step(builder, remap_step(folds, &sums, to));
+           add_step(builder, remap_step(gathers, &sums, to));
 }
 
 /* Where the edges would be over half of the image, padding all of it is less work. */
-static bool add_folded(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
+static bool add_gathered(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     int edges[AXES];
     double share = 0;
     for (int axis = 0; axis < AXES; axis++) {
-        RemapAxis spread, fold;
-        lay_out_axis(filter, axis, to->sides[axis], true, &spread, &fold);
+        RemapAxis spread, gather;
+        lay_out_axis(filter, axis, to->sides[axis], true, &spread, &gather);
         edges[axis] = spread.count;
         share += (double)spread.count / to->sides[axis];
     }
@@ -247,7 +247,7 @@ static bool add_adjoint(const Builder *builder, const Filter *filter, const Arra
     case BORDER_SYMMETRIC:
     case BORDER_REFLECT101: break;
     }
-    return add_folded(builder, filter, from, to);
+    return add_gathered(builder, filter, from, to);
 }
 
 /* ---- The chain ---- */

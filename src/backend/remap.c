@@ -95,7 +95,7 @@ static void remap_line(const Remap *remap, const Line *line) {
                              : &(Strides){0});
 }
 
-/* How many positions from `index` on are one stretch of copies, or of zeros. Folded ones stand alone. */
+/* How many positions from `index` on are one stretch of copies, or of zeros. Gathered ones stand alone. */
 static int count_alike(const RemapAxis *axis, int index, int most) {
     int end = axis->border == BORDER_ZERO ? axis->count : index + 1;
     for (const Stretch *copy = axis->copies + 2; !axis->gap && copy-- > axis->copies;) {

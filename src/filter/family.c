@@ -6,8 +6,7 @@ static const Convolution *convolution_of(const Plan *plan) {
     return plan->stages->convolutions;
 }
 
-/* Whether the plan is one stage with one Gaussian, whose weights are neither folded nor fitted by a spline.
- */
+/* Whether the plan is one stage with one Gaussian that is neither shortened nor fitted by a spline. */
 static bool is_plain_gaussian(const Plan *plan) {
     const Stage *stage = plan->stages;
     const Convolution *convolution = convolution_of(plan);

@@ -1,5 +1,5 @@
 /* A remap moves samples between the arrays of an adjoint. It spreads an image into a larger one of zeros, or
- * folds a margin back onto the samples that a border had copied there.
+ * gathers a margin back onto the samples that a border had copied there.
  * CUDA code includes this too. */
 #pragma once
 
@@ -13,11 +13,11 @@ typedef struct {
 
 typedef struct {
     int count;         /* the positions that are written */
-    Stretch copies[2]; /* the other positions are 0, unless there is a border to fold */
-    /* To fold: the source has the image's `size` positions, and a margin `before` and `after` them. */
+    Stretch copies[2]; /* the other positions are 0, unless there is a border to gather */
+    /* To gather: the source has the image's `size` positions, and a margin `before` and `after` them. */
     Border border;
     int size, before, after;
-    /* To fold only the edges: after the first `cut` positions, `gap` of the target's are not written, and
+    /* To gather only the edges: after the first `cut` positions, `gap` of the target's are not written, and
      * `source_gap` are left out of the source. */
     int cut, gap, source_gap;
 } RemapAxis;
@@ -28,7 +28,7 @@ typedef struct {
     SampleType type;
 } View;
 
-/* A remap does one of three things. It spreads `from` into `to`, or it folds it, or it scales it:
+/* A remap does one of three things. It spreads `from` into `to`, or it gathers it, or it scales it:
  *
  *     to = addend + factor * from
  *

@@ -34,9 +34,9 @@ bool stage_shortcut(const Stage *stage, Shortcut *shortcut) {
     const Ending *ending = &stage->ending;
     const Finish *finish = &ending->finish;
     const Convolution *convolution = stage->convolutions;
-    const bool is_folded =
+    const bool is_shortened =
         convolution->across.width != stage->window.width || convolution->down.height != stage->window.height;
-    if (ending->kind != END_AVERAGE || !convolution->has_split || convolution->down_first || is_folded ||
+    if (ending->kind != END_AVERAGE || !convolution->has_split || convolution->down_first || is_shortened ||
         stage->pads_mask || ending->gains[0] != stage->mask_load.weighting.unit ||
         (ending->missing.is_marked && ending->missing.in != ending->missing.out &&
          !isnan(ending->missing.in) && !isnan(ending->missing.out))) {

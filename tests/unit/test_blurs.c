@@ -168,7 +168,7 @@ static double worst_error(const Blur *blur) {
     return error + 0.5 / (double)passes[1]->sample_bound;
 }
 
-/* An image so large that no tap is folded is only planned. */
+/* An image so large that no window is shortened is only planned. */
 static void every_wide_gaussian_has_a_close_spline_of_few_taps(void) {
     for (int i = 0; i < 3 * 24; i++) {
         const int step = i / 3;
@@ -247,7 +247,8 @@ static void stripes_and_checkerboards_keep_their_accuracy(void) {
     }
 }
 
-/* Lines that are long enough to be restarted, and sigmas whose sums lag. The short side's taps are folded. */
+/* Lines that are long enough to be restarted, and sigmas whose sums lag. The short side's window is
+ * shortened. */
 static void running_sums_give_the_plain_sums(void) {
     static const struct {
         int length, breadth;
@@ -269,7 +270,7 @@ static void running_sums_give_the_plain_sums(void) {
     }
 }
 
-static void taps_beyond_a_small_image_are_folded(void) {
+static void windows_beyond_a_small_image_are_shortened(void) {
     uint64_t seed = 2;
     for (int n = 0; n < 120; n++) {
         const int sigma = random_between(&seed, 3, 90);
@@ -395,7 +396,7 @@ int main(void) {
     RUN(deep_gaussians_that_skip_holes_have_close_splines);
     RUN(stripes_and_checkerboards_keep_their_accuracy);
     RUN(running_sums_give_the_plain_sums);
-    RUN(taps_beyond_a_small_image_are_folded);
+    RUN(windows_beyond_a_small_image_are_shortened);
     RUN(float_errors_stay_in_their_windows);
     RUN(folding_does_not_overflow);
     return check_summary();

@@ -273,7 +273,7 @@ static void all_on_a_gpu(void) {
 static const imgconv_image three_floats = {.width = 3, .height = 1, .channels = 1, .type = IMGCONV_F32};
 
 /* The filter gives a, a + 2b, b + 2c of a b c, with the first sample repeated, and then adds its bias. */
-static void the_adjoint_folds_the_border_and_drops_the_bias(void) {
+static void the_adjoint_gathers_the_border_and_drops_the_bias(void) {
     imgconv_job *job = imgconv_new(NULL, NULL);
     imgconv_plan *plan;
     float gradient[3] = {0};
@@ -376,7 +376,7 @@ static void a_sigma_of_zero_copies_even_an_infinity(void) {
 }
 
 int main(void) {
-    RUN(the_adjoint_folds_the_border_and_drops_the_bias);
+    RUN(the_adjoint_gathers_the_border_and_drops_the_bias);
     RUN(what_is_not_linear_has_no_adjoint);
     RUN(wrong_sigmas_write_nothing);
     RUN(faint_weights_of_floats_are_zero);

@@ -122,7 +122,7 @@ static void sum_window(const RunningBox *box, const InstructionSet *set, const u
                        uint8_t *totals, uint8_t *sums) {
     const BoxShape shape = box->shape;
     const size_t period = box->period, periods = shape.window / period;
-    set->box_fold(&shape, window, period, periods, totals);
+    set->box_totals(&shape, window, period, periods, totals);
     const uint8_t *columns = window + box->left * sample_size(shape.column);
     for (size_t channel = 0; channel < shape.channels; channel++) {
         int64_t sum = 0;

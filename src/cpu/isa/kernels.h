@@ -354,8 +354,8 @@ struct InstructionSet {
     void (*box_columns)(const BoxShape *shape, uint8_t *columns, const uint8_t *entering,
                         const uint8_t *leaving, size_t count);
     /* totals[i] = the sum of columns[i + k * period] for k below `periods`. The period is whole vectors. */
-    void (*box_fold)(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
-                     uint8_t *totals);
+    void (*box_totals)(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
+                       uint8_t *totals);
     /* sums[i] = sums[i - channels] + columns[i + window] - columns[i], for a multiple of BLOCK_WIDTH. Reads a
      * vector before `sums`. Prefetches `count` samples at each of `next`. */
     void (*box_slide)(const BoxShape *shape, const uint8_t *columns, uint8_t *sums, size_t count,

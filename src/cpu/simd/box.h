@@ -62,8 +62,8 @@ static void box_columns(const BoxShape *shape, uint8_t *columns, const uint8_t *
     }
 }
 
-static void box_fold(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
-                     uint8_t *totals) {
+static void box_totals(const BoxShape *shape, const uint8_t *columns, size_t period, size_t periods,
+                       uint8_t *totals) {
     for (size_t i = 0; i < period; i += INT_LANES) {
         if (shape->sum == IMGCONV_I32) {
             Ints total = {0};

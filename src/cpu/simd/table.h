@@ -46,6 +46,6 @@
     .sum_reals = sum_reals, .transpose = transpose, .sobel = sobel, .finish = finish_sums,                   \
     .widen = widen_samples, .bank = sum_bank, .sum_small = sum_small, .nine_floats = nine_floats,            \
     .mean_of_nine = mean_of_nine, .end_streaming = end_streaming, .box_columns = box_columns,                \
-    .box_fold = box_fold, .box_slide = box_slide, .load = try_load, .end = try_end,                          \
+    .box_totals = box_totals, .box_slide = box_slide, .load = try_load, .end = try_end,                      \
     .lie_within = lie_within, .copy_alpha = copy_alpha, .fourier = &fourier_kernels, .peak_f32 = peak_f32,   \
     .peak_f64 = peak_f64, .peak_dot2 = peak_dot2, .peak_dot4 = peak_dot4, .copy_past_cache = copy_past_cache

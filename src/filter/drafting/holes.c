@@ -4,9 +4,9 @@
 
 #include "core/memory.h"
 #include "filter/drafting/draft.h"
-#include "filter/drafting/fold.h"
 #include "filter/drafting/linear.h"
 #include "filter/drafting/parts.h"
+#include "filter/drafting/shorten.h"
 #include "filter/weights.h"
 
 /* These are a little more than the rounding error in the sum of a mask. */
@@ -57,8 +57,8 @@ void holes_adjust_request(const Draft *draft, LinearRequest *request) {
     }
 }
 
-/* What a term's window weighs where it has no hole. A window much longer than the image has been folded, and
- * has lost the weights that only meet a zero border, so they are added back. */
+/* What a term's window weighs where it has no hole. A window much longer than the image has been shortened,
+ * and has lost the weights that only meet a zero border, so they are added back. */
 static double full_weight(const Draft *draft, int term) {
     const Stage *stage = draft->stage;
     const Convolution *convolution = &stage->convolutions[term];
@@ -69,12 +69,12 @@ static double full_weight(const Draft *draft, int term) {
     if (first->real) {
         return (double)weight * (fabs(gain - 1) < DOUBLE_SLACK ? 1 : gain);
     }
-    const bool may_be_folded = first->border == BORDER_ZERO &&
-                               (MAX(first->width, last->width) * first->dilation >= first->in.width ||
-                                MAX(first->height, last->height) * first->dilation >= first->in.height);
+    const bool may_be_shortened = first->border == BORDER_ZERO &&
+                                  (MAX(first->width, last->width) * first->dilation >= first->in.width ||
+                                   MAX(first->height, last->height) * first->dilation >= first->in.height);
     const double flat = convolution_flat_sum(convolution, weight),
                  ideal = (double)weight * gain * (double)draft->sum_gains[term];
-    return may_be_folded && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
+    return may_be_shortened && flat < ideal * (1 - 1e-6) ? floor(ideal + 0.5) : flat;
 }
 
 /* The index of the weight that lies over the output's own sample. */
@@ -114,7 +114,7 @@ static double least_share(const Convolution *convolution, const Draft *draft) {
 
 /* Under a zero border the mask counts the missing samples, and the valid weight is what that leaves of the
  * whole. In doubles such a difference has too few digits where very little is left. A window that is longer
- * than twice the image always meets valid zeros, and may be folded. */
+ * than twice the image always meets valid zeros, and may be shortened. */
 static bool needs_padded_mask(const Draft *draft) {
     const Stage *stage = draft->stage;
     const Window *window = &stage->window;
@@ -204,7 +204,7 @@ static bool weigh_named_taps(const LinearRequest *request, Linear *linear, Error
     }
     linear->exact = true;
     return join_whole_passes(convolution, 0) && finish_sums(request, 1, &convolution->down, linear) &&
-           fold_convolution(convolution, error);
+           shorten_convolution(convolution, error);
 }
 
 /* A convolution that made the result by itself hands it to an ending that only marks the holes. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
-#include "filter/drafting/fold.h"
+#include "filter/drafting/shorten.h"
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 
@@ -101,5 +101,5 @@ bool weigh_kernel(const LinearRequest *request, Linear *linear, Error *error) {
     }
     const bool built = build_kernel_from(request, weights, linear, error);
     free(weights);
-    return built && (!linear->convolution.has_dense || fold_convolution(&linear->convolution, error));
+    return built && (!linear->convolution.has_dense || shorten_convolution(&linear->convolution, error));
 }

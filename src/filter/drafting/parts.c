@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/drafting/fold.h"
+#include "filter/drafting/shorten.h"
 #include "filter/inexact/inexact.h"
 #include "filter/inexact/smoothing.h"
 #include "filter/weights.h"
@@ -117,7 +117,7 @@ static bool cut_into_planes(Weigher *weigh, const LinearRequest *request, Linear
             const LinearRequest of_sums = asking_for_sums(*request);
             finish_reals(&of_sums, own, &(Linear){0});
         }
-        made = made && fold_pass(own, error);
+        made = made && shorten_pass(own, error);
     }
     if (made && (made = begin_total(parts, bound, error))) {
         parts->total.out = plane.out;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/memory.h"
-#include "filter/drafting/fold.h"
+#include "filter/drafting/shorten.h"
 #include "filter/inexact/spline.h"
 #include "filter/running.h"
 #include "filter/weights.h"
@@ -217,11 +217,12 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
     Smoothing smoothing = {
         &request, {across, down}, .gain = gain, .magnification = MAX(gain, request.magnification)};
     const bool in_reals = needs_reals(&request, smoothing.magnification, WIDEST_SPLIT_BITS);
-    /* The sums of real weights that are antisymmetric must still cancel after folding. */
+    /* The sums of real weights that are antisymmetric must still cancel after shortening. */
     const bool cancels_across = in_reals && weights_mirror_sign(across, (size_t)shape->width) < 0,
                cancels_down = in_reals && weights_mirror_sign(down, (size_t)shape->height) < 0;
-    smoothing.sigmas[0] = fold_line(shape, 0, across, cancels_across) || shape->dilation > 1 ? 0 : sigmas[0];
-    smoothing.sigmas[1] = fold_line(shape, 1, down, cancels_down) || shape->dilation > 1 ? 0 : sigmas[1];
+    smoothing.sigmas[0] =
+        shorten_line(shape, 0, across, cancels_across) || shape->dilation > 1 ? 0 : sigmas[0];
+    smoothing.sigmas[1] = shorten_line(shape, 1, down, cancels_down) || shape->dilation > 1 ? 0 : sigmas[1];
     const size_t width = (size_t)shape->width, height = (size_t)shape->height, taps = MAX(width, height);
     smoothing.magnification *= request.keeps_all_digits ? FILL_MAGNIFICATION : 1;
     const bool fast = !request.keeps_all_digits && shape->sample_bound <= UINT8_MAX &&
@@ -243,8 +244,8 @@ bool build_smoothing(const LinearRequest *given, double *across, double *down, c
         join_real_passes(&request, linear);
         return true;
     }
-    if (!fast) { /* without running sums, folding pays on larger images too */
-        return build_fine(&smoothing, linear, error) && fold_convolution(convolution, error);
+    if (!fast) { /* without running sums, shortening pays on larger images too */
+        return build_fine(&smoothing, linear, error) && shorten_convolution(convolution, error);
     }
     weights_quantise(across, width, ldexp(1, FAST_WEIGHT_BITS), convolution->across.whole);
     weights_quantise(down, height, ldexp(1, FAST_WEIGHT_BITS), convolution->down.whole);

@@ -1,7 +1,7 @@
 /* --blur: the mean of a rectangle, or of a cuboid in a volume. */
 #include "core/memory.h"
 #include "filter/drafting/draft.h"
-#include "filter/drafting/fold.h"
+#include "filter/drafting/shorten.h"
 #include "filter/inexact/inexact.h"
 #include "filter/weights.h"
 
@@ -53,7 +53,7 @@ static bool weigh(const LinearRequest *request, Linear *linear, Error *error) {
     }
     convolution->box = weight == 1 && shape->dilation == 1;
     if (MAX(shape->width, shape->height) > DENSE_BOX_SIDE) {
-        return fold_convolution(convolution, error);
+        return shorten_convolution(convolution, error);
     }
     if (!begin_dense(shape, convolution, error)) {
         return false;
