@@ -118,11 +118,7 @@ const char *arithmetic_name(Arithmetic arithmetic) {
 }
 
 int64_t word_bias(const Pass *pass) {
-    int64_t bias = 0;
-    for (size_t i = 0; pass->in.type == IMGCONV_U16 && i < pass_weight_count(pass); i++) {
-        bias += pass->whole[i] * 32768;
-    }
-    return bias;
+    return pass->in.type == IMGCONV_U16 ? 32768 * pass_weight_sum(pass) : 0;
 }
 
 typedef struct {

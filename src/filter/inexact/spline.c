@@ -83,10 +83,7 @@ static void sum_bumps(const SplineTarget *target, Bump bump, const int64_t *valu
 /* Adding one number to every weight corrects their sum, and changes only the edges of the running sums. */
 static bool level_and_check(const SplineTarget *target, double scale, Pass *pass) {
     const size_t count = pass_weight_count(pass);
-    int64_t lacking = (int64_t)(weights_sum(target->weights, count) * scale);
-    for (size_t i = 0; i < count; i++) {
-        lacking -= pass->whole[i];
-    }
+    const int64_t lacking = (int64_t)(weights_sum(target->weights, count) * scale) - pass_weight_sum(pass);
     /* A set of weights is off by at most `own_share` of its sum, and the excess of all weights over that. */
     const double own_share = target->share * (target->least_weight > 0 ? OWN_PART : 1);
     double above = 0, below = 0, excess = 0;
