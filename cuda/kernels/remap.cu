@@ -114,9 +114,71 @@ __global__ __launch_bounds__(THREADS) void remap_samples(const GRID_CONSTANT Arg
     }
 }
 
+struct EdgeArguments {
+    Remap remap;
+    EdgeWeights across, down;
+};
+
+/* Sums the part of a window that lies inside the image. A sample of weight 0 must not spread its NaN. */
+template <SampleType TYPE>
+__device__ __forceinline__ float sum_at_edge(const EdgeArguments &arguments, int x, int y, int z,
+                                             int channel) {
+    const auto &[remap, across, down] = arguments;
+    const int width = remap.across.count, height = remap.down.count;
+    const float *weights_across = across.weights + edge_weights_of(&across, x, width),
+                *weights_down = down.weights + edge_weights_of(&down, y, height);
+    const uint8_t *middle = view_at(&remap.from, x, y, z, channel);
+    float sum = 0;
+    for (int a = max(-down.reach, -y); a <= min(down.reach, height - 1 - y); a++) {
+        const uint8_t *row = middle + a * remap.from.strides.row;
+        float row_sum = 0;
+#pragma unroll 6
+        for (int b = max(-across.reach, -x); b <= min(across.reach, width - 1 - x); b++) {
+            const auto sample = (float)load_real(row + b * remap.from.strides.pixel, TYPE, 0);
+            row_sum += weights_across[b] != 0 ? weights_across[b] * sample : 0;
+        }
+        sum += weights_down[a] != 0 ? weights_down[a] * row_sum : 0;
+    }
+    return sum;
+}
+
+/* A thread makes one sample. The rows at the top and the bottom come first, and then the columns between. */
+__global__ __launch_bounds__(THREADS) void remap_edges(const GRID_CONSTANT EdgeArguments arguments) {
+    const auto &[remap, across, down] = arguments;
+    const int width = remap.across.count, rows = down.low + down.high, between = remap.down.count - rows,
+              index = (int)(blockIdx.x * THREADS + threadIdx.x), in_columns = index - rows * width;
+    const int line = in_columns < 0 ? index / width : in_columns / between;
+    if (in_columns >= 0 && line >= across.low + across.high) {
+        return;
+    }
+    const int x = in_columns < 0 ? index % width
+                                 : line + (line < across.low ? 0 : width - across.low - across.high),
+              y = in_columns < 0 ? line + (line < down.low ? 0 : between) : down.low + in_columns % between;
+    for (auto plane = (int)blockIdx.y; plane < remap.deep.count * remap.channels; plane += (int)gridDim.y) {
+        const int z = plane / remap.channels, channel = plane % remap.channels;
+        const SampleType type = remap.from.type;
+        store_real(view_at(&remap.to, x, y, z, channel), remap.to.type, 0,
+                   type == IMGCONV_F32   ? sum_at_edge<IMGCONV_F32>(arguments, x, y, z, channel)
+                   : type == IMGCONV_F16 ? sum_at_edge<IMGCONV_F16>(arguments, x, y, z, channel)
+                                         : sum_at_edge<IMGCONV_BF16>(arguments, x, y, z, channel));
+    }
+}
+
+bool queue_edges(GpuStream *stream, const Remap &remap, Error *error) {
+    EdgeArguments arguments = {remap, remap.edges[0], remap.edges[1]};
+    const int rows = arguments.down.low + arguments.down.high,
+              columns = arguments.across.low + arguments.across.high,
+              samples = rows * remap.across.count + columns * (remap.down.count - rows);
+    const dim3 grid(CEIL_DIV(samples, THREADS), MIN(remap.deep.count * remap.channels, GRID_ROWS));
+    return queue_kernel(stream, remap_edges, grid, THREADS, 0, &arguments, error);
+}
+
 } // namespace
 
 bool gpu_remap(GpuStream *stream, const Remap *remap, Error *error) {
+    if (remap->edges) {
+        return queue_edges(stream, *remap, error);
+    }
     const size_t size = sample_size(remap->to.type);
     const int columns = remap->across.count * remap->channels;
     const bool gathers = remap->across.border != BORDER_ZERO,

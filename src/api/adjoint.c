@@ -36,6 +36,8 @@ typedef struct {
     imgconv_plan *plan; /* or NULL, if the step is the remap */
     Remap remap;
     Place to, from, addend, weights;
+    /* If this is not 0, the step does the work of so many steps after it, unless each image has a sigma. */
+    int replaces;
 } Step;
 
 struct Adjoint {
@@ -167,6 +169,40 @@ static bool add_padded(const Builder *builder, const Filter *filter, int edges, 
            add_step(builder, remap_step(gathers, &sums, to));
 }
 
+/* Padding the edges takes four launches for each axis, and on a GPU those outlast the work of a short filter.
+ * So one launch sums such edges directly. The last step so far must be the transposed filter. */
+static bool add_direct_edges(const Builder *builder, const Filter *filter, const Array *from,
+                             const Array *to) {
+    enum { MOST_PRODUCTS = 1 << 25, STEPS_PER_AXIS = 3 };
+    const Buffer *steps = &builder->adjoint->steps;
+    const Plan *transposed = fitted_plan(((const Step *)(void *)(steps->data + steps->size))[-1].plan);
+    if (!builder->on_device || builder->sum_type != IMGCONV_F32 || !transposed) {
+        return true;
+    }
+    RemapAxis spread, gathers[AXES], whole[AXES];
+    int replaces = 0;
+    double edge_share = 0, products = to->channels;
+    for (int axis = 0; axis < AXES; axis++) {
+        lay_out_axis(filter, axis, to->sides[axis], true, &spread, &gathers[axis]);
+        whole[axis] = (RemapAxis){.count = to->sides[axis]};
+        replaces += spread.count ? STEPS_PER_AXIS : 0;
+        edge_share += (double)gathers[axis].count / to->sides[axis];
+        products *= to->sides[axis] * (2.0 * MAX(gathers[axis].before, gathers[axis].after) + 1);
+    }
+    Step step = remap_step(whole, from, to);
+    step.replaces = replaces;
+    step.remap.edges = allocate(2, sizeof(EdgeWeights), builder->error);
+    const bool suits = step.remap.edges && replaces && !gathers[2].count &&
+                       products * edge_share <= MOST_PRODUCTS &&
+                       find_edge_weights(transposed, gathers, step.remap.edges);
+    if (suits && add_step(builder, step)) {
+        return true;
+    }
+    const bool was_allocated = step.remap.edges != NULL;
+    free(step.remap.edges);
+    return was_allocated && !suits;
+}
+
 /* Where the edges would be over half of the image, padding all of it is less work. */
 static bool add_gathered(const Builder *builder, const Filter *filter, const Array *from, const Array *to) {
     int edges[AXES];
@@ -180,7 +216,7 @@ static bool add_gathered(const Builder *builder, const Filter *filter, const Arr
     if (share > 0.5) {
         return add_padded(builder, filter, -1, from, to);
     }
-    bool added = add_filter(builder, filter, true, from, to);
+    bool added = add_filter(builder, filter, true, from, to) && add_direct_edges(builder, filter, from, to);
     for (int axis = 0; added && axis < AXES; axis++) {
         added = edges[axis] == 0 || add_padded(builder, filter, axis, from, to);
     }
@@ -335,6 +371,7 @@ void adjoint_close(Adjoint *adjoint) {
     if (adjoint) {
         for (size_t i = 0; step_at(adjoint, i); i++) {
             imgconv_plan_free(step_at(adjoint, i)->plan);
+            free(step_at(adjoint, i)->remap.edges);
         }
         queue_close(adjoint->queue);
         buffer_free(&adjoint->steps);
@@ -370,7 +407,11 @@ static bool run_steps(const Adjoint *adjoint, Sigmas sigmas, uint8_t *places[PLA
     }
     bool done = true;
     for (size_t i = 0; done && step_at(adjoint, i); i++) {
-        done = run_step(adjoint, step_at(adjoint, i), places, sigmas, stream, error);
+        const Step *step = step_at(adjoint, i);
+        if (!step->replaces || !sigmas.values) {
+            done = run_step(adjoint, step, places, sigmas, stream, error);
+            i += (size_t)step->replaces;
+        }
     }
     return done;
 }

@@ -14,3 +14,5 @@ bool adjoint_run(Adjoint *adjoint, Sigmas sigmas, const uint8_t *in, uint8_t *ou
                  Error *error);
 
 void adjoint_close(Adjoint *adjoint); /* takes NULL too */
+
+const Plan *fitted_plan(const imgconv_plan *plan); /* NULL for a plan of no images */

@@ -113,6 +113,10 @@ imgconv_status imgconv_plan_new_adjoint(imgconv_job *job, const imgconv_image *i
     return new_plan(job, image, count, in, out, true, plan, error);
 }
 
+const Plan *fitted_plan(const imgconv_plan *plan) {
+    return plan->prepared ? &plan->prepared->plan : NULL;
+}
+
 /* Returns the queue of the plan's family, or NULL. One that fails to open is tried again by the next run. */
 static Queue *family_queue(imgconv_plan *plan) {
     const Plan *widest = &plan->prepared->plan;

@@ -74,6 +74,37 @@ bool filter_transpose(Filter *copy, Error *error) {
     return !copy->kernel.weights || !copy->kernel.outputs || transpose_bank(&copy->kernel, error);
 }
 
+/* The transposed pass gives a sum at each position of the padded axis. The border says which sample of the
+ * image that sum belongs to, so the pass's weights are added to that sample's row. */
+static bool gather_weights(const Pass *pass, const RemapAxis *gather, EdgeWeights *axis) {
+    const int size = gather->size, first_tap = -(pass->left + pass->top), low = gather->cut;
+    *axis = (EdgeWeights){low, gather->count - low, .reach = MAX(gather->before, gather->after)};
+    if (!pass->real || (int64_t)(gather->count + 1) * (2 * axis->reach + 1) > MOST_EDGE_WEIGHTS) {
+        return false;
+    }
+    for (int padded = -gather->before; padded < size + gather->after;
+         padded = padded == low ? size - axis->high : padded + 1) {
+        const int position = border_index(padded, size, gather->border);
+        float *middle = axis->weights + edge_weights_of(axis, position, size);
+        for (int tap = 0; tap < pass->width * pass->height; tap++) {
+            const int offset = padded + first_tap + tap * pass->dilation - position;
+            if (abs(offset) <= axis->reach) { /* any other tap lies outside the image */
+                middle[offset] += (float)pass->real[tap];
+            }
+        }
+    }
+    return true;
+}
+
+bool find_edge_weights(const Plan *transposed, const RemapAxis gathers[2], EdgeWeights edges[2]) {
+    const Stage *stage = transposed->stages;
+    const Convolution *sums = stage->convolutions;
+    return transposed->count == 1 && stage->convolution_count == 1 && sums->has_split && !sums->parts &&
+           (stage->ending.kind == END_PLAIN || stage->ending.kind == END_CONVERT) &&
+           gather_weights(&sums->across, &gathers[0], &edges[0]) &&
+           gather_weights(&sums->down, &gathers[1], &edges[1]);
+}
+
 Filter filter_blended_gaussian(const Filter *blend, int which) {
     const Gaussian own = filter_gaussian(blend, which);
     Filter gaussian = {&gaussian_filter,

@@ -3,6 +3,7 @@
  * CUDA code includes this too. */
 #pragma once
 
+#include "core/memory.h"
 #include "core/strides.h"
 #include "filter/border.h"
 
@@ -28,18 +29,37 @@ typedef struct {
     SampleType type;
 } View;
 
+enum { MOST_EDGE_WEIGHTS = 400 }; /* two tables of this size fit the arguments of a GPU kernel */
+
+/* One axis of a separable filter's adjoint, with the margin already gathered into the weights. Each of the
+ * first `low` and the last `high` positions has a row of weights of its own, and the positions between them
+ * share one. A row has 2 * reach + 1 weights, and its middle one lies over the position. */
+typedef struct {
+    int low, high, reach;
+    float weights[MOST_EDGE_WEIGHTS];
+} EdgeWeights;
+
+/* The index of the middle weight of a position's row. */
+SHARED_INLINE int edge_weights_of(const EdgeWeights *axis, int position, int size) {
+    const int row = MIN(position, axis->low) + MAX(position - (size - axis->high) + 1, 0);
+    return row * (2 * axis->reach + 1) + axis->reach;
+}
+
 /* A remap does one of three things. It spreads `from` into `to`, or it gathers it, or it scales it:
  *
  *     to = addend + factor * from
  *
  * An absent `from` counts as 1 there, and an absent `addend` as 0. With `weights`, each sample has a share,
  * which is its weight times `share_per_weight`. The factor is divided by that share. If the share is
- * `least_share` or less, the factor is `unreached` instead. */
+ * `least_share` or less, the factor is `unreached` instead.
+ *
+ * On a GPU, a remap with `edges` instead filters the edges of `from` into those of `to`. */
 typedef struct {
     RemapAxis across, down, deep; /* `deep` counts images or planes */
     int channels;
     View to, from, addend, weights;
     double factor, unreached, share_per_weight, least_share;
+    EdgeWeights *edges; /* across and down, in host memory; or NULL */
 } Remap;
 
 /* The source positions whose samples are added to give position `to`. A mirrored border has two series of
