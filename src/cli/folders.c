@@ -149,7 +149,7 @@ static bool add_lines(Search *search, Tasks *tasks, const char *list, FILE *file
                               "%s: line %zu holds a NUL byte; add -0 if NULs separate the names, or save "
                               "the list as UTF-8",
                               list, number);
-        } else if (*name) {
+        } else if (name[strspn(name, separator ? " \t\r" : "")]) {
             added = search_add(search, tasks, strcmp(name, "-") == 0 ? "./-" : name, error);
         }
     }

@@ -37,12 +37,22 @@ static size_t fixed_folder_length(const char *target) {
     return (size_t)(end - target);
 }
 
+/* The length of the first part of a double extension, with its dot, as in a.ome.tif and a.fits.fz; or 0. It
+ * ends the first `length` letters of `name`. */
+static int first_extension_length(const char *name, int length) {
+    const char *end = name + length, *dot = memrchr(name, '.', (size_t)length);
+    const bool is_double =
+        dot && dot > name && (strncasecmp(dot, ".ome.", 5) == 0 || strcasecmp(end, ".fz") == 0);
+    return is_double ? (int)(end - dot) : 0;
+}
+
 /* A file from a tree keeps its folders, which come after the fixed ones of the target. */
 static char *output_for(const Task *task, const char *target, bool to_folder, const char *format,
                         Error *error) {
     const bool from_pipe = strcmp(task->input, "-") == 0;
     const char *name = from_pipe ? "stdin" : path_base(task->input), *extension = path_extension(name);
     const int name_length = (int)(extension - name) - (*extension != '\0');
+    const int stem_length = name_length - first_extension_length(name, name_length);
     const int inner_length = (int)(path_base(task->below) - task->below);
     if (format) {
         extension = format + (*format == '.');
@@ -53,16 +63,17 @@ static char *output_for(const Task *task, const char *target, bool to_folder, co
     }
     const char *dot = *extension ? "." : "";
     if (!target) {
+        const int kept = !format || strncasecmp(extension, "tif", 3) == 0 ? name_length - stem_length : 0;
         return from_pipe ? copy_text("-", error)
-                         : format_text(error, "%.*s%.*s_out%s%s", inner_length, task->below, name_length,
-                                       name, dot, extension);
+                         : format_text(error, "%.*s%.*s_out%.*s%s%s", inner_length, task->below, stem_length,
+                                       name, kept, name + stem_length, dot, extension);
     }
     if (!to_folder && !strstr(target, PLACEHOLDER)) {
         return copy_text(target, error);
     }
     char *pattern = format_text(error, "%s%s", target, to_folder && !ends_in_slash(target) ? "/" : "");
     const int fixed = pattern ? (int)fixed_folder_length(pattern) : 0;
-    char *rest = pattern ? fill_pattern(pattern + fixed, name, (size_t)name_length, error) : NULL;
+    char *rest = pattern ? fill_pattern(pattern + fixed, name, (size_t)stem_length, error) : NULL;
     char *path = rest ? format_text(error, "%.*s%.*s%s%.*s%s%s", fixed, pattern, inner_length, task->below,
                                     rest, to_folder ? name_length : 0, name, to_folder ? dot : "",
                                     to_folder ? extension : "")

@@ -51,6 +51,8 @@ static const FileFormat formats[] = {
     {"jpg", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, jpeg_recognises, &jpeg_decoder, &jpeg_encoder,
      jpeg_describe},
     {"jpeg", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
+    {"jpe", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
+    {"jfif", GREY_OR_COLOUR | FORMS_STREAMS, IN_JPEG, NULL, &jpeg_decoder, &jpeg_encoder, jpeg_describe},
     {"tif", TIFF, IN_TIFF, tiff_recognises, &tiff_decoder, &tiff_encoder, tiff_describe},
     {"tiff", TIFF, IN_TIFF, NULL, &tiff_decoder, &tiff_encoder, tiff_describe},
     {"webp", HOLDS_COLOUR | HOLDS_ALPHA | FORMS_STREAMS, IN_WEBP, webp_recognises, &webp_decoder,

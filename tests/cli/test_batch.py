@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
-from support import IMGCONV, NO_GPU, CliTest, needs_programs, noise, read_pam, write_pam
+from support import IMGCONV, NO_GPU, CliTest, needs_programs, needs_stb, noise, read_pam, write_pam
 
 IMAGES = {f"{i:02}.pgm": noise(3 + i % 5, 2 + i % 3, seed=i) for i in range(24)}
 
@@ -101,6 +101,15 @@ class Batches(WithFolder):
             self.assertEqual(summary.split(b"passed over: ")[1].strip(), passed)
             self.assert_blurred(str(threads), IMAGES)
 
+    @needs_stb
+    def test_every_extension_of_jpeg(self):
+        names = ["a.JFIF", "b.jpe", "c.jpeg"]
+        os.mkdir("photos")
+        for name in names:
+            self.imgconv("in/00.pgm", "-b", 0, "-o", f"photos/{name}")
+        self.imgconv("photos", "-b", 1, "-o", "out/")
+        self.assertEqual([Path("out", name).read_bytes()[:2] for name in names], [b"\xff\xd8"] * 3)
+
     def test_empty_folder(self):
         os.mkdir("empty")
         self.refused("empty", "-b", 1, status=1, naming=["empty", "no image"])
@@ -146,7 +155,7 @@ class Batches(WithFolder):
         self.assertEqual(len(notes.splitlines()), 1, notes)
 
     def test_lists(self):
-        Path("list").write_bytes(b"\xef\xbb\xbfin/00.pgm\r\n\r\nin/01.pgm")
+        Path("list").write_bytes(b"\xef\xbb\xbfin/00.pgm\r\n\r\n\n \t\r\n \nin/01.pgm")
         self.imgconv("--files-from", "list", "in/02.pgm", "-b", 1, "-o", "lines/")
         self.assert_blurred("lines", ["00.pgm", "01.pgm", "02.pgm"])
 

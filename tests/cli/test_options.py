@@ -194,6 +194,24 @@ class Outputs(WithPicture):
                 self.assertEqual(self.imgconv("-b", 0, *arguments.split()).stdout, b"")
                 self.assert_same_image(read_pam(name), PICTURE)
 
+    def test_double_extensions_stay_together(self):
+        for name, arguments, want in [
+            ("a.ome.tif", "", "a_out.ome.tif"),
+            ("a.b.OME.TIFF", "", "a.b_out.OME.TIFF"),
+            ("a.fits.gz", "", "a_out.fits.gz"),
+            ("a.fits.fz", "", "a_out.fits.fz"),
+            ("a.home.tif", "", "a.home_out.tif"),
+            (".ome.tif", "", ".ome_out.tif"),
+            ("a.ome.tif", "--format tiff", "a_out.ome.tiff"),
+            ("a.ome.tif", "--format npy", "a_out.npy"),
+            ("a.ome.tif", "-o out/", "out/a.ome.tif"),
+            ("a.ome.tif", "-o {name}-soft.ome.tif", "a-soft.ome.tif"),
+            ("a.fits.gz", "-o {name}-soft.fits", "a-soft.fits"),
+        ]:
+            write_pam(name, PICTURE)
+            text = self.imgconv(name, "-b", 0, "--explain", *arguments.split()).stdout.decode()
+            self.assertEqual(re.search(r"(?m)^output +(\S+):", text)[1], want)
+
     def test_default_output_is_in_the_current_folder(self):
         os.mkdir("in")
         os.rename("a.ppm", "in/-x.y.ppm")
