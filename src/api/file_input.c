@@ -155,28 +155,10 @@ void file_run_close(FileRun *run) {
     reader_close(run->reader);
 }
 
-/* Whether to stop, with a note, at a frame that the output cannot take. That is no error if the frame follows
- * a JPEG or PNG, whose preview it may be, or if it is another FITS image. */
-static bool ends_early(const FileRun *run) {
-    const Metadata *metadata = &reader_info(run->reader)->metadata;
-    const bool ends = run->writer && (metadata->is_streamed || metadata->starts_unit) &&
-                      !writer_takes_frame(run->writer, metadata);
-    if (ends) {
-        reader_leave_out(run->reader, "all after the first image is left out, since .%s holds one; %s",
-                         run->format->extension,
-                         metadata->starts_unit ? "--hdu picks another" : ".tif and .ppm hold several");
-    }
-    return ends;
-}
-
 bool file_run_next_frame(FileRun *run, bool *found, Error *error) {
     end_frame(run);
     run->frame_number++;
-    if (!reader_next_frame(run->reader, found, error)) {
-        return false;
-    }
-    *found = *found && !ends_early(run);
-    return !*found || begin_frame(run, error);
+    return reader_next_frame(run->reader, found, error) && (!*found || begin_frame(run, error));
 }
 
 bool file_run_restart(FileRun *run, Error *error) {

@@ -55,8 +55,15 @@ static bool replaces_input(const FileRun *run) {
 
 static bool check_nothing_is_lost(const FileRun *run, Error *error) {
     const char *lost = run->reader ? reader_lost_part(run->reader) : NULL;
-    return !lost || !replaces_input(run) ||
-           FAIL(error, "%s: it is not replaced by a result that lacks part of it: %s", run->output, lost);
+    if (lost && replaces_input(run)) {
+        return FAIL(error, "%s: it is not replaced by a result that lacks part of it: %s", run->output, lost);
+    }
+    return !lost || !reader_skips_frames(run->reader) ||
+           (run->format->holds & (HOLDS_FRAMES | HOLDS_STACKS)) ||
+           FAIL(error,
+                ".%s holds one image and this animation has more; split it into frames first, or write "
+                ".tif or .pam to get its first frame alone",
+                run->format->extension);
 }
 
 /* In an unsigned output any value may be valid. Holes that came from a mask therefore go into a mask, if the

@@ -119,6 +119,7 @@ Metadata reader_take_metadata(Reader *reader);
 /* Notes that a part of the file, such as a frame or a mask, will not be in the result. */
 void reader_leave_out(Reader *reader, const char *format, ...) PRINTF_LIKE(2);
 const char *reader_lost_part(const Reader *reader); /* the first such note, or NULL */
+bool reader_skips_frames(const Reader *reader);     /* whether it reads just the first of an animation's */
 
 /* What the reader holds for the current frame, apart from small buffers of a fixed size. */
 size_t reader_memory(const Reader *reader);
@@ -158,8 +159,6 @@ void writer_share_memory(Writer *writer, size_t used_by_others);
  * note names what the format does not carry. A second frame fails, naming the formats that can, where this
  * one holds a single image. */
 bool writer_begin_frame(Writer *writer, const ImageFormat *image, const Metadata *metadata, Error *error);
-
-bool writer_takes_frame(const Writer *writer, const Metadata *metadata); /* one more */
 
 bool writer_can_discard(const Writer *writer); /* false on a pipe or a device */
 

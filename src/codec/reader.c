@@ -256,6 +256,10 @@ const char *reader_lost_part(const Reader *reader) {
     return *reader->lost_part ? reader->lost_part : NULL;
 }
 
+bool reader_skips_frames(const Reader *reader) {
+    return reader->has_more_frames;
+}
+
 bool reader_read(Reader *reader, const Rows *rows, Error *error) {
     const ImageInfo *info = &reader->info;
     if (info->access == ACCESS_RESIDENT) {
@@ -330,7 +334,6 @@ bool reader_next_file(Reader *reader, bool *found, Error *error) {
     if (!*found && (size > 0 || skipped_text)) {
         note_ignored_rest(reader);
     }
-    reader->info.metadata.is_streamed = true;
     return !*found || reader_use(reader, format->decoder, error);
 }
 

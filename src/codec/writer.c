@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "codec/format.h"
+#include "core/path.h"
 
 static void release_encoder(Writer *writer) {
     if (writer->state && writer->encoder->close) {
@@ -83,23 +84,24 @@ bool writer_hold_pixels(Writer *writer, size_t extra, Error *error) {
     return writer->pixels != NULL;
 }
 
-bool writer_takes_frame(const Writer *writer, const Metadata *metadata) {
+/* In a file that is named as one picture, further pictures would lie unseen behind the first. */
+static bool takes_frame(const Writer *writer, const Metadata *metadata) {
     const unsigned holds = writer->format->holds;
-    /* In a file, further images would lie unseen behind the first. */
     return writer->frames == 0 || (holds & HOLDS_FRAMES) ||
-           ((holds & HOLDS_STACKS) && !metadata->is_streamed && !metadata->starts_unit) ||
-           ((holds & FORMS_STREAMS) && (metadata->is_streamed || !output_is_seekable(&writer->output)));
+           ((holds & HOLDS_STACKS) && !metadata->starts_unit) ||
+           ((holds & FORMS_STREAMS) &&
+            (!output_is_seekable(&writer->output) || !format_named(path_extension(writer->name))));
 }
 
 static bool check_frame(const Writer *writer, const ImageFormat *image, const Metadata *metadata,
                         Error *error) {
     const FileFormat *format = writer->format;
     const int colours = image->channels - image->has_alpha;
-    if (!writer_takes_frame(writer, metadata)) {
-        return FAIL(
-            error,
-            ".%s holds one image and the input has more; .tif, .fits, .npy, .pam, .ppm and .pgm hold several",
-            format->extension);
+    if (!takes_frame(writer, metadata)) {
+        return FAIL(error, ".%s holds one image and the input has more; %s%s", format->extension,
+                    metadata->starts_unit ? "pick one with --hdu, or write .fits"
+                                          : ".tif, .fits, .npy, .pam, .ppm and .pgm hold several",
+                    format->holds & FORMS_STREAMS ? ", or send them one after the other to -o -" : "");
     }
     const bool has_inks = metadata->colours == 4 && image->channels <= format_ink_channels(format);
     return colours == 1 || colours == 3 || has_inks || (format->holds & HOLDS_ANY_CHANNELS) ||

@@ -75,7 +75,6 @@ class Jpeg(FormatTest):
         piped = self.imgconv("-", "-b", 0, "--format", "pgm", input=pair * 2, env=self.env)
         self.assertEqual(piped.stdout, b"P5\n2 1\n255\n\t\t" * 2)
         self.assertEqual(self.converted(photo * 2, "pgm"), piped.stdout)
-        self.assertIn("all after the first image", self.notes(photo * 2, "out.npy"))
         self.assertIn("what follows the image", self.notes(photo + b"\0\0\0\x18ftypmp42\x99", "out.png"))
 
     def test_zero_padding_is_no_damage(self):

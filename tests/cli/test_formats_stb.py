@@ -70,7 +70,9 @@ class StbFormats(FormatTest):
     def test_gif(self):
         self.assert_all([(gif(1), (2, 1, 3), [1, 2, 3, 4, 5, 6])])
         self.assertEqual(self.converted(gif(1, b"!\xf9\4\1\0\0\1\0"), "pam")[-5::4], b"\xff\0")
-        self.assertIn(b"first of 3 frames", self.convert(gif(3), "out.png").stderr)
+        self.assertIn(b"first of 3 frames", self.convert(gif(3), "out.tif").stderr)
+        self.assertIn(b"holds one image", self.convert(gif(3), "out.png", status=1).stderr)
+        self.assertFalse(Path("out.png").exists())
 
     def test_hdr(self):
         self.assert_numbers(hdr(1, b"\x80\x40\x20\x82"), "2 1 0.5\n")

@@ -39,7 +39,9 @@ class Webp(FormatTest):
         self.command("webpmux", "-set", "xmp", "xmp", "b.webp", "-o", "c.webp")
         film = Path("c.webp").read_bytes()
         self.assert_pixels(film, (3, 1, 4), bytes(8) + b"abc\xff")
-        self.assertIn("first of 2 frames", self.notes(film, "d.webp", "--quality", 80))
+        self.assertIn(b"holds one image", self.convert(film, "d.webp", status=1).stderr)
+        self.assertIn("first of 2 frames", self.notes(film, "d.tif"))
+        self.imgconv("d.tif", "-b", 0, "--quality", 80, "-o", "d.webp")
         self.assertRegex(self.command("webpinfo", "d.webp").stdout, b"(?s)ALPH.*Chunk XMP.*No error")
 
     def test_faults_and_limits(self):

@@ -18,6 +18,7 @@ from support import (
     noise,
     pam_bytes,
     pam_frames,
+    read_array,
     write_npy,
     write_pam,
 )
@@ -52,8 +53,8 @@ class Pipes(CliTest):
                 done = self.imgconv("-", "-b", 1, "-q", input=stream, env=env)
                 self.assertEqual((done.stdout, done.stderr), (b"".join(singles * 2), b""))
             Path("film").write_bytes(stream)
-            self.imgconv("film", "-b", 1, "-o", f"out.{kind}", env=env)
-            self.assertEqual(Path(f"out.{kind}").read_bytes(), done.stdout)
+            self.imgconv("film", "-b", 1, "--format", kind, "-o", "out.stream", env=env)
+            self.assertEqual(Path("out.stream").read_bytes(), done.stdout)
             self.assertIn(
                 b"truncated", self.imgconv("-", "-b", 1, input=stream[:-9], env=env, status=1).stderr
             )
@@ -95,9 +96,26 @@ class Pipes(CliTest):
         self.assertRegex(done.stderr, rb"\Aimgconv: standard input: [^\n]*\n\Z")
         self.refused("-", "-b", 1, "-o", "out.ppm", input=stream, status=1)
 
+    @needs_stb
     def test_frames_are_not_dropped_for_a_single_image_format(self):
-        stream = b"".join(map(pam_bytes, FRAMES))
-        self.refused("-", "-b", 1, "-o", "out.png", input=stream, status=1, naming=["out.png"])
+        stream = b"".join(map(pam_bytes, FRAMES[:2]))
+        kinds = ["ppm", "png", "jpg", "fits"] + ["tif"] * ("write  libtiff" in build_info())
+        for kind in kinds:
+            self.imgconv("-", "-b", 0, "--format", kind, "-o", "film", input=stream)
+            for output in "out.png", "out.jpg", "out.bmp", "out.txt":
+                with self.subTest(kind=kind, output=output):
+                    for name, content in ("film", b""), ("-", Path("film").read_bytes()):
+                        done = self.imgconv(name, "-b", 1, "-o", output, input=content, status=1)
+                        self.assertRegex(done.stderr.decode(), f"{output}: .* holds one image")
+                        self.assertEqual(os.listdir(), ["film"])
+
+    @needs_stb
+    def test_a_stream_of_whole_files_makes_an_array(self):
+        stream = self.imgconv(
+            "-", "-b", 0, "--format", "png", input=b"".join(map(pam_bytes, FRAMES[:2]))
+        ).stdout
+        self.imgconv("-", "-k", 1, "-o", "out.npy", input=stream)
+        self.assertEqual(read_array("out.npy")[:2], ((2, 7, 9, 3), FRAMES[0].samples + FRAMES[1].samples))
 
     def test_standard_input_gets_its_extension_in_a_folder(self):
         for name, content in [

@@ -120,9 +120,10 @@ class Units(ScienceTest):
         self.refused("out.npy", "--hdu", 0, "-k", 1, "-o", "b.npy", status=1, naming=["--hdu", "FITS"])
         self.refused("out.npy", "-k", "in.fits", "-o", "b.npy", status=1, naming=["in.fits", "several"])
 
-    def test_an_output_of_one_image_gets_the_first(self):
+    def test_an_output_of_one_image_needs_a_choice(self):
         save_two_chips()
-        self.assertIn("--hdu", self.run_quietly("in.fits", "-k", 1, "-o", "out.npy"))
+        self.assertIn(b"--hdu", self.imgconv("in.fits", "-k", 1, "-o", "out.npy", status=1).stderr)
+        self.run_quietly("in.fits", "--hdu", 1, "-k", 1, "-o", "out.npy")
         self.assert_close(np.load("out.npy"), CHIPS[0])
 
     def test_units_are_not_stripped_from_an_original(self):

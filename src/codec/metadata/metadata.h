@@ -82,7 +82,6 @@ typedef struct {
     bool has_mask;      /* the result's holes go into a mask, since every value of its samples may be valid */
     bool starts_unit, has_more_units; /* it is the first plane of a FITS image; other units follow that */
     bool is_lossy;
-    bool is_streamed;      /* whole files of this format followed each other */
     bool has_one_axis;     /* a FITS spectrum */
     bool has_channel_axis; /* of an array, even one with a single channel */
     Stack stack;

@@ -163,7 +163,7 @@ void png_take_metadata(Reader *reader, const PngHeader *header, const uint8_t *c
         take_background(metadata, header, chunk, size);
     } else if (png_chunk_is(chunk, "acTL")) {
         reader->has_more_frames = true;
-        reader_leave_out(reader, "only the still image of this animated PNG is used");
+        reader_leave_out(reader, "only the still image of this animated PNG can be read");
     } else if (is_among(chunk, "tEXt zTXt iTXt")) {
         blob.label = "PNG text";
         if (!take_known_text(metadata, chunk, size)) {

@@ -180,7 +180,7 @@ static bool open_bmp(Reader *reader, Error *error) {
     if (stated_size > 0 && stated_size < file->size &&
         bmp_recognises(file->data + stated_size, file->size - stated_size)) {
         reader->has_more_frames = true;
-        reader_leave_out(reader, "only the first of several BMPs is used");
+        reader_leave_out(reader, "only the first of several BMPs can be read");
     }
     const bool alpha = has_alpha(&bmp, stored, size);
     uint8_t *plain = allocate_zeroed(plain_at + size, 1, error);

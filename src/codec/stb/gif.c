@@ -77,7 +77,7 @@ static bool open_gif(Reader *reader, Error *error) {
     reader->info.metadata.has_new_values = true; /* from a palette */
     reader->has_more_frames = survey.frames > 1;
     if (reader->has_more_frames) {
-        reader_leave_out(reader, "only the first of %d frames is used", survey.frames);
+        reader_leave_out(reader, "only the first of %d frames can be read", survey.frames);
     }
     return true;
 }

@@ -132,7 +132,7 @@ static bool open_webp(Reader *reader, Error *error) {
     }
     reader->has_more_frames = chunks.frames > 1;
     if (reader->has_more_frames) {
-        reader_leave_out(reader, "only the first of %d frames is used", chunks.frames);
+        reader_leave_out(reader, "only the first of %d frames can be read", chunks.frames);
     }
     input_advance(&reader->input, size);
     return decode(reader, &chunks, error);
