@@ -136,9 +136,13 @@ static bool load_kernel(Filter *filter, const Notes *notes, Error *error) {
             return false;
         }
     } else if (!builtin && !looks_like_numbers(source)) {
-        return FAIL(error,
-                    "%s: no such kernel file or built-in kernel; 'imgconv info' lists the built-in ones",
-                    source);
+        Guess guess = {source, .length = strlen(source)};
+        for (int i = 0; builtin_kernel_at(i); i++) {
+            guess_offer(&guess, builtin_kernel_at(i)->name);
+        }
+        return FAIL(
+            error, "%s: no such kernel file or built-in kernel; %s%s%s'imgconv info' lists the built-in ones",
+            source, guess.name ? "did you mean " : "", guess.name ? guess.name : "", guess.name ? "? " : "");
     } else if (!kernel_read_text(filter->name, builtin ? builtin->text : source, width, height, &kernel,
                                  error)) {
         error->status = IMGCONV_BAD_CALL;

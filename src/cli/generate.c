@@ -22,13 +22,17 @@ typedef struct {
 } Call;
 
 static bool set_pattern(const CommandOption *option, const char *value, Error *error) {
+    Guess guess = {value, .length = strlen(value)};
     for (PatternKind kind = 0; kind < PATTERN_COUNT; kind++) {
+        guess_offer(&guess, pattern_names[kind]);
         if (strcmp(value, pattern_names[kind]) == 0) {
             *(PatternKind *)option->target = kind;
             return true;
         }
     }
-    return FAIL_CALL(error, "there is no pattern '%s'; 'imgconv generate --help' lists them", value);
+    return guess.name
+               ? FAIL_CALL(error, "there is no pattern '%s'; did you mean %s?", value, guess.name)
+               : FAIL_CALL(error, "there is no pattern '%s'; 'imgconv generate --help' lists them", value);
 }
 
 static bool set_type(const CommandOption *option, const char *value, Error *error) {

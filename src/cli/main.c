@@ -52,10 +52,17 @@ static void fill_closed_descriptors(void) {
 }
 
 static int run(int argc, char **argv) {
-    for (size_t i = 0; argc > 1 && i < COUNT_OF(subcommands); i++) {
-        if (strcmp(argv[1], subcommands[i].name) == 0) {
+    const char *first = argc > 1 ? argv[1] : "";
+    Guess guess = {first, .length = strlen(first)};
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (strcmp(first, subcommands[i].name) == 0) {
             return subcommands[i].run(argc - 1, argv + 1);
         }
+        guess_offer(&guess, subcommands[i].name);
+    }
+    if (guess.name && !strpbrk(first, "./") && access(first, F_OK) != 0 && *first != '-') {
+        console_say("there is no file or command %s; did you mean 'imgconv %s'?", first, guess.name);
+        return IMGCONV_BAD_CALL;
     }
     return filter_command(argc, argv);
 }

@@ -9,7 +9,7 @@
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
-enum { HELP_WIDTH = 51, LONGEST_NAME = 32, FIRST_CODE = 256, HELP_COLUMN = 30, CLOSE_ENOUGH = 2 };
+enum { HELP_WIDTH = 51, FIRST_CODE = 256, HELP_COLUMN = 30 };
 
 bool set_flag(const CommandOption *option, const char *value, Error *error) {
     (void)value, (void)error;
@@ -75,42 +75,26 @@ static void print_help(const Command *command) {
            command->closing ? command->closing : "");
 }
 
-static size_t edit_distance(const char *typed, size_t typed_length, const char *name) {
-    size_t row[LONGEST_NAME + 1];
-    const size_t length = MIN(strlen(name), LONGEST_NAME);
-    for (size_t j = 0; j <= length; j++) {
-        row[j] = j;
-    }
-    for (size_t i = 0; i < typed_length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < length; j++) {
-            const size_t replaced = diagonal + (typed[i] != name[j]);
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(replaced, MIN(row[j], diagonal) + 1);
-        }
-    }
-    return row[length];
-}
-
 static bool complain_unknown(const Command *command, const char *word, Error *error) {
-    const char *typed = word + strspn(word, "-"), *likely = NULL;
-    const size_t length = strcspn(typed, "=");
-    size_t best = CLOSE_ENOUGH + 1;
-    for (const CommandOption *option = command->options; option->help && length > 1; option++) {
-        if (option->name) {
-            const bool is_start = strncmp(option->name, typed, length) == 0;
-            const size_t distance = is_start ? 1 : edit_distance(typed, length, option->name);
-            likely = distance < best ? option->name : likely;
-            best = MIN(best, distance);
+    const char *typed = word + strspn(word, "-");
+    Guess guess = {typed, .length = strcspn(typed, "=")};
+    const int shown = (int)(typed - word) + (int)guess.length;
+    char longer[256] = ""; /* the options that begin with what was typed */
+    guess_offer(&guess, "help");
+    for (const CommandOption *option = command->options; option->help && guess.length > 1; option++) {
+        if (option->name && strncmp(option->name, typed, guess.length) == 0) {
+            append_text(longer, sizeof longer, "%s--%s", *longer ? " or " : "", option->name);
+        } else if (option->name) {
+            guess_offer(&guess, option->name);
         }
     }
-    const int shown = (int)(typed - word) + (int)length;
     if (tool_has_kernel(typed)) {
         return FAIL_CALL(error, "unknown option %s; for the built-in kernel, say -k %s", word, typed);
     }
-    return likely ? FAIL_CALL(error, "unknown option %.*s; did you mean --%s?", shown, word, likely)
-                  : FAIL_CALL(error, "unknown option %.*s; '%s --help' lists the options", shown, word,
-                              command->name);
+    return *longer || guess.name ? FAIL_CALL(error, "unknown option %.*s; did you mean %s%s?", shown, word,
+                                             *longer ? longer : "--", *longer ? "" : guess.name)
+                                 : FAIL_CALL(error, "unknown option %.*s; '%s --help' lists the options",
+                                             shown, word, command->name);
 }
 
 static const CommandOption *option_for(const Command *command, int code) {

@@ -96,6 +96,42 @@ bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error
     return true;
 }
 
+/* Counts the slips that turn one word into the other, and stops above `most`. A slip is a wrong, missing or
+ * added letter, or two that are swapped. */
+static size_t count_slips(const char *a, size_t a_length, const char *b, size_t b_length, size_t most) {
+    for (; a_length && b_length && strncasecmp(a, b, 1) == 0; a_length--, b_length--) {
+        a++, b++;
+    }
+    if (!a_length || !b_length || !most) {
+        return MAX(a_length, b_length);
+    }
+    const bool swapped = a_length > 1 && b_length > 1 && a[0] == b[1] && a[1] == b[0];
+    const size_t skips[][2] = {{1, 1}, {1, 0}, {0, 1}, {2, 2}};
+    size_t least = most;
+    for (size_t i = 0; i < COUNT_OF(skips) - !swapped; i++) {
+        const size_t rest = count_slips(a + skips[i][0], a_length - skips[i][0], b + skips[i][1],
+                                        b_length - skips[i][1], most - 1);
+        least = MIN(least, rest);
+    }
+    return least + 1;
+}
+
+/* Every four letters allow one slip, up to two. Failing that, a word is close to one of four letters or more
+ * with which it begins. */
+void guess_offer(Guess *guess, const char *name) {
+    enum { LETTERS = 4, MOST_SLIPS = 2 };
+    const size_t length = strlen(name), shorter = MIN(length, guess->length);
+    const size_t allowed = MIN(MAX(length, guess->length) / LETTERS, MOST_SLIPS);
+    const size_t slips = count_slips(guess->typed, guess->length, name, length, allowed);
+    const size_t distance = slips <= allowed ? slips : MAX(length, guess->length) - shorter + MOST_SLIPS;
+    const bool is_close =
+        slips <= allowed || (shorter >= LETTERS && strncasecmp(guess->typed, name, shorter) == 0);
+    if (is_close && (!guess->name || distance < guess->distance)) {
+        guess->name = name;
+        guess->distance = distance;
+    }
+}
+
 void list_choices(ChoiceName *choice, char *list, size_t size) {
     list[0] = '\0';
     for (int i = 0; choice(i); i++) {
@@ -104,7 +140,9 @@ void list_choices(ChoiceName *choice, char *list, size_t size) {
 }
 
 bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *index, Error *error) {
+    Guess guess = {text, .length = strlen(text)};
     for (int i = 0; choice(i); i++) {
+        guess_offer(&guess, choice(i));
         if (strcasecmp(text, choice(i)) == 0) {
             *index = i;
             return true;
@@ -112,7 +150,9 @@ bool parse_choice(const char *name, const char *text, ChoiceName *choice, int *i
     }
     char list[256];
     list_choices(choice, list, sizeof list);
-    return FAIL_CALL(error, "--%s takes %s, not '%s'", name, list, text);
+    return guess.name
+               ? FAIL_CALL(error, "--%s takes %s, not '%s'; did you mean %s?", name, list, text, guess.name)
+               : FAIL_CALL(error, "--%s takes %s, not '%s'", name, list, text);
 }
 
 bool choice_from_environment(const char *variable, ChoiceName *choice, int *index, Error *error) {

@@ -29,6 +29,17 @@ int parse_numbers(const char *text, int most, double *values);
 /* A count of bytes with an optional K, M, G or T (powers of 1024). */
 bool parse_bytes(const char *name, const char *text, size_t *bytes, Error *error);
 
+/* The search for the name that a mistyped word was meant to be. Set the first two members, and offer each
+ * name to guess_offer. */
+typedef struct {
+    const char *typed;
+    size_t length;
+    const char *name; /* the best so far; NULL while none is close */
+    size_t distance;
+} Guess;
+
+void guess_offer(Guess *guess, const char *name);
+
 /* Gives the name of each choice in turn, and NULL past the last. */
 typedef const char *ChoiceName(int index);
 

@@ -32,7 +32,7 @@ WRONG_CALLS = [
     ("-b 1 --xyzzy", "--xyzzy|--help"),
     ("-b 1 -z", "-z|--help"),
     ("-b 1 --no", "--no"),
-    ("--un 1", "--un;|did you mean --unsharp?"),
+    ("--un 1", "--un;|did you mean --unsharp or --unrounded?"),
     ("--gaussian 1 --normalize", "--normalize has no meaning for --gaussian 1|--blur, --kernel"),
     ("--unsharp 1 --normalize", "--normalize has no meaning for --unsharp 1"),
     ("--sobel --normalize", "--normalize has no meaning for --sobel"),
@@ -128,6 +128,34 @@ class WrongCalls(WithPicture):
         for arguments, texts in FAILURES:
             with self.subTest(arguments):
                 self.refused(*arguments.split(), status=1, naming=texts.split("|"))
+
+    def test_only_what_is_close_is_suggested(self):
+        for call, meant in [
+            ("a.ppm --guassian 1", "--gaussian"),
+            ("a.ppm --gaussian-blur 1", "--gaussian"),
+            ("a.ppm --BLUR 1", "--blur"),
+            ("a.ppm --normalise", "--normalize"),
+            ("a.ppm --sigma 1", "--sigma-y or --sigma-z"),
+            ("--hlep", "--help"),
+            ("a.ppm -b 1 --border replicte", "replicate"),
+            ("a.ppm -b 1 --alpha weight", "weighted"),
+            ("a.ppm -b 1 --backend gpu_shared", "gpu-shared"),
+            ("a.ppm -k sharpn", "sharpen"),
+            ("a.ppm -k sobel", "sobel-x"),
+            ("benhc", "'imgconv bench'"),
+            ("generate chekerboard", "checkerboard"),
+            *((f"a.ppm --{word} 1", None) for word in "roi rot box mask median resize rotate scale".split()),
+            ("a.ppm -b 1 --border clamp", None),
+            ("a.ppm -b 1 --type u32", None),
+            ("a.ppm -k median", None),
+            ("photos", None),
+            ("bench.png", None),
+            ("generate plaid", None),
+        ]:
+            message = self.imgconv(*call.split(), status=1 if "-k" in call else 2).stderr.decode()
+            self.assertEqual(re.findall(r"did you mean (.*)\?", message), [meant] if meant else [], call)
+        os.rename("a.ppm", "benhc")
+        self.imgconv("benhc", "-b", 1)
 
     def test_numbers_are_decimal(self):
         for option in "--divisor", "--bias", "--max-memory":
