@@ -89,6 +89,10 @@ bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_
 bool tool_reads_extension(const char *extension); /* without the dot */
 bool tool_writes_extension(const char *extension);
 
+/* Fails, saying how to convert the file, if its extension is that of a picture in a format that is not read.
+ */
+bool tool_check_picture_name(const char *path, imgconv_error *error);
+
 /* How many files of a batch to run side by side. */
 int tool_files_at_once(const imgconv_job *job);
 

@@ -220,6 +220,7 @@ static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
     for (int i = 0; listed && i < call->lists.count; i++) {
         listed = search_add_list(&call->search, tasks, call->lists.items[i], call->null ? '\0' : '\n', error);
     }
+    search_count_unread(&call->search);
     const bool names_outputs = call->output || !call->checksum;
     /* Collisions are sought among all inputs, not only this shard's. */
     if (!listed ||

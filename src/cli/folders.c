@@ -8,8 +8,9 @@
 
 #include "cli/console.h"
 #include "core/path.h"
+#include "imgconv_tool.h"
 
-enum { LONGEST_EXTENSION = 10 };
+enum { LONGEST_EXTENSION = 10, MOST_NAMED_PICTURES = 10 };
 
 static void pass_over(Search *search, const char *kind) {
     int i = 0;
@@ -21,13 +22,24 @@ static void pass_over(Search *search, const char *kind) {
     search->passed[i].count++;
 }
 
-static void pass_over_file(Search *search, const char *name) {
-    const char *extension = path_extension(name);
+static void pass_over_file(Search *search, const char *path) {
+    Error cause;
+    if (!tool_check_picture_name(path, &cause) && ++search->unread_pictures <= MOST_NAMED_PICTURES) {
+        console_say("note: %s is not filtered: %s", path, cause.message);
+    }
+    const char *extension = path_extension(path);
     char kind[KIND_SIZE] = ".";
     for (size_t i = 0; i < LONGEST_EXTENSION && extension[i]; i++) {
         kind[i + 1] = (char)tolower((unsigned char)extension[i]);
     }
     pass_over(search, *extension ? kind : "without extension");
+}
+
+void search_count_unread(const Search *search) {
+    if (search->unread_pictures > MOST_NAMED_PICTURES) {
+        console_say("note: in all, %zu pictures are not filtered, as their formats are not supported",
+                    search->unread_pictures);
+    }
 }
 
 void search_describe_passed(const Search *search, char *text, size_t size) {
@@ -67,7 +79,7 @@ static bool add_entry(Search *search, Tasks *tasks, const char *path, int type, 
         if (is_image_name(name)) {
             return tasks_add(tasks, path, root_length, error);
         }
-        pass_over_file(search, name);
+        pass_over_file(search, path);
     } else if (!S_ISDIR(status.st_mode)) { /* to read a pipe could wait for ever */
         pass_over(search, "special file*");
     } else if (!search->recursive) {

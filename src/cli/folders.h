@@ -18,10 +18,14 @@ typedef struct {
     } passed[MOST_PASSED_KINDS + 1]; /* the last counts all further kinds */
     bool met_output;                 /* among the inputs, so it may hold originals */
     size_t unlisted;                 /* inner folders that could not be read, and were reported */
+    size_t unread_pictures;          /* in formats that are not read; the first few get a note each */
 } Search;
 
 /* Adds a file, or the images of a folder, sorted by name. */
 bool search_add(Search *search, Tasks *tasks, const char *path, Error *error);
+
+/* Gives a note with the number of unread pictures, if not all of them were named. */
+void search_count_unread(const Search *search);
 
 /* "; passed over: 2 .heic, 1 hidden", or "". */
 void search_describe_passed(const Search *search, char *text, size_t size);

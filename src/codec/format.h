@@ -149,8 +149,8 @@ bool raster_encode(Writer *writer, const Rows *rows, Buffer *encoded, Error *err
 bool raster_append(Writer *writer, const Rows *rows, Buffer *encoded, Error *error);
 bool raster_end(Writer *writer, Error *error);
 
-/* Finds the format from the first bytes, which it leaves in the input. `name` only tells kinds of text apart.
- */
+/* Finds the format from the first bytes, which it leaves in the input. `name` tells kinds of text apart, and
+ * a camera's raw file from a TIFF. */
 const FileFormat *format_of_content(Input *input, const char *name, Error *error);
 const FileFormat *netpbm_format(int kind); /* by the character after the P */
 

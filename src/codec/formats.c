@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "codec/deflate/gzip.h"
+#include "codec/foreign.h"
 #include "codec/format.h"
 #include "codec/jpeg/jpeg_codec.h"
 #include "codec/stb/stb.h"
@@ -154,35 +155,6 @@ ImageFormat format_nearest(const FileFormat *format, const ImageFormat *wanted) 
     return image;
 }
 
-/* Refuses, by name, the common formats that are not read. */
-static bool may_be_text(const uint8_t *head, size_t size, Error *error) {
-    static const struct {
-        size_t at;
-        const char *magic, *name;
-    } foreign[] = {{4, "ftyp", "HEIF, AVIF or video"},
-                   {4, "JXL ", "JPEG XL"},
-                   {4, "jP  ", "JPEG 2000"},
-                   {0, "v/1\1", "OpenEXR"},
-                   {0, "8BPS", "Photoshop"},
-                   {0, "%PDF", "PDF"},
-                   {0, "MATLAB 5.0 MAT", "binary MATLAB"},
-                   {0, "MATLAB 7.3 MAT", "binary MATLAB"},
-                   {0, "PK\3\4", "ZIP (as in .npz and .xlsx)"}};
-    for (size_t i = 0; i < COUNT_OF(foreign); i++) {
-        const size_t length = strlen(foreign[i].magic);
-        if (size >= foreign[i].at + length && memcmp(head + foreign[i].at, foreign[i].magic, length) == 0) {
-            return FAIL(error, "%s files are not supported; convert it to PNG, TIFF, .npy or text",
-                        foreign[i].name);
-        }
-    }
-    if (BEGINS_WITH(head, size, "YUV4MPEG2")) {
-        return FAIL(
-            error,
-            "y4m (YUV4MPEG2) video is not supported; send frames as PPM: ffmpeg -f image2pipe -c:v ppm");
-    }
-    return size > 0 || FAIL(error, "the file is empty");
-}
-
 const FileFormat *format_of_content(Input *input, const char *name, Error *error) {
     const uint8_t *head;
     size_t size = input_peek(input, NETPBM_MAGIC_SIZE, &head);
@@ -192,10 +164,10 @@ const FileFormat *format_of_content(Input *input, const char *name, Error *error
     }
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (formats[i].recognises && formats[i].recognises(head, size)) {
-            return &formats[i];
+            return foreign_check_wrapped(head, size, name, error) ? &formats[i] : NULL;
         }
     }
-    if (!may_be_text(head, size, error)) {
+    if (!foreign_check_content(input, name, error)) {
         return NULL;
     }
     const char *dot = strrchr(name, '.');

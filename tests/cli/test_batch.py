@@ -86,6 +86,7 @@ class Trees(CliTest):
         self.refused("in", "-r", "-k", 2, "-o", "all.pgm", naming=["all.pgm"])
 
     def test_hint_where_all_images_lie_deeper(self):
+        os.remove("in/a/b c/5.heic")
         self.refused("in/a/b c", "-k", 2, status=1, naming=["no image", "--recursive"])
 
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 enum { IS_REDUCED = 1, IS_MASK = 4, OLD_REDUCED = 2, PHOTOMETRIC_MASK = 4, MOST_SUBDIRECTORIES = 64 };
+enum { PHOTOMETRIC_SENSOR = 32803, PHOTOMETRIC_LINEAR_RAW = 34892 };
 
 bool tiff_pages_open(TiffPages *pages, Input *input, Error *error) {
     *pages = (TiffPages){0};
@@ -132,6 +133,31 @@ static uint64_t find_mask(const TiffPages *pages) {
     }
     free(ahead.directory.entries);
     return found;
+}
+
+static bool shows_sensor(const Directory *directory) {
+    const uint64_t model = directory_whole(directory, TAG_PHOTOMETRIC);
+    return model == PHOTOMETRIC_SENSOR || model == PHOTOMETRIC_LINEAR_RAW;
+}
+
+/* Canon marks its header. Others put the sensor's samples into the first directory, or below a thumbnail
+ * there. */
+bool tiff_is_camera_raw(Input *input) {
+    TiffPages pages;
+    static const char canon[] = "II*\0\x10\0\0\0CR\2";
+    char head[sizeof canon];
+    if (input_fetch(input, 0, head, sizeof head, NULL) && memcmp(head, canon, sizeof head) == 0) {
+        return true;
+    }
+    bool is_raw = tiff_pages_open(&pages, input, NULL) && visit(&pages, pages.next, NULL) &&
+                  shows_sensor(&pages.directory);
+    const Entry *entry = directory_find(&pages.directory, TAG_SUBDIRECTORIES);
+    const Entry below = entry ? *entry : (Entry){0};
+    for (uint64_t i = 0; !is_raw && i < MIN(below.count, MOST_SUBDIRECTORIES); i++) {
+        is_raw = visit(&pages, entry_whole(&below, i), NULL) && shows_sensor(&pages.directory);
+    }
+    free(pages.directory.entries);
+    return is_raw;
 }
 
 bool tiff_pages_go_to(TiffPages *pages, uint64_t at, Error *error) {

@@ -17,6 +17,8 @@ typedef struct {
     bool passed_preview, passed_image, passed_mask;
 } TiffPages;
 
+bool tiff_is_camera_raw(Input *input); /* the input is seekable */
+
 bool tiff_pages_open(TiffPages *pages, Input *input, Error *error);
 
 /* The first call always finds a page: if all are previews or masks, the first of them. */

@@ -10,11 +10,10 @@ bool tiff_recognises(const uint8_t *head, size_t size) {
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "codec/foreign.h"
 #include "codec/metadata/measurement.h"
 #include "codec/tiff/blocks.h"
 #include "codec/tiff/tags.h"
-
-enum { PHOTOMETRIC_LINEAR_RAW = 34892 };
 
 /* OpenCV writes RGBA without saying what the fourth sample is. */
 static void find_alpha(const Reader *reader, TiffReader *state) {
@@ -75,9 +74,6 @@ static bool read_as_rgb(Reader *reader, TIFF *tiff, Error *error) {
     ImageInfo *info = &reader->info;
     const uint32_t width = (uint32_t)info->format.width, height = (uint32_t)info->format.height;
     const int model = tiff_short(tiff, TIFFTAG_PHOTOMETRIC, 0);
-    if (model == PHOTOMETRIC_CFA || model == PHOTOMETRIC_LINEAR_RAW) {
-        return FAIL(error, "this is a camera's raw file; develop it into a TIFF or PNG first");
-    }
     info->page_at = 0; /* its samples cannot be read as they are stored */
     info->metadata.colours = 3;
     info->metadata.has_new_values = true;
@@ -280,6 +276,9 @@ static bool next_page(Reader *reader, bool *found, Error *error) {
 static bool open_tiff(Reader *reader, Error *error) {
     if (!libtiff_load(error) || (!reader->input.seekable && !reader_load(reader, error))) {
         return false;
+    }
+    if (tiff_is_camera_raw(&reader->input)) {
+        return foreign_refuse_raw(reader->name, error);
     }
     TiffReader *state = libtiff_enter(reader);
     return libtiff_leave(libtiff_open(state, &reader->input), error) &&
