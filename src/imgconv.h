@@ -62,7 +62,9 @@ typedef struct {
     char backend[16], device[128], algorithm[256], border[64];
     char checksum[352]; /* with "checksum": the sum of all samples, in decimal */
     char stand_in[96];  /* slower codecs that took the place of missing ones: "stb for libjpeg" */
-    char reserved[160];
+    double verify_ms;   /* with "verify": running the reference and comparing */
+    double repeats_ms;  /* with "repeat": the warm-up, and all runs but the median */
+    char reserved[144];
 } imgconv_report;
 
 /* Filters and options. Once they are set, any number of threads may run the job at once. */

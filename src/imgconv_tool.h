@@ -93,6 +93,8 @@ bool tool_writes_extension(const char *extension);
  */
 bool tool_check_picture_name(const char *path, imgconv_error *error);
 
+int tool_repeats(const imgconv_job *job); /* the value of --repeat, or 0 */
+
 /* How many files of a batch to run side by side. */
 int tool_files_at_once(const imgconv_job *job);
 

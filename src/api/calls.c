@@ -239,6 +239,10 @@ bool tool_was_declined(const imgconv_job *job) {
     return job->gpu_history.declined;
 }
 
+int tool_repeats(const imgconv_job *job) {
+    return job->repeat;
+}
+
 int tool_files_at_once(const imgconv_job *job) {
     return job->repeat ? 1 : job->threads; /* a timed run needs the machine to itself */
 }

@@ -243,17 +243,23 @@ static bool filter_window_timed(const Passage *passage, Runner *runner, Planes p
     const double before = report->ms.filter;
     double *ms = allocate((size_t)runs + 1, sizeof *ms, error);
     bool done = ms && filter_window_once(passage, runner, planes, passage->out.data, report, error);
+    const double start = now_ms();
     for (int i = 0; done && i < runs; i++) {
         imgconv_report own = {0};
         done = filter_window_once(passage, runner, planes, passage->out.data, &own, error);
         ms[i] = own.ms.filter;
     }
-    report->ms.filter = done && runs ? before + report_median(report, ms, runs) : report->ms.filter;
+    if (done && runs) {
+        const double warm_up = report->ms.filter - before, median = report_median(report, ms, runs);
+        report->ms.filter = before + median;
+        report->repeats_ms += warm_up + now_ms() - start - median;
+    }
     free(ms);
     return done;
 }
 
 static bool verify_window(const Passage *passage, const Plan *plan, Planes planes, Error *error) {
+    const double start = now_ms();
     Job *job = passage->run->job;
     BackendOptions options = job_backend(job);
     options.backend = backend_named("reference");
@@ -274,6 +280,7 @@ static bool verify_window(const Passage *passage, const Plan *plan, Planes plane
     free(expected.data);
     runner_end(&runner);
     programs_free(&programs);
+    passage->report->verify_ms += now_ms() - start;
     return agreed;
 }
 

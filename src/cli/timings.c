@@ -9,7 +9,7 @@
 #include "core/path.h"
 #include "imgconv_tool.h"
 
-enum { PHASES = 7, UPLOAD = 2, FILTER = 3, DOWNLOAD = 4, GPU_INIT = 1 };
+enum { PHASES = 7 };
 
 static const char *const phase_names[PHASES] = {"read",     "gpu_init", "upload", "filter",
                                                 "download", "write",    "total"};
@@ -18,6 +18,43 @@ static double phase_ms(const imgconv_report *report, int phase) {
     const double ms[PHASES] = {report->ms.read,     report->ms.gpu_init, report->ms.upload, report->ms.filter,
                                report->ms.download, report->ms.write,    report->ms.total};
     return ms[phase];
+}
+
+/* The rows above the total add up to it. */
+static void print_times(const imgconv_report *report, int runs) {
+    char pace[96] = "", repeats[64];
+    const double pixels = (double)report->width * report->height * report->frames;
+    if (report->ms.filter > 0) {
+        append_text(pace, sizeof pace, "%.0f Mpixel/s", pixels / report->ms.filter / 1e3);
+    }
+    if (runs > 1) {
+        append_text(pace, sizeof pace, ", the median of %d runs", runs);
+    }
+    snprintf(repeats, sizeof repeats, runs > 1 ? "the other %d and a warm-up" : "a warm-up", runs - 1);
+    const struct {
+        const char *name;
+        double ms;
+        const char *remark;
+    } rows[] = {{"read", report->ms.read, ""},
+                {"gpu_init", report->ms.gpu_init, ""},
+                {"upload", report->ms.upload, ""},
+                {"filter", report->ms.filter, pace},
+                {"repeats", report->repeats_ms, repeats},
+                {"download", report->ms.download, ""},
+                {"verify", report->verify_ms, "running the reference and comparing"},
+                {"write", report->ms.write, ""}};
+    double rest = report->ms.total;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (rows[i].ms > 0) {
+            fprintf(stderr, "  %-9s%10.3f ms%s%s\n", rows[i].name, rows[i].ms, *rows[i].remark ? "  " : "",
+                    rows[i].remark);
+            rest -= rows[i].ms;
+        }
+    }
+    fprintf(stderr, "  %-9s%10.3f ms  %s\n  %-9s%10.3f ms\n", rest < 0 ? "overlap" : "other", rest,
+            rest < 0 ? "saved by running the steps above side by side"
+                     : "setting up, and waiting for threads",
+            "total", report->ms.total);
 }
 
 void timings_print_table(const imgconv_job *job, const char *input, const char *output,
@@ -35,15 +72,7 @@ void timings_print_table(const imgconv_job *job, const char *input, const char *
         fprintf(stderr, "  stand-in   %s (slower)\n", report->stand_in);
     }
     tool_describe_filters(job, console_table_line, NULL);
-    for (int phase = 0; phase < PHASES; phase++) {
-        const double ms = phase_ms(report, phase),
-                     pixels = (double)report->width * report->height * report->frames;
-        if (phase == FILTER && ms > 0) {
-            fprintf(stderr, "  %-9s%10.3f ms  %.0f Mpixel/s\n", phase_names[phase], ms, pixels / ms / 1e3);
-        } else if (ms > 0 || (phase != GPU_INIT && phase != UPLOAD && phase != DOWNLOAD)) {
-            fprintf(stderr, "  %-9s%10.3f ms\n", phase_names[phase], ms);
-        }
-    }
+    print_times(report, tool_repeats(job));
 }
 
 void timings_keep_note(void *buffer, const char *text) {
@@ -129,6 +158,10 @@ static void write_json(FILE *file, const char *input, const char *output, const 
     }
     if (report->ms.filter_p75 > 0) {
         fprintf(file, ",\"filter_quartiles_ms\":[%.5f,%.5f]", report->ms.filter_p25, report->ms.filter_p75);
+        fprintf(file, ",\"repeats_ms\":%.5f", report->repeats_ms);
+    }
+    if (report->verified) {
+        fprintf(file, ",\"verify_ms\":%.5f", report->verify_ms);
     }
     for (int phase = 0; phase < PHASES; phase++) {
         fprintf(file, "%s\"%s\":%.5f", phase ? "," : ",\"ms\":{", phase_names[phase],

@@ -80,9 +80,13 @@ static bool filter_whole(const ImageRun *run, Error *error) {
     const int runs = run->job->repeat;
     double *ms = allocate((size_t)MAX(runs, 1), sizeof *ms, error);
     BandTimes times = {0};
-    const bool done = ms && repeat_anywhere(run, ms, &times, error);
+    const bool is_ready = ms && runner_program(run->runner, error); /* a GPU's start is not a repeat */
+    const double start = now_ms();
+    const bool done = is_ready && repeat_anywhere(run, ms, &times, error);
     if (done && runs) {
         times.filter = report_median(run->report, ms, runs);
+        run->report->repeats_ms +=
+            MAX(now_ms() - start - (times.gpu_init + times.upload + times.filter + times.download), 0);
     }
     report_add_band_times(run->report, &times);
     free(ms);
@@ -97,6 +101,7 @@ static Sink new_result(const ImageFormat *format, Error *error) {
 
 /* Compares the result in the run's sink with the reference's. */
 static bool verify(const ImageRun *run, Error *error) {
+    const double start = now_ms();
     const Plan *plan = run->runner->programs->plan;
     BackendOptions options = job_backend(run->job);
     options.backend = backend_named("reference");
@@ -114,6 +119,7 @@ static bool verify(const ImageRun *run, Error *error) {
     free(expected.memory.data);
     runner_end(&runner);
     programs_free(&programs);
+    run->report->verify_ms += now_ms() - start;
     return agreed;
 }
 

@@ -339,8 +339,27 @@ class Reports(WithPicture):
     def test_table(self):
         table = self.imgconv("a.ppm", "-b", 1, "--cpu").stderr.decode()
         self.assertRegex(table, r"(?s)a.ppm -> a_out.ppm, 9x7x3 u8.*back end +cpu.*border +zero")
-        self.assertEqual(re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "total"])
+        self.assertEqual(
+            re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "other", "total"]
+        )
         self.assertEqual(self.imgconv("a.ppm", "-b", 1, "-q").stderr, b"")
+
+    def test_table_adds_up(self):
+        self.imgconv("generate", "noise", "--size", "300x200", "-o", "one.ppm")
+        Path("four.ppm").write_bytes(Path("one.ppm").read_bytes() * 4)
+        for call in ["one.ppm", "four.ppm", "four.ppm --radius-z 1"] + ["one.ppm --gpu"] * has_gpu():
+            done = self.imgconv(*call.split(), "-b", 4, "--verify", "--repeat", 9, "--timings", "-")
+            table, record = done.stderr.decode(), json.loads(done.stdout.splitlines()[-1])
+            ms = {name: float(time) for name, time in re.findall(r"(\w+) +(-?[\d.]+) ms", table)}
+            total = ms.pop("total")
+            self.assertAlmostEqual(sum(ms.values()), total, delta=0.01)
+            self.assertRegex(table, r"filter .* the median of 9 runs\n +repeats .* the other 8 and a warm-up")
+            # Of nine runs, four besides the median take at least as long.
+            self.assertGreater(ms["repeats"], 3.9 * ms["filter"])
+            self.assertGreater(ms["verify"], 0)
+            self.assertEqual(tuple(record["ms"]), STAGES)
+            for name in "verify", "repeats":
+                self.assertAlmostEqual(record[f"{name}_ms"], ms[name], delta=0.001)
 
     def test_table_names_each_filter_and_warns_of_the_default_border(self):
         arguments = "-b", 2, "-k", "1 2", "--border", "zero", "--gaussian", 1, "--dilation", 2, "-b", 0
