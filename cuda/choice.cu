@@ -28,12 +28,13 @@ constexpr size_t WIDEST_ROW_BYTES = 1 << 29;
  * of an algorithm that states none. */
 constexpr double LOAD_OR_ENDING_COST = 70, LAST_RESORT_COST = 1e12;
 
-#define ENTRY(name, backend, tier, has_block) {&gpu_##name, #name, backend, tier},
+#define ENTRY(name, backend, tier, has_block) {&gpu_##name, #name, backend, tier, has_block},
 
 const struct Row {
     const GpuAlgorithm *algorithm;
     const char *name, *backend;
     GpuTier tier;
+    bool takes_block;
 } table[] = {GPU_ALGORITHMS(ENTRY)};
 
 /* One launch, or one for each pass of the split form. */
@@ -347,6 +348,7 @@ GpuStage *gpu_prepare(const GpuDevice *device, const Stage *stage, const GpuOpti
                 return nullptr;
             }
             highest = row->tier > highest->tier ? row : highest;
+            choice->takes_block |= row->takes_block;
             choice->is_as_asked |= same(row->name, options->algorithm);
         }
         name_launches(convolution.launches, choice->algorithms[i], sizeof choice->algorithms[i]);

@@ -82,7 +82,8 @@ typedef struct {
     char algorithms[MOST_CONVOLUTIONS][160];
     const char *reason; /* why it is the fastest, if the fastest was asked for */
     bool is_as_asked;
-    bool declined; /* a failure means that the back end is not made for the stage, and not that it broke */
+    bool takes_block; /* one of the algorithms obeys GpuOptions' `block` */
+    bool declined;    /* a failure means that the back end is not made for the stage, and not that it broke */
 } GpuChoice;
 
 /* Why a row of the table can take no job at all on this device, or NULL. */

@@ -215,6 +215,10 @@ static bool set_backend(const Setting *s) {
            (s->job->backend.backend = backend_at(index));
 }
 
+static bool set_block(const Setting *s) {
+    return set_int(s) && (s->job->chose_block = true);
+}
+
 static bool set_unit(const Setting *s) {
     if (!*s->value) {
         return FAIL_CALL(s->error, "--hdu takes a unit's number or its name");
@@ -373,7 +377,7 @@ static const Row rows[] = {
     {GROUP_PLACE,
      {"block", 0, "N",
       "N x N threads per block, 4 to 32, for gpu-global, gpu-tiled and gpu-shared; default 16"},
-     set_int,
+     set_block,
      JOB(backend.block),
      MIN_BLOCK,
      MAX_BLOCK},

@@ -85,7 +85,7 @@ typedef struct {
     const Engine *engine;
     bool only_if_it_pays; /* the CPU runs unless the GPU is expected to be faster */
     bool chooses;         /* it has no algorithms, and chooses among those of other back ends */
-    bool takes_block;     /* it obeys --block */
+    bool takes_block;     /* its first algorithm obeys --block */
 } Backend;
 
 typedef struct {
@@ -105,7 +105,8 @@ typedef struct {
     char algorithm[256];
     const char *reason; /* why --gpu chose its algorithm, or NULL */
     bool declined, took_asked_algorithm;
-    bool lacks_code; /* preparing failed because this build has no code that the GPU can run */
+    bool takes_block; /* one of its algorithms obeys --block */
+    bool lacks_code;  /* preparing failed because this build has no code that the GPU can run */
 
     /* Only the CPU's engine sets the rest, from the CpuProfile of each convolution. */
     double ms_per_row; /* an estimate for one core */

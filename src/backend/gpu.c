@@ -81,6 +81,7 @@ static bool prepare(Program *program, const Stage *stage, void **prepared, Error
         info->reason = choice.reason;
     }
     info->device = device->name;
+    info->takes_block |= choice.takes_block;
     info->took_asked_algorithm |= choice.is_as_asked;
     for (int i = 0; i < stage->convolution_count; i++) {
         program_name_algorithm(program, choice.algorithms[i]);

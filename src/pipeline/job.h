@@ -21,7 +21,7 @@ struct imgconv_job {
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;
-    bool has_type, no_rescale, strips, no_fallback, verify, checksum;
+    bool has_type, no_rescale, strips, no_fallback, verify, checksum, chose_block;
     SampleType type;
     char layout[8]; /* the letters of --layout, or empty */
     char *unit;     /* the value of --hdu, or NULL */

@@ -96,6 +96,11 @@ bool report_image(const ImageRun *run, Error *error) {
     if (program) {
         note_findings(program->plan, run->sink, run->runner->notes);
     }
+    if (program && run->job->chose_block && !program->info.takes_block) {
+        note(run->runner->notes, "--block had no effect, as %s",
+             program->engine->on_gpu ? "this filter's GPU kernel sets its own; --no-shared always obeys it"
+                                     : "the filter ran on the CPU");
+    }
     if (program && !run->is_unreported) {
         describe(run, program);
     }

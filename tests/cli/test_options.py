@@ -378,6 +378,25 @@ class Reports(WithPicture):
             ],
         )
 
+    def test_a_block_without_effect_gets_a_note(self):
+        for backend in [], ["--cpu"], ["--no-shared"]:
+            notes = self.imgconv("a.ppm", "-b", 1, "--block", 16, "-q", *backend, env=NO_GPU).stderr
+            self.assertIn(b"--block had no effect, as the filter ran on the CPU", notes)
+
+    def test_a_gpu_kernel_that_ignores_the_block_gets_a_note(self):
+        self.need_gpu()
+        write_pam("b.ppm", noise(200, 100, 3))
+        for backend, algorithm, ignores in [
+            ("gpu-global", "global", False),
+            ("gpu-tiled", "tiled", False),
+            ("gpu-shared", "shared_tile", False),
+            ("gpu-shared", "shared_dot", False),
+            ("gpu-shared", "shared_separable", True),
+        ]:
+            arguments = "b.ppm", "-b", 1, "--block", 8, "-q", "--backend", backend
+            notes = self.imgconv(*arguments, env={"IMGCONV_ALGORITHM": algorithm}).stderr
+            self.assertEqual(b"GPU kernel sets its own" in notes, ignores, algorithm)
+
     def test_a_gaussian_cut_to_a_box_gets_a_note(self):
         self.assertIn(b"nearly a box", self.imgconv("a.ppm", "--gaussian", "5,2", "-q").stderr)
         self.assertEqual(self.imgconv("a.ppm", "--gaussian", "2,5", "-q").stderr, b"")
