@@ -39,6 +39,9 @@ typedef struct {
     bool has_no_side_files; /* none lies beside any input or output; see tool_may_hold_side_files */
     /* Every thread of a run calls this before each band, and the run fails once it returns true. */
     bool (*should_stop)(void);
+    /* Any thread may call this to say how far a file has come. `unit` is a literal such as "rows", and a
+     * `total` below 2 is not known. */
+    void (*on_progress)(const char *unit, size_t done, size_t total);
     /* This bounds the magnitude of i64 samples in memory, which then need no scan and may lie on a GPU. */
     int64_t sample_bound;
     /* This says that u16 samples in memory hold an 8-bit picture, or i32 samples a 16-bit one, with this

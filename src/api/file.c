@@ -22,7 +22,9 @@ static bool filter_frame(FileRun *run, Checksum *checksum, imgconv_report *repor
     report->ms.write += now_ms() - start;
     name_stand_in(reader_info(run->reader)->stand_in, report);
     name_stand_in(run->writer ? writer_stand_in(run->writer) : NULL, report);
-    done = done && run_image(&(ImageRun){run->job, &run->source, &runner, &sink, .report = report}, error);
+    ImageRun image = {run->job, &run->source, &runner,
+                      &sink,    report,       .unit = run->frame_number ? NULL : "rows"};
+    done = done && run_image(&image, error);
     runner_end(&runner);
     run->has_nan |= run->holes.met_nan;
     start = now_ms();
@@ -41,7 +43,9 @@ static bool filter_frames(FileRun *run, imgconv_report *report, Error *error) {
     if (is_deep && !file_run_filter_volumes(run, &checksum, report, error)) {
         return false;
     }
+    const int64_t stated_frames = stack_frames(&reader_info(run->reader)->metadata.stack);
     for (bool more = !is_deep; more;) {
+        job_progress(run->job, run->frame_number ? "frames" : NULL, run->frame_number, stated_frames);
         if (!filter_frame(run, &checksum, report, error)) {
             return false;
         }

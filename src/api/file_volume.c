@@ -33,6 +33,7 @@ typedef struct {
     int first, end;     /* the planes that it holds */
     bool has_more;      /* the reader stands at a frame */
     Buffer in, out, waiting;
+    int64_t stated_frames; /* of the whole file, or 1 if it does not say */
 } Passage;
 
 static const char *first_deep_filter(const Job *job) {
@@ -224,12 +225,16 @@ static bool filter_window_once(const Passage *passage, Runner *runner, Planes pl
                      job_memory(job) - passage->bytes,
                      report,
                      passage->bytes / 2,
-                     passage->has_more};
+                     passage->has_more,
+                     results == passage->out.data ? "planes" : "planes verified",
+                     passage->report->frames,
+                     passage->stated_frames};
     run.batch.in.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->in);
     run.batch.out.strides.image = (ptrdiff_t)plane_bytes(passage, &plan->out);
     bool done = true;
     for (int volume = 0; done && volume < passage->volumes.step; volume++) {
         done = run_volume(&run, error);
+        run.planes_before += planes.count;
         run.in += image_bytes(&plan->in);
         run.out += image_bytes(&plan->out);
     }
@@ -376,6 +381,7 @@ static bool pass_through(Passage *passage, Error *error) {
 
 bool file_run_filter_volumes(FileRun *run, Checksum *checksum, imgconv_report *report, Error *error) {
     Volumes volumes = {0, 1};
+    const int64_t stated_frames = stack_frames(&reader_info(run->reader)->metadata.stack);
     bool done = true;
     for (bool has_more = true; done && has_more;) {
         done = file_run_find_volumes(run, &volumes, error);
@@ -385,7 +391,8 @@ bool file_run_filter_volumes(FileRun *run, Checksum *checksum, imgconv_report *r
                            volumes,
                            job_reach(run->job),
                            done ? cache_take(run->job, &run->prepared->key, error) : NULL,
-                           .has_more = true};
+                           .has_more = true,
+                           .stated_frames = stated_frames};
         if (!passage.prepared) {
             return false;
         }

@@ -53,7 +53,9 @@ static void record(Batch *batch, const Task *task, bool replaces, const imgconv_
                    const Buffer *notes, const Error *error) {
     const bool succeeded = error->status == IMGCONV_OK;
     pthread_mutex_lock(&batch->lock);
-    if (report->verified || report->checksum[0] || batch->timings->file == stdout) {
+    if (!batch->is_batch) {
+        progress_end();
+    } else if (report->verified || report->checksum[0] || batch->timings->file == stdout) {
         progress_pause();
     }
     /* A wrong call or a missing back end would fail every file in the same way. */
@@ -175,6 +177,9 @@ int batch_run(imgconv_job *job, const Tasks *tasks, const Search *search, size_t
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     tool_options(job)->is_untimed = !timings->file && (quiet || batch.is_batch);
     tool_options(job)->has_no_side_files = tasks->count > 1 && !may_meet_side_files(tasks);
+    if (!batch.is_batch && !quiet && isatty(STDERR_FILENO) && !path_is_terminal(tasks->items->output)) {
+        tool_options(job)->on_progress = progress_show;
+    }
     progress_begin(batch.is_batch && !quiet ? tasks->count : 0, "files");
     tool_share_among(job, at_once);
     run_in_parallel(at_once, work, &batch);

@@ -19,3 +19,7 @@ void progress_begin(size_t total, const char *unit);
 void progress_pause(void); /* until the next step, to make way for standard output */
 void progress_step(void);
 void progress_end(void);
+
+/* Serves as the on_progress of a single file, after progress_begin with a total of 0. It shows nothing in the
+ * first second. Call it only if standard error is a terminal. */
+void progress_show(const char *unit, size_t done, size_t total);

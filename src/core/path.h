@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static inline const char *path_base(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -42,4 +43,9 @@ static inline const char *path_of_input(const char *path) {
 
 static inline bool path_is_standard_output(const char *path) {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
+/* Whether an output, which may be NULL, is standard output and that is a terminal. */
+static inline bool path_is_terminal(const char *output) {
+    return output && path_is_standard_output(output) && isatty(STDOUT_FILENO);
 }

@@ -50,6 +50,12 @@ void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes) {
     }
 }
 
+void job_progress(const Job *job, const char *unit, int64_t done, int64_t total) {
+    if (unit && job->tool.on_progress) {
+        job->tool.on_progress(unit, (size_t)done, (size_t)total);
+    }
+}
+
 Runner job_runner(Job *job, Programs *programs) {
     return (Runner){.programs = programs,
                     .no_fallback = job->no_fallback,

@@ -70,6 +70,9 @@ bool job_layout_has_depth(const Job *job);
 /* Notes if --nodata or --fill has no effect on this input. */
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);
 
+/* Tells the job's on_progress, unless that or `unit` is NULL. */
+void job_progress(const Job *job, const char *unit, int64_t done, int64_t total);
+
 /* Returns a runner with the job's options, ready for runner_begin. */
 Runner job_runner(Job *job, Programs *programs);
 

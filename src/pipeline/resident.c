@@ -49,13 +49,16 @@ static bool filter_on_gpu(const ImageRun *run, const Program *program, double *m
 /* Runs the filter once to warm up, and then puts the times of the job's repeats in `ms`. */
 static bool repeat_on_cpu(ImageRun run, double *ms, Error *error) {
     imgconv_report *report = run.report, unread = {0};
+    const char *unit = run.unit ? "runs" : NULL;
     run.report = &unread;
+    run.unit = NULL;
     for (int i = -1; i < run.job->repeat; i++) {
         const double start = now_ms();
         if (!stream_image(&run, error)) {
             return false;
         }
         ms[MAX(i, 0)] = now_ms() - start;
+        job_progress(run.job, unit, i + 1, run.job->repeat);
     }
     report->threads = MAX(report->threads, unread.threads);
     return true;
@@ -109,8 +112,13 @@ static bool verify(const ImageRun *run, Error *error) {
     programs_init(&programs, plan, &options);
     Runner runner = job_runner(run->job, &programs);
     Sink expected = new_result(&plan->out, error);
-    const ImageRun reference = {run->job,  run->source,          &runner,
-                                &expected, &(imgconv_report){0}, .used_memory = run->used_memory};
+    const ImageRun reference = {run->job,
+                                run->source,
+                                &runner,
+                                &expected,
+                                &(imgconv_report){0},
+                                .used_memory = run->used_memory,
+                                .unit = run->unit ? "rows verified" : NULL};
     bool agreed = runner_begin(&runner, error) && expected.memory.data && stream_image(&reference, error);
     if (agreed) {
         agreed = results_agree(plan, &run->source->whole, &run->sink->memory, &expected.memory, error);
@@ -132,6 +140,7 @@ static bool deliver(ImageRun run, Rows result, Error *error) {
     Source source = source_of_rows(&run.sink->from, result);
     run.source = &source;
     run.runner = NULL;
+    run.unit = run.unit ? "rows written" : NULL;
     return stream_image(&run, error);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
     pthread_mutex_t read_lock; /* held while a sequential source is read */
     pthread_mutex_t lock;      /* guards the report, `appended_rows` and `failure` */
     pthread_cond_t appended;
-    atomic_int next_band;
+    atomic_int next_band, finished_rows;
     atomic_bool failed;
     int appended_rows;
     Error failure;
@@ -172,6 +172,8 @@ static bool run_bands(Stream *stream, Workspace *workspace, double *read_ms, Ban
         }
         run_in_parallel(MIN(layout->encoders, CEIL_DIV(band.out.count, layout->piece_rows)), deliver_pieces,
                         &(Delivery){.stream = stream, .owner = workspace, .rows = band.out});
+        job_progress(stream->run->job, stream->run->unit, stream->finished_rows += band.out.count,
+                     layout->sink->from.height);
     }
     return true;
 }

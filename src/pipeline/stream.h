@@ -16,6 +16,7 @@ typedef struct {
     size_t used_memory;     /* the bytes held already; the bands get the rest of the job's memory */
     const Batch *batch;     /* NULL unless the source or the sink is in device memory */
     bool is_unreported;     /* nobody reads the report, so its texts are left empty */
+    const char *unit;       /* what job_progress calls the finished rows, or NULL */
 } ImageRun;
 
 /* The time of a phase is its busy time divided by the threads that shared it. A GPU's times are summed. */

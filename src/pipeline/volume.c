@@ -17,7 +17,7 @@ typedef struct {
     const VolumeRun *run;
     const Program *program;
     Cut cut;
-    atomic_llong next_slab;
+    atomic_llong next_slab, finished_rows;
     atomic_bool failed;
     pthread_mutex_t lock; /* guards the report */
     Error *error;         /* filled by the first thread to fail */
@@ -167,6 +167,8 @@ static void take_slabs(void *context, int thread) {
         done =
             (!run->job->tool.should_stop || !run->job->tool.should_stop() || FAIL(&error, "interrupted")) &&
             filter_slab(run, work->program, workspace, out, &times, &error);
+        const int64_t rows = work->finished_rows += (int64_t)out.rows.count * out.planes.count;
+        job_progress(run->job, run->unit, run->planes_before + rows / height, run->planes_in_all);
     }
     if (!done && !atomic_exchange(&work->failed, true)) {
         *work->error = error;

@@ -17,6 +17,10 @@ typedef struct {
     /* Another window follows, so the threads keep even large buffers. malloc would not give one thread what
      * another has freed, and the process would grow. */
     bool keeps_buffers;
+    /* For job_progress: what it calls finished planes, or NULL; and how many there were before, and are in
+     * all. */
+    const char *unit;
+    int64_t planes_before, planes_in_all;
 } VolumeRun;
 
 bool run_volume(const VolumeRun *run, Error *error);

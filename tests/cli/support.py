@@ -1,15 +1,18 @@
 """What the command-line tests share. IMGCONV names the binary under test."""
 
 import ast
+import contextlib
 import functools
 import math
 import os
+import pty
 import random
 import re
 import shutil
 import struct
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -133,6 +136,25 @@ class CliTest(unittest.TestCase):
 
     def imgconv(self, *arguments, **options):
         return self.command(IMGCONV, *arguments, **options)
+
+    def on_terminal(self, *arguments, parts=(), status=0, **streams):
+        """What a terminal shows. The `parts` of standard input come over a second apart."""
+        controller, terminal = pty.openpty()
+        self.addCleanup(os.close, controller)
+        streams = {"stdin": subprocess.PIPE, "stdout": terminal, "stderr": terminal} | streams
+        with subprocess.Popen([IMGCONV, *map(str, arguments)], **streams) as child:
+            os.close(terminal)
+            for i, part in enumerate(parts):
+                time.sleep(1.2 if i else 0)
+                child.stdin.write(part)
+                child.stdin.flush()
+            child.stdin.close()
+            shown = b""
+            with contextlib.suppress(OSError):  # how Linux ends a terminal
+                while part := os.read(controller, 65536):
+                    shown += part
+        self.assertEqual(child.returncode, status, shown)
+        return shown.decode()
 
     def script(self, name, *arguments, **options):
         return self.command(ROOT / "scripts" / name, *arguments, text=True, **options)

@@ -1,15 +1,12 @@
 """Many files in one call: folders, lists, collisions, bad files, resuming, shards and progress."""
 
-import contextlib
 import csv
 import json
 import os
-import pty
-import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
-from support import IMGCONV, NO_GPU, CliTest, needs_programs, needs_stb, noise, read_pam, write_pam
+from support import NO_GPU, CliTest, needs_programs, needs_stb, noise, read_pam, write_pam
 
 IMAGES = {f"{i:02}.pgm": noise(3 + i % 5, 2 + i % 3, seed=i) for i in range(24)}
 
@@ -25,17 +22,6 @@ class WithFolder(CliTest):
         self.assertEqual(sorted(os.listdir(folder)), sorted(names))
         for name in names:
             self.assert_same_image(read_pam(Path(folder, name)), rounded(convolved(IMAGES[name], box(1))))
-
-    def on_terminal(self, *arguments):
-        controller, terminal = pty.openpty()
-        self.addCleanup(os.close, controller)
-        with subprocess.Popen([IMGCONV, *arguments], stdout=terminal, stderr=terminal):
-            os.close(terminal)
-            shown = b""
-            with contextlib.suppress(OSError):  # how Linux ends a terminal
-                while part := os.read(controller, 65536):
-                    shown += part
-        return shown.decode()
 
 
 class Trees(CliTest):

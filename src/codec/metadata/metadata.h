@@ -63,6 +63,15 @@ static inline void stack_add_axis(Stack *stack, char name, int64_t side) {
     }
 }
 
+/* The frames that the axes make, up to INT32_MAX. */
+static inline int64_t stack_frames(const Stack *stack) {
+    size_t frames = 1;
+    for (int i = 0; i < stack->count; i++) {
+        frames = size_product(frames, (size_t)stack->sides[i]);
+    }
+    return (int64_t)MIN(frames, INT32_MAX);
+}
+
 /* A zero means unknown. */
 typedef struct {
     Blob *first, *last;

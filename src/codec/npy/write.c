@@ -55,12 +55,8 @@ static bool begin(Writer *writer, const Metadata *metadata, Error *error) {
     const bool is_first = writer->frames == 1;
     char header[LONGEST_HEADER + 1];
     if (is_first) {
-        *npy = (NpyWriter){*image, metadata->has_channel_axis, .stated_frames = 1};
         const Stack stack = metadata->stack.doubt ? (Stack){0} : metadata->stack;
-        for (int i = 0; i < stack.count; i++) {
-            npy->stated_frames =
-                (int64_t)MIN(size_product((size_t)npy->stated_frames, (size_t)stack.sides[i]), INT32_MAX);
-        }
+        *npy = (NpyWriter){*image, metadata->has_channel_axis, .stated_frames = stack_frames(&stack)};
         make_header(writer, &stack, header);
     }
     if (image->width != first->width || image->height != first->height ||
