@@ -86,6 +86,9 @@ void tool_describe_build(imgconv_text_function *print, void *context);
 /* Writes an image in host memory unfiltered, under the job's output options. */
 bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error);
 
+/* Fails if a binary format would go to a terminal. `extension` is that of a format. */
+bool tool_check_terminal(const char *output, const char *extension, imgconv_error *error);
+
 /* Writes a file, which appears whole or not at all. "-" is standard output. */
 bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error);
 

@@ -4,6 +4,7 @@
 #include "api/images.h"
 #include "codec/side_files.h"
 #include "core/machine.h"
+#include "core/path.h"
 
 static void name_stand_in(const char *stand_in, imgconv_report *report) {
     if (stand_in && !strstr(report->stand_in, stand_in)) {
@@ -107,8 +108,9 @@ imgconv_status tool_filter_file(imgconv_job *job, const char *input, const char 
     const double start = now_ms();
     Log log = {.listener = {tell_listeners, &(Listeners){job, listener}}, .lock = PTHREAD_MUTEX_INITIALIZER};
     FileRun run = {job, input, output, .notes = &(Notes){log_add, &log}};
-    bool done =
-        file_run_open(&run, &failure) && (!must_find_nan_first(&run) || file_run_find_nan(&run, &failure));
+    bool done = file_run_open(&run, &failure) &&
+                (!output || tool_check_terminal(output, run.format->extension, &failure)) &&
+                (!must_find_nan_first(&run) || file_run_find_nan(&run, &failure));
     report->ms.read = now_ms() - start;
     done = done && filter_until_settled(&run, report, &failure);
     if (!done) {
@@ -146,6 +148,12 @@ bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, i
 const char *tool_extension_of_standard_input(imgconv_error *error) {
     const FileFormat *format = format_of_standard_input(error);
     return !format ? NULL : format->encoder ? format->extension : "png";
+}
+
+bool tool_check_terminal(const char *output, const char *extension, imgconv_error *error) {
+    return !path_is_terminal(output) || format_is_text(format_named(extension)) ||
+           FAIL_CALL(error, "a binary image would garble the terminal; name a file with -o, send the output "
+                            "on with > or |, or add --format txt to see the numbers");
 }
 
 bool tool_may_hold_side_files(const char *folder, size_t *budget) {

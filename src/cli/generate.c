@@ -15,7 +15,7 @@
 typedef struct {
     imgconv_job *job;
     Pattern pattern;
-    const char *output;
+    const char *output, *format;
     Size size;
     int filters;
     bool has_type;
@@ -41,6 +41,12 @@ static bool set_type(const CommandOption *option, const char *value, Error *erro
     return parse_sample_type(option->name, value, &call->pattern.type, error);
 }
 
+static bool set_format(const CommandOption *option, const char *value, Error *error) {
+    Call *call = option->target;
+    call->format = value + (*value == '.');
+    return imgconv_set(call->job, option->name, value, error) == IMGCONV_OK;
+}
+
 static void fill_defaults(Call *call) {
     Pattern *pattern = &call->pattern;
     const bool bank = pattern->kind == PATTERN_RAMP_BANK;
@@ -60,7 +66,8 @@ static bool generate_bank(const Call *call, Error *error) {
         return FAIL_CALL(error,
                          "a bank is written as f64 in a .npy file: imgconv generate ramp-bank -o bank.npy");
     }
-    return pattern_save_bank(&call->pattern, call->filters ? call->filters : 64, call->output, error);
+    return tool_check_terminal(call->output, "npy", error) &&
+           pattern_save_bank(&call->pattern, call->filters ? call->filters : 64, call->output, error);
 }
 
 static bool generate(Call *call, Error *error) {
@@ -86,8 +93,14 @@ static bool generate(Call *call, Error *error) {
     }
     Buffer memory = {0};
     imgconv_image image;
-    const bool saved =
-        pattern_draw(pattern, &memory, &image, error) && tool_save(call->job, &image, call->output, error);
+    const bool is_matrix = pattern->kind >= PATTERN_RAND || sample_white(pattern->type) == 0;
+    const bool saved = tool_check_terminal(call->output,
+                                           call->format ? call->format
+                                           : is_matrix  ? "txt"
+                                                        : "pnm",
+                                           error) &&
+                       pattern_draw(pattern, &memory, &image, error) &&
+                       tool_save(call->job, &image, call->output, error);
     buffer_free(&memory);
     return saved;
 }
@@ -109,7 +122,7 @@ int generate_command(int argc, char **argv) {
         {"seed", 0, "N", "of noise and rand; default 1", set_int, &pattern->seed, 0, .high = INT_MAX},
         {"cell", 0, "N", "side of a checkerboard's squares; default 50", set_int, &pattern->cell, 1,
          .high = MAX_SIDE},
-        {"format", 0, "EXT", "output format, whatever the output's name", set_on_job, .target = call.job},
+        {"format", 0, "EXT", "output format, whatever the output's name", set_format, .target = &call},
         {"quality", 0, "Q", "JPEG quality, 1 to 100", set_on_job, .target = call.job},
         {"compression", 0, "L", "PNG and TIFF effort, 0 to 9", set_on_job, .target = call.job},
         {0},

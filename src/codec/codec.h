@@ -48,6 +48,7 @@ const FileFormat *format_named(const char *extension);
 const FileFormat *format_at(int index);                   /* every known one, then NULL */
 const FileFormat *format_of_standard_input(Error *error); /* which is left to be read from its start */
 int format_ink_channels(const FileFormat *format);        /* the most channels of CMYK that it holds, or 0 */
+bool format_is_text(const FileFormat *format);
 
 /* For people: "libpng 1.6.39 with ISA-L", "stb", "built in", or why the format is not available. */
 void format_describe(const FileFormat *format, char *text, size_t size);

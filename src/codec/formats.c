@@ -96,6 +96,10 @@ int format_ink_channels(const FileFormat *format) {
                                                                    : 0;
 }
 
+bool format_is_text(const FileFormat *format) {
+    return format->decoder == &text_decoder;
+}
+
 void format_describe(const FileFormat *format, char *text, size_t size) {
     if (format->describe) {
         format->describe(text, size);
@@ -172,7 +176,7 @@ const FileFormat *format_of_content(Input *input, const char *name, Error *error
     }
     const char *dot = strrchr(name, '.');
     const FileFormat *named = dot ? format_named(dot + 1) : NULL;
-    return named && named->decoder == &text_decoder ? named : format_named("txt");
+    return named && format_is_text(named) ? named : format_named("txt");
 }
 
 const FileFormat *format_of_standard_input(Error *error) {

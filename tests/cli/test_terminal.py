@@ -29,3 +29,31 @@ class Progress(CliTest):
         with open("log", "w") as log:
             self.on_terminal(*SLOW, parts=HALVES, stderr=log)
         self.assertNotIn("\x1b", Path("log").read_text())
+
+
+class BinaryOutput(CliTest):
+    def test_is_refused(self):
+        write_pam("a.pgm", noise(9, 7))
+        Path("m.txt").write_text("1 2\n")
+        for call in (
+            "a.pgm -b 1 -o -",
+            "a.pgm -b 1 -o /dev/stdout",
+            "m.txt -b 1 -o - --format npy",
+            "generate card -o -",
+            "generate rand --format png -o -",
+            "generate ramp-bank -o -",
+        ):
+            shown = self.on_terminal(*call.split(), status=2)
+            self.assertRegex(shown, r"\Aimgconv: [^\n]*terminal; name a file with -o[^\n]*\n\Z")
+        self.assertIn("terminal", self.on_terminal("-", "-b", 1, parts=[b"P5 1 1 255\na"], status=2))
+
+    def test_text_is_shown(self):
+        Path("a.pgm").write_bytes(b"P5 2 1 255\n\1\2")
+        Path("m.txt").write_text("1 2\n")
+        for call in "m.txt", "a.pgm --format txt":
+            self.assertEqual(self.on_terminal(*call.split(), "-k", 2, "-q", "-o", "-"), "2 4\r\n")
+        self.assertIn("back end", self.on_terminal("a.pgm", "-k", 2, "-o", "-", "--explain"))
+        for call in "rand", "card --format .csv":
+            self.assertRegex(
+                self.on_terminal("generate", *call.split(), "--size", "2x1", "-o", "-"), r"\A\d+[ ,]\d+"
+            )
