@@ -66,7 +66,10 @@ timed_run() {
         reason=${reason#*cannot run: }
         return 1
     fi
-    cat "$scratch/stderr" >&2
+    # A note that many runs share is shown once.
+    touch "$scratch/said"
+    grep -avxFf "$scratch/said" "$scratch/stderr" >&2 || true
+    cat "$scratch/stderr" >>"$scratch/said"
     ((status == 0)) || exit "$status"
 }
 

@@ -9,7 +9,7 @@ import re
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
-from support import NO_GPU, CliTest, has_gpu, read_npy, write_npy
+from support import NO_GPU, ROOT, CliTest, has_gpu, read_npy, write_npy
 
 SMALL_BENCH = (
     "bench --size 97x61 --image-sizes 40x30,80x60 --radii 0,4 --kernel-sizes 1,4,5 --repeat 3".split()
@@ -191,13 +191,55 @@ class ImageBlurTest(StudyTest):
         self.assertIn("gpu-shared cannot run here", text)
         self.assertNotIn("agree", text)
 
+    def test_batch_times_just_the_filter_that_it_is_given(self):
+        filters = self.imgconv("--help", text=True).stdout.split("\nFilters")[1].split("\n\n")[0]
+        values = {"sobel": "", "dog": " 1,2", "kernel": " sharpen"}
+        calls = [f"--{name}{values.get(name, ' 2')}" for name in re.findall(r"(?m)^  .{4}--(\w+)", filters)]
+        self.assertIn("--log 2", calls)
+        for given, timed in [
+            *((call, call) for call in [*calls, "--gauss=2 --type f32"]),
+            ("--border replicate", "--blur 1 --border replicate"),
+            ("--type f32", "--blur 1 --type f32"),
+        ]:
+            text, rows = self.batch_rows(*given.split(), env=NO_GPU)
+            self.assertIn(f"Filter time of {timed}, ", text)
+            self.assertEqual((len(rows), svg_texts("batch.svg")[0]), (10, f"Filter time of {timed}"))
+
+    def test_batch_draws_a_line_and_keeps_text_as_text(self):
+        self.write_images()
+        name = os.fsdecode(b'<b>&"\1\xff.txt')
+        Path(name).write_text("1 2 1\n")
+        self.command(ROOT / "scripts/batch.sh", "--images", ".", "--csv", "-t.csv", "-k", name, env=NO_GPU)
+        self.assertEqual(svg_texts("-t.svg")[0], 'Filter time of -k <b>&"  .txt')
+        (line,) = ElementTree.parse("-t.svg").iter("{http://www.w3.org/2000/svg}polyline")
+        across = [float(point.split(",")[0]) for point in line.get("points").split()]
+        self.assertEqual((len(set(across)), across), (10, sorted(across)))
+
+    def test_batch_says_what_its_images_take_and_how_to_remove_them(self):
+        self.assertIn("--blurr", self.script("batch.sh", "--images", ".", "--blurr", 1, status=2).stderr)
+        self.assertEqual(os.listdir(), [])
+        self.write_images()
+        os.mkdir("a $b")
+        for number in range(3, 11):
+            os.rename(f"{number}.ppm", f"a $b/{number}.ppm")
+        before = set(os.listdir("a $b"))
+        first = self.script("batch.sh", "--images", "a $b", "--repeat", 1, env=NO_GPU).stdout.splitlines()[0]
+        self.assertIn(" 7 MB", first)
+        self.command("bash", "-c", first.split(": ")[1])
+        self.assertEqual(set(os.listdir("a $b")), before | {"batch.csv", "batch.svg"})
+
+    def test_batch_lets_floats_differ_on_the_gpu(self):
+        self.need_gpu()
+        self.assertIn("agree", self.batch_rows("--log", 1.5, "--type", "f32")[0])
+
     def test_batch_on_the_gpu(self):
         self.need_gpu()
         text, rows = self.batch_rows()
         ladder = ["cpu", "gpu-global", "gpu-shared", "gpu-tiled"]
         ladder += ["gpu-tensor"] * ("gpu-tensor cannot run" not in text)
         self.assertEqual([row["backend"] for row in rows], ladder * 10)
-        self.assertIn("agree", text)
+        self.assertIn("agree byte for byte", text)
+        self.assertLessEqual(set(ladder), set(svg_texts("batch.svg")))
 
 
 class Conv5x5Test(StudyTest):
