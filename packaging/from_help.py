@@ -15,6 +15,7 @@ from pathlib import Path
 
 OPTION_LINE = re.compile(r"  (?:(-\w), |    )(--[\w-]+)(?: (\S+))?(?:  +(.*))?$")
 LIST_OF_WORDS = re.compile(r"(?:^|: )((?:[\w-]+, )*[\w-]+ or [\w-]+)(?:;|$)")
+REMARK = re.compile(r" \([^)]*\)")
 PATH_ARGUMENTS = {"FILE", "FILE.svg", "FOLDER", "LIST", "OUT", "K"}
 BEGIN, END = "<!-- `make docs` writes the rest of this section from --help. -->", "<!-- End of --help. -->"
 
@@ -64,7 +65,7 @@ def parse_help(name: str, text: str) -> Command:
         elif line:
             heading = line.rstrip(":")
     for option in options:
-        if option.argument and (match := LIST_OF_WORDS.search(option.help.replace(" (default)", ""))):
+        if option.argument and (match := LIST_OF_WORDS.search(REMARK.sub("", option.help))):
             option.choices = re.split(", | or ", match[1])
     return Command(name, "\n".join(lines[:first]).strip(), options, "\n".join(lines[rows[-1] + 1 :]).strip())
 

@@ -88,55 +88,57 @@ static bool set_library_option(const CommandOption *option, const char *value, E
     return imgconv_set(call->job, option->name, value, error) == IMGCONV_OK;
 }
 
-static const char introduction[] = "Examples:\n"
-                                   "  imgconv 1.ppm --blur 1 --shared\n"
-                                   "  imgconv in.png -k sharpen.txt -o out.png\n"
-                                   "  imgconv in.png -k '1 2 1;2 4 2;1 2 1' --normalize --border replicate\n"
-                                   "  imgconv photos/ --unsharp 1.5 -o out/\n"
-                                   "\n"
-                                   "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
-                                   "       imgconv selftest | bench | model | generate | info [--help]\n"
-                                   "\n"
-                                   "An INPUT is an image, a matrix, a folder, or - for standard input.\n";
+static const char introduction[] =
+    "Examples:\n"
+    "  imgconv photo.jpg --gaussian 2 -o soft.jpg\n"
+    "  imgconv photos/ --unsharp 1.5 -o out/\n"
+    "  imgconv in.png -k '1 2 1;2 4 2;1 2 1' --normalize --border replicate\n"
+    "  imgconv 1.ppm --blur 1 --shared\n"
+    "\n"
+    "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
+    "       imgconv selftest | bench | model | generate | info [--help]\n"
+    "\n"
+    "An INPUT is a file, a folder, or - for standard input.\n"
+    "Reads and writes: jpg png tif webp bmp tga hdr ppm pgm pbm pnm pam pfm fits,\n"
+    "and matrices as npy txt csv tsv in mat (text). Reads only: gif.\n";
 
-static const char closing[] = "\n"
-                              "Exit status: 0 done; 1 a file could not be read, filtered or written;\n"
-                              "2 wrong call; 3 back end unavailable.\n";
+static const char closing[] =
+    "\n"
+    "Exit status: 0 done; 1 a file failed; 2 wrong arguments; 3 back end unavailable.\n";
 
 static void list_options(Call *call, CommandOption list[MOST_OPTIONS]) {
     static const char *const headings[GROUPS] = {
-        [GROUP_FILTERS] = "Filters (several run in the order given):",
-        [GROUP_MODIFIERS] = "Modifiers (of the filter they follow; before any filter, of all):",
-        [GROUP_VALUES] = "What the samples mean:",
+        [GROUP_FILTERS] = "Filters (run in the order given):",
+        [GROUP_MODIFIERS] = "Modifiers (change the preceding filter, or all if given first):",
+        [GROUP_VALUES] = "Transparency, missing data and precision:",
         [GROUP_FILES] = "Input and output:",
         [GROUP_BATCHES] = "Batches:",
-        [GROUP_PLACE] = "Where it runs:",
+        [GROUP_PLACE] = "CPU and GPU:",
         [GROUP_CHECKS] = "Checking and timing:"};
     const CommandOption own[GROUPS][MOST_OWN_OPTIONS + 1] = {
         [GROUP_FILES] =
-            {{"input", 'i', "FILE", "another way to name an input", add_input, .target = &call->inputs},
-             {"output", 'o', "OUT",
-              "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT",
+            {{"output", 'o', "OUT",
+              "a file, a folder/, a pattern like 'out/{name}.png', or - for standard output; default "
+              "NAME_out.EXT",
               set_text, .target = &call->output},
+             {"input", 'i', "FILE", "same as INPUT", add_input, .target = &call->inputs},
              {"in-place", 0, NULL, "replace each input with its result", set_flag,
               .target = &call->in_place}},
-        [GROUP_BATCHES] = {{"recursive", 'r', NULL,
-                            "search folders to any depth, and mirror them in the output", set_flag,
-                            .target = &call->search.recursive},
-                           {"files-from", 0, "LIST", "read input names, one a line, from LIST or -", add_list,
-                            .target = call},
-                           {"null", '0', NULL, "names in LIST end in NUL, as from find -print0", set_flag,
+        [GROUP_BATCHES] = {{"recursive", 'r', NULL, "include subfolders, and recreate them in the output",
+                            set_flag, .target = &call->search.recursive},
+                           {"files-from", 0, "LIST", "read input names from the file LIST or -, one per line",
+                            add_list, .target = call},
+                           {"null", '0', NULL, "--files-from names end in NUL (find -print0)", set_flag,
                             .target = &call->null},
-                           {"skip-existing", 0, NULL, "leave out inputs whose output is there", set_flag,
+                           {"skip-existing", 0, NULL, "skip inputs whose output exists", set_flag,
                             .target = &call->skip_existing},
-                           {"shard", 0, "I/N", "take only share I of N, for I from 1 to N", set_shard,
+                           {"shard", 0, "I/N", "filter only part I (from 1) of N of the inputs", set_shard,
                             .target = call}},
         [GROUP_CHECKS] = {
-            {"timings", 0, "FILE", "write timings as JSON Lines, or CSV for .csv; - is standard output",
-             set_text, .target = &call->timings},
-            {"quiet", 'q', NULL, "no table, progress bar or summary", set_flag, .target = &call->quiet},
-            {"explain", 0, NULL, "describe the kernel, arithmetic and back end only", set_flag,
-             .target = &call->explain},
+            {"timings", 0, "FILE", "save timings as JSON Lines or .csv; - prints them", set_text,
+             .target = &call->timings},
+            {"quiet", 'q', NULL, "hide timings, progress and summary", set_flag, .target = &call->quiet},
+            {"explain", 0, NULL, "describe the job without running it", set_flag, .target = &call->explain},
             {"version", 0, NULL, "show the version", set_flag, .target = &call->version}}};
     int count = 0;
     for (OptionGroup group = 0; group < GROUPS; group++) {

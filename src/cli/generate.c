@@ -111,26 +111,28 @@ int generate_command(int argc, char **argv) {
     Pattern *pattern = &call.pattern;
     const CommandOption options[] = {
         {.help = "Options:"},
-        {"output", 'o', "FILE", "where to write, or - for standard output", set_text, .target = &call.output},
-        {"size", 0, "WxH", "default 800x600, or 3x3 for a bank", set_size, .target = &call.size},
-        {"channels", 0, "N", "default 3, or 1 for rand; in a picture with 2 or 4\nthe last is alpha", set_int,
+        {"output", 'o', "FILE", "a file, or - for standard output", set_text, .target = &call.output},
+        {"size", 0, "WxH", "image size; default 800x600, or 3x3 for ramp-bank", set_size,
+         .target = &call.size},
+        {"channels", 0, "N", "default 3, or 1 for rand; 2 and 4 give pictures alpha", set_int,
          &pattern->channels, 1, .high = MAX_CHANNELS},
         {"type", 0, "TYPE",
-         "u8, u16, i16, i32, i64, f16, bf16, f32 or f64;\ndefault u8, or f64 for the ramps", set_type,
+         "sample type: u8, u16, i16, i32, i64, f16, bf16, f32 or f64; default u8, or f64 for ramps", set_type,
          .target = &call},
-        {"filters", 0, "K", "in a bank; default 64", set_int, &call.filters, 1, .high = MAX_CHANNELS},
-        {"seed", 0, "N", "of noise and rand; default 1", set_int, &pattern->seed, 0, .high = INT_MAX},
-        {"cell", 0, "N", "side of a checkerboard's squares; default 50", set_int, &pattern->cell, 1,
+        {"filters", 0, "K", "filters in ramp-bank; default 64", set_int, &call.filters, 1,
+         .high = MAX_CHANNELS},
+        {"seed", 0, "N", "random seed; default 1", set_int, &pattern->seed, 0, .high = INT_MAX},
+        {"cell", 0, "N", "side of checkerboard squares; default 50", set_int, &pattern->cell, 1,
          .high = MAX_SIDE},
-        {"format", 0, "EXT", "output format, whatever the output's name", set_format, .target = &call},
-        {"quality", 0, "Q", "JPEG quality, 1 to 100", set_on_job, .target = call.job},
-        {"compression", 0, "L", "PNG and TIFF effort, 0 to 9", set_on_job, .target = call.job},
+        {"format", 0, "EXT", "output format; default by the output's name", set_format, .target = &call},
+        {"quality", 0, "Q", "JPEG and WebP quality, 1 to 100", set_on_job, .target = call.job},
+        {"compression", 0, "L", "PNG, TIFF and lossless WebP compression, 0 to 9", set_on_job,
+         .target = call.job},
         {0},
     };
     const Command command = {"imgconv generate",
                              "Examples:\n"
                              "  imgconv generate card -o in.png\n"
-                             "  imgconv generate noise --size 8000x6000 -o noise.ppm\n"
                              "  imgconv generate rand --size 4096x4096 -o 4096.in\n"
                              "\n"
                              "Usage: imgconv generate PATTERN [OPTION...] -o FILE\n"

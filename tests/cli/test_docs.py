@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import IMGCONV, ROOT, CliTest, needs_programs
+from support import IMGCONV, ROOT, CliTest, build_info, needs_programs
 
 SUBCOMMANDS = "selftest", "bench", "model", "generate", "info"
 OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9]"
@@ -35,6 +35,27 @@ class Docs(CliTest):
         page = (ROOT / "docs/usage.md").read_text()
         self.assertTrue(generated("docs/usage.md") == page, "--help has changed; run `make docs`")
         self.assertEqual(set(re.findall(OPTION, page)), all_options())
+
+    def test_help_is_short_and_fits_a_terminal(self):
+        text = "".join(output_of(IMGCONV, *name.split(), "--help") for name in ("", *SUBCOMMANDS))
+        self.assertLessEqual(len(text.split()), 1500)
+        self.assertEqual([line for line in text.splitlines() if len(line) > 80], [])
+
+    def test_help_lists_the_formats(self):
+        both, only = re.search(
+            r"(?s)Reads and writes:(.*)Reads only:(.*?)\n", output_of(IMGCONV, "-h")
+        ).groups()
+        other_names = "jpeg jpe jfif tiff fit fts fits.gz fit.gz fts.gz".split()
+        for extension, writes in re.findall(r"(?m)^  (\S+) +read(, write)? ", build_info()):
+            self.assertIn(extension, re.findall(r"\w+", both if writes else only) + other_names)
+
+    def test_help_explains_every_mode(self):
+        text = " ".join(output_of(IMGCONV, "--help").split())
+        for option in "--border", "--alpha":
+            refusal = self.imgconv(option, "?", status=2, text=True).stderr
+            modes = re.split(", | or ", re.search("takes (.*), not", refusal)[1])
+            self.assertEqual(self.bash_offers(option, ""), set(modes))
+            self.assertEqual([mode for mode in modes if f" {mode} (" not in text], [])
 
     def test_commands_in_the_docs_use_real_options(self):
         for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:

@@ -234,33 +234,33 @@ int bench_command(int argc, char **argv) {
     Call call = {.base = {.type = IMGCONV_U8}, .conditions = {.threads = machine_threads(), .repeat = 11}};
     Conditions *conditions = &call.conditions;
     const CommandOption options[] = {
-        {.help = "What to measure (a LIST is separated by commas):"},
-        {"sweeps", 0, "LIST", "image, block, blur, kernel, dilated; default all\nbut the last",
+        {.help = "What to measure (LISTs have commas):"},
+        {"sweeps", 0, "LIST", "what to vary: image, block, blur, kernel, dilated; default all but dilated",
          .target = call.sweeps, .set_each = add_sweep},
-        {"backends", 0, "LIST", "those of --backend but auto; by default all but reference and gpu",
+        {"backends", 0, "LIST", "back ends to time; default all but reference and gpu",
          .target = call.backends, .set_each = add_backend},
-        {"image-sizes", 0, "LIST", "default 800x600,1600x1200,...,8000x6000",
+        {"image-sizes", 0, "LIST", "image sweep's sizes; default 800x600,1600x1200,...,8000x6000",
          .target = &call.points[SWEEP_IMAGE], .set_each = add_point},
-        {"blocks", 0, "LIST", "default 4,8,16,32", .target = &call.points[SWEEP_BLOCK], MIN_BLOCK, MAX_BLOCK,
-         .set_each = add_point},
-        {"radii", 0, "LIST", "of the blur; default 1,2,3,5,8,12,18,25", .target = &call.points[SWEEP_BLUR], 0,
+        {"blocks", 0, "LIST", "GPU block sides; default 4,8,16,32", .target = &call.points[SWEEP_BLOCK],
+         MIN_BLOCK, MAX_BLOCK, .set_each = add_point},
+        {"radii", 0, "LIST", "blur radii; default 1,2,3,5,8,12,18,25", .target = &call.points[SWEEP_BLUR], 0,
          MAX_BLUR_RADIUS, .set_each = add_point},
-        {"kernel-sizes", 0, "LIST", "default 3,5,7,11,15,21,31, and 3,13,64 if dilated",
+        {"kernel-sizes", 0, "LIST", "kernel sides; default 3,5,7,11,15,21,31 (dilated: 3,13,64)",
          .target = &call.points[SWEEP_KERNEL], 1, MAX_TRIAL_KERNEL_SIDE, .set_each = add_point},
-        {"size", 0, "WxH", "outside the image sweep; default 4000x3000, and\n4096x4096 if dilated", set_size,
+        {"size", 0, "WxH", "image size in other sweeps; default 4000x3000 (dilated: 4096x4096)", set_size,
          .target = &call.base.size},
-        {"channels", 0, "N", "default 3, and 1 if dilated", set_int, &call.base.channels, 1,
-         .high = MAX_CHANNELS},
-        {"type", 0, "TYPE", "u8 (default), f32 or f64", set_trial_type, .target = &call.base.type},
-        {"repeat", 0, "N", "timed runs of each; default 11", set_int, &conditions->repeat, 1,
+        {"channels", 0, "N", "default 3 (dilated: 1)", set_int, &call.base.channels, 1, .high = MAX_CHANNELS},
+        {"type", 0, "TYPE", "sample type: u8 (default), f32 or f64", set_trial_type,
+         .target = &call.base.type},
+        {"repeat", 0, "N", "runs per measurement; default 11", set_int, &conditions->repeat, 1,
          .high = MAX_TRIAL_REPEAT},
         {"threads", 0, "N", "CPU threads", set_int, &conditions->threads, 1, .high = MAX_THREADS},
-        {"device", 0, "N", "which GPU", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
-        {"counters", 0, NULL, "add CPU time, cycles, instructions and cache misses", set_flag,
+        {"device", 0, "N", "GPU number", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
+        {"counters", 0, NULL, "also count CPU time, cycles, instructions and cache misses", set_flag,
          .target = &conditions->has_counters},
-        {.help = "Output (a table, unless FILE is - for standard output):"},
-        {"csv", 0, "FILE", "write the results as CSV", set_name, .target = &call.csv},
-        {"json", 0, "FILE", "write the results and the peaks as JSON", set_name, .target = &call.json},
+        {.help = "Output (a FILE of - replaces the printed table):"},
+        {"csv", 0, "FILE", "save results as CSV", set_name, .target = &call.csv},
+        {"json", 0, "FILE", "save results and peak speeds as JSON", set_name, .target = &call.json},
         {"plots", 0, "FOLDER", "draw each sweep as FOLDER/SWEEP.svg", set_name, .target = &call.plots},
         {0},
     };
@@ -269,11 +269,10 @@ int bench_command(int argc, char **argv) {
         "Examples:\n"
         "  imgconv bench --csv bench.csv --plots plots\n"
         "  imgconv bench --sweeps kernel --type f32 --channels 1 --size 8192x8192\n"
-        "  imgconv bench --sweeps dilated --backends cpu --threads 1 --counters\n"
         "\n"
         "Usage: imgconv bench [OPTION...]\n"
         "\n"
-        "Times the filter on noise, on each back end, and checks every output.\n",
+        "Times filters on random images on each back end, and checks the results.\n",
         options, .refusal = "bench makes its own images; to time one, run 'imgconv %s FILTER --repeat 11'"};
     Error error;
     if (!options_parse(&command, argc, argv, &error)) {

@@ -264,21 +264,21 @@ int model_command(int argc, char **argv) {
     Conditions *conditions = &call.conditions;
     const CommandOption options[] = {
         {.help = "Options:"},
-        {"size", 0, "WxH", "of the image; default 1024x768", set_size, .target = &call.work.size},
-        {"kernel-size", 0, "K", "side of the kernel; default 3", set_int, &call.work.side, 1,
+        {"size", 0, "WxH", "image size; default 1024x768", set_size, .target = &call.work.size},
+        {"kernel-size", 0, "K", "kernel side; default 3", set_int, &call.work.side, 1,
          .high = MAX_TRIAL_KERNEL_SIDE},
-        {"type", 0, "TYPE", "f32 (default), f64 or u8", set_trial_type, .target = &call.work.type},
-        {"peak-gflops", 0, "RATE", "model a machine of this many GFLOP/s", set_rate,
+        {"type", 0, "TYPE", "sample type: f32 (default), f64 or u8", set_trial_type,
+         .target = &call.work.type},
+        {"peak-gflops", 0, "RATE", "assumed peak GFLOP/s; give with --bandwidth", set_rate,
          .target = &call.given_operations},
-        {"bandwidth", 0, "RATE",
-         "and this many GB/s; without either, the peaks of\nthis CPU and GPU are measured", set_rate,
+        {"bandwidth", 0, "RATE", "assumed memory GB/s; by default both rates are measured here", set_rate,
          .target = &call.given_bytes},
-        {"plot", 0, "FILE.svg", "time K = 3 to 31 here, and draw Gpixel/s against K\nwith the rooflines",
+        {"plot", 0, "FILE.svg", "time kernel sides 3 to 31, and plot their speed against the model's",
          set_plot, .target = &call.plot},
-        {"repeat", 0, "N", "timed runs for each point of the plot; default 11", set_int, &conditions->repeat,
-         1, .high = MAX_TRIAL_REPEAT},
+        {"repeat", 0, "N", "runs per plotted point; default 11", set_int, &conditions->repeat, 1,
+         .high = MAX_TRIAL_REPEAT},
         {"threads", 0, "N", "CPU threads", set_int, &conditions->threads, 1, .high = MAX_THREADS},
-        {"device", 0, "N", "which GPU", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
+        {"device", 0, "N", "GPU number", set_int, &conditions->device, 0, .high = MAX_TRIAL_DEVICE},
         {0},
     };
     const Command command = {
@@ -286,11 +286,10 @@ int model_command(int argc, char **argv) {
         "Examples:\n"
         "  imgconv model --size 1024x768 --kernel-size 11\n"
         "  imgconv model --peak-gflops 1638.4 --bandwidth 68\n"
-        "  imgconv model --size 4096x4096 --plot model.svg\n"
         "\n"
         "Usage: imgconv model [OPTION...]\n"
         "\n"
-        "Counts the operations and bytes of a convolution, and the time they should take.\n",
+        "Predicts a convolution's time from its operations and bytes (roofline model).\n",
         options, .refusal = "model takes only options, not '%s'; try --size 1024x768 --kernel-size 3"};
     Error error;
     const bool done = options_parse(&command, argc, argv, &error) && run_model(&call, &error);

@@ -195,14 +195,13 @@ int selftest_command(int argc, char **argv) {
     Scratch scratch = {0};
     const CommandOption options[] = {
         {.help = "Options:"},
-        {"device", 0, "N", "which GPU", set_int, &scratch.device, 0, .high = MAX_TRIAL_DEVICE},
+        {"device", 0, "N", "GPU number", set_int, &scratch.device, 0, .high = MAX_TRIAL_DEVICE},
         {0}};
     const Command command = {
         "imgconv selftest",
         "Usage: imgconv selftest [--device N]\n"
         "\n"
-        "Runs random kernels, filter banks and the built-in filters on every back end that\n"
-        "is present, and compares each result with the reference.\n",
+        "Checks every available back end against the reference code, with many filters.\n",
         options, .refusal = "selftest takes no files; to check one, run 'imgconv %s FILTER --verify'"};
     Error error;
     const int status =

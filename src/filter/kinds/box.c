@@ -79,5 +79,5 @@ static bool build(Draft *draft, Error *error) {
 }
 
 const FilterKind box_filter = {
-    {"blur", 'b', "N", "mean of a box of radius N; 1 is 3x3"}, BORDER_ZERO, parse, gain, build,
+    {"blur", 'b', "N", "box blur of radius N; 1 averages 3x3 pixels"}, BORDER_ZERO, parse, gain, build,
     .takes = TAKES_NORMALIZE | TAKES_RADIUS_Y | TAKES_RADIUS_Z};

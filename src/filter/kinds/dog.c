@@ -53,7 +53,7 @@ static void explain(const Filter *filter, const Notes *out) {
     note(out, "  then      the first blur less the second");
 }
 
-const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2"},
+const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian blur of sigma S1 minus that of S2"},
                                BORDER_REPLICATE,
                                parse,
                                filter_unit_gain,

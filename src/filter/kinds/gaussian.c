@@ -59,8 +59,7 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
 }
 
 const FilterKind gaussian_filter = {
-    {"gaussian", 0, "SIGMA[,RADIUS]",
-     "Gaussian blur; RADIUS is one number or X,Y, and defaults to ceil(3 SIGMA)"},
+    {"gaussian", 0, "SIGMA[,RADIUS]", "Gaussian blur; RADIUS (or X,Y) defaults to 3 SIGMA, rounded up"},
     BORDER_REPLICATE,
     parse,
     gain,

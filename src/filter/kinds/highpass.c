@@ -28,7 +28,7 @@ static void explain(const Filter *filter, const Notes *out) {
     note(out, "  then      in - blurred");
 }
 
-const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its Gaussian"},
+const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the image minus its Gaussian blur"},
                                     BORDER_REPLICATE,
                                     parse,
                                     filter_unit_gain,

@@ -32,7 +32,8 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
 
 const FilterKind kernel_filter = {
     {"kernel", 'k', "K",
-     "a kernel file, a built-in name (see imgconv info) or rows of numbers: '1 2 1;2 4 2;1 2 1'"},
+     "apply weights: a built-in name such as sharpen (see imgconv info), a file, or '1 2 1;2 4 "
+     "2;1 2 1'"},
     BORDER_ZERO,
     parse,
     kernel_gain,

@@ -21,10 +21,11 @@ static void explain(const Filter *filter, const Notes *out) {
     note(out, "  then      the sum of the second derivatives");
 }
 
-const FilterKind log_filter = {{"log", 0, "SIGMA", "Laplacian of Gaussian: negative on bright spots"},
-                               BORDER_REPLICATE,
-                               parse,
-                               filter_zero_gain,
-                               build,
-                               .explain = explain,
-                               .takes = TAKES_SIGMAS};
+const FilterKind log_filter = {
+    {"log", 0, "SIGMA", "find spots (Laplacian of Gaussian); bright ones come out negative"},
+    BORDER_REPLICATE,
+    parse,
+    filter_zero_gain,
+    build,
+    .explain = explain,
+    .takes = TAKES_SIGMAS};

@@ -27,7 +27,7 @@ static void explain(const Filter *filter, const Notes *out) {
     note(out, "  then      the magnitude of the two gradients");
 }
 
-const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
+const FilterKind sobel_filter = {{"sobel", 0, NULL, "find edges (gradient magnitude)"},
                                  BORDER_REPLICATE,
                                  parse,
                                  filter_zero_gain,

@@ -44,7 +44,8 @@ static void explain(const Filter *filter, const Notes *out) {
 }
 
 const FilterKind unsharp_filter = {
-    {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
+    {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]",
+     "sharpen by AMOUNT (default 1) wherever detail reaches THRESHOLD (default 0)"},
     BORDER_REPLICATE,
     parse,
     filter_unit_gain,
