@@ -7,12 +7,12 @@
 #include "core/path.h"
 #include "imgconv_tool.h"
 
-enum { HEAD_SIZE = 348, MOST_SIGNATURES = 9, LONGEST_WORD = 240 };
+enum { HEAD_SIZE = 348, MOST_SIGNATURES = 9, LONGEST_WORD = 200 };
 
 typedef struct {
     const char *name;
     const char *extensions; /* those that a folder's pictures have, each between spaces */
-    const char *command;    /* %s stands for the file; NULL if there is no one command */
+    const char *command;    /* %1$s stands for the file; NULL if there is no one command */
     struct {
         size_t at, size;
         const char *bytes;
@@ -27,33 +27,31 @@ typedef struct {
 static const Foreign formats[] = {
     {"camera raw",
      " 3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw x3f ",
-     "darktable-cli %s converted.tif",
+     "darktable-cli %1$s %1$s.tif",
      {AT(4, "ftypcrx "), AT(6, "HEAPCCDR"), AT(0, "FUJIFILMCCD"), AT(0, "IIRO\b"), AT(0, "IIRS\b"),
       AT(0, "MMOR\0"), AT(0, "IIU\0"), AT(0, "\0MRM"), AT(0, "FOVb")},
      tiff_recognises},
-    {"AVIF", " avif ", "avifdec %s converted.png", .signatures = {AT(4, "ftypavi")}},
-    {"HEIC", " heic heif hif ", "heif-convert %s converted.png",
+    {"AVIF", " avif ", "avifdec %1$s %1$s.png", .signatures = {AT(4, "ftypavi")}},
+    {"HEIC", " heic heif hif ", "heif-convert %1$s %1$s.png",
      .signatures = {AT(4, "ftyphe"), AT(4, "ftypmif1"), AT(4, "ftypmsf1")}},
-    {"JPEG XL", " jxl ", "djxl %s converted.png", .signatures = {AT(4, "JXL "), AT(0, "\xff\n")}},
-    {"JPEG 2000", " jp2 j2k jpf jpx ", "opj_decompress -i %s -o converted.tif",
+    {"JPEG XL", " jxl ", "djxl %1$s %1$s.png", .signatures = {AT(4, "JXL "), AT(0, "\xff\n")}},
+    {"JPEG 2000", " jp2 j2k jpf jpx ", "opj_decompress -i %1$s -o %1$s.tif",
      .signatures = {AT(4, "jP  "), AT(0, "\xffO\xffQ")}},
-    {"OpenEXR", " exr ", "oiiotool %s -o converted.tif", .signatures = {AT(0, "v/1\1")}},
-    {"Photoshop", " psd psb ", "oiiotool %s -o converted.tif", .signatures = {AT(0, "8BPS")}},
-    {"DICOM", " dcm ", "dcm2pnm +on2 %s converted.png", .signatures = {AT(128, "DICM")}},
+    {"OpenEXR", " exr ", "oiiotool %1$s -o %1$s.tif", .signatures = {AT(0, "v/1\1")}},
+    {"Photoshop", " psd psb ", "oiiotool %1$s -o %1$s.tif", .signatures = {AT(0, "8BPS")}},
+    {"DICOM", " dcm ", "dcm2pnm +on2 %1$s %1$s.png", .signatures = {AT(128, "DICM")}},
     {"NIfTI",
      " nii nii.gz ",
-     "python3 -c 'import sys, nibabel, numpy; numpy.save(\"converted\", "
-     "nibabel.load(sys.argv[1]).get_fdata().T)' %s",
+     "python3 -c 'import sys, nibabel, numpy; numpy.save(sys.argv[1], "
+     "nibabel.load(sys.argv[1]).get_fdata().T)' %1$s",
      {AT(344, "n+1\0"), AT(4, "n+2\0")},
      gzip_recognises},
-    {"PDF", "", "pdftoppm -png %s converted", .signatures = {AT(0, "%PDF")}},
-    {"SVG and other XML", "", "rsvg-convert %s -o converted.png",
-     .signatures = {AT(0, "<svg"), AT(0, "<?xml")}},
-    {"HDF5 and netCDF", "", "gdal_translate -sds %s converted.tif",
+    {"PDF", "", "pdftoppm -png %1$s %1$s", .signatures = {AT(0, "%PDF")}},
+    {"SVG and other XML", "", "rsvg-convert %1$s -o %1$s.png", .signatures = {AT(0, "<svg"), AT(0, "<?xml")}},
+    {"HDF5 and netCDF", "", "gdal_translate -sds %1$s %1$s.tif",
      .signatures = {AT(0, "\x89HDF"), AT(0, "CDF\1"), AT(0, "CDF\2"), AT(0, "CDF\5")}},
-    {"y4m video", "", "ffmpeg -i %s -f image2pipe -c:v ppm converted.ppm",
-     .signatures = {AT(0, "YUV4MPEG2")}},
-    {"video", "", "ffmpeg -i %s frame%%05d.png",
+    {"y4m video", "", "ffmpeg -i %1$s -f image2pipe -c:v ppm %1$s.ppm", .signatures = {AT(0, "YUV4MPEG2")}},
+    {"video", "", "ffmpeg -i %1$s frame%%05d.png",
      .signatures = {AT(4, "ftyp"), AT(8, "AVI LIST"), AT(0, "\x1a\x45\xdf\xa3")}},
     {"binary MATLAB", "", NULL, .signatures = {AT(0, "MATLAB 5.0 MAT"), AT(0, "MATLAB 7.3 MAT")}},
     {"ZIP, .npz and .xlsx", "", NULL, .signatures = {AT(0, "PK\3\4")}},
@@ -78,7 +76,7 @@ static void quote_path(const char *path, char *word, size_t size) {
 }
 
 static bool refuse(const Foreign *format, const char *path, Error *error) {
-    char word[LONGEST_WORD], command[2 * LONGEST_WORD];
+    char word[LONGEST_WORD], command[3 * LONGEST_WORD];
     if (!format->command) {
         return FAIL(error, "%s files are not supported; save the data as .npy, TIFF or text", format->name);
     }

@@ -29,7 +29,7 @@ class Trees(CliTest):
 
     def setUp(self):
         super().setUp()
-        for name in [*self.NAMES, ".git/3.pgm", "a/4.HEIC", "a/b c/5.heic"]:
+        for name in [*self.NAMES, ".git/3.pgm", "a/4.XCF", "a/b c/5.xcf"]:
             Path("in", name).parent.mkdir(parents=True, exist_ok=True)
             Path("in", name).write_bytes(b"P5 1 1 255\n%c" % len(name))
         os.symlink("..", "in/a/circle")
@@ -40,7 +40,7 @@ class Trees(CliTest):
 
     def test_folders_are_mirrored_and_the_rest_is_counted(self):
         summary = self.imgconv("in", "-r", "-k", 2, "-o", "out/").stderr
-        self.assertRegex(summary, b"12 files done.*passed over: 1 hidden, 2 .heic, 1 linked folder\n")
+        self.assertRegex(summary, b"12 files done.*passed over: 1 hidden, 2 .xcf, 1 linked folder\n")
         self.assert_mirrored("out")
         self.imgconv("in/", "-r", "-k", 2, "-o", "named/x-{name}.pam")
         self.assert_mirrored("named", lambda name: name[:-5] + f"x-{name[-5]}.pam")
@@ -72,7 +72,6 @@ class Trees(CliTest):
         self.refused("in", "-r", "-k", 2, "-o", "all.pgm", naming=["all.pgm"])
 
     def test_hint_where_all_images_lie_deeper(self):
-        os.remove("in/a/b c/5.heic")
         self.refused("in/a/b c", "-k", 2, status=1, naming=["no image", "--recursive"])
 
 

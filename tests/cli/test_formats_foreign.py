@@ -85,7 +85,7 @@ class Foreign(FormatTest):
             Path(name).write_bytes(HEIC)
             message = self.imgconv("-b", 1, "--", name, status=1).stderr.decode()
             words = self.command("sh", "-c", "printf '%s\\n' " + message.split("with: ")[1], text=True).stdout
-            self.assertEqual(words.splitlines(), ["heif-convert", word, "converted.png"])
+            self.assertEqual(words.splitlines(), ["heif-convert", word, word + ".png"])
 
     @needs_programs("ffmpeg")
     def test_the_command_for_video_works(self):
@@ -94,7 +94,7 @@ class Foreign(FormatTest):
                 "ffmpeg", *"-f lavfi -i testsrc=size=32x18 -frames:v 2 -pix_fmt yuv420p".split(), name
             )
             self.command("sh", "-c", self.imgconv(name, "-b", 1, status=1).stderr.decode().split("with: ")[1])
-        self.imgconv("frame00002.png", "converted.ppm", "-b", 1)
+        self.imgconv("frame00002.png", "a.y4m.ppm", "-b", 1)
 
     def test_a_folders_unread_pictures_are_named_even_when_quiet(self):
         os.mkdir("in")

@@ -1,6 +1,7 @@
 """BMP, TGA, GIF and HDR, above all where stb by itself goes wrong."""
 
 import struct
+from pathlib import Path
 
 from format_support import FormatTest
 from support import needs_stb
