@@ -1,6 +1,7 @@
 #include "api/calls.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -121,6 +122,26 @@ static bool looks_like_numbers(const char *text) {
            (!strpbrk(text, "abcdfghijklmnopqrstuvwyzABCDFGHIJKLMNOPQRSTUVWYZ_") || strpbrk(text, ";\n["));
 }
 
+static bool refuse_kernel_name(const char *name, Error *error) {
+    Guess guess = {name, .length = strlen(name)};
+    for (int i = 0; builtin_kernel_at(i); i++) {
+        guess_offer(&guess, builtin_kernel_at(i)->name);
+    }
+    const char *kind = "";
+    for (int i = 0; filter_kind_at(i); i++) {
+        if (strcmp(name, filter_kind_at(i)->option.name) == 0) {
+            guess.name = name;
+            kind = "the filter --";
+        }
+    }
+    char hint[64] = "";
+    if (guess.name) {
+        snprintf(hint, sizeof hint, "did you mean %s%s? ", kind, guess.name);
+    }
+    return FAIL(error, "%s: no such kernel file or built-in kernel; %s'imgconv info' lists the built-in ones",
+                name, hint);
+}
+
 static bool load_kernel(Filter *filter, const Notes *notes, Error *error) {
     const char *source = filter->kernel_source;
     const int width = filter->modifiers.kernel_size.width, height = filter->modifiers.kernel_size.height;
@@ -136,13 +157,7 @@ static bool load_kernel(Filter *filter, const Notes *notes, Error *error) {
             return false;
         }
     } else if (!builtin && !looks_like_numbers(source)) {
-        Guess guess = {source, .length = strlen(source)};
-        for (int i = 0; builtin_kernel_at(i); i++) {
-            guess_offer(&guess, builtin_kernel_at(i)->name);
-        }
-        return FAIL(
-            error, "%s: no such kernel file or built-in kernel; %s%s%s'imgconv info' lists the built-in ones",
-            source, guess.name ? "did you mean " : "", guess.name ? guess.name : "", guess.name ? "? " : "");
+        return refuse_kernel_name(source, error);
     } else if (!kernel_read_text(filter->name, builtin ? builtin->text : source, width, height, &kernel,
                                  error)) {
         error->status = IMGCONV_BAD_CALL;

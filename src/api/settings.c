@@ -135,10 +135,10 @@ static bool set_derivative(const Setting *s) {
     int orders[AXES];
     const int count = parse_axes(s->value, 2, orders);
     if (!count) {
-        return FAIL_CALL(
-            s->error,
-            "--derivative takes X,Y or X,Y,Z, the orders across, down and in depth from 0 to 2, not '%s'",
-            s->value);
+        return FAIL_CALL(s->error,
+                         "--derivative takes X,Y or X,Y,Z, how often to differentiate along each axis, from "
+                         "0 to 2, not '%s'",
+                         s->value);
     }
     memcpy(s->modifiers->orders, orders, sizeof orders);
     s->modifiers->has_order_z = count == AXES;
@@ -254,7 +254,7 @@ static const Row rows[] = {
      set_flag,
      MODIFIER(normalize)},
     {GROUP_MODIFIERS,
-     {"divisor", 0, "D", "divide the result by D; for --blur, instead of its area"},
+     {"divisor", 0, "D", "divide the result by D; with --blur, D replaces the box's area"},
      .set = set_divisor},
     {GROUP_MODIFIERS, {"abs", 0, NULL, "take the result's absolute value"}, set_flag, MODIFIER(absolute)},
     {GROUP_MODIFIERS, {"bias", 0, "B", "add B to the result, last of all"}, .set = set_bias},
@@ -278,11 +278,11 @@ static const Row rows[] = {
      1,
      MAX_KERNEL_LINE},
     {GROUP_MODIFIERS,
-     {"sigma-y", 0, "S", "vertical sigma; 0 blurs only horizontally"},
+     {"sigma-y", 0, "S", "vertical sigma of a Gaussian filter; 0 blurs only horizontally"},
      set_sigma_y,
      MODIFIER(sigma_y)},
     {GROUP_MODIFIERS,
-     {"sigma-z", 0, "S", "sigma across the planes of a stack"},
+     {"sigma-z", 0, "S", "sigma of a Gaussian filter across a stack's planes"},
      set_sigma_z,
      MODIFIER(sigma_z)},
     {GROUP_MODIFIERS,

@@ -1,6 +1,10 @@
 /* Each command takes the arguments from its own name on and returns the exit status. */
 #pragma once
 
+#include <stdbool.h>
+
+bool is_subcommand(const char *word);
+
 int filter_command(int argc, char **argv);
 int selftest_command(int argc, char **argv);
 int bench_command(int argc, char **argv);

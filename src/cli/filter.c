@@ -121,7 +121,7 @@ static void list_options(Call *call, CommandOption list[MOST_OPTIONS]) {
               "a file, a folder/, a pattern like 'out/{name}.png', or - for standard output; default "
               "NAME_out.EXT",
               set_text, .target = &call->output},
-             {"input", 'i', "FILE", "same as INPUT", add_input, .target = &call->inputs},
+             {"input", 'i', "FILE", "another way to name an input", add_input, .target = &call->inputs},
              {"in-place", 0, NULL, "replace each input with its result", set_flag,
               .target = &call->in_place}},
         [GROUP_BATCHES] = {{"recursive", 'r', NULL, "include subfolders, and recreate them in the output",
@@ -172,7 +172,39 @@ static bool seems_to_name_output(const Call *call) {
            tool_writes_extension(path_extension(call->inputs.items[1]));
 }
 
-static bool check_call(const Call *call, Error *error) {
+/* An input that does not exist may be a piece of an option that has come loose. */
+static bool check_input(const char *word, const CommandOption *options, Error *error) {
+    if (is_subcommand(word) && !exists(word)) {
+        return FAIL_CALL(error, "a command comes before its options: imgconv %s [OPTION...]", word);
+    }
+    /* Word processors turn two hyphens into an en dash or an em dash. */
+    if ((strncmp(word, "\u2013", 3) == 0 || strncmp(word, "\u2014", 3) == 0) && !exists(word)) {
+        return FAIL_CALL(error, "%s begins with a long dash; options begin with - or --", word);
+    }
+    const CommandOption *option = options;
+    while (option->help && !(option->name && strcmp(option->name, word) == 0)) {
+        option++;
+    }
+    const bool is_option = option->help || strcmp(word, "help") == 0;
+    const bool is_kernel = tool_has_kernel(word) && !*path_extension(word);
+    if ((!is_option && !is_kernel && !parse_numbers(word, 1, &(double){0})) || exists(word)) {
+        return true;
+    }
+    return is_option || is_kernel
+               ? FAIL_CALL(error, "there is no input %s; did you mean %s%s?", word, is_option ? "--" : "-k ",
+                           word)
+               : FAIL_CALL(error,
+                           "there is no input %s, and no option takes that number; join an option's numbers "
+                           "with commas, and quote a kernel: -k '1 2 1'",
+                           word);
+}
+
+static bool check_call(const Call *call, const CommandOption *options, Error *error) {
+    for (int i = 0; i < call->inputs.count; i++) {
+        if (!check_input(call->inputs.items[i], options, error)) {
+            return false;
+        }
+    }
     if (call->inputs.count + call->lists.count == 0) {
         return FAIL_CALL(error, "no input given; try 'imgconv IMAGE --blur 1', or --help");
     }
@@ -280,7 +312,8 @@ static int run_call(Call *call, int argc, char **argv) {
         return IMGCONV_OK;
     }
     Tasks tasks = {0};
-    const int status = !check_call(call, &error) || !list_tasks(call, &tasks, &error) ? console_fail(&error)
+    const int status = !check_call(call, options, &error) || !list_tasks(call, &tasks, &error)
+                           ? console_fail(&error)
                        : call->explain ? explain_tasks(call, &tasks)
                                        : filter_tasks(call, &tasks);
     tasks_free(&tasks);

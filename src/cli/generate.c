@@ -22,6 +22,12 @@ typedef struct {
 } Call;
 
 static bool set_pattern(const CommandOption *option, const char *value, Error *error) {
+    if (*(PatternKind *)option->target != PATTERN_COUNT) {
+        return FAIL_CALL(
+            error,
+            "generate takes one pattern, not also '%s'; put -o before a file, and --size before a size",
+            value);
+    }
     Guess guess = {value, .length = strlen(value)};
     for (PatternKind kind = 0; kind < PATTERN_COUNT; kind++) {
         guess_offer(&guess, pattern_names[kind]);
@@ -114,7 +120,7 @@ int generate_command(int argc, char **argv) {
         {"output", 'o', "FILE", "a file, or - for standard output", set_text, .target = &call.output},
         {"size", 0, "WxH", "image size; default 800x600, or 3x3 for ramp-bank", set_size,
          .target = &call.size},
-        {"channels", 0, "N", "default 3, or 1 for rand; 2 and 4 give pictures alpha", set_int,
+        {"channels", 0, "N", "image channels; default 3, or 1 for rand; 2 and 4 give pictures alpha", set_int,
          &pattern->channels, 1, .high = MAX_CHANNELS},
         {"type", 0, "TYPE",
          "sample type: u8, u16, i16, i32, i64, f16, bf16, f32 or f64; default u8, or f64 for ramps", set_type,

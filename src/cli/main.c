@@ -20,6 +20,14 @@ static const struct {
     {"generate", generate_command}, {"info", info_command},
 };
 
+bool is_subcommand(const char *word) {
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        found = found || strcmp(word, subcommands[i].name) == 0;
+    }
+    return found;
+}
+
 static void clean_up_and_die(int number) {
     tool_remove_temporaries();
     signal(number, SIG_DFL);

@@ -9,7 +9,7 @@
 #include "core/memory.h"
 #include "imgconv_tool.h"
 
-enum { HELP_WIDTH = 51, FIRST_CODE = 256, HELP_COLUMN = 30 };
+enum { HELP_WIDTH = 50, FIRST_CODE = 256, HELP_COLUMN = 30 };
 
 bool set_flag(const CommandOption *option, const char *value, Error *error) {
     (void)value, (void)error;
@@ -65,7 +65,7 @@ static void print_help(const Command *command) {
         }
         for (const char *line = option->help; *line; column = 0) {
             int length = (int)strcspn(line, "\n");
-            const char *space = length > HELP_WIDTH ? memrchr(line, ' ', HELP_WIDTH) : NULL;
+            const char *space = length > HELP_WIDTH ? memrchr(line, ' ', HELP_WIDTH + 1) : NULL;
             length = space ? (int)(space - line) : length;
             printf("%*s%.*s\n", HELP_COLUMN - column, "", length, line);
             line += length + (line[length] != '\0');
@@ -129,7 +129,8 @@ static bool take_code(const Command *command, int code, const char *word, Error 
         return FAIL_CALL(error, "--%s takes no value", option->name);
     }
     if (code == ':' || (option->argument && strncmp(optarg, "--", 2) == 0 && optarg[2])) {
-        return FAIL_CALL(error, "--%s needs a value: --%s %s", option->name, option->name, option->argument);
+        return FAIL_CALL(error, "--%s needs a value: --%s %s (%s)", option->name, option->name,
+                         option->argument, option->help);
     }
     return option->set_each ? take_list(option, optarg, error)
                             : option->set(option, option->argument ? optarg : NULL, error);

@@ -179,10 +179,11 @@ static bool may_share(const Use *first, const Use *other, Error *error) {
         return FAIL_CALL(error, "--timings and an image cannot both use %s", first->path);
     }
     if (other->writes) {
-        return FAIL_CALL(error,
-                         "%s and %s would both be written to %s; give -o a folder or a {name} pattern that "
-                         "keeps them apart",
-                         first->task->input, other->task->input, first->path);
+        return FAIL_CALL(
+            error,
+            "%s and %s would both be written to %s; give -o a folder, such as out/, or a {name} pattern that "
+            "keeps them apart",
+            first->task->input, other->task->input, first->path);
     }
     return FAIL_CALL(error, "the result of %s would replace the input %s; give -o another folder",
                      first->task->input, other->path);

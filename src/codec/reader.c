@@ -147,6 +147,10 @@ static bool open_first_frame(Reader *reader, Error *error) {
         error_set(error, IMGCONV_FAILED, "--hdu picks a unit of a FITS file, and this is none");
         return name_failure(reader, error);
     }
+    if (format && reader->options.width && !(format->holds & HOLDS_DATA)) {
+        note(reader->options.notes,
+             "--size only gives the shape of a matrix on one line, and does not resize images");
+    }
     const bool may_be_map =
         format && reader->options.reads_side_files && (format->carries & CARRIES(BLOB_SIDE_FILE));
     if (!format || (may_be_map && !side_files_read(&reader->info.metadata, error)) ||

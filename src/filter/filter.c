@@ -196,7 +196,8 @@ bool filter_check(const Filter *filter, const Notes *notes, Error *error) {
     }
     if (filter_border(filter) == BORDER_IGNORE && !filter_averages(filter)) {
         return FAIL_CALL(error, "--border ignore is for averages, but %s %s; use --border replicate",
-                         filter->name, filter->kernel.outputs ? "is a bank" : "has negative weights or none");
+                         filter->name,
+                         filter->kernel.outputs ? "is a bank" : "has negative weights, or only zeros");
     }
     return !filter->kind->check || filter->kind->check(filter, notes, error);
 }
@@ -218,8 +219,9 @@ bool filter_refuse_geometry(const Filter *filter, const char *text, const char *
 bool filter_check_radius(const Filter *filter, Error *error) {
     for (int axis = 0; axis < AXES; axis++) {
         if (radius_on_axis(filter, axis) > MAX_RADIUS) {
-            return FAIL_CALL(error, "%s has a radius%s over the limit of %d", filter->name,
-                             (const char *[]){"", " down", " in depth"}[axis], MAX_RADIUS);
+            return FAIL_CALL(error, "%s has a %s over the limit of %d", filter->name,
+                             (const char *[]){"radius", "vertical radius", "radius in depth"}[axis],
+                             MAX_RADIUS);
         }
     }
     return true;

@@ -499,7 +499,7 @@ class Calls(CliTest):
             (("--derivative", "1,0", "--log", 1, "--sobel"), ["--derivative", "any of these"]),
             (("--log", 1, "--normalize"), ["--normalize", "--log 1"]),
             (("--gaussian", 1, "--derivative", "3,0"), ["0 to 2"]),
-            (("--gaussian", 1, "--sigma-y", 0, "--derivative", "0,1"), ["downwards"]),
+            (("--gaussian", 1, "--sigma-y", 0, "--derivative", "0,1"), ["vertically"]),
             (("--gaussian", 0), ["--sigma-y"]),
             (("--gaussian", 1, "--sigma-y", 2000), ["limit"]),
             (("--dog", 2), ["S1,S2"]),

@@ -90,6 +90,16 @@ WRONG_CALLS = [
     ("-b 1 --checksum -o /dev/stdout", "standard output"),
     ("-b 1 --timings photo.PNG", "--timings|photo.PNG"),
     ("--sharpen", "-k sharpen"),
+    ("sharpen", "did you mean -k sharpen?"),
+    ("blur 3", "did you mean --blur?"),
+    ("help", "did you mean --help?"),
+    ("selftest", "imgconv selftest"),
+    ("\u2014blur 1", "long dash"),
+    ("--blur 5x5", "say --blur 2"),
+    ("-b 1 --border", "--border needs a value|replicate"),
+    ("--sobel 3", "no input 3|no option takes"),
+    ("--unsharp 1.5 0.8", "no input 0.8|commas"),
+    ("-k 1 2 1", "no input 2|quote"),
     ("-b 1 --timings - -o -", "--timings|standard output"),
     ("-b 1 --timings a.ppm", "--timings|a.ppm"),
     ("-b 1 " * 65, "64 filters"),
@@ -101,7 +111,7 @@ FAILURES = [
     ("a.ppm -k missing.txt", "missing.txt"),
     ("a.ppm -b 4 --border valid", "a.ppm|valid|9x7"),
     ("a.ppm -b 1 --crop 10x1", "a.ppm|--crop 10x1|9x7"),
-    ("a.ppm -b 1 -o nowhere/b.ppm", "nowhere/b.ppm"),
+    ("a.ppm -b 1 -o nowhere/b.ppm", "nowhere/b.ppm|folder does not exist"),
     ("a.ppm -b 1 -o a.ppm/b/", "a.ppm/b"),
     ("a.ppm -b 1 --timings nowhere/t.json", "nowhere/t.json"),
     ("a.ppm -b 1 --max-memory 10", "a.ppm|--max-memory"),
@@ -141,7 +151,8 @@ class WrongCalls(WithPicture):
             ("a.ppm -b 1 --alpha weight", "weighted"),
             ("a.ppm -b 1 --backend gpu_shared", "gpu-shared"),
             ("a.ppm -k sharpn", "sharpen"),
-            ("a.ppm -k sobel", "sobel-x"),
+            ("a.ppm -k motion", "motion5"),
+            ("a.ppm -k blur", "the filter --blur"),
             ("benhc", "'imgconv bench'"),
             ("generate chekerboard", "checkerboard"),
             *((f"a.ppm --{word} 1", None) for word in "roi rot box mask median resize rotate scale".split()),
@@ -176,9 +187,14 @@ class WrongCalls(WithPicture):
         self.refused("info", "a.ppm", naming=["--explain"])
         self.refused("generate", "card", naming=["-o"])
         self.refused("generate", "plaid", "-o", "b.ppm", naming=["plaid"])
+        self.refused("generate", "card", "b.ppm", naming=["b.ppm", "-o"])
 
     def test_a_second_picture_is_an_input_not_the_output(self):
         self.refused("a.ppm", "b.ppm", "-b", 1, naming=["b.ppm", "-o b.ppm"])
+
+    def test_a_failed_download_is_no_picture(self):
+        Path("a.jpg").write_text("<html>\n404 Not Found\n</html>\n")
+        self.refused("a.jpg", "-b", 1, status=1, naming=["a.jpg: its content is not what its extension says"])
 
     def test_bank_for_other_channels(self):
         write_npy("bank.npy", (1, 2, 1, 1), [1, 1])
@@ -325,6 +341,7 @@ class Outputs(WithPicture):
     def test_hints(self):
         for arguments, hint in [
             (["-k", "1 2 1;2 4 2;1 2 1"], rb"\Aimgconv: note: .*clipped.*--normalize.*\n\Z"),
+            (["-b", 1, "--size", "4x4"], rb"\Aimgconv: note: --size .*does not resize.*\n\Z"),
             (["-k", "edge", "--normalize"], rb"\Aimgconv: note: .*sum to zero.*\n\Z"),
             (["-k", "1 2 1;2 4 2;1 2 1", "--normalize"], rb"\A\Z"),
         ]:

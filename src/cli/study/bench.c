@@ -234,7 +234,7 @@ int bench_command(int argc, char **argv) {
     Call call = {.base = {.type = IMGCONV_U8}, .conditions = {.threads = machine_threads(), .repeat = 11}};
     Conditions *conditions = &call.conditions;
     const CommandOption options[] = {
-        {.help = "What to measure (LISTs have commas):"},
+        {.help = "What to measure (a LIST is separated by commas):"},
         {"sweeps", 0, "LIST", "what to vary: image, block, blur, kernel, dilated; default all but dilated",
          .target = call.sweeps, .set_each = add_sweep},
         {"backends", 0, "LIST", "back ends to time; default all but reference and gpu",
@@ -249,7 +249,8 @@ int bench_command(int argc, char **argv) {
          .target = &call.points[SWEEP_KERNEL], 1, MAX_TRIAL_KERNEL_SIDE, .set_each = add_point},
         {"size", 0, "WxH", "image size in other sweeps; default 4000x3000 (dilated: 4096x4096)", set_size,
          .target = &call.base.size},
-        {"channels", 0, "N", "default 3 (dilated: 1)", set_int, &call.base.channels, 1, .high = MAX_CHANNELS},
+        {"channels", 0, "N", "image channels; default 3 (dilated: 1)", set_int, &call.base.channels, 1,
+         .high = MAX_CHANNELS},
         {"type", 0, "TYPE", "sample type: u8 (default), f32 or f64", set_trial_type,
          .target = &call.base.type},
         {"repeat", 0, "N", "runs per measurement; default 11", set_int, &conditions->repeat, 1,

@@ -75,7 +75,8 @@ Temporary *temporary_create(const char *target, mode_t mode, int *descriptor, Er
         const int cause = errno;
         atomic_store(&slot->state, *descriptor >= 0 ? SLOT_LIVE : SLOT_FREE);
         if (*descriptor < 0) {
-            error_set(error, IMGCONV_FAILED, "cannot create: %s", strerror(cause));
+            error_set(error, IMGCONV_FAILED, "cannot create: %s",
+                      cause == ENOENT ? "its folder does not exist" : strerror(cause));
             slot = NULL;
         }
     }

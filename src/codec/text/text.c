@@ -3,6 +3,7 @@
 
 #include "codec/format.h"
 #include "codec/text/matrix.h"
+#include "core/path.h"
 
 static bool open_matrix(Reader *reader, Error *error) {
     const ReadOptions *given = &reader->options;
@@ -12,6 +13,10 @@ static bool open_matrix(Reader *reader, Error *error) {
     TextMatrix matrix;
     const bool ok = text_matrix_read(&reader->input, &options, &matrix, error);
     info->pixels = matrix.values.data;
+    const FileFormat *named = format_named(path_extension(reader->name));
+    if (!ok && named && !format_is_text(named)) {
+        return FAIL_IN(error, "its content is not what its extension says");
+    }
     if (!ok ||
         !reader_set_picture(reader, matrix.width, matrix.height, 1, matrix.values.type, false, error)) {
         return false;

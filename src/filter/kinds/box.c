@@ -8,6 +8,10 @@
 enum { DENSE_BOX_SIDE = 15 }; /* up to this side, one dense pass may be faster than two */
 
 static bool parse(Filter *filter, const char *text, Error *error) {
+    int width, height;
+    if (parse_size("blur", text, 2 * MAX_RADIUS + 1, &width, &height, NULL) && width == height && width % 2) {
+        return FAIL_CALL(error, "--blur takes a radius; for a box of %s say --blur %d", text, width / 2);
+    }
     return filter_refuse_geometry(filter, text, "gaussian",
                                   ", or give a box its radius alone: --blur 1 is 3x3", error) &&
            parse_int("blur", text, 0, MAX_RADIUS, &filter->radius, error);

@@ -44,8 +44,8 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
     const Gaussian gaussian = filter_gaussian(filter, 0);
     for (int axis = 0; is_derivative(filter) && axis < AXES; axis++) {
         if (filter->modifiers.orders[axis] > 0 && gaussian.radii[axis] == 0) {
-            return FAIL_CALL(error, "%s has no extent %s, so it has no --derivative there", filter->name,
-                             (const char *[]){"across", "downwards", "in depth"}[axis]);
+            return FAIL_CALL(error, "%s does not blur %s, so it has no --derivative that way", filter->name,
+                             (const char *[]){"horizontally", "vertically", "in depth"}[axis]);
         }
     }
     if (!filter->reach &&
@@ -59,7 +59,8 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
 }
 
 const FilterKind gaussian_filter = {
-    {"gaussian", 0, "SIGMA[,RADIUS]", "Gaussian blur; RADIUS (or X,Y) defaults to 3 SIGMA, rounded up"},
+    {"gaussian", 0, "SIGMA[,RADIUS]",
+     "Gaussian blur of SIGMA pixels; RADIUS, one number or X,Y, defaults to 3 times SIGMA, rounded up"},
     BORDER_REPLICATE,
     parse,
     gain,

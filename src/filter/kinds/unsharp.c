@@ -43,13 +43,13 @@ static void explain(const Filter *filter, const Notes *out) {
          filter->threshold);
 }
 
-const FilterKind unsharp_filter = {
-    {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]",
-     "sharpen by AMOUNT (default 1) wherever detail reaches THRESHOLD (default 0)"},
-    BORDER_REPLICATE,
-    parse,
-    filter_unit_gain,
-    build,
-    .explain = explain,
-    .blend = blend,
-    .takes = TAKES_SIGMAS};
+const FilterKind unsharp_filter = {{"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]",
+                                    "sharpen: add AMOUNT (default 1) times the difference from a Gaussian "
+                                    "blur, where that difference reaches THRESHOLD (default 0)"},
+                                   BORDER_REPLICATE,
+                                   parse,
+                                   filter_unit_gain,
+                                   build,
+                                   .explain = explain,
+                                   .blend = blend,
+                                   .takes = TAKES_SIGMAS};
