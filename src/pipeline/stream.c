@@ -172,8 +172,8 @@ static bool run_bands(Stream *stream, Workspace *workspace, double *read_ms, Ban
         }
         run_in_parallel(MIN(layout->encoders, CEIL_DIV(band.out.count, layout->piece_rows)), deliver_pieces,
                         &(Delivery){.stream = stream, .owner = workspace, .rows = band.out});
-        job_progress(stream->run->job, stream->run->unit, stream->finished_rows += band.out.count,
-                     layout->sink->from.height);
+        const int finished = atomic_fetch_add(&stream->finished_rows, band.out.count) + band.out.count;
+        job_progress(stream->run->job, stream->run->unit, finished, layout->sink->from.height);
     }
     return true;
 }

@@ -167,7 +167,8 @@ static void take_slabs(void *context, int thread) {
         done =
             (!run->job->tool.should_stop || !run->job->tool.should_stop() || FAIL(&error, "interrupted")) &&
             filter_slab(run, work->program, workspace, out, &times, &error);
-        const int64_t rows = work->finished_rows += (int64_t)out.rows.count * out.planes.count;
+        const int64_t own = (int64_t)out.rows.count * out.planes.count,
+                      rows = atomic_fetch_add(&work->finished_rows, own) + own;
         job_progress(run->job, run->unit, run->planes_before + rows / height, run->planes_in_all);
     }
     if (!done && !atomic_exchange(&work->failed, true)) {
