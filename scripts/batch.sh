@@ -26,7 +26,7 @@ while (($# > 0)); do
     esac
     shift
 done
-csv=$(as_path "${csv:-$images/batch.csv}")
+csv=${csv:-$images/batch.csv}
 plot=${csv%.[cC][sS][vV]}.svg
 [[ ! -e $csv || -f $csv ]] || plot=$images/batch.svg # nothing can lie beside a pipe or a device
 need_count --repeat "$runs"
