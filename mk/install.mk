@@ -42,7 +42,7 @@ $(FROM_HELP): $(BUILD)/%: packaging/%.in packaging/from_help.py $(BUILD)/imgconv
 	$(call brief,HELP)python3 packaging/from_help.py $(BUILD)/imgconv $< >$@
 
 docs: $(BUILD)/imgconv
-	python3 packaging/from_help.py $< docs/usage.md >$(BUILD)/usage.md && cp $(BUILD)/usage.md docs/usage.md
+	python3 packaging/from_help.py $< docs/reference/options.md >$(BUILD)/options.md && cp $(BUILD)/options.md docs/reference/options.md
 
 install: installable
 	install -D -m 755 $(BUILD)/imgconv '$(DESTDIR)$(BINDIR)/imgconv'

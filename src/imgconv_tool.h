@@ -10,10 +10,10 @@
 typedef enum {
     GROUP_FILTERS,
     GROUP_MODIFIERS,
-    GROUP_VALUES,
     GROUP_FILES,
     GROUP_OUTPUT,
     GROUP_BATCHES,
+    GROUP_VALUES,
     GROUP_PLACE,
     GROUP_CHECKS,
     GROUPS
@@ -39,6 +39,9 @@ typedef struct {
     bool has_no_side_files; /* none lies beside any input or output; see tool_may_hold_side_files */
     /* Every thread of a run calls this before each band, and the run fails once it returns true. */
     bool (*should_stop)(void);
+    /* Any thread may call this to say how far a file has come. `unit` is a literal such as "rows", and a
+     * `total` below 2 is not known. */
+    void (*on_progress)(const char *unit, size_t done, size_t total);
     /* This bounds the magnitude of i64 samples in memory, which then need no scan and may lie on a GPU. */
     int64_t sample_bound;
     /* This says that u16 samples in memory hold an 8-bit picture, or i32 samples a 16-bit one, with this
@@ -83,11 +86,20 @@ void tool_describe_build(imgconv_text_function *print, void *context);
 /* Writes an image in host memory unfiltered, under the job's output options. */
 bool tool_save(imgconv_job *job, const imgconv_image *image, const char *path, imgconv_error *error);
 
+/* Fails if a binary format would go to a terminal. `extension` is that of a format. */
+bool tool_check_terminal(const char *output, const char *extension, imgconv_error *error);
+
 /* Writes a file, which appears whole or not at all. "-" is standard output. */
 bool tool_write_file(const char *path, const void *bytes, size_t count, imgconv_error *error);
 
 bool tool_reads_extension(const char *extension); /* without the dot */
 bool tool_writes_extension(const char *extension);
+
+/* Fails, saying how to convert the file, if its extension is that of a picture in a format that is not read.
+ */
+bool tool_check_picture_name(const char *path, imgconv_error *error);
+
+int tool_repeats(const imgconv_job *job); /* the value of --repeat, or 0 */
 
 /* How many files of a batch to run side by side. */
 int tool_files_at_once(const imgconv_job *job);

@@ -1,5 +1,6 @@
 /* From transformed tiles to outputs. Whole sums are rounded back to the exact ones. Real sums are held to the
- * rules of docs/cpu.md, and those that the transform cannot vouch for are summed again from their windows. */
+ * rules of docs/internals/cpu.md, and those that the transform cannot vouch for are summed again from their
+ * windows. */
 #include "fourier/tiles.cuh"
 
 namespace {

@@ -1,6 +1,6 @@
 /* gpu-tiled: the textbook shared-memory convolution. Each block copies the pixels that it needs, its tile and
  * the halo around it, from global memory once. Each thread then makes one output pixel from that copy.
- * docs/ladder.md compares it with the other kernels, and says how to make your own from it. */
+ * docs/guide/cuda.md compares it with the other kernels, and says how to make your own from it. */
 #include <stdio.h>
 
 #include "launch/constant.cuh"

@@ -88,55 +88,57 @@ static bool set_library_option(const CommandOption *option, const char *value, E
     return imgconv_set(call->job, option->name, value, error) == IMGCONV_OK;
 }
 
-static const char introduction[] = "Examples:\n"
-                                   "  imgconv 1.ppm --blur 1 --shared\n"
-                                   "  imgconv in.png -k sharpen.txt -o out.png\n"
-                                   "  imgconv in.png -k '1 2 1;2 4 2;1 2 1' --normalize --border replicate\n"
-                                   "  imgconv photos/ --unsharp 1.5 -o out/\n"
-                                   "\n"
-                                   "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
-                                   "       imgconv selftest | bench | model | generate | info [--help]\n"
-                                   "\n"
-                                   "An INPUT is an image, a matrix, a folder, or - for standard input.\n";
+static const char introduction[] =
+    "Examples:\n"
+    "  imgconv photo.jpg --gaussian 2 -o soft.jpg\n"
+    "  imgconv photos/ --unsharp 1.5 -o out/\n"
+    "  imgconv in.png -k '1 2 1;2 4 2;1 2 1' --normalize --border replicate\n"
+    "  imgconv 1.ppm --blur 1 --shared\n"
+    "\n"
+    "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
+    "       imgconv selftest | bench | model | generate | info [--help]\n"
+    "\n"
+    "An INPUT is a file, a folder, or - for standard input.\n"
+    "Reads and writes: jpg png tif webp bmp tga hdr ppm pgm pbm pnm pam pfm fits,\n"
+    "and matrices as npy txt csv tsv in mat (text). Reads only: gif.\n";
 
-static const char closing[] = "\n"
-                              "Exit status: 0 done; 1 a file could not be read, filtered or written;\n"
-                              "2 wrong call; 3 back end unavailable.\n";
+static const char closing[] =
+    "\n"
+    "Exit status: 0 done; 1 a file failed; 2 wrong arguments; 3 back end unavailable.\n";
 
 static void list_options(Call *call, CommandOption list[MOST_OPTIONS]) {
     static const char *const headings[GROUPS] = {
-        [GROUP_FILTERS] = "Filters (several run in the order given):",
-        [GROUP_MODIFIERS] = "Modifiers (of the filter they follow; before any filter, of all):",
-        [GROUP_VALUES] = "What the samples mean:",
+        [GROUP_FILTERS] = "Filters (run in the order given):",
+        [GROUP_MODIFIERS] = "Modifiers (change the preceding filter, or all if given first):",
+        [GROUP_VALUES] = "Transparency, missing data and precision:",
         [GROUP_FILES] = "Input and output:",
         [GROUP_BATCHES] = "Batches:",
-        [GROUP_PLACE] = "Where it runs:",
+        [GROUP_PLACE] = "CPU and GPU:",
         [GROUP_CHECKS] = "Checking and timing:"};
     const CommandOption own[GROUPS][MOST_OWN_OPTIONS + 1] = {
         [GROUP_FILES] =
-            {{"input", 'i', "FILE", "another way to name an input", add_input, .target = &call->inputs},
-             {"output", 'o', "OUT",
-              "a file, a folder/, a pattern with {name}, or - for standard output; default NAME_out.EXT",
+            {{"output", 'o', "OUT",
+              "a file, a folder/, a pattern like 'out/{name}.png', or - for standard output; default "
+              "NAME_out.EXT",
               set_text, .target = &call->output},
+             {"input", 'i', "FILE", "another way to name an input", add_input, .target = &call->inputs},
              {"in-place", 0, NULL, "replace each input with its result", set_flag,
               .target = &call->in_place}},
-        [GROUP_BATCHES] = {{"recursive", 'r', NULL,
-                            "search folders to any depth, and mirror them in the output", set_flag,
-                            .target = &call->search.recursive},
-                           {"files-from", 0, "LIST", "read input names, one a line, from LIST or -", add_list,
-                            .target = call},
-                           {"null", '0', NULL, "names in LIST end in NUL, as from find -print0", set_flag,
+        [GROUP_BATCHES] = {{"recursive", 'r', NULL, "include subfolders, and recreate them in the output",
+                            set_flag, .target = &call->search.recursive},
+                           {"files-from", 0, "LIST", "read input names from the file LIST or -, one per line",
+                            add_list, .target = call},
+                           {"null", '0', NULL, "--files-from names end in NUL (find -print0)", set_flag,
                             .target = &call->null},
-                           {"skip-existing", 0, NULL, "leave out inputs whose output is there", set_flag,
+                           {"skip-existing", 0, NULL, "skip inputs whose output exists", set_flag,
                             .target = &call->skip_existing},
-                           {"shard", 0, "I/N", "take only share I of N, for I from 1 to N", set_shard,
+                           {"shard", 0, "I/N", "filter only part I (from 1) of N of the inputs", set_shard,
                             .target = call}},
         [GROUP_CHECKS] = {
-            {"timings", 0, "FILE", "write timings as JSON Lines, or CSV for .csv; - is standard output",
-             set_text, .target = &call->timings},
-            {"quiet", 'q', NULL, "no table, progress bar or summary", set_flag, .target = &call->quiet},
-            {"explain", 0, NULL, "describe the kernel, arithmetic and back end only", set_flag,
-             .target = &call->explain},
+            {"timings", 0, "FILE", "save timings as JSON Lines or .csv; - prints them", set_text,
+             .target = &call->timings},
+            {"quiet", 'q', NULL, "hide timings, progress and summary", set_flag, .target = &call->quiet},
+            {"explain", 0, NULL, "describe the job without running it", set_flag, .target = &call->explain},
             {"version", 0, NULL, "show the version", set_flag, .target = &call->version}}};
     int count = 0;
     for (OptionGroup group = 0; group < GROUPS; group++) {
@@ -170,7 +172,39 @@ static bool seems_to_name_output(const Call *call) {
            tool_writes_extension(path_extension(call->inputs.items[1]));
 }
 
-static bool check_call(const Call *call, Error *error) {
+/* An input that does not exist may be a piece of an option that has come loose. */
+static bool check_input(const char *word, const CommandOption *options, Error *error) {
+    if (is_subcommand(word) && !exists(word)) {
+        return FAIL_CALL(error, "a command comes before its options: imgconv %s [OPTION...]", word);
+    }
+    /* Word processors turn two hyphens into an en dash or an em dash. */
+    if ((strncmp(word, "\u2013", 3) == 0 || strncmp(word, "\u2014", 3) == 0) && !exists(word)) {
+        return FAIL_CALL(error, "%s begins with a long dash; options begin with - or --", word);
+    }
+    const CommandOption *option = options;
+    while (option->help && !(option->name && strcmp(option->name, word) == 0)) {
+        option++;
+    }
+    const bool is_option = option->help || strcmp(word, "help") == 0;
+    const bool is_kernel = tool_has_kernel(word) && !*path_extension(word);
+    if ((!is_option && !is_kernel && !parse_numbers(word, 1, &(double){0})) || exists(word)) {
+        return true;
+    }
+    return is_option || is_kernel
+               ? FAIL_CALL(error, "there is no input %s; did you mean %s%s?", word, is_option ? "--" : "-k ",
+                           word)
+               : FAIL_CALL(error,
+                           "there is no input %s, and no option takes that number; join an option's numbers "
+                           "with commas, and quote a kernel: -k '1 2 1'",
+                           word);
+}
+
+static bool check_call(const Call *call, const CommandOption *options, Error *error) {
+    for (int i = 0; i < call->inputs.count; i++) {
+        if (!check_input(call->inputs.items[i], options, error)) {
+            return false;
+        }
+    }
     if (call->inputs.count + call->lists.count == 0) {
         return FAIL_CALL(error, "no input given; try 'imgconv IMAGE --blur 1', or --help");
     }
@@ -220,6 +254,7 @@ static bool list_tasks(Call *call, Tasks *tasks, Error *error) {
     for (int i = 0; listed && i < call->lists.count; i++) {
         listed = search_add_list(&call->search, tasks, call->lists.items[i], call->null ? '\0' : '\n', error);
     }
+    search_count_unread(&call->search);
     const bool names_outputs = call->output || !call->checksum;
     /* Collisions are sought among all inputs, not only this shard's. */
     if (!listed ||
@@ -277,7 +312,8 @@ static int run_call(Call *call, int argc, char **argv) {
         return IMGCONV_OK;
     }
     Tasks tasks = {0};
-    const int status = !check_call(call, &error) || !list_tasks(call, &tasks, &error) ? console_fail(&error)
+    const int status = !check_call(call, options, &error) || !list_tasks(call, &tasks, &error)
+                           ? console_fail(&error)
                        : call->explain ? explain_tasks(call, &tasks)
                                        : filter_tasks(call, &tasks);
     tasks_free(&tasks);

@@ -147,6 +147,10 @@ static bool open_first_frame(Reader *reader, Error *error) {
         error_set(error, IMGCONV_FAILED, "--hdu picks a unit of a FITS file, and this is none");
         return name_failure(reader, error);
     }
+    if (format && reader->options.width && !(format->holds & HOLDS_DATA)) {
+        note(reader->options.notes,
+             "--size only gives the shape of a matrix on one line, and does not resize images");
+    }
     const bool may_be_map =
         format && reader->options.reads_side_files && (format->carries & CARRIES(BLOB_SIDE_FILE));
     if (!format || (may_be_map && !side_files_read(&reader->info.metadata, error)) ||
@@ -256,6 +260,10 @@ const char *reader_lost_part(const Reader *reader) {
     return *reader->lost_part ? reader->lost_part : NULL;
 }
 
+bool reader_skips_frames(const Reader *reader) {
+    return reader->has_more_frames;
+}
+
 bool reader_read(Reader *reader, const Rows *rows, Error *error) {
     const ImageInfo *info = &reader->info;
     if (info->access == ACCESS_RESIDENT) {
@@ -330,7 +338,6 @@ bool reader_next_file(Reader *reader, bool *found, Error *error) {
     if (!*found && (size > 0 || skipped_text)) {
         note_ignored_rest(reader);
     }
-    reader->info.metadata.is_streamed = true;
     return !*found || reader_use(reader, format->decoder, error);
 }
 

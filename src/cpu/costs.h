@@ -1,5 +1,5 @@
 /* The constants behind the algorithms' estimates. Those that differ between instruction sets are in each
- * set's table. docs/contributing.md says how to refit them. */
+ * set's table. docs/internals/contributing.md says how to refit them. */
 #pragma once
 
 /* Nanoseconds per output sample. A constant with VECTOR in its name is divided by the bytes of a vector. */

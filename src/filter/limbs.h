@@ -1,6 +1,6 @@
-/* The error bound of an FFT, and the limbs of samples and weights that keep it small enough. docs/cpu.md
- * derives both. A limb is a whole number of its unit, and a number is the plain sum of its limbs. CUDA code
- * includes this too. */
+/* The error bound of an FFT, and the limbs of samples and weights that keep it small enough.
+ * docs/internals/cpu.md derives both. A limb is a whole number of its unit, and a number is the plain sum of
+ * its limbs. CUDA code includes this too. */
 #pragma once
 
 #include "filter/pass.h"

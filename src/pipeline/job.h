@@ -21,7 +21,7 @@ struct imgconv_job {
     BackendOptions backend;
     AlphaMode alpha;
     const FileFormat *format;
-    bool has_type, no_rescale, strips, no_fallback, verify, checksum;
+    bool has_type, no_rescale, strips, no_fallback, verify, checksum, chose_block;
     SampleType type;
     char layout[8]; /* the letters of --layout, or empty */
     char *unit;     /* the value of --hdu, or NULL */
@@ -69,6 +69,9 @@ bool job_layout_has_depth(const Job *job);
 
 /* Notes if --nodata or --fill has no effect on this input. */
 void job_remark_on_plan(const Job *job, const Plan *plan, const Notes *notes);
+
+/* Tells the job's on_progress, unless that or `unit` is NULL. */
+void job_progress(const Job *job, const char *unit, int64_t done, int64_t total);
 
 /* Returns a runner with the job's options, ready for runner_begin. */
 Runner job_runner(Job *job, Programs *programs);

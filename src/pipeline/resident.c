@@ -49,13 +49,16 @@ static bool filter_on_gpu(const ImageRun *run, const Program *program, double *m
 /* Runs the filter once to warm up, and then puts the times of the job's repeats in `ms`. */
 static bool repeat_on_cpu(ImageRun run, double *ms, Error *error) {
     imgconv_report *report = run.report, unread = {0};
+    const char *unit = run.unit ? "runs" : NULL;
     run.report = &unread;
+    run.unit = NULL;
     for (int i = -1; i < run.job->repeat; i++) {
         const double start = now_ms();
         if (!stream_image(&run, error)) {
             return false;
         }
         ms[MAX(i, 0)] = now_ms() - start;
+        job_progress(run.job, unit, i + 1, run.job->repeat);
     }
     report->threads = MAX(report->threads, unread.threads);
     return true;
@@ -80,9 +83,13 @@ static bool filter_whole(const ImageRun *run, Error *error) {
     const int runs = run->job->repeat;
     double *ms = allocate((size_t)MAX(runs, 1), sizeof *ms, error);
     BandTimes times = {0};
-    const bool done = ms && repeat_anywhere(run, ms, &times, error);
+    const bool is_ready = ms && runner_program(run->runner, error); /* a GPU's start is not a repeat */
+    const double start = now_ms();
+    const bool done = is_ready && repeat_anywhere(run, ms, &times, error);
     if (done && runs) {
         times.filter = report_median(run->report, ms, runs);
+        run->report->repeats_ms +=
+            MAX(now_ms() - start - (times.gpu_init + times.upload + times.filter + times.download), 0);
     }
     report_add_band_times(run->report, &times);
     free(ms);
@@ -97,6 +104,7 @@ static Sink new_result(const ImageFormat *format, Error *error) {
 
 /* Compares the result in the run's sink with the reference's. */
 static bool verify(const ImageRun *run, Error *error) {
+    const double start = now_ms();
     const Plan *plan = run->runner->programs->plan;
     BackendOptions options = job_backend(run->job);
     options.backend = backend_named("reference");
@@ -104,8 +112,13 @@ static bool verify(const ImageRun *run, Error *error) {
     programs_init(&programs, plan, &options);
     Runner runner = job_runner(run->job, &programs);
     Sink expected = new_result(&plan->out, error);
-    const ImageRun reference = {run->job,  run->source,          &runner,
-                                &expected, &(imgconv_report){0}, .used_memory = run->used_memory};
+    const ImageRun reference = {run->job,
+                                run->source,
+                                &runner,
+                                &expected,
+                                &(imgconv_report){0},
+                                .used_memory = run->used_memory,
+                                .unit = run->unit ? "rows verified" : NULL};
     bool agreed = runner_begin(&runner, error) && expected.memory.data && stream_image(&reference, error);
     if (agreed) {
         agreed = results_agree(plan, &run->source->whole, &run->sink->memory, &expected.memory, error);
@@ -114,6 +127,7 @@ static bool verify(const ImageRun *run, Error *error) {
     free(expected.memory.data);
     runner_end(&runner);
     programs_free(&programs);
+    run->report->verify_ms += now_ms() - start;
     return agreed;
 }
 
@@ -126,6 +140,7 @@ static bool deliver(ImageRun run, Rows result, Error *error) {
     Source source = source_of_rows(&run.sink->from, result);
     run.source = &source;
     run.runner = NULL;
+    run.unit = run.unit ? "rows written" : NULL;
     return stream_image(&run, error);
 }
 

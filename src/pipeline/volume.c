@@ -1,5 +1,7 @@
 #include "pipeline/volume.h"
 
+#include <stdatomic.h>
+
 #include "backend/volume.h"
 #include "core/threads.h"
 #include "pipeline/stream.h"
@@ -17,6 +19,7 @@ typedef struct {
     const VolumeRun *run;
     const Program *program;
     Cut cut;
+    atomic_llong finished_rows;
     pthread_mutex_t lock; /* guards the report */
 } Work;
 
@@ -161,6 +164,9 @@ static bool take_slabs(void *context, Items *items, Error *error) {
                           {.first = run->planes.first + z, .count = MIN(cut.planes, run->planes.count - z)}};
         done = (!run->job->tool.should_stop || !run->job->tool.should_stop() || FAIL(error, "interrupted")) &&
                filter_slab(run, work->program, workspace, out, &times, error);
+        const int64_t own = (int64_t)out.rows.count * out.planes.count,
+                      rows = atomic_fetch_add(&work->finished_rows, own) + own;
+        job_progress(run->job, run->unit, run->planes_before + rows / height, run->planes_in_all);
     }
     if (workspace) {
         if (!run->keeps_buffers && cut.bytes > job_memory(run->job) / KEPT_PART) {

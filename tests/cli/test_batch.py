@@ -1,15 +1,12 @@
 """Many files in one call: folders, lists, collisions, bad files, resuming, shards and progress."""
 
-import contextlib
 import csv
 import json
 import os
-import pty
-import subprocess
 from pathlib import Path
 
 from oracle import box, convolved, rounded
-from support import IMGCONV, NO_GPU, CliTest, needs_programs, noise, read_pam, write_pam
+from support import NO_GPU, CliTest, needs_programs, needs_stb, noise, read_pam, write_pam
 
 IMAGES = {f"{i:02}.pgm": noise(3 + i % 5, 2 + i % 3, seed=i) for i in range(24)}
 
@@ -26,24 +23,13 @@ class WithFolder(CliTest):
         for name in names:
             self.assert_same_image(read_pam(Path(folder, name)), rounded(convolved(IMAGES[name], box(1))))
 
-    def on_terminal(self, *arguments):
-        controller, terminal = pty.openpty()
-        self.addCleanup(os.close, controller)
-        with subprocess.Popen([IMGCONV, *arguments], stdout=terminal, stderr=terminal):
-            os.close(terminal)
-            shown = b""
-            with contextlib.suppress(OSError):  # how Linux ends a terminal
-                while part := os.read(controller, 65536):
-                    shown += part
-        return shown.decode()
-
 
 class Trees(CliTest):
     NAMES = sorted(["1.pgm", "a/1.pgm", "a/b c/d/2.pgm", *(f"e{i}/1.pgm" for i in range(9))])
 
     def setUp(self):
         super().setUp()
-        for name in [*self.NAMES, ".git/3.pgm", "a/4.HEIC", "a/b c/5.heic"]:
+        for name in [*self.NAMES, ".git/3.pgm", "a/4.XCF", "a/b c/5.xcf"]:
             Path("in", name).parent.mkdir(parents=True, exist_ok=True)
             Path("in", name).write_bytes(b"P5 1 1 255\n%c" % len(name))
         os.symlink("..", "in/a/circle")
@@ -54,7 +40,7 @@ class Trees(CliTest):
 
     def test_folders_are_mirrored_and_the_rest_is_counted(self):
         summary = self.imgconv("in", "-r", "-k", 2, "-o", "out/").stderr
-        self.assertRegex(summary, b"12 files done.*passed over: 1 hidden, 2 .heic, 1 linked folder\n")
+        self.assertRegex(summary, b"12 files done.*passed over: 1 hidden, 2 .xcf, 1 linked folder\n")
         self.assert_mirrored("out")
         self.imgconv("in/", "-r", "-k", 2, "-o", "named/x-{name}.pam")
         self.assert_mirrored("named", lambda name: name[:-5] + f"x-{name[-5]}.pam")
@@ -101,6 +87,15 @@ class Batches(WithFolder):
             self.assertEqual(summary.split(b"passed over: ")[1].strip(), passed)
             self.assert_blurred(str(threads), IMAGES)
 
+    @needs_stb
+    def test_every_extension_of_jpeg(self):
+        names = ["a.JFIF", "b.jpe", "c.jpeg"]
+        os.mkdir("photos")
+        for name in names:
+            self.imgconv("in/00.pgm", "-b", 0, "-o", f"photos/{name}")
+        self.imgconv("photos", "-b", 1, "-o", "out/")
+        self.assertEqual([Path("out", name).read_bytes()[:2] for name in names], [b"\xff\xd8"] * 3)
+
     def test_empty_folder(self):
         os.mkdir("empty")
         self.refused("empty", "-b", 1, status=1, naming=["empty", "no image"])
@@ -146,7 +141,7 @@ class Batches(WithFolder):
         self.assertEqual(len(notes.splitlines()), 1, notes)
 
     def test_lists(self):
-        Path("list").write_bytes(b"\xef\xbb\xbfin/00.pgm\r\n\r\nin/01.pgm")
+        Path("list").write_bytes(b"\xef\xbb\xbfin/00.pgm\r\n\r\n\n \t\r\n \nin/01.pgm")
         self.imgconv("--files-from", "list", "in/02.pgm", "-b", 1, "-o", "lines/")
         self.assert_blurred("lines", ["00.pgm", "01.pgm", "02.pgm"])
 

@@ -32,7 +32,7 @@ WRONG_CALLS = [
     ("-b 1 --xyzzy", "--xyzzy|--help"),
     ("-b 1 -z", "-z|--help"),
     ("-b 1 --no", "--no"),
-    ("--un 1", "--un;|did you mean --unsharp?"),
+    ("--un 1", "--un;|did you mean --unsharp or --unrounded?"),
     ("--gaussian 1 --normalize", "--normalize has no meaning for --gaussian 1|--blur, --kernel"),
     ("--unsharp 1 --normalize", "--normalize has no meaning for --unsharp 1"),
     ("--sobel --normalize", "--normalize has no meaning for --sobel"),
@@ -90,6 +90,16 @@ WRONG_CALLS = [
     ("-b 1 --checksum -o /dev/stdout", "standard output"),
     ("-b 1 --timings photo.PNG", "--timings|photo.PNG"),
     ("--sharpen", "-k sharpen"),
+    ("sharpen", "did you mean -k sharpen?"),
+    ("blur 3", "did you mean --blur?"),
+    ("help", "did you mean --help?"),
+    ("selftest", "imgconv selftest"),
+    ("\u2014blur 1", "long dash"),
+    ("--blur 5x5", "say --blur 2"),
+    ("-b 1 --border", "--border needs a value|replicate"),
+    ("--sobel 3", "no input 3|no option takes"),
+    ("--unsharp 1.5 0.8", "no input 0.8|commas"),
+    ("-k 1 2 1", "no input 2|quote"),
     ("-b 1 --timings - -o -", "--timings|standard output"),
     ("-b 1 --timings a.ppm", "--timings|a.ppm"),
     ("-b 1 " * 65, "64 filters"),
@@ -101,7 +111,7 @@ FAILURES = [
     ("a.ppm -k missing.txt", "missing.txt"),
     ("a.ppm -b 4 --border valid", "a.ppm|valid|9x7"),
     ("a.ppm -b 1 --crop 10x1", "a.ppm|--crop 10x1|9x7"),
-    ("a.ppm -b 1 -o nowhere/b.ppm", "nowhere/b.ppm"),
+    ("a.ppm -b 1 -o nowhere/b.ppm", "nowhere/b.ppm|folder does not exist"),
     ("a.ppm -b 1 -o a.ppm/b/", "a.ppm/b"),
     ("a.ppm -b 1 --timings nowhere/t.json", "nowhere/t.json"),
     ("a.ppm -b 1 --max-memory 10", "a.ppm|--max-memory"),
@@ -129,6 +139,35 @@ class WrongCalls(WithPicture):
             with self.subTest(arguments):
                 self.refused(*arguments.split(), status=1, naming=texts.split("|"))
 
+    def test_only_what_is_close_is_suggested(self):
+        for call, meant in [
+            ("a.ppm --guassian 1", "--gaussian"),
+            ("a.ppm --gaussian-blur 1", "--gaussian"),
+            ("a.ppm --BLUR 1", "--blur"),
+            ("a.ppm --normalise", "--normalize"),
+            ("a.ppm --sigma 1", "--sigma-y or --sigma-z"),
+            ("--hlep", "--help"),
+            ("a.ppm -b 1 --border replicte", "replicate"),
+            ("a.ppm -b 1 --alpha weight", "weighted"),
+            ("a.ppm -b 1 --backend gpu_shared", "gpu-shared"),
+            ("a.ppm -k sharpn", "sharpen"),
+            ("a.ppm -k motion", "motion5"),
+            ("a.ppm -k blur", "the filter --blur"),
+            ("benhc", "'imgconv bench'"),
+            ("generate chekerboard", "checkerboard"),
+            *((f"a.ppm --{word} 1", None) for word in "roi rot box mask median resize rotate scale".split()),
+            ("a.ppm -b 1 --border clamp", None),
+            ("a.ppm -b 1 --type u32", None),
+            ("a.ppm -k median", None),
+            ("photos", None),
+            ("bench.png", None),
+            ("generate plaid", None),
+        ]:
+            message = self.imgconv(*call.split(), status=1 if "-k" in call else 2).stderr.decode()
+            self.assertEqual(re.findall(r"did you mean (.*)\?", message), [meant] if meant else [], call)
+        os.rename("a.ppm", "benhc")
+        self.imgconv("benhc", "-b", 1)
+
     def test_numbers_are_decimal(self):
         for option in "--divisor", "--bias", "--max-memory":
             self.refused("a.ppm", "-b", 1, option, "0x10", naming=[option])
@@ -148,9 +187,14 @@ class WrongCalls(WithPicture):
         self.refused("info", "a.ppm", naming=["--explain"])
         self.refused("generate", "card", naming=["-o"])
         self.refused("generate", "plaid", "-o", "b.ppm", naming=["plaid"])
+        self.refused("generate", "card", "b.ppm", naming=["b.ppm", "-o"])
 
     def test_a_second_picture_is_an_input_not_the_output(self):
         self.refused("a.ppm", "b.ppm", "-b", 1, naming=["b.ppm", "-o b.ppm"])
+
+    def test_a_failed_download_is_no_picture(self):
+        Path("a.jpg").write_text("<html>\n404 Not Found\n</html>\n")
+        self.refused("a.jpg", "-b", 1, status=1, naming=["a.jpg: its content is not what its extension says"])
 
     def test_bank_for_other_channels(self):
         write_npy("bank.npy", (1, 2, 1, 1), [1, 1])
@@ -193,6 +237,24 @@ class Outputs(WithPicture):
             with self.subTest(arguments):
                 self.assertEqual(self.imgconv("-b", 0, *arguments.split()).stdout, b"")
                 self.assert_same_image(read_pam(name), PICTURE)
+
+    def test_double_extensions_stay_together(self):
+        for name, arguments, want in [
+            ("a.ome.tif", "", "a_out.ome.tif"),
+            ("a.b.OME.TIFF", "", "a.b_out.OME.TIFF"),
+            ("a.fits.gz", "", "a_out.fits.gz"),
+            ("a.fits.fz", "", "a_out.fits.fz"),
+            ("a.home.tif", "", "a.home_out.tif"),
+            (".ome.tif", "", ".ome_out.tif"),
+            ("a.ome.tif", "--format tiff", "a_out.ome.tiff"),
+            ("a.ome.tif", "--format npy", "a_out.npy"),
+            ("a.ome.tif", "-o out/", "out/a.ome.tif"),
+            ("a.ome.tif", "-o soft-{name}.tif", "soft-a.ome.tif"),
+            ("a.fits.gz", "-o {name}-soft.fits", "a-soft.fits"),
+        ]:
+            write_pam(name, PICTURE)
+            text = self.imgconv(name, "-b", 0, "--explain", *arguments.split()).stdout.decode()
+            self.assertEqual(re.search(r"(?m)^output +(\S+):", text)[1], want)
 
     def test_default_output_is_in_the_current_folder(self):
         os.mkdir("in")
@@ -279,6 +341,7 @@ class Outputs(WithPicture):
     def test_hints(self):
         for arguments, hint in [
             (["-k", "1 2 1;2 4 2;1 2 1"], rb"\Aimgconv: note: .*clipped.*--normalize.*\n\Z"),
+            (["-b", 1, "--size", "4x4"], rb"\Aimgconv: note: --size .*does not resize.*\n\Z"),
             (["-k", "edge", "--normalize"], rb"\Aimgconv: note: .*sum to zero.*\n\Z"),
             (["-k", "1 2 1;2 4 2;1 2 1", "--normalize"], rb"\A\Z"),
         ]:
@@ -293,8 +356,27 @@ class Reports(WithPicture):
     def test_table(self):
         table = self.imgconv("a.ppm", "-b", 1, "--cpu").stderr.decode()
         self.assertRegex(table, r"(?s)a.ppm -> a_out.ppm, 9x7x3 u8.*back end +cpu.*border +zero")
-        self.assertEqual(re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "total"])
+        self.assertEqual(
+            re.findall(r"(\w+) +[\d.]+ ms", table), ["read", "filter", "write", "other", "total"]
+        )
         self.assertEqual(self.imgconv("a.ppm", "-b", 1, "-q").stderr, b"")
+
+    def test_table_adds_up(self):
+        self.imgconv("generate", "noise", "--size", "300x200", "-o", "one.ppm")
+        Path("four.ppm").write_bytes(Path("one.ppm").read_bytes() * 4)
+        for call in ["one.ppm", "four.ppm", "four.ppm --radius-z 1"] + ["one.ppm --gpu"] * has_gpu():
+            done = self.imgconv(*call.split(), "-b", 4, "--verify", "--repeat", 9, "--timings", "-")
+            table, record = done.stderr.decode(), json.loads(done.stdout.splitlines()[-1])
+            ms = {name: float(time) for name, time in re.findall(r"(\w+) +(-?[\d.]+) ms", table)}
+            total = ms.pop("total")
+            self.assertAlmostEqual(sum(ms.values()), total, delta=0.01)
+            self.assertRegex(table, r"filter .* the median of 9 runs\n +repeats .* the other 8 and a warm-up")
+            # Of nine runs, four besides the median take at least as long.
+            self.assertGreater(ms["repeats"], 3.9 * ms["filter"])
+            self.assertGreater(ms["verify"], 0)
+            self.assertEqual(tuple(record["ms"]), STAGES)
+            for name in "verify", "repeats":
+                self.assertAlmostEqual(record[f"{name}_ms"], ms[name], delta=0.001)
 
     def test_table_names_each_filter_and_warns_of_the_default_border(self):
         arguments = "-b", 2, "-k", "1 2", "--border", "zero", "--gaussian", 1, "--dilation", 2, "-b", 0
@@ -312,6 +394,25 @@ class Reports(WithPicture):
                 "zero",
             ],
         )
+
+    def test_a_block_without_effect_gets_a_note(self):
+        for backend in [], ["--cpu"], ["--no-shared"]:
+            notes = self.imgconv("a.ppm", "-b", 1, "--block", 16, "-q", *backend, env=NO_GPU).stderr
+            self.assertIn(b"--block had no effect, as the filter ran on the CPU", notes)
+
+    def test_a_gpu_kernel_that_ignores_the_block_gets_a_note(self):
+        self.need_gpu()
+        write_pam("b.ppm", noise(200, 100, 3))
+        for backend, algorithm, ignores in [
+            ("gpu-global", "global", False),
+            ("gpu-tiled", "tiled", False),
+            ("gpu-shared", "shared_tile", False),
+            ("gpu-shared", "shared_dot", False),
+            ("gpu-shared", "shared_separable", True),
+        ]:
+            arguments = "b.ppm", "-b", 1, "--block", 8, "-q", "--backend", backend
+            notes = self.imgconv(*arguments, env={"IMGCONV_ALGORITHM": algorithm}).stderr
+            self.assertEqual(b"GPU kernel sets its own" in notes, ignores, algorithm)
 
     def test_a_gaussian_cut_to_a_box_gets_a_note(self):
         self.assertIn(b"nearly a box", self.imgconv("a.ppm", "--gaussian", "5,2", "-q").stderr)

@@ -119,7 +119,7 @@ def random_job(draw):
 
 
 def alpha_treatment(job, image):
-    """As docs/filters.md has it."""
+    """As docs/reference/accuracy.md has it."""
     if not image.maxval or image.channels % 2 or job.alpha == "independent":
         return "independent"
     if job.alpha == "keep" or job.name == "sobel":

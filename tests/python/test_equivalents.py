@@ -9,7 +9,7 @@ from common import KERNEL, ArrayTest, library, noise
 
 import imgconv
 
-MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
 TABLE = MANUAL.split("| There | Here |\n|---|---|\n")[1].split("\n\n")[0]
 ROWS = [re.fullmatch(r"\| `(.+)` \| `(.+)` \|", line).groups() for line in TABLE.splitlines()]
 

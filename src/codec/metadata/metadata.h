@@ -63,6 +63,15 @@ static inline void stack_add_axis(Stack *stack, char name, int64_t side) {
     }
 }
 
+/* The frames that the axes make, up to INT32_MAX. */
+static inline int64_t stack_frames(const Stack *stack) {
+    size_t frames = 1;
+    for (int i = 0; i < stack->count; i++) {
+        frames = size_product(frames, (size_t)stack->sides[i]);
+    }
+    return (int64_t)MIN(frames, INT32_MAX);
+}
+
 /* A zero means unknown. */
 typedef struct {
     Blob *first, *last;
@@ -82,7 +91,6 @@ typedef struct {
     bool has_mask;      /* the result's holes go into a mask, since every value of its samples may be valid */
     bool starts_unit, has_more_units; /* it is the first plane of a FITS image; other units follow that */
     bool is_lossy;
-    bool is_streamed;      /* whole files of this format followed each other */
     bool has_one_axis;     /* a FITS spectrum */
     bool has_channel_axis; /* of an array, even one with a single channel */
     Stack stack;

@@ -1,6 +1,6 @@
 /* The butterflies of the FFT, with one transform in each lane. Forward layers decimate in frequency and
- * inverse ones undo them, so nothing is reordered. The error bound in docs/cpu.md counts the roundings made
- * here. */
+ * inverse ones undo them, so nothing is reordered. The error bound in docs/internals/cpu.md counts the
+ * roundings made here. */
 #pragma once
 
 #include "cpu/simd/samples.h"

@@ -48,7 +48,7 @@ static Blend blend(const Filter *filter) {
     return (Blend){0, {1, -1}};
 }
 
-const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian S1 less Gaussian S2"},
+const FilterKind dog_filter = {{"dog", 0, "S1,S2", "Gaussian blur of sigma S1 minus that of S2"},
                                BORDER_REPLICATE,
                                parse,
                                .build = build,

@@ -23,7 +23,7 @@ static Blend blend(const Filter *filter) {
     return (Blend){1, {-1}};
 }
 
-const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the input less its Gaussian"},
+const FilterKind highpass_filter = {{"highpass", 0, "SIGMA", "the image minus its Gaussian blur"},
                                     BORDER_REPLICATE,
                                     parse,
                                     .build = build,

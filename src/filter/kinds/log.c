@@ -17,9 +17,10 @@ static bool build(Draft *draft, Error *error) {
     return draft_derivatives(draft, orders[0], count, error);
 }
 
-const FilterKind log_filter = {{"log", 0, "SIGMA", "Laplacian of Gaussian: negative on bright spots"},
-                               BORDER_REPLICATE,
-                               parse,
-                               .build = build,
-                               .explanation = "the sum of the second derivatives",
-                               .takes = TAKES_SIGMAS};
+const FilterKind log_filter = {
+    {"log", 0, "SIGMA", "find spots (Laplacian of Gaussian); bright ones come out negative"},
+    BORDER_REPLICATE,
+    parse,
+    .build = build,
+    .explanation = "the sum of the second derivatives",
+    .takes = TAKES_SIGMAS};

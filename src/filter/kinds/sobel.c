@@ -22,9 +22,6 @@ static bool build(Draft *draft, Error *error) {
     return built && draft_ending(draft, END_MAGNITUDE);
 }
 
-const FilterKind sobel_filter = {{"sobel", 0, NULL, "gradient magnitude"},
-                                 BORDER_REPLICATE,
-                                 parse,
-                                 .build = build,
-                                 .explanation = "the magnitude of the two gradients",
-                                 .is_magnitude = true};
+const FilterKind sobel_filter = {
+    {"sobel", 0, NULL, "find edges (gradient magnitude)"}, BORDER_REPLICATE,    parse, .build = build,
+    .explanation = "the magnitude of the two gradients",   .is_magnitude = true};

@@ -38,10 +38,11 @@ static Blend blend(const Filter *filter) {
     return (Blend){1 + filter->amount, {-filter->amount}};
 }
 
-const FilterKind unsharp_filter = {
-    {"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]", "in + AMOUNT (in - Gaussian); defaults 1 and 0"},
-    BORDER_REPLICATE,
-    parse,
-    .build = build,
-    .blend = blend,
-    .takes = TAKES_SIGMAS};
+const FilterKind unsharp_filter = {{"unsharp", 0, "SIGMA[,AMOUNT[,THRESHOLD]]",
+                                    "sharpen: add AMOUNT (default 1) times the difference from a Gaussian "
+                                    "blur, where that difference reaches THRESHOLD (default 0)"},
+                                   BORDER_REPLICATE,
+                                   parse,
+                                   .build = build,
+                                   .blend = blend,
+                                   .takes = TAKES_SIGMAS};
