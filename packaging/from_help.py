@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fills in the manual, a completion or docs/reference/options.md from what the binary's --help says, and prints it.
+"""Fills in the man page, a completion or the page of options from the binary's --help, and prints it.
 
 usage: from_help.py IMGCONV TEMPLATE
 """

@@ -34,6 +34,6 @@ bars() {
 }
 
 bars docs/internals/performance.md '## GPU' '^[|] (blur 1|5x5|11x11|31x31|Gaussian 2) [|]' docs/plots/peers.svg \
-    'Filter time on an H100, 8000x6000 RGB; each job has its own scale' -- --gpu CV-CUDA NPP cuDNN CuPy
+    'Filter time on an H100, 8000x6000 RGB; each job has its own scale' imgconv CV-CUDA NPP cuDNN CuPy
 bars docs/guide/studies.md '## 3. Basic, tiled and cuDNN' . docs/plots/bank.svg \
     'Filter time of the bank on 1024x1024 doubles' Tiled cuDNN Basic CPU

@@ -246,10 +246,13 @@ class Job:
         if call.out:
             check_output(call.out, call.device, self.shape)
         self.plans: dict[object, _core.Plan] = {}
+        self.has_adjoint = False  # until check_adjoint has found that it has
 
     def check_adjoint(self) -> None:
         """Raises unless the job has a gradient."""
-        _core.check_adjoint(self.handle, self.call.image)
+        if not self.has_adjoint:
+            _core.check_adjoint(self.handle, self.call.image)
+            self.has_adjoint = True
 
     def steps(
         self, strides: Strides, out_strides: Strides, axes: str, is_adjoint: bool

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from support import IMGCONV, ROOT, CliTest, build_info, needs_programs
 
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*ROOT.glob("*.md"), *MANUAL]
 SUBCOMMANDS = "selftest", "bench", "model", "generate", "info"
 OPTION = r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9]"
 
@@ -30,8 +32,13 @@ def generated(template):
     return output_of(sys.executable, ROOT / "packaging/from_help.py", IMGCONV, ROOT / template)
 
 
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 class Docs(CliTest):
-    def test_usage_page_is_current(self):
+    def test_page_of_options_is_current(self):
         page = (ROOT / "docs/reference/options.md").read_text()
         self.assertTrue(generated("docs/reference/options.md") == page, "--help has changed; run `make docs`")
         self.assertEqual(set(re.findall(OPTION, page)), all_options())
@@ -58,17 +65,22 @@ class Docs(CliTest):
             self.assertEqual([mode for mode in modes if f" {mode} (" not in text], [])
 
     def test_commands_in_the_docs_use_real_options(self):
-        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for page in PAGES:
             for word, rest in re.findall(r"(?m)(?:^|[`|/] ?)imgconv (\S+)([^|`\n]*)", page.read_text()):
                 known = options_of(word) if word in SUBCOMMANDS else options_of()
                 self.assertEqual(set(re.findall(OPTION, f"{word} {rest}")) - known, set(), page.name)
 
-    def test_links_lead_to_files(self):
-        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-            targets = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", page.read_text())
-            self.assertEqual(
-                [target for target in targets if not (page.parent / target).exists()], [], page.name
-            )
+    def test_links_lead_to_files_and_headings(self):
+        for page in PAGES:
+            for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)]*)\)", page.read_text()):
+                target = page.parent / name if name else page
+                with self.subTest(page.name, link=f"{name}#{anchor}"):
+                    self.assertTrue(target.exists() and (not anchor or anchor in anchors_of(target)))
+
+    def test_manual_is_short_and_lists_its_pages(self):
+        self.assertLessEqual(sum(len(page.read_text().split()) for page in MANUAL), 24000)
+        listed = re.findall(r"\]\((.*?)\)", (ROOT / "docs/README.md").read_text())
+        self.assertEqual({ROOT / "docs" / name for name in ["README.md", *listed]}, set(MANUAL))
 
     @needs_programs("groff")
     def test_manual_renders_with_every_option(self):
