@@ -53,6 +53,12 @@ class Recipes(ScienceTest):
         pages = [page.name for page in GUIDE.iterdir() if "```sh\n" in page.read_text()]
         self.assertEqual([page for page in pages if page not in here], [])
 
+    def test_first_steps(self):
+        self.need("libjpeg")
+        self.follow("start.md")
+        self.assert_close(read_picture("card_out.png"), blurred(read_picture("card.png"), 2), 1)
+        self.assertEqual(read_picture("edges.jpg").shape, (3, 600, 800))
+
     @needs_programs("exiftool")
     def test_photographs(self):
         self.need("libjpeg")
