@@ -169,14 +169,15 @@ static bool add_padded(const Builder *builder, const Filter *filter, int edges, 
            add_step(builder, remap_step(gathers, &sums, to));
 }
 
-/* Padding the edges takes four launches for each axis, and on a GPU those outlast the work of a short filter.
- * So one launch sums such edges directly. The last step so far must be the transposed filter. */
+/* Sums the edges directly, where padding them would cost more. On a GPU that is so for a short filter, whose
+ * work takes less time than four launches for each axis. On the host it is so for a replicated border, whose
+ * edges are one sample thick. The last step so far must be the transposed filter. */
 static bool add_direct_edges(const Builder *builder, const Filter *filter, const Array *from,
                              const Array *to) {
     enum { MOST_PRODUCTS = 1 << 25, STEPS_PER_AXIS = 3 };
     const Buffer *steps = &builder->adjoint->steps;
     const Plan *transposed = fitted_plan(((const Step *)(void *)(steps->data + steps->size))[-1].plan);
-    if (!builder->on_device || builder->sum_type != IMGCONV_F32 || !transposed) {
+    if (builder->sum_type != IMGCONV_F32 || !transposed) {
         return true;
     }
     RemapAxis spread, gathers[AXES], whole[AXES];
@@ -193,7 +194,8 @@ static bool add_direct_edges(const Builder *builder, const Filter *filter, const
     step.replaces = replaces;
     step.remap.edges = allocate(2, sizeof(EdgeWeights), builder->error);
     const bool suits = step.remap.edges && replaces && !gathers[2].count &&
-                       products * edge_share <= MOST_PRODUCTS &&
+                       (builder->on_device ? products * edge_share <= MOST_PRODUCTS
+                                           : filter_border(filter) == BORDER_REPLICATE) &&
                        find_edge_weights(transposed, gathers, step.remap.edges);
     if (suits && add_step(builder, step)) {
         return true;

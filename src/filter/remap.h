@@ -53,7 +53,7 @@ SHARED_INLINE int edge_weights_of(const EdgeWeights *axis, int position, int siz
  * which is its weight times `share_per_weight`. The factor is divided by that share. If the share is
  * `least_share` or less, the factor is `unreached` instead.
  *
- * On a GPU, a remap with `edges` instead filters the edges of `from` into those of `to`. */
+ * A remap with `edges` instead filters the edges of `from` into those of `to`. */
 typedef struct {
     RemapAxis across, down, deep; /* `deep` counts images or planes */
     int channels;
