@@ -40,9 +40,9 @@ static bool rows_agree(const RandomJob *job, const Rows *got, const Rows *expect
 }
 
 /* The ring's description must hold `form`. */
-static void check_form(Filter filter, SampleType type, bool has_holes, const char *form) {
+static void check_form_on(Filter filter, ImageFormat format, bool has_holes, const char *form) {
     static char name[] = "a filter";
-    const ImageFormat format = {700, 90, 3, type, .maxval = sample_white(type)};
+    const SampleType type = format.type;
     RandomJob job = {.tolerance = sample_is_float(type) ? 1e-5 : 0};
     filter.name = name;
     if (!CHECK(plan_create(&job.plan, &filter, 1, &format, 0, &(PlanOptions){.has_no_data = has_holes},
@@ -65,8 +65,8 @@ static void check_form(Filter filter, SampleType type, bool has_holes, const cha
                    program.info.took_asked_algorithm && strstr(program.info.algorithm, form) &&
                    program_filter(&program, &workspace, &(Band){job.image, .out = out}, &error) &&
                    rows_agree(&job, &out, &expected))) {
-            printf("--%s of %s, border %s: %s\n", filter.kind->option.name, sample_type_name(type),
-                   border_name(filter_border(&filter)), program.info.algorithm);
+            printf("--%s of %d pixels of %s, border %s: %s\n", filter.kind->option.name, format.width,
+                   sample_type_name(type), border_name(filter_border(&filter)), program.info.algorithm);
         }
         workspace_free(&workspace);
         program_release(&program);
@@ -75,6 +75,10 @@ static void check_form(Filter filter, SampleType type, bool has_holes, const cha
     free(job.image.data);
     free(expected.data);
     free(out.data);
+}
+
+static void check_form(Filter filter, SampleType type, bool has_holes, const char *form) {
+    check_form_on(filter, (ImageFormat){700, 90, 3, type, .maxval = sample_white(type)}, has_holes, form);
 }
 
 static const SampleType types[] = {IMGCONV_U8, IMGCONV_U16, IMGCONV_F32};
@@ -98,6 +102,26 @@ static void one_separable_term(void) {
     for (size_t t = 0; t < COUNT_OF(types); t++) {
         check_form(gaussian(BORDER_ZERO), types[t], false, "separable");
     }
+}
+
+/* A strip on an edge reads its middle in place. The widths put that middle's end on each side of a block's
+ * end, in rows of one strip and of several. */
+static void short_blurs_of_grey_floats(void) {
+    static const Border borders[] = {BORDER_ZERO,       BORDER_REPLICATE, BORDER_SYMMETRIC,
+                                     BORDER_REFLECT101, BORDER_WRAP,      BORDER_VALID};
+    static const int widths[] = {256, 960, 2112};
+    uint64_t seed = 6;
+    for (size_t round = 0; round < 180; round++) {
+        Filter filter = gaussian(borders[round % COUNT_OF(borders)]);
+        filter.sigma = random_between(&seed, 3, 26) / 10.0;
+        const int width =
+            widths[random_between(&seed, 0, COUNT_OF(widths) - 1)] + random_between(&seed, 0, 24);
+        const ImageFormat format = {width, random_between(&seed, 17, 24), 1, IMGCONV_F32, .maxval = 1};
+        check_form_on(filter, format, false, "separable");
+    }
+    const ImageFormat format = {1100, 90, 1, IMGCONV_F32, .maxval = 1};
+    check_form_on(gaussian(BORDER_REPLICATE), format, true, "2 side by side");
+    check_form_on(gaussian(BORDER_IGNORE), format, false, "2 side by side");
 }
 
 static void two_terms_with_and_without_masks(void) {
@@ -146,6 +170,7 @@ static void one_ring_where_two_lack_room(void) {
 int main(void) {
     RUN(a_dense_kernel);
     RUN(one_separable_term);
+    RUN(short_blurs_of_grey_floats);
     RUN(two_terms_with_and_without_masks);
     RUN(the_shortcut_between_holes);
     RUN(one_ring_where_two_lack_room);

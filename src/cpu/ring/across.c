@@ -144,11 +144,11 @@ static bool lay_out(AcrossPass *across, const Pass *pass, DownKind down, const I
     across->pass = pass;
     across->is_short = set->sum_short_across && taps == 2 && is_short(groups) &&
                        column_stride(pass) <= WIDEST_SHUFFLED_STRIDE;
-    const bool has_short_floats = program->kind == ACROSS_FLOATS && stride == 1 && groups % 2 == 1 &&
-                                  is_short(groups / 2 + 1) && !pass->is_antisymmetric;
-    across->sum = has_short_floats   ? set->sum_short_floats
-                  : across->is_short ? set->sum_short_across
-                                     : set->sum_across;
+    across->has_short_floats = program->kind == ACROSS_FLOATS && stride == 1 && groups % 2 == 1 &&
+                               is_short(groups / 2 + 1) && !pass->is_antisymmetric;
+    across->sum = across->has_short_floats ? set->sum_short_floats
+                  : across->is_short       ? set->sum_short_across
+                                           : set->sum_across;
     program->is_mirrored = across->is_short && program->kind == ACROSS_PAIRS && pass->in.type == IMGCONV_U8 &&
                            groups <= MIRRORED_PAIRS && pass->width % 2 == 1;
     for (int b = 0; program->is_mirrored && b < pass->width / 2; b++) {

@@ -8,8 +8,14 @@
  * first-level cache, unless each row also pays for a call of a load or an ending. */
 enum { WIDE_STRIP = 24 * BLOCK_WIDTH, NARROW_STRIP = 6 * BLOCK_WIDTH, RING_BYTES = 256 << 10 };
 
+/* A short blur of grey floats does so little for each sample that long runs of memory matter more. */
+enum { SHORT_FLOATS_STRIP = 16 * BLOCK_WIDTH };
+
 /* A kernel that reaches further across would spend too long copying the samples beside each strip. */
 enum { WIDEST_REACH = 2048 };
+
+/* sum_short_floats reads at most SHORT_FLOATS_OVERREAD samples beyond its last window. */
+enum { SHORT_FLOATS_OVERREAD = 4, LEAST_MIDDLE = 3 * BLOCK_WIDTH };
 
 /* The sums across never leave the ring, so they can be narrower there than the plan has them. */
 static Convolution narrowed(const Convolution *convolution) {
@@ -81,7 +87,8 @@ static bool lay_out(Ring *ring, bool has_ending, Setup *setup) {
         BLOCK_WIDTH);
     const size_t lane = sample_size(down->lane);
     const size_t fitting = MIN(RING_BYTES / lane / (size_t)ring->slots, WIDE_STRIP);
-    const size_t widest = MAX(MAX(folds && !has_ending ? 0 : fitting, NARROW_STRIP), 2 * reach);
+    const size_t least = ring->across.has_short_floats ? SHORT_FLOATS_STRIP : NARROW_STRIP;
+    const size_t widest = MAX(MAX(folds && !has_ending ? 0 : fitting, least), 2 * reach);
     ring->width = ROUND_UP(CEIL_DIV(samples, CEIL_DIV(samples, widest)), ring->multiple);
     const size_t window = ring->width + ring->slack, size = sample_size(ring->first->in.type);
     /* An odd number of cache lines spreads the rows over the cache. */
@@ -158,6 +165,18 @@ void strip_seek(Strip *strip, int filled, int slot) {
     look_ahead(strip, &(Upcoming){0});
 }
 
+/* A strip has a middle only if that is long enough to repay the two further calls of the kernel. */
+static void find_middle(Strip *strip) {
+    const ptrdiff_t room = (ptrdiff_t)row_samples(strip->format) - strip->first -
+                           (ptrdiff_t)column_reach(strip->ring->first) - SHORT_FLOATS_OVERREAD;
+    const size_t start = ROUND_UP((size_t)MAX(-strip->first, 0), BLOCK_WIDTH),
+                 end = MIN((size_t)MAX(room, 0) / BLOCK_WIDTH * BLOCK_WIDTH, strip->summed);
+    const bool has_middle =
+        strip->ring->across.has_short_floats && !strip->is_inside && end >= start + LEAST_MIDDLE;
+    strip->middle_start = start;
+    strip->middle_end = has_middle ? end : 0;
+}
+
 void strip_begin(Strip *strip, int first, size_t x, size_t count) {
     const Ring *ring = strip->ring;
     strip->dilated = dilated_rows(ring->down.pass, strip->dilated.band, first);
@@ -167,6 +186,7 @@ void strip_begin(Strip *strip, int first, size_t x, size_t count) {
     strip->summed = ROUND_UP(count, ring->multiple);
     strip->window = strip->summed + ring->slack;
     strip->is_inside = is_inside(strip->format, strip->first, strip->window);
+    find_middle(strip);
     strip_seek(strip, 0, 0);
 }
 
@@ -236,6 +256,38 @@ static void fill_by_stencil(const Strip *strip, int index, uint8_t *const *to) {
     }
 }
 
+/* Sums samples `start` to `end` of a block of rows across. It copies them only if their windows leave the
+ * row. */
+static void sum_piece(const Strip *strip, const uint8_t *const *rows, const AcrossSpan *whole, size_t start,
+                      size_t end) {
+    const Ring *ring = strip->ring;
+    const size_t count = end - start + column_reach(ring->first) + SHORT_FLOATS_OVERREAD;
+    uint8_t *to[BLOCK_ROWS];
+    AcrossSpan span = {.to = to, end - start, whole->next_in};
+    for (int r = 0; r < BLOCK_ROWS; r++) {
+        span.lines[r] = !rows[r] ? ring->zeros
+                                 : bordered_samples(strip->format, ring->first->border, rows[r],
+                                                    strip->first + (ptrdiff_t)start, count,
+                                                    strip->scratch + ring->bordered_at[r]);
+        span.next_in.rows[r] += start * sizeof(float);
+        to[r] = whole->to[r] + start * sizeof(float);
+    }
+    ring->across.sum(&ring->across.program, &span);
+}
+
+/* Fills a block of a strip of grey floats that lies on an edge. Its middle is read in place. */
+static void fill_in_pieces(Strip *strip, AcrossSpan *span) {
+    const uint8_t *rows[BLOCK_ROWS];
+    memcpy(rows, strip->upcoming, sizeof rows);
+    look_ahead(strip, &span->next_in);
+    const size_t cuts[] = {0, strip->middle_start, strip->middle_end, strip->summed};
+    for (size_t i = 0; i + 1 < COUNT_OF(cuts); i++) {
+        if (cuts[i] < cuts[i + 1]) {
+            sum_piece(strip, rows, span, cuts[i], cuts[i + 1]);
+        }
+    }
+}
+
 void strip_fill(Strip *strip) {
     const Ring *ring = strip->ring;
     const InstructionSet *set = strip->dilated.band->set;
@@ -264,6 +316,10 @@ void strip_fill(Strip *strip) {
     if (ring->fill == FILL_STENCIL) {
         fill_by_stencil(strip, strip->filled - BLOCK_ROWS, span.to);
         look_ahead(strip, &span.next_in);
+        return;
+    }
+    if (strip->middle_end && !strip->load && !strip->constant) {
+        fill_in_pieces(strip, &span);
         return;
     }
     for (int r = 0; r < BLOCK_ROWS; r++) {
