@@ -73,7 +73,7 @@ def parse_help(name: str, text: str) -> Command:
 def read_commands(binary: str) -> list[Command]:
     """The subcommands, then the main command."""
     main_help, info = output_of(binary, "--help"), output_of(binary, "info")
-    names = re.findall(r"imgconv ((?:\w+ \| )+\w+)", main_help)[0].split(" | ")
+    names = re.findall(r"(?m)^ +imgconv ([a-z]+)  ", main_help)
     commands = [parse_help(name, output_of(binary, name, "--help")) for name in names]
     commands.append(parse_help("", main_help))
     listed = {

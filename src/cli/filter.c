@@ -96,11 +96,15 @@ static const char introduction[] =
     "  imgconv 1.ppm --blur 1 --shared\n"
     "\n"
     "Usage: imgconv INPUT... FILTER... [OPTION...] [-o OUTPUT]\n"
-    "       imgconv selftest | bench | model | generate | info [--help]\n"
+    "       imgconv selftest   check every back end\n"
+    "       imgconv bench      time the back ends\n"
+    "       imgconv model      predict a convolution's time\n"
+    "       imgconv generate   make a test image\n"
+    "       imgconv info       list processors, formats and built-in kernels\n"
     "\n"
     "An INPUT is a file, a folder, or - for standard input.\n"
-    "Reads and writes: jpg png tif webp bmp tga hdr ppm pgm pbm pnm pam pfm fits,\n"
-    "and matrices as npy txt csv tsv in mat (text). Reads only: gif.\n";
+    "Images: .jpg .png .tif .webp .bmp .tga .hdr .ppm .pgm .pbm .pnm .pam .pfm .fits,\n"
+    "and .gif as input only. Matrices: .npy, or text in .txt .csv .tsv .in .mat.\n";
 
 static const char closing[] =
     "\n"
@@ -132,10 +136,11 @@ static void list_options(Call *call, CommandOption list[MOST_OPTIONS]) {
                             .target = &call->null},
                            {"skip-existing", 0, NULL, "skip inputs whose output exists", set_flag,
                             .target = &call->skip_existing},
-                           {"shard", 0, "I/N", "filter only part I (from 1) of N of the inputs", set_shard,
-                            .target = call}},
+                           {"shard", 0, "I/N", "split the inputs into N parts, and filter part I (from 1)",
+                            set_shard, .target = call}},
         [GROUP_CHECKS] = {
-            {"timings", 0, "FILE", "save timings as JSON Lines or .csv; - prints them", set_text,
+            {"timings", 0, "FILE",
+             "save timings as JSON Lines, or as CSV in a .csv FILE; use - for standard output", set_text,
              .target = &call->timings},
             {"quiet", 'q', NULL, "hide timings, progress and summary", set_flag, .target = &call->quiet},
             {"explain", 0, NULL, "describe the job without running it", set_flag, .target = &call->explain},

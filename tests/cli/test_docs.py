@@ -49,12 +49,11 @@ class Docs(CliTest):
         self.assertEqual([line for line in text.splitlines() if len(line) > 80], [])
 
     def test_help_lists_the_formats(self):
-        both, only = re.search(
-            r"(?s)Reads and writes:(.*)Reads only:(.*?)\n", output_of(IMGCONV, "-h")
-        ).groups()
+        listed = re.search(r"(?s)Images:(.*?)\n\n", output_of(IMGCONV, "-h"))[1]
         other_names = "jpeg jpe jfif tiff fit fts fits.gz fit.gz fts.gz".split()
         for extension, writes in re.findall(r"(?m)^  (\S+) +read(, write)? ", build_info()):
-            self.assertIn(extension, re.findall(r"\w+", both if writes else only) + other_names)
+            self.assertIn(extension, re.findall(r"\.(\w+)", listed) + other_names)
+            self.assertEqual(f".{extension} as input only" in listed, not writes, extension)
 
     def test_help_explains_every_mode(self):
         text = " ".join(output_of(IMGCONV, "--help").split())

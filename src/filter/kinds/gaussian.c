@@ -57,12 +57,12 @@ static bool check(const Filter *filter, const Notes *notes, Error *error) {
     return true;
 }
 
-const FilterKind gaussian_filter = {
-    {"gaussian", 0, "SIGMA[,RADIUS]",
-     "Gaussian blur of SIGMA pixels; RADIUS, one number or X,Y, defaults to 3 times SIGMA, rounded up"},
-    BORDER_REPLICATE,
-    parse,
-    gain,
-    build,
-    check,
-    .takes = TAKES_SIGMAS | TAKES_DERIVATIVE};
+const FilterKind gaussian_filter = {{"gaussian", 0, "SIGMA[,RADIUS]",
+                                     "Gaussian blur of SIGMA pixels; RADIUS, one number or X,Y, defaults to "
+                                     "3 times SIGMA, or 4 times for a derivative"},
+                                    BORDER_REPLICATE,
+                                    parse,
+                                    gain,
+                                    build,
+                                    check,
+                                    .takes = TAKES_SIGMAS | TAKES_DERIVATIVE};
