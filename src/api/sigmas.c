@@ -3,6 +3,8 @@
 #include "backend/queue.h"
 #include "core/threads.h"
 #include "filter/adjoint.h"
+#include "filter/running.h"
+#include "pipeline/layout.h"
 
 static bool check_job(const Job *job, Error *error) {
     const Filter *filter = job->filters;
@@ -118,9 +120,25 @@ static bool take_images(void *context, Items *items, Error *error) {
     return done;
 }
 
+/* The last bits of a wide float filter depend on where its bands begin, and so on the number of threads. Such
+ * an image has the bytes of a call of its own only if it gets all the threads too. */
+static bool needs_all_threads(const Images *images, Sigmas sigmas) {
+    const ImageFormat *in = &images->batch.in.format;
+    Filter widest = *images->job->filters;
+    widest.sigma = 0;
+    for (int i = 0; i < sigmas.count; i++) {
+        widest.sigma = MAX(widest.sigma, sigmas.values[i]);
+    }
+    const Window window = filter_window(&widest);
+    return (sample_is_float(in->type) || sample_is_float(images->batch.out.format.type)) &&
+           MAX(window.width, window.height) >= FEWEST_WIDE_TAPS &&
+           row_samples(in) * (size_t)in->height > LEAST_BAND_BYTES / sizeof(double);
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): `out` is written through `call` */
 bool sigmas_run_apart(const Images *images, Sigmas sigmas, const uint8_t *in, uint8_t *out, void *stream,
                       Error *error) {
-    Call call = {images, sigmas, in, out, stream, MIN(images_at_once(images), sigmas.count)};
+    const int threads = needs_all_threads(images, sigmas) ? 1 : MIN(images_at_once(images), sigmas.count);
+    Call call = {images, sigmas, in, out, stream, threads};
     return share_items(call.threads, sigmas.count, take_images, &call, error);
 }

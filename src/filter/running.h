@@ -12,6 +12,8 @@
 
 #include "filter/pass.h"
 
+enum { FEWEST_WIDE_TAPS = 33 }; /* the CPU sums a shorter filter tap by tap */
+
 enum { RUNNING_ORDER = 3 }; /* the number of plain running sums, and of edges */
 
 /* Positions count from the output's first tap, and may lie before it. */

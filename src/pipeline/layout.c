@@ -5,7 +5,7 @@
  * unless the sink reads their results again. */
 enum { CPU_BAND_BYTES = 512 << 10, GPU_BAND_BYTES = 16 << 20, GPU_PIECE_BYTES = 1 << 20 };
 enum { GPU_THREADS = 3 }; /* a GPU is kept busy by one thread each to read, filter and write */
-enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4, LEAST_SHARE_BYTES = 64 << 10 };
+enum { ROWS_PER_HALO_ROW = 5, BANDS_PER_THREAD = 4 };
 enum { LONGEST_BAND_MS = 250 }; /* a run can be interrupted only between bands */
 enum { STACK_BYTES_IN_USE = 64 << 10, USUAL_ENCODING_COPIES = 4 };
 
@@ -48,8 +48,7 @@ static int preferred_band_rows(const Layout *layout) {
         }
         /* All threads get equally many bands, unless the image is too small to be worth sharing. */
         const int64_t rounds = CEIL_DIV((int64_t)height, MAX(rows, 1) * layout->threads);
-        rows =
-            MAX(CEIL_DIV((int64_t)height, rounds * layout->threads), (int64_t)(LEAST_SHARE_BYTES / widest));
+        rows = MAX(CEIL_DIV((int64_t)height, rounds * layout->threads), (int64_t)(LEAST_BAND_BYTES / widest));
         rows = ROUND_UP(rows, MAX(host->band_row_multiple, 1));
     }
     return (int)MAX(MIN(rows, height), 1);

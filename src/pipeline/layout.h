@@ -5,6 +5,8 @@
 #include "pipeline/sink.h"
 #include "pipeline/source.h"
 
+enum { LEAST_BAND_BYTES = 64 << 10 }; /* an image of this size is not worth sharing among threads */
+
 typedef enum {
     INPUT_COPIED,   /* each thread reads a band's rows into memory of its own */
     INPUT_IN_PLACE, /* bands use the whole image where it lies */

@@ -375,6 +375,36 @@ static void a_sigma_of_zero_copies_even_an_infinity(void) {
     imgconv_free(job);
 }
 
+/* A single call cuts each of these images into a band for each thread. */
+static void wide_sigmas_give_single_calls_on_any_threads(void) {
+    static const double sigmas[] = {40, 1, 25, 6, 13};
+    uint64_t seed = 3;
+    for (int round = 0; round < 6; round++) {
+        const imgconv_image image = {.width = 120,
+                                     .height = 260,
+                                     .channels = 1,
+                                     .maxval = 1,
+                                     .type = round % 2 ? IMGCONV_F32 : IMGCONV_F64};
+        const Array in = new_array(image, COUNT_OF(sigmas), false, 0, 1, &seed);
+        Array out = new_array(image, in.count, false, 9, 9, &seed),
+              alone = new_array(image, 1, false, 9, 9, &seed);
+        /* The first call takes the whole batch, and the others one image each. */
+        for (int i = -1; i < in.count; i++) {
+            imgconv_job *job = imgconv_new(NULL, NULL);
+            set_option(job, "backend", "cpu");
+            set_option(job, "threads", "%d", 2 + round / 2);
+            set_option(job, "gaussian", "%g", sigmas[MAX(i, 0)]);
+            Array one = alone;
+            one.data = in.data + MAX(i, 0) * in.steps.image;
+            CHECK(i < 0 ? run_job(job, false, sigmas, in.count, &in, &out)
+                        : run_job(job, false, NULL, 0, &one, &alone) &&
+                              memcmp(alone.data, out.data + i * out.steps.image, alone.bytes) == 0);
+            imgconv_free(job);
+        }
+        free(in.data), free(out.data), free(alone.data);
+    }
+}
+
 int main(void) {
     RUN(the_adjoint_gathers_the_border_and_drops_the_bias);
     RUN(what_is_not_linear_has_no_adjoint);
@@ -384,6 +414,7 @@ int main(void) {
     RUN(a_sigma_of_zero_copies_even_an_infinity);
     RUN(adjoints_on_the_host);
     RUN(sigmas_on_the_host);
+    RUN(wide_sigmas_give_single_calls_on_any_threads);
     RUN(all_on_a_gpu);
     return check_summary();
 }

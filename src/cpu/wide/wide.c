@@ -6,7 +6,7 @@
 #include "cpu/algorithm.h"
 #include "cpu/wide/line.h"
 
-enum { CHUNK = 256, SPAN_SAMPLES = 768, SHORTEST_RUN = 8192, RUN_WINDOWS = 8, FEWEST_TAPS = 33 };
+enum { CHUNK = 256, SPAN_SAMPLES = 768, SHORTEST_RUN = 8192, RUN_WINDOWS = 8 };
 
 typedef struct {
     LineFilter down, across;
@@ -26,7 +26,7 @@ static bool choose(Wide *wide, const CpuTask *task) {
     const Pass *first = split_pass(convolution, 0), *last = split_pass(convolution, 1);
     if (!convolution->has_split || (across->whole && !convolution->down_first) || across->dilation > 1 ||
         has_antisymmetric_pass(convolution) || row_samples(&first->in) < PANEL ||
-        MAX(across->width, down->height) < FEWEST_TAPS) {
+        MAX(across->width, down->height) < FEWEST_WIDE_TAPS) {
         return false;
     }
     return line_choose(&wide->down, down, last->out.height, last->out.type, task->set) &&
