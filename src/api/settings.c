@@ -245,10 +245,9 @@ static const Row rows[] = {
     {GROUP_MODIFIERS,
      {"border", 0, "MODE",
       "what lies beyond the edge: zero (black), replicate (the edge pixel), symmetric (mirrored, "
-      "ba|abc), reflect101 (mirrored, cb|abc), wrap (the opposite side), valid (no "
-      "padding, so the result shrinks) or ignore (average only the pixels inside); default zero for -b and "
-      "-k, else "
-      "replicate"},
+      "ba|abc), reflect101 (mirrored, cb|abc), wrap (the opposite side), "
+      "valid (no padding, so the result shrinks) or ignore (average only the pixels inside); "
+      "default zero for -b and -k, else replicate"},
      .set = set_border},
     {GROUP_MODIFIERS,
      {"normalize", 0, NULL, "divide a kernel by the sum of its weights"},

@@ -120,8 +120,9 @@ static bool take_images(void *context, Items *items, Error *error) {
     return done;
 }
 
-/* The last bits of a wide float filter depend on where its bands begin, and so on the number of threads. Such
- * an image has the bytes of a call of its own only if it gets all the threads too. */
+/* The last bits of a wide float filter depend on how the image is cut into bands, and so on the number of
+ * threads. To match a call of its own, each image must then get all the threads. An image that fits one band,
+ * even as doubles, is never cut. */
 static bool needs_all_threads(const Images *images, Sigmas sigmas) {
     const ImageFormat *in = &images->batch.in.format;
     Filter widest = *images->job->filters;

@@ -12,7 +12,7 @@
 
 #include "filter/pass.h"
 
-enum { FEWEST_WIDE_TAPS = 33 }; /* the CPU sums a shorter filter tap by tap */
+enum { FEWEST_WIDE_TAPS = 33 }; /* the shortest filter that cpu/wide/wide.c takes */
 
 enum { RUNNING_ORDER = 3 }; /* the number of plain running sums, and of edges */
 

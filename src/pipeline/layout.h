@@ -5,7 +5,7 @@
 #include "pipeline/sink.h"
 #include "pipeline/source.h"
 
-enum { LEAST_BAND_BYTES = 64 << 10 }; /* an image of this size is not worth sharing among threads */
+enum { LEAST_BAND_BYTES = 64 << 10 }; /* a smaller band is not worth a thread of its own */
 
 typedef enum {
     INPUT_COPIED,   /* each thread reads a band's rows into memory of its own */

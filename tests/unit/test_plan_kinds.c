@@ -375,6 +375,14 @@ static void a_sigma_of_zero_copies_even_an_infinity(void) {
     imgconv_free(job);
 }
 
+static imgconv_job *gaussian_on_threads(double sigma, int threads) {
+    imgconv_job *job = imgconv_new(NULL, NULL);
+    set_option(job, "backend", "cpu");
+    set_option(job, "threads", "%d", threads);
+    set_option(job, "gaussian", "%g", sigma);
+    return job;
+}
+
 /* A single call cuts each of these images into a band for each thread. */
 static void wide_sigmas_give_single_calls_on_any_threads(void) {
     static const double sigmas[] = {40, 1, 25, 6, 13};
@@ -388,17 +396,16 @@ static void wide_sigmas_give_single_calls_on_any_threads(void) {
         const Array in = new_array(image, COUNT_OF(sigmas), false, 0, 1, &seed);
         Array out = new_array(image, in.count, false, 9, 9, &seed),
               alone = new_array(image, 1, false, 9, 9, &seed);
-        /* The first call takes the whole batch, and the others one image each. */
-        for (int i = -1; i < in.count; i++) {
-            imgconv_job *job = imgconv_new(NULL, NULL);
-            set_option(job, "backend", "cpu");
-            set_option(job, "threads", "%d", 2 + round / 2);
-            set_option(job, "gaussian", "%g", sigmas[MAX(i, 0)]);
+        const int threads = 2 + round / 2;
+        imgconv_job *job = gaussian_on_threads(sigmas[0], threads);
+        CHECK(run_job(job, false, sigmas, in.count, &in, &out));
+        imgconv_free(job);
+        for (int i = 0; i < in.count; i++) {
             Array one = alone;
-            one.data = in.data + MAX(i, 0) * in.steps.image;
-            CHECK(i < 0 ? run_job(job, false, sigmas, in.count, &in, &out)
-                        : run_job(job, false, NULL, 0, &one, &alone) &&
-                              memcmp(alone.data, out.data + i * out.steps.image, alone.bytes) == 0);
+            one.data = in.data + i * in.steps.image;
+            job = gaussian_on_threads(sigmas[i], threads);
+            CHECK(run_job(job, false, NULL, 0, &one, &alone) &&
+                  memcmp(alone.data, out.data + i * out.steps.image, alone.bytes) == 0);
             imgconv_free(job);
         }
         free(in.data), free(out.data), free(alone.data);

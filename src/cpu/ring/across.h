@@ -7,7 +7,7 @@ typedef struct {
     const Pass *pass;
     AcrossProgram program;
     bool is_short;         /* a kernel was compiled for its length */
-    bool has_short_floats; /* the same for grey floats */
+    bool has_short_floats; /* the kernel is sum_short_floats, for short blurs of grey floats */
     void (*sum)(const AcrossProgram *program, const AcrossSpan *span);
     bool has_lines;  /* the kernel reads lines, which are copies of the rows as packed pairs or as doubles */
     size_t multiple; /* the kernel makes a multiple of this many sums */

@@ -8,14 +8,18 @@
  * first-level cache, unless each row also pays for a call of a load or an ending. */
 enum { WIDE_STRIP = 24 * BLOCK_WIDTH, NARROW_STRIP = 6 * BLOCK_WIDTH, RING_BYTES = 256 << 10 };
 
-/* A short blur of grey floats does so little for each sample that long runs of memory matter more. */
+/* A short blur of grey floats does little work for each sample. It gets wide strips, because reading long
+ * runs of memory gains it more than staying in the first-level cache. */
 enum { SHORT_FLOATS_STRIP = 16 * BLOCK_WIDTH };
 
 /* A kernel that reaches further across would spend too long copying the samples beside each strip. */
 enum { WIDEST_REACH = 2048 };
 
 /* sum_short_floats reads at most SHORT_FLOATS_OVERREAD samples beyond its last window. */
-enum { SHORT_FLOATS_OVERREAD = 4, LEAST_MIDDLE = 3 * BLOCK_WIDTH };
+enum { SHORT_FLOATS_OVERREAD = 4 };
+
+/* Reading a shorter middle of a strip in place would not repay the two further calls of the kernel. */
+enum { LEAST_MIDDLE = 3 * BLOCK_WIDTH };
 
 /* The sums across never leave the ring, so they can be narrower there than the plan has them. */
 static Convolution narrowed(const Convolution *convolution) {
@@ -165,7 +169,7 @@ void strip_seek(Strip *strip, int filled, int slot) {
     look_ahead(strip, &(Upcoming){0});
 }
 
-/* A strip has a middle only if that is long enough to repay the two further calls of the kernel. */
+/* Finds the part of a strip on the image's edge that needs no border, and so need not be copied. */
 static void find_middle(Strip *strip) {
     const ptrdiff_t room = (ptrdiff_t)row_samples(strip->format) - strip->first -
                            (ptrdiff_t)column_reach(strip->ring->first) - SHORT_FLOATS_OVERREAD;

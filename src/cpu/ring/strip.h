@@ -66,7 +66,8 @@ typedef struct {
     ptrdiff_t first; /* the first input sample that the kernels read, which may lie outside the row */
     size_t window;   /* how many input samples they read */
     bool is_inside;  /* all of those lie inside the row */
-    /* On an edge, the sums across whose windows still lie inside the row. An end of 0 means none. */
+    /* In a strip on the image's edge, the windows of these samples lie inside the row, so they are read in
+     * place. middle_end is 0 if the strip is not split in this way. */
     size_t middle_start, middle_end;
     const uint8_t *upcoming[BLOCK_ROWS]; /* the input rows that enter next; NULL for zeros */
     const uint8_t *repeated; /* the row that the last block held four times, as beyond an edge; or NULL */
